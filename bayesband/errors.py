@@ -1,0 +1,21 @@
+"""The package's errors and warnings."""
+
+
+class BayesbandError(ValueError):
+    """Bad input, or a request that cannot be met. The message names the cause."""
+
+
+class ModelError(BayesbandError):
+    """A PyMC model cannot be read as a bandit, or cannot do what was asked of it."""
+
+
+class DataError(BayesbandError):
+    """An observation, a log, a set of draws or a stored file is not usable."""
+
+
+class LimitError(BayesbandError):
+    """The request is past a stated limit."""
+
+
+class InferenceWarning(UserWarning):
+    """An approximate posterior is in trouble. The message says what to do."""

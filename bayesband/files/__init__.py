@@ -1,0 +1,1 @@
+"""Logs and saved files, as plain data in and out."""
