@@ -1,1 +1,83 @@
+"""Bayesian bandits declared as PyMC models, with information ratios and regret bounds."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from bayesband.errors import BayesbandError, DataError, InferenceWarning, LimitError, ModelError
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from bayesband import gallery, plots
+    from bayesband.agent import Agent
+    from bayesband.bounds.check import check_bound
+    from bayesband.bounds.report import BoundReport
+    from bayesband.inference.engines import ADVI, NUTS, SMC, Laplace
+    from bayesband.information.belief import Belief
+    from bayesband.information.dataset import estimate_information
+    from bayesband.information.stopping import Decision, StoppingRule
+    from bayesband.model.bandit import Bandit
+    from bayesband.policies import Floor, Policy, TopTwo
+    from bayesband.simulation.simulate import simulate
+    from bayesband.studies import run_study
+
+# PyMC, Numba and Matplotlib take seconds to import, so each name is loaded on first use.
+_HOMES = {
+    "ADVI": "inference.engines",
+    "Agent": "agent",
+    "Bandit": "model.bandit",
+    "Belief": "information.belief",
+    "BoundReport": "bounds.report",
+    "Decision": "information.stopping",
+    "Floor": "policies",
+    "Laplace": "inference.engines",
+    "NUTS": "inference.engines",
+    "Policy": "policies",
+    "SMC": "inference.engines",
+    "StoppingRule": "information.stopping",
+    "TopTwo": "policies",
+    "check_bound": "bounds.check",
+    "estimate_information": "information.dataset",
+    "run_study": "studies",
+    "simulate": "simulation.simulate",
+}
+
+__all__ = [
+    "ADVI",
+    "NUTS",
+    "SMC",
+    "Agent",
+    "Bandit",
+    "BayesbandError",
+    "Belief",
+    "BoundReport",
+    "DataError",
+    "Decision",
+    "Floor",
+    "InferenceWarning",
+    "Laplace",
+    "LimitError",
+    "ModelError",
+    "Policy",
+    "StoppingRule",
+    "TopTwo",
+    "check_bound",
+    "estimate_information",
+    "gallery",
+    "plots",
+    "run_study",
+    "simulate",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        globals()[name] = getattr(importlib.import_module(f"bayesband.{_HOMES[name]}"), name)
+        return globals()[name]
+    if name in __all__:
+        return importlib.import_module(f"bayesband.{name}")
+    raise AttributeError(f"module 'bayesband' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

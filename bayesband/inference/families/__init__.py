@@ -1,0 +1,90 @@
+"""Conjugate families, as compiled kernels. The agent and the compiled loops call the same ones.
+
+A family is a module with a `State`, a named tuple around the table of its pattern in `model.conjugacy`, and:
+
+- ``observe(table, row, value, weight)``, where `row` is a row of the design;
+- ``draw(table, random, cells)``;
+- ``mean(cells, row)``, the outcome's mean, if the outcome can be the reward.
+
+For exact information it adds ``independent(table, design)``, ``marginal(table, row, sign, shape)``,
+``sharpness(table, row)`` and ``predictive(table, row, precise)``. For the compiled loop it adds
+``expected(table, design, out)`` and ``pull(true_mean, row, random)``.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numba.extending import overload
+
+from bayesband.inference.families import beta, dirichlet, gamma, linear, normal, normal_variance
+from bayesband.kernels import kernel
+from bayesband.model import conjugacy
+
+FAMILIES: dict[str, Any] = {
+    conjugacy.beta.NAME: beta,
+    conjugacy.normal.NAME: normal,
+    conjugacy.linear.NAME: linear,
+    conjugacy.gamma.NAME: gamma,
+    conjugacy.dirichlet.NAME: dirichlet,
+    conjugacy.normal_variance.NAME: normal_variance,
+}
+
+
+def family_of(state: Any) -> Any:
+    """The module that defines a state, given the state or its Numba type."""
+    return sys.modules[getattr(state, "instance_class", type(state)).__module__]
+
+
+def _dispatched(name: str) -> Any:
+    """A function for kernels: ``f(state, *arguments)`` calls the state's family on the arguments."""
+
+    def function(state: Any, *arguments: Any) -> Any:
+        return getattr(family_of(state), name)(*arguments)
+
+    function.__name__ = function.__qualname__ = name
+
+    @overload(function, jit_options={"forceinline": True, "_nrt": name == "predictive"}, strict=False)
+    def compiled(state: Any, *arguments: Any) -> Any:
+        target = getattr(family_of(state), name)
+        return lambda state, *arguments: target(*arguments)
+
+    return function
+
+
+observe, draw, mean, expected, pull, marginal, sharpness, predictive = map(
+    _dispatched, ["observe", "draw", "mean", "expected", "pull", "marginal", "sharpness", "predictive"]
+)
+
+
+@kernel(allocates=False)
+def update(state: Any, design: np.ndarray, values: np.ndarray, weights: np.ndarray) -> None:
+    for row in range(len(values)):
+        observe(state, state.table, design[row], values[row], weights[row])
+
+
+@kernel(allocates=False)
+def draw_many(state: Any, random: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(out)):
+        draw(state, state.table, random, out[row])
+
+
+@kernel(allocates=False, inline=True)
+def draw_means(
+    state: Any, design: np.ndarray, sign: float, random: np.ndarray, cells: np.ndarray, means: np.ndarray
+) -> int:
+    """Fill `means` with one draw of the signed means, and return the best arm. `cells` is scratch."""
+    draw(state, state.table, random, cells)
+    best, highest = 0, -np.inf
+    for arm in range(len(design)):
+        means[arm] = value = sign * mean(state, cells, design[arm])
+        best, highest = (arm, value) if value > highest else (best, highest)
+    return best
+
+
+@kernel()
+def draw_many_means(state: Any, design: np.ndarray, sign: float, random: np.ndarray, count: int) -> np.ndarray:
+    cells, means = np.empty(len(state.table)), np.empty((count, len(design)))
+    for row in range(count):
+        draw_means(state, design, sign, random, cells, means[row])
+    return means

@@ -1,0 +1,99 @@
+"""Linear-Gaussian posteriors, as a Cholesky factor of the precision.
+
+Givens rotations add each observation, so the precision is never formed and cannot lose definiteness.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from bayesband.inference.families import normal as independent_normal
+from bayesband.inference.stream import normal
+from bayesband.kernels import kernel
+
+pull = independent_normal.pull
+
+
+class State(NamedTuple):
+    table: np.ndarray
+
+
+@kernel(allocates=False, sums=True)
+def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
+    size, scale = len(table), math.sqrt(weight) / row[-1]
+    # The first column is zero below the diagonal, and is never read there: it holds the new row meanwhile.
+    lead, target = row[0] * scale, (value - row[size]) * scale
+    for j in range(1, size):
+        table[j, 0] = row[j] * scale
+    for i in range(size):
+        if i:
+            lead, table[i, 0] = table[i, 0], 0.0
+        if lead == 0:
+            continue
+        length = math.sqrt(table[i, i] ** 2 + lead**2)
+        cosine, sine = table[i, i] / length, lead / length
+        table[i, i] = length
+        for j in range(i + 1, size):
+            old, new = table[i, j], table[j, 0]
+            table[i, j], table[j, 0] = cosine * old + sine * new, cosine * new - sine * old
+        table[i, size], target = cosine * table[i, size] + sine * target, cosine * target - sine * table[i, size]
+
+
+@kernel(allocates=False, inline=True, sums=True)
+def _solve(table: np.ndarray, cells: np.ndarray) -> None:
+    """Replace `cells` by R⁻¹(Rm + cells)."""
+    size = len(table)
+    for i in range(size - 1, -1, -1):
+        total = cells[i] + table[i, size]
+        for j in range(np.uint64(i + 1), np.uint64(size)):
+            total -= table[i, j] * cells[j]
+        cells[i] = total / table[i, i]
+
+
+@kernel(allocates=False, inline=True)
+def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
+    for cell in range(len(table)):
+        cells[cell] = normal(random)
+    _solve(table, cells)
+
+
+@kernel(allocates=False, inline=True, sums=True)
+def mean(cells: np.ndarray, row: np.ndarray) -> float:
+    total = row[len(cells)]
+    for cell in range(len(cells)):
+        total += row[cell] * cells[cell]
+    return total
+
+
+@kernel()
+def expected(table: np.ndarray, design: np.ndarray, out: np.ndarray) -> None:
+    cells = np.zeros(len(table))
+    _solve(table, cells)
+    for arm in range(len(design)):
+        out[arm] = mean(cells, design[arm])
+
+
+def _whitened(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """A column for each row of the design; their inner products are the covariances of the rows' means."""
+    return scipy.linalg.solve_triangular(table[:, :-1], design[:, :-2].T, trans="T", check_finite=False)
+
+
+def variances(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """The posterior variance of each row's mean."""
+    return (_whitened(table, design) ** 2).sum(axis=0)
+
+
+def independent(table: np.ndarray, design: np.ndarray) -> tuple[independent_normal.State, np.ndarray] | None:
+    """Uncorrelated means are independent Normals, as with separate weights for each arm."""
+    if len(design) > len(table):
+        return None
+    whitened, means = _whitened(table, design), np.empty(len(design))
+    covariance = whitened.T @ whitened
+    variance = covariance.diagonal()
+    if np.count_nonzero(covariance) != len(design) or not variance.all():
+        return None
+    expected(table, design, means)
+    state = independent_normal.State(np.column_stack([means, 1 / variance]))
+    return state, np.column_stack([np.arange(len(design)), design[:, -1]])

@@ -1,0 +1,127 @@
+"""MCMC moves for a whole population of particles, tuned from the population itself."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+LogDensity = Callable[[np.ndarray], np.ndarray]
+WithGradient = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+_FREEDOM = 8.0  # Of the Student-t proposal, whose tails must cover the target's.
+
+
+class Frame(NamedTuple):
+    """Coordinates in which each half of the particles is roughly standard Normal.
+
+    Each half is measured by the other: a move tuned on the particle that it moves would be biased.
+    """
+
+    half: int
+    centres: list[np.ndarray]
+    roots: list[np.ndarray]
+
+    @classmethod
+    def of(cls, z: np.ndarray, distinct: float) -> "Frame":
+        half = len(z) // 2
+        others = [z[half:], z[:half]]
+        return cls(half, [part.mean(axis=0) for part in others], [_root(part, distinct / 2) for part in others])
+
+    def _halves(self, array: np.ndarray) -> zip:
+        return zip([array[: self.half], array[self.half :]], self.centres, self.roots, strict=True)
+
+    def whiten(self, z: np.ndarray) -> np.ndarray:
+        solved = [scipy.linalg.solve_triangular(r, (p - c).T, lower=True) for p, c, r in self._halves(z)]
+        return np.hstack(solved).T
+
+    def colour(self, x: np.ndarray) -> np.ndarray:
+        return np.hstack([root @ part.T + centre[:, None] for part, centre, root in self._halves(x)]).T
+
+    def pull_back(self, gradient: np.ndarray) -> np.ndarray:
+        return np.hstack([root.T @ part.T for part, _, root in self._halves(gradient)]).T
+
+
+def _root(z: np.ndarray, count: float) -> np.ndarray:
+    """A Cholesky factor of the covariance, with correlations that are mostly noise shrunk away."""
+    size = z.shape[1]
+    scale = np.maximum(z.std(axis=0), 1e-8 * (1 + np.abs(z[0])))
+    standard = (z - z.mean(axis=0)) / scale
+    correlation = standard.T @ standard / len(z)
+    np.fill_diagonal(correlation, 0.0)
+    noise = size * (size - 1) / count / max((correlation**2).sum(), 1e-300)
+    shrink = min(max(noise * min(10 * size / count, 1.0), 1e-8), 1.0)
+    return scale[:, None] * np.linalg.cholesky((1 - shrink) * correlation + np.eye(size))
+
+
+@np.errstate(all="ignore")
+def _accept(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return np.log(rng.random(len(log_ratio))) < log_ratio
+
+
+def crank_nicolson(
+    x: np.ndarray, density: np.ndarray, target: LogDensity, step: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """One t-preconditioned Crank-Nicolson move (Grumitt, Karamanis and Seljak, 2024).
+
+    The proposal leaves a standard Student-t unchanged; with a step of 1 it is nearly an independent draw.
+    """
+    count, size = x.shape
+    shape = (size + _FREEDOM) / 2
+    before = _FREEDOM + np.einsum("ij,ij->i", x, x)
+    spread = step * np.sqrt(before / (2 * rng.standard_gamma(shape, count)))
+    proposal = np.sqrt(1 - step**2) * x + spread[:, None] * rng.standard_normal((size, count)).T
+    proposed = target(proposal)
+    after = _FREEDOM + np.einsum("ij,ij->i", proposal, proposal)
+    with np.errstate(invalid="ignore"):
+        accepted = _accept(proposed - density + shape * np.log(after / before), rng)
+    return np.where(accepted[:, None], proposal, x), np.where(accepted, proposed, density), accepted.mean()
+
+
+@np.errstate(all="ignore")
+def hamiltonian(
+    x: np.ndarray, target: WithGradient, step: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """One trajectory of about a quarter period. Steps differ between particles, which helps in a funnel."""
+    density, gradient = target(x)
+    momentum = rng.standard_normal(x.shape[::-1]).T
+    energy = 0.5 * (momentum**2).sum(axis=1) - density
+    steps = step * np.exp(rng.uniform(-0.7, 0.3, (len(x), 1)))
+    proposal, proposed = x, density
+    for _ in range(int(np.clip(np.ceil(2.0 / step), 2, 48))):
+        momentum = momentum + steps / 2 * gradient
+        proposal = proposal + steps * momentum
+        proposed, gradient = target(proposal)
+        momentum = momentum + steps / 2 * gradient
+    accepted = _accept(energy - 0.5 * (momentum**2).sum(axis=1) + proposed, rng)
+    return np.where(accepted[:, None], proposal, x), np.where(accepted, proposed, density), accepted.mean()
+
+
+def discrete_step(
+    values: np.ndarray,
+    density: np.ndarray,
+    target: LogDensity,
+    ranges: tuple[np.ndarray, np.ndarray],
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each particle proposes a new value for one of its discrete entries."""
+    count = len(values)
+    entry = rng.integers(values.shape[1], size=count)
+    low, high, old = ranges[0][entry], ranges[1][entry], values[np.arange(count), entry]
+    reach = np.where(high - low < 16, high - low, np.ceil(2 * values.std(axis=0))[entry] + 1)
+    new = old + np.ceil(rng.random(count) * reach) * rng.choice([-1, 1], count)
+    with np.errstate(invalid="ignore"):  # A short range wraps around, so every other value is as likely.
+        new = np.where(high - low < 16, low + (new - low) % (high - low + 1), new)
+    proposal = values.copy()
+    proposal[np.arange(count), entry] = np.where((low <= new) & (new <= high), new, old)
+    proposed = target(proposal)
+    with np.errstate(invalid="ignore"):
+        accepted = _accept(proposed - density, rng)
+    return np.where(accepted[:, None], proposal, values), np.where(accepted, proposed, density)
+
+
+def memory(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Each coordinate's correlation between where the particles began and where they are."""
+    first, second = before - before.mean(axis=0), after - after.mean(axis=0)
+    spread = np.sqrt(np.einsum("ij,ij->j", first, first) * np.einsum("ij,ij->j", second, second))
+    return np.divide(np.einsum("ij,ij->j", first, second), spread, out=np.zeros_like(spread), where=spread > 0)

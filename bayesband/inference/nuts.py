@@ -1,0 +1,90 @@
+"""NUTS through nutpie: compiled once for a model, and refitted as the data grow."""
+
+import threading
+import weakref
+from typing import Any
+
+import numpy as np
+
+from bayesband.errors import ModelError
+from bayesband.inference.particles import Particles
+from bayesband.inference.posterior import Population
+from bayesband.inference.stream import Stream
+from bayesband.inference.weighted import effective_size
+from bayesband.model.rows import Rows
+from bayesband.model.stacks import group
+
+_COMPILED: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
+_COMPILING = threading.Lock()
+_STATISTICS = ("diverging", "energy", "step_size", "n_steps", "depth", "mean_tree_accept", "logp")
+
+
+class NoUTurn(Particles):
+    def start(self, stream: Stream) -> None:
+        self.tuning = {"divergences": 0.0}
+        self.place(self.density.draw_base(self.settings.chains * self.settings.draws, stream.rng))
+        if self.density.has_rest or self.problem.evidence.rows.size:
+            self.renew(self.problem.evidence.rows.distinct(), np.empty(0), stream)
+            self.record(self.problem.evidence.rows)
+
+    def _sample(self, rows: Rows, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, Any]:
+        import nutpie
+
+        with _COMPILING:
+            if self.density not in _COMPILED:
+                _COMPILED[self.density] = nutpie.compile_pymc_model(self.density.as_pymc_model(), freeze_model=False)
+        data = {name: np.ascontiguousarray(column, float) for name, column in rows._asdict().items()}
+        some = self.z[:: max(len(self.z) // 200, 1)]
+        # Chains start from distinct draws of the last fit, among those that suit the new data.
+        starts = some[np.argsort(-self.density.log_posterior(some, rows))[: max(len(some) // 4, 1)]]
+
+        def initial_point(seed: int) -> np.ndarray:
+            return np.array(starts[seed % len(starts)])
+
+        compiled = _COMPILED[self.density].with_data(**data)
+        compiled = type(compiled)(**{**vars(compiled), "initial_point_func": initial_point})
+        try:
+            trace = nutpie.sample(
+                compiled,
+                draws=draws,
+                tune=self.settings.tune,
+                chains=chains,
+                target_accept=self.settings.target_accept,
+                seed=int(stream.rng.integers(2**31)),
+                save_warmup=False,
+                progress_bar=False,
+            )
+        except RuntimeError as error:
+            raise ModelError(f'NUTS could not sample the model ({error}); try inference="smc"') from None
+        z = group(trace, "posterior")["z"].to_numpy()
+        if z.shape[:2] != (chains, draws) or np.isnan(z).any():  # nutpie answers Ctrl-C with what it has.
+            raise KeyboardInterrupt
+        return z, group(trace, "sample_stats")
+
+    def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
+        everything = Rows.joined([self.history(), rows]).distinct()
+        z, statistics = self._sample(everything, self.settings.chains, self.settings.draws, stream)
+        self.place(z.reshape(-1, z.shape[-1]))
+        self.tuning["divergences"] = divergences = float(statistics["diverging"].sum())
+        if divergences > 0.01 * len(self.z):
+            self.report(
+                f"NUTS had {divergences:.0f} divergences in {len(self.z)} draws; write the hierarchy in "
+                "non-centred form, or use bb.NUTS(target_accept=0.95)"
+            )
+        halves = z[:, : z.shape[1] // 2 * 2].reshape(2 * len(z), -1, z.shape[-1])
+        if (halves.mean(axis=1).var(axis=0, ddof=1) > 0.25 * halves.var(axis=1).mean(axis=0)).any():
+            self.report("NUTS's chains disagree (R-hat over 1.1); use more steps, as in bb.NUTS(tune=2000, draws=2000)")
+
+    def refined(self, size: int, stream: Stream) -> Population:
+        if not (self.history().size or self.density.has_rest):
+            return Population.of(self.problem, self.density.constrain(self.density.draw_base(size, stream.rng)))
+        theta = self.chains(4, size // 4, stream)[0]
+        return Population.of(self.problem, theta.reshape(-1, theta.shape[-1]))
+
+    def chains(self, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        z, found = self._sample(self.history(), chains, draws, stream)
+        statistics = {name: found[name].to_numpy() for name in _STATISTICS if name in found}
+        statistics["acceptance_rate"] = statistics.pop("mean_tree_accept")
+        statistics["lp"] = statistics.pop("logp")
+        statistics["effective_size"] = np.full(chains, effective_size(self.weights))
+        return self.density.constrain(z.reshape(chains * draws, -1)).reshape(chains, draws, -1), statistics

@@ -1,0 +1,127 @@
+"""Approximate posteriors that reweight their draws at each observation, and now and then renew them."""
+
+from abc import abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from bayesband.errors import DataError
+from bayesband.inference.posterior import Points
+from bayesband.inference.stream import Stream
+from bayesband.inference.weighted import Weighted, effective_size, normalised
+from bayesband.kernels import kernel
+from bayesband.model.problem import Problem
+from bayesband.model.rows import Rows
+
+RENEW_BELOW = 0.5
+"""The share of the draws that the effective size may fall to."""
+
+
+@kernel(sums=True)
+def _reweight(weights: np.ndarray, likelihood: np.ndarray) -> tuple[np.ndarray, float]:
+    """The new weights, and their effective size; 0 if too little weight is left to trust the rounding."""
+    product, total, squares = weights * likelihood, 0.0, 0.0
+    for weight in product:
+        total += weight
+        squares += weight * weight
+    return product * (1 / total), total * total / squares if total > 1e-100 else 0.0
+
+
+class Particles(Weighted):
+    """Draws `z` on the unconstrained scale. `tuning` holds what the engine adapts, and its statistics."""
+
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem)
+        self.settings, self.density = settings, problem.density
+        self.tuning: dict[str, Any] = {}
+        self._history, self._waiting = problem.no_rows, []  # type: ignore[var-annotated]
+        self._since_renewal = 0.0
+
+    @abstractmethod
+    def start(self, stream: Stream) -> None:
+        """Make the first draws, from the prior conditioned on the model's own observations."""
+
+    @abstractmethod
+    def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
+        """Make draws that take in `rows`, whose log likelihood at the present ones is `scores`."""
+
+    def place(self, z: np.ndarray, weights: np.ndarray | None = None) -> None:
+        self.z = np.asfortranarray(z)
+        self.points = Points(self.problem, self.density.constrain(self.z))
+        self.weights = np.full(len(z), 1 / len(z)) if weights is None else weights
+        self._likelihoods: dict[tuple, tuple[Rows, np.ndarray]] = {}
+
+    def history(self) -> Rows:
+        """The distinct observations so far."""
+        if self._waiting:
+            self._history, self._waiting = Rows.joined([self._history, *self._waiting]).distinct(), []
+        return self._history
+
+    def record(self, rows: Rows) -> None:
+        self._waiting.append(rows)
+        if len(self._waiting) > max(256, self._history.size):
+            self.history()
+
+    def _due(self, observations: float) -> bool:
+        every = self.settings.refit_every
+        return every is not None and self._since_renewal + observations >= every
+
+    def observe(self, arm: int, value: float, context: np.ndarray, stream: Stream) -> None:
+        key = (arm, value, context.tobytes())
+        if (known := self._likelihoods.get(key)) is None:
+            rows = Rows.once(np.array([arm]), np.array([[value]]), context)
+            scores = self.problem.log_likelihood(self.points.theta, rows)[:, 0]
+            known = rows, np.exp(scores - max(scores.max(), -1e300))
+            if len(self._likelihoods) < 256:
+                self._likelihoods[key] = known
+        weights, size = _reweight(self.weights, known[1])
+        if size < RENEW_BELOW * len(weights) or self._due(1):
+            return self.update(known[0], stream)
+        self.weights, self._since_renewal = weights, self._since_renewal + 1
+        self.record(known[0])
+
+    def update(self, rows: Rows, stream: Stream) -> None:
+        if not rows.size:
+            return
+        rows = rows.distinct()
+        scores, count = self.score(rows), rows.weights.sum()
+        weights = normalised(self.log_weights() + scores)
+        if effective_size(weights) < RENEW_BELOW * len(weights) or self._due(count):
+            # The work is done on a copy, so that an interruption leaves this one whole.
+            twin = self.copy()
+            twin.renew(rows, scores, stream)
+            self.__dict__.update(twin.__dict__, _since_renewal=0.0)
+        else:
+            self.weights, self._since_renewal = weights, self._since_renewal + count
+        self.record(rows)
+
+    def log_weights(self) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self.weights)
+
+    def report(self, trouble: str) -> None:
+        self.trouble = self.trouble or trouble
+
+    def copy(self) -> Self:
+        twin = super().copy()
+        twin.tuning, twin._waiting, twin._likelihoods = dict(self.tuning), list(self._waiting), {}
+        return twin
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {
+            "z": self.z,
+            "theta": self.points.theta,
+            "weights": self.weights,
+            "since_renewal": np.array(self._since_renewal),
+            **{f"seen_{name}": column for name, column in self.history()._asdict().items()},
+            **{f"tuning_{name}": np.asarray(value, float) for name, value in self.tuning.items()},
+        }
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.place(state["z"], state["weights"])
+        if not np.allclose(self.points.theta, state["theta"], rtol=1e-6):
+            raise DataError("this PyMC transforms the parameters differently from the one that stored the draws")
+        self._since_renewal = float(state["since_renewal"])
+        self._history, self._waiting = Rows(*(state[f"seen_{name}"] for name in Rows._fields)), []
+        tuning = {name: value for name, value in state.items() if name.startswith("tuning_")}
+        self.tuning = {name.removeprefix("tuning_"): value[()] for name, value in tuning.items()}

@@ -1,0 +1,117 @@
+"""What every posterior offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayesband.inference.stream import Stream
+from bayesband.model.problem import Problem
+from bayesband.model.rows import Rows
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How an agent's posterior is computed.
+
+    Attributes
+    ----------
+    method
+        ``"conjugate"``, ``"enumeration"``, ``"smc"``, ``"nuts"``, ``"advi"`` or ``"laplace"``.
+    exact
+        Whether the posterior is exact.
+    reason
+        Why this method was chosen.
+    """
+
+    method: str
+    exact: bool
+    reason: str
+
+
+class Points:
+    """Fixed values of θ, with what has been worked out from them at the latest context."""
+
+    def __init__(self, problem: Problem, theta: np.ndarray) -> None:
+        self.problem, self.theta = problem, np.asfortranarray(theta)
+        self._context: bytes | None = None
+        self._memo: dict = {}
+
+    def memo(self, context: np.ndarray) -> dict:
+        if context.size and (key := context.tobytes()) != self._context:
+            self._context, self._memo = key, {}
+        return self._memo
+
+    def means(self, context: np.ndarray) -> np.ndarray:
+        """Signed mean rewards, with the axes (point, arm)."""
+        memo = self.memo(context)
+        if "means" not in memo:
+            memo["means"] = self.problem.means(self.theta, context)
+        return memo["means"]
+
+
+class Population(NamedTuple):
+    """Weighted points, in an order that keeps correlated ones together. `exact`: they are the posterior."""
+
+    points: Points
+    weights: np.ndarray
+    exact: bool = False
+
+    @classmethod
+    def of(cls, problem: Problem, theta: np.ndarray) -> "Population":
+        return cls(Points(problem, theta), np.full(len(theta), 1 / len(theta)))
+
+
+class Posterior(ABC):
+    """The distribution of θ. Only `update` and `observe` change it, and they do all or nothing."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.trouble = ""
+        """The first sign that the approximation is poor, with what to do about it."""
+
+    @abstractmethod
+    def update(self, rows: Rows, stream: Stream) -> None: ...
+
+    def observe(self, arm: int, value: float, context: np.ndarray, stream: Stream) -> None:
+        """Update on one scalar outcome."""
+        self.update(Rows.once(np.array([arm]), np.array([[value]]), context), stream)
+
+    @abstractmethod
+    def draw(self, count: int, stream: Stream) -> np.ndarray:
+        """Independent draws of θ from the posterior as it is held."""
+
+    def draw_means(self, count: int, contexts: np.ndarray, stream: Stream) -> np.ndarray:
+        """Signed mean rewards with the axes (draw, arm), at one context or at one for each draw."""
+        return self.problem.means(self.draw(count, stream), contexts)
+
+    def draw_best(self, context: np.ndarray, stream: Stream) -> int:
+        """The best arm under one draw."""
+        return int(self.draw_means(1, context, stream).argmax())
+
+    def population(self, size: int, stream: Stream) -> Population:
+        """The points that decisions rest on: `size` draws, unless the posterior is itself a set of points."""
+        return Population.of(self.problem, self.draw(size, stream))
+
+    def refined(self, size: int, stream: Stream) -> Population:
+        """Points for a report, which may take longer to make."""
+        return self.population(size, stream)
+
+    def independent_arms(self, context: np.ndarray) -> tuple[Any, np.ndarray] | None:
+        """A conjugate family's state and design, if the arms' means are independent and the reward is seen."""
+        return None
+
+    def chains(self, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """θ with the axes (chain, draw, parameter), and statistics by chain or by chain and draw."""
+        return self.draw(chains * draws, stream).reshape(chains, draws, -1), {}
+
+    @abstractmethod
+    def copy(self) -> Self: ...
+
+    @abstractmethod
+    def state(self) -> dict[str, np.ndarray]:
+        """All that `restore` needs to carry on exactly."""
+
+    @abstractmethod
+    def restore(self, state: dict[str, np.ndarray]) -> None: ...

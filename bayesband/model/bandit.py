@@ -1,0 +1,115 @@
+"""The public description of a bandit problem."""
+
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Literal, NoReturn
+
+import cloudpickle
+import pymc as pm
+from numpy.typing import ArrayLike
+
+from bayesband.errors import ModelError
+from bayesband.model.labels import listed
+from bayesband.model.problem import Problem
+
+
+class Bandit:
+    """An immutable description of a bandit problem, read from a PyMC model of one round.
+
+    It never changes `model`, and later changes to `model` do not reach it.
+
+    Parameters
+    ----------
+    model
+        The prior, and what each arm would show if it were pulled. ``observed=`` values count as history.
+    outcome
+        The variable that a pull reveals, with an entry for each arm; a list of several that are revealed
+        together; or ``{arm: name}``, with a scalar variable for each arm. Optional if there is one candidate.
+    reward
+        A Deterministic over the arms, or ``{arm: name}``: a function of the outcomes, or each arm's expected
+        reward as a function of the parameters. By default, the outcome itself.
+    goal
+        Whether more or less reward is better.
+    feedback
+        See the pulled arm (``"bandit"``), see every arm (``"full"``), or choose a set of arms, see each
+        member and earn their sum (``"semi"``).
+    actions
+        For ``"semi"``: a 0/1 matrix with a row for each set, or an integer m for every set of m.
+    index
+        For a model with a row for each event: the ``pm.Data`` that holds each row's arm.
+    context
+        The name or names of the ``pm.Data`` that hold one round's context. ``{"z": "zip"}`` says that ``z``
+        indexes the coordinate ``zip``, so that calls pass its labels.
+    """
+
+    __slots__ = ("_problem", "_source")
+    _problem: Problem
+    _source: bytes
+
+    def __init__(
+        self,
+        model: pm.Model,
+        outcome: str | Sequence[str] | Mapping[Any, str] | None = None,
+        *,
+        reward: str | Mapping[Any, str] | None = None,
+        goal: Literal["max", "min"] = "max",
+        feedback: Literal["bandit", "full", "semi"] = "bandit",
+        actions: int | ArrayLike | None = None,
+        index: str | None = None,
+        context: str | Sequence[str | Mapping[str, str]] | Mapping[str, str | None] | None = None,
+    ) -> None:
+        if not isinstance(model, pm.Model):
+            raise ModelError(f"Bandit takes a pm.Model, not a {type(model).__name__}")
+        # Unlike model.copy(), a round trip takes initval= and shares no array with the user.
+        source = cloudpickle.dumps((model, outcome, reward, goal, feedback, actions, index, context))
+        object.__setattr__(self, "_source", source)
+        object.__setattr__(self, "_problem", Problem(*cloudpickle.loads(source)))
+
+    @property
+    def arms(self) -> tuple[Hashable, ...]:
+        """The labels of the things to choose among; positions where the model has no coords."""
+        return self._problem.arms.values
+
+    @property
+    def goal(self) -> str:
+        """``"max"`` or ``"min"``."""
+        return "max" if self._problem.sign > 0 else "min"
+
+    @property
+    def feedback(self) -> str:
+        """``"bandit"``, ``"full"`` or ``"semi"``."""
+        return self._problem.feedback
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("a Bandit cannot be changed; make a new one")
+
+    def __reduce__(self) -> tuple:
+        return _from_source, (self._source,)
+
+    def __deepcopy__(self, memo: dict) -> "Bandit":
+        return self
+
+    def __repr__(self) -> str:
+        problem = self._problem
+        outcomes = [rv.name for group in problem.outcomes.variables.values() for rv in group]
+        context = f"; context {listed(problem.contexts.data)}" if problem.contexts.data else ""
+        return (
+            f"<Bandit: arms {listed(self.arms)}; outcome {listed(outcomes)}{context}; "
+            f"goal {self.goal}; {self.feedback} feedback>"
+        )
+
+
+@functools.lru_cache(maxsize=32)
+def _from_source(source: bytes) -> Bandit:
+    """Cached, so that a worker which is sent a bandit many times reads and compiles it once."""
+    bandit = object.__new__(Bandit)
+    object.__setattr__(bandit, "_source", source)
+    object.__setattr__(bandit, "_problem", Problem(*cloudpickle.loads(source)))
+    return bandit
+
+
+def problem_of(bandit: Bandit) -> Problem:
+    if not isinstance(bandit, Bandit):
+        advice = "; wrap the model, as in bb.Bandit(model)" if isinstance(bandit, pm.Model) else ""
+        raise ModelError(f"expected a Bandit, not a {type(bandit).__name__}{advice}")
+    return bandit._problem

@@ -1,0 +1,88 @@
+"""Each arm's outcome as a finite table of probabilities under a set of draws, where one is accurate."""
+
+import itertools
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayesband.model import quadrature
+from bayesband.model.graphs import Rebuilder, family
+from bayesband.model.problem import Problem
+from bayesband.model.program import Program
+from bayesband.model.rows import Rows
+
+MOST_NODES = 1100
+
+
+class Tabulator:
+    """Tables with the axes (draw, node), whose rows sum to 1."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem, outcomes = problem, problem.outcomes
+        self._low, self._high, self._whole = outcomes.limits
+        sizes = np.prod(np.where(self._whole, self._high - self._low + 1, np.inf), axis=1)
+        self.sizes = np.where(sizes <= MOST_NODES, sizes, np.inf)
+        """The number of each arm's outcomes, where they can be listed."""
+        parts = next(iter(outcomes.channels.values())).parts
+        self._parts = parts * len(problem.arms) if len(parts) == 1 else parts
+        self._atoms: dict = {}
+
+    def listed(self, theta: np.ndarray, arms: np.ndarray, context: np.ndarray) -> list[np.ndarray]:
+        """The tables of arms whose outcomes can be listed, scored in one pass."""
+        ranges = (map(np.arange, self._low[arm], self._high[arm] + 1) for arm in arms)
+        values = np.array([point for each in ranges for point in itertools.product(*each)])
+        sizes = self.sizes[arms].astype(int)
+        table = np.exp(self._problem.log_likelihood(theta, Rows.once(arms.repeat(sizes), values, context)))
+        return np.split(table, np.cumsum(sizes)[:-1], axis=1)
+
+    def scalar(self, theta: np.ndarray, arm: int, context: np.ndarray, tolerance: float) -> np.ndarray | None:
+        """One arm's table, by a sum or by quadrature. None if its rows miss more mass than `tolerance`."""
+        if self._low.shape[1] > 1:
+            return None
+
+        def log_density(y: np.ndarray, at: np.ndarray = theta) -> np.ndarray:
+            return self._problem.log_likelihood(at, Rows.once(np.full(y.size, arm), y.reshape(-1, 1), context))
+
+        low, high = self._low[arm, 0], self._high[arm, 0]
+        atoms = np.empty(0) if self._whole[arm, 0] else self._atom_values(theta, arm, context)
+        if family(self._parts[arm]) == "DiracDelta":
+            atoms = self._atom_values(theta, arm, context)
+            return np.exp(log_density(atoms)) if len(atoms) <= MOST_NODES else None
+        if len(atoms) > 8:
+            return None
+        some = theta[:: max(len(theta) // 200, 1)]
+        whole = self._whole[arm, 0]
+        ends = (np.array([low - 0.5 * whole]), np.array([high + 0.5 * whole]))
+
+        def predictive(y: np.ndarray) -> np.ndarray:
+            return np.logaddexp.reduce(log_density(np.rint(y) if whole else y, some), axis=0).reshape(y.shape)
+
+        centre, scale = quadrature.locate(predictive, *ends)
+        for attempt in range(8):
+            if whole:
+                middle, reach = np.rint(quadrature.nodes(*ends, centre)[0][0]), 16 << attempt
+                y = np.arange(max(low, middle - reach), min(high, middle + reach) + 1)
+                weights = np.ones(len(y))
+            else:
+                step, reach = 0.24 / 1.6**attempt, 2.6 + 0.6 * attempt
+                y, weights = (each[:, 0] for each in quadrature.trapezoid(*ends, centre, 2 * scale, step, reach))
+                y, weights = np.append(y[weights > 0], atoms), np.append(weights[weights > 0], np.ones(len(atoms)))
+            if len(y) > MOST_NODES:
+                break
+            # A sample of the draws settles the grid before all of them are scored.
+            for draws in (some, theta) if len(some) < len(theta) else (theta,):
+                table = np.exp(log_density(y, draws)) * weights
+                mass = table.sum(axis=1, keepdims=True)
+                if not np.abs(mass - 1).mean() < tolerance:
+                    break
+            else:
+                return table / np.maximum(mass, 1e-300)
+        return None
+
+    def _atom_values(self, theta: np.ndarray, arm: int, context: np.ndarray) -> np.ndarray:
+        part, problem = self._parts[arm], self._problem
+        if part not in self._atoms:
+            graphs = [Rebuilder()(point.flatten() * pt.ones(len(problem.arms))) for point in quadrature.atoms(part)]
+            self._atoms[part] = Program([problem.parameters.layout, problem.contexts.layout], graphs)
+        found = np.unique([points[:, arm] for points in self._atoms[part](theta, context)])
+        return found[np.isfinite(found)]

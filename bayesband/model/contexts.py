@@ -1,0 +1,167 @@
+"""The pm.Data that hold one round's context, and the values that users pass for them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pytensor.graph.basic import Variable
+
+from bayesband.errors import DataError, ModelError
+from bayesband.model.graphs import indexed_axis, shape_of
+from bayesband.model.labels import Labels, listed
+from bayesband.model.parameters import Parameters
+from bayesband.model.program import Layout
+
+
+def find_data(model: Any, name: str, role: str) -> Variable:
+    known = {variable.name: variable for variable in model.root.data_vars}
+    found = known.get(name, known.get(model.name_for(name)) if isinstance(name, str) else None)
+    if found is None:
+        raise ModelError(f'{role} "{name}" is not a pm.Data of the model, which has {listed(known) or "none"}')
+    return found
+
+
+def _requested(context: Any) -> dict[str, str | None]:
+    if context is None or isinstance(context, Mapping):
+        return dict(context or {})
+    if isinstance(context, str):
+        return {context: None}
+    return {name: coord for part in context for name, coord in _requested(part).items()}
+
+
+class Contexts:
+    """A round's context as one flat vector. A label is held as its position."""
+
+    def __init__(
+        self, model: Any, context: Any, parameters: Parameters, users: Sequence[Variable], by_row: Variable | None
+    ) -> None:
+        requested = dict(sorted(_requested(context).items()))
+        self.data = {name: find_data(model, name, "context") for name in requested}
+        self.labels: dict[str, Labels] = {}
+        # In a model with a row for each event, a context's first axis is the rows.
+        shapes = {name: data.get_value().shape[by_row is not None :] for name, data in self.data.items()}
+        for name, coord in requested.items():
+            indexed = indexed_axis(self.data[name], users)
+            length = indexed and shape_of(parameters.as_written(indexed[0]))[indexed[1]]
+            if coord is not None:
+                if coord not in model.coords or shapes[name]:
+                    raise ModelError(
+                        f'context "{name}" must be a single integer, and "{coord}" one of the model\'s coords '
+                        f"({listed(model.coords) or 'it has none'})"
+                    )
+                values = model.coords[coord] or range(int(model.dim_lengths[coord].get_value()))
+                if length and length != len(values):
+                    raise ModelError(f'context "{name}" indexes {length} entries, but "{coord}" has {len(values)}')
+                self.labels[name] = Labels(values, f'value of context "{name}":')
+            elif length:
+                self.labels[name] = Labels(range(length), f'value of context "{name}":')
+        self.layout = Layout(shapes)
+        self.symbols = list(self.layout.symbols.values())
+        self.size = self.layout.size
+        self.nothing = np.empty((1, 0))
+
+    def symbol(self, name: str) -> Variable:
+        """A context as the model's graphs take it."""
+        return self.layout.symbols[name].astype("int64" if name in self.labels else "float64")
+
+    def read(
+        self, context: Any, place: Callable[[int], str] = "row {}".format, as_text: bool = False
+    ) -> tuple[np.ndarray, bool]:
+        """A matrix with a row for each round, and whether the user gave several rounds."""
+        if not self.data:
+            if context is not None and len(context):
+                raise DataError("this bandit takes no context; name its pm.Data in Bandit(context=...)")
+            return self.nothing, False
+        if isinstance(context, pd.DataFrame):
+            context = self._columns(context)
+        elif isinstance(context, pd.Series):
+            return self.read(context.to_frame().T)[0], False
+        elif not isinstance(context, Mapping):
+            example = ", ".join(f'"{name}": ...' for name in self.data)
+            raise DataError(f"this bandit is contextual; pass context={{{example}}}")
+        if context.keys() != self.data.keys():
+            if missing := [name for name in self.data if name not in context]:
+                raise DataError(f"context {listed(missing)} is missing")
+            extra = [name for name in context if name not in self.data]
+            raise DataError(f"unknown context {listed(extra)}; this bandit takes {listed(self.data)}")
+        parts = [self._part(name, context[name], place, as_text) for name in self.data]
+        if len(parts) == 1:
+            return parts[0]
+        lengths = {name: len(part) for name, (part, many) in zip(self.data, parts, strict=True) if many}
+        if len(set(lengths.values())) > 1:
+            raise DataError(f"the contexts have different numbers of rounds: {lengths}")
+        rounds = next(iter(lengths.values()), 1)
+        return np.hstack([np.broadcast_to(part, (rounds, part.shape[1])) for part, _ in parts]), bool(lengths)
+
+    def one(self, context: Any) -> np.ndarray:
+        """A single round's context."""
+        flat, many = self.read(context)
+        if many:
+            raise DataError(f"this takes one round's context, but got {len(flat)}")
+        return flat
+
+    def _part(self, name: str, value: Any, place: Callable, as_text: bool) -> tuple[np.ndarray, bool]:
+        shape, labels = self.layout.shapes[name], self.labels.get(name)
+        if labels and not shape:
+            if labels.find(value) is not None or isinstance(value, str | tuple) or not np.iterable(value):
+                return np.array([[labels.position(value)]], float), False
+            return labels.locate(value, place, as_text)[:, None].astype(float), True
+        try:
+            array = np.array(value.tolist() if getattr(value, "dtype", None) == "O" else value, float)
+        except (TypeError, ValueError):
+            raise DataError(
+                f'context "{name}" must be numbers of shape {shape}; for labels, '
+                f'declare it as context={{"{name}": "<coord>"}}'
+            ) from None
+        many = array.shape != shape
+        if many and (array.ndim != len(shape) + 1 or array.shape[1:] != shape):
+            raise DataError(
+                f'context "{name}" has shape {array.shape}, but a round has shape {shape}, '
+                "and several rounds add one axis in front"
+            )
+        flat = array.reshape(len(array) if many else 1, self.layout.spans[name].stop - self.layout.spans[name].start)
+        valid = np.isfinite(flat) if labels is None else np.isin(flat, labels.values)
+        if not valid.all():
+            row = int(valid.all(axis=1).argmin())
+            raise DataError(f'context "{name}" holds {flat[~valid][0]}' + f" ({place(row)})" * many)
+        return flat, many
+
+    def column_names(self, name: str) -> list[str]:
+        span = self.layout.spans[name]
+        return [f"{name}[{i}]" for i in range(span.stop - span.start)] if self.layout.shapes[name] else [name]
+
+    def _columns(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """The contexts in a table. Other columns are ignored."""
+        found: dict[str, Any] = {}
+        for name, shape in self.layout.shapes.items():
+            names = self.column_names(name)
+            if name in frame.columns:
+                found[name] = frame[name]
+            elif set(names) <= set(frame.columns):
+                found[name] = frame[names].to_numpy().reshape(-1, *shape)
+            elif len(self.data) == 1 and shape == (frame.shape[1],):
+                found[name] = frame.to_numpy()
+        return found
+
+    def columns(self, flat: np.ndarray) -> dict[str, Any]:
+        """Flat contexts as a table's columns, with labels in place of positions."""
+        table: dict[str, Any] = {}
+        for name, span in self.layout.spans.items():
+            if name in self.labels and not self.layout.shapes[name]:
+                table[name] = self.labels[name].index().to_numpy()[flat[:, span.start].astype(int)]
+            else:
+                table.update(zip(self.column_names(name), flat[:, span].T, strict=True))
+        return table
+
+    def every(self) -> np.ndarray | None:
+        """All the contexts there can be, if they are labels and few enough to list."""
+        sizes = [len(self.labels[n]) if n in self.labels and not s else 0 for n, s in self.layout.shapes.items()]
+        return np.indices(sizes).reshape(len(sizes), -1).T.astype(float) if 0 < np.prod(sizes) <= 1e4 else None
+
+    def probes(self) -> np.ndarray:
+        """A few fixed contexts in general position."""
+        flat = 0.5 + np.cos(np.arange(3 * self.size).reshape(3, self.size) * 1.7) / 3
+        for name, labels in self.labels.items():
+            flat[:, self.layout.spans[name]] = np.array([[0], [len(labels) // 2], [len(labels) - 1]])
+        return flat

@@ -1,0 +1,169 @@
+"""The posterior's log density over unconstrained parameters z, for a batch of them.
+
+It has three parts. The *base* can be drawn from: the prior, with a Cauchy in place of any part that cannot.
+The *rest* turns the base into the prior conditioned on `observed=`. The *rows* are the history.
+"""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from bayesband.errors import ModelError
+from bayesband.model.evidence import Evidence
+from bayesband.model.graphs import Rebuilder, constant, family, shape_of, simplified
+from bayesband.model.intervals import Intervals
+from bayesband.model.outcomes import Outcomes
+from bayesband.model.parameters import Parameters, draw
+from bayesband.model.program import Layout, Program, flatten
+from bayesband.model.rows import Rows
+from bayesband.model.rowwise import RowInputs
+from bayesband.model.scoring import Guards, log_density
+
+CELLS = 1 << 16
+"""Particles times rows in one evaluation, so that its arrays stay in the processor's cache."""
+
+
+class Density:
+    """Functions of z, a (batch, size) matrix."""
+
+    def __init__(self, parameters: Parameters, outcomes: Outcomes, evidence: Evidence, rows: RowInputs) -> None:
+        self._parameters, self._outcomes, self._evidence, self._rows = parameters, outcomes, evidence, rows
+        improper = [name for name, prior in parameters.priors.items() if family(prior) in ("Flat", "HalfFlat")]
+        if improper and not (evidence.terms or evidence.potentials or evidence.rows.size):
+            raise ModelError(f'the prior of "{improper[0]}" is improper, so no first arm can be drawn; give it a scale')
+        self._forward = [self._transform(name, "forward", symbol) for name, symbol in parameters.symbols.items()]
+        self.layout = Layout(dict(zip(parameters.symbols, map(shape_of, self._forward), strict=True)))
+        self.size = self.layout.size
+        self.discrete = np.zeros(self.size, bool)
+        for name in parameters.discrete:
+            self.discrete[self.layout.spans[name]] = True
+        self._in_z = Rebuilder()
+        for name in parameters.priors:
+            symbol = parameters.symbols[name]
+            value = self._in_z(self._transform(name, "backward", self.layout.symbols[name]))
+            self._in_z.made[symbol] = pt.specify_shape(value, symbol.type.shape)
+        self.has_rest = bool(parameters.irregular or evidence.terms or evidence.potentials)
+        self._power = pt.dscalar("power")
+        self._weights = pt.dvector("weights")
+
+    def _transform(self, name: str, direction: str, value: Variable) -> Variable:
+        transform = self._parameters.transforms[name]
+        if transform is None:
+            return value if direction != "log_jac_det" else constant(0.0)
+        return Rebuilder()(getattr(transform, direction)(value, *self._parameters.priors[name].owner.inputs))
+
+    @cached_property
+    def _fixed(self) -> tuple[Variable, Variable]:
+        """The base and the rest, as graphs."""
+        parameters, base, rest = self._parameters, [constant(0.0)], [constant(0.0)]
+        for name, prior in parameters.priors.items():
+            z = self.layout.symbols[name]
+            term = log_density(prior, parameters.symbols[name]).sum() + self._transform(name, "log_jac_det", z).sum()
+            stand_in = -pt.log1p(z**2).sum()
+            base.append(stand_in if name in parameters.irregular else term)
+            rest += [term - stand_in] if name in parameters.irregular else []
+        rest += [log_density(rv, constant(values)).sum() for rv, values in self._evidence.terms.values()]
+        rest += [potential.sum() for potential in self._evidence.potentials.values()]
+        guards = Guards(Intervals(parameters.supports))
+        first, second = simplified(*(self._in_z(guards(pt.add(*terms, 0.0))) for terms in (base, rest)))
+        return first, second
+
+    @cached_property
+    def _history(self) -> Variable:
+        [over_arms] = simplified(self._in_z(self._outcomes.log_likelihood))
+        return (self._rows.graph(over_arms) * self._weights).sum()
+
+    def _program(self, extra: list[Variable], graph: Variable, gradient: bool) -> Program:
+        outputs = [graph]
+        if gradient:
+            symbols = list(self.layout.symbols.values())
+            slopes = pytensor.grad(graph, symbols, disconnected_inputs="ignore", null_gradients="return")
+            usable = [s if hasattr(s, "dtype") else z.zeros_like() for s, z in zip(slopes, symbols, strict=True)]
+            outputs = simplified(graph, *usable)
+        return Program([self.layout, *extra], outputs)
+
+    @cached_property
+    def _values(self) -> tuple[Program, Program]:
+        return self._programs(False)
+
+    @cached_property
+    def _gradients(self) -> tuple[Program, Program]:
+        return self._programs(True)
+
+    def _programs(self, gradient: bool) -> tuple[Program, Program]:
+        base, rest = self._fixed
+        fixed = self._program([self._power], base + self._power * rest if self.has_rest else base, gradient)
+        history = constant(0.0) if self._evidence.no_pull else self._history
+        return fixed, self._program([*self._rows.symbols, self._weights], history, gradient)
+
+    @cached_property
+    def _rest(self) -> Program:
+        return Program([self.layout], [self._fixed[1]])
+
+    @cached_property
+    def _constrain(self) -> Program:
+        return Program([self.layout], [self._in_z(symbol) for symbol in self._parameters.symbols.values()])
+
+    @cached_property
+    def _base_sampler(self) -> Program:
+        parameters, given = self._parameters, {}
+        for name in parameters.irregular:
+            if name in parameters.discrete:
+                raise ModelError(f'discrete parameter "{name}" needs a prior that can be drawn from; give it random=')
+            given[name] = self._transform(name, "backward", self.layout.symbols[name])
+        theta = Rebuilder(dict(zip(parameters.symbols.values(), parameters.sampler(given), strict=True)))
+        pairs = zip(self.layout.symbols.items(), self._forward, strict=True)
+        return Program([self.layout], [z if name in given else theta(forward) for (name, z), forward in pairs])
+
+    def draw_base(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        z = flatten(draw(self._base_sampler, rng.standard_cauchy((count, self.size)), rng=rng), count)
+        # A draw can round to the very edge of its support.
+        return np.nan_to_num(z, nan=0.0, posinf=36.0, neginf=-700.0)
+
+    def constrain(self, z: np.ndarray) -> np.ndarray:
+        return flatten(self._constrain(z), len(z))
+
+    def log_rest(self, z: np.ndarray) -> np.ndarray:
+        return _possible(self._rest(z)[0])
+
+    def log_posterior(self, z: np.ndarray, rows: Rows, power: float = 1.0) -> np.ndarray:
+        """The unnormalised log density, with the rest raised to `power`."""
+        return self._evaluate(self._values, z, rows, power)[0]
+
+    def with_gradient(self, z: np.ndarray, rows: Rows, power: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
+        value, *slopes = self._evaluate(self._gradients, z, rows, power)
+        gradient = flatten(slopes, len(z))
+        return value, np.where(np.isfinite(gradient), gradient, 0.0)
+
+    @np.errstate(all="ignore")
+    def _evaluate(self, programs: tuple[Program, Program], z: np.ndarray, rows: Rows, power: float) -> list:
+        z = np.asfortranarray(z)
+        totals = programs[0](z, np.array([power]))
+        for piece in rows.pieces(max(CELLS // len(z), 64)):
+            parts = programs[1](z, *piece.columns(), piece.weights[:, None])
+            totals = [total + part for total, part in zip(totals, parts, strict=True)]
+        return [_possible(totals[0]), *totals[1:]]
+
+    def as_pymc_model(self) -> Any:
+        """A model over flat "z", with the history in pm.Data named after the fields of `Rows`."""
+        empty = Rows.none(self._rows.values.type.shape[1], self._rows.contexts.type.shape[1])
+        with pm.Model(model=None) as model:
+            z = pm.Flat("z", shape=self.size)
+            spans, shapes = self.layout.spans, self.layout.shapes
+            leaves = {symbol: z[spans[name]].reshape(shapes[name]) for name, symbol in self.layout.symbols.items()}
+            for symbol, name in zip([*self._rows.symbols, self._weights], Rows._fields, strict=True):
+                data = pm.Data(name, np.asarray(getattr(empty, name), float))
+                leaves[symbol] = pt.specify_shape(data, symbol.type.shape).astype(symbol.dtype)
+            history = constant(0.0) if self._evidence.no_pull else self._history
+            pm.Potential("density", pytensor.graph_replace(pt.add(*self._fixed, history), leaves, strict=False))
+        return model
+
+
+def _possible(log_density: np.ndarray) -> np.ndarray:
+    """NaN, and the +inf of a density at the edge of its support, count as impossible."""
+    return np.where(log_density < np.inf, log_density, -np.inf)

@@ -1,0 +1,90 @@
+"""Expected values in closed form."""
+
+from collections.abc import Mapping
+
+import pytensor.tensor as pt
+from pymc.distributions.moments.means import UndefinedMomentException, mean
+from pytensor.graph.basic import Variable
+
+from bayesband.errors import ModelError
+from bayesband.model.batching import GATHERS, VIEWS
+from bayesband.model.graphs import Rebuilder, arguments, depends, family, is_random, op_name, shape_of, sources
+from bayesband.model.intervals import Intervals
+from bayesband.model.outcomes import Channel
+
+_LINEAR = {*VIEWS, "Add", "Sub", "Neg", "Sum", "DimShuffle", "Reshape", "MakeVector", "Join", "Identity", "Alloc"}
+# The mean is finite only where the first argument, the tail's exponent, is above 1.
+_POWER_TAILS = {"StudentT": "nu", "HalfStudentT": "nu", "MvStudentT": "nu", "Pareto": "alpha", "InvGamma": "alpha"}
+
+
+class NoClosedFormError(Exception):
+    """The expectation has to be found numerically."""
+
+
+def infinite_mean(cause: str) -> ModelError:
+    return ModelError(f"the expected reward is not finite: {cause}. Or name a bounded Deterministic in reward=")
+
+
+def distribution_mean(distribution: Variable, intervals: Intervals) -> Variable:
+    """E[Y | θ], in the distribution's shape."""
+    name, given = family(distribution), arguments(distribution)
+    if name in _POWER_TAILS:
+        tail, (low, high) = _POWER_TAILS[name], intervals(given[0])
+        if ((low < 1) | (high <= 1)).any():
+            raise infinite_mean(f"a {name} needs {tail} > 1, so keep it there, as in {tail}=1 + pm.Exponential(...)")
+    if name in ("Mixture", "Hurdle"):
+        weights, *parts = distribution.owner.inputs[1:]
+        if distribution.owner.op.ndim_supp:
+            raise NoClosedFormError
+        means = [distribution_mean(part, intervals) for part in parts]
+        result = (weights * (pt.stack(means, axis=-1) if len(means) > 1 else means[0])).sum(-1)
+    elif name in ("Bernoulli", "Poisson", "Normal", "StudentT", "Binomial"):
+        result = given[0] * given[1] if name == "Binomial" else given[name == "StudentT"]
+    elif name == "CustomDist":
+        raise NoClosedFormError
+    else:
+        try:
+            result = mean(distribution)
+        except UndefinedMomentException:
+            raise infinite_mean(f"a {name} has no mean, so use a StudentT with nu > 1") from None
+        except NotImplementedError:
+            raise NoClosedFormError from None
+        if name in ("Cauchy", "HalfCauchy"):
+            raise infinite_mean(f"a {name} has no mean, so use a StudentT with nu > 1")
+    shape = shape_of(distribution)
+    return result if result.type.shape == shape else pt.broadcast_to(result, shape)
+
+
+def expectation(reward: Variable, channels: Mapping[str, Channel], intervals: Intervals) -> Variable:
+    """E[reward | θ], by linearity and by the independence of outcomes given θ."""
+    by_symbol = {channel.value: channel for channel in channels.values()}
+
+    def involved(variable: Variable) -> set[Variable]:
+        """The outcomes that a graph reads, with those that they depend on."""
+        direct = {each for each in sources([variable]) if each in by_symbol}
+        return direct.union(*(involved(part) for each in direct for part in by_symbol[each].parts))
+
+    def expect(variable: Variable) -> Variable:
+        if variable in by_symbol:
+            channel = by_symbol[variable]
+            return expect(channel.gather([distribution_mean(part, intervals) for part in channel.parts]))
+        if not depends(variable, by_symbol):
+            return variable
+        name, inputs = op_name(variable), variable.owner.inputs
+        outcomes = [involved(each) for each in inputs]
+        if name == "Cast" and (inputs[0] in by_symbol or variable.dtype.startswith("float")):
+            return expect(inputs[0])
+        independent = sum(map(len, outcomes)) == len(set().union(*outcomes))
+        first_only = not any(outcomes[1:])
+        if not is_random(variable) and (
+            name in _LINEAR
+            or (name in ("Mul", "Dot") and independent)
+            or (name in ("TrueDiv", *GATHERS) and first_only)
+        ):
+            means = [expect(each) for each in inputs]
+            if name in ("MakeVector", "Sum"):
+                return pt.stack(means) if name == "MakeVector" else means[0].sum(variable.owner.op.axis)
+            return variable.owner.op.make_node(*means).outputs[0]
+        raise NoClosedFormError
+
+    return Rebuilder()(expect(reward))

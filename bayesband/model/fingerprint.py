@@ -1,0 +1,87 @@
+"""A model's meaning in numbers: its densities and rewards at a few points.
+
+Nothing here depends on how PyMC writes the graph, so a fingerprint survives an upgrade.
+"""
+
+import contextlib
+import json
+
+import numpy as np
+
+from bayesband.errors import ModelError
+from bayesband.model.draws import prior_graphs
+from bayesband.model.graphs import constant
+from bayesband.model.intervals import Intervals
+from bayesband.model.problem import Problem
+from bayesband.model.program import Program, flatten
+from bayesband.model.scoring import Guards, log_density
+
+_POINTS = 9
+
+
+def label_key(label: object) -> str:
+    """A label as text that tells 1 from "1"."""
+    return json.dumps(label, default=str, ensure_ascii=False)
+
+
+def outline(problem: Problem) -> dict:
+    """The parts of a problem that are names and shapes, as JSON would give them back."""
+    actions = problem.actions
+    found = {
+        "arms": [label_key(label) for label in problem.arms.values],
+        "outcomes": list(problem.outcomes.entry.shapes.items()),
+        "contexts": list(problem.contexts.layout.shapes.items()),
+        "context labels": {n: list(map(label_key, found.values)) for n, found in problem.contexts.labels.items()},
+        "feedback": problem.feedback,
+        "actions": actions.members or (None if actions.sets is None else actions.sets.astype(int).tolist()),
+        "goal": problem.sign,
+        "parameters": list(problem.parameters.layout.shapes.items()),
+        "transformed priors": sorted(problem.parameters.reshaped),
+    }
+    return json.loads(json.dumps(found))
+
+
+def probe_points(problem: Problem) -> dict[str, np.ndarray]:
+    """Parameters, contexts and outcomes at which to look at a model."""
+    rng = np.random.default_rng(0)
+    theta = problem.density.constrain(problem.density.draw_base(_POINTS, rng))
+    contexts = problem.contexts.probes().repeat(_POINTS // 3, axis=0)
+    low, high, _ = problem.outcomes.limits
+    values = np.clip(np.arange(_POINTS)[:, None, None] % 3, low, high)
+    with contextlib.suppress(ModelError):  # A density alone cannot be drawn from.
+        values = problem.outcomes.draw(theta, contexts, rng)
+    return {"parameters": theta, "contexts": contexts, "outcomes": problem.outcomes.spread(values)}
+
+
+def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    theta, contexts, evidence = points["parameters"], points["contexts"], problem.evidence
+    guards = Guards(Intervals({}))
+    inputs = [problem.parameters.layout, problem.contexts.layout, problem.outcomes.layout]
+
+    def at_points(graphs: list) -> np.ndarray:
+        program = Program(inputs, [guards(graph) for graph in graphs])
+        return flatten(program(theta, contexts, points["outcomes"]), len(theta)).ravel()
+
+    terms = [log_density(rv, constant(values)).sum() for _, (rv, values) in sorted(evidence.terms.items())]
+    rows = evidence.rows
+    table = np.column_stack([np.ones(rows.size), rows.values, rows.values**2, rows.contexts]) * rows.weights[:, None]
+    sums = [np.bincount(rows.arms, column, len(problem.arms)) for column in table.T]
+    supports = [end.ravel() for ends in problem.parameters.supports.values() for end in ends]
+    return {
+        "prior": np.concatenate([at_points([*prior_graphs(problem).values(), *evidence.potentials.values()]), *supports]),
+        "likelihood": at_points([problem.outcomes.log_likelihood]),
+        "reward": problem.reward.means(theta, contexts).ravel(),
+        "observed": np.concatenate([at_points(terms), *sums]),
+    }
+
+
+def difference(problem: Problem, stored: dict, points: dict, values: dict) -> str | None:
+    """The first part in which a problem differs from a stored fingerprint."""
+    if changed := [part for part, found in outline(problem).items() if found != stored[part]]:
+        return changed[0]
+    for part, found in probe_values(problem, points).items():
+        # PyMC 5 computes some constants in single precision.
+        same = found.shape == values[part].shape and np.allclose(found, values[part], 1e-6, 2e-5, equal_nan=True)
+        if not same:
+            return "observed= values" if part == "observed" else part
+    return None

@@ -1,0 +1,189 @@
+"""Which of a model's variables are outcomes, and along which axis its arms lie."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pytensor.graph.basic import Constant, Variable
+
+from bayesband.errors import ModelError
+from bayesband.model.batching import GATHERS
+from bayesband.model.graphs import (
+    arguments,
+    depends,
+    indexed_axis,
+    is_random,
+    op_name,
+    shape_of,
+    sources,
+    value_of,
+)
+from bayesband.model.labels import Labels, listed
+from bayesband.model.parameters import Parameters
+
+
+def find_variable(model: Any, name: Any, role: str) -> Variable:
+    name = name.name if isinstance(name, Variable) else name
+    known = model.root.named_vars
+    found = known.get(name, known.get(model.name_for(name))) if isinstance(name, str) else None
+    if found is None:
+        raise ModelError(f'{role} "{name}" is not in the model, whose variables are {listed(known, 20)}')
+    return found
+
+
+def outcome_variables(model: Any, outcome: Any, has_reward: bool) -> dict[str, list[Variable]]:
+    """Each outcome's name, with its one variable or its variable for each arm."""
+    if gaps := [rv.name for rv in model.root.observed_RVs if rv.name.endswith("_observed")]:
+        if any(f"{name.removesuffix('_observed')}_unobserved" in model.root.named_vars for name in gaps):
+            raise ModelError(f"the observed= values of {listed(gaps)} hold NaN; drop those rows from the data")
+    if outcome is None:
+        outcome = _candidates(model, has_reward)
+    names = list(outcome.values()) if isinstance(outcome, Mapping) else np.atleast_1d(np.array(outcome, object))
+    variables = [find_variable(model, name, "outcome") for name in names]
+    if not variables or len(set(variables)) < len(variables):
+        raise ModelError("outcome= must name at least one variable, and each only once")
+    for variable in variables:
+        if variable not in model.root.basic_RVs:
+            raise ModelError(
+                f'outcome "{variable.name}" has no likelihood. Noise that is new at each pull belongs in an '
+                "outcome's own distribution, such as pm.HurdleLogNormal; or name the random variables as "
+                f'outcome=[...], with reward="{variable.name}"'
+            )
+    if isinstance(outcome, Mapping):
+        return {"outcome": variables}
+    return {variable.name: [variable] for variable in variables}
+
+
+def _candidates(model: Any, has_reward: bool) -> list[str]:
+    root = model.root
+    parents = {each for rv in root.basic_RVs for each in sources(rv.owner.inputs)} | set(sources(root.potentials))
+    last = [rv for rv in model.free_RVs if rv not in parents]
+    found = [*model.observed_RVs, *(rv for rv in last if set(sources(rv.owner.inputs)) & set(root.free_RVs))]
+    names = [rv.name for rv in found]
+    if len(found) == 1 or (found and has_reward and len(found) == len(model.observed_RVs)):
+        return names
+    if not found:
+        raise ModelError(
+            "the model has no outcome: add a variable for what a pull of each arm would show, "
+            'such as pm.Bernoulli("y", p, dims="arm")'
+        )
+    raise ModelError(
+        f'the outcome could be any of {listed(names)}; pass outcome="{names[0]}" for one, a list for several '
+        f'seen together, or outcome={{"A": "{names[0]}", "B": "{names[1]}"}} for a variable per arm'
+    )
+
+
+def _coordinate(model: Any, variable: Variable, axis: int) -> str | None:
+    dims = model.root.named_vars_to_dims.get(variable.name) or ()
+    return dims[axis] if axis < len(dims) else None
+
+
+def _labelled(model: Any, dim: str | None, count: int) -> tuple[Labels, str | None]:
+    if not count:
+        raise ModelError("the model has no arms: its outcome is empty")
+    values = model.coords.get(dim) if dim else None
+    if values is not None and len(values) != count:
+        raise ModelError(f'the outcome has {count} entries, but its coordinate "{dim}" has {len(values)}')
+    return Labels(range(count) if values is None else values, "arm"), dim
+
+
+def arms_by_index(
+    model: Any, index: Variable, variables: Sequence[Variable], parameters: Parameters
+) -> tuple[Labels, str | None]:
+    """The arms of a model with a row for each event: the entries that its index selects from."""
+    found = indexed_axis(index, variables)
+    if found is None or index.ndim != 1:
+        raise ModelError(
+            f'index "{index.name}" must be a vector of integers that selects each row\'s arm, as in p[{index.name}]'
+        )
+    count = shape_of(parameters.as_written(found[0]))[found[1]]
+    dims = [
+        dim
+        for variable in sources([found[0]])
+        for dim in model.root.named_vars_to_dims.get(variable.name) or ()
+        if len(model.coords.get(dim) or ()) == count
+    ]
+    return _labelled(model, _coordinate(model, found[0], found[1]) or (dims[0] if dims else None), count)
+
+
+def arms_of(model: Any, variable: Variable, parameters: Parameters) -> tuple[Labels, str | None, int]:
+    """An outcome's arms, the name of their dimension, and its axis. Earlier axes are observed rounds."""
+    distribution = parameters.as_written.distribution(variable)
+    shape, name = shape_of(distribution), variable.name
+    batch = len(shape) - (distribution.owner.op.ndim_supp or 0)
+    if not shape:
+        raise ModelError(
+            f'outcome "{name}" is a scalar; give it an entry for each arm with dims="arm", '
+            f'or name a variable for each: outcome={{"A": "{name}", "B": ...}}'
+        )
+    if not batch:
+        raise ModelError(
+            f'the entries of outcome "{name}" are dependent given the parameters, so one arm cannot be scored '
+            "alone; put the correlation in the prior, and give each arm its own noise"
+        )
+    axis = 0
+    if variable in model.root.observed_RVs:
+        axis = batch - 1
+        if _coordinate(model, variable, axis) != "arm" and shape[axis] > 1:
+            _refuse_events(name, distribution, parameters, shape[axis], len(shape) - axis)
+        if not all(same_along(distribution, earlier) for earlier in range(axis)):
+            raise ModelError(
+                f'observed outcome "{name}" differs along more than one axis; put the rounds first and the '
+                "arms last, or write it with a row for each event and pass index="
+            )
+    dim = _coordinate(model, variable, axis)
+    if dim is None:
+        named = [model.root.named_vars_to_dims.get(each.name) or () for each in sources([variable])]
+        fitting = {d for dims in named for d in dims if len(model.coords.get(d) or ()) == shape[axis]}
+        direct = not any(op_name(each) in (*GATHERS, "Dot") for each in sources([distribution]))
+        dim = "arm" if "arm" in fitting else fitting.pop() if len(fitting) == 1 and direct else None
+    return *_labelled(model, dim, shape[axis]), axis
+
+
+def same_along(distribution: Variable, axis: int, skip: int = 0) -> bool:
+    """Whether a distribution's arguments, after the first `skip`, are broadcast along one of its axes."""
+    op = distribution.owner.op
+    from_end = distribution.ndim - (op.ndim_supp or 0) - axis
+    cores = getattr(op, "ndims_params", None)
+    for position, argument in list(enumerate(arguments(distribution)))[skip:]:
+        is_weights = position == 0 and op_name(distribution) in ("MixtureRV", "_HurdleRV")
+        own_axis = argument.ndim - from_end - (cores[position] if cores else int(is_weights))
+        if own_axis < 0 or (position == 0 and op_name(distribution) == "TruncatedRV"):
+            continue
+        if is_random(argument):
+            if not same_along(argument, own_axis):
+                return False
+        elif shape_of(argument)[own_axis] != 1 and not _is_count(distribution, position):
+            return False
+    return True
+
+
+def _is_count(distribution: Variable, position: int) -> bool:
+    return position == 0 and op_name(distribution) == "BinomialRV"
+
+
+def _refuse_events(name: str, distribution: Variable, parameters: Parameters, count: int, from_end: int) -> None:
+    """Refuse an observed outcome whose entries look like events, not arms."""
+    if any(count in shape for shape in parameters.layout.shapes.values()) and not same_along(
+        distribution, distribution.ndim - from_end
+    ):
+        per_entry = [s for s in parameters.symbols.values() if count in s.type.shape]
+        if depends(distribution, per_entry) and not _repeats(distribution, count, per_entry):
+            return
+    if _repeats(distribution, count, None) or same_along(distribution, distribution.ndim - from_end):
+        raise ModelError(
+            f'the {count} entries of observed outcome "{name}" look like events, not arms. If so, keep each '
+            'row\'s arm in idx = pm.Data("idx", ...), select with p[idx], and pass index="idx". '
+            'If they are arms, give the outcome dims="arm"'
+        )
+
+
+def _repeats(distribution: Variable, count: int, arrays: Sequence[Variable] | None) -> bool:
+    """Whether a fixed index with an entry for each row reads some entry twice."""
+    for variable in sources([distribution]):
+        if op_name(variable) in GATHERS and (arrays is None or depends(variable.owner.inputs[0], arrays)):
+            for index in variable.owner.inputs[1:]:
+                if isinstance(index, Constant) and np.shape(index.data) == (count,):
+                    if len(np.unique(value_of(index))) < count:
+                        return True
+    return False

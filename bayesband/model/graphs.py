@@ -1,0 +1,172 @@
+"""Questions about graphs, and copies of them with other leaves."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.distribution import SymbolicRandomVariable
+from pymc.pytensorf import constant_fold
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.sharedvalue import SharedVariable
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import toposort, walk
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.type import TensorType
+
+from bayesband.model.batching import GATHERS, VIEWS
+from bayesband.model.elementwise import wide
+from bayesband.model.program import Program
+from bayesband.model.stacks import index_tuple
+
+
+def op_name(variable: Variable) -> str:
+    """The class of the op that made a variable; for an elementwise or blockwise op, of the op inside."""
+    if variable.owner is None:
+        return ""
+    op = variable.owner.op
+    return type(op.scalar_op if isinstance(op, Elemwise) else getattr(op, "core_op", op)).__name__
+
+
+def is_random(variable: Variable) -> bool:
+    return bool(variable.owner) and isinstance(variable.owner.op, RandomVariable | SymbolicRandomVariable)
+
+
+def family(variable: Variable) -> str:
+    """A random variable's distribution, such as "Beta" or "Hurdle"; "" for any other variable."""
+    if not is_random(variable):
+        return ""
+    kind = type(variable.owner.op)
+    if kind.__name__ != "LogitNormalRV" and any(base.__name__.startswith("Custom") for base in kind.__mro__):
+        return "CustomDist"
+    return kind.__name__.strip("_").removesuffix("RV")
+
+
+def arguments(variable: Variable) -> list[Variable]:
+    """A random variable's parameters, in PyTensor's convention (scales, not rates)."""
+    node = variable.owner
+    if isinstance(node.op, RandomVariable) or node.op.extended_signature:
+        return list(node.op.dist_params(node))
+    return [each for each in node.inputs if isinstance(each.type, TensorType)]
+
+
+def untruncated(variable: Variable) -> tuple[Variable, Variable, Variable]:
+    """The distribution inside a Truncated variable, and its bounds."""
+    *inputs, lower, upper = variable.owner.inputs
+    return variable.owner.op.base_rv_op.make_node(*inputs).default_output(), lower, upper
+
+
+def sources(variables: Iterable[Variable], stop: Collection[Variable] = ()) -> Iterator[Variable]:
+    """Every variable whose value flows into these, as far back as `stop`. A shape is no value."""
+
+    def parents(variable: Variable) -> Sequence[Variable]:
+        hidden = variable in stop or op_name(variable) in ("", "Shape", "Shape_i")
+        return [] if hidden else variable.owner.inputs
+
+    return walk(list(variables), parents)
+
+
+def depends(variable: Variable, on: Collection[Variable]) -> bool:
+    targets = set(on)
+    return any(each in targets for each in sources([variable]))
+
+
+def unwrap(variable: Variable) -> Variable:
+    """The variable behind any Deterministics and shape annotations."""
+    while op_name(variable) in (*VIEWS, "Identity"):
+        variable = variable.owner.inputs[0]
+    return variable
+
+
+def indexed_axis(index: Variable, outputs: Sequence[Variable]) -> tuple[Variable, int] | None:
+    """An array that `index` indexes on the way to `outputs`, and the axis."""
+    for variable in sources(outputs):
+        if op_name(variable) in GATHERS:
+            array, *operands = variable.owner.inputs
+            for axis, entry in enumerate(index_tuple(variable.owner.op, operands)):
+                while isinstance(entry, Variable) and op_name(entry) in (*VIEWS, "Cast", "DimShuffle"):
+                    entry = entry.owner.inputs[0]
+                if entry is index:
+                    return array, axis
+    return None
+
+
+def constant(value: Any) -> Variable:
+    array = np.asarray(value)
+    return pt.constant(array.astype(wide(array.dtype)), dtype=np.dtype(wide(array.dtype)).name)
+
+
+def value_of(variable: Variable) -> np.ndarray:
+    """The value of a graph that has no inputs."""
+    return Program([], [variable])()[0][0]
+
+
+def shape_of(variable: Variable) -> tuple[int, ...]:
+    if None not in variable.type.shape:
+        return variable.type.shape
+    return tuple(int(length) for length in constant_fold(list(variable.shape)))
+
+
+class Rebuilder:
+    """Copies graphs with some variables replaced, data frozen, constants folded and widened to 64 bits."""
+
+    def __init__(self, replacements: Mapping[Variable, Variable] | None = None) -> None:
+        self.made: dict[Variable, Variable] = dict(replacements or {})
+
+    def __call__(self, variable: Variable) -> Variable:
+        for node in toposort([variable], blockers=list(self.made)):
+            for old, new in zip(node.outputs, self.node(node), strict=True):
+                self.made.setdefault(old, new)
+        return self._known(variable)
+
+    def distribution(self, variable: Variable) -> Variable:
+        """A copy of a random variable, even if it is among those replaced."""
+        for each in variable.owner.inputs:
+            self(each)
+        return self.node(variable.owner)[variable.index]
+
+    def _known(self, variable: Variable) -> Variable:
+        if variable not in self.made:
+            self.made[variable] = variable
+            if isinstance(variable.type, TensorType) and isinstance(variable, SharedVariable | Constant):
+                data = variable.data if isinstance(variable, Constant) else variable.get_value()
+                self.made[variable] = constant(data)
+        return self.made[variable]
+
+    def node(self, node: Any) -> Sequence[Variable]:
+        inputs, name = [self._known(each) for each in node.inputs], type(node.op).__name__
+        if name == "Shape" and None not in inputs[0].type.shape:
+            return [constant(np.array(inputs[0].type.shape, int))]
+        if name == "ViewOp":
+            return inputs
+        if name == "ScalarFromTensor":  # An op that indexes with a scalar has fixed its type.
+            outputs = [node.op(inputs[0].astype(node.inputs[0].dtype))]
+        elif name == "MakeVector" and inputs:
+            outputs = [pt.stack(inputs)]
+        elif name == "Einsum":
+            inner = Rebuilder(dict(zip(node.op.inner_inputs, inputs, strict=True)))
+            return [inner(output) for output in node.op.inner_outputs]
+        elif isinstance(node.op, OpFromGraph) or name == "Scan":
+            typed = [
+                new.astype(old.dtype) if isinstance(old.type, TensorType) else new
+                for old, new in zip(node.inputs, inputs, strict=True)
+            ]
+            outputs = node.op.make_node(*typed).outputs
+        else:
+            outputs = node.op.make_node(*inputs).outputs
+        if all(isinstance(each, Constant) for each in inputs) and not is_random(outputs[0]):
+            if isinstance(outputs[0].type, TensorType):
+                return [constant(result[0]) for result in Program([], outputs)()]
+            if name == "ScalarFromTensor":
+                return [outputs[0].type.make_constant(inputs[0].data.astype(outputs[0].dtype)[()])]
+        return outputs
+
+
+def simplified(*outputs: Variable) -> list[Variable]:
+    """Copies in PyTensor's numerically stable forms, such as softplus for the log of a sigmoid."""
+    copy = Rebuilder()  # The rewrites work in place, and the leaves must stay the same objects.
+    # The last two keep a gradient's 0 · inf out of a branch that is not taken.
+    rewrites = ("canonicalize", "stabilize", "local_mul_switch_sink", "local_div_switch_sink")
+    return list(rewrite_graph([copy(each) for each in outputs], include=rewrites))

@@ -1,0 +1,134 @@
+"""Expected rewards that have no closed form, by sums and quadrature over one scalar outcome."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from bayesband.errors import ModelError
+from bayesband.model import quadrature
+from bayesband.model.contexts import Contexts
+from bayesband.model.expectations import infinite_mean
+from bayesband.model.graphs import Rebuilder, depends, op_name, simplified, sources, unwrap
+from bayesband.model.intervals import Intervals, exactly
+from bayesband.model.outcomes import Channel
+from bayesband.model.parameters import Parameters
+from bayesband.model.program import Program
+from bayesband.model.rowwise import over_rows
+from bayesband.model.scoring import Guards
+
+_CORNERS = ("GT", "GE", "LT", "LE", "Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip")
+_TOLERANCE = 1e-4
+_MOST_TERMS = 1 << 17
+_ADVICE = "give each arm's expected reward as a Deterministic of the parameters, and name it in reward="
+
+
+def _thresholds(reward: Variable, value: Variable) -> list[Variable]:
+    """The values that the reward compares the outcome with: its jumps and corners."""
+    found = []
+    for variable in sources([reward]):
+        if op_name(variable) in _CORNERS and any(unwrap(each) is value for each in variable.owner.inputs):
+            found += [each for each in variable.owner.inputs if not depends(each, [value])]
+    return found
+
+
+class Integrator:
+    """E[reward | θ, context] for each arm, where the reward reads one scalar outcome."""
+
+    def __init__(self, reward: Variable, channel: Channel, parameters: Parameters, contexts: Contexts) -> None:
+        self._channel, self._layouts = channel, [parameters.layout, contexts.layout]
+        self._whole = not channel.parts[0].dtype.startswith("float")
+        [count] = channel.value.type.shape
+        self._count = count
+        grid = pt.tensor("grid", shape=(None, count), dtype="float64")
+        [density] = simplified(Guards(Intervals(parameters.supports))(channel.log_likelihood()))
+        graphs = [over_rows(graph, {channel.value: grid}) for graph in (density, reward)]
+        self._integrand = Program([*self._layouts, grid], graphs)
+        atoms = list(quadrature.atoms(channel.distribution if channel.distribution is not None else channel.parts[0]))
+        self._atom_count = len(atoms)
+        points = [point.flatten() * pt.ones(count) for point in (*atoms, *_thresholds(reward, channel.value))]
+        self._points = Program(self._layouts, [Rebuilder()(point) for point in points])
+
+    def __call__(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        size, piece = max(len(theta), len(contexts)), max(1, 1000 // self._count)
+        theta, contexts = (np.broadcast_to(each, (size, each.shape[1])) for each in (theta, contexts))
+        starts = range(0, size, piece)
+        return np.concatenate([self._mean(theta[i : i + piece], contexts[i : i + piece]).T for i in starts])
+
+    @np.errstate(all="ignore")
+    def _mean(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        def integrand(y: np.ndarray) -> list[np.ndarray]:
+            return [np.moveaxis(each, 0, -1) for each in self._integrand(theta, contexts, y)]
+
+        known = {}
+        for layout, flat in zip(self._layouts, (theta, contexts), strict=True):
+            known.update(zip(layout.symbols.values(), map(exactly, layout.split(flat)), strict=True))
+        ends = Intervals(known)(self._channel.gather(self._channel.parts))
+        low, high = (np.broadcast_to(end, (self._count, len(theta))) for end in ends)
+        if self._whole:
+            return _sum(integrand, low, high)
+        points = [each.T for each in self._points(theta, contexts)]
+        cuts = np.sort([low, high, *(np.clip(point, low, high) for point in points)], axis=0)
+        total = np.zeros((3, *low.shape))
+        atoms = np.array(points[: self._atom_count]).reshape(-1, *low.shape)
+        if len(atoms):
+            atoms = np.sort(atoms, axis=0)
+            fresh = np.isfinite(atoms) & (atoms >= low) & (atoms <= high)
+            fresh[1:] &= atoms[1:] != atoms[:-1]
+            total += _terms(integrand, np.where(fresh, atoms, 0.0), fresh * 1.0).sum(axis=1)
+        for start, stop in zip(cuts, cuts[1:], strict=False):
+            if (start < stop).any():
+                total += _integral(integrand, start, stop)
+        if (np.abs(total[0] - 1) > 10 * _TOLERANCE)[total[0] > 0].any():
+            raise ModelError(f"the outcome's density does not integrate to 1 by quadrature; {_ADVICE}")
+        return total[1] / total[0]
+
+
+def _terms(integrand: Callable, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each node's part of the mass, of the mean, and of the mean magnitude."""
+    log_density, reward = integrand(y)
+    mass = np.where(weights > 0, np.nan_to_num(np.exp(log_density), posinf=0.0) * weights, 0.0)
+    moment = np.where(mass > 0, mass * reward, 0.0)
+    return np.array([mass, moment, np.abs(moment)])
+
+
+def _integral(integrand: Callable, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    centre, scale = quadrature.locate(lambda y: integrand(y)[0], low, high)
+    step, reach = 0.2, 6.0
+    while True:
+        terms = _terms(integrand, *quadrature.trapezoid(low, high, centre, scale, step, reach))
+        total, coarse = terms.sum(axis=1), 2 * terms[:, ::2].sum(axis=1)
+        allowed = _TOLERANCE * np.array([np.ones_like(total[2]), total[2] + 1e-300])
+        # Far out, where the density has not yet underflowed, the terms must have died away.
+        last = np.where(terms[0] > 0, np.arange(terms.shape[1])[:, None, None], -1)
+        ends = [last.argmax(axis=0), (last >= 0).argmax(axis=0)]
+        edge = np.max([np.take_along_axis(terms[2], end[None], axis=0)[0] for end in ends], axis=0)
+        open_ended = (edge / step > allowed[1]) & (np.isinf(low) | np.isinf(high)) & (total[0] > 1e-12)
+        if not np.isfinite(total).all() or (open_ended.any() and reach > 90 and step < 0.05):
+            raise infinite_mean("its tail is too heavy for the integral to converge, so bound the outcome")
+        rough = (np.abs(total - coarse)[:2] > allowed).any(axis=0) & (total[0] > 1e-12)
+        if not (open_ended.any() or rough.any()):
+            return total
+        if open_ended.any() and reach <= 90:
+            reach *= 4
+        elif step > 0.004:
+            step /= 2
+        else:
+            raise ModelError(f"the reward is too irregular to integrate to {_TOLERANCE:g}; {_ADVICE}")
+
+
+def _sum(integrand: Callable, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    total = np.zeros((3, *low.shape))
+    origin, done, size = np.clip(0, low, high), 0, 16
+    while done < _MOST_TERMS:
+        steps = np.arange(done, done + size)
+        offsets = np.concatenate([steps, -1 - steps]) if (low < origin).any() else steps
+        y = origin + offsets[:, None, None]
+        added = _terms(integrand, np.clip(y, low, high), ((y >= low) & (y <= high)) * 1.0).sum(axis=1)
+        total += added
+        done, size = done + size, min(2 * size, 1024)
+        exhausted = (origin + done > high) & (origin - done <= low)
+        if (exhausted | ((total[0] > 1 - 1e-6) & (added[2] <= 1e-6 * total[2]))).all():
+            return total[1] / total[0]
+    raise ModelError(f"the expected reward is infinite, or needs more than {_MOST_TERMS} terms; {_ADVICE}")

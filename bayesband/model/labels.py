@@ -1,0 +1,86 @@
+"""The labels of arms and segments, and their positions."""
+
+import difflib
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesband.errors import DataError, ModelError
+
+
+def plain(label: Any) -> Hashable:
+    """A label as a Python value, not a NumPy one."""
+    if isinstance(label, np.datetime64):
+        return pd.Timestamp(label)
+    if isinstance(label, np.ndarray | list | tuple):
+        return plain(label[()]) if getattr(label, "ndim", 1) == 0 else tuple(map(plain, label))  # type: ignore[call-overload]
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def shown(label: Any) -> str:
+    return f'"{label}"' if isinstance(label, str) else str(plain(label))
+
+
+def listed(labels: Iterable, limit: int = 8) -> str:
+    labels = list(labels)
+    return ", ".join(map(shown, labels[:limit])) + (f" and {len(labels) - limit} more" * (len(labels) > limit))
+
+
+class Labels:
+    """Distinct labels in order. `noun` is what a message calls one of them."""
+
+    def __init__(self, labels: Iterable, noun: str) -> None:
+        self.values: tuple = tuple(map(plain, labels))
+        self.noun = noun
+        self.positions = {label: position for position, label in enumerate(self.values)}
+        if len(self.positions) < len(self.values):
+            twice = next(label for i, label in enumerate(self.values) if self.positions[label] != i)
+            raise ModelError(f"the {noun} label {shown(twice)} occurs twice; give each its own")
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def find(self, label: Any) -> int | None:
+        """A label's position, or None for anything else."""
+        try:
+            return self.positions.get(label[()] if isinstance(label, np.ndarray) else label)
+        except TypeError:
+            return None
+
+    def position(self, label: Any, place: str = "") -> int:
+        found = self.find(label)
+        if found is None:
+            texts = {str(each).casefold(): each for each in self.values}
+            close = difflib.get_close_matches(str(label).casefold(), texts, n=1, cutoff=0.8)
+            advice = f"did you mean {shown(texts[close[0]])}?" if close else f"use {listed(self.values)}"
+            raise DataError(f"unknown {self.noun} {shown(label)}{place}; {advice}")
+        return found
+
+    def locate(self, labels: Any, place: Any, as_text: bool = False) -> np.ndarray:
+        """The positions of many labels. `place` names a row; `as_text` also matches 1 with "1"."""
+        if isinstance(labels, np.ndarray) and labels.ndim > 1:
+            labels = [plain(label) for label in labels]
+        try:
+            series = labels if isinstance(labels, pd.Series) else pd.Series(labels, dtype=_dtype(labels))
+            codes, distinct = pd.factorize(series, use_na_sentinel=False)
+        except TypeError:
+            codes, distinct = np.arange(len(labels)), list(labels)
+        texts = {str(label): i for i, label in enumerate(self.values)} if as_text else {}
+        found = [self.find(label) for label in distinct]
+        for code, label in enumerate(distinct):
+            if found[code] is None:
+                found[code] = texts.get(str(label))
+            if found[code] is None:
+                self.position(label, f" ({place(int((codes == code).argmax()))})")
+        return np.array(found, np.int64)[codes]
+
+    def index(self, name: str | None = None) -> pd.Index:
+        """The labels as pandas and xarray take them, with tuples left whole."""
+        mixed = len({type(label) for label in self.values}) > 1 or not isinstance(self.values[0], int | float)
+        return pd.Index(self.values, name=name, tupleize_cols=False, dtype=object if mixed else None)
+
+
+def _dtype(labels: Any) -> Any:
+    return None if hasattr(labels, "dtype") else object

@@ -1,0 +1,229 @@
+"""From what a user passes to `update` to checked rows."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesband.errors import DataError
+from bayesband.model.actions import Actions
+from bayesband.model.contexts import Contexts
+from bayesband.model.labels import Labels, listed, shown
+from bayesband.model.outcomes import Outcomes
+from bayesband.model.rows import Rows
+
+Place = Callable[[int], str]
+
+
+class Observations(NamedTuple):
+    """Observations as they were given, an entry for each arm that was seen in each round.
+
+    `rounds` counts from 0, `chosen` says whether the arm was played, and `trials` is NaN for a single pull.
+    """
+
+    rounds: np.ndarray
+    arms: np.ndarray
+    chosen: np.ndarray
+    values: np.ndarray
+    trials: np.ndarray
+    contexts: np.ndarray
+
+    def rows(self) -> Rows:
+        rows, counted = Rows.once(self.arms, self.values, self.contexts), ~np.isnan(self.trials)
+        if not counted.any():
+            return rows
+        return Rows.joined([rows.take(~counted), rows.take(counted).as_trials(self.trials[counted])])
+
+
+def check_possible(outcomes: Outcomes, rows: Rows, place: Place, error: type[Exception] = DataError) -> None:
+    """Refuse an outcome that the model gives no chance at any parameters."""
+    if not rows.size:
+        return
+    # Most models have the same limits on every arm, which saves gathering them for each row.
+    low, high, whole = (each[:1] if (each == each[0]).all() else each[rows.arms] for each in outcomes.limits)
+    values = rows.values
+    valid = (values >= low) & (values <= high) & np.isfinite(values)
+    if whole.any():
+        valid &= ~whole | (values == np.floor(values))
+    if valid.all():
+        return
+    row, entry = np.argwhere(~valid)[0]
+    name = next(name for name, span in outcomes.entry.spans.items() if entry < span.stop)
+    arm, value = rows.arms[row], values[row, entry]
+    variable = outcomes.variables[name][arm if outcomes.by_arm else 0].name
+    advice = "; if it is a count of successes, pass trials=" if outcomes.is_trial and value > 1 else ""
+    advice = "; leave out a pull whose outcome is not known yet" if np.isnan(value) else advice
+    where = ", ".join(filter(None, [place(int(row)), f"arm {shown(outcomes.arms.values[arm])}"]))
+    raise error(
+        f'outcome {value:.15g} is impossible for {outcomes.kind(name, arm)} variable "{variable}" ({where}){advice}'
+    )
+
+
+def _numbers(value: Any, what: str, place: Place) -> np.ndarray:
+    try:
+        array = value.to_numpy(na_value=np.nan) if isinstance(value, pd.Series) and value.hasnans else value
+        array = np.asarray(array.tolist() if getattr(array, "dtype", None) == "O" else array)
+        if array.dtype.kind in "biufO" and not (array.dtype.kind == "O" and _holds_text(array)):
+            return array.astype(float, copy=False)
+    except (TypeError, ValueError):
+        pass
+    for row, entry in enumerate(value if np.iterable(value) and not isinstance(value, str | Mapping) else []):
+        if isinstance(entry, str) or entry is pd.NA:
+            raise DataError(f"{what} {shown(entry)} ({place(row)}) is not a number")
+    raise DataError(f"{what} must be a number or an array of numbers, not {str(value)[:60]!r}")
+
+
+def _holds_text(array: np.ndarray) -> bool:
+    return any(isinstance(entry, str) for entry in array.flat)
+
+
+def _is_sequence(value: Any) -> bool:
+    return np.iterable(value) and not isinstance(value, str | bytes | Mapping)
+
+
+class Reader:
+    """Reads `update`'s arguments for one problem."""
+
+    def __init__(self, outcomes: Outcomes, contexts: Contexts, actions: Actions, feedback: str) -> None:
+        self._outcomes, self._contexts, self._actions, self._feedback = outcomes, contexts, actions, feedback
+        self._arms: Labels = outcomes.arms
+
+    def read(
+        self, arm: Any, outcome: Any, trials: Any, context: Any, place: Place = "row {}".format, as_text: bool = False
+    ) -> Observations:
+        contexts, several = self._contexts.read(context, place, as_text)
+        if self._feedback == "bandit":
+            rounds, arms, values, many = self._pulls(arm, outcome, place, as_text)
+            chosen = np.ones(len(arms), bool)
+        else:
+            if trials is not None:
+                raise DataError(f'trials= is for bandit feedback; give each round of "{self._feedback}" feedback')
+            rounds, arms, chosen, values, many = self._rounds(arm, outcome, place)
+        count = int(rounds[-1]) + 1 if len(rounds) else 0
+        if several and len(contexts) != count:
+            raise DataError(f"there are {len(contexts)} contexts for {count} rounds")
+        contexts = contexts[rounds] if several else contexts.repeat(len(arms), axis=0)
+
+        def row_place(row: int) -> str:
+            return place(int(rounds[row])) if many else ""
+
+        if trials is None:
+            counts = np.full(len(arms), np.nan)
+            check_possible(self._outcomes, Rows(arms, values, contexts, counts), row_place)
+        else:
+            counts = self._trials(trials, arms, values, row_place)
+        return Observations(rounds, arms, chosen, values, counts, contexts)
+
+    def _trials(self, trials: Any, arms: np.ndarray, values: np.ndarray, place: Place) -> np.ndarray:
+        if not self._outcomes.is_trial:
+            raise DataError(
+                f"trials= counts successes, but a pull of {listed(self._outcomes.channels)} is not one success "
+                "or failure; give each pull's outcome"
+            )
+        counts, successes = _numbers(trials, "trials", place), values[:, 0]
+        if counts.shape not in ((), arms.shape):
+            raise DataError(f"there are {counts.size} values of trials= for {len(arms)} outcomes")
+        counts = np.broadcast_to(counts, arms.shape)
+        with np.errstate(invalid="ignore"):
+            valid = (successes >= 0) & (successes <= counts) & (successes % 1 == 0) & (counts % 1 == 0)
+        if not valid.all():
+            row = int(valid.argmin())
+            where = ", ".join(filter(None, [place(row), f"arm {shown(self._arms.values[arms[row]])}"]))
+            raise DataError(
+                f"{successes[row]:.15g} successes in {counts[row]:.15g} trials is impossible ({where}); "
+                "both are whole numbers, and the outcome is at most trials="
+            )
+        return counts
+
+    def _values(self, outcome: Any, place: Place, lead: tuple[int, ...] | None) -> tuple[np.ndarray, tuple]:
+        """Flat outcomes with a row for each, and their leading shape. `lead` is that shape, if it is known."""
+        shapes = self._outcomes.entry.shapes
+        by_name = isinstance(outcome, Mapping | pd.DataFrame)
+        if isinstance(outcome, pd.Series) and len(shapes) > 1:
+            outcome, by_name = outcome.to_dict(), True
+        if (by_name and set(outcome) != set(shapes)) or (not by_name and len(shapes) > 1):
+            given = f", not {listed(outcome)}" if by_name else ""
+            raise DataError(f"give the outcomes as a mapping with the names {listed(shapes)}{given}")
+        columns = []
+        for name, shape in shapes.items():
+            array = _numbers(outcome[name] if by_name else outcome, "outcome", place)
+            found = array.shape[: max(array.ndim - len(shape), 0)]
+            if array.shape != found + shape or len(found) > 2:
+                raise DataError(f'outcome "{name}" has shape {array.shape}, but a pull has shape {shape}')
+            if lead is not None and found != lead:
+                wanted, got = (" by ".join(map(str, each)) or "a single one" for each in (lead, found))
+                raise DataError(f'the lengths differ: outcome "{name}" needs {wanted}, but has {got}')
+            lead = found
+            columns.append(array.reshape(-1, int(np.prod(shape))))
+        assert lead is not None
+        return (columns[0] if len(columns) == 1 else np.hstack(columns)), lead
+
+    def _pulls(self, arm: Any, outcome: Any, place: Place, as_text: bool) -> tuple:
+        several = self._arms.find(arm) is None and _is_sequence(arm)
+        if several and not (isinstance(arm, tuple) and isinstance(self._arms.values[0], tuple) and _flat(arm)):
+            arms = self._arms.locate(arm if hasattr(arm, "__getitem__") else list(arm), place, as_text)
+            values, lead = self._values(outcome, place, arms.shape)
+        else:
+            position = self._arms.position(arm)
+            values, lead = self._values(outcome, place, None)
+            if len(lead) > 1:
+                raise DataError(f"the outcomes of one arm have one leading axis at most, not the shape {lead}")
+            arms = np.full(len(values), position)
+        return np.arange(len(arms)), arms, values, bool(lead)
+
+    def _rounds(self, arm: Any, outcome: Any, place: Place) -> tuple:
+        """Full and semi-bandit feedback, where a round shows several arms."""
+        semi = self._feedback == "semi"
+        if semi and not _is_sequence(arm):
+            raise DataError("a semi-bandit's action is a tuple of items, as choose() returns it")
+        if semi:
+            arm = list(arm)
+            many = not arm or (self._arms.find(arm[0]) is None and _is_sequence(arm[0]))
+        else:
+            many = self._arms.find(arm) is None and _is_sequence(arm)
+        actions = list(arm) if many else [arm]
+        outcomes = self._by_round(outcome, len(actions)) if many else [outcome]
+        parts = [(np.empty(0, int), np.empty(0, int), np.empty(0, bool), np.empty((0, self._outcomes.entry.size)))]
+        for number, (action, seen) in enumerate(zip(actions, outcomes, strict=True)):
+            where = f" ({place(number)})" if many else ""
+            played = [self._arms.position(each, where) for each in (action if semi else [action])]
+            if semi:
+                self._check_set(played, where)
+            arms = np.array(played) if semi else np.arange(len(self._arms))
+            values = self._by_arm(seen, arms, lambda _, number=number: place(number), where)
+            parts.append((np.full(len(arms), number), arms, np.isin(arms, played), values))
+        return *map(np.concatenate, zip(*parts, strict=True)), many
+
+    @staticmethod
+    def _by_round(outcome: Any, count: int) -> list:
+        """Several rounds' outcomes, from a sequence of rounds or from a mapping of sequences."""
+        if isinstance(outcome, pd.DataFrame):
+            outcome = outcome.to_dict("records")
+        if isinstance(outcome, Mapping):
+            columns = {key: Reader._by_round(value, count) for key, value in outcome.items()}
+            return [{key: column[row] for key, column in columns.items()} for row in range(count)]
+        if not _is_sequence(outcome) or len(outcome) != count:
+            raise DataError(f"the lengths differ: there are {count} actions, so give outcomes for {count} rounds")
+        return list(outcome)
+
+    def _check_set(self, items: list[int], where: str) -> None:
+        sets, mask = self._actions.sets, np.isin(np.arange(len(self._arms)), items)
+        known = mask.sum() == self._actions.members if sets is None else (sets == mask).all(axis=1).any()
+        if not known or len(items) != mask.sum():
+            raise DataError(f"({listed(self._arms.values[i] for i in items)}){where} is not one of the actions")
+
+    def _by_arm(self, seen: Any, arms: np.ndarray, place: Place, where: str) -> np.ndarray:
+        if isinstance(seen, pd.Series):
+            seen = seen.to_dict()
+        if not isinstance(seen, Mapping) or (set(seen) == set(self._outcomes.channels) - set(self._arms.values)):
+            return self._values(seen, place, arms.shape)[0]
+        given = {self._arms.position(label, where): value for label, value in seen.items()}
+        if set(given) != set(arms):
+            wanted = listed(self._arms.values[arm] for arm in arms)
+            raise DataError(f"this round{where} shows the arms {wanted}, but the outcomes are of {listed(seen)}")
+        return np.vstack([self._values(given[arm], place, ())[0] for arm in arms])
+
+
+def _flat(labels: tuple) -> bool:
+    return not any(isinstance(each, tuple) for each in labels)

@@ -1,0 +1,128 @@
+"""A model's parameters: one flat vector θ, with its prior."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.distributions.transforms import _default_transform
+from pytensor.graph.basic import Variable
+
+from bayesband.errors import DataError, ModelError
+from bayesband.model.graphs import Rebuilder, constant, depends, family, shape_of
+from bayesband.model.intervals import Interval, Intervals
+from bayesband.model.labels import listed
+from bayesband.model.program import Layout, Program, flatten
+
+
+def _transform_kind(transform: Any) -> Any:
+    return type(transform), getattr(transform, "args_fn", None) and transform.args_fn.__qualname__
+
+
+class Parameters:
+    """The random variables that are not outcomes. `as_written` copies the model's graphs onto their symbols."""
+
+    def __init__(self, model: Any, variables: Sequence[Variable]) -> None:
+        observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
+        self.as_written = Rebuilder()
+        for rv, values in observed.items():
+            self.as_written.made[rv] = self.as_written(values)
+        self.priors: dict[str, Variable] = {}  # Parents come before their children.
+        self.transforms = {rv.name: model.rvs_to_transforms[rv] for rv in variables}
+        self.reshaped: set[str] = set()
+        symbols = {}
+        for rv in variables:
+            prior = self.priors[rv.name] = self.as_written.distribution(rv)
+            symbols[rv.name] = pt.tensor(rv.name, shape=shape_of(prior), dtype="float64")
+            self.as_written.made[rv] = symbols[rv.name].astype(_wide_name(rv))
+            transform = self.transforms[rv.name]
+            usual = _default_transform(rv.owner.op, rv)
+            # A transform of the user's own, such as `ordered`, cuts the prior down to its image.
+            if transform is not None and _transform_kind(transform) != _transform_kind(usual):
+                self.reshaped.add(rv.name)
+        names = sorted(symbols)
+        self.layout = Layout({name: symbols[name].type.shape for name in names}, [symbols[n] for n in names])
+        self.symbols = self.layout.symbols
+        self.size = self.layout.size
+        self.discrete = [name for name in names if not self.priors[name].dtype.startswith("float")]
+        self.replacements = {rv: self.as_written.made[rv] for rv in (*variables, *observed)}
+
+    def used_by(self, *graphs: Variable) -> list[str]:
+        """The names of the parameters that these graphs read."""
+        return [name for name, symbol in self.symbols.items() if any(depends(g, [symbol]) for g in graphs)]
+
+    def positions(self, names: Sequence[str]) -> np.ndarray:
+        everything = np.arange(self.size)
+        return np.concatenate([everything[:0], *(everything[self.layout.spans[name]] for name in names)])
+
+    @cached_property
+    def supports(self) -> dict[Variable, Interval]:
+        intervals = Intervals({})
+        for name, prior in self.priors.items():
+            intervals.known[self.symbols[name]] = intervals(prior)
+        return {symbol: intervals.known[symbol] for symbol in self.symbols.values()}
+
+    @cached_property
+    def irregular(self) -> list[str]:
+        """The parameters whose prior cannot be drawn from directly."""
+        return [
+            name
+            for name, prior in self.priors.items()
+            if name in self.reshaped or family(prior) in ("Flat", "HalfFlat", "ICAR") or not can_draw(prior)
+        ]
+
+    def sampler(self, given: Mapping[str, Variable]) -> list[Variable]:
+        """Graphs that draw each parameter from its prior, except those `given` another graph."""
+        drawn = Rebuilder()
+        for name, prior in self.priors.items():
+            symbol = self.symbols[name]
+            drawn.made[symbol] = drawn(given.get(name, prior)).astype("float64")
+        return [drawn.made[symbol] for symbol in self.symbols.values()]
+
+    def completer(self, given: Sequence[str]) -> Any:
+        """A function that fills in θ's other entries from their prior, given these."""
+        program = Program([self.layout], self.sampler({name: self.symbols[name] for name in given}))
+        return lambda theta, rng: flatten(draw(program, theta, rng=rng), len(theta))
+
+    def flat(self, values: Mapping[str, Any], what: str) -> np.ndarray:
+        """θ from values by name."""
+        if unknown := [name for name in values if name not in self.symbols]:
+            raise DataError(f"{what} names {listed(unknown)}, but the parameters are {listed(self.symbols)}")
+        theta = np.full(self.size, np.nan)
+        for name, value in values.items():
+            shape, (low, high) = self.layout.shapes[name], self.supports[self.symbols[name]]
+            try:
+                value = np.broadcast_to(np.asarray(value, float), shape)
+            except (TypeError, ValueError):
+                raise DataError(f'{what} for "{name}" must be numbers of shape {shape}') from None
+            whole = name not in self.discrete or (value % 1 == 0).all()
+            if not (whole and np.isfinite(value).all() and ((low[..., 0] <= value) & (value <= high[..., 0])).all()):
+                raise DataError(f'{what} for "{name}" is outside the support of its prior')
+            theta[self.layout.spans[name]] = value.ravel()
+        return theta
+
+
+def _wide_name(variable: Variable) -> str:
+    return constant(np.zeros((), variable.dtype)).dtype
+
+
+def can_draw(distribution: Variable) -> bool:
+    """False for a CustomDist that has a density alone."""
+    function = getattr(distribution.owner.op, "_random_fn", None)
+    return getattr(getattr(function, "func", function), "__name__", "") != "default_not_implemented"
+
+
+def draw(program: Program, *arguments: np.ndarray, rng: np.random.Generator, size: int = 1) -> list[np.ndarray]:
+    """Run a program that draws, and explain a refusal from NumPy."""
+    try:
+        return program(*arguments, rng=rng, size=size)
+    except NotImplementedError as error:
+        raise ModelError(f"cannot draw from the model ({error}); give its CustomDist random= or dist=") from None
+    except ModelError:
+        raise
+    except ValueError as error:
+        raise ModelError(
+            f"cannot draw from the model ({error}): its prior lets a distribution's argument leave the valid "
+            "range; bound it, or use a link such as logit_p= or pm.math.exp"
+        ) from None

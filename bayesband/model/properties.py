@@ -1,0 +1,86 @@
+"""What can be proved of a problem from its graph, for the conditions of the regret bounds."""
+
+import math
+
+import numpy as np
+from pytensor.graph.basic import Variable
+from pytensor.tensor.elemwise import Elemwise
+
+from bayesband.model.batching import VIEWS
+from bayesband.model.conjugacy.structure import Structure
+from bayesband.model.graphs import Rebuilder, arguments, depends, family, is_random, op_name, shape_of
+from bayesband.model.intervals import Intervals, exactly
+from bayesband.model.problem import Problem
+from bayesband.model.program import Layout, Program
+
+
+def _intervals(problem: Problem, contexts: np.ndarray) -> Intervals:
+    given = zip(problem.contexts.symbols, map(exactly, problem.contexts.layout.split(contexts)), strict=True)
+    return problem.outcomes.bound(Intervals({**problem.parameters.supports, **dict(given)}))
+
+
+def reward_range(problem: Problem, contexts: np.ndarray) -> np.ndarray:
+    """At each context, the widest range of one arm's reward; inf unless the reward is seen and bounded."""
+    if not problem.reward.is_observable:
+        return np.full(len(contexts), np.inf)
+    low, high = _intervals(problem, contexts)(problem.reward.graph)
+    return np.broadcast_to((high * 1.0 - low).max(axis=0), len(contexts))
+
+
+def rewards_in_unit_interval(problem: Problem) -> bool:
+    low, high = problem.outcomes.intervals(problem.reward.graph)
+    return problem.reward.is_observable and bool((low >= 0).all() and (high <= 1).all())
+
+
+def bounded_mean_constant(problem: Problem, contexts: np.ndarray) -> np.ndarray:
+    """At each context, C²/4 + s² for Normal rewards with means within a range C and noise at most s."""
+    distribution = next(iter(problem.outcomes.channels.values())).distribution
+    if not problem.reward.is_outcome or distribution is None or family(distribution) != "Normal":
+        return np.full(len(contexts), np.inf)
+    (low, high), (_, noise) = map(_intervals(problem, contexts), arguments(distribution))
+    return np.broadcast_to(((high - low) ** 2 / 4 + noise**2).max(axis=0), len(contexts))
+
+
+def ranks(problem: Problem, contexts: np.ndarray) -> np.ndarray:
+    """At each context, the dimension of the space that the actions' mean rewards are known to vary in."""
+    graph, actions, count = problem.reward.mean_graph, problem.actions, len(problem.arms)
+    sets = actions.sets
+    most = count if sets is None else int(np.linalg.matrix_rank(sets * 1.0))
+    leaves = [] if graph is None else Structure(problem.parameters).affine_leaves(graph)
+    shapes = {f"leaf {i}": shape_of(leaf) for i, leaf in enumerate(leaves)}
+    size = sum(map(math.prod, shapes.values()))
+    if graph is None or graph in leaves or size * count * len(contexts) > 5e7 or size > 5000:
+        return np.full(len(contexts), most if graph is None else min(most, size))
+    layout = Layout(shapes)
+    affine = Rebuilder(dict(zip(leaves, layout.symbols.values(), strict=True)))(graph)
+    program = Program([layout, problem.contexts.layout, problem.parameters.layout], [affine])
+    probes, unused = 2.0**60 * np.eye(size + 1, size), np.zeros((1, problem.parameters.size))
+    found = []
+    for context in contexts:
+        [means] = program(probes, context[None], unused)
+        features = actions.values(means[:-1] - means[-1])
+        for axis in (1, 0):  # The rank must not depend on the units.
+            features = features / np.maximum(np.abs(features).max(axis=axis, keepdims=True, initial=0), 1e-300)
+        found.append(np.linalg.matrix_rank(features) if features.size else 0)
+    return np.array(found)
+
+
+def arms_are_independent(problem: Problem) -> bool:
+    """Whether each arm has its own parameters, independent under the prior and so under any history."""
+    parameters, count = problem.parameters, len(problem.arms)
+    priors = {symbol: parameters.priors[name] for name, symbol in parameters.symbols.items()}
+    channels = {channel.value: channel.distribution for channel in problem.outcomes.channels.values()}
+
+    def entrywise(variable: Variable | None) -> bool:
+        if variable is None:
+            return False
+        if variable in priors or variable in channels:
+            return variable.type.shape == (count,) and entrywise({**priors, **channels}[variable])
+        if not is_random(variable) and not depends(variable, [*priors, *channels]):
+            return True
+        node = variable.owner
+        plain = isinstance(node.op, Elemwise) or op_name(variable) in VIEWS
+        return (plain or (is_random(variable) and node.op.ndim_supp == 0)) and all(map(entrywise, node.inputs))
+
+    tied = problem.evidence.terms or problem.evidence.potentials or parameters.reshaped
+    return not tied and all(map(entrywise, channels))

@@ -1,0 +1,133 @@
+"""Each arm's reward, and its expected value given the parameters."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable, equal_computations
+
+from bayesband.errors import ModelError
+from bayesband.model.contexts import Contexts
+from bayesband.model.expectations import NoClosedFormError, distribution_mean, expectation
+from bayesband.model.forms import find_variable
+from bayesband.model.graphs import Rebuilder, depends, family, shape_of, unwrap
+from bayesband.model.integration import Integrator
+from bayesband.model.labels import listed
+from bayesband.model.outcomes import Outcomes
+from bayesband.model.parameters import Parameters
+from bayesband.model.program import Program
+
+SIMULATED_PULLS = 2000
+"""The draws behind an expected reward that neither a formula nor quadrature gives."""
+
+
+class Reward:
+    """`graph` is the reward over the arms. `mean_graph` is its expectation, where that has a closed form."""
+
+    def __init__(
+        self, model: Any, reward: Any, parameters: Parameters, contexts: Contexts, outcomes: Outcomes
+    ) -> None:
+        self._parameters, self._contexts, self._outcomes = parameters, contexts, outcomes
+        self._inputs = [parameters.layout, contexts.layout]
+        self.graph = self._outcome_itself() if reward is None else self._named(model, reward)
+        self.is_outcome = self.graph is outcomes.symbols[0] and outcomes.entry.size == 1
+        self.is_observable = not depends(self.graph, parameters.symbols.values())
+        self.mean_graph: Variable | None = None
+        self._integrator: Integrator | None = None
+        try:
+            self.mean_graph = expectation(self.graph, outcomes.channels, outcomes.intervals)
+            self._formula = Program(self._inputs, [self.mean_graph.astype("float64")])
+        except NoClosedFormError:
+            used = [channel for channel in outcomes.channels.values() if depends(self.graph, [channel.value])]
+            [channel, *others] = used
+            alone = not others and not any(depends(part, outcomes.symbols) for part in channel.parts)
+            if alone and channel.value.ndim == 1 and len(channel.parts) == 1:
+                self._integrator = Integrator(self.graph, channel, parameters, contexts)
+        self.is_simulated = self.mean_graph is None and self._integrator is None
+
+    def _outcome_itself(self) -> Variable:
+        outcomes = self._outcomes
+        [(name, channel), *others] = outcomes.channels.items()
+        if others or channel.value.ndim > 1 or any(family(part) == "Categorical" for part in channel.parts):
+            what = f"outcomes {listed(outcomes.channels)} need" if others else f'outcome "{name}" needs'
+            raise ModelError(f"{what} reward=: the name of a Deterministic with each arm's reward")
+        return channel.value
+
+    def _named(self, model: Any, reward: Any) -> Variable:
+        outcomes, arms = self._outcomes, self._outcomes.arms.values
+        by_arm = isinstance(reward, Mapping)
+        if by_arm and set(reward) != set(arms):
+            raise ModelError(f"reward= names the arms {listed(reward)}, but they are {listed(arms)}")
+        variables = [find_variable(model, each, "reward") for each in ([reward[a] for a in arms] if by_arm else [reward])]
+        for variable in variables:
+            if variable not in outcomes.counted and depends(variable, outcomes.counted):
+                raise ModelError(
+                    f'reward "{variable.name}" reads an observed Binomial, which sums up many pulls; '
+                    "write the reward of one pull in terms of its probability"
+                )
+        try:
+            graphs = [outcomes.one_round(variable) for variable in variables]
+            shapes = {shape_of(graph) for graph in graphs}
+        except (AssertionError, TypeError, ValueError):
+            shapes = set()
+        if not shapes or not shapes <= ({(), (1,)} if by_arm else {(len(arms),)}):
+            wanted = "a scalar for each arm" if by_arm else f"a vector with an entry for each of the {len(arms)} arms"
+            raise ModelError(f"reward {listed(variable.name for variable in variables)} must be {wanted}")
+        graph = Rebuilder()(pt.stack([each.reshape(()) for each in graphs]) if by_arm else graphs[0])
+        if self._is_the_outcome(variables, graph):
+            return self._outcome_itself()
+        if depends(graph, outcomes.symbols):
+            self._refuse_mixing(graph, variables[0].name)
+        return graph
+
+    def _is_the_outcome(self, variables: list[Variable], graph: Variable) -> bool:
+        """Whether the reward names the only outcome, or that outcome's mean."""
+        [(name, channel), *others] = self._outcomes.channels.items()
+        if others or channel.value.ndim > 1 or family(channel.parts[0]) == "Categorical":
+            return False
+        if variables == self._outcomes.variables[name]:
+            return True
+        if channel.distribution is None or family(channel.distribution) not in ("Bernoulli", "Normal", "Poisson"):
+            counted = channel.distribution is not None and self._outcomes.counted
+            return bool(counted) and _same(channel.parts[0].owner.inputs[-1], graph)
+        return _same(distribution_mean(channel.distribution, self._outcomes.intervals), graph)
+
+    def _refuse_mixing(self, graph: Variable, name: str) -> None:
+        outcomes, count = self._outcomes, len(self._outcomes.arms)
+        low, high, _ = outcomes.limits
+        first, second = np.clip(0, low, high), np.clip(np.clip(0, low, high) + 1, low, high)
+        # Any two arms differ in some bit of their positions, so some row changes one and not the other.
+        bits = np.arange(count) >> np.arange(count.bit_length())[:, None] & 1 == 1
+        changed = np.vstack([np.zeros(count, bool), np.ones(count, bool), bits, ~bits])
+        values = outcomes.spread(np.where(changed[:, :, None], second, first))
+        theta = np.full((1, self._parameters.size), 0.7)
+        theta[:, self._parameters.positions(self._parameters.discrete)] = 0
+        program = Program([*self._inputs, outcomes.layout], [graph])
+        [rewards] = program(theta, self._contexts.probes()[:1], values)
+        if not np.allclose(rewards, np.where(changed, rewards[1], rewards[0]), equal_nan=True):
+            raise ModelError(f'reward "{name}" mixes the arms: each entry may read only its own arm\'s outcomes')
+
+    @cached_property
+    def _given_outcomes(self) -> Program:
+        return Program([*self._inputs, self._outcomes.layout], [self.graph])
+
+    def means(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        """Expected rewards in the user's own sign, with the axes (batch, arm)."""
+        if self.mean_graph is not None:
+            return self._formula(theta, contexts)[0]
+        if self._integrator is not None:
+            return self._integrator(theta, contexts)
+        size = max(len(theta), len(contexts))
+        pairs = zip(*(np.broadcast_to(each, (size, each.shape[1])) for each in (theta, contexts)), strict=True)
+        return np.array([self._simulated(point[None], context[None]) for point, context in pairs])
+
+    def _simulated(self, theta: np.ndarray, context: np.ndarray) -> np.ndarray:
+        # A fixed seed makes the estimate a function of θ.
+        values = self._outcomes.draw(theta, context, np.random.default_rng(0), SIMULATED_PULLS)
+        return self._given_outcomes(theta, context, self._outcomes.spread(values))[0].mean(axis=0)
+
+
+def _same(left: Variable, right: Variable) -> bool:
+    return equal_computations([unwrap(left)], [unwrap(right)])

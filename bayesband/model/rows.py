@@ -1,0 +1,68 @@
+"""Observations as plain arrays."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+
+class Rows(NamedTuple):
+    """Single-arm observations: row i was seen ``weights[i]`` times. Outcomes and contexts are flat."""
+
+    arms: np.ndarray
+    values: np.ndarray
+    contexts: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def none(cls, outcome_size: int, context_size: int) -> "Rows":
+        return cls(np.empty(0, np.int64), np.empty((0, outcome_size)), np.empty((0, context_size)), np.empty(0))
+
+    @classmethod
+    def once(cls, arms: np.ndarray, values: np.ndarray, contexts: np.ndarray) -> "Rows":
+        """Rows of weight 1. A single context serves for all of them."""
+        if len(contexts) != len(arms):
+            contexts = contexts.repeat(len(arms), axis=0)
+        return cls(arms, values, contexts, np.ones(len(arms)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        return parts[0] if len(parts) == 1 else cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @property
+    def size(self) -> int:
+        return len(self.arms)
+
+    def take(self, which: np.ndarray | slice) -> "Rows":
+        return Rows(*(column[which] for column in self))
+
+    def pieces(self, size: int) -> Iterator["Rows"]:
+        size = max(size, 1)
+        return (self.take(slice(start, start + size)) for start in range(0, self.size, size))
+
+    def scaled(self, factor: float) -> "Rows":
+        return self._replace(weights=self.weights * factor)
+
+    def columns(self) -> list[np.ndarray]:
+        """The arms, outcomes and contexts as a program takes them."""
+        return [self.arms[..., None], self.values[..., None], self.contexts[..., None]]
+
+    def distinct(self) -> "Rows":
+        """Equal rows merged, in order of first appearance."""
+        if self.size < 2:
+            return self
+        codes = self.arms
+        for column in (*self.values.T, *self.contexts.T):
+            inner, levels = pd.factorize(column)
+            codes = pd.factorize(codes * len(levels) + inner)[0]
+        first = np.empty(codes.max() + 1, np.int64)
+        first[codes[::-1]] = np.arange(self.size - 1, -1, -1)
+        return self.take(first)._replace(weights=np.bincount(codes, self.weights))
+
+    def as_trials(self, trials: np.ndarray) -> "Rows":
+        """Rows whose outcome counts successes, as weighted rows of 1 and of 0."""
+        successes = self.values[:, 0]
+        weights = np.column_stack([successes, trials - successes]).ravel()
+        values = np.tile([[1.0], [0.0]], (self.size, 1))
+        return Rows(self.arms.repeat(2), values, self.contexts.repeat(2, axis=0), weights).take(weights > 0)
