@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -41,8 +41,8 @@ class Log:
         Columns, keyed by their names as requested; an inferred outcome by its column's name.
     trials
         Whole numbers as float64 for a log of counts; otherwise None.
-    lines
-        Each row's line in a text file, or its position in any other source. Both count from 1.
+    lines, place
+        Each row's line in a text file, or its position in any other source, and the same in words.
     skipped
         The number of rows dropped under ``blank="skip"``.
     """
@@ -52,6 +52,7 @@ class Log:
     trials: np.ndarray | None
     contexts: dict[str, pd.Categorical | np.ndarray]
     lines: np.ndarray
+    place: Callable[[int], str]
     skipped: int
 
 
@@ -158,18 +159,20 @@ def read_log(
             return _in_order(values.codes[~drop], values.categories)
         return values[~drop]
 
+    rest = Table([], kept(table.lines), table.separator)
     log = Log(
         arms=kept(arms),
         outcomes={name: kept(values) for name, values in outcomes.items()},
         trials=None if counts is None else kept(counts),
         contexts={name: kept(values) for name, values in contexts.items()},
-        lines=kept(table.lines),
+        lines=rest.lines,
+        place=rest.place,
         skipped=int(np.count_nonzero(drop) - total_rows),
     )
     if trials_column is None:
         _check_events(log, pool, ~drop, outcome is not None, bool(wanted))
     elif log.trials is not None:
-        _check_counts(log, log.trials, str(trials_column.name), Table([], log.lines, table.separator))
+        _check_counts(log, log.trials, str(trials_column.name), rest)
     return log
 
 

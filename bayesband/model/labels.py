@@ -34,6 +34,7 @@ class Labels:
     def __init__(self, labels: Iterable, noun: str) -> None:
         self.values: tuple = tuple(map(plain, labels))
         self.noun = noun
+        self.objects = np.fromiter(self.values, object, len(self.values))
         self.positions = {label: position for position, label in enumerate(self.values)}
         if len(self.positions) < len(self.values):
             twice = next(label for i, label in enumerate(self.values) if self.positions[label] != i)

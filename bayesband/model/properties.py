@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.elemwise import Elemwise
 
 from bayesband.model.batching import VIEWS
@@ -84,3 +84,17 @@ def arms_are_independent(problem: Problem) -> bool:
 
     tied = problem.evidence.terms or problem.evidence.potentials or parameters.reshaped
     return not tied and all(map(entrywise, channels))
+
+
+def same_noise(problem: Problem, other: Problem) -> bool:
+    """Whether two problems' rewards are one kind of outcome, with the same known noise or number of trials."""
+    if other is problem:
+        return True
+    ours, theirs = (next(iter(each.outcomes.channels.values())).distribution for each in (problem, other))
+    if ours is None or theirs is None or family(ours) != family(theirs) or not other.reward.is_outcome:
+        return False
+    position = {"Normal": 1, "Binomial": 0}.get(family(ours))
+    if position is None:
+        return family(ours) == "Bernoulli"
+    first, second = arguments(ours)[position], arguments(theirs)[position]
+    return isinstance(first, Constant) and isinstance(second, Constant) and bool((first.data == second.data).all())

@@ -48,14 +48,19 @@ class Rows(NamedTuple):
         """The arms, outcomes and contexts as a program takes them."""
         return [self.arms[..., None], self.values[..., None], self.contexts[..., None]]
 
-    def distinct(self) -> "Rows":
-        """Equal rows merged, in order of first appearance."""
-        if self.size < 2:
-            return self
+    def codes(self) -> np.ndarray:
+        """Each row's position among the distinct rows."""
         codes = self.arms
         for column in (*self.values.T, *self.contexts.T):
             inner, levels = pd.factorize(column)
             codes = pd.factorize(codes * len(levels) + inner)[0]
+        return codes
+
+    def distinct(self) -> "Rows":
+        """Equal rows merged, in order of first appearance."""
+        if self.size < 2:
+            return self
+        codes = self.codes()
         first = np.empty(codes.max() + 1, np.int64)
         first[codes[::-1]] = np.arange(self.size - 1, -1, -1)
         return self.take(first)._replace(weights=np.bincount(codes, self.weights))

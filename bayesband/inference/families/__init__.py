@@ -8,7 +8,7 @@ A family is a module with a `State`, a named tuple around the table of its patte
 
 For exact information it adds ``independent(table, design)``, ``marginal(table, row, sign, shape)``,
 ``sharpness(table, row)`` and ``predictive(table, row, precise)``. For the compiled loop it adds
-``expected(table, design, out)`` and ``pull(true_mean, row, random)``.
+``expected(table, design, scratch, out)`` and ``pull(true_mean, row, random)``.
 """
 
 import sys

@@ -37,7 +37,7 @@ def mean(cells: np.ndarray, row: np.ndarray) -> float:
 
 
 @kernel(allocates=False)
-def expected(table: np.ndarray, design: np.ndarray, out: np.ndarray) -> None:
+def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
     for arm in range(len(design)):
         cell = int(design[arm, 0])
         out[arm] = design[arm, 1] * table[cell, 0] / (table[cell, 0] + table[cell, 1])

@@ -67,9 +67,10 @@ def mean(cells: np.ndarray, row: np.ndarray) -> float:
     return total
 
 
-@kernel()
-def expected(table: np.ndarray, design: np.ndarray, out: np.ndarray) -> None:
-    cells = np.zeros(len(table))
+@kernel(allocates=False)
+def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
+    for cell in range(len(cells)):
+        cells[cell] = 0.0
     _solve(table, cells)
     for arm in range(len(design)):
         out[arm] = mean(cells, design[arm])
@@ -94,6 +95,6 @@ def independent(table: np.ndarray, design: np.ndarray) -> tuple[independent_norm
     variance = covariance.diagonal()
     if np.count_nonzero(covariance) != len(design) or not variance.all():
         return None
-    expected(table, design, means)
+    expected(table, design, np.empty(len(table)), means)
     state = independent_normal.State(np.column_stack([means, 1 / variance]))
     return state, np.column_stack([np.arange(len(design)), design[:, -1]])

@@ -36,7 +36,7 @@ def mean(cells: np.ndarray, row: np.ndarray) -> float:
 
 
 @kernel(allocates=False)
-def expected(table: np.ndarray, design: np.ndarray, out: np.ndarray) -> None:
+def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
     for arm in range(len(design)):
         out[arm] = table[int(design[arm, 0]), 0]
 

@@ -27,13 +27,12 @@ class Tabulator:
         self._parts = parts * len(problem.arms) if len(parts) == 1 else parts
         self._atoms: dict = {}
 
-    def listed(self, theta: np.ndarray, arms: np.ndarray, context: np.ndarray) -> list[np.ndarray]:
-        """The tables of arms whose outcomes can be listed, scored in one pass."""
+    def listed(self, theta: np.ndarray, arms: np.ndarray, context: np.ndarray) -> np.ndarray:
+        """Side by side, the tables of arms whose outcomes can be listed."""
         ranges = (map(np.arange, self._low[arm], self._high[arm] + 1) for arm in arms)
         values = np.array([point for each in ranges for point in itertools.product(*each)])
         sizes = self.sizes[arms].astype(int)
-        table = np.exp(self._problem.log_likelihood(theta, Rows.once(arms.repeat(sizes), values, context)))
-        return np.split(table, np.cumsum(sizes)[:-1], axis=1)
+        return np.exp(self._problem.log_likelihood(theta, Rows.once(arms.repeat(sizes), values, context)))
 
     def scalar(self, theta: np.ndarray, arm: int, context: np.ndarray, tolerance: float) -> np.ndarray | None:
         """One arm's table, by a sum or by quadrature. None if its rows miss more mass than `tolerance`."""

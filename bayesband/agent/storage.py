@@ -1,0 +1,92 @@
+"""A saved agent: the file format, and the check that a model is the one that it was saved with."""
+
+import json
+import os
+import weakref
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from bayesband.errors import DataError, ModelError
+from bayesband.files import netcdf
+from bayesband.model import fingerprint
+from bayesband.model.observations import Observations, check_possible
+from bayesband.model.problem import Problem
+
+FORMAT_VERSION = 1
+_FINGERPRINTS: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
+_SECTIONS = ("history", "posterior", "probe", "fingerprint")
+
+
+@dataclass
+class Saved:
+    """A file's contents. `settings` is JSON; the rest are arrays by name."""
+
+    settings: dict
+    history: dict[str, np.ndarray]
+    posterior: dict[str, np.ndarray]
+    probe: dict[str, np.ndarray]
+    fingerprint: dict[str, np.ndarray]
+
+
+def write(path: str | os.PathLike, problem: Problem, settings: dict, seen: Observations, state: dict) -> None:
+    if problem not in _FINGERPRINTS:
+        points = fingerprint.probe_points(problem)
+        _FINGERPRINTS[problem] = points, fingerprint.probe_values(problem, points)
+    variables = {}
+    for section, arrays in zip(_SECTIONS, (seen._asdict(), state, *_FINGERPRINTS[problem]), strict=True):
+        for name, array in arrays.items():
+            dims = [f"{section}_{name}_dim_{axis}" for axis in range(array.ndim)]
+            variables[f"{section}_{name}"] = (["observation", *dims[1:]] if section == "history" else dims), array
+    text = json.dumps({**settings, "model": fingerprint.outline(problem)})
+    netcdf.write(xr.Dataset(variables, attrs={"settings": text}), path, "agent", FORMAT_VERSION)
+
+
+def read(path: str | os.PathLike) -> Saved:
+    dataset = netcdf.read(path, "agent", FORMAT_VERSION)
+    sections: dict[str, dict] = {section: {} for section in _SECTIONS}
+    try:
+        for name, variable in dataset.variables.items():
+            section, _, field = str(name).partition("_")
+            sections[section][field] = variable.to_numpy()
+        Observations(**sections["history"])
+        return Saved(json.loads(dataset.attrs["settings"]), **sections)
+    except (KeyError, TypeError, ValueError) as error:
+        raise DataError(f'"{path}" is damaged: it lacks a part of a saved agent ({error})') from None
+
+
+def require_same_model(saved: Saved, problem: Problem) -> None:
+    if part := fingerprint.difference(problem, saved.settings["model"], saved.probe, saved.fingerprint):
+        raise ModelError(
+            f"the agent was saved with a different model: its {part} changed. To run the saved history "
+            "under this model, pass replay=True"
+        )
+
+
+def replayed(saved: Saved, problem: Problem) -> Observations:
+    """The saved history in another model's terms, with arms and context labels matched by name."""
+    old, new, seen = saved.settings["model"], fingerprint.outline(problem), Observations(**saved.history)
+    single = len(old["outcomes"]) == len(new["outcomes"]) == 1 and old["outcomes"][0][1] == new["outcomes"][0][1]
+    for part in ("feedback", "contexts", *(() if single else ("outcomes",))):
+        if old[part] != new[part]:
+            raise ModelError(f"the history cannot be replayed: it has the {part} {old[part]}, not {new[part]}")
+    if old["context labels"].keys() != new["context labels"].keys():
+        raise ModelError("the history cannot be replayed: a context holds labels in one model and numbers in the other")
+    contexts = seen.contexts.copy()
+    for name, labels in old["context labels"].items():
+        span = problem.contexts.layout.spans[name]
+        contexts[:, span] = _matched(contexts[:, span].astype(int), labels, new["context labels"][name], name)
+    seen = seen._replace(arms=_matched(seen.arms, old["arms"], new["arms"], "arm"), contexts=contexts)
+    if not (np.isnan(seen.trials).all() or problem.outcomes.is_trial):
+        raise ModelError("the history holds counts of successes, but this model's pull is not one trial")
+    check_possible(problem.outcomes, seen.rows(), lambda _: "in the saved history")
+    return seen
+
+
+def _matched(positions: np.ndarray, old: list[str], new: list[str], noun: str) -> np.ndarray:
+    where = {label: position for position, label in enumerate(new)}
+    found = np.array([where.get(label, -1) for label in old])[positions]
+    if (found < 0).any():
+        raise ModelError(f"the saved history has {noun} {old[positions[found < 0][0]]}, which this model lacks")
+    return found

@@ -1,0 +1,1 @@
+"""Which theorem covers a problem, and the check of runs against it."""

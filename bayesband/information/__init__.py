@@ -1,0 +1,1 @@
+"""P(A*), regret and information gain: from draws, and exactly."""

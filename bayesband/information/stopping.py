@@ -1,0 +1,119 @@
+"""When to end an experiment."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesband.errors import BayesbandError
+from bayesband.inference import families
+from bayesband.inference.stream import Stream
+from bayesband.information.belief import Belief
+from bayesband.kernels import kernel
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Whether to stop, on which arm, and why.
+
+    Attributes
+    ----------
+    stop
+        Whether a threshold is met.
+    arm
+        The arm to stop on, or the present leader.
+    reason
+        One sentence with the figures.
+    expected_loss, prob_best, value_remaining
+        That arm's figures, as `StoppingRule` defines them.
+    """
+
+    stop: bool
+    arm: Hashable
+    reason: str
+    expected_loss: float
+    prob_best: float
+    value_remaining: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoppingRule:
+    """Stop as soon as any threshold that is given is met. The *leader* is the arm of least expected loss.
+
+    Parameters
+    ----------
+    expected_loss
+        Stop when the leader's ``arm_regret``, in the reward's units, is at most this. Arms that are nearly
+        equal stop on this threshold, and may never stop on `prob_best`.
+    prob_best
+        Stop when some arm is the best with at least this probability.
+    value_remaining
+        Stop when the 95th percentile of the leader's regret, over the size of its posterior mean, is at most
+        this. It is estimated from draws.
+    """
+
+    expected_loss: float | None = None
+    prob_best: float | None = None
+    value_remaining: float | None = None
+
+    def __post_init__(self) -> None:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        if not given:
+            raise BayesbandError("a StoppingRule needs expected_loss=, prob_best= or value_remaining=")
+        for name, value in given.items():
+            real = isinstance(value, int | float | np.integer | np.floating)
+            if not (real and 0 < value < (1 if name == "prob_best" else np.inf)):
+                raise BayesbandError(f"{name}={value!r} must be a number above 0" + " and below 1" * (name == "prob_best"))
+
+
+def thresholds(rule: StoppingRule) -> np.ndarray:
+    """The rule as kernels take it, with NaN for a threshold that is not set."""
+    return np.array([rule.expected_loss, rule.prob_best, rule.value_remaining], float)
+
+
+@kernel()
+def drawn_losses(state: Any, design: np.ndarray, sign: float, random: np.ndarray, arm: int, count: int) -> np.ndarray:
+    """Draws of an arm's regret under a conjugate posterior."""
+    cells, means, losses = np.empty(len(state.table)), np.empty(len(design)), np.empty(count)
+    for draw in range(count):
+        losses[draw] = means[families.draw_means(state, design, sign, random, cells, means)] - means[arm]
+    return losses
+
+
+@kernel()
+def value_remaining(losses: np.ndarray, mean: float) -> float:
+    loss = np.partition(losses, int(0.95 * len(losses)))[int(0.95 * len(losses))]
+    return loss / abs(mean) if loss > 1e-12 * abs(mean) else 0.0
+
+
+@kernel(allocates=False)
+def met(limits: np.ndarray, regret: np.ndarray, prob_best: np.ndarray, remaining: float) -> tuple[int, int]:
+    """The position of a threshold that is met, or -1, and the action that it points to."""
+    leader, likeliest = 0, 0
+    for action in range(len(regret)):
+        leader = action if regret[action] < regret[leader] else leader
+        likeliest = action if prob_best[action] > prob_best[likeliest] else likeliest
+    if prob_best[likeliest] >= limits[1]:
+        return 1, likeliest
+    return 0 if regret[leader] <= limits[0] else 2 if remaining <= limits[2] else -1, leader
+
+
+def remaining_of(belief: Belief, action: int, draws: int, stream: Stream) -> float:
+    return value_remaining(belief._losses(action, draws, stream), belief.mean[action])
+
+
+def decide(rule: StoppingRule, belief: Belief, labels: list, stream: Stream) -> Decision:
+    limits, leader = thresholds(rule), int(belief.regret.argmin())
+    remaining = remaining_of(belief, leader, 20_000, stream)
+    which, action = met(limits, belief.regret, belief.prob_best, remaining)
+    remaining = remaining if action == leader else remaining_of(belief, action, 20_000, stream)
+    figures = float(belief.regret[action]), float(belief.prob_best[action]), remaining
+    names = ("expected loss", "chance of being best", "value remaining")
+    sides = ("at most", "at least", "at most") if which >= 0 else ("above", "below", "above")
+    parts = [
+        f"{names[i]} is {figures[i]:.4g}, {sides[i]} {limits[i]:g}"
+        for i in ([which] if which >= 0 else np.flatnonzero(~np.isnan(limits)))
+    ]
+    opening = f"Stop on {labels[action]}" if which >= 0 else f"Go on: {labels[action]} leads"
+    return Decision(which >= 0, labels[action], f"{opening}{':' if which >= 0 else ', but'} its {' and its '.join(parts)}.", *figures)

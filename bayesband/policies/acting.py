@@ -1,0 +1,61 @@
+"""A policy at work on a posterior. The agent and the general loop both act through this."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesband.inference.posterior import Posterior
+from bayesband.inference.stream import Stream
+from bayesband.information.belief import Belief
+from bayesband.information.exact import belief_of
+from bayesband.model.actions import Actions
+from bayesband.policies.protocol import checked_allocation
+from bayesband.policies.simple import Thompson, Uniform
+
+
+def _random_actions(actions: Actions, count: int, stream: Stream) -> np.ndarray:
+    if not actions.listed:
+        return actions.best_sets(stream.rng.random((count, actions.items)))
+    chosen = stream.rng.integers(actions.count, size=count)
+    return chosen if actions.sets is None else actions.sets[chosen]
+
+
+def needs_belief(policy: Any) -> bool:
+    return type(policy) not in (Thompson, Uniform)
+
+
+def play_directly(
+    policy: Any, posterior: Posterior, contexts: np.ndarray, items: np.ndarray | None, count: int, stream: Stream
+) -> np.ndarray:
+    """Actions of a policy that needs no belief: positions among `items`, or masks over them."""
+    actions = posterior.problem.actions if items is None else posterior.problem.actions.among(items)
+    if type(policy) is Uniform:
+        return _random_actions(actions, count, stream)
+    step, parts = max((1 << 20) // max(len(posterior.problem.arms), posterior.problem.parameters.size), 1), []
+    for start in range(0, count, step):
+        some = contexts[start : start + step] if len(contexts) > 1 else contexts
+        means = posterior.draw_means(min(step, count - start), some, stream)
+        means = means if items is None else means[:, items]
+        parts.append(means.argmax(axis=1) if actions.single else actions.best_sets(means))
+    return np.concatenate(parts) if parts else np.empty(0, int)
+
+
+def consider(
+    policy: Any, posterior: Posterior, context: np.ndarray, round_: int, stream: Stream, **options: Any
+) -> tuple[Belief, np.ndarray]:
+    """A belief, and the policy's allocation over its actions. `options` are those of `belief_of`."""
+    actions, items = posterior.problem.actions, options.get("items")
+    actions = actions if items is None else actions.among(items)
+    if type(policy) is Uniform and not actions.listed:
+        options["candidates"] = np.unique(_random_actions(actions, 16, stream), axis=0)
+    belief = belief_of(posterior, context, stream, **options)
+    belief.round = round_
+    return belief, checked_allocation(policy, belief)
+
+
+def by_item(policy: Any, belief: Belief, allocation: np.ndarray) -> np.ndarray:
+    """The chance that each item is played."""
+    actions = belief._actions
+    if actions.listed or needs_belief(policy):
+        return belief._by_item(allocation)
+    return belief._replicated("inclusion")[0] if type(policy) is Thompson else np.full(actions.items, actions.largest / actions.items)

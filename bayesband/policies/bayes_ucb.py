@@ -1,0 +1,18 @@
+"""Bayes-UCB (Kaufmann, Cappé and Garivier, 2012)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesband.information.belief import Belief
+from bayesband.policies.protocol import certain
+
+
+@dataclass(frozen=True)
+class BayesUCB:
+    """Play the largest 1 - 1/t quantile of the mean reward. S draws cannot show a level past 1 - 1/S."""
+
+    name = "bayes_ucb"
+
+    def allocation(self, belief: Belief) -> np.ndarray:
+        return certain(belief.quantile(1 - 1 / belief.round))

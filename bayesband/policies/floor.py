@@ -1,0 +1,49 @@
+"""A least share for every arm."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesband.errors import BayesbandError
+from bayesband.information.belief import Belief
+from bayesband.policies.protocol import checked_allocation
+
+
+@dataclass(frozen=True)
+class Floor:
+    """Another policy, with every open action played with probability at least `share`.
+
+    Actions below the floor are raised to it, and the others are scaled down in proportion.
+
+    Parameters
+    ----------
+    share
+        The least probability.
+    policy
+        A policy's name, or a policy.
+    """
+
+    name = "floor"
+    share: float
+    policy: Any = "thompson"
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.share, int | float | np.floating) and 0 <= self.share <= 1):
+            raise BayesbandError(f"share={self.share!r} must be from 0 to 1")
+        object.__setattr__(self, "share", float(self.share))
+
+    def allocation(self, belief: Belief) -> np.ndarray:
+        if self.share * belief._actions.count > 1 + 1e-12 or not belief._actions.listed:
+            raise BayesbandError(
+                f"a floor of {self.share:g} does not fit {belief._actions.count:,} actions; "
+                "it must be at most 1 over their number, and they must be few enough to list"
+            )
+        wanted = checked_allocation(self.policy, belief)
+        raised = np.zeros(len(wanted), bool)
+        while not raised.all():
+            shares = np.where(raised, self.share, wanted * (1 - self.share * raised.sum()) / wanted[~raised].sum())
+            if (shares >= self.share).all():
+                return shares
+            raised |= shares < self.share
+        return np.full(len(wanted), 1 / len(wanted))

@@ -1,0 +1,150 @@
+"""How the compiled loop keeps its view of the arms up to date.
+
+Its *memory* is None where it needs no view, a `Grid` for independent arms, and a `Cloud` of draws for a
+linear model. The functions at the end are compiled for whichever it is given.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from bayesband.inference import families
+from bayesband.information import independent, jackknife
+from bayesband.information.grid import Grid, Rule, still_fits, tabulate
+from bayesband.information.independent import View
+from bayesband.kernels import kernel
+
+ANEW = -1
+"""In place of the arm that changed: everything may have."""
+_BLOCKS = 4
+
+
+class Cloud(NamedTuple):
+    """Equally weighted draws of the signed means, with each one's best arm."""
+
+    means: np.ndarray
+    groups: np.ndarray
+    weights: np.ndarray
+    edges: np.ndarray
+
+
+def blank_cloud(draws: int, arms: int) -> Cloud:
+    weights = np.full(draws, 1 / draws)
+    return Cloud(np.zeros((draws, arms)), np.zeros(draws, np.int64), weights, jackknife.block_edges(weights, _BLOCKS))
+
+
+@kernel(inline=True)
+def _grid_look(grid: Grid, state: Any, design: np.ndarray, sign: float, rule: Rule, view: View, changed: int, random: np.ndarray) -> Grid:
+    if changed != ANEW:
+        shape = view.shapes[changed]
+        view.mean[changed] = families.marginal(state, state.table, design[changed], sign, shape)
+        if still_fits(grid, changed, shape):
+            tabulate(grid.nodes, shape, rule, grid.work[0], grid.cdf[changed], grid.hazard[changed])
+            independent.survey(grid, rule, view)
+            return grid
+    fresh = independent.new_grid(state, design, sign, rule, 1 << 22, view)
+    independent.survey(fresh, rule, view)
+    return fresh
+
+
+@kernel(inline=True)
+def _grid_gain(grid: Grid, state: Any, design: np.ndarray, sign: float, rule: Rule, view: View, wanted: np.ndarray, out: np.ndarray) -> None:
+    trials = independent.is_single_trial(view.shapes[0])
+    for arm in range(len(out)):
+        if wanted[arm] == 0:
+            out[arm] = 0.0
+        elif trials:
+            out[arm] = independent.trial_gain(view, arm)
+        else:
+            out[arm] = independent.arm_gain(state, design[arm], sign, grid, rule, view, arm)
+
+
+@kernel(inline=True)
+def _grid_variance(grid: Grid, view: View, out: np.ndarray) -> None:
+    independent.mean_variance(view.covariance, view.prob_best, out)
+
+
+@kernel(inline=True)
+def _grid_entropy(grid: Grid, view: View) -> float:
+    return independent.entropy(view.prob_best)
+
+
+@kernel()
+def _cloud_look(cloud: Cloud, state: Any, design: np.ndarray, sign: float, rule: Rule, view: View, changed: int, random: np.ndarray) -> Cloud:
+    cells, alpha, regret, count = np.empty(len(state.table)), view.prob_best, view.regret, len(cloud.groups)
+    alpha[:], regret[:] = 0.0, 0.0
+    for draw in range(count):
+        means = cloud.means[draw]
+        best = families.draw_means(state, design, sign, random, cells, means)
+        cloud.groups[draw], highest = best, means[best]
+        alpha[best] += 1 / count
+        for arm in range(len(means)):
+            regret[arm] += (highest - means[arm]) * (1 / count)
+    families.expected(state, state.table, design, cells, view.mean)
+    for arm in range(len(alpha)):
+        view.mean[arm] *= sign
+    return cloud
+
+
+@kernel(sums=True)
+def _normal_table(means: np.ndarray, noise: float) -> np.ndarray:
+    """Each draw's Normal likelihood at outcomes one standard deviation apart, which is ample for the trapezoid."""
+    low = means.min()
+    table = np.zeros((len(means), int((means.max() - low) / noise) + 11))
+    for draw in range(len(means)):
+        first, offset = divmod((means[draw] - low) / noise, 1.0)
+        value = math.exp(-0.5 * (4.5 + offset) ** 2) / math.sqrt(2 * math.pi)
+        factor, row = math.exp(4.0 + offset), table[draw, int(first) :]
+        for node in range(11):
+            row[node] = value
+            value, factor = value * factor, factor * math.exp(-1.0)
+    return table
+
+
+@kernel()
+def _cloud_gain(cloud: Cloud, state: Any, design: np.ndarray, sign: float, rule: Rule, view: View, wanted: np.ndarray, out: np.ndarray) -> None:
+    out[:] = 0.0
+    for arm in range(len(out) if view.prob_best.max() < 1 else 0):
+        if wanted[arm] > 0:
+            table = _normal_table(cloud.means[:, arm].copy(), design[arm, -1])
+            parts = jackknife.grouped_sums(cloud.weights, cloud.groups, len(out), cloud.edges, table, False)[1]
+            out[arm] = jackknife.corrected_positive(parts.sum(axis=1))
+
+
+@kernel()
+def _cloud_variance(cloud: Cloud, view: View, out: np.ndarray) -> None:
+    sums = jackknife.grouped_sums(cloud.weights, cloud.groups, len(out), cloud.edges, cloud.means - view.mean, True)
+    for arm, variance in enumerate(jackknife.corrected_positive(sums[1])):
+        out[arm] = variance
+
+
+@kernel()
+def _cloud_entropy(cloud: Cloud, view: View) -> float:
+    shares = jackknife.group_shares(cloud.weights, cloud.groups, len(view.mean), cloud.edges)
+    found = jackknife.corrected(np.array([independent.entropy(row) for row in shares]))
+    return min(max(found, 0.0), math.log(len(view.mean)))
+
+
+def _by_memory(for_grid: Any, for_cloud: Any, for_none: Any = None) -> Any:
+    def function(memory: Any, *arguments: Any) -> Any:
+        raise TypeError("this is for compiled code only")
+
+    function.__name__ = function.__qualname__ = for_grid.__name__.replace("_grid", "by_memory")
+
+    @overload(function, jit_options={"forceinline": True}, strict=False)
+    def compiled(memory: Any, *arguments: Any) -> Any:
+        if isinstance(memory, types.NoneType):
+            return lambda memory, *arguments: for_none
+        target = for_grid if memory.instance_class is Grid else for_cloud
+        return lambda memory, *arguments: target(memory, *arguments)
+
+    return function
+
+
+look = _by_memory(_grid_look, _cloud_look)
+gains = _by_memory(_grid_gain, _cloud_gain)
+variances = _by_memory(_grid_variance, _cloud_variance)
+entropy = _by_memory(_grid_entropy, _cloud_entropy, 0.0)

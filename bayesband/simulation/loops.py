@@ -1,0 +1,223 @@
+"""The compiled loops. They call the same kernels as the agent, and are tested against the general loop."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesband.inference import families
+from bayesband.inference.stream import pick, uniform
+from bayesband.information import stopping
+from bayesband.information.grid import Rule
+from bayesband.information.independent import View, blank_view, information_ratio
+from bayesband.kernels import kernel
+from bayesband.policies.ids import least_ratio
+from bayesband.simulation import lookout
+from bayesband.simulation.lookout import ANEW
+from bayesband.simulation.plan import (
+    ENTROPY,
+    ENTROPY_DROP,
+    EXPECTED_REGRET,
+    FINAL_ENTROPY,
+    GAIN,
+    RATIO,
+    REGRET,
+    STOP_ACTION,
+    STOP_CORRECT,
+    STOP_ROUND,
+    VALUE_DRAWS,
+)
+
+POLICIES = ("thompson", "greedy", "uniform", "ids", "variance_ids")
+THOMPSON, GREEDY, UNIFORM, IDS, VARIANCE_IDS = range(5)
+
+
+class Setting(NamedTuple):
+    """`designs` has one design for all rounds, or one for each."""
+
+    designs: np.ndarray
+    sign: float
+    policy: int
+    ends: np.ndarray
+    batch_size: int
+    delay: int
+    cancelled: np.ndarray
+
+
+@kernel(allocates=False, inline=True)
+def _highest(values: np.ndarray, sign: float) -> int:
+    best = 0
+    for arm in range(1, len(values)):
+        best = arm if sign * values[arm] > sign * values[best] else best
+    return best
+
+
+@kernel(allocates=False, inline=True)
+def _choose_directly(
+    state: Any, design: np.ndarray, setting: Setting, random: np.ndarray, cells: np.ndarray, means: np.ndarray
+) -> int:
+    if setting.policy == THOMPSON:
+        return families.draw_means(state, design, setting.sign, random, cells, means)
+    if setting.policy == UNIFORM:
+        return int(np.ceil(uniform(random) * len(design))) - 1
+    families.expected(state, state.table, design, cells, means)
+    return _highest(means, setting.sign)
+
+
+@kernel(allocates=False, inline=True)
+def _deliver(state: Any, setting: Setting, waiting: np.ndarray, delivered: int, t: int) -> int:
+    """Pass on the outcomes that are at least `delay` rounds old. `waiting` is a ring of (arm, outcome)."""
+    for s in range(delivered, t - setting.delay):
+        arm, value = waiting[s % len(waiting)]
+        families.observe(state, state.table, setting.designs[s % len(setting.designs), int(arm)], value, 1.0)
+    return max(delivered, t - setting.delay)
+
+
+@kernel(allocates=False)
+def _play_plainly(
+    state: Any, setting: Setting, truth: np.ndarray, random: np.ndarray, scratch: tuple, actions: np.ndarray, regrets: np.ndarray
+) -> None:
+    cells, means, waiting = scratch
+    stale, varies, sign = setting.batch_size > 1 or setting.delay > 0, len(setting.designs) > 1, setting.sign
+    t, delivered, best = 0, 0, truth[0, _highest(truth[0], sign)]
+    for slot in range(len(setting.ends)):
+        regret, arm = 0.0, 0
+        while t < setting.ends[slot] and not setting.cancelled[0]:
+            design, true_means = setting.designs[t * varies], truth[t * varies]
+            if varies:
+                best = true_means[_highest(true_means, sign)]
+            if stale and t % setting.batch_size == 0:
+                delivered = _deliver(state, setting, waiting, delivered, t)
+            arm = _choose_directly(state, design, setting, random, cells, means)
+            regret += sign * (best - true_means[arm])
+            value = families.pull(state, true_means[arm], design[arm], random)
+            if stale:
+                waiting[t % len(waiting), 0], waiting[t % len(waiting), 1] = arm, value
+            else:
+                families.observe(state, state.table, design[arm], value, 1.0)
+            t += 1
+        actions[slot], regrets[slot] = arm, regret
+
+
+@kernel(allocates=False, inline=True)
+def _reset(state: Any, prior: np.ndarray) -> None:
+    for row in range(len(prior)):
+        for column in range(prior.shape[1]):
+            state.table[row, column] = prior[row, column]
+
+
+@kernel()
+def _scratch(state: Any, setting: Setting) -> tuple:
+    ring = min(setting.batch_size + setting.delay, setting.ends[-1])
+    return np.empty(len(state.table)), np.empty(setting.designs.shape[1]), np.empty((ring, 2))
+
+
+@kernel()
+def play_plainly(
+    state: Any, setting: Setting, truths: np.ndarray, seeds: np.ndarray, actions: np.ndarray, regrets: np.ndarray
+) -> None:
+    """Runs that need no view of the arms. `truths` holds their means, with the axes (run, design, arm)."""
+    prior, scratch = state.table.copy(), _scratch(state, setting)
+    for run in range(len(truths)):
+        _reset(state, prior)
+        _play_plainly(state, setting, truths[run], seeds[run, 0].copy(), scratch, actions[run], regrets[run])
+
+
+@kernel(inline=True)
+def _allocate(
+    memory: Any, state: Any, design: np.ndarray, setting: Setting, rule: Rule, view: View, gains: np.ndarray, shares: np.ndarray
+) -> None:
+    for arm in range(len(shares)):
+        shares[arm] = view.prob_best[arm] if setting.policy == THOMPSON else 1 / len(shares)
+    if setting.policy == GREEDY:
+        shares[:] = 0.0
+        shares[_highest(view.mean, 1.0)] = 1.0
+    elif setting.policy >= IDS:
+        if setting.policy == IDS:
+            lookout.gains(memory, state, design, setting.sign, rule, view, shares, gains)
+        else:
+            lookout.variances(memory, view, gains)
+        least_ratio(view.regret, gains, shares)
+
+
+@kernel()
+def _look_to_stop(
+    state: Any, setting: Setting, view: View, limits: np.ndarray, truth: np.ndarray, random: np.ndarray, t: int, totals: np.ndarray
+) -> None:
+    remaining = np.inf
+    if limits[2] > 0:
+        leader = _highest(view.regret, -1.0)
+        losses = stopping.drawn_losses(state, setting.designs[0], setting.sign, random, leader, VALUE_DRAWS)
+        remaining = stopping.value_remaining(losses, view.mean[leader])
+    which, arm = stopping.met(limits, view.regret, view.prob_best, remaining)
+    if which >= 0:
+        totals[STOP_ROUND], totals[STOP_ACTION] = t, arm
+        totals[STOP_CORRECT] = truth[arm] == truth[_highest(truth, setting.sign)]
+
+
+@kernel()
+def play_watchfully(
+    states: tuple,
+    memories: tuple,
+    setting: Setting,
+    rule: Rule,
+    limits: np.ndarray,
+    truth: np.ndarray,
+    seeds: np.ndarray,
+    actions: np.ndarray,
+    curves: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """One run that keeps a view of the arms: for information, for IDS, or for a stopping rule.
+
+    The first state and memory act. With batches or delays, the second have seen every outcome.
+    """
+    (acting, current), (memory, latest) = states, memories
+    stale, varies, sign = setting.batch_size > 1 or setting.delay > 0, len(setting.designs) > 1, setting.sign
+    informed, stops, horizon, arms = len(curves) > 1, not np.isnan(limits).all(), setting.ends[-1], truth.shape[1]
+    (cells, means, waiting), random, deciding, measuring = _scratch(acting, setting), seeds[0], seeds[1], seeds[2]
+    view, shares, gains = blank_view(arms), np.empty(arms), np.empty(arms)
+    now = blank_view(arms) if stale else view
+    arm, slot, delivered, entropy = ANEW, 0, 0, 0.0
+    for t in range(horizon + 1):
+        design, true_means = setting.designs[min(t, horizon - 1) * varies], truth[min(t, horizon - 1) * varies]
+        fresh, stopping_still = t % setting.batch_size == 0 or t == horizon, stops and np.isnan(totals[STOP_ROUND])
+        if stale and fresh:
+            delivered = _deliver(acting, setting, waiting, delivered, t)
+        if (fresh or varies) and (informed or stopping_still or setting.policy >= IDS):
+            memory = lookout.look(memory, acting, design, sign, rule, view, ANEW if stale or varies else arm, deciding)
+            _allocate(memory, acting, design, setting, rule, view, gains, shares)
+            if stopping_still:
+                _look_to_stop(acting, setting, view, limits, true_means, measuring, t, totals)
+        if informed and stale:
+            latest = lookout.look(latest, current, design, sign, rule, now, ANEW if varies else arm, measuring)
+        if informed:
+            entropy = lookout.entropy(latest, now) if stale else lookout.entropy(memory, now)
+        if t == horizon or setting.cancelled[0]:
+            break
+        arm = pick(random, shares) if setting.policy >= IDS else _choose_directly(acting, design, setting, random, cells, means)
+        actions[slot] = arm
+        curves[REGRET, slot] += sign * (true_means[_highest(true_means, sign)] - true_means[arm])
+        if informed:
+            if stale:
+                lookout.gains(latest, current, design, sign, rule, now, shares, gains)
+            elif setting.policy != IDS:
+                lookout.gains(memory, acting, design, sign, rule, now, shares, gains)
+            regret, gain = 0.0, 0.0
+            for each in range(arms):
+                regret += shares[each] * now.regret[each]
+                gain += shares[each] * min(gains[each], entropy)
+            curves[EXPECTED_REGRET, slot] += regret
+            curves[GAIN, slot] += gain
+            curves[RATIO, slot] += information_ratio(regret, gain)
+            curves[ENTROPY, slot] = entropy
+        value = families.pull(acting, true_means[arm], design[arm], random)
+        families.observe(current, current.table, design[arm], value, 1.0)
+        waiting[t % len(waiting), 0], waiting[t % len(waiting), 1] = arm, value
+        if informed and varies:
+            latest = lookout.look(latest, current, design, sign, rule, now, ANEW, measuring)
+            totals[ENTROPY_DROP] += entropy - lookout.entropy(latest, now)
+        slot += t + 1 == setting.ends[slot]
+    if informed:
+        totals[FINAL_ENTROPY] = entropy
+        if not varies:
+            totals[ENTROPY_DROP] = curves[ENTROPY, 0] - entropy
