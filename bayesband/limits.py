@@ -25,4 +25,6 @@ def require_memory(size: float, what: str, advice: str) -> None:
         if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
             room = min(room, cap - process.memory_info().vms)
     if size > room:
-        raise LimitError(f"{what} would take {size / 1e9:,.1f} GB, and {room / 1e9:,.1f} GB are free; {advice}")
+        raise LimitError(
+            f"{what} would take {size / 1e9:,.1f} GB, and {room / 1e9:,.1f} GB are free; {advice}"
+        )

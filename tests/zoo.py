@@ -210,7 +210,9 @@ def logistic():
 
 @entry("smc")
 def poisson_by_segment():
-    rate = pt.exp(normal(sigma=0.5) + pm.Normal("lift", 0, 0.5, dims="zip")[pm.Data("z", np.int32(0))] * pm.Data("x", 0))
+    rate = pt.exp(
+        normal(sigma=0.5) + pm.Normal("lift", 0, 0.5, dims="zip")[pm.Data("z", np.int32(0))] * pm.Data("x", 0)
+    )
     pm.Poisson("y", rate, dims="arm")
     return {"context": ["x", {"z": "zip"}]}
 
@@ -326,7 +328,9 @@ def spike_and_slab():
 @entry("enumeration")
 def revealing():
     theta = pm.DiscreteUniform("theta", 1, 2)
-    pm.DiracDelta("y", pt.switch(pt.eq(np.arange(3), 0), 1 / (2 * theta), pt.eq(np.arange(3), theta)), dims="arm")
+    pm.DiracDelta(
+        "y", pt.switch(pt.eq(np.arange(3), 0), 1 / (2 * theta), pt.eq(np.arange(3), theta)), dims="arm"
+    )
 
 
 @entry("enumeration")

@@ -74,11 +74,20 @@ class Agent:
         self._reader = Reader(problem.outcomes, problem.contexts, problem.actions, problem.feedback)
         self._considered: tuple = (None,)
         # What the common case, one arm and one number, needs at hand.
-        self._labels, self._nothing = problem.arms.values, None if problem.contexts.data else problem.contexts.nothing
+        self._labels, self._nothing = (
+            problem.arms.values,
+            None if problem.contexts.data else problem.contexts.nothing,
+        )
         self._draws_directly = type(self._policy) is Thompson and problem.actions.single
-        scalar = problem.feedback == "bandit" and problem.outcomes.entry.size == 1 and not problem.evidence.no_pull
+        scalar = (
+            problem.feedback == "bandit" and problem.outcomes.entry.size == 1 and not problem.evidence.no_pull
+        )
         limits = zip(*(each[:, 0].tolist() for each in problem.outcomes.limits), strict=True)
-        self._limits = {label: (i, *own) for i, (label, own) in enumerate(zip(self._labels, limits, strict=True)) if scalar}
+        self._limits = {
+            label: (i, *own)
+            for i, (label, own) in enumerate(zip(self._labels, limits, strict=True))
+            if scalar
+        }
 
     @property
     def bandit(self) -> Bandit:
@@ -129,12 +138,20 @@ class Agent:
         items, chances = self._items(among), np.empty(0)
         with self._lock:
             if not (acting.needs_belief(self._policy) or with_probability):
-                chosen = acting.play_directly(self._policy, self._posterior, contexts, items, count, self._stream)
+                chosen = acting.play_directly(
+                    self._policy, self._posterior, contexts, items, count, self._stream
+                )
             else:
                 parts = [self._sample(row[None], items, 1 if several else count) for row in contexts]
-                chosen, chances = map(np.concatenate, zip(*parts, strict=True)) if parts else (chances, chances)
+                chosen, chances = (
+                    map(np.concatenate, zip(*parts, strict=True)) if parts else (chances, chances)
+                )
         labels = self._problem.arms.objects if items is None else self._problem.arms.objects[items]
-        found = [tuple(labels[mask]) for mask in chosen] if chosen.ndim > 1 else labels[chosen.astype(int)].tolist()
+        found = (
+            [tuple(labels[mask]) for mask in chosen]
+            if chosen.ndim > 1
+            else labels[chosen.astype(int)].tolist()
+        )
         if n is None and not several:
             return (found[0], float(chances[0])) if with_probability else found[0]
         return (found, chances) if with_probability else found
@@ -143,7 +160,11 @@ class Agent:
         if among is None:
             return None
         arms = self._problem.arms
-        given = [among] if arms.find(among) is not None or isinstance(among, str) or not np.iterable(among) else among
+        given = (
+            [among]
+            if arms.find(among) is not None or isinstance(among, str) or not np.iterable(among)
+            else among
+        )
         items = np.unique([arms.position(label, " in among=") for label in given])
         if not len(items):
             raise DataError("among= is empty; leave at least one arm open")
@@ -154,13 +175,20 @@ class Agent:
         key = self._history.rounds, context.tobytes(), None if items is None else items.tobytes()
         if self._considered[0] != key:
             stream, round_ = Stream(self._entropy, _DECIDING, key[0]), self._history.played() + 1
-            self._considered = key, *acting.consider(self._policy, self._posterior, context, round_, stream, items=items)
+            self._considered = (
+                key,
+                *acting.consider(self._policy, self._posterior, context, round_, stream, items=items),
+            )
         return self._considered[1:]
 
-    def _sample(self, context: np.ndarray, items: np.ndarray | None, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _sample(
+        self, context: np.ndarray, items: np.ndarray | None, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         belief, allocation = self._consider(context, items)
         if not (belief._actions.listed or acting.needs_belief(self._policy)):
-            raise BayesbandError("with this many sets the chance of one is unknown; allocation() gives each item's")
+            raise BayesbandError(
+                "with this many sets the chance of one is unknown; allocation() gives each item's"
+            )
         chosen = self._stream.rng.choice(len(allocation), count, p=allocation)
         return chosen if belief.sets is None else belief.sets[chosen], allocation[chosen]
 
@@ -188,7 +216,11 @@ class Agent:
         if not plain:
             self._problem.require_pull()
             return self._add(self._reader.read(arm, outcome, trials, context))
-        flat = self._nothing if context is None and self._nothing is not None else self._problem.contexts.one(context)
+        flat = (
+            self._nothing
+            if context is None and self._nothing is not None
+            else self._problem.contexts.one(context)
+        )
         with self._lock:
             self._posterior.observe(position, float(outcome), flat, self._stream)
             self._history.add_pull(position, float(outcome), flat)
@@ -245,7 +277,9 @@ class Agent:
         shares = np.zeros((len(contexts), len(self._labels)))
         with self._lock:
             for row, flat in zip(shares, contexts, strict=True):
-                row[slice(None) if items is None else items] = acting.by_item(self._policy, *self._consider(flat[None], items))
+                row[slice(None) if items is None else items] = acting.by_item(
+                    self._policy, *self._consider(flat[None], items)
+                )
         coords = {"round": np.arange(len(shares)), "arm": self._problem.arms.index("arm")}
         found = xr.DataArray(shares, coords, ["round", "arm"], name="allocation")
         return found if several else found.isel(round=0, drop=True)
@@ -267,7 +301,9 @@ class Agent:
         contexts, several = self._problem.contexts.read(context)
         with self._lock:
             thompson = type(self._policy) is Thompson
-            parts = [as_dataset(self._problem, b, None if thompson else a) for b, a, _ in self._reports(contexts)]
+            parts = [
+                as_dataset(self._problem, b, None if thompson else a) for b, a, _ in self._reports(contexts)
+            ]
         return by_round(parts, several)
 
     def summary(self, *, context: Any = None, prob: float = 0.95) -> pd.DataFrame:
@@ -279,7 +315,10 @@ class Agent:
         contexts, several = self._problem.contexts.read(context)
         with self._lock:
             pulls = self._history.pulls()
-            frames = [summary_frame(self._problem, b, pulls, shares, prob) for b, _, shares in self._reports(contexts)]
+            frames = [
+                summary_frame(self._problem, b, pulls, shares, prob)
+                for b, _, shares in self._reports(contexts)
+            ]
         return pd.concat(frames, keys=range(len(frames)), names=["round"]) if several else frames[0]
 
     def should_stop(self, rule: StoppingRule, *, context: Any = None) -> Decision:
@@ -311,7 +350,9 @@ class Agent:
             theta, statistics = self._posterior.chains(chains, draws, stream)
             seen = self._history.everything()
         self._warn()
-        return export(self._problem, theta, statistics, seen, self._inference.method, log_likelihood, log_prior)
+        return export(
+            self._problem, theta, statistics, seen, self._inference.method, log_likelihood, log_prior
+        )
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the agent to a netCDF file, atomically. The file holds data only, and not the model."""
@@ -382,8 +423,12 @@ class Agent:
     def __getstate__(self) -> dict:
         with self._lock:
             kept = (self._bandit, self._policy, self._engine, self._entropy)
-            return {"set up": kept, "state": self._posterior.state(), "seen": self._history.everything(), "own": {
-                "_stream": self._stream, "_inference": self._inference, "_warned": self._warned}}
+            return {
+                "set up": kept,
+                "state": self._posterior.state(),
+                "seen": self._history.everything(),
+                "own": {"_stream": self._stream, "_inference": self._inference, "_warned": self._warned},
+            }
 
     def __setstate__(self, state: dict) -> None:
         self._set_up(*state["set up"])

@@ -31,7 +31,10 @@ def export(
     constants = draws.constant_group(problem)
     names = {name: f"{name}_history" if name in observed else name for name in problem.outcomes.channels}
     if len(seen.arms):
-        arms = {"pull": np.arange(len(seen.arms)), "pull_arm": ("pull", problem.arms.index().to_numpy()[seen.arms])}
+        arms = {
+            "pull": np.arange(len(seen.arms)),
+            "pull_arm": ("pull", problem.arms.index().to_numpy()[seen.arms]),
+        }
         for name, values in problem.outcomes.entry.named(seen.values).items():
             whole = problem.outcomes.limits[2][:, problem.outcomes.entry.spans[name]].all()
             dims = ["pull", *(f"{name}_dim_{axis}" for axis in range(1, values.ndim))]
@@ -39,8 +42,14 @@ def export(
         if not np.isnan(seen.trials).all():
             constants["pull_trials"] = "pull", np.fmax(seen.trials, np.isnan(seen.trials))
         for name, values in problem.contexts.layout.named(seen.contexts).items():
-            constants[f"pull_{name}"] = ["pull", *(f"pull_{name}_dim_{i}" for i in range(1, values.ndim))], values
-    stats = {name: (("chain", "draw"), np.broadcast_to(v.reshape(chains, -1), (chains, count)).copy()) for name, v in statistics.items()}
+            constants[f"pull_{name}"] = (
+                ["pull", *(f"pull_{name}_dim_{i}" for i in range(1, values.ndim))],
+                values,
+            )
+    stats = {
+        name: (("chain", "draw"), np.broadcast_to(v.reshape(chains, -1), (chains, count)).copy())
+        for name, v in statistics.items()
+    }
     groups = {
         "posterior": draws.posterior_group(problem, theta).assign_attrs(attrs),
         "sample_stats": xr.Dataset(stats, {"chain": np.arange(chains), "draw": np.arange(count)}),
@@ -53,7 +62,9 @@ def export(
         groups["log_likelihood"] = found = draws.observed_log_likelihood(problem, theta)
         if len(seen.arms):
             coords = {"chain": np.arange(chains), "draw": np.arange(count), **arms}
-            found[next(iter(names.values()))] = xr.DataArray(_pointwise(problem, theta, seen), coords, list(coords)[:3])
+            found[next(iter(names.values()))] = xr.DataArray(
+                _pointwise(problem, theta, seen), coords, list(coords)[:3]
+            )
         if not found.data_vars:
             raise ModelError("there is no log likelihood yet: the agent has seen no outcome")
     return inference_data({name: group for name, group in groups.items() if group.data_vars})

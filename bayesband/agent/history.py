@@ -43,9 +43,14 @@ class History:
 
     def _flush(self) -> None:
         if count := len(self._arms):
-            rounds, contexts = np.arange(self.rounds - count, self.rounds), np.array(self._contexts).reshape(count, -1)
+            rounds, contexts = (
+                np.arange(self.rounds - count, self.rounds),
+                np.array(self._contexts).reshape(count, -1),
+            )
             values, trials = np.array(self._values)[:, None], np.full(count, np.nan)
-            self._keep(Observations(rounds, np.array(self._arms), np.ones(count, bool), values, trials, contexts))
+            self._keep(
+                Observations(rounds, np.array(self._arms), np.ones(count, bool), values, trials, contexts)
+            )
             self._arms, self._values, self._contexts = array("q"), array("d"), array("d")
 
     def pulls(self) -> np.ndarray:
@@ -60,7 +65,14 @@ class History:
     def everything(self) -> Observations:
         self._flush()
         rows = self._problem.no_rows
-        return _joined([Observations(rows.arms, rows.arms, np.empty(0, bool), rows.values, rows.weights, rows.contexts), *self._batches])
+        return _joined(
+            [
+                Observations(
+                    rows.arms, rows.arms, np.empty(0, bool), rows.values, rows.weights, rows.contexts
+                ),
+                *self._batches,
+            ]
+        )
 
     def frame(self) -> pd.DataFrame:
         problem, seen = self._problem, self.everything()

@@ -29,7 +29,9 @@ def observations(problem: Problem, reader: Reader, log: Log) -> Observations:
     if len(log.outcomes) != len(names):
         raise DataError(f"name a column for each of the outcomes {listed(names)}, in that order")
     context = {
-        name: values if name in problem.contexts.labels and values.ndim == 1 else values.reshape(-1, *problem.contexts.layout.shapes[name])
+        name: values
+        if name in problem.contexts.labels and values.ndim == 1
+        else values.reshape(-1, *problem.contexts.layout.shapes[name])
         for name, values in log.contexts.items()
     }
     outcomes = dict(zip(names, log.outcomes.values(), strict=True))

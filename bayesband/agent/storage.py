@@ -38,7 +38,10 @@ def write(path: str | os.PathLike, problem: Problem, settings: dict, seen: Obser
     for section, arrays in zip(_SECTIONS, (seen._asdict(), state, *_FINGERPRINTS[problem]), strict=True):
         for name, array in arrays.items():
             dims = [f"{section}_{name}_dim_{axis}" for axis in range(array.ndim)]
-            variables[f"{section}_{name}"] = (["observation", *dims[1:]] if section == "history" else dims), array
+            variables[f"{section}_{name}"] = (
+                (["observation", *dims[1:]] if section == "history" else dims),
+                array,
+            )
     text = json.dumps({**settings, "model": fingerprint.outline(problem)})
     netcdf.write(xr.Dataset(variables, attrs={"settings": text}), path, "agent", FORMAT_VERSION)
 
@@ -67,12 +70,18 @@ def require_same_model(saved: Saved, problem: Problem) -> None:
 def replayed(saved: Saved, problem: Problem) -> Observations:
     """The saved history in another model's terms, with arms and context labels matched by name."""
     old, new, seen = saved.settings["model"], fingerprint.outline(problem), Observations(**saved.history)
-    single = len(old["outcomes"]) == len(new["outcomes"]) == 1 and old["outcomes"][0][1] == new["outcomes"][0][1]
+    single = (
+        len(old["outcomes"]) == len(new["outcomes"]) == 1 and old["outcomes"][0][1] == new["outcomes"][0][1]
+    )
     for part in ("feedback", "contexts", *(() if single else ("outcomes",))):
         if old[part] != new[part]:
-            raise ModelError(f"the history cannot be replayed: it has the {part} {old[part]}, not {new[part]}")
+            raise ModelError(
+                f"the history cannot be replayed: it has the {part} {old[part]}, not {new[part]}"
+            )
     if old["context labels"].keys() != new["context labels"].keys():
-        raise ModelError("the history cannot be replayed: a context holds labels in one model and numbers in the other")
+        raise ModelError(
+            "the history cannot be replayed: a context holds labels in one model and numbers in the other"
+        )
     contexts = seen.contexts.copy()
     for name, labels in old["context labels"].items():
         span = problem.contexts.layout.spans[name]
@@ -88,5 +97,7 @@ def _matched(positions: np.ndarray, old: list[str], new: list[str], noun: str) -
     where = {label: position for position, label in enumerate(new)}
     found = np.array([where.get(label, -1) for label in old])[positions]
     if (found < 0).any():
-        raise ModelError(f"the saved history has {noun} {old[positions[found < 0][0]]}, which this model lacks")
+        raise ModelError(
+            f"the saved history has {noun} {old[positions[found < 0][0]]}, which this model lacks"
+        )
     return found

@@ -14,7 +14,16 @@ from bayesband.errors import DataError
 
 _FACTS = (
     *Facts._fields,
-    *("prior_entropy", "budget", "entropy_source", "sigma2_source", "unit_rewards", "contexts", "horizon", "recorded"),
+    *(
+        "prior_entropy",
+        "budget",
+        "entropy_source",
+        "sigma2_source",
+        "unit_rewards",
+        "contexts",
+        "horizon",
+        "recorded",
+    ),
     *("policy", "inference", "exact", "truth", "batch_size", "delay", "warning"),
 )
 
@@ -44,7 +53,9 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
         whole = bool((horizons == facts["horizon"]).all())
         measured, calibrated = _identities(runs, totals, budgets, whole, ladder, curves, notes)
     ladder["≤ √(T·Γ·H), proved"] = (float(bounds.mean()), math.nan)
-    simple = ((facts["feedback"] == "bandit") & (facts["contexts"] == "none") & (facts["unit_rewards"] == 1)).all()
+    simple = (
+        (facts["feedback"] == "bandit") & (facts["contexts"] == "none") & (facts["unit_rewards"] == 1)
+    ).all()
     return BoundReport(
         *ladder["realised regret"],
         entropy=_or_none(budgets.mean()),
@@ -71,7 +82,9 @@ def _checked(runs: Any) -> xr.Dataset:
         raise DataError(f"check_bound takes a dataset from simulate{lacks}")
     runs = runs if "run" in runs.dims else runs.expand_dims("run")
     if set(runs["regret"].dims) != {"run", "round"}:
-        raise DataError(f"regret must run over (run, round), not {runs['regret'].dims}; select one cell with .sel")
+        raise DataError(
+            f"regret must run over (run, round), not {runs['regret'].dims}; select one cell with .sel"
+        )
     rounds = runs["round"].to_numpy()
     if not runs["regret"].size or rounds[0] != 1 or (np.diff(rounds) <= 0).any():
         raise DataError("check_bound needs at least one run, with its rounds in order from the first")
@@ -80,7 +93,9 @@ def _checked(runs: Any) -> xr.Dataset:
     last = rounds[np.minimum(np.searchsorted(rounds, runs["horizon"].to_numpy()), len(rounds) - 1)]
     kept = (~np.isnan(runs["regret"].transpose("run", "round").to_numpy())).sum(axis=1)
     if ((last >= runs["horizon"].to_numpy()) & (kept != runs["recorded"].to_numpy())).any():
-        raise DataError("some rounds of these runs are missing, so their sums are wrong; to keep fewer, use record=")
+        raise DataError(
+            "some rounds of these runs are missing, so their sums are wrong; to keep fewer, use record="
+        )
     return runs.transpose("run", "round", ...)
 
 
@@ -116,9 +131,14 @@ def _theory(facts: pd.DataFrame) -> tuple[np.ndarray, str, list[str], list[str]]
             gammas[positions] = theorem.gamma(problem)
             names.append(theorem.name)
             if kinds.ngroups == 1:
-                notes += [f"σ² = {problem.sigma2:.4g}: {row['sigma2_source']}.", *passed_over(problem, theorem)]
+                notes += [
+                    f"σ² = {problem.sigma2:.4g}: {row['sigma2_source']}.",
+                    *passed_over(problem, theorem),
+                ]
             if row["policy"] not in theorem.policies:
-                obstacles.append(f"The theorem covers {', '.join(theorem.policies)}; the policy is {row['policy']}.")
+                obstacles.append(
+                    f"The theorem covers {', '.join(theorem.policies)}; the policy is {row['policy']}."
+                )
         obstacles += _obstacles(row)
         notes += _remarks(row)
     if troubles := [text for text in facts["warning"] if isinstance(text, str) and text]:
@@ -129,7 +149,8 @@ def _theory(facts: pd.DataFrame) -> tuple[np.ndarray, str, list[str], list[str]]
 def _obstacles(row: dict) -> list[str]:
     source = "are fixed" if row["truth"] == "fixed" else "come from another bandit"
     failures = {
-        f"The theorem needs truths drawn from the agent's own prior; these {source}.": row["truth"] != "prior",
+        f"The theorem needs truths drawn from the agent's own prior; these {source}.": row["truth"]
+        != "prior",
         "The theorem needs an update after every round; these runs have batches.": row["batch_size"] > 1,
         "The theorem needs each outcome at once; these runs have a delay.": row["delay"] > 0,
     }
@@ -138,10 +159,16 @@ def _obstacles(row: dict) -> list[str]:
 
 def _remarks(row: dict) -> list[str]:
     remarks = {
-        f"The posterior is approximate ({row['inference']}), and the theorem assumes an exact one.": not row["exact"],
+        f"The posterior is approximate ({row['inference']}), and the theorem assumes an exact one.": not row[
+            "exact"
+        ],
         f"{row['budget']} is {row['entropy_source']}.": row["entropy_source"] != "exact",
-        "Means over the contexts are estimates from a sample of them, and so is the bound.": row["contexts"] == "function",
-        "No budget is known: the contexts are not finitely many, and the model is not linear-Gaussian.": row["budget"] == "none",
+        "Means over the contexts are estimates from a sample of them, and so is the bound.": row["contexts"]
+        == "function",
+        "No budget is known: the contexts are not finitely many, and the model is not linear-Gaussian.": row[
+            "budget"
+        ]
+        == "none",
     }
     return [text for text, holds in remarks.items() if holds]
 
@@ -157,17 +184,31 @@ def _regret_curves(regret: np.ndarray) -> dict[str, np.ndarray]:
 
 def _mean_by_horizon(factors: np.ndarray, horizons: np.ndarray, rounds: np.ndarray) -> np.ndarray:
     """The runs' mean of factor·√t, where each run stops at its own horizon."""
-    parts = (factors[horizons == each].sum() * np.sqrt(np.minimum(rounds, each)) for each in np.unique(horizons))
+    parts = (
+        factors[horizons == each].sum() * np.sqrt(np.minimum(rounds, each)) for each in np.unique(horizons)
+    )
     return sum(parts) / len(factors)
 
 
 def _identities(
-    runs: xr.Dataset, totals: np.ndarray, budgets: np.ndarray, whole: bool, ladder: dict, curves: dict, notes: list[str]
+    runs: xr.Dataset,
+    totals: np.ndarray,
+    budgets: np.ndarray,
+    whole: bool,
+    ladder: dict,
+    curves: dict,
+    notes: list[str],
 ) -> tuple[float | None, bool | None]:
     """Add the measured rungs and curves. Returns the measured bound, and whether the identities hold."""
-    regret, gain, ratio, entropy = (runs[name].to_numpy() for name in ("expected_regret", "gain", "ratio", "entropy"))
+    regret, gain, ratio, entropy = (
+        runs[name].to_numpy() for name in ("expected_regret", "gain", "ratio", "entropy")
+    )
     # A run's spans are between the rounds that it recorded, which after a join need not be all of them.
-    rounds = np.where(np.isnan(ratio), 0, runs["round"].to_numpy()) if np.isnan(ratio).any() else runs["round"].to_numpy()[None]
+    rounds = (
+        np.where(np.isnan(ratio), 0, runs["round"].to_numpy())
+        if np.isnan(ratio).any()
+        else runs["round"].to_numpy()[None]
+    )
     spans = np.diff(np.maximum.accumulate(rounds, axis=1), prepend=0)
     ratio_sums = np.nansum(ratio * spans, axis=0).cumsum() / len(totals)
     regrets, gains, budget = np.nansum(regret, axis=1), np.nansum(gain, axis=1), budgets.mean()
@@ -189,13 +230,20 @@ def _identities(
     if whole and not np.isnan(drops).any():
         pairs["Identity 2 fails: the entropy fell by {:.4g}, but E Σ I_t is {:.4g}"] = (drops, gains)
     else:
-        notes.append("Identity 2 is not checked: " + ("draws cannot resolve the entropy." if whole else "the runs are cut short."))
+        notes.append(
+            "Identity 2 is not checked: "
+            + ("draws cannot resolve the entropy." if whole else "the runs are cut short.")
+        )
     calibrated = None if len(totals) < 2 else True
     for text, (left, right) in pairs.items():
         difference, error = _mean_and_error(left - right)
         if abs(difference) > 4 * error + 1e-6 * abs(right.mean()) + 1e-12:
             calibrated = False
-            notes.append(f"{text.format(left.mean(), right.mean())} (standard error {error:.2g}). This points to a wrong prior or poor inference.")
+            notes.append(
+                f"{text.format(left.mean(), right.mean())} (standard error {error:.2g}). This points to a wrong prior or poor inference."
+            )
     if calibrated is False and (runs["exact"] == 1).all() and (runs["truth"] == "prior").all():
-        notes.append("Here both are right, so the likely cause is too few runs to meet the rare cases that carry the means.")
+        notes.append(
+            "Here both are right, so the likely cause is too few runs to meet the rare cases that carry the means."
+        )
     return _or_none(curves["measured_bound"][-1]), calibrated

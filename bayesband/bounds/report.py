@@ -75,26 +75,39 @@ class BoundReport:
         def number(value: float | None, error: float = math.nan) -> str:
             if value is None or math.isnan(value):
                 return "none"
-            return (f"{value:,.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}") + (f" ± {error:.2g}" if error > 0 else "")
+            return (f"{value:,.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}") + (
+                f" ± {error:.2g}" if error > 0 else ""
+            )
 
         answer = {True: "yes", False: "no", None: "not checked"}
         rows = [
             ("verdict", self.verdict),
             ("runs", f"{self.runs:,} of {self.horizon:,} rounds"),
-            (self.budget if self.entropy is not None else "budget", "none" if self.entropy is None else f"{self.entropy:.4f} nats"),
+            (
+                self.budget if self.entropy is not None else "budget",
+                "none" if self.entropy is None else f"{self.entropy:.4f} nats",
+            ),
             ("proved Γ", number(self.gamma) + (f" ({self.theorem})" if self.theorem else "")),
             ("theorem applies", answer[self.applies]),
             ("calibrated", answer[self.calibrated]),
         ]
         rows += [(str(rung), number(row["value"], row["se"])) for rung, row in self.ladder.iterrows()]
-        return rows + [("√(2KT), proved for any prior", number(self.prior_free_bound))] * (self.prior_free_bound is not None)
+        return rows + [("√(2KT), proved for any prior", number(self.prior_free_bound))] * (
+            self.prior_free_bound is not None
+        )
 
     def __repr__(self) -> str:
         rows = self._rows()
         width = max(len(name) for name, _ in rows)
-        return "\n".join([*(f"{name:<{width}}  {value}" for name, value in rows), *(f"- {note}" for note in self.notes)])
+        return "\n".join(
+            [*(f"{name:<{width}}  {value}" for name, value in rows), *(f"- {note}" for note in self.notes)]
+        )
 
     def _repr_html_(self) -> str:
         cell = '<{0} style="text-align:left">{1}</{0}>'.format
-        rows = "".join(f"<tr>{cell('th', html.escape(a))}{cell('td', html.escape(b))}</tr>" for a, b in self._rows())
-        return f"<table>{rows}</table><ul>{''.join(f'<li>{html.escape(note)}</li>' for note in self.notes)}</ul>"
+        rows = "".join(
+            f"<tr>{cell('th', html.escape(a))}{cell('td', html.escape(b))}</tr>" for a, b in self._rows()
+        )
+        return (
+            f"<table>{rows}</table><ul>{''.join(f'<li>{html.escape(note)}</li>' for note in self.notes)}</ul>"
+        )

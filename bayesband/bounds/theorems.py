@@ -40,7 +40,12 @@ def _semi_bandit_obstacle(facts: Facts) -> str:
 
 
 THEOREMS = (
-    Theorem("K actions, Γ = 2Kσ²", lambda f: 2 * f.n_actions * f.action_sigma2, lambda _: "", ("thompson", "ids", "variance_ids")),
+    Theorem(
+        "K actions, Γ = 2Kσ²",
+        lambda f: 2 * f.n_actions * f.action_sigma2,
+        lambda _: "",
+        ("thompson", "ids", "variance_ids"),
+    ),
     Theorem(
         "affine means, Γ = 2dσ² with d the rank",
         lambda f: 2 * f.rank * f.action_sigma2,
@@ -53,7 +58,12 @@ THEOREMS = (
         lambda f: "" if f.feedback == "full" else "it needs every arm's outcome to be seen",
         ("thompson", "ids"),
     ),
-    Theorem("semi-bandit, Γ = 2dσ² with d independent items", lambda f: 2 * f.n_items * f.sigma2, _semi_bandit_obstacle, ("thompson", "ids")),
+    Theorem(
+        "semi-bandit, Γ = 2dσ² with d independent items",
+        lambda f: 2 * f.n_items * f.sigma2,
+        _semi_bandit_obstacle,
+        ("thompson", "ids"),
+    ),
 )
 
 
@@ -68,8 +78,11 @@ def passed_over(facts: Facts, used: Theorem) -> list[str]:
     notes = [
         f"Γ = {theorem.gamma(facts):.4g} ({theorem.name.split(',')[0]}) does not apply: {theorem.obstacle(facts)}."
         for theorem in THEOREMS
-        if theorem.gamma(facts) < used.gamma(facts) and (facts.feedback == "semi" or "semi" not in theorem.name)
+        if theorem.gamma(facts) < used.gamma(facts)
+        and (facts.feedback == "semi" or "semi" not in theorem.name)
     ]
     if used is THEOREMS[0] and facts.n_actions > 1:
-        notes.append("The constant for affine means is no smaller: the means are not known to have a rank below K.")
+        notes.append(
+            "The constant for affine means is no smaller: the means are not known to have a rank below K."
+        )
     return notes

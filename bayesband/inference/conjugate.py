@@ -37,7 +37,9 @@ class Conjugate(Posterior):
         if not rows.size:
             return
         if max(rows.values.max(), -rows.values.min()) > _LARGEST:
-            raise DataError(f"an outcome is larger than {_LARGEST:g}, and would overflow; rescale the outcomes")
+            raise DataError(
+                f"an outcome is larger than {_LARGEST:g}, and would overflow; rescale the outcomes"
+            )
         states = [type(state)(state.table.copy()) for state in self.states]
         for piece in rows.pieces(1 << 16):
             for block, state in zip(self._blocks, states, strict=True):

@@ -126,17 +126,21 @@ class Laplace(Engine):
     refit_every: int | None = None
 
 
-ENGINES: dict[str, type[Engine]] = {kind.method: kind for kind in (_Conjugate, _Enumeration, SMC, NUTS, ADVI, Laplace)}
+ENGINES: dict[str, type[Engine]] = {
+    kind.method: kind for kind in (_Conjugate, _Enumeration, SMC, NUTS, ADVI, Laplace)
+}
 
 
 def make_engine(name: str, settings: dict[str, Any]) -> Engine:
     if name == "fullrank_advi":
         name, settings = "advi", {"full_rank": True, **settings}
     if not isinstance(name, str) or name not in ENGINES:
-        raise BayesbandError(f'unknown inference {name!r}; use {listed(["auto", *ENGINES, "fullrank_advi"])}')
+        raise BayesbandError(f"unknown inference {name!r}; use {listed(['auto', *ENGINES, 'fullrank_advi'])}")
     known = [field.name for field in dataclasses.fields(ENGINES[name])]
     if unknown := [key for key in settings if key not in known]:
-        raise BayesbandError(f'inference "{name}" has no setting {listed(unknown)}; it has {listed(known) or "none"}')
+        raise BayesbandError(
+            f'inference "{name}" has no setting {listed(unknown)}; it has {listed(known) or "none"}'
+        )
     return ENGINES[name](**settings)
 
 
@@ -158,9 +162,13 @@ def choose_engine(problem: Problem, request: str | Engine) -> tuple[Engine, Infe
     if engine.method == "enumeration" and points == np.inf:
         raise ModelError('enumeration needs every parameter to be discrete and bounded; use inference="auto"')
     if engine.method == "enumeration" and points > MOST_POINTS:
-        raise LimitError(f'enumeration lists at most {MOST_POINTS:,} points, and this model has more; use "smc"')
+        raise LimitError(
+            f'enumeration lists at most {MOST_POINTS:,} points, and this model has more; use "smc"'
+        )
     if engine.method in ("nuts", "advi", "laplace") and problem.parameters.discrete:
-        raise ModelError(f'"{engine.method}" cannot move the discrete {listed(problem.parameters.discrete)}; use "smc"')
+        raise ModelError(
+            f'"{engine.method}" cannot move the discrete {listed(problem.parameters.discrete)}; use "smc"'
+        )
     size = getattr(engine, "particles", None) or getattr(engine, "draws", 0)
     require_memory(80 * size * max(problem.parameters.size, len(problem.arms)), "the draws", "use fewer")
     if problem.reward.is_simulated:

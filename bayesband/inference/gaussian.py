@@ -34,7 +34,9 @@ class Gaussian(Particles):
     name: str
 
     @abstractmethod
-    def improve(self, centre: np.ndarray, root: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray, bool]:
+    def improve(
+        self, centre: np.ndarray, root: np.ndarray, rows: Rows
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
         """A better centre and lower-triangular root, and whether they have settled."""
 
     def start(self, stream: Stream) -> None:
@@ -57,7 +59,9 @@ class Gaussian(Particles):
         if (count := everything.weights.sum()) >= 2 * self.tuning["checked_at"] and not self.trouble:
             self.tuning["checked_at"] = max(count, 1.0)
             if (shape := self._diagnose(*self._sample(1000, stream), everything)["pareto_k"]) > 0.7:
-                self.report(f"the {self.name} approximation is poor (Pareto k = {shape:.2f}, over 0.7); {_ADVICE}")
+                self.report(
+                    f"the {self.name} approximation is poor (Pareto k = {shape:.2f}, over 0.7); {_ADVICE}"
+                )
 
     def _fit(self, rows: Rows) -> None:
         centre, root = self.tuning["centre"], self.tuning["root"]
@@ -83,7 +87,10 @@ class Gaussian(Particles):
         possible = log_ratio[log_ratio > -np.inf]
         # Where the weights are all but equal, their tail's shape says nothing against them.
         even = effective_size(normalised(log_ratio)) > 0.9 * len(z)
-        return {"elbo": log_ratio.mean(), "pareto_k": 0.0 if even else pareto_k(possible) if len(possible) > 99 else np.inf}
+        return {
+            "elbo": log_ratio.mean(),
+            "pareto_k": 0.0 if even else pareto_k(possible) if len(possible) > 99 else np.inf,
+        }
 
     def _current(self) -> "Gaussian":
         twin = self.copy()
@@ -97,10 +104,14 @@ class Gaussian(Particles):
         current = self._current()
         found = current._diagnose(*current._sample(4000, stream), current.history())
         if found["pareto_k"] > 0.7:
-            self.report(f"the {self.name} approximation is poor (Pareto k = {found['pareto_k']:.2f}); {_ADVICE}")
+            self.report(
+                f"the {self.name} approximation is poor (Pareto k = {found['pareto_k']:.2f}); {_ADVICE}"
+            )
         found["effective_size"] = effective_size(self.weights)
         theta = self.density.constrain(current._sample(chains * draws, stream)[0])
-        return theta.reshape(chains, draws, -1), {name: np.full(chains, value) for name, value in found.items()}
+        return theta.reshape(chains, draws, -1), {
+            name: np.full(chains, value) for name, value in found.items()
+        }
 
 
 class LaplaceFit(Gaussian):
@@ -108,14 +119,18 @@ class LaplaceFit(Gaussian):
 
     name = "Laplace"
 
-    def improve(self, centre: np.ndarray, root: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray, bool]:
+    def improve(
+        self, centre: np.ndarray, root: np.ndarray, rows: Rows
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = self.density.with_gradient((centre + root @ point)[None], rows)
             return -value[0], -gradient[0] @ root
 
         result = _minimise(objective, len(centre))
         mode, step = centre + root @ result.x, 1e-3
-        ahead, behind = np.split(self.density.with_gradient(mode + step * np.vstack([root.T, -root.T]), rows)[1], 2)
+        ahead, behind = np.split(
+            self.density.with_gradient(mode + step * np.vstack([root.T, -root.T]), rows)[1], 2
+        )
         curvature = (behind - ahead) @ root / (2 * step)
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
         settled = 0.05 < values[0] and values[-1] < 20 and np.abs(result.jac).max() < 0.05
@@ -129,11 +144,15 @@ class VariationalFit(Gaussian):
 
     name = "ADVI"
 
-    def improve(self, centre: np.ndarray, root: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray, bool]:
+    def improve(
+        self, centre: np.ndarray, root: np.ndarray, rows: Rows
+    ) -> tuple[np.ndarray, np.ndarray, bool]:
         size = len(centre)
         # Mirrored and whitened draws have the first three moments exactly, so a Gaussian target is met exactly.
         noise = np.random.default_rng(0).standard_normal((max(32, 2 * size), size))
-        noise = scipy.linalg.solve_triangular(np.linalg.cholesky(noise.T @ noise / len(noise)), noise.T, lower=True).T
+        noise = scipy.linalg.solve_triangular(
+            np.linalg.cholesky(noise.T @ noise / len(noise)), noise.T, lower=True
+        ).T
         noise = np.vstack([noise, -noise])
         below = np.tril_indices(size if self.settings.full_rank else 0, -1)
 

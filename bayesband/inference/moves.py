@@ -26,7 +26,9 @@ class Frame(NamedTuple):
     def of(cls, z: np.ndarray, distinct: float) -> "Frame":
         half = len(z) // 2
         others = [z[half:], z[:half]]
-        return cls(half, [part.mean(axis=0) for part in others], [_root(part, distinct / 2) for part in others])
+        return cls(
+            half, [part.mean(axis=0) for part in others], [_root(part, distinct / 2) for part in others]
+        )
 
     def _halves(self, array: np.ndarray) -> zip:
         return zip([array[: self.half], array[self.half :]], self.centres, self.roots, strict=True)
@@ -124,4 +126,6 @@ def memory(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Each coordinate's correlation between where the particles began and where they are."""
     first, second = before - before.mean(axis=0), after - after.mean(axis=0)
     spread = np.sqrt(np.einsum("ij,ij->j", first, first) * np.einsum("ij,ij->j", second, second))
-    return np.divide(np.einsum("ij,ij->j", first, second), spread, out=np.zeros_like(spread), where=spread > 0)
+    return np.divide(
+        np.einsum("ij,ij->j", first, second), spread, out=np.zeros_like(spread), where=spread > 0
+    )

@@ -32,7 +32,9 @@ class NoUTurn(Particles):
 
         with _COMPILING:
             if self.density not in _COMPILED:
-                _COMPILED[self.density] = nutpie.compile_pymc_model(self.density.as_pymc_model(), freeze_model=False)
+                _COMPILED[self.density] = nutpie.compile_pymc_model(
+                    self.density.as_pymc_model(), freeze_model=False
+                )
         data = {name: np.ascontiguousarray(column, float) for name, column in rows._asdict().items()}
         some = self.z[:: max(len(self.z) // 200, 1)]
         # Chains start from distinct draws of the last fit, among those that suit the new data.
@@ -73,11 +75,15 @@ class NoUTurn(Particles):
             )
         halves = z[:, : z.shape[1] // 2 * 2].reshape(2 * len(z), -1, z.shape[-1])
         if (halves.mean(axis=1).var(axis=0, ddof=1) > 0.25 * halves.var(axis=1).mean(axis=0)).any():
-            self.report("NUTS's chains disagree (R-hat over 1.1); use more steps, as in bb.NUTS(tune=2000, draws=2000)")
+            self.report(
+                "NUTS's chains disagree (R-hat over 1.1); use more steps, as in bb.NUTS(tune=2000, draws=2000)"
+            )
 
     def refined(self, size: int, stream: Stream) -> Population:
         if not (self.history().size or self.density.has_rest):
-            return Population.of(self.problem, self.density.constrain(self.density.draw_base(size, stream.rng)))
+            return Population.of(
+                self.problem, self.density.constrain(self.density.draw_base(size, stream.rng))
+            )
         theta = self.chains(4, size // 4, stream)[0]
         return Population.of(self.problem, theta.reshape(-1, theta.shape[-1]))
 

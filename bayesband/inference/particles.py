@@ -120,7 +120,9 @@ class Particles(Weighted):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self.place(state["z"], state["weights"])
         if not np.allclose(self.points.theta, state["theta"], rtol=1e-6):
-            raise DataError("this PyMC transforms the parameters differently from the one that stored the draws")
+            raise DataError(
+                "this PyMC transforms the parameters differently from the one that stored the draws"
+            )
         self._since_renewal = float(state["since_renewal"])
         self._history, self._waiting = Rows(*(state[f"seen_{name}"] for name in Rows._fields)), []
         tuning = {name: value for name, value in state.items() if name.startswith("tuning_")}

@@ -44,7 +44,9 @@ class SequentialMonteCarlo(Particles):
         if self.density.has_rest:
             rest = self.density.log_rest
             if rest(self.z).max() == -np.inf:
-                raise ModelError("the model's Potentials or observed= values rule out every draw from its prior")
+                raise ModelError(
+                    "the model's Potentials or observed= values rule out every draw from its prior"
+                )
             self._temper(rest(self.z), rest, lambda power: (self.problem.no_rows, power), stream)
         self.update(self.problem.evidence.rows, stream)
 
@@ -54,13 +56,22 @@ class SequentialMonteCarlo(Particles):
         def rescore(z: np.ndarray) -> np.ndarray:
             return self.problem.total_log_likelihood(self.density.constrain(z), rows)
 
-        self._temper(scores, rescore, lambda power: (Rows.joined([history, rows.scaled(power)]).distinct(), 1.0), stream)
+        self._temper(
+            scores,
+            rescore,
+            lambda power: (Rows.joined([history, rows.scaled(power)]).distinct(), 1.0),
+            stream,
+        )
 
     def _temper(self, scores: np.ndarray, rescore: Callable, target: Callable, stream: Stream) -> None:
         """Raise the power of a new factor from 0 to 1. `target` gives the rows and the rest's power there."""
         z, log_weights, done = self.z, self.log_weights(), 0.0
         for attempt in range(_MOST_STEPS, 0, -1):
-            step = tempering_step(log_weights, scores, 1 - done) if attempt > 1 and self.settings.moves else 1 - done
+            step = (
+                tempering_step(log_weights, scores, 1 - done)
+                if attempt > 1 and self.settings.moves
+                else 1 - done
+            )
             done = 1.0 if step == 1 - done else done + step
             z = self._resample_move(z, normalised(log_weights + step * scores), len(z), *target(done), stream)
             if done == 1:
@@ -74,11 +85,17 @@ class SequentialMonteCarlo(Particles):
         distinct = effective_size(weights)
         z = z[systematic(weights, count, stream.rng)]
         if distinct < 30 or not self.settings.moves:
-            cause = f"only {distinct:.0f} of its particles carry weight" if distinct < 30 else "it makes no moves"
+            cause = (
+                f"only {distinct:.0f} of its particles carry weight" if distinct < 30 else "it makes no moves"
+            )
             self.report(f"the SMC posterior may have collapsed, as {cause}; {_ADVICE}")
-        return self._move(np.asfortranarray(z), distinct, rows, power, stream.rng) if self.settings.moves else z
+        return (
+            self._move(np.asfortranarray(z), distinct, rows, power, stream.rng) if self.settings.moves else z
+        )
 
-    def _move(self, z: np.ndarray, distinct: float, rows: Rows, power: float, rng: np.random.Generator) -> np.ndarray:
+    def _move(
+        self, z: np.ndarray, distinct: float, rows: Rows, power: float, rng: np.random.Generator
+    ) -> np.ndarray:
         """Move the particles until they have forgotten where they were."""
         tuning, discrete, start = self.tuning, self.density.discrete, z
         mixed, smooth = discrete.any(), ~discrete
@@ -126,14 +143,18 @@ class SequentialMonteCarlo(Particles):
             if sweep == _SIMPLE_SWEEPS and not mixed:
                 tuning["gradients"] = 1.0
         if worst > 0.9:
-            self.report(f"SMC's moves barely mix (correlation {worst:.2f}), so its posterior may be too narrow; {_ADVICE}")
+            self.report(
+                f"SMC's moves barely mix (correlation {worst:.2f}), so its posterior may be too narrow; {_ADVICE}"
+            )
         tuning["correlation"], tuning["moves"] = worst, tuning["moves"] + 1
         return z
 
     def _evened(self, count: int, stream: Stream) -> np.ndarray:
         """`count` equally weighted particles, as θ. Copies that the moves fail to part stay side by side."""
         twin = self.copy()
-        return self.density.constrain(twin._resample_move(self.z, self.weights, count, twin.history(), 1.0, stream))
+        return self.density.constrain(
+            twin._resample_move(self.z, self.weights, count, twin.history(), 1.0, stream)
+        )
 
     def refined(self, size: int, stream: Stream) -> Population:
         if not self.settings.moves or size <= len(self.z):

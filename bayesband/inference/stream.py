@@ -119,7 +119,9 @@ def log_gamma(state: np.ndarray, shape: float) -> float:
     """The log of a Gamma draw, which for a small shape would itself underflow."""
     if shape >= 1:
         return math.log(gamma_from(state, shape, gamma_constant(shape)))
-    return math.log(gamma_from(state, shape + 1, gamma_constant(shape + 1))) + math.log(uniform(state)) / shape
+    return (
+        math.log(gamma_from(state, shape + 1, gamma_constant(shape + 1))) + math.log(uniform(state)) / shape
+    )
 
 
 @kernel(allocates=False)

@@ -73,7 +73,11 @@ def _read_allocation(allocation: Any, problem: Problem) -> np.ndarray:
     if not actions.listed:
         raise DataError("allocation= needs the actions to be listed; pass them to Bandit as a 0/1 matrix")
     labels = problem.arms if actions.sets is None else Labels(set_labels(problem, actions.sets), "action")
-    if isinstance(allocation, xr.DataArray) and allocation.ndim == 1 and allocation.dims[0] in allocation.coords:
+    if (
+        isinstance(allocation, xr.DataArray)
+        and allocation.ndim == 1
+        and allocation.dims[0] in allocation.coords
+    ):
         allocation = dict(zip(allocation[allocation.dims[0]].values, allocation.values, strict=True))
     if isinstance(allocation, pd.Series) and not isinstance(allocation.index, pd.RangeIndex):
         allocation = allocation.to_dict()
@@ -85,7 +89,9 @@ def _read_allocation(allocation: Any, problem: Problem) -> np.ndarray:
     except (TypeError, ValueError):
         shares = np.empty(0)
     if shares.shape != (len(labels),) or not ((shares >= 0).all() and abs(shares.sum() - 1) < 1e-6):
-        raise DataError(f"allocation= must be {len(labels)} probabilities that sum to 1, one for each {labels.noun}")
+        raise DataError(
+            f"allocation= must be {len(labels)} probabilities that sum to 1, one for each {labels.noun}"
+        )
     return shares / shares.sum()
 
 
@@ -117,7 +123,9 @@ def as_dataset(problem: Problem, belief: Belief, allocation: np.ndarray | None) 
     ratio_error = math.inf if resolution and count > 1 else 0.0
     if gain > 0:
         relative = jackknife.standard_error(2 * regret / gain * total_regrets - ratio / gain * total_gains)
-        ratio_error = math.sqrt(relative**2 + (ratio / gain) ** 2 * noise + (2 * regret / gain) ** 2 * regret_noise)
+        ratio_error = math.sqrt(
+            relative**2 + (ratio / gain) ** 2 * noise + (2 * regret / gain) ** 2 * regret_noise
+        )
 
     # An event that no draw shows may still have a chance of one in the effective number of draws.
     unseen = resolution * (count > 1 or unlisted)
@@ -127,9 +135,17 @@ def as_dataset(problem: Problem, belief: Belief, allocation: np.ndarray | None) 
     fields = {
         "prob_best": ("arm", inclusion[0], np.maximum(jackknife.standard_error(inclusion), unseen)),
         "arm_regret": (over, belief.regret, np.maximum(jackknife.standard_error(regrets), spread)),
-        "arm_gain": (over, arm_gain, np.maximum(np.sqrt(jackknife.standard_error(gains) ** 2 + variances), small)),
+        "arm_gain": (
+            over,
+            arm_gain,
+            np.maximum(np.sqrt(jackknife.standard_error(gains) ** 2 + variances), small),
+        ),
         "entropy": ((), entropy, max(jackknife.standard_error(belief._replicated("entropy")), unseen)),
-        "expected_regret": ((), regret, max(math.hypot(jackknife.standard_error(total_regrets), regret_noise**0.5), spread)),
+        "expected_regret": (
+            (),
+            regret,
+            max(math.hypot(jackknife.standard_error(total_regrets), regret_noise**0.5), spread),
+        ),
         "gain": ((), gain, max(math.hypot(jackknife.standard_error(total_gains), noise**0.5), small)),
         "ratio": ((), ratio, ratio_error),
     }

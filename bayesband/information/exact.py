@@ -82,11 +82,15 @@ class Exact(Belief):
         if self._feedback == "full" and np.isnan(known[0]):
             known[:] = independent.all_trials_gain(state, design, sign, self._grid, self._rule, self._view)
         for arm in np.flatnonzero(wanted & np.isnan(known)):
-            known[arm] = independent.arm_gain(state, design[arm], sign, self._grid, self._rule, self._view, arm)
+            known[arm] = independent.arm_gain(
+                state, design[arm], sign, self._grid, self._rule, self._view, arm
+            )
         return np.where(np.isnan(known), 0.0, known)[None], np.zeros(len(known))
 
     def _replicated(self, name: str) -> np.ndarray:
-        return np.array([self._entropy()] if name == "entropy" else [self.regret if name == "regret" else self.prob_best])
+        return np.array(
+            [self._entropy()] if name == "entropy" else [self.regret if name == "regret" else self.prob_best]
+        )
 
     def _entropy(self) -> float:
         return independent.entropy(self.prob_best)
@@ -116,7 +120,15 @@ def belief_of(
 
     def sampled() -> Sampled:
         size = max(REPORT_DRAWS, min(40 * actions.items, 20_000)) if precise else SIMULATION_DRAWS
-        return Sampled(population or posterior.population(size, stream), context, items, actions, stream, precise, candidates)
+        return Sampled(
+            population or posterior.population(size, stream),
+            context,
+            items,
+            actions,
+            stream,
+            precise,
+            candidates,
+        )
 
     found = actions.single and actions.items <= MOST_EXACT_ARMS and posterior.independent_arms(context)
     if not found:

@@ -71,7 +71,9 @@ class Gains:
         step = max(_CELLS // (len(self._theta) * sizes.max(initial=1)), 1)
         for start in range(0, len(positions), step):
             some = slice(start, start + step)
-            table = np.ascontiguousarray(self._tabulator.listed(self._theta, arms[positions[some]], self._context))
+            table = np.ascontiguousarray(
+                self._tabulator.listed(self._theta, arms[positions[some]], self._context)
+            )
             starts = np.cumsum(sizes[some]) - sizes[some]
             if len(positions) <= step:
                 self._memo["listed"] = key, table, starts
@@ -100,7 +102,9 @@ class Gains:
                 table = self._table(int(arm))
                 if table is None or (joint is not None and joint.shape[1] * table.shape[1] > most):
                     return self._sampled(arms)
-                joint = table if joint is None else (joint[:, :, None] * table[:, None]).reshape(len(table), -1)
+                joint = (
+                    table if joint is None else (joint[:, :, None] * table[:, None]).reshape(len(table), -1)
+                )
         if joint is None:
             return self._sampled(arms)
         if self._precise:
@@ -144,5 +148,7 @@ class Gains:
     def _note_overlap(self, table: np.ndarray, starts: np.ndarray) -> None:
         weights = self._population.weights
         chances, squares = weights @ table, weights**2 @ table**2
-        crowding = np.add.reduceat(np.divide(squares, chances, out=np.zeros_like(chances), where=chances > 0), starts)
+        crowding = np.add.reduceat(
+            np.divide(squares, chances, out=np.zeros_like(chances), where=chances > 0), starts
+        )
         self.survivors = min(self.survivors, 1 / max(crowding.max(), 1e-300))

@@ -98,7 +98,10 @@ def lay(shapes: np.ndarray, sharpness: np.ndarray, rule: Rule, most_nodes: int) 
         peak[0], peak[1] = mode_and_width(shapes[arm])
         first, second = basis(shapes[arm], peak[0])
         peak[2], peak[3] = log_density(shapes[arm], first, second), sharpness[arm] * crowding
-        peak[4], peak[5] = _edge(shapes[arm], peak, -1.0, rule.depth), _edge(shapes[arm], peak, 1.0, rule.depth)
+        peak[4], peak[5] = (
+            _edge(shapes[arm], peak, -1.0, rule.depth),
+            _edge(shapes[arm], peak, 1.0, rule.depth),
+        )
     edges, end, skipped = [peaks[:, 4].min()], peaks[:, 5].max(), 0
     live_from, width = peaks[:, 4].max(), peaks[peaks[:, 4].argmin(), 1]
     while edges[-1] < end:

@@ -40,7 +40,9 @@ def corrected_positive(replicated: np.ndarray) -> np.ndarray:
 def standard_error(replicated: np.ndarray) -> np.ndarray:
     blocks = len(replicated) - 1
     with np.errstate(invalid="ignore"):
-        return replicated[1:].std(axis=0) * math.sqrt(blocks - 1) if blocks else np.zeros(replicated.shape[1:])
+        return (
+            replicated[1:].std(axis=0) * math.sqrt(blocks - 1) if blocks else np.zeros(replicated.shape[1:])
+        )
 
 
 @kernel()
@@ -94,7 +96,11 @@ def grouped_sums(
         sizes[groups[draw]] += weight
         for column in range(columns):
             target[column] += weight * row[column]
-    means, spreads, totals = np.zeros((blocks + 1, columns)), np.zeros((blocks + 1, columns)), np.zeros(blocks + 1)
+    means, spreads, totals = (
+        np.zeros((blocks + 1, columns)),
+        np.zeros((blocks + 1, columns)),
+        np.zeros(blocks + 1),
+    )
     terms = np.empty((count, columns))
     for group in range(count):
         totals[0] += sizes[group]
@@ -126,7 +132,9 @@ def grouped_sums(
     for block in range(blocks + 1):
         total = max(totals[block], 1e-300)
         for column in range(columns):
-            spreads[block, column] = (spreads[block, column] - _term(means[block, column], total, squared)) / total
+            spreads[block, column] = (
+                spreads[block, column] - _term(means[block, column], total, squared)
+            ) / total
             means[block, column] /= total
     return means, spreads
 
@@ -139,4 +147,8 @@ def effective_draws(weights: np.ndarray, series: np.ndarray) -> float:
     starts = np.unique(np.linspace(0, len(weights), 100, endpoint=False).astype(int))
     of_mean = (np.add.reduceat(weights[:, None] * centred, starts) ** 2).sum(axis=0)
     varied = variance > 1e-24 * (weights @ series**2)
-    return float(min(independent, 1 / max((of_mean[varied] / variance[varied]).mean(), 1e-300))) if varied.any() else independent
+    return (
+        float(min(independent, 1 / max((of_mean[varied] / variance[varied]).mean(), 1e-300)))
+        if varied.any()
+        else independent
+    )

@@ -13,7 +13,10 @@ from bayesband.information.belief import Belief
 from bayesband.information.gains import Gains
 from bayesband.model.actions import Actions
 
-_CANDIDATES = {True: 32, False: 12}  # Draws whose best sets stand for all sets, in reports and in simulations.
+_CANDIDATES = {
+    True: 32,
+    False: 12,
+}  # Draws whose best sets stand for all sets, in reports and in simulations.
 _RIVAL_DRAWS = 50
 _LEAST_DRAWS = 200
 _DRAWS_PER_ACTION = 10
@@ -51,7 +54,9 @@ class Sampled(Belief):
 
     def _list_candidates(self, candidates: np.ndarray | None) -> None:
         if candidates is None:
-            candidates = self._winners[systematic(self._shares[0], _CANDIDATES[self._precise], self._stream.rng)]
+            candidates = self._winners[
+                systematic(self._shares[0], _CANDIDATES[self._precise], self._stream.rng)
+            ]
             greedy = self._actions.best_sets((self._weights @ self._item_means)[None])
             self.sets, counts = np.unique(np.vstack([candidates, greedy]), axis=0, return_counts=True)
             counts = counts - (self.sets == greedy).all(axis=1)
@@ -80,7 +85,9 @@ class Sampled(Belief):
     @cached_property
     def mean_variance(self) -> np.ndarray:  # type: ignore[override]
         centred = np.ascontiguousarray(self._of_actions(self._item_means) - self.mean)
-        sums = jackknife.grouped_sums(self._weights, self._groups, len(self._winners), self._edges, centred, True)
+        sums = jackknife.grouped_sums(
+            self._weights, self._groups, len(self._winners), self._edges, centred, True
+        )
         return jackknife.corrected_positive(sums[1])
 
     def quantile(self, level: float) -> np.ndarray:
@@ -88,17 +95,25 @@ class Sampled(Belief):
         return np.quantile(values, level, axis=0, weights=self._weights, method="inverted_cdf")
 
     def draws(self, count: int) -> np.ndarray:
-        return self._of_actions(self._item_means[self._stream.rng.choice(len(self._weights), count, p=self._weights)])
+        return self._of_actions(
+            self._item_means[self._stream.rng.choice(len(self._weights), count, p=self._weights)]
+        )
 
     def _losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
         drawn = systematic(self._weights, count, stream.rng)
-        own = self._item_means[drawn, action] if self.sets is None else self._item_means[drawn] @ self.sets[action]
+        own = (
+            self._item_means[drawn, action]
+            if self.sets is None
+            else self._item_means[drawn] @ self.sets[action]
+        )
         return self._highest[drawn] - own
 
     def _single_items(self) -> Belief:
         if self.sets is None:
             return self
-        return Sampled(self._population, self._context, self._items, Actions(self._actions.items), self._stream, True)
+        return Sampled(
+            self._population, self._context, self._items, Actions(self._actions.items), self._stream, True
+        )
 
     def _replicated(self, name: str) -> np.ndarray:
         if name == "entropy":
@@ -113,7 +128,9 @@ class Sampled(Belief):
         return self._by_item(shares) if name == "inclusion" else shares
 
     def _entropy(self) -> float:
-        return float(np.clip(jackknife.corrected(self._replicated("entropy")), 0, np.log(float(self._actions.count))))
+        return float(
+            np.clip(jackknife.corrected(self._replicated("entropy")), 0, np.log(float(self._actions.count)))
+        )
 
     @cached_property
     def _estimator(self) -> Gains:
@@ -146,15 +163,20 @@ class Sampled(Belief):
         some = self._item_means[:, np.argsort(-(self._weights @ self._item_means))[:32]]
         leads = (self._groups == self._shares[0].argmax())[:, None] * 1.0
         # The indicator alone is a noisy guide, so it counts only where it is clearly worse.
-        return min(jackknife.effective_draws(self._weights, some), 1.5 * jackknife.effective_draws(self._weights, leads))
+        return min(
+            jackknife.effective_draws(self._weights, some),
+            1.5 * jackknife.effective_draws(self._weights, leads),
+        )
 
     def _resolution(self) -> float:
         return 0.0 if self._population.exact else 1 / self._effective_draws
 
     def _resolves_entropy(self) -> bool:
         """Whether the draws have met nearly all the best actions, and each several times."""
-        return self._population.exact or len(self._winners) <= max(len(self._weights) / _DRAWS_PER_ACTION, 1) or (
-            self._actions.count <= len(self._weights) / 5
+        return (
+            self._population.exact
+            or len(self._winners) <= max(len(self._weights) / _DRAWS_PER_ACTION, 1)
+            or (self._actions.count <= len(self._weights) / 5)
         )
 
     def _doubts(self) -> tuple[list[str], float]:
@@ -165,7 +187,10 @@ class Sampled(Belief):
         checks = [
             (_LEAST_DRAWS / size, f"the draws are worth only {size:.0f} independent ones"),
             (_RIVAL_DRAWS / max(rivals, 0.5), f"the leader is beaten in only {rivals:.0f} effective draws"),
-            (_DRAWS_PER_ACTION * plausible / size, f"about {plausible:.0f} actions share {size:.0f} effective draws"),
+            (
+                _DRAWS_PER_ACTION * plausible / size,
+                f"about {plausible:.0f} actions share {size:.0f} effective draws",
+            ),
         ]
         if self._known_gains is not None and not self._pending.all():
             left = self._estimator.survivors * size * (self._weights @ self._weights)
@@ -183,8 +208,12 @@ def _grouping(means: np.ndarray, actions: Actions) -> tuple[np.ndarray, ...]:
     if not actions.listed:
         best = actions.best_sets(means)
         packed = np.ascontiguousarray(np.packbits(best, axis=1))
-        _, first, groups = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True)
+        _, first, groups = np.unique(
+            packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True
+        )
         return means, (means * best).sum(axis=1), best[first], groups
     pieces = (actions.values(means[start : start + 1024]) for start in range(0, len(means), 1024))
-    best, highest = map(np.concatenate, zip(*((each.argmax(axis=1), each.max(axis=1)) for each in pieces), strict=True))
+    best, highest = map(
+        np.concatenate, zip(*((each.argmax(axis=1), each.max(axis=1)) for each in pieces), strict=True)
+    )
     return means, highest, *np.unique(best, return_inverse=True)

@@ -64,7 +64,9 @@ class StoppingRule:
         for name, value in given.items():
             real = isinstance(value, int | float | np.integer | np.floating)
             if not (real and 0 < value < (1 if name == "prob_best" else np.inf)):
-                raise BayesbandError(f"{name}={value!r} must be a number above 0" + " and below 1" * (name == "prob_best"))
+                raise BayesbandError(
+                    f"{name}={value!r} must be a number above 0" + " and below 1" * (name == "prob_best")
+                )
 
 
 def thresholds(rule: StoppingRule) -> np.ndarray:
@@ -73,7 +75,9 @@ def thresholds(rule: StoppingRule) -> np.ndarray:
 
 
 @kernel()
-def drawn_losses(state: Any, design: np.ndarray, sign: float, random: np.ndarray, arm: int, count: int) -> np.ndarray:
+def drawn_losses(
+    state: Any, design: np.ndarray, sign: float, random: np.ndarray, arm: int, count: int
+) -> np.ndarray:
     """Draws of an arm's regret under a conjugate posterior."""
     cells, means, losses = np.empty(len(state.table)), np.empty(len(design)), np.empty(count)
     for draw in range(count):
@@ -116,4 +120,9 @@ def decide(rule: StoppingRule, belief: Belief, labels: list, stream: Stream) -> 
         for i in ([which] if which >= 0 else np.flatnonzero(~np.isnan(limits)))
     ]
     opening = f"Stop on {labels[action]}" if which >= 0 else f"Go on: {labels[action]} leads"
-    return Decision(which >= 0, labels[action], f"{opening}{':' if which >= 0 else ', but'} its {' and its '.join(parts)}.", *figures)
+    return Decision(
+        which >= 0,
+        labels[action],
+        f"{opening}{':' if which >= 0 else ', but'} its {' and its '.join(parts)}.",
+        *figures,
+    )

@@ -76,7 +76,9 @@ def read_actions(feedback: str, actions: Any, items: int) -> Actions:
     except (TypeError, ValueError):
         matrix = np.empty(0)
     if matrix.ndim != 2 or matrix.shape[1] != items or not len(matrix) or not np.isin(matrix, (0, 1)).all():
-        raise ModelError(f"actions= must be an integer, or a 0/1 matrix with a row per action and {items} columns")
+        raise ModelError(
+            f"actions= must be an integer, or a 0/1 matrix with a row per action and {items} columns"
+        )
     if not matrix.any(axis=1).all():
         raise ModelError(f"row {matrix.any(axis=1).argmin()} of actions= has no item; remove it")
     if len(np.unique(matrix, axis=0)) < len(matrix):

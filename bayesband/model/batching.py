@@ -177,7 +177,9 @@ def _solve_triangular(op: Any, matrix: np.ndarray, right: np.ndarray) -> np.ndar
     solution = np.broadcast_arrays(solution, matrix[..., :1])[0].astype(float)
     for row in range(size) if op.lower else reversed(range(size)):
         known = slice(row) if op.lower else slice(row + 1, size)
-        solution[..., row, :] -= np.einsum("...k,...kj->...j", matrix[..., row, known], solution[..., known, :])
+        solution[..., row, :] -= np.einsum(
+            "...k,...kj->...j", matrix[..., row, known], solution[..., known, :]
+        )
         if not op.unit_diagonal:
             solution[..., row, :] /= matrix[..., row, row, None]
     return solution[..., 0] if op.b_ndim == 1 else solution
@@ -189,9 +191,13 @@ def _blockwise(node: Any) -> Callable | None:
     if name == "Dot":
         return functools.partial(_matmul, node)
     if name in _STACKED:
-        return lambda *values: np.moveaxis(_STACKED[name](core, *(np.moveaxis(v, -1, 0) for v in values)), 0, -1)
+        return lambda *values: np.moveaxis(
+            _STACKED[name](core, *(np.moveaxis(v, -1, 0) for v in values)), 0, -1
+        )
     outer = node.op.batch_ndim(node)
-    inner = core.make_node(*(pt.tensor(dtype=each.dtype, shape=each.type.shape[outer:]) for each in node.inputs))
+    inner = core.make_node(
+        *(pt.tensor(dtype=each.dtype, shape=each.type.shape[outer:]) for each in node.inputs)
+    )
     function = rule(inner)
 
     def run(*values: np.ndarray) -> Any:
@@ -199,7 +205,9 @@ def _blockwise(node: Any) -> Callable | None:
         lead = np.broadcast_shapes(*((*value.shape[:outer], value.shape[-1]) for value in values))
         moved = [np.moveaxis(value, range(outer), range(-outer - 1, -1)) for value in values]
         cores = [value.shape[: -outer - 1] for value in moved]
-        result = function(*(np.broadcast_to(v, c + lead).reshape(*c, -1) for v, c in zip(moved, cores, strict=True)))
+        result = function(
+            *(np.broadcast_to(v, c + lead).reshape(*c, -1) for v, c in zip(moved, cores, strict=True))
+        )
         outputs = [
             np.moveaxis(each.reshape(*each.shape[:-1], *lead), range(-outer - 1, -1), range(outer))
             for each in (result if len(inner.outputs) > 1 else [result])
@@ -306,8 +314,9 @@ _RULES: dict[str, Callable] = {
     "Shape": lambda _, array: np.array(array.shape[:-1], np.int64).reshape(-1, 1),
     "Shape_i": lambda node, array: np.array([array.shape[node.op.i]]),
     "Softmax": _along_axes(scipy.special.softmax),
-    "SoftmaxGrad": lambda node, slope, value: value
-    * (slope - (slope * value).sum(_axes(node.op.axis, value.ndim - 1), keepdims=True)),
+    "SoftmaxGrad": lambda node, slope, value: (
+        value * (slope - (slope * value).sum(_axes(node.op.axis, value.ndim - 1), keepdims=True))
+    ),
     "Split": _split,
     "TruncatedRV": _draw_by_rejection,
 }

@@ -18,7 +18,9 @@ def find_data(model: Any, name: str, role: str) -> Variable:
     known = {variable.name: variable for variable in model.root.data_vars}
     found = known.get(name, known.get(model.name_for(name)) if isinstance(name, str) else None)
     if found is None:
-        raise ModelError(f'{role} "{name}" is not a pm.Data of the model, which has {listed(known) or "none"}')
+        raise ModelError(
+            f'{role} "{name}" is not a pm.Data of the model, which has {listed(known) or "none"}'
+        )
     return found
 
 
@@ -34,7 +36,12 @@ class Contexts:
     """A round's context as one flat vector. A label is held as its position."""
 
     def __init__(
-        self, model: Any, context: Any, parameters: Parameters, users: Sequence[Variable], by_row: Variable | None
+        self,
+        model: Any,
+        context: Any,
+        parameters: Parameters,
+        users: Sequence[Variable],
+        by_row: Variable | None,
     ) -> None:
         requested = dict(sorted(_requested(context).items()))
         self.data = {name: find_data(model, name, "context") for name in requested}
@@ -52,7 +59,9 @@ class Contexts:
                     )
                 values = model.coords[coord] or range(int(model.dim_lengths[coord].get_value()))
                 if length and length != len(values):
-                    raise ModelError(f'context "{name}" indexes {length} entries, but "{coord}" has {len(values)}')
+                    raise ModelError(
+                        f'context "{name}" indexes {length} entries, but "{coord}" has {len(values)}'
+                    )
                 self.labels[name] = Labels(values, f'value of context "{name}":')
             elif length:
                 self.labels[name] = Labels(range(length), f'value of context "{name}":')
@@ -120,7 +129,9 @@ class Contexts:
                 f'context "{name}" has shape {array.shape}, but a round has shape {shape}, '
                 "and several rounds add one axis in front"
             )
-        flat = array.reshape(len(array) if many else 1, self.layout.spans[name].stop - self.layout.spans[name].start)
+        flat = array.reshape(
+            len(array) if many else 1, self.layout.spans[name].stop - self.layout.spans[name].start
+        )
         valid = np.isfinite(flat) if labels is None else np.isin(flat, labels.values)
         if not valid.all():
             row = int(valid.all(axis=1).argmin())
@@ -156,8 +167,12 @@ class Contexts:
 
     def every(self) -> np.ndarray | None:
         """All the contexts there can be, if they are labels and few enough to list."""
-        sizes = [len(self.labels[n]) if n in self.labels and not s else 0 for n, s in self.layout.shapes.items()]
-        return np.indices(sizes).reshape(len(sizes), -1).T.astype(float) if 0 < np.prod(sizes) <= 1e4 else None
+        sizes = [
+            len(self.labels[n]) if n in self.labels and not s else 0 for n, s in self.layout.shapes.items()
+        ]
+        return (
+            np.indices(sizes).reshape(len(sizes), -1).T.astype(float) if 0 < np.prod(sizes) <= 1e4 else None
+        )
 
     def probes(self) -> np.ndarray:
         """A few fixed contexts in general position."""

@@ -31,12 +31,20 @@ CELLS = 1 << 16
 class Density:
     """Functions of z, a (batch, size) matrix."""
 
-    def __init__(self, parameters: Parameters, outcomes: Outcomes, evidence: Evidence, rows: RowInputs) -> None:
+    def __init__(
+        self, parameters: Parameters, outcomes: Outcomes, evidence: Evidence, rows: RowInputs
+    ) -> None:
         self._parameters, self._outcomes, self._evidence, self._rows = parameters, outcomes, evidence, rows
-        improper = [name for name, prior in parameters.priors.items() if family(prior) in ("Flat", "HalfFlat")]
+        improper = [
+            name for name, prior in parameters.priors.items() if family(prior) in ("Flat", "HalfFlat")
+        ]
         if improper and not (evidence.terms or evidence.potentials or evidence.rows.size):
-            raise ModelError(f'the prior of "{improper[0]}" is improper, so no first arm can be drawn; give it a scale')
-        self._forward = [self._transform(name, "forward", symbol) for name, symbol in parameters.symbols.items()]
+            raise ModelError(
+                f'the prior of "{improper[0]}" is improper, so no first arm can be drawn; give it a scale'
+            )
+        self._forward = [
+            self._transform(name, "forward", symbol) for name, symbol in parameters.symbols.items()
+        ]
         self.layout = Layout(dict(zip(parameters.symbols, map(shape_of, self._forward), strict=True)))
         self.size = self.layout.size
         self.discrete = np.zeros(self.size, bool)
@@ -63,7 +71,10 @@ class Density:
         parameters, base, rest = self._parameters, [constant(0.0)], [constant(0.0)]
         for name, prior in parameters.priors.items():
             z = self.layout.symbols[name]
-            term = log_density(prior, parameters.symbols[name]).sum() + self._transform(name, "log_jac_det", z).sum()
+            term = (
+                log_density(prior, parameters.symbols[name]).sum()
+                + self._transform(name, "log_jac_det", z).sum()
+            )
             stand_in = -pt.log1p(z**2).sum()
             base.append(stand_in if name in parameters.irregular else term)
             rest += [term - stand_in] if name in parameters.irregular else []
@@ -83,7 +94,9 @@ class Density:
         if gradient:
             symbols = list(self.layout.symbols.values())
             slopes = pytensor.grad(graph, symbols, disconnected_inputs="ignore", null_gradients="return")
-            usable = [s if hasattr(s, "dtype") else z.zeros_like() for s, z in zip(slopes, symbols, strict=True)]
+            usable = [
+                s if hasattr(s, "dtype") else z.zeros_like() for s, z in zip(slopes, symbols, strict=True)
+            ]
             outputs = simplified(graph, *usable)
         return Program([self.layout, *extra], outputs)
 
@@ -114,11 +127,15 @@ class Density:
         parameters, given = self._parameters, {}
         for name in parameters.irregular:
             if name in parameters.discrete:
-                raise ModelError(f'discrete parameter "{name}" needs a prior that can be drawn from; give it random=')
+                raise ModelError(
+                    f'discrete parameter "{name}" needs a prior that can be drawn from; give it random='
+                )
             given[name] = self._transform(name, "backward", self.layout.symbols[name])
         theta = Rebuilder(dict(zip(parameters.symbols.values(), parameters.sampler(given), strict=True)))
         pairs = zip(self.layout.symbols.items(), self._forward, strict=True)
-        return Program([self.layout], [z if name in given else theta(forward) for (name, z), forward in pairs])
+        return Program(
+            [self.layout], [z if name in given else theta(forward) for (name, z), forward in pairs]
+        )
 
     def draw_base(self, count: int, rng: np.random.Generator) -> np.ndarray:
         z = flatten(draw(self._base_sampler, rng.standard_cauchy((count, self.size)), rng=rng), count)
@@ -155,12 +172,16 @@ class Density:
         with pm.Model(model=None) as model:
             z = pm.Flat("z", shape=self.size)
             spans, shapes = self.layout.spans, self.layout.shapes
-            leaves = {symbol: z[spans[name]].reshape(shapes[name]) for name, symbol in self.layout.symbols.items()}
+            leaves = {
+                symbol: z[spans[name]].reshape(shapes[name]) for name, symbol in self.layout.symbols.items()
+            }
             for symbol, name in zip([*self._rows.symbols, self._weights], Rows._fields, strict=True):
                 data = pm.Data(name, np.asarray(getattr(empty, name), float))
                 leaves[symbol] = pt.specify_shape(data, symbol.type.shape).astype(symbol.dtype)
             history = constant(0.0) if self._evidence.no_pull else self._history
-            pm.Potential("density", pytensor.graph_replace(pt.add(*self._fixed, history), leaves, strict=False))
+            pm.Potential(
+                "density", pytensor.graph_replace(pt.add(*self._fixed, history), leaves, strict=False)
+            )
         return model
 
 

@@ -62,7 +62,9 @@ def prior_graphs(problem: Problem) -> dict[str, Variable]:
 def _densities(problem: Problem, graphs: Mapping[str, Variable], theta: np.ndarray) -> xr.Dataset:
     guards = Guards(Intervals(problem.parameters.supports))
     stable = simplified(*map(guards, graphs.values())) if graphs else []
-    return labelled(problem, _evaluated(problem, dict(zip(graphs, stable, strict=True)), theta), ("chain", "draw"))
+    return labelled(
+        problem, _evaluated(problem, dict(zip(graphs, stable, strict=True)), theta), ("chain", "draw")
+    )
 
 
 def log_prior_group(problem: Problem, theta: np.ndarray) -> xr.Dataset:
@@ -73,7 +75,8 @@ def observed_log_likelihood(problem: Problem, theta: np.ndarray) -> xr.Dataset:
     """The pointwise log likelihood of the model's own `observed=` values."""
     copy, values = problem.parameters.as_written, problem.evidence.values
     graphs = {
-        rv.name: log_density(copy.distribution(rv), constant(values[rv.name])) for rv in problem.model.observed_RVs
+        rv.name: log_density(copy.distribution(rv), constant(values[rv.name]))
+        for rv in problem.model.observed_RVs
     }
     return _densities(problem, graphs, theta)
 
@@ -114,7 +117,9 @@ def _aligned(problem: Problem, name: str, draws: xr.DataArray, lead: list[str]) 
         raise DataError(f'the draws of "{name}" lack the dimensions {listed(lead)}')
     draws = draws.transpose(*lead, *(dims if set(dims) == set(rest) else rest))
     if draws.shape[len(lead) :] != shape:
-        raise DataError(f'the draws of "{name}" have shape {draws.shape[len(lead) :]}, but the model has {shape}')
+        raise DataError(
+            f'the draws of "{name}" have shape {draws.shape[len(lead) :]}, but the model has {shape}'
+        )
     for axis, dim in enumerate(draws.dims[len(lead) :]):
         wanted = problem.model.coords.get(dims[axis]) if axis < len(dims) else None
         if wanted is None or dim not in draws.coords or len(set(wanted)) < len(wanted):
@@ -124,5 +129,7 @@ def _aligned(problem: Problem, name: str, draws: xr.DataArray, lead: list[str]) 
             if given.values != labels.values:
                 draws = draws.isel({dim: [given.positions[label] for label in labels.values]})
         elif given.values != tuple(range(len(labels))):
-            raise DataError(f'the draws of "{name}" are labelled {listed(given.values)}, not {listed(labels.values)}')
+            raise DataError(
+                f'the draws of "{name}" are labelled {listed(given.values)}, not {listed(labels.values)}'
+            )
     return draws.to_numpy()

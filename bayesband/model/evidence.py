@@ -18,7 +18,12 @@ class Evidence:
     """Observed outcomes become `rows`, like any history. Other observed variables stay as `terms`."""
 
     def __init__(
-        self, model: Any, index: Variable | None, parameters: Parameters, contexts: Contexts, outcomes: Outcomes
+        self,
+        model: Any,
+        index: Variable | None,
+        parameters: Parameters,
+        contexts: Contexts,
+        outcomes: Outcomes,
     ) -> None:
         copy = parameters.as_written
         self.values = {rv.name: value_of(copy(rv)) for rv in model.observed_RVs}
@@ -46,7 +51,9 @@ class Evidence:
         if observed and (outcomes.by_arm or len(observed) == len(variables)):
             arms = None if index is None else np.asarray(index.get_value(), np.int64)
             if self.no_pull:
-                np.add.at(self.pulls, self._arms(arms, self.values[sums[0]].size), self._trials[sums[0]].ravel())
+                np.add.at(
+                    self.pulls, self._arms(arms, self.values[sums[0]].size), self._trials[sums[0]].ravel()
+                )
             elif (rows := self._as_rows(observed, arms, contexts)) is not None:
                 self.rows, converted = rows, observed
                 self.pulls = np.bincount(rows.arms, rows.weights, len(outcomes.arms))
@@ -57,7 +64,9 @@ class Evidence:
         trials = arguments(distribution)[0]
         if depends(trials, parameters.symbols.values()):
             raise ModelError("an observed Binomial outcome needs known numbers of trials; n= is random here")
-        return value_of(trials) * np.ones(distribution.type.shape if None not in distribution.type.shape else ())
+        return value_of(trials) * np.ones(
+            distribution.type.shape if None not in distribution.type.shape else ()
+        )
 
     def _arms(self, index: np.ndarray | None, size: int) -> np.ndarray:
         count = len(self._outcomes.arms)
@@ -80,16 +89,26 @@ class Evidence:
                 return None
             values = np.hstack(columns)
             arms = self._arms(index, len(values))
-        given = [np.reshape(data.get_value(), (1 if index is None else len(arms), -1)) for data in contexts.data.values()]
-        rows = Rows.once(arms, values.astype(float), np.hstack(given, dtype=float) if given else contexts.nothing)
+        given = [
+            np.reshape(data.get_value(), (1 if index is None else len(arms), -1))
+            for data in contexts.data.values()
+        ]
+        rows = Rows.once(
+            arms, values.astype(float), np.hstack(given, dtype=float) if given else contexts.nothing
+        )
         if not self._trials or len(outcomes.channels) > 1:
             return rows
         # Each entry's trials; -1 marks an outcome that is not a count.
         trials = np.concatenate(
-            [np.broadcast_to(self._trials.get(rv.name, -1.0), self.values[rv.name].shape).ravel() for rv in observed]
+            [
+                np.broadcast_to(self._trials.get(rv.name, -1.0), self.values[rv.name].shape).ravel()
+                for rv in observed
+            ]
         )
         counts, successes = trials >= 0, rows.values[:, 0]
         if (bad := counts & ((successes < 0) | (successes > trials))).any():
             row = int(bad.argmax())
-            raise ModelError(f"observed= has {successes[row]:.0f} successes in {trials[row]:.0f} trials (entry {row})")
+            raise ModelError(
+                f"observed= has {successes[row]:.0f} successes in {trials[row]:.0f} trials (entry {row})"
+            )
         return Rows.joined([rows.take(~counts), rows.take(counts).as_trials(trials[counts])])

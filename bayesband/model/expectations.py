@@ -8,13 +8,40 @@ from pytensor.graph.basic import Variable
 
 from bayesband.errors import ModelError
 from bayesband.model.batching import GATHERS, VIEWS
-from bayesband.model.graphs import Rebuilder, arguments, depends, family, is_random, op_name, shape_of, sources
+from bayesband.model.graphs import (
+    Rebuilder,
+    arguments,
+    depends,
+    family,
+    is_random,
+    op_name,
+    shape_of,
+    sources,
+)
 from bayesband.model.intervals import Intervals
 from bayesband.model.outcomes import Channel
 
-_LINEAR = {*VIEWS, "Add", "Sub", "Neg", "Sum", "DimShuffle", "Reshape", "MakeVector", "Join", "Identity", "Alloc"}
+_LINEAR = {
+    *VIEWS,
+    "Add",
+    "Sub",
+    "Neg",
+    "Sum",
+    "DimShuffle",
+    "Reshape",
+    "MakeVector",
+    "Join",
+    "Identity",
+    "Alloc",
+}
 # The mean is finite only where the first argument, the tail's exponent, is above 1.
-_POWER_TAILS = {"StudentT": "nu", "HalfStudentT": "nu", "MvStudentT": "nu", "Pareto": "alpha", "InvGamma": "alpha"}
+_POWER_TAILS = {
+    "StudentT": "nu",
+    "HalfStudentT": "nu",
+    "MvStudentT": "nu",
+    "Pareto": "alpha",
+    "InvGamma": "alpha",
+}
 
 
 class NoClosedFormError(Exception):
@@ -22,7 +49,9 @@ class NoClosedFormError(Exception):
 
 
 def infinite_mean(cause: str) -> ModelError:
-    return ModelError(f"the expected reward is not finite: {cause}. Or name a bounded Deterministic in reward=")
+    return ModelError(
+        f"the expected reward is not finite: {cause}. Or name a bounded Deterministic in reward="
+    )
 
 
 def distribution_mean(distribution: Variable, intervals: Intervals) -> Variable:
@@ -31,7 +60,9 @@ def distribution_mean(distribution: Variable, intervals: Intervals) -> Variable:
     if name in _POWER_TAILS:
         tail, (low, high) = _POWER_TAILS[name], intervals(given[0])
         if ((low < 1) | (high <= 1)).any():
-            raise infinite_mean(f"a {name} needs {tail} > 1, so keep it there, as in {tail}=1 + pm.Exponential(...)")
+            raise infinite_mean(
+                f"a {name} needs {tail} > 1, so keep it there, as in {tail}=1 + pm.Exponential(...)"
+            )
     if name in ("Mixture", "Hurdle"):
         weights, *parts = distribution.owner.inputs[1:]
         if distribution.owner.op.ndim_supp:

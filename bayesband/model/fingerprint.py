@@ -31,7 +31,9 @@ def outline(problem: Problem) -> dict:
         "arms": [label_key(label) for label in problem.arms.values],
         "outcomes": list(problem.outcomes.entry.shapes.items()),
         "contexts": list(problem.contexts.layout.shapes.items()),
-        "context labels": {n: list(map(label_key, found.values)) for n, found in problem.contexts.labels.items()},
+        "context labels": {
+            n: list(map(label_key, found.values)) for n, found in problem.contexts.labels.items()
+        },
         "feedback": problem.feedback,
         "actions": actions.members or (None if actions.sets is None else actions.sets.astype(int).tolist()),
         "goal": problem.sign,
@@ -64,11 +66,16 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
 
     terms = [log_density(rv, constant(values)).sum() for _, (rv, values) in sorted(evidence.terms.items())]
     rows = evidence.rows
-    table = np.column_stack([np.ones(rows.size), rows.values, rows.values**2, rows.contexts]) * rows.weights[:, None]
+    table = (
+        np.column_stack([np.ones(rows.size), rows.values, rows.values**2, rows.contexts])
+        * rows.weights[:, None]
+    )
     sums = [np.bincount(rows.arms, column, len(problem.arms)) for column in table.T]
     supports = [end.ravel() for ends in problem.parameters.supports.values() for end in ends]
     return {
-        "prior": np.concatenate([at_points([*prior_graphs(problem).values(), *evidence.potentials.values()]), *supports]),
+        "prior": np.concatenate(
+            [at_points([*prior_graphs(problem).values(), *evidence.potentials.values()]), *supports]
+        ),
         "likelihood": at_points([problem.outcomes.log_likelihood]),
         "reward": problem.reward.means(theta, contexts).ravel(),
         "observed": np.concatenate([at_points(terms), *sums]),
@@ -81,7 +88,9 @@ def difference(problem: Problem, stored: dict, points: dict, values: dict) -> st
         return changed[0]
     for part, found in probe_values(problem, points).items():
         # PyMC 5 computes some constants in single precision.
-        same = found.shape == values[part].shape and np.allclose(found, values[part], 1e-6, 2e-5, equal_nan=True)
+        same = found.shape == values[part].shape and np.allclose(
+            found, values[part], 1e-6, 2e-5, equal_nan=True
+        )
         if not same:
             return "observed= values" if part == "observed" else part
     return None

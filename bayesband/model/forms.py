@@ -35,10 +35,14 @@ def outcome_variables(model: Any, outcome: Any, has_reward: bool) -> dict[str, l
     """Each outcome's name, with its one variable or its variable for each arm."""
     if gaps := [rv.name for rv in model.root.observed_RVs if rv.name.endswith("_observed")]:
         if any(f"{name.removesuffix('_observed')}_unobserved" in model.root.named_vars for name in gaps):
-            raise ModelError(f"the observed= values of {listed(gaps)} hold NaN; drop those rows from the data")
+            raise ModelError(
+                f"the observed= values of {listed(gaps)} hold NaN; drop those rows from the data"
+            )
     if outcome is None:
         outcome = _candidates(model, has_reward)
-    names = list(outcome.values()) if isinstance(outcome, Mapping) else np.atleast_1d(np.array(outcome, object))
+    names = (
+        list(outcome.values()) if isinstance(outcome, Mapping) else np.atleast_1d(np.array(outcome, object))
+    )
     variables = [find_variable(model, name, "outcome") for name in names]
     if not variables or len(set(variables)) < len(variables):
         raise ModelError("outcome= must name at least one variable, and each only once")
@@ -56,7 +60,9 @@ def outcome_variables(model: Any, outcome: Any, has_reward: bool) -> dict[str, l
 
 def _candidates(model: Any, has_reward: bool) -> list[str]:
     root = model.root
-    parents = {each for rv in root.basic_RVs for each in sources(rv.owner.inputs)} | set(sources(root.potentials))
+    parents = {each for rv in root.basic_RVs for each in sources(rv.owner.inputs)} | set(
+        sources(root.potentials)
+    )
     last = [rv for rv in model.free_RVs if rv not in parents]
     found = [*model.observed_RVs, *(rv for rv in last if set(sources(rv.owner.inputs)) & set(root.free_RVs))]
     names = [rv.name for rv in found]
@@ -162,7 +168,9 @@ def _is_count(distribution: Variable, position: int) -> bool:
     return position == 0 and op_name(distribution) == "BinomialRV"
 
 
-def _refuse_events(name: str, distribution: Variable, parameters: Parameters, count: int, from_end: int) -> None:
+def _refuse_events(
+    name: str, distribution: Variable, parameters: Parameters, count: int, from_end: int
+) -> None:
     """Refuse an observed outcome whose entries look like events, not arms."""
     if any(count in shape for shape in parameters.layout.shapes.values()) and not same_along(
         distribution, distribution.ndim - from_end

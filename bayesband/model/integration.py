@@ -36,7 +36,9 @@ def _thresholds(reward: Variable, value: Variable) -> list[Variable]:
 class Integrator:
     """E[reward | θ, context] for each arm, where the reward reads one scalar outcome."""
 
-    def __init__(self, reward: Variable, channel: Channel, parameters: Parameters, contexts: Contexts) -> None:
+    def __init__(
+        self, reward: Variable, channel: Channel, parameters: Parameters, contexts: Contexts
+    ) -> None:
         self._channel, self._layouts = channel, [parameters.layout, contexts.layout]
         self._whole = not channel.parts[0].dtype.startswith("float")
         [count] = channel.value.type.shape
@@ -45,7 +47,9 @@ class Integrator:
         [density] = simplified(Guards(Intervals(parameters.supports))(channel.log_likelihood()))
         graphs = [over_rows(graph, {channel.value: grid}) for graph in (density, reward)]
         self._integrand = Program([*self._layouts, grid], graphs)
-        atoms = list(quadrature.atoms(channel.distribution if channel.distribution is not None else channel.parts[0]))
+        atoms = list(
+            quadrature.atoms(channel.distribution if channel.distribution is not None else channel.parts[0])
+        )
         self._atom_count = len(atoms)
         points = [point.flatten() * pt.ones(count) for point in (*atoms, *_thresholds(reward, channel.value))]
         self._points = Program(self._layouts, [Rebuilder()(point) for point in points])

@@ -25,8 +25,33 @@ _SUPPORTS: dict[str, Interval] = {
 }
 # Ops that never fall when any of their numeric inputs rises.
 _RISING = {
-    *(*VIEWS, *GATHERS, *SCATTERS, "DimShuffle", "Reshape", "Alloc", "Join", "MakeVector", "Sum", "Max", "Min"),
-    *("Add", "Exp", "Expm1", "Sigmoid", "Softplus", "Tanh", "ArcTan", "Erf", "Floor", "Ceil", "Sign", "Second"),
+    *(
+        *VIEWS,
+        *GATHERS,
+        *SCATTERS,
+        "DimShuffle",
+        "Reshape",
+        "Alloc",
+        "Join",
+        "MakeVector",
+        "Sum",
+        "Max",
+        "Min",
+    ),
+    *(
+        "Add",
+        "Exp",
+        "Expm1",
+        "Sigmoid",
+        "Softplus",
+        "Tanh",
+        "ArcTan",
+        "Erf",
+        "Floor",
+        "Ceil",
+        "Sign",
+        "Second",
+    ),
     *("Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip", "Identity", "Log", "Log1p", "Sqrt"),
     *("RoundHalfToEven", "RoundHalfAwayFromZero"),
 }

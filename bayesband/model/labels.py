@@ -25,7 +25,9 @@ def shown(label: Any) -> str:
 
 def listed(labels: Iterable, limit: int = 8) -> str:
     labels = list(labels)
-    return ", ".join(map(shown, labels[:limit])) + (f" and {len(labels) - limit} more" * (len(labels) > limit))
+    return ", ".join(map(shown, labels[:limit])) + (
+        f" and {len(labels) - limit} more" * (len(labels) > limit)
+    )
 
 
 class Labels:

@@ -90,7 +90,13 @@ class Reader:
         self._arms: Labels = outcomes.arms
 
     def read(
-        self, arm: Any, outcome: Any, trials: Any, context: Any, place: Place = "row {}".format, as_text: bool = False
+        self,
+        arm: Any,
+        outcome: Any,
+        trials: Any,
+        context: Any,
+        place: Place = "row {}".format,
+        as_text: bool = False,
     ) -> Observations:
         contexts, several = self._contexts.read(context, place, as_text)
         if self._feedback == "bandit":
@@ -98,7 +104,9 @@ class Reader:
             chosen = np.ones(len(arms), bool)
         else:
             if trials is not None:
-                raise DataError(f'trials= is for bandit feedback; give each round of "{self._feedback}" feedback')
+                raise DataError(
+                    f'trials= is for bandit feedback; give each round of "{self._feedback}" feedback'
+                )
             rounds, arms, chosen, values, many = self._rounds(arm, outcome, place)
         count = int(rounds[-1]) + 1 if len(rounds) else 0
         if several and len(contexts) != count:
@@ -161,14 +169,18 @@ class Reader:
 
     def _pulls(self, arm: Any, outcome: Any, place: Place, as_text: bool) -> tuple:
         several = self._arms.find(arm) is None and _is_sequence(arm)
-        if several and not (isinstance(arm, tuple) and isinstance(self._arms.values[0], tuple) and _flat(arm)):
+        if several and not (
+            isinstance(arm, tuple) and isinstance(self._arms.values[0], tuple) and _flat(arm)
+        ):
             arms = self._arms.locate(arm if hasattr(arm, "__getitem__") else list(arm), place, as_text)
             values, lead = self._values(outcome, place, arms.shape)
         else:
             position = self._arms.position(arm)
             values, lead = self._values(outcome, place, None)
             if len(lead) > 1:
-                raise DataError(f"the outcomes of one arm have one leading axis at most, not the shape {lead}")
+                raise DataError(
+                    f"the outcomes of one arm have one leading axis at most, not the shape {lead}"
+                )
             arms = np.full(len(values), position)
         return np.arange(len(arms)), arms, values, bool(lead)
 
@@ -184,7 +196,9 @@ class Reader:
             many = self._arms.find(arm) is None and _is_sequence(arm)
         actions = list(arm) if many else [arm]
         outcomes = self._by_round(outcome, len(actions)) if many else [outcome]
-        parts = [(np.empty(0, int), np.empty(0, int), np.empty(0, bool), np.empty((0, self._outcomes.entry.size)))]
+        parts = [
+            (np.empty(0, int), np.empty(0, int), np.empty(0, bool), np.empty((0, self._outcomes.entry.size)))
+        ]
         for number, (action, seen) in enumerate(zip(actions, outcomes, strict=True)):
             where = f" ({place(number)})" if many else ""
             played = [self._arms.position(each, where) for each in (action if semi else [action])]
@@ -204,24 +218,32 @@ class Reader:
             columns = {key: Reader._by_round(value, count) for key, value in outcome.items()}
             return [{key: column[row] for key, column in columns.items()} for row in range(count)]
         if not _is_sequence(outcome) or len(outcome) != count:
-            raise DataError(f"the lengths differ: there are {count} actions, so give outcomes for {count} rounds")
+            raise DataError(
+                f"the lengths differ: there are {count} actions, so give outcomes for {count} rounds"
+            )
         return list(outcome)
 
     def _check_set(self, items: list[int], where: str) -> None:
         sets, mask = self._actions.sets, np.isin(np.arange(len(self._arms)), items)
         known = mask.sum() == self._actions.members if sets is None else (sets == mask).all(axis=1).any()
         if not known or len(items) != mask.sum():
-            raise DataError(f"({listed(self._arms.values[i] for i in items)}){where} is not one of the actions")
+            raise DataError(
+                f"({listed(self._arms.values[i] for i in items)}){where} is not one of the actions"
+            )
 
     def _by_arm(self, seen: Any, arms: np.ndarray, place: Place, where: str) -> np.ndarray:
         if isinstance(seen, pd.Series):
             seen = seen.to_dict()
-        if not isinstance(seen, Mapping) or (set(seen) == set(self._outcomes.channels) - set(self._arms.values)):
+        if not isinstance(seen, Mapping) or (
+            set(seen) == set(self._outcomes.channels) - set(self._arms.values)
+        ):
             return self._values(seen, place, arms.shape)[0]
         given = {self._arms.position(label, where): value for label, value in seen.items()}
         if set(given) != set(arms):
             wanted = listed(self._arms.values[arm] for arm in arms)
-            raise DataError(f"this round{where} shows the arms {wanted}, but the outcomes are of {listed(seen)}")
+            raise DataError(
+                f"this round{where} shows the arms {wanted}, but the outcomes are of {listed(seen)}"
+            )
         return np.vstack([self._values(given[arm], place, ())[0] for arm in arms])
 
 

@@ -179,7 +179,9 @@ class Outcomes:
             try:
                 total.append(channel.log_likelihood())
             except NotImplementedError:
-                raise ModelError(f'PyMC cannot score outcome "{name}"; give its CustomDist logp= or dist=') from None
+                raise ModelError(
+                    f'PyMC cannot score outcome "{name}"; give its CustomDist logp= or dist='
+                ) from None
         return Guards(Intervals(self._parameters.supports))(sum(total[1:], total[0]))
 
     @cached_property
@@ -188,12 +190,18 @@ class Outcomes:
         for name in self._order:
             channel = self.channels[name]
             drawn.made[channel.value] = drawn(channel.gather(channel.parts)).astype("float64")
-        return Program([self._parameters.layout, self._contexts.layout], [drawn.made[v] for v in self.symbols])
+        return Program(
+            [self._parameters.layout, self._contexts.layout], [drawn.made[v] for v in self.symbols]
+        )
 
-    def draw(self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator, size: int = 1) -> np.ndarray:
+    def draw(
+        self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator, size: int = 1
+    ) -> np.ndarray:
         """Flat outcomes with the axes (batch, arm, entry)."""
         parts = draw(self._sampler, theta, contexts, rng=rng, size=size)
-        return np.concatenate([part.reshape(len(part), len(self.arms), -1) for part in parts], axis=2, dtype=float)
+        return np.concatenate(
+            [part.reshape(len(part), len(self.arms), -1) for part in parts], axis=2, dtype=float
+        )
 
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Outcomes with the axes (batch, arm, entry), as `layout` takes them."""
@@ -231,4 +239,6 @@ def _merged(parts: list[Variable]) -> list[Variable]:
     if family(parts[0]) == "CustomDist" or any(len(found) > 1 for found in shapes):
         return parts
     size: Constant = constant([len(parts)])
-    return [Rebuilder()(first.op.make_node(first.inputs[0], size, *map(pt.stack, map(list, columns))).outputs[1])]
+    return [
+        Rebuilder()(first.op.make_node(first.inputs[0], size, *map(pt.stack, map(list, columns))).outputs[1])
+    ]

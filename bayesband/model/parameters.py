@@ -97,7 +97,11 @@ class Parameters:
             except (TypeError, ValueError):
                 raise DataError(f'{what} for "{name}" must be numbers of shape {shape}') from None
             whole = name not in self.discrete or (value % 1 == 0).all()
-            if not (whole and np.isfinite(value).all() and ((low[..., 0] <= value) & (value <= high[..., 0])).all()):
+            if not (
+                whole
+                and np.isfinite(value).all()
+                and ((low[..., 0] <= value) & (value <= high[..., 0])).all()
+            ):
                 raise DataError(f'{what} for "{name}" is outside the support of its prior')
             theta[self.layout.spans[name]] = value.ravel()
         return theta
@@ -113,12 +117,16 @@ def can_draw(distribution: Variable) -> bool:
     return getattr(getattr(function, "func", function), "__name__", "") != "default_not_implemented"
 
 
-def draw(program: Program, *arguments: np.ndarray, rng: np.random.Generator, size: int = 1) -> list[np.ndarray]:
+def draw(
+    program: Program, *arguments: np.ndarray, rng: np.random.Generator, size: int = 1
+) -> list[np.ndarray]:
     """Run a program that draws, and explain a refusal from NumPy."""
     try:
         return program(*arguments, rng=rng, size=size)
     except NotImplementedError as error:
-        raise ModelError(f"cannot draw from the model ({error}); give its CustomDist random= or dist=") from None
+        raise ModelError(
+            f"cannot draw from the model ({error}); give its CustomDist random= or dist="
+        ) from None
     except ModelError:
         raise
     except ValueError as error:

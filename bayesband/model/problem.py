@@ -30,7 +30,15 @@ class Problem:
     """θ is a (batch, size) matrix of parameters, and contexts a (batch, size) matrix; either batch may be 1."""
 
     def __init__(
-        self, model: Any, outcome: Any, reward: Any, goal: str, feedback: str, actions: Any, index: Any, context: Any
+        self,
+        model: Any,
+        outcome: Any,
+        reward: Any,
+        goal: str,
+        feedback: str,
+        actions: Any,
+        index: Any,
+        context: Any,
     ) -> None:
         if goal not in ("max", "min"):
             raise ModelError(f'goal={goal!r} must be "max" or "min"')
@@ -38,7 +46,9 @@ class Problem:
             raise ModelError(f'feedback={feedback!r} must be "bandit", "full" or "semi"')
         self.model, self.feedback, self.sign = model.root, feedback, 1.0 if goal == "max" else -1.0
         if not all(isinstance(rv.type, TensorType) for rv in self.model.basic_RVs):
-            raise ModelError("variables from pymc.dims are not supported; use pm.Normal and the like, with dims=")
+            raise ModelError(
+                "variables from pymc.dims are not supported; use pm.Normal and the like, with dims="
+            )
         variables = outcome_variables(model, outcome, reward is not None)
         seen = [rv for group in variables.values() for rv in group]
         free = [rv for rv in self.model.free_RVs if rv not in seen]
@@ -46,8 +56,12 @@ class Problem:
         self.index = None if index is None else find_data(model, index, "index")
         self.parameters = Parameters(self.model, free)
         if not self.parameters.size:
-            raise ModelError("the model has no parameters, so there is nothing to learn; give the arms a prior")
-        self.contexts = Contexts(model, context, self.parameters, seen + self.model.deterministics, self.index)
+            raise ModelError(
+                "the model has no parameters, so there is nothing to learn; give the arms a prior"
+            )
+        self.contexts = Contexts(
+            model, context, self.parameters, seen + self.model.deterministics, self.index
+        )
         self._refuse_dependence(free, list(self.contexts.data.values()), "cannot depend on a round's context")
         by_arm = list(outcome) if isinstance(outcome, Mapping) else None
         self.outcomes = Outcomes(model, variables, by_arm, self.index, self.parameters, self.contexts)
@@ -62,7 +76,9 @@ class Problem:
             self._try_reward()
 
     def _refuse_dependence(self, free: list[Variable], on: list[Variable], why: str) -> None:
-        others = [rv for rv in self.model.observed_RVs if rv not in on and not depends(rv, self.model.data_vars)]
+        others = [
+            rv for rv in self.model.observed_RVs if rv not in on and not depends(rv, self.model.data_vars)
+        ]
         unobserved = [each for each in on if each not in self.model.observed_RVs]
         tied = [rv.name for rv in free if depends(rv, on)]
         tied += [each.name for each in self.model.potentials + others if depends(each, unobserved)]

@@ -60,7 +60,9 @@ def ranks(problem: Problem, contexts: np.ndarray) -> np.ndarray:
         [means] = program(probes, context[None], unused)
         features = actions.values(means[:-1] - means[-1])
         for axis in (1, 0):  # The rank must not depend on the units.
-            features = features / np.maximum(np.abs(features).max(axis=axis, keepdims=True, initial=0), 1e-300)
+            features = features / np.maximum(
+                np.abs(features).max(axis=axis, keepdims=True, initial=0), 1e-300
+            )
         found.append(np.linalg.matrix_rank(features) if features.size else 0)
     return np.array(found)
 
@@ -80,7 +82,9 @@ def arms_are_independent(problem: Problem) -> bool:
             return True
         node = variable.owner
         plain = isinstance(node.op, Elemwise) or op_name(variable) in VIEWS
-        return (plain or (is_random(variable) and node.op.ndim_supp == 0)) and all(map(entrywise, node.inputs))
+        return (plain or (is_random(variable) and node.op.ndim_supp == 0)) and all(
+            map(entrywise, node.inputs)
+        )
 
     tied = problem.evidence.terms or problem.evidence.potentials or parameters.reshaped
     return not tied and all(map(entrywise, channels))
@@ -97,4 +101,8 @@ def same_noise(problem: Problem, other: Problem) -> bool:
     if position is None:
         return family(ours) == "Bernoulli"
     first, second = arguments(ours)[position], arguments(theirs)[position]
-    return isinstance(first, Constant) and isinstance(second, Constant) and bool((first.data == second.data).all())
+    return (
+        isinstance(first, Constant)
+        and isinstance(second, Constant)
+        and bool((first.data == second.data).all())
+    )

@@ -46,7 +46,9 @@ def locate(
     """The centre and scale in u of many densities, by zooming in. Nodes run along a new first axis."""
     centre, scale = np.zeros(low.shape), np.ones(low.shape)
     for attempt in range(12):
-        t = np.linspace(-1, 1, 41 if attempt == 0 else 21).reshape(-1, *[1] * low.ndim) * (5 if attempt else 20)
+        t = np.linspace(-1, 1, 41 if attempt == 0 else 21).reshape(-1, *[1] * low.ndim) * (
+            5 if attempt else 20
+        )
         step = float(t.flat[1] - t.flat[0])
         u = centre + scale * np.sinh(t)
         y, slope = nodes(low, high, u)

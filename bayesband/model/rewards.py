@@ -60,7 +60,10 @@ class Reward:
         by_arm = isinstance(reward, Mapping)
         if by_arm and set(reward) != set(arms):
             raise ModelError(f"reward= names the arms {listed(reward)}, but they are {listed(arms)}")
-        variables = [find_variable(model, each, "reward") for each in ([reward[a] for a in arms] if by_arm else [reward])]
+        variables = [
+            find_variable(model, each, "reward")
+            for each in ([reward[a] for a in arms] if by_arm else [reward])
+        ]
         for variable in variables:
             if variable not in outcomes.counted and depends(variable, outcomes.counted):
                 raise ModelError(
@@ -73,7 +76,11 @@ class Reward:
         except (AssertionError, TypeError, ValueError):
             shapes = set()
         if not shapes or not shapes <= ({(), (1,)} if by_arm else {(len(arms),)}):
-            wanted = "a scalar for each arm" if by_arm else f"a vector with an entry for each of the {len(arms)} arms"
+            wanted = (
+                "a scalar for each arm"
+                if by_arm
+                else f"a vector with an entry for each of the {len(arms)} arms"
+            )
             raise ModelError(f"reward {listed(variable.name for variable in variables)} must be {wanted}")
         graph = Rebuilder()(pt.stack([each.reshape(()) for each in graphs]) if by_arm else graphs[0])
         if self._is_the_outcome(variables, graph):
@@ -89,7 +96,11 @@ class Reward:
             return False
         if variables == self._outcomes.variables[name]:
             return True
-        if channel.distribution is None or family(channel.distribution) not in ("Bernoulli", "Normal", "Poisson"):
+        if channel.distribution is None or family(channel.distribution) not in (
+            "Bernoulli",
+            "Normal",
+            "Poisson",
+        ):
             counted = channel.distribution is not None and self._outcomes.counted
             return bool(counted) and _same(channel.parts[0].owner.inputs[-1], graph)
         return _same(distribution_mean(channel.distribution, self._outcomes.intervals), graph)
@@ -107,7 +118,9 @@ class Reward:
         program = Program([*self._inputs, outcomes.layout], [graph])
         [rewards] = program(theta, self._contexts.probes()[:1], values)
         if not np.allclose(rewards, np.where(changed, rewards[1], rewards[0]), equal_nan=True):
-            raise ModelError(f'reward "{name}" mixes the arms: each entry may read only its own arm\'s outcomes')
+            raise ModelError(
+                f'reward "{name}" mixes the arms: each entry may read only its own arm\'s outcomes'
+            )
 
     @cached_property
     def _given_outcomes(self) -> Program:
@@ -120,7 +133,9 @@ class Reward:
         if self._integrator is not None:
             return self._integrator(theta, contexts)
         size = max(len(theta), len(contexts))
-        pairs = zip(*(np.broadcast_to(each, (size, each.shape[1])) for each in (theta, contexts)), strict=True)
+        pairs = zip(
+            *(np.broadcast_to(each, (size, each.shape[1])) for each in (theta, contexts)), strict=True
+        )
         return np.array([self._simulated(point[None], context[None]) for point, context in pairs])
 
     def _simulated(self, theta: np.ndarray, context: np.ndarray) -> np.ndarray:

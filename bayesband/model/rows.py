@@ -17,7 +17,9 @@ class Rows(NamedTuple):
 
     @classmethod
     def none(cls, outcome_size: int, context_size: int) -> "Rows":
-        return cls(np.empty(0, np.int64), np.empty((0, outcome_size)), np.empty((0, context_size)), np.empty(0))
+        return cls(
+            np.empty(0, np.int64), np.empty((0, outcome_size)), np.empty((0, context_size)), np.empty(0)
+        )
 
     @classmethod
     def once(cls, arms: np.ndarray, values: np.ndarray, contexts: np.ndarray) -> "Rows":

@@ -40,7 +40,9 @@ class Tabulator:
             return None
 
         def log_density(y: np.ndarray, at: np.ndarray = theta) -> np.ndarray:
-            return self._problem.log_likelihood(at, Rows.once(np.full(y.size, arm), y.reshape(-1, 1), context))
+            return self._problem.log_likelihood(
+                at, Rows.once(np.full(y.size, arm), y.reshape(-1, 1), context)
+            )
 
         low, high = self._low[arm, 0], self._high[arm, 0]
         atoms = np.empty(0) if self._whole[arm, 0] else self._atom_values(theta, arm, context)
@@ -64,8 +66,13 @@ class Tabulator:
                 weights = np.ones(len(y))
             else:
                 step, reach = 0.24 / 1.6**attempt, 2.6 + 0.6 * attempt
-                y, weights = (each[:, 0] for each in quadrature.trapezoid(*ends, centre, 2 * scale, step, reach))
-                y, weights = np.append(y[weights > 0], atoms), np.append(weights[weights > 0], np.ones(len(atoms)))
+                y, weights = (
+                    each[:, 0] for each in quadrature.trapezoid(*ends, centre, 2 * scale, step, reach)
+                )
+                y, weights = (
+                    np.append(y[weights > 0], atoms),
+                    np.append(weights[weights > 0], np.ones(len(atoms))),
+                )
             if len(y) > MOST_NODES:
                 break
             # A sample of the draws settles the grid before all of them are scored.
@@ -81,7 +88,9 @@ class Tabulator:
     def _atom_values(self, theta: np.ndarray, arm: int, context: np.ndarray) -> np.ndarray:
         part, problem = self._parts[arm], self._problem
         if part not in self._atoms:
-            graphs = [Rebuilder()(point.flatten() * pt.ones(len(problem.arms))) for point in quadrature.atoms(part)]
+            graphs = [
+                Rebuilder()(point.flatten() * pt.ones(len(problem.arms))) for point in quadrature.atoms(part)
+            ]
             self._atoms[part] = Program([problem.parameters.layout, problem.contexts.layout], graphs)
         found = np.unique([points[:, arm] for points in self._atoms[part](theta, context)])
         return found[np.isfinite(found)]

@@ -32,7 +32,9 @@ def make_policy(policy: Any) -> Policy:
             takes = [field.name for field in dataclasses.fields(POLICIES[name])]
             raise BayesbandError(f'policy "{name}" takes {listed(takes) or "no settings"}') from None
     if isinstance(policy, type) or not callable(getattr(policy, "allocation", None)):
-        raise BayesbandError(f"a policy is a name, or an object with a method allocation(belief); not {policy!r}")
+        raise BayesbandError(
+            f"a policy is a name, or an object with a method allocation(belief); not {policy!r}"
+        )
     if type(policy) is Floor:
         return dataclasses.replace(policy, policy=make_policy(policy.policy))
     return policy

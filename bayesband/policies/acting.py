@@ -25,7 +25,12 @@ def needs_belief(policy: Any) -> bool:
 
 
 def play_directly(
-    policy: Any, posterior: Posterior, contexts: np.ndarray, items: np.ndarray | None, count: int, stream: Stream
+    policy: Any,
+    posterior: Posterior,
+    contexts: np.ndarray,
+    items: np.ndarray | None,
+    count: int,
+    stream: Stream,
 ) -> np.ndarray:
     """Actions of a policy that needs no belief: positions among `items`, or masks over them."""
     actions = posterior.problem.actions if items is None else posterior.problem.actions.among(items)
@@ -58,4 +63,8 @@ def by_item(policy: Any, belief: Belief, allocation: np.ndarray) -> np.ndarray:
     actions = belief._actions
     if actions.listed or needs_belief(policy):
         return belief._by_item(allocation)
-    return belief._replicated("inclusion")[0] if type(policy) is Thompson else np.full(actions.items, actions.largest / actions.items)
+    return (
+        belief._replicated("inclusion")[0]
+        if type(policy) is Thompson
+        else np.full(actions.items, actions.largest / actions.items)
+    )

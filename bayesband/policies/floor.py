@@ -42,7 +42,9 @@ class Floor:
         wanted = checked_allocation(self.policy, belief)
         raised = np.zeros(len(wanted), bool)
         while not raised.all():
-            shares = np.where(raised, self.share, wanted * (1 - self.share * raised.sum()) / wanted[~raised].sum())
+            shares = np.where(
+                raised, self.share, wanted * (1 - self.share * raised.sum()) / wanted[~raised].sum()
+            )
             if (shares >= self.share).all():
                 return shares
             raised |= shares < self.share

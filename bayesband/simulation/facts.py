@@ -18,7 +18,12 @@ _MOST_CONTEXTS = 2000
 
 
 def problem_facts(
-    reference: Reference, source: ContextSource, contexts: np.ndarray, chances: np.ndarray, horizon: int, entropy: int
+    reference: Reference,
+    source: ContextSource,
+    contexts: np.ndarray,
+    chances: np.ndarray,
+    horizon: int,
+    entropy: int,
 ) -> dict[str, Any]:
     problem, posterior = reference.problem, reference.posterior
     gaussian = _gaussian_spreads(posterior, contexts)
@@ -53,17 +58,25 @@ def _gaussian_spreads(posterior: Any, contexts: np.ndarray) -> np.ndarray | None
     if not (isinstance(posterior, Conjugate) and posterior.term and hasattr(posterior.family, "variances")):
         return None
     designs = (posterior.term.design(context[None]) for context in contexts)
-    found = [(posterior.family.variances(posterior.states[0].table, each), each[:, -1] ** 2) for each in designs]
+    found = [
+        (posterior.family.variances(posterior.states[0].table, each), each[:, -1] ** 2) for each in designs
+    ]
     return np.array(found).transpose(1, 0, 2)
 
 
-def _sub_gaussian(reference: Reference, contexts: np.ndarray, gaussian: np.ndarray | None) -> tuple[np.ndarray, str]:
+def _sub_gaussian(
+    reference: Reference, contexts: np.ndarray, gaussian: np.ndarray | None
+) -> tuple[np.ndarray, str]:
     """σ² of one arm's reward under every posterior predictive, at each context, and how it is known."""
     problem = reference.problem
     if gaussian is not None:
-        return gaussian.sum(axis=0).max(axis=1), "the largest prior variance of a mean plus its noise variance"
+        return gaussian.sum(axis=0).max(
+            axis=1
+        ), "the largest prior variance of a mean plus its noise variance"
     if not problem.reward.is_observable:
-        return np.full(len(contexts), np.inf), "the reward is a function of the parameters, not of what is seen"
+        return np.full(
+            len(contexts), np.inf
+        ), "the reward is a function of the parameters, not of what is seen"
     if np.isfinite(ranges := properties.reward_range(problem, contexts)).all():
         return ranges**2 / 4, f"rewards lie within a range of {ranges.max():.4g}"
     if np.isfinite(constants := properties.bounded_mean_constant(problem, contexts)).all():
@@ -90,11 +103,21 @@ class _Entropies:
 
     def __call__(self, context: np.ndarray) -> float:
         reference, problem = self._reference, self._reference.problem
-        exact = getattr(reference.posterior, "exact", False) or (problem.actions.single and reference.posterior.independent_arms(context))
+        exact = getattr(reference.posterior, "exact", False) or (
+            problem.actions.single and reference.posterior.independent_arms(context)
+        )
         if self._population is None and not exact:
-            size = REPORT_DRAWS if problem.reward.mean_graph is None or problem.contexts.size else 4 * REPORT_DRAWS
+            size = (
+                REPORT_DRAWS
+                if problem.reward.mean_graph is None or problem.contexts.size
+                else 4 * REPORT_DRAWS
+            )
             draws = reference.draw(size, self._stream) if reference.is_direct else None
-            self._population = reference.posterior.refined(REPORT_DRAWS, self._stream) if draws is None else Population.of(problem, draws)
+            self._population = (
+                reference.posterior.refined(REPORT_DRAWS, self._stream)
+                if draws is None
+                else Population.of(problem, draws)
+            )
         belief = belief_of(reference.posterior, context, self._stream, population=self._population)
         if not isinstance(belief, Sampled) or not belief._resolution() or problem.actions.count == 1:
             return belief._entropy()
@@ -107,7 +130,9 @@ class _Entropies:
             return belief._entropy()
         # Too few draws have another winner, so allow for more: Fano's bound at a generous chance.
         chance = min((rivals + 3 * math.sqrt(max(rivals, 0)) + 3) * belief._resolution(), 0.5)
-        return float(scipy.special.entr([chance, 1 - chance]).sum()) + chance * math.log(problem.actions.count - 1)
+        return float(scipy.special.entr([chance, 1 - chance]).sum()) + chance * math.log(
+            problem.actions.count - 1
+        )
 
 
 def _budget(
@@ -123,7 +148,9 @@ def _budget(
     problem, best, name = reference.problem, math.inf, "none"
     if gaussian is not None:
         size, seen = len(problem.conjugacy.blocks[0].positions), problem.actions.largest
-        signal = np.sort(gaussian[0] / gaussian[1], axis=1)[:, 0 if problem.feedback == "full" else -seen :].sum(axis=1)
+        signal = np.sort(gaussian[0] / gaussian[1], axis=1)[
+            :, 0 if problem.feedback == "full" else -seen :
+        ].sum(axis=1)
         best, name = size / 2 * math.log1p(horizon * (chances @ signal) / size), "(p/2)·log(1 + T·v/(p·s²))"
     finite = problem.contexts.every() if source.function else contexts
     if finite is not None:

@@ -22,7 +22,9 @@ from bayesband.simulation.plan import Plan, Results
 from bayesband.simulation.world import AGENT, CONTEXTS, OUTCOMES
 
 
-def _rounds(plan: Plan, theta: np.ndarray, run: int) -> Iterator[tuple[np.ndarray, np.ndarray, float, np.ndarray]]:
+def _rounds(
+    plan: Plan, theta: np.ndarray, run: int
+) -> Iterator[tuple[np.ndarray, np.ndarray, float, np.ndarray]]:
     """Each round's context, signed true means, best reward, and what every arm would show."""
     problem, truth = problem_of(plan.bandit), problem_of(plan.truth)
     contexts = plan.contexts.draw(problem, plan.horizon, Stream(plan.entropy, CONTEXTS, run).rng)
@@ -44,7 +46,9 @@ class Run:
     def __init__(self, plan: Plan, run: int, out: Results) -> None:
         self.plan, self.run, self.out, self.problem = plan, run, out, problem_of(plan.bandit)
         # Measuring has its own stream, so that collecting information does not change the actions.
-        self.stream, self.deciding, self.measuring = (Stream(plan.entropy, AGENT, run, key) for key in range(3))
+        self.stream, self.deciding, self.measuring = (
+            Stream(plan.entropy, AGENT, run, key) for key in range(3)
+        )
         self.acting = make_posterior(self.problem, plan.engine, self.stream, plan.start)
         self.current = self.acting.copy() if plan.stale and plan.information else self.acting
         self.waiting: deque = deque()
@@ -64,12 +68,18 @@ class Run:
             curves[slots.REGRET, slot] += self._loss(action, means, best)
             if plan.information:
                 regret, gain, entropy = self._measure(context, t)
-                curves[slots.EXPECTED_REGRET : slots.ENTROPY, slot] += regret, gain, information_ratio(regret, gain)
+                curves[slots.EXPECTED_REGRET : slots.ENTROPY, slot] += (
+                    regret,
+                    gain,
+                    information_ratio(regret, gain),
+                )
                 curves[slots.ENTROPY, slot] = entropy
             self._learn(t, action, context, outcomes)
             if plan.information and (context.size or t == plan.horizon - 1):
                 after = self.totals[slots.FINAL_ENTROPY] = self._belief(self.current, context)._entropy()
-                self.totals[slots.ENTROPY_DROP] += (entropy if context.size else curves[slots.ENTROPY, 0]) - after
+                self.totals[slots.ENTROPY_DROP] += (
+                    entropy if context.size else curves[slots.ENTROPY, 0]
+                ) - after
             slot += t + 1 == ends[slot]
         self._deliver(plan.horizon)
         self._look(plan.horizon, means, best)
@@ -80,13 +90,17 @@ class Run:
         loss = best - means[action].sum()
         return loss if loss > 1e-14 * abs(best) else 0.0  # A set's sum may round either way.
 
-    def _belief(self, posterior: Posterior, context: np.ndarray, candidates: np.ndarray | None = None) -> Belief:
+    def _belief(
+        self, posterior: Posterior, context: np.ndarray, candidates: np.ndarray | None = None
+    ) -> Belief:
         return belief_of(posterior, context, self.measuring, precise=False, candidates=candidates)
 
     def _consider(self, context: np.ndarray, t: int) -> tuple[Belief, np.ndarray]:
         if self._considered is None:
             round_ = self.plan.played + t + 1
-            self._considered = acting.consider(self.plan.policy, self.acting, context, round_, self.deciding, precise=False)
+            self._considered = acting.consider(
+                self.plan.policy, self.acting, context, round_, self.deciding, precise=False
+            )
         return self._considered
 
     def _choose(self, context: np.ndarray, t: int) -> np.ndarray | int:
@@ -114,7 +128,13 @@ class Run:
 
     def _learn(self, t: int, action: np.ndarray | int, context: np.ndarray, outcomes: np.ndarray) -> None:
         feedback = self.problem.feedback
-        seen = np.arange(len(outcomes)) if feedback == "full" else np.flatnonzero(action) if feedback == "semi" else [action]
+        seen = (
+            np.arange(len(outcomes))
+            if feedback == "full"
+            else np.flatnonzero(action)
+            if feedback == "semi"
+            else [action]
+        )
         simple = feedback == "bandit" and outcomes.shape[1] == 1
         if self.plan.stale or not simple:
             rows = Rows.once(np.asarray(seen, np.int64), outcomes[seen], context)
@@ -144,7 +164,9 @@ class Run:
             return
         belief, remaining = self._consider(self.problem.contexts.nothing, t)[0], np.inf
         if rule.value_remaining is not None:
-            remaining = stopping.remaining_of(belief, int(belief.regret.argmin()), slots.VALUE_DRAWS, self.measuring)
+            remaining = stopping.remaining_of(
+                belief, int(belief.regret.argmin()), slots.VALUE_DRAWS, self.measuring
+            )
         which, action = stopping.met(stopping.thresholds(rule), belief.regret, belief.prob_best, remaining)
         if which >= 0:
             loss = self._loss(action if belief.sets is None else belief.sets[action], means, best)

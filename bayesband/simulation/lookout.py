@@ -33,11 +33,22 @@ class Cloud(NamedTuple):
 
 def blank_cloud(draws: int, arms: int) -> Cloud:
     weights = np.full(draws, 1 / draws)
-    return Cloud(np.zeros((draws, arms)), np.zeros(draws, np.int64), weights, jackknife.block_edges(weights, _BLOCKS))
+    return Cloud(
+        np.zeros((draws, arms)), np.zeros(draws, np.int64), weights, jackknife.block_edges(weights, _BLOCKS)
+    )
 
 
 @kernel(inline=True)
-def _grid_look(grid: Grid, state: Any, design: np.ndarray, sign: float, rule: Rule, view: View, changed: int, random: np.ndarray) -> Grid:
+def _grid_look(
+    grid: Grid,
+    state: Any,
+    design: np.ndarray,
+    sign: float,
+    rule: Rule,
+    view: View,
+    changed: int,
+    random: np.ndarray,
+) -> Grid:
     if changed != ANEW:
         shape = view.shapes[changed]
         view.mean[changed] = families.marginal(state, state.table, design[changed], sign, shape)
@@ -51,7 +62,16 @@ def _grid_look(grid: Grid, state: Any, design: np.ndarray, sign: float, rule: Ru
 
 
 @kernel(inline=True)
-def _grid_gain(grid: Grid, state: Any, design: np.ndarray, sign: float, rule: Rule, view: View, wanted: np.ndarray, out: np.ndarray) -> None:
+def _grid_gain(
+    grid: Grid,
+    state: Any,
+    design: np.ndarray,
+    sign: float,
+    rule: Rule,
+    view: View,
+    wanted: np.ndarray,
+    out: np.ndarray,
+) -> None:
     trials = independent.is_single_trial(view.shapes[0])
     for arm in range(len(out)):
         if wanted[arm] == 0:
@@ -73,7 +93,16 @@ def _grid_entropy(grid: Grid, view: View) -> float:
 
 
 @kernel()
-def _cloud_look(cloud: Cloud, state: Any, design: np.ndarray, sign: float, rule: Rule, view: View, changed: int, random: np.ndarray) -> Cloud:
+def _cloud_look(
+    cloud: Cloud,
+    state: Any,
+    design: np.ndarray,
+    sign: float,
+    rule: Rule,
+    view: View,
+    changed: int,
+    random: np.ndarray,
+) -> Cloud:
     cells, alpha, regret, count = np.empty(len(state.table)), view.prob_best, view.regret, len(cloud.groups)
     alpha[:], regret[:] = 0.0, 0.0
     for draw in range(count):
@@ -105,18 +134,31 @@ def _normal_table(means: np.ndarray, noise: float) -> np.ndarray:
 
 
 @kernel()
-def _cloud_gain(cloud: Cloud, state: Any, design: np.ndarray, sign: float, rule: Rule, view: View, wanted: np.ndarray, out: np.ndarray) -> None:
+def _cloud_gain(
+    cloud: Cloud,
+    state: Any,
+    design: np.ndarray,
+    sign: float,
+    rule: Rule,
+    view: View,
+    wanted: np.ndarray,
+    out: np.ndarray,
+) -> None:
     out[:] = 0.0
     for arm in range(len(out) if view.prob_best.max() < 1 else 0):
         if wanted[arm] > 0:
             table = _normal_table(cloud.means[:, arm].copy(), design[arm, -1])
-            parts = jackknife.grouped_sums(cloud.weights, cloud.groups, len(out), cloud.edges, table, False)[1]
+            parts = jackknife.grouped_sums(cloud.weights, cloud.groups, len(out), cloud.edges, table, False)[
+                1
+            ]
             out[arm] = jackknife.corrected_positive(parts.sum(axis=1))
 
 
 @kernel()
 def _cloud_variance(cloud: Cloud, view: View, out: np.ndarray) -> None:
-    sums = jackknife.grouped_sums(cloud.weights, cloud.groups, len(out), cloud.edges, cloud.means - view.mean, True)
+    sums = jackknife.grouped_sums(
+        cloud.weights, cloud.groups, len(out), cloud.edges, cloud.means - view.mean, True
+    )
     for arm, variance in enumerate(jackknife.corrected_positive(sums[1])):
         out[arm] = variance
 

@@ -74,7 +74,13 @@ def _deliver(state: Any, setting: Setting, waiting: np.ndarray, delivered: int, 
 
 @kernel(allocates=False)
 def _play_plainly(
-    state: Any, setting: Setting, truth: np.ndarray, random: np.ndarray, scratch: tuple, actions: np.ndarray, regrets: np.ndarray
+    state: Any,
+    setting: Setting,
+    truth: np.ndarray,
+    random: np.ndarray,
+    scratch: tuple,
+    actions: np.ndarray,
+    regrets: np.ndarray,
 ) -> None:
     cells, means, waiting = scratch
     stale, varies, sign = setting.batch_size > 1 or setting.delay > 0, len(setting.designs) > 1, setting.sign
@@ -113,7 +119,12 @@ def _scratch(state: Any, setting: Setting) -> tuple:
 
 @kernel()
 def play_plainly(
-    state: Any, setting: Setting, truths: np.ndarray, seeds: np.ndarray, actions: np.ndarray, regrets: np.ndarray
+    state: Any,
+    setting: Setting,
+    truths: np.ndarray,
+    seeds: np.ndarray,
+    actions: np.ndarray,
+    regrets: np.ndarray,
 ) -> None:
     """Runs that need no view of the arms. `truths` holds their means, with the axes (run, design, arm)."""
     prior, scratch = state.table.copy(), _scratch(state, setting)
@@ -124,7 +135,14 @@ def play_plainly(
 
 @kernel(inline=True)
 def _allocate(
-    memory: Any, state: Any, design: np.ndarray, setting: Setting, rule: Rule, view: View, gains: np.ndarray, shares: np.ndarray
+    memory: Any,
+    state: Any,
+    design: np.ndarray,
+    setting: Setting,
+    rule: Rule,
+    view: View,
+    gains: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
     for arm in range(len(shares)):
         shares[arm] = view.prob_best[arm] if setting.policy == THOMPSON else 1 / len(shares)
@@ -141,7 +159,14 @@ def _allocate(
 
 @kernel()
 def _look_to_stop(
-    state: Any, setting: Setting, view: View, limits: np.ndarray, truth: np.ndarray, random: np.ndarray, t: int, totals: np.ndarray
+    state: Any,
+    setting: Setting,
+    view: View,
+    limits: np.ndarray,
+    truth: np.ndarray,
+    random: np.ndarray,
+    t: int,
+    totals: np.ndarray,
 ) -> None:
     remaining = np.inf
     if limits[2] > 0:
@@ -173,28 +198,52 @@ def play_watchfully(
     """
     (acting, current), (memory, latest) = states, memories
     stale, varies, sign = setting.batch_size > 1 or setting.delay > 0, len(setting.designs) > 1, setting.sign
-    informed, stops, horizon, arms = len(curves) > 1, not np.isnan(limits).all(), setting.ends[-1], truth.shape[1]
-    (cells, means, waiting), random, deciding, measuring = _scratch(acting, setting), seeds[0], seeds[1], seeds[2]
+    informed, stops, horizon, arms = (
+        len(curves) > 1,
+        not np.isnan(limits).all(),
+        setting.ends[-1],
+        truth.shape[1],
+    )
+    (cells, means, waiting), random, deciding, measuring = (
+        _scratch(acting, setting),
+        seeds[0],
+        seeds[1],
+        seeds[2],
+    )
     view, shares, gains = blank_view(arms), np.empty(arms), np.empty(arms)
     now = blank_view(arms) if stale else view
     arm, slot, delivered, entropy = ANEW, 0, 0, 0.0
     for t in range(horizon + 1):
-        design, true_means = setting.designs[min(t, horizon - 1) * varies], truth[min(t, horizon - 1) * varies]
-        fresh, stopping_still = t % setting.batch_size == 0 or t == horizon, stops and np.isnan(totals[STOP_ROUND])
+        design, true_means = (
+            setting.designs[min(t, horizon - 1) * varies],
+            truth[min(t, horizon - 1) * varies],
+        )
+        fresh, stopping_still = (
+            t % setting.batch_size == 0 or t == horizon,
+            stops and np.isnan(totals[STOP_ROUND]),
+        )
         if stale and fresh:
             delivered = _deliver(acting, setting, waiting, delivered, t)
         if (fresh or varies) and (informed or stopping_still or setting.policy >= IDS):
-            memory = lookout.look(memory, acting, design, sign, rule, view, ANEW if stale or varies else arm, deciding)
+            memory = lookout.look(
+                memory, acting, design, sign, rule, view, ANEW if stale or varies else arm, deciding
+            )
             _allocate(memory, acting, design, setting, rule, view, gains, shares)
             if stopping_still:
                 _look_to_stop(acting, setting, view, limits, true_means, measuring, t, totals)
         if informed and stale:
-            latest = lookout.look(latest, current, design, sign, rule, now, ANEW if varies else arm, measuring)
+            latest = lookout.look(
+                latest, current, design, sign, rule, now, ANEW if varies else arm, measuring
+            )
         if informed:
             entropy = lookout.entropy(latest, now) if stale else lookout.entropy(memory, now)
         if t == horizon or setting.cancelled[0]:
             break
-        arm = pick(random, shares) if setting.policy >= IDS else _choose_directly(acting, design, setting, random, cells, means)
+        arm = (
+            pick(random, shares)
+            if setting.policy >= IDS
+            else _choose_directly(acting, design, setting, random, cells, means)
+        )
         actions[slot] = arm
         curves[REGRET, slot] += sign * (true_means[_highest(true_means, sign)] - true_means[arm])
         if informed:

@@ -58,7 +58,11 @@ class Plan:
 
     def blank(self, runs: int) -> Results:
         actions, slots = problem_of(self.bandit).actions, len(self.ends)
-        chosen = np.zeros((runs, slots), np.int32) if actions.single else np.zeros((runs, slots, actions.items), bool)
+        chosen = (
+            np.zeros((runs, slots), np.int32)
+            if actions.single
+            else np.zeros((runs, slots, actions.items), bool)
+        )
         curves = np.zeros((len(CURVES) if self.information else 1, runs, slots))
         totals = np.tile([np.nan, 0.0, np.nan, -1.0, 0.0, 0.0], (runs, 1))
         return Results(chosen, curves, totals, np.full(runs, "", object))

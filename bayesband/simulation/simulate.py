@@ -129,17 +129,27 @@ class Simulation:
         bandit = start.bandit if isinstance(start, Agent) else start
         problem, horizon = problem_of(bandit), whole_number("horizon", horizon, 1)
         record = None if record is None else whole_number("record", record, 2)
-        each_round = (8 * len(CURVES) if information else 8) + (4 if problem.actions.single else len(problem.arms))
+        each_round = (8 * len(CURVES) if information else 8) + (
+            4 if problem.actions.single else len(problem.arms)
+        )
         each_run = each_round * min(record or horizon, horizon) + 8 * problem.parameters.size + 400
-        require_memory(most_runs * each_run, "the result", "use fewer runs, or keep fewer rounds with record=1000")
+        require_memory(
+            most_runs * each_run, "the result", "use fewer runs, or keep fewer rounds with record=1000"
+        )
         require_memory(16 * horizon * problem.contexts.size, "one run's contexts", "use a shorter horizon")
         problem.require_pull()
         if stop is not None and not isinstance(stop, StoppingRule):
             raise BayesbandError("stop= takes a rule, such as bb.StoppingRule(prob_best=0.95)")
         if stop is not None and (problem.contexts.size or not problem.actions.listed):
-            raise BayesbandError("stop= needs one best action to find: no contexts, and actions few enough to list")
+            raise BayesbandError(
+                "stop= needs one best action to find: no contexts, and actions few enough to list"
+            )
 
-        own_policy, own_engine, state, history, played = agent._snapshot() if agent else ("thompson", "auto", None, problem.no_rows, int(problem.evidence.pulls.sum()))
+        own_policy, own_engine, state, history, played = (
+            agent._snapshot()
+            if agent
+            else ("thompson", "auto", None, problem.no_rows, int(problem.evidence.pulls.sum()))
+        )
         engine, self._inference = choose_engine(problem, own_engine if inference is None else inference)
         entropy = entropy_of(seed)
         batch_size, delay = whole_number("batch_size", batch_size, 1), whole_number("delay", delay, 0)
@@ -148,7 +158,12 @@ class Simulation:
         source = ContextSource(problem, contexts)
         self._contexts, self._chances = source.distribution(problem, Stream(entropy, CONTEXTS).rng)
         policy = policies.make_policy(own_policy if policy is None else policy)
-        informed = history.size or problem.evidence.rows.size or problem.evidence.terms or problem.evidence.potentials
+        informed = (
+            history.size
+            or problem.evidence.rows.size
+            or problem.evidence.terms
+            or problem.evidence.potentials
+        )
         if engine != own_engine or not informed:
             state = None
         with one_blas_thread():
@@ -161,13 +176,29 @@ class Simulation:
                 self._reference.posterior.require_finite_mean(self._contexts[:1])
         ends = recorded_rounds(horizon, record)
         self.plan = Plan(
-            bandit, self._truths.bandit, engine, state, played, policy, source, ends, bool(information), batch_size, delay, stop, entropy
+            bandit,
+            self._truths.bandit,
+            engine,
+            state,
+            played,
+            policy,
+            source,
+            ends,
+            bool(information),
+            batch_size,
+            delay,
+            stop,
+            entropy,
         )
 
-    def play(self, runs: range, workers: int | None = 1, executor: Any = None, advance: Any = id) -> xr.Dataset:
+    def play(
+        self, runs: range, workers: int | None = 1, executor: Any = None, advance: Any = id
+    ) -> xr.Dataset:
         plan = self.plan
         with one_blas_thread():
-            facts = problem_facts(self._reference, plan.contexts, self._contexts, self._chances, plan.horizon, plan.entropy)
+            facts = problem_facts(
+                self._reference, plan.contexts, self._contexts, self._chances, plan.horizon, plan.entropy
+            )
             results = play_all(plan, self._contexts, runs, self._truths.of(runs), workers, executor, advance)
         facts |= {
             "horizon": plan.horizon,
@@ -185,10 +216,14 @@ class Simulation:
 def _as_dataset(plan: Plan, runs: range, results: Results, facts: dict[str, Any]) -> xr.Dataset:
     labels = np.array([str(label) for label in problem_of(plan.bandit).arms.values], object)
     totals = dict(zip(TOTALS, results.totals.T, strict=True))
-    variables: dict[str, Any] = {"action": (("run", "round", "position")[: results.actions.ndim], results.actions)}
+    variables: dict[str, Any] = {
+        "action": (("run", "round", "position")[: results.actions.ndim], results.actions)
+    }
     if plan.information:
         results.curves[RATIO] /= np.diff(plan.ends, prepend=0)
-    variables |= {name: (("run", "round"), curve) for name, curve in zip(CURVES, results.curves, strict=False)}
+    variables |= {
+        name: (("run", "round"), curve) for name, curve in zip(CURVES, results.curves, strict=False)
+    }
     variables["arm_label"] = ("run", "position"), np.tile(labels, (len(runs), 1))
     if plan.information:
         variables["final_entropy"] = "run", totals["final_entropy"]
@@ -196,8 +231,13 @@ def _as_dataset(plan: Plan, runs: range, results: Results, facts: dict[str, Any]
     if plan.stop:
         variables["stop_round"] = "run", totals["stop_round"]
         variables["stop_action"] = "run", totals["stop_action"].astype(np.int32)
-        variables["stop_correct"] = "run", np.where(np.isnan(totals["stop_round"]), np.nan, totals["stop_correct"])
+        variables["stop_correct"] = (
+            "run",
+            np.where(np.isnan(totals["stop_round"]), np.nan, totals["stop_correct"]),
+        )
     variables["warning"] = "run", results.troubles
     for name, value in facts.items():
         variables[name] = "run", np.full(len(runs), value, object if isinstance(value, str) else None)
-    return xr.Dataset(variables, {"run": np.array(runs), "round": plan.ends, "position": np.arange(len(labels))})
+    return xr.Dataset(
+        variables, {"run": np.array(runs), "round": plan.ends, "position": np.arange(len(labels))}
+    )

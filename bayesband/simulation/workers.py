@@ -31,7 +31,9 @@ def cores() -> int:
     return loky.cpu_count()
 
 
-def play(plan: Plan, compiled: Compiled, runs: range, thetas: np.ndarray, out: Results, cancelled: np.ndarray) -> None:
+def play(
+    plan: Plan, compiled: Compiled, runs: range, thetas: np.ndarray, out: Results, cancelled: np.ndarray
+) -> None:
     for position in compiled.play(runs, thetas, out, cancelled) if compiled.usable else range(len(runs)):
         one = slice(position, position + 1)
         Run(plan, runs[position], out.part(one)).play(thetas[one], cancelled)
@@ -70,7 +72,13 @@ def remote_executor(workers: int | None, executor: Any) -> Iterator[concurrent.f
 
 
 def play_all(
-    plan: Plan, contexts: np.ndarray, runs: range, thetas: np.ndarray, workers: int | None, executor: Any, advance: Callable
+    plan: Plan,
+    contexts: np.ndarray,
+    runs: range,
+    thetas: np.ndarray,
+    workers: int | None,
+    executor: Any,
+    advance: Callable,
 ) -> Results:
     out, compiled, cancelled = plan.blank(len(runs)), Compiled(plan, contexts), np.zeros(1, np.uint8)
     count = workers or (cores() if compiled.usable or executor is not None else 1)

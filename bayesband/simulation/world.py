@@ -42,7 +42,9 @@ class Reference:
     def is_direct(self) -> bool:
         """Whether `draw` gives exact, independent draws."""
         posterior = self.posterior
-        return not isinstance(posterior, Particles) or not (posterior.history().size or posterior.density.has_rest)
+        return not isinstance(posterior, Particles) or not (
+            posterior.history().size or posterior.density.has_rest
+        )
 
     def draw(self, count: int, stream: Stream) -> np.ndarray:
         if isinstance(self.posterior, Particles) and self.is_direct:
@@ -59,7 +61,9 @@ class Truths:
         if isinstance(truth, Mapping):
             self._fixed, self.source = own.parameters.flat(truth, "truth="), "fixed"
             parts = [part for channel in own.outcomes.channels.values() for part in channel.parts]
-            if missing := [name for name in own.parameters.used_by(own.reward.graph, *parts) if name not in truth]:
+            if missing := [
+                name for name in own.parameters.used_by(own.reward.graph, *parts) if name not in truth
+            ]:
                 raise DataError(f"truth= lacks {listed(missing)}")
             self._fixed = np.nan_to_num(self._fixed)
         elif isinstance(truth, Bandit):
@@ -68,7 +72,9 @@ class Truths:
             self.bandit, self._reference = truth, Reference(other, other.no_rows, entropy)
             self.source = "prior" if truth is bandit and not prior._history.size else "another bandit"
         elif truth is not None:
-            raise BayesbandError("truth= must be a Bandit to draw the truths from, or values by parameter name")
+            raise BayesbandError(
+                "truth= must be a Bandit to draw the truths from, or values by parameter name"
+            )
 
     def of(self, runs: range) -> np.ndarray:
         if self._fixed is not None:
@@ -87,7 +93,9 @@ def _require_alike(own: Problem, other: Problem) -> None:
     numbered = tuple(range(len(own.arms)))
     same_arms = own.arms.values == other.arms.values or numbered in (own.arms.values, other.arms.values)
     if len(own.arms) != len(other.arms) or not same_arms:
-        raise ModelError(f"truth= has the arms {listed(other.arms.values)}, not {listed(own.arms.values)} in that order")
+        raise ModelError(
+            f"truth= has the arms {listed(other.arms.values)}, not {listed(own.arms.values)} in that order"
+        )
     names = [list(each.outcomes.channels) for each in (own, other)]
     if own.outcomes.entry.size != other.outcomes.entry.size or (len(names[0]) > 1 and names[0] != names[1]):
         raise ModelError(f"truth= has the outcomes {listed(names[1])}, which do not match {listed(names[0])}")
@@ -117,7 +125,9 @@ class ContextSource:
     def draw(self, problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
         """A context for each round, or a single empty one if there are none."""
         if self.function:
-            return np.vstack([problem.contexts.one(_named(problem, self.function(rng))) for _ in range(count)])
+            return np.vstack(
+                [problem.contexts.one(_named(problem, self.function(rng))) for _ in range(count)]
+            )
         assert self.table is not None
         return self.table[rng.integers(len(self.table), size=count)] if self.table.size else self.table
 
@@ -133,4 +143,8 @@ def _named(problem: Problem, contexts: Any) -> Any:
     if isinstance(contexts, list) and contexts and isinstance(contexts[0], Mapping):
         return {name: [row.get(name) for row in contexts] for name in contexts[0]}
     bare = not (contexts is None or isinstance(contexts, Mapping | pd.DataFrame))
-    return {next(iter(problem.contexts.data)): contexts} if bare and len(problem.contexts.data) == 1 else contexts
+    return (
+        {next(iter(problem.contexts.data)): contexts}
+        if bare and len(problem.contexts.data) == 1
+        else contexts
+    )

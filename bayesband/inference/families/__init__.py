@@ -1,6 +1,7 @@
 """Conjugate families, as compiled kernels. The agent and the compiled loops call the same ones.
 
-A family is a module with a `State`, a named tuple around the table of its pattern in `model.conjugacy`, and:
+A family is a module with a `State`, a named tuple around the table of its pattern in `model.conjugacy`.
+Numba tells named tuples apart by their class's name, so each family's must differ. The module also has:
 
 - ``observe(table, row, value, weight)``, where `row` is a row of the design;
 - ``draw(table, random, cells)``;
@@ -83,7 +84,9 @@ def draw_means(
 
 
 @kernel()
-def draw_many_means(state: Any, design: np.ndarray, sign: float, random: np.ndarray, count: int) -> np.ndarray:
+def draw_many_means(
+    state: Any, design: np.ndarray, sign: float, random: np.ndarray, count: int
+) -> np.ndarray:
     cells, means = np.empty(len(state.table)), np.empty((count, len(design)))
     for row in range(count):
         draw_means(state, design, sign, random, cells, means[row])

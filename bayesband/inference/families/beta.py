@@ -10,8 +10,11 @@ from bayesband.inference.stream import gamma_constant, gamma_from, log_gamma, un
 from bayesband.kernels import kernel
 
 
-class State(NamedTuple):
+class Beta(NamedTuple):
     table: np.ndarray
+
+
+State = Beta
 
 
 @kernel(allocates=False, inline=True)
@@ -67,7 +70,11 @@ def marginal(table: np.ndarray, row: np.ndarray, sign: float, shape: np.ndarray)
 @kernel(allocates=False, inline=True)
 def sharpness(table: np.ndarray, row: np.ndarray) -> float:
     """A single trial's gain needs no posterior but the present one."""
-    return 1.0 if row[1] == 1 else math.sqrt(1 + row[1] / max(table[int(row[0]), 0] + table[int(row[0]), 1], 0.5))
+    return (
+        1.0
+        if row[1] == 1
+        else math.sqrt(1 + row[1] / max(table[int(row[0]), 0] + table[int(row[0]), 1], 0.5))
+    )
 
 
 @kernel()

@@ -9,8 +9,11 @@ from bayesband.inference.stream import log_gamma
 from bayesband.kernels import kernel
 
 
-class State(NamedTuple):
+class Dirichlet(NamedTuple):
     table: np.ndarray
+
+
+State = Dirichlet
 
 
 @kernel(allocates=False, inline=True)

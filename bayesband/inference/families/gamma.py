@@ -11,8 +11,11 @@ from bayesband.inference.stream import gamma
 from bayesband.kernels import kernel
 
 
-class State(NamedTuple):
+class Gamma(NamedTuple):
     table: np.ndarray
+
+
+State = Gamma
 
 
 @kernel(allocates=False, inline=True)
@@ -69,9 +72,13 @@ def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.nd
     if row[2] < 0:  # Negative binomial.
         centre, spread = a / b, math.sqrt(2 * depth * a * (1 + b)) / b
         # Where the counts are large their distribution is smooth, and every few of them will do.
-        stride = max(int(spread / math.sqrt(2 * depth) * shapes.node_spacing(sharpness(table, row), precise)), 1)
+        stride = max(
+            int(spread / math.sqrt(2 * depth) * shapes.node_spacing(sharpness(table, row), precise)), 1
+        )
         stride = stride if centre > spread else 1
-        values = np.arange(max(np.floor(centre - spread), 0.0), centre + spread + depth / math.log1p(b), stride)
+        values = np.arange(
+            max(np.floor(centre - spread), 0.0), centre + spread + depth / math.log1p(b), stride
+        )
         logs = np.array([math.lgamma(a + y) - math.lgamma(y + 1) for y in values]) - values * math.log1p(b)
         return values, logs
     # The outcome over b is beta prime; integrate over its log.

@@ -16,8 +16,11 @@ from bayesband.kernels import kernel
 pull = independent_normal.pull
 
 
-class State(NamedTuple):
+class Linear(NamedTuple):
     table: np.ndarray
+
+
+State = Linear
 
 
 @kernel(allocates=False, sums=True)
@@ -38,7 +41,10 @@ def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> 
         for j in range(i + 1, size):
             old, new = table[i, j], table[j, 0]
             table[i, j], table[j, 0] = cosine * old + sine * new, cosine * new - sine * old
-        table[i, size], target = cosine * table[i, size] + sine * target, cosine * target - sine * table[i, size]
+        table[i, size], target = (
+            cosine * table[i, size] + sine * target,
+            cosine * target - sine * table[i, size],
+        )
 
 
 @kernel(allocates=False, inline=True, sums=True)

@@ -13,8 +13,11 @@ _HERMITE = [np.polynomial.hermite_e.hermegauss(order) for order in (3, 6)]
 (_FEW, _FEW_WEIGHTS), (_SOME, _SOME_WEIGHTS) = _HERMITE
 
 
-class State(NamedTuple):
+class Normal(NamedTuple):
     table: np.ndarray
+
+
+State = Normal
 
 
 @kernel(allocates=False, inline=True)

@@ -14,8 +14,11 @@ from bayesband.kernels import kernel
 mean = known_noise.mean
 
 
-class State(NamedTuple):
+class NormalVariance(NamedTuple):
     table: np.ndarray
+
+
+State = NormalVariance
 
 
 @kernel(allocates=False, inline=True)

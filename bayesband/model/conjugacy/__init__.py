@@ -31,12 +31,23 @@ class Term:
     """One likelihood in a conjugate block: it gives the design of observations."""
 
     def __init__(
-        self, pattern: Pattern, likelihood: Variable, probes: np.ndarray, structure: Structure, contexts: Contexts
+        self,
+        pattern: Pattern,
+        likelihood: Variable,
+        probes: np.ndarray,
+        structure: Structure,
+        contexts: Contexts,
     ) -> None:
         shape = shape_of(likelihood)
         graphs = [Rebuilder()(graph) for graph in pattern.inputs(likelihood, structure)]
-        self._graphs = [g if g.type.shape == shape else Rebuilder()(pt.broadcast_to(g, shape)) for g in graphs]
-        self._pattern, self._probes, self._layout = pattern, np.asfortranarray(probes), structure.parameters.layout
+        self._graphs = [
+            g if g.type.shape == shape else Rebuilder()(pt.broadcast_to(g, shape)) for g in graphs
+        ]
+        self._pattern, self._probes, self._layout = (
+            pattern,
+            np.asfortranarray(probes),
+            structure.parameters.layout,
+        )
         self._program = Program([self._layout, contexts.layout], self._graphs)
         self._by_row: Program | None = None
         self._latest: tuple[bytes | None, np.ndarray] = (None, np.empty(0))
@@ -109,7 +120,9 @@ def _likelihoods(parameters: Parameters, outcomes: Outcomes, evidence: Evidence)
     if evidence.potentials:
         raise NotConjugateError(f"the model has the Potential {listed(evidence.potentials)}")
     if parameters.irregular:
-        raise NotConjugateError(f'the prior of "{parameters.irregular[0]}" is improper, custom or transformed')
+        raise NotConjugateError(
+            f'the prior of "{parameters.irregular[0]}" is improper, custom or transformed'
+        )
     found = {(name, False): likelihood for name, (likelihood, _) in evidence.terms.items()}
     for name, channel in {} if evidence.no_pull else outcomes.channels.items():
         if channel.distribution is None or channel.value.ndim > 1:
@@ -174,5 +187,7 @@ def _possible(name: str, evidence: Evidence, parameters: Parameters) -> np.ndarr
     likelihood, values = evidence.terms[name]
     low, high = Intervals(parameters.supports)(likelihood)
     if not ((low[..., 0] <= values) & (values <= high[..., 0])).all():
-        raise ModelError(f'the observed= values of "{name}" are impossible for a {family(likelihood)} variable')
+        raise ModelError(
+            f'the observed= values of "{name}" are impossible for a {family(likelihood)} variable'
+        )
     return np.broadcast_to(values, shape_of(likelihood)).ravel().astype(float)

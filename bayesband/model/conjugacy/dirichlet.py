@@ -29,7 +29,9 @@ def _keeps_last_axis(graph: Variable) -> bool:
     name, (first, *others) = op_name(graph), graph.owner.inputs
     if name == "Join":
         parts = [each for each in graph.owner.inputs if each.ndim]
-        return all(p.type.shape[-1] == graph.type.shape[-1] is not None and _keeps_last_axis(p) for p in parts)
+        return all(
+            p.type.shape[-1] == graph.type.shape[-1] is not None and _keeps_last_axis(p) for p in parts
+        )
     if name == "DimShuffle":
         kept = graph.owner.op.new_order[-1] == first.ndim - 1
     elif name in GATHERS:

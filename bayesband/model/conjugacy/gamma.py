@@ -27,7 +27,9 @@ def inputs(likelihood: Variable, structure: Structure) -> list[Variable]:
     counts = family(likelihood) == "Poisson"
     rate = last if counts else 1 / last
     if structure.power(rate) != 1 or not structure.known(*shape):
-        raise NotConjugateError("the outcome's rate is not a known multiple of one parameter, with a known shape")
+        raise NotConjugateError(
+            "the outcome's rate is not a known multiple of one parameter, with a known shape"
+        )
     return [rate, *(shape or [constant(-1 if counts else 1)])]
 
 

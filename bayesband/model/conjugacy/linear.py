@@ -30,7 +30,9 @@ def inputs(likelihood: Variable, structure: Structure) -> list[Variable]:
 def prior(names: Sequence[str], structure: Structure) -> np.ndarray:
     priors = {name: structure.prior(name, "Normal", "MvNormal") for name in names}
     if (count := len(structure.parameters.positions(names))) > MOST_PARAMETERS:
-        raise LimitError(f"a linear model may have {MOST_PARAMETERS:,} parameters, not {count:,}; use fewer features")
+        raise LimitError(
+            f"a linear model may have {MOST_PARAMETERS:,} parameters, not {count:,}; use fewer features"
+        )
     roots, means = [], []
     for name, (kind, (mean, spread)) in priors.items():
         means.append(structure.entries(name, mean)[:, 0])

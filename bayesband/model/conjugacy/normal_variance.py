@@ -30,7 +30,9 @@ def _variance_terms(sigma: Variable, structure: Structure) -> list[Variable]:
     """A graph proportional to the variance's cell, and the variance itself."""
     kinds = {family(structure.parameters.priors[name]) for name in structure.parameters.used_by(sigma)}
     power = structure.power(sigma)
-    if not ((power == 0.5 and kinds == {"InvGamma"}) or (power == -0.5 and kinds <= {"Gamma", "Exponential"})):
+    if not (
+        (power == 0.5 and kinds == {"InvGamma"}) or (power == -0.5 and kinds <= {"Gamma", "Exponential"})
+    ):
         raise NotConjugateError(_REFUSAL)
     return [sigma ** (1 / power), sigma**2]
 
@@ -53,7 +55,9 @@ def prior(names: Sequence[str], structure: Structure) -> np.ndarray:
             centre, sigma = arguments(parameters.priors[name])
             if not structure.known(centre) or not set(parameters.used_by(sigma)) <= set(names):
                 raise NotConjugateError(_REFUSAL)
-            graphs = [pt.broadcast_to(g, parameters.layout.shapes[name]) for g in _variance_terms(sigma, structure)]
+            graphs = [
+                pt.broadcast_to(g, parameters.layout.shapes[name]) for g in _variance_terms(sigma, structure)
+            ]
             scaled, variance = (each.reshape(2, -1) for each in Program([parameters.layout], graphs)(theta))
             require_positive(name, variance)
             centres = structure.entries(name, value_of(centre))

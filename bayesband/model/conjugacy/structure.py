@@ -105,7 +105,9 @@ class Structure:
         """A prior's family, which must be one of these, and its arguments, which must be fixed."""
         prior = self.parameters.priors[name]
         if family(prior) not in families:
-            raise NotConjugateError(f'"{name}" has a {family(prior)} prior, not a {" or ".join(families)} one')
+            raise NotConjugateError(
+                f'"{name}" has a {family(prior)} prior, not a {" or ".join(families)} one'
+            )
         if parents := self.parameters.used_by(*arguments(prior)):
             raise NotConjugateError(f'the prior of "{name}" has the random hyperparameter "{parents[0]}"')
         return family(prior), [value_of(each).astype(float) for each in arguments(prior)]
