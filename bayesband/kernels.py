@@ -4,9 +4,11 @@ import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numba
+from numba.core.registry import CPUDispatcher
+from numba.extending import intrinsic
 
 
 def _digest_of_kernel_sources() -> str:
@@ -17,7 +19,26 @@ def _digest_of_kernel_sources() -> str:
 _DIGEST = _digest_of_kernel_sources()
 
 
-def kernel(*, allocates: bool = True, inline: bool = False, sums: bool = False) -> Callable[[Any], Any]:
+class _Inner(CPUDispatcher):
+    """A kernel with no way in from Python, where a call would crash the process."""
+
+    def __call__(self, *arguments: Any) -> NoReturn:
+        raise TypeError(f"{self.__name__} is for other kernels; declare it with entry=True to call it")
+
+
+def chosen_by_type(choose: Callable[[Any], Any]) -> Any:
+    """For kernels: ``f(value)`` is the kernel that `choose` picks, at compile time, from the value's type."""
+
+    def typed(typing_context: Any, value: Any) -> Any:
+        signature = numba.types.Dispatcher(choose(value))(value)
+        return signature, lambda context, *_: context.get_dummy_value()
+
+    return intrinsic(typed)
+
+
+def kernel(
+    *, allocates: bool = True, inline: bool = False, sums: bool = False, entry: bool = False
+) -> Callable[[Any], Any]:
     """Compile a function on first use, without the GIL, and cache it on disk.
 
     Parameters
@@ -28,6 +49,8 @@ def kernel(*, allocates: bool = True, inline: bool = False, sums: bool = False) 
         Copy the body into its callers.
     sums
         Allow sums to be reordered, so that they vectorise.
+    entry
+        Python code calls it. Without this only other kernels can, and it compiles much sooner.
     """
 
     def decorate(function: Any) -> Any:
@@ -40,7 +63,11 @@ def kernel(*, allocates: bool = True, inline: bool = False, sums: bool = False) 
             forceinline=inline,
             fastmath={"reassoc", "contract", "nsz"} if sums else False,
             _nrt=allocates,
+            no_cpython_wrapper=not entry,
+            no_cfunc_wrapper=True,
         )
+        if not entry:
+            compiled.__class__ = _Inner
         with contextlib.suppress(RuntimeError):  # No folder is writable: each process compiles.
             compiled.enable_caching()
         return compiled

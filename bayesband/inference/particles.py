@@ -17,7 +17,7 @@ RENEW_BELOW = 0.5
 """The share of the draws that the effective size may fall to."""
 
 
-@kernel(sums=True)
+@kernel(sums=True, entry=True)
 def _reweight(weights: np.ndarray, likelihood: np.ndarray) -> tuple[np.ndarray, float]:
     """The new weights, and their effective size; 0 if too little weight is left to trust the rounding."""
     product, total, squares = weights * likelihood, 0.0, 0.0

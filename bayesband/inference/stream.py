@@ -131,7 +131,7 @@ def gamma(state: np.ndarray, shape: float) -> float:
     return max(math.exp(log_gamma(state, shape)), 1e-290)
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False, inline=True, entry=True)
 def pick(state: np.ndarray, weights: np.ndarray) -> int:
     """A position, with a chance in proportion to its weight."""
     total = 0.0

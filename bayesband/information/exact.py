@@ -71,7 +71,7 @@ class Exact(Belief):
         if trials:
             return True
         widest = design[self._grid.made_for[:, 3].argmax()]
-        outcomes = len(families.predictive(state, state.table, widest, self._rule.precise)[0])
+        outcomes = len(independent.futures(state, widest, self._arms[2], self._rule)[1])
         return outcomes * live * self._grid.nodes.shape[1] * (live + 60) <= _MOST_WORK
 
     def _gains(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

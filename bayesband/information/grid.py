@@ -21,6 +21,8 @@ class Rule(NamedTuple):
     """Rows: a panel's nodes on (0, 1), their weights, and the matrix that integrates from 0 to each."""
     depth: float
     """Densities are followed until they fall this many nats below their peak."""
+    room: float
+    """How wide a panel may be near a peak, in units of about two standard deviations."""
     slack: float
     """How fast panels may widen as they go deeper."""
     floor: float
@@ -34,9 +36,9 @@ def _panel(order: int) -> np.ndarray:
     return np.vstack([nodes + 1, weights, legendre.legval(nodes, legendre.legint(lagrange, lbnd=-1))]) / 2
 
 
-PRECISE = Rule(_panel(16), 60.0, 0.02, 1e-20, True)
+PRECISE = Rule(_panel(16), 60.0, 1.0, 0.02, 1e-20, True)
 """For reports: relative errors near 1e-9."""
-FAST = Rule(_panel(8), 22.0, 0.12, 1e-8, False)
+FAST = Rule(_panel(8), 21.0, 1.3, 0.14, 1e-8, False)
 """For every round of a simulation: relative errors near 1e-5."""
 
 
@@ -78,7 +80,7 @@ def _excess(shapes: np.ndarray, peaks: np.ndarray, left: float, right: float, ru
         top = 0.0 if left <= peaks[arm, 0] <= right else max(at_left, at_right)
         if top < -rule.depth:
             continue
-        room = (1 - rule.slack * top) / peaks[arm, 3]
+        room = rule.room * (1 - rule.slack * top) / peaks[arm, 3]
         curve = abs(at_left + at_right - 2 * (log_density(shape, m1, m2) - height))
         worst = max(worst, (top - min(at_left, at_right)) / (5 * room), math.sqrt(curve) / (1.1 * room))
         turn, length = bend(shape)
@@ -102,21 +104,26 @@ def lay(shapes: np.ndarray, sharpness: np.ndarray, rule: Rule, most_nodes: int) 
             _edge(shapes[arm], peak, -1.0, rule.depth),
             _edge(shapes[arm], peak, 1.0, rule.depth),
         )
-    edges, end, skipped = [peaks[:, 4].min()], peaks[:, 5].max(), 0
-    live_from, width = peaks[:, 4].max(), peaks[peaks[:, 4].argmin(), 1]
-    while edges[-1] < end:
-        left = edges[-1]
+    start, end, live_from, width = math.inf, -math.inf, -math.inf, 0.0
+    for arm in range(arms):
+        start, width = (peaks[arm, 4], peaks[arm, 1]) if peaks[arm, 4] < start else (start, width)
+        end, live_from = max(end, peaks[arm, 5]), max(live_from, peaks[arm, 4])
+    edges, panels, skipped = np.empty(most_nodes // order + 2), 0, 0
+    edges[0] = start
+    while edges[panels] < end:
+        left = edges[panels]
         excess = _excess(shapes, peaks, left, left + width, rule)
         while excess > 1:
             width /= min(max(excess * 1.05, 1.1), 2.0)
             excess = _excess(shapes, peaks, left, left + width, rule)
-        edges.append(left + width)
+        panels += 1
+        edges[panels] = left + width
         skipped += left + width <= live_from
-        width *= min(1.05 / max(excess, 0.1), 4.0)
-        if len(edges) * order > most_nodes:
-            edges, skipped = edges[:1], 0
+        width *= min(1.0 / max(excess, 0.1), 4.0)
+        if panels * order > most_nodes:
+            panels, skipped = 0, 0
             break
-    count = (len(edges) - 1) * order
+    count = panels * order
     nodes = np.empty((4, count))
     for node in range(count):
         left, right, within = edges[node // order], edges[node // order + 1], node % order

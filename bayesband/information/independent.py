@@ -26,17 +26,17 @@ class View(NamedTuple):
     covariance: np.ndarray
 
 
-@kernel()
+@kernel(entry=True)
 def blank_view(arms: int) -> View:
     return View(np.zeros((arms, 4)), np.zeros(arms), np.zeros(arms), np.zeros(arms), np.zeros((arms, arms)))
 
 
-@kernel()
+@kernel(entry=True)
 def new_grid(state: Any, design: np.ndarray, sign: float, rule: Rule, most_nodes: int, view: View) -> Grid:
     sharpness = np.empty(len(design))
     for arm in range(len(design)):
-        view.mean[arm] = families.marginal(state, state.table, design[arm], sign, view.shapes[arm])
-        sharpness[arm] = families.sharpness(state, state.table, design[arm])
+        view.mean[arm] = families.marginal(state)(state.table, design[arm], sign, view.shapes[arm])
+        sharpness[arm] = families.sharpness(state)(state.table, design[arm])
     return lay(view.shapes, sharpness, rule, most_nodes)
 
 
@@ -48,7 +48,7 @@ def _dot(left: np.ndarray, right: np.ndarray) -> float:
     return total
 
 
-@kernel(allocates=False, sums=True)
+@kernel(allocates=False, sums=True, entry=True)
 def survey(grid: Grid, rule: Rule, view: View) -> None:
     """Fill in the view's chances, covariances and regrets."""
     arms, live = grid.cdf.shape
@@ -110,7 +110,7 @@ def divergence(change: float) -> float:
     return (1 + u) * math.log(1 + u) - u if u > -1 else 1.0
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False, inline=True, entry=True)
 def is_single_trial(shape: np.ndarray) -> bool:
     return shape[3] == BETA and shape[2] == 1
 
@@ -129,21 +129,27 @@ def trial_gain(view: View, arm: int) -> float:
     return gain
 
 
-@kernel()
+@kernel(entry=True)
 def futures(state: Any, row: np.ndarray, sign: float, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
     """The shapes that one more pull could give an arm, and their probabilities."""
-    values, logs = families.predictive(state, state.table, row, rule.precise)
-    chances, shapes, table = np.exp(logs - logs.max()), np.empty((len(values), 4)), state.table.copy()
+    values, logs = families.predictive(state)(state.table, row, rule.precise)
+    shapes, table, highest, total = np.empty((len(values), 4)), np.empty(state.table.shape), -math.inf, 0.0
+    for log in logs:
+        highest = max(highest, log)
     for future in range(len(values)):
         for cell in range(len(table)):
             for column in range(table.shape[1]):
                 table[cell, column] = state.table[cell, column]
-        families.observe(state, table, row, values[future], 1.0)
-        families.marginal(state, table, row, sign, shapes[future])
-    return shapes, chances / chances.sum()
+        families.observe(state)(table, row, values[future], 1.0)
+        families.marginal(state)(table, row, sign, shapes[future])
+        logs[future] = math.exp(logs[future] - highest)
+        total += logs[future]
+    for future in range(len(values)):
+        logs[future] /= total
+    return shapes, logs
 
 
-@kernel(sums=True)
+@kernel(sums=True, entry=True)
 def arm_gain(state: Any, row: np.ndarray, sign: float, grid: Grid, rule: Rule, view: View, arm: int) -> float:
     """I(A*; Y) for one pull of an arm, after `survey`."""
     alpha, live = view.prob_best, grid.cdf.shape[1]
@@ -170,7 +176,7 @@ def arm_gain(state: Any, row: np.ndarray, sign: float, grid: Grid, rule: Rule, v
     return gain
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, entry=True)
 def mean_variance(covariance: np.ndarray, prob_best: np.ndarray, out: np.ndarray) -> None:
     """The variance over A* of each arm's conditional mean."""
     for a in range(len(out)):
@@ -180,7 +186,7 @@ def mean_variance(covariance: np.ndarray, prob_best: np.ndarray, out: np.ndarray
                 out[a] += covariance[a, b] ** 2 / prob_best[b]
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, entry=True)
 def entropy(prob_best: np.ndarray) -> float:
     total = 0.0
     for chance in prob_best:
@@ -189,7 +195,7 @@ def entropy(prob_best: np.ndarray) -> float:
     return total
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False, inline=True, entry=True)
 def information_ratio(regret: float, gain: float) -> float:
     return regret * regret / gain if gain > 0 else math.inf if regret > 0 else regret + gain
 
@@ -214,7 +220,7 @@ def _halves(tables: np.ndarray) -> np.ndarray:
     return out
 
 
-@kernel(sums=True)
+@kernel(sums=True, entry=True)
 def all_trials_gain(state: Any, design: np.ndarray, sign: float, grid: Grid, rule: Rule, view: View) -> float:
     """I(A*; Y) when a Bernoulli trial of every arm is seen: a sum over their joint outcomes."""
     arms, live = np.flatnonzero(view.prob_best), grid.cdf.shape[1]

@@ -12,7 +12,7 @@ from numba.extending import register_jitable
 from bayesband.kernels import kernel
 
 
-@kernel()
+@kernel(entry=True)
 def block_edges(weights: np.ndarray, blocks: int) -> np.ndarray:
     """Where contiguous blocks of about equal weight begin and end."""
     edges, running = np.full(blocks + 1, len(weights)), 0.0
@@ -45,7 +45,7 @@ def standard_error(replicated: np.ndarray) -> np.ndarray:
         )
 
 
-@kernel()
+@kernel(entry=True)
 def group_shares(weights: np.ndarray, groups: np.ndarray, count: int, edges: np.ndarray) -> np.ndarray:
     """The replicated weight of each group."""
     sums = np.zeros((len(edges), count))
@@ -80,7 +80,7 @@ def _term(joint: float, weight: float, squared: bool) -> float:
     return joint * joint / weight if squared else joint * math.log(joint / weight)
 
 
-@kernel(sums=True)
+@kernel(sums=True, entry=True)
 def grouped_sums(
     weights: np.ndarray, groups: np.ndarray, count: int, edges: np.ndarray, table: np.ndarray, squared: bool
 ) -> tuple[np.ndarray, np.ndarray]:

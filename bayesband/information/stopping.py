@@ -74,7 +74,7 @@ def thresholds(rule: StoppingRule) -> np.ndarray:
     return np.array([rule.expected_loss, rule.prob_best, rule.value_remaining], float)
 
 
-@kernel()
+@kernel(entry=True)
 def drawn_losses(
     state: Any, design: np.ndarray, sign: float, random: np.ndarray, arm: int, count: int
 ) -> np.ndarray:
@@ -85,13 +85,21 @@ def drawn_losses(
     return losses
 
 
-@kernel()
+@kernel(allocates=False, entry=True)
 def value_remaining(losses: np.ndarray, mean: float) -> float:
-    loss = np.partition(losses, int(0.95 * len(losses)))[int(0.95 * len(losses))]
-    return loss / abs(mean) if loss > 1e-12 * abs(mean) else 0.0
+    """The 95th percentile of the losses over |mean|. Bisection compiles far sooner than NumPy's sort."""
+    low, high = 0.0, 0.0
+    for loss in losses:
+        high = max(high, loss)
+    for _ in range(45):
+        middle, above = (low + high) / 2, 0
+        for draw in range(len(losses)):
+            above += losses[draw] > middle
+        low, high = (middle, high) if above > 0.05 * len(losses) else (low, middle)
+    return low / abs(mean) if low > 1e-12 * abs(mean) else 0.0
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, entry=True)
 def met(limits: np.ndarray, regret: np.ndarray, prob_best: np.ndarray, remaining: float) -> tuple[int, int]:
     """The position of a threshold that is met, or -1, and the action that it points to."""
     leader, likeliest = 0, 0

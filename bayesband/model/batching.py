@@ -242,7 +242,7 @@ def _single(value: Any, position: int) -> Any:
     return _member(value, position)[..., None] if isinstance(value, np.ndarray) else value
 
 
-@kernel()
+@kernel(entry=True)
 def _add_rows(target: np.ndarray, positions: np.ndarray, rows: np.ndarray) -> None:
     for row in range(len(positions)):
         for member in range(rows.shape[1]):

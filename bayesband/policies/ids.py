@@ -8,7 +8,7 @@ from bayesband.information.belief import Belief
 from bayesband.kernels import kernel
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, entry=True)
 def least_ratio(regret: np.ndarray, gain: np.ndarray, out: np.ndarray) -> None:
     """The π that minimises (π·regret)² / (π·gain). It mixes two actions at most."""
     first = 0

@@ -1,23 +1,22 @@
 """How the compiled loop keeps its view of the arms up to date.
 
-Its *memory* is None where it needs no view, a `Grid` for independent arms, and a `Cloud` of draws for a
-linear model. The functions at the end are compiled for whichever it is given.
+Its *memory* is a `Grid` for independent arms, and a `Cloud` of draws for a linear model. The functions at the
+end give the kernel for either.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import overload
 
+from bayesband.errors import LimitError
 from bayesband.inference import families
 from bayesband.information import independent, jackknife
 from bayesband.information.grid import Grid, Rule, still_fits, tabulate
 from bayesband.information.independent import View
-from bayesband.kernels import kernel
+from bayesband.kernels import chosen_by_type, kernel
 
-ANEW = -1
+ANEW = np.int64(-1)
 """In place of the arm that changed: everything may have."""
 _BLOCKS = 4
 
@@ -38,7 +37,7 @@ def blank_cloud(draws: int, arms: int) -> Cloud:
     )
 
 
-@kernel(inline=True)
+@kernel()
 def _grid_look(
     grid: Grid,
     state: Any,
@@ -51,17 +50,21 @@ def _grid_look(
 ) -> Grid:
     if changed != ANEW:
         shape = view.shapes[changed]
-        view.mean[changed] = families.marginal(state, state.table, design[changed], sign, shape)
+        view.mean[changed] = families.marginal(state)(state.table, design[changed], sign, shape)
         if still_fits(grid, changed, shape):
             tabulate(grid.nodes, shape, rule, grid.work[0], grid.cdf[changed], grid.hazard[changed])
             independent.survey(grid, rule, view)
             return grid
-    fresh = independent.new_grid(state, design, sign, rule, 1 << 22, view)
+    fresh = independent.new_grid(state, design, sign, rule, np.int64(1 << 20), view)
+    if fresh.nodes.size == 0:
+        raise LimitError(
+            "the arms' posteriors need too fine a grid; use information=False, or a tighter prior"
+        )
     independent.survey(fresh, rule, view)
     return fresh
 
 
-@kernel(inline=True)
+@kernel()
 def _grid_gain(
     grid: Grid,
     state: Any,
@@ -82,12 +85,12 @@ def _grid_gain(
             out[arm] = independent.arm_gain(state, design[arm], sign, grid, rule, view, arm)
 
 
-@kernel(inline=True)
+@kernel()
 def _grid_variance(grid: Grid, view: View, out: np.ndarray) -> None:
     independent.mean_variance(view.covariance, view.prob_best, out)
 
 
-@kernel(inline=True)
+@kernel()
 def _grid_entropy(grid: Grid, view: View) -> float:
     return independent.entropy(view.prob_best)
 
@@ -112,7 +115,7 @@ def _cloud_look(
         alpha[best] += 1 / count
         for arm in range(len(means)):
             regret[arm] += (highest - means[arm]) * (1 / count)
-    families.expected(state, state.table, design, cells, view.mean)
+    families.expected(state)(state.table, design, cells, view.mean)
     for arm in range(len(alpha)):
         view.mean[arm] *= sign
     return cloud
@@ -170,23 +173,11 @@ def _cloud_entropy(cloud: Cloud, view: View) -> float:
     return min(max(found, 0.0), math.log(len(view.mean)))
 
 
-def _by_memory(for_grid: Any, for_cloud: Any, for_none: Any = None) -> Any:
-    def function(memory: Any, *arguments: Any) -> Any:
-        raise TypeError("this is for compiled code only")
-
-    function.__name__ = function.__qualname__ = for_grid.__name__.replace("_grid", "by_memory")
-
-    @overload(function, jit_options={"forceinline": True}, strict=False)
-    def compiled(memory: Any, *arguments: Any) -> Any:
-        if isinstance(memory, types.NoneType):
-            return lambda memory, *arguments: for_none
-        target = for_grid if memory.instance_class is Grid else for_cloud
-        return lambda memory, *arguments: target(memory, *arguments)
-
-    return function
+def _by_memory(for_grid: Any, for_cloud: Any) -> Any:
+    return chosen_by_type(lambda memory: for_grid if memory.instance_class is Grid else for_cloud)
 
 
 look = _by_memory(_grid_look, _cloud_look)
 gains = _by_memory(_grid_gain, _cloud_gain)
 variances = _by_memory(_grid_variance, _cloud_variance)
-entropy = _by_memory(_grid_entropy, _cloud_entropy, 0.0)
+entropy = _by_memory(_grid_entropy, _cloud_entropy)

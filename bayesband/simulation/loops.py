@@ -59,16 +59,16 @@ def _choose_directly(
         return families.draw_means(state, design, setting.sign, random, cells, means)
     if setting.policy == UNIFORM:
         return int(np.ceil(uniform(random) * len(design))) - 1
-    families.expected(state, state.table, design, cells, means)
+    families.expected(state)(state.table, design, cells, means)
     return _highest(means, setting.sign)
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False)
 def _deliver(state: Any, setting: Setting, waiting: np.ndarray, delivered: int, t: int) -> int:
     """Pass on the outcomes that are at least `delay` rounds old. `waiting` is a ring of (arm, outcome)."""
     for s in range(delivered, t - setting.delay):
         arm, value = waiting[s % len(waiting)]
-        families.observe(state, state.table, setting.designs[s % len(setting.designs), int(arm)], value, 1.0)
+        families.observe(state)(state.table, setting.designs[s % len(setting.designs), int(arm)], value, 1.0)
     return max(delivered, t - setting.delay)
 
 
@@ -84,7 +84,7 @@ def _play_plainly(
 ) -> None:
     cells, means, waiting = scratch
     stale, varies, sign = setting.batch_size > 1 or setting.delay > 0, len(setting.designs) > 1, setting.sign
-    t, delivered, best = 0, 0, truth[0, _highest(truth[0], sign)]
+    t, delivered, best = np.int64(0), np.int64(0), truth[0, _highest(truth[0], sign)]
     for slot in range(len(setting.ends)):
         regret, arm = 0.0, 0
         while t < setting.ends[slot] and not setting.cancelled[0]:
@@ -95,11 +95,11 @@ def _play_plainly(
                 delivered = _deliver(state, setting, waiting, delivered, t)
             arm = _choose_directly(state, design, setting, random, cells, means)
             regret += sign * (best - true_means[arm])
-            value = families.pull(state, true_means[arm], design[arm], random)
+            value = families.pull(state)(true_means[arm], design[arm], random)
             if stale:
                 waiting[t % len(waiting), 0], waiting[t % len(waiting), 1] = arm, value
             else:
-                families.observe(state, state.table, design[arm], value, 1.0)
+                families.observe(state)(state.table, design[arm], value, 1.0)
             t += 1
         actions[slot], regrets[slot] = arm, regret
 
@@ -117,7 +117,7 @@ def _scratch(state: Any, setting: Setting) -> tuple:
     return np.empty(len(state.table)), np.empty(setting.designs.shape[1]), np.empty((ring, 2))
 
 
-@kernel()
+@kernel(entry=True)
 def play_plainly(
     state: Any,
     setting: Setting,
@@ -133,7 +133,7 @@ def play_plainly(
         _play_plainly(state, setting, truths[run], seeds[run, 0].copy(), scratch, actions[run], regrets[run])
 
 
-@kernel(inline=True)
+@kernel()
 def _allocate(
     memory: Any,
     state: Any,
@@ -151,9 +151,9 @@ def _allocate(
         shares[_highest(view.mean, 1.0)] = 1.0
     elif setting.policy >= IDS:
         if setting.policy == IDS:
-            lookout.gains(memory, state, design, setting.sign, rule, view, shares, gains)
+            lookout.gains(memory)(memory, state, design, setting.sign, rule, view, shares, gains)
         else:
-            lookout.variances(memory, view, gains)
+            lookout.variances(memory)(memory, view, gains)
         least_ratio(view.regret, gains, shares)
 
 
@@ -179,7 +179,7 @@ def _look_to_stop(
         totals[STOP_CORRECT] = truth[arm] == truth[_highest(truth, setting.sign)]
 
 
-@kernel()
+@kernel(entry=True)
 def play_watchfully(
     states: tuple,
     memories: tuple,
@@ -212,7 +212,7 @@ def play_watchfully(
     )
     view, shares, gains = blank_view(arms), np.empty(arms), np.empty(arms)
     now = blank_view(arms) if stale else view
-    arm, slot, delivered, entropy = ANEW, 0, 0, 0.0
+    arm, slot, delivered, entropy = ANEW, 0, np.int64(0), 0.0
     for t in range(horizon + 1):
         design, true_means = (
             setting.designs[min(t, horizon - 1) * varies],
@@ -225,18 +225,18 @@ def play_watchfully(
         if stale and fresh:
             delivered = _deliver(acting, setting, waiting, delivered, t)
         if (fresh or varies) and (informed or stopping_still or setting.policy >= IDS):
-            memory = lookout.look(
+            memory = lookout.look(memory)(
                 memory, acting, design, sign, rule, view, ANEW if stale or varies else arm, deciding
             )
             _allocate(memory, acting, design, setting, rule, view, gains, shares)
             if stopping_still:
                 _look_to_stop(acting, setting, view, limits, true_means, measuring, t, totals)
         if informed and stale:
-            latest = lookout.look(
+            latest = lookout.look(latest)(
                 latest, current, design, sign, rule, now, ANEW if varies else arm, measuring
             )
         if informed:
-            entropy = lookout.entropy(latest, now) if stale else lookout.entropy(memory, now)
+            entropy = lookout.entropy(latest)(latest, now) if stale else lookout.entropy(memory)(memory, now)
         if t == horizon or setting.cancelled[0]:
             break
         arm = (
@@ -248,9 +248,9 @@ def play_watchfully(
         curves[REGRET, slot] += sign * (true_means[_highest(true_means, sign)] - true_means[arm])
         if informed:
             if stale:
-                lookout.gains(latest, current, design, sign, rule, now, shares, gains)
+                lookout.gains(latest)(latest, current, design, sign, rule, now, shares, gains)
             elif setting.policy != IDS:
-                lookout.gains(memory, acting, design, sign, rule, now, shares, gains)
+                lookout.gains(memory)(memory, acting, design, sign, rule, now, shares, gains)
             regret, gain = 0.0, 0.0
             for each in range(arms):
                 regret += shares[each] * now.regret[each]
@@ -259,12 +259,12 @@ def play_watchfully(
             curves[GAIN, slot] += gain
             curves[RATIO, slot] += information_ratio(regret, gain)
             curves[ENTROPY, slot] = entropy
-        value = families.pull(acting, true_means[arm], design[arm], random)
-        families.observe(current, current.table, design[arm], value, 1.0)
+        value = families.pull(acting)(true_means[arm], design[arm], random)
+        families.observe(current)(current.table, design[arm], value, 1.0)
         waiting[t % len(waiting), 0], waiting[t % len(waiting), 1] = arm, value
         if informed and varies:
-            latest = lookout.look(latest, current, design, sign, rule, now, ANEW, measuring)
-            totals[ENTROPY_DROP] += entropy - lookout.entropy(latest, now)
+            latest = lookout.look(latest)(latest, current, design, sign, rule, now, ANEW, measuring)
+            totals[ENTROPY_DROP] += entropy - lookout.entropy(latest)(latest, now)
         slot += t + 1 == setting.ends[slot]
     if informed:
         totals[FINAL_ENTROPY] = entropy

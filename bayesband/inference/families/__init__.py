@@ -16,10 +16,9 @@ import sys
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from bayesband.inference.families import beta, dirichlet, gamma, linear, normal, normal_variance
-from bayesband.kernels import kernel
+from bayesband.kernels import chosen_by_type, kernel
 from bayesband.model import conjugacy
 
 FAMILIES: dict[str, Any] = {
@@ -32,58 +31,42 @@ FAMILIES: dict[str, Any] = {
 }
 
 
-def family_of(state: Any) -> Any:
-    """The module that defines a state, given the state or its Numba type."""
-    return sys.modules[getattr(state, "instance_class", type(state)).__module__]
-
-
-def _dispatched(name: str) -> Any:
-    """A function for kernels: ``f(state, *arguments)`` calls the state's family on the arguments."""
-
-    def function(state: Any, *arguments: Any) -> Any:
-        return getattr(family_of(state), name)(*arguments)
-
-    function.__name__ = function.__qualname__ = name
-
-    @overload(function, jit_options={"forceinline": True, "_nrt": name == "predictive"}, strict=False)
-    def compiled(state: Any, *arguments: Any) -> Any:
-        target = getattr(family_of(state), name)
-        return lambda state, *arguments: target(*arguments)
-
-    return function
+def _of_the_family(name: str) -> Any:
+    """For kernels: ``f(state)`` is the function of this name in the state's family."""
+    return chosen_by_type(lambda state: getattr(sys.modules[state.instance_class.__module__], name))
 
 
 observe, draw, mean, expected, pull, marginal, sharpness, predictive = map(
-    _dispatched, ["observe", "draw", "mean", "expected", "pull", "marginal", "sharpness", "predictive"]
+    _of_the_family, ["observe", "draw", "mean", "expected", "pull", "marginal", "sharpness", "predictive"]
 )
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, entry=True)
 def update(state: Any, design: np.ndarray, values: np.ndarray, weights: np.ndarray) -> None:
     for row in range(len(values)):
-        observe(state, state.table, design[row], values[row], weights[row])
+        observe(state)(state.table, design[row], values[row], weights[row])
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, entry=True)
 def draw_many(state: Any, random: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(out)):
-        draw(state, state.table, random, out[row])
+        draw(state)(state.table, random, out[row])
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False, inline=True, entry=True)
 def draw_means(
     state: Any, design: np.ndarray, sign: float, random: np.ndarray, cells: np.ndarray, means: np.ndarray
 ) -> int:
     """Fill `means` with one draw of the signed means, and return the best arm. `cells` is scratch."""
-    draw(state, state.table, random, cells)
+    draw(state)(state.table, random, cells)
     best, highest = 0, -np.inf
     for arm in range(len(design)):
-        means[arm] = value = sign * mean(state, cells, design[arm])
+        means[arm] = value = sign * mean(state)(cells, design[arm])
         best, highest = (arm, value) if value > highest else (best, highest)
     return best
 
 
-@kernel()
+@kernel(entry=True)
 def draw_many_means(
     state: Any, design: np.ndarray, sign: float, random: np.ndarray, count: int
 ) -> np.ndarray:

@@ -17,7 +17,7 @@ class Beta(NamedTuple):
 State = Beta
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False, inline=True, entry=True)
 def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
     table[int(row[0]), 0] += weight * value
     table[int(row[0]), 1] += weight * (row[1] - value)

@@ -18,7 +18,7 @@ class Gamma(NamedTuple):
 State = Gamma
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False, inline=True, entry=True)
 def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
     events, exposure = (value, row[1]) if row[2] < 0 else (row[2], row[1] * value)
     table[int(row[0]), 0] += weight * events

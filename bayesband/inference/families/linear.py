@@ -23,7 +23,7 @@ class Linear(NamedTuple):
 State = Linear
 
 
-@kernel(allocates=False, sums=True)
+@kernel(allocates=False, sums=True, entry=True)
 def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
     size, scale = len(table), math.sqrt(weight) / row[-1]
     # The first column is zero below the diagonal, and is never read there: it holds the new row meanwhile.
@@ -73,7 +73,7 @@ def mean(cells: np.ndarray, row: np.ndarray) -> float:
     return total
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, entry=True)
 def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
     for cell in range(len(cells)):
         cells[cell] = 0.0

@@ -20,7 +20,7 @@ class Normal(NamedTuple):
 State = Normal
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False, inline=True, entry=True)
 def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
     cell, added = int(row[0]), weight / row[1] ** 2
     table[cell, 1] += added

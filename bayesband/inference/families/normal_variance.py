@@ -21,7 +21,7 @@ class NormalVariance(NamedTuple):
 State = NormalVariance
 
 
-@kernel(allocates=False, inline=True)
+@kernel(allocates=False, inline=True, entry=True)
 def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
     cell, variance, added = int(row[0]), int(row[1]), weight / row[2]
     surprise, share = value - table[cell, 0], added / (table[cell, 1] + added)
