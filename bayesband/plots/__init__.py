@@ -1,0 +1,6 @@
+"""Figures. Each function takes and returns Matplotlib axes."""
+
+from bayesband.plots.arms import plot_arms, plot_summary
+from bayesband.plots.runs import plot_entropy, plot_ladder, plot_ratio, plot_regret
+
+__all__ = ["plot_arms", "plot_entropy", "plot_ladder", "plot_ratio", "plot_regret", "plot_summary"]

@@ -1,0 +1,42 @@
+"""What the figures share: their axes, and legends whose labels stay text."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+NEUTRAL = "0.25"
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+_OURS = "bayesband"
+
+
+def axes_or_new(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    # pyplot picks a backend and keeps its figures alive, so callers with their own axes are spared it.
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(layout="constrained")[1]
+
+
+def line(ax: Axes, x: Any, y: Any, label: str, **style: Any) -> Line2D:
+    """Draw a line that `legend` lists, whatever its label."""
+    if len(x) == 1:
+        style.setdefault("marker", "o")
+    [drawn] = ax.plot(x, y, gid=_OURS, **style)
+    drawn.set_label(label)
+    return drawn
+
+
+def legend(ax: Axes) -> None:
+    """List each label once. One that several colours share is shown in none of them."""
+    handles, labels = ax.get_legend_handles_labels()
+    ours = [each for each in ax.get_lines() if each.get_gid() == _OURS]
+    entries: dict[str, Any] = {}
+    for each in sorted(ours, key=lambda each: each.get_linestyle() != "-"):
+        first = entries.setdefault(str(each.get_label()), each)
+        if first.get_color() != each.get_color():
+            entries[str(each.get_label())] = Line2D([], [], color=NEUTRAL, linestyle=each.get_linestyle())
+    entries |= {label: each for label, each in zip(labels, handles, strict=True) if label not in entries}
+    for text in ax.legend(entries.values(), entries, fontsize="small").get_texts():
+        text.update(AS_TEXT)

@@ -1,0 +1,111 @@
+"""Bandits from model files: the gallery's, or a user's own."""
+
+import ast
+import contextlib
+import difflib
+import inspect
+import runpy
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bayesband import gallery
+from bayesband.errors import BayesbandError, ModelError
+
+if TYPE_CHECKING:
+    from bayesband.model.bandit import Bandit
+
+
+def gallery_models() -> dict[str, str]:
+    """Each gallery model's name, with the first line of its docstring."""
+    docstrings = {name: ast.get_docstring(ast.parse(model_text(name))) or "" for name in gallery.__all__}
+    return {name: text.partition("\n")[0] for name, text in docstrings.items()}
+
+
+def default_arms(count: int) -> list[str]:
+    """Labels as a spreadsheet names its columns: A to Z, then AA."""
+
+    def label(position: int) -> str:
+        return (label(position // 26 - 1) if position >= 26 else "") + chr(ord("A") + position % 26)
+
+    return [label(position) for position in range(count)]
+
+
+def model_path(model: str | Path) -> Path:
+    """The file of a gallery name or a path. A `Path` is never taken for a name."""
+    if model in gallery.__all__:
+        return Path(gallery.__path__[0], f"{model}.py")
+    path = Path(model).expanduser()
+    if path.is_file():
+        return path
+    if isinstance(model, Path) or path.suffix or len(path.parts) > 1:
+        raise ModelError(f'there is no model file "{model}"')
+    close = difflib.get_close_matches(model.casefold(), gallery.__all__, n=1)
+    advice = f'did you mean "{close[0]}"?' if close else f"use a Python file, or {', '.join(gallery.__all__)}"
+    raise ModelError(f'unknown model "{model}"; {advice}')
+
+
+def model_text(model: str | Path) -> bytes:
+    """The contents of a model's file."""
+    try:
+        return model_path(model).read_bytes()
+    except OSError as error:
+        raise ModelError(f'cannot read "{model}": {error.strerror}') from error
+
+
+def load_bandit(model: str | Path, arms: list[str], arguments: Mapping[str, Any]) -> "Bandit":
+    """Call the ``bandit(arms, ...)`` of a gallery model or a Python file."""
+    from bayesband.model.bandit import Bandit
+
+    names = _run(model)
+    if not callable(build := names.get("bandit")):
+        raise ModelError(f'"{model}" must define a function bandit(arms, ...) that returns a Bandit')
+    parameters = list(inspect.signature(build).parameters.values())
+    own, for_contexts = _keywords(build)[1:], _keywords(names.get("contexts"))
+    given = {name: value for name, value in arguments.items() if name in own or name not in for_contexts}
+    if (unknown := [name for name in given if name not in own]) and not any(
+        each.kind is each.VAR_KEYWORD for each in parameters
+    ):
+        known = ", ".join(dict.fromkeys(own + for_contexts)) or "none"
+        raise ModelError(f'model "{model}" has no argument "{unknown[0]}"; it has {known}')
+    with _blaming(model, given):
+        bandit = build(list(arms), **given)
+    if not isinstance(bandit, Bandit):
+        raise ModelError(f'bandit() in "{model}" must return bb.Bandit(model), not {type(bandit).__name__}')
+    return bandit
+
+
+def load_contexts(model: str | Path, arguments: Mapping[str, Any]) -> Any:
+    """What the file's ``contexts(...)`` gives for `simulate`, or None if it has no such function."""
+    if not callable(make := _run(model).get("contexts")):
+        return None
+    given = {name: arguments[name] for name in _keywords(make) if name in arguments}
+    with _blaming(model, given):
+        return make(**given)
+
+
+def _run(model: str | Path) -> dict[str, Any]:
+    # The module is gone afterwards, so its functions pickle by value, and workers do not need the file.
+    path = model_path(model)
+    with _blaming(model, {}):
+        return runpy.run_path(str(path), run_name="bayesband_model_file")
+
+
+def _keywords(function: Callable | None) -> list[str]:
+    parameters = inspect.signature(function).parameters.values() if callable(function) else ()
+    return [each.name for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+
+
+@contextlib.contextmanager
+def _blaming(model: str | Path, arguments: Mapping[str, Any]) -> Iterator[None]:
+    """Turn a failure in the model's code into a message that names its line and arguments."""
+    path = str(model_path(model))
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == path]
+        where = f", line {lines[-1]}" if lines and model not in gallery.__all__ else ""
+        settings = ", ".join(f"{name}={value!r:.40}" for name, value in arguments.items())
+        cause = error if isinstance(error, BayesbandError) else f"{type(error).__name__}: {error}"
+        raise ModelError(f'model "{model}"{where}{settings and f", with {settings}"}: {cause}') from error
