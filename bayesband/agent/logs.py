@@ -3,36 +3,53 @@
 import os
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayesband.errors import DataError
-from bayesband.files.log import Log, read_log
+from bayesband.files.log import Log, read_contexts, read_log
+from bayesband.files.table import Table
 from bayesband.model.labels import listed
 from bayesband.model.observations import Observations, Reader
 from bayesband.model.problem import Problem
 
 
-def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame, **options: Any) -> Log:
+def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table, **options: Any) -> Log:
     """Read the columns that a problem needs."""
-    names, contexts = list(problem.outcomes.channels), problem.contexts
+    names = list(problem.outcomes.channels)
     if problem.feedback != "bandit" or problem.outcomes.entry.size > len(names):
         raise DataError("a log has one arm and scalar outcomes in each row; give other feedback to update()")
     if len(names) > 1:
         options["outcome"] = options.get("outcome") or names
-    labels = [name for name in contexts.labels if not contexts.layout.shapes[name]]
-    numbers = {name: len(contexts.column_names(name)) for name in contexts.data if name not in labels}
+    labels, numbers = _context_columns(problem)
     return read_log(source, hint=names[0], labels=labels, numbers=numbers, **options)
+
+
+def read_contexts_for(problem: Problem, source: str | os.PathLike, decimal: str | None) -> np.ndarray:
+    """A table of contexts alone, with a flat row for each."""
+    columns, place = read_contexts(source, *_context_columns(problem), decimal)
+    return problem.contexts.read(_shaped(problem, columns), place, as_text=True)[0]
+
+
+def _context_columns(problem: Problem) -> tuple[list[str], dict[str, int]]:
+    contexts = problem.contexts
+    labels = [name for name in contexts.labels if not contexts.layout.shapes[name]]
+    return labels, {name: len(contexts.column_names(name)) for name in contexts.data if name not in labels}
+
+
+def _shaped(problem: Problem, columns: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: values
+        if name in problem.contexts.labels and values.ndim == 1
+        else values.reshape(-1, *problem.contexts.layout.shapes[name])
+        for name, values in columns.items()
+    }
 
 
 def observations(problem: Problem, reader: Reader, log: Log) -> Observations:
     names = list(problem.outcomes.channels)
     if len(log.outcomes) != len(names):
         raise DataError(f"name a column for each of the outcomes {listed(names)}, in that order")
-    context = {
-        name: values
-        if name in problem.contexts.labels and values.ndim == 1
-        else values.reshape(-1, *problem.contexts.layout.shapes[name])
-        for name, values in log.contexts.items()
-    }
+    context = _shaped(problem, log.contexts)
     outcomes = dict(zip(names, log.outcomes.values(), strict=True))
     return reader.read(log.arms, outcomes, log.trials, context or None, log.place, as_text=True)

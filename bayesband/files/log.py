@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -43,8 +43,8 @@ class Log:
         Whole numbers as float64 for a log of counts; otherwise None.
     lines, place
         Each row's line in a text file, or its position in any other source, and the same in words.
-    skipped
-        The number of rows dropped under ``blank="skip"``.
+    skipped, totals
+        The numbers of rows dropped under ``blank="skip"``, and under ``totals="skip"``.
     """
 
     arms: pd.Categorical
@@ -54,10 +54,49 @@ class Log:
     lines: np.ndarray
     place: Callable[[int], str]
     skipped: int
+    totals: int
+
+
+def open_log(source: str | os.PathLike | pd.DataFrame, names: Iterable[str | None], least: int = 2) -> Table:
+    """Parse a log, for `read_log`. The `names` of expected columns help to find its header."""
+    given = {_key(name) for name in names if name}
+    return read_table(
+        source, lambda name: _key(name) in given or any(_is(role, name) for role in _KNOWN), least
+    )
+
+
+def likely_arms(table: Table, arm: str | None, totals: str) -> list[str]:
+    """A cheap guess at the arms, for a caller who cannot yet say which other columns matter."""
+    pool = _Columns(table)
+    known = [column for column in pool.free if _is("arm", column.name)]
+    columns = (
+        [pool.named(arm)] if arm else sorted(known, key=lambda c: _key(c.name) != "arm") or pool.left("text")
+    )
+    if not columns:
+        return []
+    labels = [str(label) for label in _labels(columns[0], table).categories]
+    if not (arm or known) and len(labels) > 1000:  # These may be users' names, and not worth a model.
+        labels = labels[:1000]
+    return [each for each in labels if totals == "keep" or not re.fullmatch(_TOTAL, _key(each))] or labels
+
+
+def read_contexts(
+    source: str | os.PathLike, labels: Sequence[str], numbers: Mapping[str, int], decimal: Any = None
+) -> tuple[dict[str, pd.Categorical | np.ndarray], Callable[[int], str]]:
+    """A table of contexts alone, and the function that names its rows. The arguments are `read_log`'s."""
+    table = open_log(source, [*labels, *numbers], least=1 if len(labels) + sum(numbers.values()) == 1 else 2)
+    pool, usual = _Columns(table), "." if table.separator == "," else None
+    label_columns = {name: pool.named(name) for name in labels}
+    vector_columns = {name: pool.vector(name, size) for name, size in numbers.items()}
+
+    def read(column: pd.Series) -> np.ndarray:
+        return to_numbers(column, table.place, decimal, usual)[0]
+
+    return _contexts(table, label_columns, vector_columns, numbers, read), table.place
 
 
 def read_log(
-    source: str | os.PathLike | pd.DataFrame,
+    source: str | os.PathLike | pd.DataFrame | Table,
     *,
     arm: str | None = None,
     outcome: str | Sequence[str] | None = None,
@@ -93,8 +132,8 @@ def read_log(
             raise DataError(f"{option}={value!r} is not one of {', '.join(map(repr, allowed))}")
     wanted = [outcome] if isinstance(outcome, str) else list(outcome or ())
     sizes = dict(numbers or {})
-    given = {_key(name) for name in (arm, trials, hint, *wanted, *labels, *sizes) if name}
-    table = read_table(source, lambda name: _key(name) in given or any(_is(role, name) for role in _KNOWN))
+    expected = arm, trials, hint, *wanted, *labels, *sizes
+    table = source if isinstance(source, Table) else open_log(source, expected)
 
     # Everything that the caller named is claimed before anything is inferred.
     pool = _Columns(table)
@@ -122,12 +161,7 @@ def read_log(
 
     arms = _labels(arm_column, table)
     outcomes = {name: read(column) for name, column in outcome_columns.items()}
-    contexts = {name: _labels(column, table) for name, column in label_columns.items()}
-    for name, parts in vector_columns.items():
-        if len(parts) < sizes[name]:
-            contexts[name] = _unpack(parts[0], sizes[name], table)
-        else:
-            contexts[name] = read(parts[0]) if len(parts) == 1 else np.column_stack([read(p) for p in parts])
+    contexts = _contexts(table, label_columns, vector_columns, sizes, read)
     tallies = (
         outcomes if trials_column is None or counts is None else {trials_column.name: counts, **outcomes}
     )
@@ -168,6 +202,7 @@ def read_log(
         lines=rest.lines,
         place=rest.place,
         skipped=int(np.count_nonzero(drop) - total_rows),
+        totals=int(total_rows),
     )
     if trials_column is None:
         _check_events(log, pool, ~drop, outcome is not None, bool(wanted))
@@ -294,6 +329,22 @@ def _labels(column: pd.Series, table: Table) -> pd.Categorical:
                 "spell them alike, or rename one if they are not the same"
             )
     return values
+
+
+def _contexts(
+    table: Table,
+    labels: dict[str, pd.Series],
+    vectors: dict[str, list],
+    sizes: Mapping[str, int],
+    read: Callable,
+) -> dict[str, pd.Categorical | np.ndarray]:
+    contexts = {name: _labels(column, table) for name, column in labels.items()}
+    for name, parts in vectors.items():
+        if len(parts) < sizes[name]:
+            contexts[name] = _unpack(parts[0], sizes[name], table)
+        else:
+            contexts[name] = read(parts[0]) if len(parts) == 1 else np.column_stack([read(p) for p in parts])
+    return contexts
 
 
 def _unpack(column: pd.Series, size: int, table: Table) -> np.ndarray:

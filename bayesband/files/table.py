@@ -41,8 +41,10 @@ class Table:
         return f"{'line' if self.separator else 'row'} {self.lines[row]}"
 
 
-def read_table(source: str | os.PathLike | pd.DataFrame, is_header: Callable[[str], bool]) -> Table:
-    """Read a table. `is_header` knows likely column names, which tell the header from a title above it."""
+def read_table(
+    source: str | os.PathLike | pd.DataFrame, is_header: Callable[[str], bool], least: int = 2
+) -> Table:
+    """Read a table of at least `least` columns. `is_header` knows names that tell the header from a title."""
     if isinstance(source, pd.DataFrame):
         return _from_frame(source)
     path = Path(source).expanduser()
@@ -63,7 +65,7 @@ def read_table(source: str | os.PathLike | pd.DataFrame, is_header: Callable[[st
     if not text or text.isspace():
         raise DataError(f'"{path}" is empty; a log needs at least a header, such as arm,y')
     try:
-        return _from_text(text, is_header)
+        return _from_text(text, is_header, least)
     except csv.Error as error:
         raise DataError(f'cannot read "{path}": {error}; look for a quote that is never closed') from error
 
@@ -77,11 +79,11 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     )
 
 
-def _from_text(text: str, is_header: Callable[[str], bool]) -> Table:
+def _from_text(text: str, is_header: Callable[[str], bool], least: int) -> Table:
     head = text[:1_000_000].split("\n", 100)[:100]
     declared = re.fullmatch(r'"?sep=([,;|\t])"?\W*', head[0], re.IGNORECASE)
     separators = declared[1] if declared else _SEPARATORS
-    layouts = [found for each in separators if (found := _find_header(head, each, is_header))]
+    layouts = [found for each in separators if (found := _find_header(head, each, is_header, least))]
     if not layouts:
         raise DataError(
             f'found no header in a file that begins "{head[0][:60]}"; '
@@ -135,7 +137,7 @@ def _from_text(text: str, is_header: Callable[[str], bool]) -> Table:
 
 
 def _find_header(
-    head: list[str], separator: str, is_header: Callable[[str], bool]
+    head: list[str], separator: str, is_header: Callable[[str], bool], least: int
 ) -> tuple[int, str, list[str], int] | None:
     """How well the separator fits the file, the separator, the column names and the header's line."""
     reader = csv.reader((line + "\n" for line in head), delimiter=separator, skipinitialspace=True)
@@ -146,7 +148,7 @@ def _find_header(
     for line, row in rows.items():
         filled, known, comment = sum(map(bool, row)), sum(map(is_header, row)), row[0].startswith("#")
         # One familiar word proves nothing: an arm may well be called "treatment".
-        if known >= 2 or (filled >= 2 and not comment and not any(map(is_number, row))):
+        if known >= least or (filled >= 2 and not comment and not any(map(is_number, row))):
             ranks[line] = (max(known, 1), not comment, min(filled, usual_width), line + 1 in rows, -line)
     if not ranks:
         return None
