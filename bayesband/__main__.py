@@ -1,0 +1,6 @@
+"""``python -m bayesband``."""
+
+from bayesband.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""The report of ``bayesband analyze``: one part for each context, as text or JSON."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import typer
+import xarray as xr
+
+from bayesband.agent import Agent
+from bayesband.cli.options import parsed
+from bayesband.cli.output import number, one_line, print_json, print_table
+from bayesband.errors import DataError, LimitError
+from bayesband.information.stopping import Decision, StoppingRule
+from bayesband.model.labels import listed
+from bayesband.model.problem import Problem
+
+_MOST_CONTEXTS = 200
+_FIGURES = {
+    "entropy": "H(A*), nats",
+    "expected_regret": "expected regret of a pull",
+    "gain": "information from a pull, nats",
+    "ratio": "information ratio",
+}
+
+
+class Analysis(NamedTuple):
+    """What an agent reports at one context."""
+
+    context: dict[str, Any]
+    summary: pd.DataFrame
+    information: xr.Dataset
+    decision: Decision
+
+    @classmethod
+    def of(cls, agent: Agent, rule: StoppingRule, context: dict[str, Any]) -> Self:
+        at = context or None
+        return cls(
+            context,
+            agent.summary(context=at),
+            agent.information(context=at),
+            agent.should_stop(rule, context=at),
+        )
+
+    @property
+    def title(self) -> str:
+        return one_line(", ".join(f"{name} = {value}" for name, value in self.context.items()))
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = {str(name): values.to_numpy() for name, values in self.information.items()}
+        fields |= {name: column.to_numpy() for name, column in self.summary.items()}
+        where = {"context": self.context} if self.context else {}
+        return where | fields | {"decision": dataclasses.asdict(self.decision)}
+
+    def print(self) -> None:
+        typer.echo(f"\n{self.title}\n" if self.context else "")
+        pulls = "pulls, all contexts" if self.context else "pulls"
+        header = ["arm", pulls, "mean", "95% interval", "prob_best", "arm_regret", "arm_gain", "allocation"]
+        rows = [
+            [
+                str(arm.Index),
+                f"{arm.pulls:,}",
+                number(arm.mean),
+                f"{number(arm.lower)} to {number(arm.upper)}",
+                f"{arm.prob_best:.4f}",
+                f"{arm.arm_regret:.3g}",
+                f"{gain:.3g}",
+                f"{arm.allocation:.1%}",
+            ]
+            for arm, gain in zip(self.summary.itertuples(), self.information["arm_gain"].values, strict=True)
+        ]
+        print_table([header, *rows])
+        typer.echo(f"\n{one_line(self.decision.reason)}\n")
+        figures = {
+            label: number(float(self.information[name]), float(self.information[f"{name}_mcse"]))
+            for name, label in _FIGURES.items()
+        }
+        print_table(figures.items(), text_columns=2)
+        if not self.information["reliable"]:
+            typer.echo(f"These four figures are unreliable: {self.information['reason'].item()}.")
+
+
+def contexts_to_report(problem: Problem, asked: Mapping[str, str]) -> list[dict[str, Any]]:
+    """The context that was asked for, with every label of each label context that was not."""
+    known, choices = problem.contexts, {}
+    if unknown := [name for name in asked if name not in known.data]:
+        raise DataError(f"unknown context {listed(unknown)}; this model takes {listed(known.data) or 'none'}")
+    for name, shape in known.layout.shapes.items():
+        labels = None if shape else known.labels.get(name)
+        if labels and name in asked:
+            choices[name] = [next((each for each in labels.values if str(each) == asked[name]), asked[name])]
+        elif labels:
+            choices[name] = list(labels.values)
+        elif name in asked:
+            text = asked[name]
+            choices[name] = [parsed(f"[{text}]" if shape and not text.startswith("[") else text)]
+        else:
+            example = (
+                np.zeros(shape, int).tolist() if math.prod(shape) <= 10 else f"[{math.prod(shape)} numbers]"
+            )
+            raise DataError(f'context "{name}" needs a value, as in --context "{name}={example}"')
+    if (count := math.prod(map(len, choices.values()))) > _MOST_CONTEXTS:
+        raise LimitError(f"there are {count:,} contexts, too many to list; choose among them with --context")
+    contexts = [dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())]
+    known.one(contexts[0])  # A bad value is refused before the fit, which may be long.
+    return contexts
+
+
+def print_as_json(facts: dict[str, Any], analyses: Sequence[Analysis], each_label: bool) -> None:
+    parts = [analysis.to_dict() for analysis in analyses]
+    print_json(facts | ({"contexts": parts} if each_label else parts[0]))
+
+
+def print_as_text(model: str, facts: dict[str, Any], analyses: Sequence[Analysis]) -> None:
+    floor = f" with a floor of {facts['floor']:g}" if facts["floor"] else ""
+    goal = "; lower is better" if facts["goal"] == "min" else ""
+    typer.echo(
+        f"{model}: {facts['rows']:,} rows, {facts['policy']} policy{floor}, {facts['inference']} inference{goal}"
+    )
+    for analysis in analyses:
+        analysis.print()
+    if facts["warning"]:
+        typer.echo(f"\nWarning: {facts['warning']}")

@@ -1,0 +1,109 @@
+"""``bayesband check``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from bayesband import sources
+from bayesband.cli import options
+from bayesband.cli.failures import VIOLATED
+from bayesband.cli.output import keeping_stdout_clean, print_json, tell
+from bayesband.errors import BayesbandError
+
+_KEPT_ROUNDS = 2000
+
+
+def check(
+    model: options.Model,
+    arms: Annotated[int | None, Option(min=1, help="The number of arms.", show_default="10")] = None,
+    log: Annotated[Path | None, Option(metavar="FILE", help="Forecast from this log's posterior.")] = None,
+    horizon: Annotated[
+        int | None, Option(min=1, help="Rounds in a run.", show_default="1000, or fewer for slow models")
+    ] = None,
+    runs: Annotated[
+        int | None, Option(min=1, help="Independent runs.", show_default="500, or fewer for slow models")
+    ] = None,
+    policy: options.Policy = "thompson",
+    inference: options.Inference = "auto",
+    settings: options.Settings = None,
+    contexts: Annotated[Path | None, Option(metavar="FILE", help="A table of contexts to draw from.")] = None,
+    batch_size: Annotated[int, Option(min=1, help="Rounds between updates.")] = 1,
+    delay: Annotated[int, Option(min=0, help="Rounds until an outcome is seen.")] = 0,
+    information: Annotated[bool, Option(help="Measure the gains too, which takes most of the time.")] = True,
+    seed: options.Seed = 0,
+    workers: Annotated[int | None, Option(min=1, help="Threads, or processes for slow models.")] = None,
+    progress: Annotated[bool, Option(help="Show a progress bar in a terminal.")] = True,
+    plot: options.Plot = None,
+    as_json: options.Json = False,
+    arm: options.ArmColumn = None,
+    outcome: options.OutcomeColumns = None,
+    trials: options.TrialsColumn = None,
+    blank: options.Blank = "error",
+    decimal: options.Decimal = None,
+    totals: options.Totals = "error",
+) -> None:
+    """Simulate a model, and compare its regret with the proved bound. Exits with 1 if that is violated."""
+    arguments = options.model_arguments(settings)
+    options.require_picture(plot)
+    options.require_writable([plot], [sources.model_path(model), log, contexts])
+    if log and arms:
+        raise BayesbandError("the log names the arms, so leave --arms out")
+    if not log and (arm or outcome or trials):
+        raise BayesbandError(
+            "--arm, --outcome and --trials name the columns of --log; a number of arms is --arms"
+        )
+
+    with keeping_stdout_clean():
+        from bayesband import Agent, check_bound, simulate
+        from bayesband.cli import forecast
+        from bayesband.cli.experiment import read_experiment
+
+        start: Any
+        if log:
+            reading: dict = {
+                "arm": arm,
+                "trials": trials,
+                "blank": blank,
+                "decimal": decimal,
+                "totals": totals,
+            }
+            bandit, rows = read_experiment(model, arguments, log, outcome, **reading)
+            start = Agent(bandit, policy, inference, seed)
+            start._add_log(rows)
+        else:
+            start = bandit = sources.load_bandit(model, sources.default_arms(arms or 10), arguments)
+        request: dict[str, Any] = {
+            "policy": policy,
+            "inference": inference,
+            "information": information,
+            "contexts": forecast.contexts_for(start, model, arguments, contexts, decimal),
+            "batch_size": batch_size,
+            "delay": delay,
+            "seed": seed,
+        }
+        if not (horizon and runs):
+            usual = forecast.usual_size(start, request)
+            horizon, runs = horizon or usual[0], runs or usual[1]
+            if usual != forecast.FULL_SIZE:
+                tell(f"this is slow to simulate: taking --runs {runs} --horizon {horizon}")
+        played = simulate(
+            start, horizon, runs, record=_KEPT_ROUNDS, workers=workers, progressbar=progress, **request
+        )
+        report = check_bound(played)
+        if plot:
+            from bayesband.cli.figures import save_check
+
+            save_check(report, plot)
+
+    method = played["inference"].values[0]
+    if as_json:
+        print_json({**report.to_dict(), "arms": bandit.arms, "policy": policy, "inference": method})
+    else:
+        origin = f", from the posterior of {log}" if log else ""
+        typer.echo(
+            f"{model}: {len(bandit.arms):,} arms, {policy} policy, {method} inference{origin}\n\n{report}"
+        )
+    if report.verdict == "violated":
+        raise typer.Exit(VIOLATED)

@@ -1,0 +1,63 @@
+"""What ``bayesband check`` simulates where the user does not say: the contexts, and the size."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesband.agent import Agent
+from bayesband.agent.logs import read_contexts_for
+from bayesband.errors import BayesbandError
+from bayesband.inference.engines import choose_engine
+from bayesband.model.bandit import Bandit, problem_of
+from bayesband.model.conjugacy import beta
+from bayesband.model.labels import listed
+from bayesband.simulation.compiled import Compiled
+from bayesband.simulation.simulate import Simulation
+from bayesband.sources import load_contexts
+
+FULL_SIZE = 1000, 500
+_MOST_VISITORS = 100_000
+
+
+def contexts_for(
+    start: Bandit | Agent, model: str, arguments: Mapping[str, Any], path: Path | None, decimal: str | None
+) -> Any:
+    """A file's contexts; or else the log's; or else those that the model makes up."""
+    problem = problem_of(start.bandit if isinstance(start, Agent) else start)
+    if not problem.contexts.data:
+        if path:
+            raise BayesbandError(f'model "{model}" takes no context, so leave --contexts out')
+        return None
+    if path:
+        return pd.DataFrame(problem.contexts.columns(read_contexts_for(problem, path, decimal)))
+    if isinstance(start, Agent) and start._history.rounds:
+        seen = start._history.everything()
+        # A row of counts stands for as many visitors as it has trials.
+        if not np.isnan(seen.trials).all() and seen.trials.sum() > 0:
+            counts = seen.trials * min(1, _MOST_VISITORS / seen.trials.sum())
+            seen = seen._replace(contexts=seen.contexts.repeat(np.ceil(counts).astype(int), axis=0))
+        return pd.DataFrame(problem.contexts.columns(seen.contexts))
+    if (made := load_contexts(model, arguments)) is None:
+        raise BayesbandError(
+            f'model "{model}" takes the context {listed(problem.contexts.data)}; '
+            "pass --contexts or --log, or define contexts() in its file"
+        )
+    return made
+
+
+def usual_size(start: Bandit | Agent, request: Mapping[str, Any]) -> tuple[int, int]:
+    """A horizon and a number of runs that take a minute at most. They never depend on the machine."""
+    problem = problem_of(start.bandit if isinstance(start, Agent) else start)
+    inference, information = choose_engine(problem, request["inference"])[1], request["information"]
+    if inference.method == "conjugate":
+        trial = Simulation(start, FULL_SIZE[0], 1, **request)
+        if Compiled(trial.plan, trial._contexts).usable:
+            # Other families' gains need an integral over the outcome, or draws, at every round.
+            quick = problem.conjugacy.blocks[0].family == beta.NAME and not problem.contexts.size
+            return FULL_SIZE if quick or not (information or request["policy"] == "ids") else (200, 100)
+    if inference.exact:
+        return (100, 50) if information else (500, 100)
+    return (50, 20) if information else (200, 20)

@@ -1,0 +1,144 @@
+"""The gallery's models, and model files as sources of bandits."""
+
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import cloudpickle
+import numpy as np
+import pytest
+
+import bayesband as bb
+from bayesband.sources import default_arms, gallery_models, load_bandit, load_contexts, model_text
+
+ROOT = Path(__file__).parents[1]
+METHODS = {
+    **dict.fromkeys(["bernoulli", "gaussian", "linear", "gaussian_process", "counts"], "conjugate"),
+    **dict.fromkeys(["full_information", "semi_bandit", "contextual_linear", "segmented"], "conjugate"),
+    **dict.fromkeys(["hierarchical_logit", "heavy_tailed", "dose_response", "revenue"], "smc"),
+    "contextual_logistic": "smc",
+    "revealing_action": "enumeration",
+}
+OWN = """
+import pymc as pm
+import bayesband as bb
+
+def logp(y, mu):
+    return pm.logp(pm.Logistic.dist(mu, 1), y)
+
+def bandit(arms, sigma=1):
+    with pm.Model(coords={"arm": arms}) as model:
+        mu = pm.Normal("mu", 0, sigma, dims="arm")
+        pm.CustomDist("y", mu, logp=logp, random=lambda mu, rng, size: rng.logistic(mu, 1, size), dims="arm")
+    return bb.Bandit(model)
+
+def contexts(rows=1):
+    return lambda rng: rows
+"""
+
+
+def test_every_model_is_described():
+    assert set(gallery_models()) == set(METHODS) == set(dir(bb.gallery))
+    for name, line in gallery_models().items():
+        assert line.endswith(".") and b"Use it" in model_text(name)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_each_model_plays(name):
+    bandit = getattr(bb.gallery, name).bandit(default_arms(4))
+    runs = bb.simulate(bandit, 5, 2, contexts=load_contexts(name, {}), information=False, seed=0)
+    assert bandit.arms == ("A", "B", "C", "D")
+    assert (runs["inference"] == METHODS[name]).all()
+    assert (runs["regret"] >= 0).all() and runs["regret"].sum() > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", METHODS)
+def test_each_model_meets_its_bound(name):
+    bandit = load_bandit(name, default_arms(4), {})
+    report = bb.check_bound(bb.simulate(bandit, 20, 40, contexts=load_contexts(name, {}), seed=0))
+    assert report.verdict == ("unproved" if name in ("counts", "revenue") else "holds")
+    assert report.calibrated
+
+
+def test_arguments_reach_the_prior():
+    bandit = load_bandit("bernoulli", ["x", "y"], {"alpha": 2, "beta": 6, "goal": "min"})
+    assert bandit.goal == "min"
+    np.testing.assert_allclose(bb.Agent(bandit).summary()["mean"], 0.25)
+
+
+def test_numeric_labels_place_the_arms():
+    agent = bb.Agent(load_bandit("gaussian_process", ["0", "100", "1"], {}), seed=0)
+    agent.update("0", np.full(50, 2.0))
+    np.testing.assert_allclose(agent.summary()["mean"], [1.96, 0, 1.96], atol=0.02)
+
+
+def test_ids_pays_for_the_revealing_action():
+    runs = bb.simulate(load_bandit("revealing_action", default_arms(11), {}), 3, 5, policy="ids", seed=0)
+    assert (runs["action"].sel(round=1) == 0).all() and (runs["regret"].sel(round=[2, 3]) == 0).all()
+
+
+def test_default_arms_never_repeat():
+    arms = default_arms(1000)
+    assert arms[24:28] == ["Y", "Z", "AA", "AB"] and len(set(arms)) == 1000
+
+
+def test_a_file_shares_its_arguments_and_is_not_needed_later(tmp_path):
+    (path := tmp_path / "own.py").write_text(OWN)
+    arguments = {"sigma": 2, "rows": 7}
+    sent = cloudpickle.dumps((load_bandit(path, ["a", "b"], arguments), load_contexts(str(path), arguments)))
+    path.unlink()
+    bandit, contexts = cloudpickle.loads(sent)
+    assert bandit.arms == ("a", "b") and contexts(None) == 7
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x = 1", "must define a function bandit"),
+        ("def bandit(arms): return 3", "must return bb.Bandit.*not int"),
+        ("def bandit(arms):\n    return 1 / 0", "line 2: ZeroDivisionError"),
+        ("def bandit(arms:", "SyntaxError"),
+        ("def bandit(arms, needed): pass", "needed"),
+        ("raise SystemExit(0)", "line 1: SystemExit"),
+    ],
+)
+def test_a_faulty_file_is_named(tmp_path, text, message):
+    (path := tmp_path / "own.py").write_text(text)
+    with pytest.raises(bb.ModelError, match=f"own.py.*{message}"):
+        load_bandit(path, ["a"], {})
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        ("bernouli", {}, 'did you mean "bernoulli"'),
+        ("absent.py", {}, "no model file"),
+        ("bernoulli", {"gamma": 1}, 'no argument "gamma"; it has alpha, beta'),
+        ("linear", {"features": [[1, 2]]}, "a row for each of the 2 arms"),
+    ],
+)
+def test_a_bad_request_is_explained(model, arguments, message):
+    with pytest.raises(bb.ModelError, match=message):
+        load_bandit(model, ["a", "b"], arguments)
+
+
+@pytest.mark.slow
+def test_a_wheel_carries_every_module_and_the_gallery(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    for folder in ("bayesband", "models"):
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+    modules = [path.relative_to(ROOT) for path in (ROOT / "bayesband").rglob("*.py")]
+    assert [path for path in modules if not (site / path).exists()] == []
+    code = "import bayesband.gallery.counts as model; print(model.__file__)"
+    found = subprocess.run([sys.executable, "-c", code], cwd=site, capture_output=True, text=True, check=True)
+    assert Path(found.stdout.strip()) == site / "bayesband" / "gallery" / "counts.py"
