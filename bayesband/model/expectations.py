@@ -1,5 +1,6 @@
 """Expected values in closed form."""
 
+import math
 from collections.abc import Mapping
 
 import pytensor.tensor as pt
@@ -54,6 +55,27 @@ def infinite_mean(cause: str) -> ModelError:
     )
 
 
+def _scores(mu: Variable, sigma: Variable, *bounds: Variable) -> list[Variable]:
+    return [pt.clip((bound - mu) / sigma, -1e8, 1e8) for bound in bounds]
+
+
+def _truncated_score(low: Variable, high: Variable) -> Variable:
+    """The mean of a standard Normal between two bounds, in a form that holds far into either tail."""
+    side = pt.switch(low + high < 0, -1.0, 1.0)
+    near, far = pt.maximum(pt.minimum(side * low, side * high), -35.0), pt.maximum(side * low, side * high)
+    ratio = pt.exp((near - far) * (near + far) / 2)
+    return side * math.sqrt(2 / math.pi) * (1 - ratio) / (pt.erfcx(near / 2**0.5) - ratio * pt.erfcx(far / 2**0.5))
+
+
+def _censored_normal_mean(mu: Variable, sigma: Variable, lower: Variable, upper: Variable) -> Variable:
+    def excess(score: Variable) -> Variable:
+        """E max(Z - score, 0)."""
+        return pt.exp(-(score**2) / 2) / math.sqrt(2 * math.pi) - score * pt.erfc(score / 2**0.5) / 2
+
+    low, high = _scores(mu, sigma, lower, upper)
+    return pt.clip(mu, lower, upper) + sigma * (excess(abs(low)) - excess(abs(high)))
+
+
 def distribution_mean(distribution: Variable, intervals: Intervals) -> Variable:
     """E[Y | θ], in the distribution's shape."""
     name, given = family(distribution), arguments(distribution)
@@ -71,6 +93,10 @@ def distribution_mean(distribution: Variable, intervals: Intervals) -> Variable:
         result = (weights * (pt.stack(means, axis=-1) if len(means) > 1 else means[0])).sum(-1)
     elif name in ("Bernoulli", "Poisson", "Normal", "StudentT", "Binomial"):
         result = given[0] * given[1] if name == "Binomial" else given[name == "StudentT"]
+    elif name == "TruncatedNormal":
+        result = given[0] + given[1] * _truncated_score(*_scores(*given))
+    elif name == "Censored" and family(given[0]) == "Normal":
+        result = _censored_normal_mean(*arguments(given[0]), *given[1:])
     elif name == "CustomDist":
         raise NoClosedFormError
     else:

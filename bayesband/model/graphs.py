@@ -58,6 +58,15 @@ def untruncated(variable: Variable) -> tuple[Variable, Variable, Variable]:
     return variable.owner.op.base_rv_op.make_node(*inputs).default_output(), lower, upper
 
 
+def written_out(variable: Variable) -> Variable | None:
+    """A CustomDist that was given as dist=, as the graph of random variables that it stands for."""
+    op = variable.owner.op
+    if family(variable) != "CustomDist" or not isinstance(op, OpFromGraph):
+        return None
+    outer = map(Rebuilder(), variable.owner.inputs)
+    return Rebuilder(dict(zip(op.inner_inputs, outer, strict=True)))(op.inner_outputs[variable.index])
+
+
 def sources(variables: Iterable[Variable], stop: Collection[Variable] = ()) -> Iterator[Variable]:
     """Every variable whose value flows into these, as far back as `stop`. A shape is no value."""
 

@@ -10,7 +10,7 @@ from bayesband.errors import ModelError
 from bayesband.model import quadrature
 from bayesband.model.contexts import Contexts
 from bayesband.model.expectations import infinite_mean
-from bayesband.model.graphs import Rebuilder, depends, op_name, simplified, sources, unwrap
+from bayesband.model.graphs import Rebuilder, depends, family, op_name, simplified, sources, unwrap
 from bayesband.model.intervals import Intervals, exactly
 from bayesband.model.outcomes import Channel
 from bayesband.model.parameters import Parameters
@@ -52,6 +52,8 @@ class Integrator:
         )
         self._atom_count = len(atoms)
         points = [point.flatten() * pt.ones(count) for point in (*atoms, *_thresholds(reward, channel.value))]
+        if family(channel.parts[0]) == "CustomDist":  # Its support is unknown, and usually ends at one of these.
+            points += [pt.zeros(count), pt.ones(count)]
         self._points = Program(self._layouts, [Rebuilder()(point) for point in points])
 
     def __call__(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
@@ -99,7 +101,7 @@ def _terms(integrand: Callable, y: np.ndarray, weights: np.ndarray) -> np.ndarra
 
 def _integral(integrand: Callable, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     centre, scale = quadrature.locate(lambda y: integrand(y)[0], low, high)
-    step, reach = 0.2, 6.0
+    step, reach = 0.125, 4.0
     while True:
         terms = _terms(integrand, *quadrature.trapezoid(low, high, centre, scale, step, reach))
         total, coarse = terms.sum(axis=1), 2 * terms[:, ::2].sum(axis=1)
@@ -107,15 +109,16 @@ def _integral(integrand: Callable, low: np.ndarray, high: np.ndarray) -> np.ndar
         # Far out, where the density has not yet underflowed, the terms must have died away.
         last = np.where(terms[0] > 0, np.arange(terms.shape[1])[:, None, None], -1)
         ends = [last.argmax(axis=0), (last >= 0).argmax(axis=0)]
-        edge = np.max([np.take_along_axis(terms[2], end[None], axis=0)[0] for end in ends], axis=0)
-        open_ended = (edge / step > allowed[1]) & (np.isinf(low) | np.isinf(high)) & (total[0] > 1e-12)
-        if not np.isfinite(total).all() or (open_ended.any() and reach > 90 and step < 0.05):
+        mass, edge = (np.array([np.take_along_axis(terms[i], end[None], 0)[0] for end in ends]) for i in (0, 2))
+        far = (mass < 1e-12) | np.isin(ends, [0, terms.shape[1] - 1])
+        open_ended = (far & (edge / step > allowed[1])).any(0) & np.isinf(high - low) & (total[0] > 1e-12)
+        if not np.isfinite(total).all() or (open_ended.any() and reach > 90 and step < 0.07):
             raise infinite_mean("its tail is too heavy for the integral to converge, so bound the outcome")
         rough = (np.abs(total - coarse)[:2] > allowed).any(axis=0) & (total[0] > 1e-12)
         if not (open_ended.any() or rough.any()):
             return total
         if open_ended.any() and reach <= 90:
-            reach *= 4
+            reach *= 2.2
         elif step > 0.004:
             step /= 2
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from pytensor.graph.basic import Constant, Variable
 
 from bayesband.model.batching import GATHERS, SCATTERS, VIEWS, rule
-from bayesband.model.graphs import arguments, family, is_random, op_name, shape_of, untruncated
+from bayesband.model.graphs import arguments, family, is_random, op_name, shape_of, untruncated, written_out
 from bayesband.model.program import constant_value
 
 Interval = tuple[Any, Any]
@@ -129,6 +129,8 @@ class Intervals:
         name = family(variable)
         if name in _SUPPORTS:
             return _SUPPORTS[name]
+        if (inner := written_out(variable)) is not None:
+            return self(inner)
         if name == "Truncated":
             return _clipped(*(self(each) for each in untruncated(variable)))
         if name in ("Mixture", "Hurdle"):

@@ -121,10 +121,12 @@ class Run:
         if self.current is not self.acting:
             belief = self._belief(self.current, context, None if self.problem.actions.listed else belief.sets)
         entropy = belief._entropy()
-        gains = np.minimum(corrected_positive(belief._gains(allocation > 0)[0]), entropy)
+        own = type(self.plan.policy) is Thompson and self.current is self.acting
+        shares = belief._replicated("prob_best") if own else allocation
+        gain = min(corrected_positive((shares * belief._gains(allocation > 0)[0]).sum(axis=1)), entropy)
         if t == 0 and not belief._resolves_entropy():
             self.totals[slots.UNRESOLVED] = 1
-        return allocation @ belief.regret, allocation @ gains, entropy
+        return allocation @ belief.regret, gain, entropy
 
     def _learn(self, t: int, action: np.ndarray | int, context: np.ndarray, outcomes: np.ndarray) -> None:
         feedback = self.problem.feedback

@@ -148,13 +148,19 @@ def _cloud_gain(
     out: np.ndarray,
 ) -> None:
     out[:] = 0.0
+    shares = jackknife.group_shares(cloud.weights, cloud.groups, len(out), cloud.edges)
     for arm in range(len(out) if view.prob_best.max() < 1 else 0):
         if wanted[arm] > 0:
             table = _normal_table(cloud.means[:, arm].copy(), design[arm, -1])
             parts = jackknife.grouped_sums(cloud.weights, cloud.groups, len(out), cloud.edges, table, False)[
                 1
             ]
-            out[arm] = jackknife.corrected_positive(parts.sum(axis=1))
+            replicated = np.empty(len(parts))
+            for block in range(len(parts)):
+                # Thompson sampling's share comes from the same draws, so the product is corrected whole.
+                factor = shares[block, arm] / shares[0, arm] if wanted[arm] == view.prob_best[arm] else 1.0
+                replicated[block] = factor * parts[block].sum()
+            out[arm] = jackknife.corrected_positive(replicated)
 
 
 @kernel()

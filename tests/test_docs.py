@@ -1,0 +1,41 @@
+"""Every example in the README and the docs runs, page by page."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+    if any(kind in ("python", "console") for kind, _, _ in BLOCK.findall(page.read_text("utf-8")))
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    names, ran = {}, 0
+    for kind, title, text in BLOCK.findall(page.read_text("utf-8")):
+        if title:
+            Path(title).write_text(text, "utf-8")
+        elif kind == "python":
+            Path("example.py").write_text(text, "utf-8")
+            names, ran = runpy.run_path("example.py", names, "__example__"), ran + 1
+        elif kind == "console":
+            for line in re.findall(r"^\$ (bayesband .*)", text.replace("\\\n", ""), re.MULTILINE):
+                done = subprocess.run([sys.executable, "-m", *shlex.split(line)], capture_output=True, text=True)
+                assert done.returncode == 0, (line, done.stderr)
+                ran += 1
+    plt.close("all")
+    assert ran
