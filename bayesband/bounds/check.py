@@ -80,6 +80,10 @@ def _checked(runs: Any) -> xr.Dataset:
     if not isinstance(runs, xr.Dataset) or (missing := [n for n in ("regret", *_FACTS) if n not in runs]):
         lacks = f"; this one lacks {', '.join(missing[:5])}" if isinstance(runs, xr.Dataset) else ""
         raise DataError(f"check_bound takes a dataset from simulate{lacks}")
+    # A study's axes that have a single label need no selecting.
+    runs = runs.squeeze(
+        [dim for dim, size in runs["regret"].sizes.items() if size == 1 and dim not in ("run", "round")]
+    )
     runs = runs if "run" in runs.dims else runs.expand_dims("run")
     if set(runs["regret"].dims) != {"run", "round"}:
         raise DataError(
