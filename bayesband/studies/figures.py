@@ -1,0 +1,164 @@
+"""A study's figures, each saved as SVG and PNG."""
+
+import dataclasses
+import re
+import textwrap
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
+
+from bayesband import plots
+from bayesband.bounds.report import BoundReport
+from bayesband.files.netcdf import atomic
+from bayesband.plots.axes import AS_TEXT, NEUTRAL, legend, line
+from bayesband.studies.grid import Cell, Grid, cell_name
+
+_MOST_LINES = 6
+_MOST_POINTS = 1000
+_KINDS = {
+    "regret": (plots.plot_regret, "Regret under its bounds."),
+    "ladder": (plots.plot_ladder, "Each step of the proof, at the horizon."),
+    "ratio": (plots.plot_ratio, "The information ratio Γ_t."),
+    "entropy": (plots.plot_entropy, "The entropy of the best arm."),
+}
+_OUR_FILES = re.compile(rf"\d+-({'|'.join(_KINDS)}|sweep)\.(svg|png)")
+# Text stays text in an SVG, and the same figure gives the same bytes.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayesband"}
+
+
+class Section(NamedTuple):
+    title: str
+    figures: list[tuple[str, Path]]
+
+
+def save_figures(grid: Grid, reports: dict[Cell, BoundReport], folder: Path) -> list[Section]:
+    for earlier in folder.iterdir():
+        if _OUR_FILES.fullmatch(earlier.name):
+            earlier.unlink()
+    sections: list[Section] = []
+    for title, lines in _groups(grid, reports):
+        figures = []
+        for kind, (plot, caption) in list(_KINDS.items())[: 4 if grid.study.information else 1]:
+            ax = _new_axes(title)
+            for label, cell in lines.items():
+                plot(_thinned(reports[cell]), ax=ax, label=label)
+            _keep_in_view(ax, kind, [reports[cell] for cell in lines.values()])
+            figures.append((caption, _save(ax, folder / f"{len(sections) + 1:02}-{kind}.svg")))
+        sections.append(Section(title, figures))
+    for family, argument, series in _sweeps(grid, reports):
+        ax = _new_axes(family)
+        _plot_sweep(ax, argument, series)
+        path = _save(ax, folder / f"{len(sections) + 1:02}-sweep.svg")
+        sections.append(Section(f"{family}, against {argument}", [("Regret at the horizon.", path)]))
+    return sections
+
+
+def _parts(items: dict) -> Iterator[dict]:
+    """Even shares, of few enough lines to read."""
+    keys = list(items)
+    for positions in np.array_split(np.arange(len(keys)), -(-len(keys) // _MOST_LINES)) if keys else ():
+        yield {keys[position]: items[keys[position]] for position in positions}
+
+
+def _groups(grid: Grid, reports: dict[Cell, BoundReport]) -> Iterator[tuple[str, dict[str, Cell]]]:
+    """A model's cells share their axes. If nothing else varies, the models do."""
+    together = len(grid.cells) == len(grid.variants) > 1
+    groups: dict[str, dict[str, Cell]] = defaultdict(dict)
+    for cell in reports:
+        title = grid.study.title if together else cell.variant.label
+        groups[title][cell.name if together else cell_name(grid.axes, cell.labels, "models")] = cell
+    for title, lines in groups.items():
+        yield from ((title, part) for part in _parts(lines))
+
+
+def _sweeps(grid: Grid, reports: dict[Cell, BoundReport]) -> Iterator[tuple[str, str, dict[str, dict]]]:
+    """For each numeric argument in a model's grid: a series of reports for each choice of all the rest."""
+    sweeps: dict[tuple[str, str], dict[str, dict]] = defaultdict(lambda: defaultdict(dict))
+    for cell, report in reports.items():
+        point = cell.variant.point
+        for argument, value in point.items():
+            if type(value) in (int, float) and np.isfinite(value):
+                others = [f"{name}={each}" for name, each in point.items() if name != argument]
+                if not others or len(grid.cells) > len(grid.variants):
+                    others.append(cell_name(grid.axes, cell.labels, "models"))
+                sweeps[cell.variant.family, argument][" · ".join(others)][value] = report
+    for (family, argument), series in sweeps.items():
+        if max(map(len, series.values())) > 1:
+            yield from ((family, argument, part) for part in _parts(series))
+
+
+def _plot_sweep(ax: Axes, argument: str, series: dict[str, dict[float, BoundReport]]) -> None:
+    drawn: list[np.ndarray] = []
+    for label, reports in series.items():
+        values = sorted(reports)
+        rows = [(each.regret, each.regret_se, each.bound) for each in map(reports.__getitem__, values)]
+        regret, error, bound = np.array(rows, float).T
+        colour = line(ax, values, regret, label, marker="o").get_color()
+        ax.vlines(values, regret - 2 * error, regret + 2 * error, color=colour)
+        if np.isfinite(bound).any() and not any(
+            np.array_equal(bound, each, equal_nan=True) for each in drawn
+        ):
+            line(ax, values, bound, "proved bound √(T·Γ·H)", color=colour if drawn else NEUTRAL, ls="--")
+            drawn.append(bound)
+    ticks = sorted({value for reports in series.values() for value in reports})
+    if ticks[-1] >= 20 * ticks[0] > 0:
+        ax.set_xscale("log")
+        ax.xaxis.set_minor_locator(NullLocator())
+    if len(ticks) <= 10:
+        ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.set_xlabel(argument, **AS_TEXT)
+    ax.set(ylabel="regret at the horizon (mean ± 2 s.e.)", ylim=(0, None))
+    legend(ax)
+
+
+def _keep_in_view(ax: Axes, kind: str, reports: list[BoundReport]) -> None:
+    """A policy that the theorems do not cover may have a vast ratio, which would flatten every other line."""
+    if kind == "entropy" or any(each.bound is None for each in reports):
+        return
+    if kind == "ratio":
+        sizes = [max(each.gamma or 0, float(each.curves["ratio"][0])) for each in reports]
+    else:
+        sizes = [max(each.bound or 0, each.regret) for each in reports]
+    limits, set_limits = (ax.get_xlim(), ax.set_xlim) if kind == "ladder" else (ax.get_ylim(), ax.set_ylim)
+    if limits[1] > 3 * max(sizes) > 0:
+        set_limits(0, 2 * max(sizes))
+
+
+def _thinned(report: BoundReport) -> BoundReport:
+    """A band over a million rounds would make an SVG of many megabytes."""
+    count = report.curves.sizes["round"]
+    if count <= _MOST_POINTS:
+        return report
+    early, even = np.geomspace(1, count, _MOST_POINTS // 4), np.linspace(1, count, _MOST_POINTS // 2)
+    kept = np.unique(np.rint([*early, *even]).astype(int)) - 1
+    return dataclasses.replace(report, curves=report.curves.isel(round=kept))
+
+
+def _new_axes(title: str) -> Axes:
+    ax = Figure(figsize=(6.4, 4.2), layout="constrained").subplots()
+    ax.set_title(textwrap.fill(title, 60), fontsize="medium", **AS_TEXT)
+    return ax
+
+
+def _save(ax: Axes, path: Path) -> Path:
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    if (box := ax.get_legend()) is not None:
+        box.set_in_layout(False)  # A long label must not squeeze the axes.
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        # The SVG and the report use the reader's fonts, which have the glyph.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        with atomic(path) as partial:
+            figure.savefig(partial, metadata={"Date": None})
+        figure.set_layout_engine("none")
+        with atomic(path.with_suffix(".png")) as partial:
+            figure.savefig(partial, dpi=150)
+    return path

@@ -1,0 +1,81 @@
+"""A model with its arguments: its bandits, and all that identifies them."""
+
+import functools
+import hashlib
+import inspect
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bayesband import sources
+from bayesband.errors import DataError, ModelError
+from bayesband.model import fingerprint
+from bayesband.model.bandit import Bandit, problem_of
+from bayesband.studies.schema import suggestion
+
+
+def located(model: str, folder: Path) -> str | Path:
+    """A gallery name as it is, and a file's path from the study's folder."""
+    return model if model.isidentifier() else folder / Path(model).expanduser()
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    model: str | Path
+    text: bytes
+    arms: list[str]
+    arguments: dict[str, Any]
+    run_argument: str | None
+
+    def arguments_for(self, run: int) -> dict[str, Any]:
+        return self.arguments | ({self.run_argument: run} if self.run_argument else {})
+
+    def check_names(self) -> None:
+        """A misspelt argument is a mistake in the study, whereas a bad value only fails its own cells."""
+        names = sources._run(self.model)
+        if not callable(build := names.get("bandit")):
+            raise ModelError(f'"{self.model}" must define a function bandit(arms, ...) that returns a Bandit')
+        if any(each.kind is each.VAR_KEYWORD for each in inspect.signature(build).parameters.values()):
+            return
+        known = list(dict.fromkeys(sources._keywords(build)[1:] + sources._keywords(names.get("contexts"))))
+        for name in self.arguments_for(0):
+            if name not in known:
+                advice = suggestion(name, [*known, "arms"]) if known else "it takes none"
+                raise ModelError(f'the model "{self.model}" has no argument "{name}" ({advice})')
+
+    def bandit(self, run: int = 0) -> Bandit:
+        return _later(self, run) if self.run_argument and run else self._first
+
+    @functools.cached_property
+    def _first(self) -> Bandit:
+        return self._load(0)
+
+    def _load(self, run: int) -> Bandit:
+        if sources.model_text(self.model) != self.text:
+            raise DataError(f'"{self.model}" changed while the study ran; run it again')
+        return sources.load_bandit(self.model, self.arms, self.arguments_for(run))
+
+    @property
+    def recipe(self) -> str:
+        text = hashlib.sha256(self.text).hexdigest()
+        return json.dumps([text, self.arms, self.arguments, self.run_argument], sort_keys=True)
+
+    @functools.cached_property
+    def identity(self) -> list:
+        """The recipe and the model's values at some points, which notice a change in what the file reads."""
+        problem = problem_of(self.bandit())
+        with np.errstate(all="ignore"):
+            points = fingerprint.probe_points(problem)
+            values = [*points.values(), *fingerprint.probe_values(problem, points).values()]
+            # Ten digits, since the last few differ between processors.
+            numbers = " ".join(f"{number:.10g}" for each in values for number in np.ravel(each))
+        return [self.recipe, fingerprint.outline(problem), hashlib.sha256(numbers.encode()).hexdigest()]
+
+
+@functools.lru_cache(maxsize=32)
+def _later(source: Source, run: int) -> Bandit:
+    """Cached, since a model's cells advance together and ask for the same runs."""
+    return source._load(run)

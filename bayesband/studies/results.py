@@ -1,0 +1,60 @@
+"""The cells' runs as one dataset over the grid."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayesband.studies.grid import Grid
+from bayesband.studies.schema import AXES
+from bayesband.studies.store import Chunks
+from bayesband.studies.tasks import versions
+
+RESULTS_FORMAT = "study results", 1
+_BLANKS = {"f": np.nan, "i": -1, "b": False, "O": ""}
+
+
+def assemble(grid: Grid, chunks: Chunks) -> xr.Dataset:
+    """Failed cells, and the positions past a model's last arm, are left blank."""
+    study, shape = grid.study, tuple(map(len, grid.axes.values()))
+    parts = [
+        (index, chunk.rename(action="action_set") if "position" in chunk["action"].dims else chunk)
+        for index, cell in zip(np.ndindex(shape), grid.cells, strict=True)
+        for chunk in ([] if cell.failure else chunks.of(cell.key))
+    ]
+    coords: dict[str, Any] = {
+        axis: np.array(labels, object if isinstance(labels[0], str) else None)
+        for axis, labels in grid.axes.items()
+    }
+    if parts:
+        positions = max(chunk.sizes["position"] for _, chunk in parts)
+        coords |= {
+            "run": np.arange(study.runs),
+            "round": parts[0][1]["round"].values,
+            "position": np.arange(positions),
+        }
+    variables: dict[Any, tuple[tuple, np.ndarray]] = {}
+    for index, chunk in parts:
+        first = int(chunk["run"][0])
+        for name in chunk.data_vars:
+            found = chunk.variables[name]
+            if name not in variables:
+                dtype = np.dtype(object) if found.dtype.kind in "OUT" else found.dtype
+                sizes = (*shape, *(len(coords[str(dim)]) for dim in found.dims))
+                variables[name] = (*AXES, *found.dims), np.full(sizes, _BLANKS[dtype.kind], dtype)
+            block = slice(first, first + found.shape[0]), *map(slice, found.shape[1:])
+            variables[name][1][(*index, *block)] = found.values
+    variables["failure"] = AXES, np.array([cell.failure for cell in grid.cells], object).reshape(shape)
+    variables["key"] = AXES, np.array([cell.key for cell in grid.cells], object).reshape(shape)
+    texts = [
+        variant.source.text.decode("utf-8-sig", "replace").replace("\0", "") for variant in grid.variants
+    ]
+    variables["model_text"] = ("models",), np.array(texts, object)
+    attributes = {
+        "title": study.title,
+        "study": json.dumps(study.model_dump(exclude_none=True), ensure_ascii=False),
+        "seed": study.seed,
+        "versions": json.dumps(versions()),
+    }
+    return xr.Dataset(variables, coords, attributes)

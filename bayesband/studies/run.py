@@ -1,0 +1,99 @@
+"""A study from its file to its report."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from bayesband.files import netcdf
+from bayesband.limits import whole_number
+from bayesband.simulation.progress import progress
+from bayesband.studies.grid import Grid, make_grid
+from bayesband.studies.report import write_report
+from bayesband.studies.results import RESULTS_FORMAT, assemble
+from bayesband.studies.schedule import Backlog, Scheduler
+from bayesband.studies.schema import AXES, read_study
+from bayesband.studies.store import Chunks, locked
+from bayesband.studies.summary import check_cells, summarise, write_csv
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class StudyResult:
+    """What a study found. It prints as a table.
+
+    Attributes
+    ----------
+    results
+        The runs of every cell, as in ``results.nc``.
+    summary
+        A row for each cell, as in ``summary.csv``.
+    failures
+        The cause of each failure, by the cell's name. It is empty if every cell finished.
+    """
+
+    results: xr.Dataset
+    summary: pd.DataFrame
+    failures: dict[str, str]
+
+    def __repr__(self) -> str:
+        varied = [axis for axis in AXES if self.results.sizes[axis] > 1] or ["models"]
+        paired = ["difference", "difference_se"] * ("policies" in varied)
+        table = self.summary[[*varied, "regret", "regret_se", *paired, "bound", "verdict", "applies"]]
+        text = (
+            table.astype({"applies": object})
+            .fillna({"applies": ""})
+            .to_string(index=False, na_rep="", float_format="{:.4g}".format)
+        )
+        return "\n".join([text, *(f"{name} failed: {cause}" for name, cause in self.failures.items())])
+
+
+def run_study(
+    study: str | os.PathLike | Mapping[str, Any],
+    out: str | os.PathLike,
+    *,
+    workers: int | None = None,
+    executor: Any = None,
+    progressbar: bool = True,
+) -> StudyResult:
+    """Play every cell of a study's grid, and write its results, summary, figures and report.
+
+    Runs that `out` already holds are not played again. A mistake in the study raises before any run starts.
+    A cell that fails does not raise: the others finish, and the result lists it.
+
+    Parameters
+    ----------
+    study
+        A TOML file, or a mapping with the same keys. Paths start from the file's folder, or for a mapping
+        from the working folder.
+    out
+        The folder to write in. It is made if need be.
+    workers, executor, progressbar
+        As for `simulate`. They never change a result.
+    """
+    workers = None if workers is None else whole_number("workers", workers, 1)
+    grid = make_grid(*read_study(study))
+    with locked(out) as folder:
+        results = assemble(
+            grid, _completed(grid, Chunks(folder, grid.study.runs), workers, executor, progressbar)
+        )
+        netcdf.write(results, folder / "results.nc", *RESULTS_FORMAT)
+        reports = check_cells(grid, results)
+        summary = summarise(grid, results, reports)
+        write_csv(summary, folder / "summary.csv")
+        write_report(grid, summary, reports, folder)
+    return StudyResult(results, summary, {cell.name: cell.failure for cell in grid.cells if cell.failure})
+
+
+def _completed(grid: Grid, chunks: Chunks, workers: int | None, executor: Any, progressbar: bool) -> Chunks:
+    # Cells that differ only in their labels are played once.
+    distinct = {cell.key: cell for cell in grid.cells if not cell.failure}
+    backlogs = [Backlog(cell, missing) for key, cell in distinct.items() if (missing := chunks.resume(key))]
+    total = len(distinct) * grid.study.runs
+    with progress("Runs", total, progressbar, total - sum(each.left for each in backlogs)) as advance:
+        Scheduler(chunks.save, advance).play(backlogs, workers, executor)
+    for cell in grid.cells:
+        cell.failure = cell.failure or distinct[cell.key].failure
+    return chunks

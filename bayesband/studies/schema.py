@@ -1,0 +1,200 @@
+"""A study file's keys, and the messages for a file that breaks them."""
+
+import difflib
+import os
+import tomllib
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import pydantic
+import pydantic_core
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from bayesband.errors import BayesbandError, DataError
+
+AXES = ("models", "policies", "engines", "truths", "batch_sizes", "delays")
+"""The grid's dimensions. They are plural, as the keys are, since the runs have variables such as `policy`."""
+_SYNONYMS = {
+    "inference": "engines",
+    "rounds": "horizon",
+    "T": "horizon",
+    "name": "model",
+    "path": "model",
+    "file": "model",
+    "args": "arguments",
+    "set": "arguments",
+}
+
+
+def _several(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _named(key: str) -> BeforeValidator:
+    """A bare name stands for a table that holds only that name."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, str) else value)
+
+
+def _arms(value: Any) -> int | list[str]:
+    if type(value) is int and value >= 1:
+        return value
+    if not (isinstance(value, list) and value and all(isinstance(arm, str) for arm in value)):
+        raise ValueError(f'arms are a count from 1 up, or labels such as ["A", "B"]; not {value!r}')
+    if twice := [arm for arm in set(value) if value.count(arm) > 1]:
+        raise ValueError(f'the arm "{twice[0]}" occurs twice')
+    return value
+
+
+def _printable(text: str) -> str:
+    if not text.strip() or any(character < " " for character in text):
+        raise ValueError("must be one line of text")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_printable)]
+Several = BeforeValidator(_several), Field(min_length=1)
+
+
+class _Table(pydantic.BaseModel, extra="forbid", strict=True, frozen=True):
+    label: Text | None = None
+
+
+class Model(_Table):
+    model: Text
+    arms: Annotated[Any, AfterValidator(_arms)] = None
+    arguments: dict[str, Any] = Field(default={})
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default={})
+    run_argument: Text | None = None
+    contexts: Text | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _each_given_once(self) -> Self:
+        if "arms" in self.arguments:
+            raise ValueError("write arms beside model, not among the arguments")
+        if self.arms is None and "arms" not in self.grid:
+            raise ValueError('arms is missing; give a count, or labels such as ["A", "B"]')
+        names = [*self.arguments, *self.grid, self.run_argument, *["arms"] * (self.arms is not None)]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f'"{twice[0]}" is set twice; keep one')
+        for arms in self.grid.get("arms", ()):
+            _arms(arms)
+        return self
+
+
+class Method(_Table, extra="allow"):
+    """A policy or an engine. Its other keys are its settings, which it checks itself."""
+
+    name: Text
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Truth(_Table):
+    """The prior, unless `model` or `values` is given."""
+
+    model: Text | None = None
+    arguments: dict[str, Any] = Field(default={})
+    run_argument: Text | None = None
+    values: Annotated[dict[str, Any], Field(min_length=1)] | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        if isinstance(value, str) and value != "prior":
+            raise ValueError(f'a truth is "prior", {{model = "..."}} or {{values = {{...}}}}; not "{value}"')
+        return {} if value == "prior" else value
+
+    @pydantic.model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if self.model and self.values:
+            raise ValueError("give model or values, not both")
+        if not self.model and (self.arguments or self.run_argument):
+            raise ValueError("model is missing; name the model that takes these arguments")
+        return self
+
+
+class Study(pydantic.BaseModel, extra="forbid", strict=True, frozen=True):
+    title: Text = "Study"
+    horizon: Annotated[int, Field(ge=1)]
+    runs: Annotated[int, Field(ge=1)]
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    information: bool = True
+    record: Annotated[int, Field(ge=2)] | None = None
+    models: Annotated[list[Annotated[Model, _named("model")]], *Several]
+    policies: Annotated[list[Annotated[Method, _named("name")]], *Several] = [Method(name="thompson")]
+    engines: Annotated[list[Annotated[Method, _named("name")]], *Several] = [Method(name="auto")]
+    truths: Annotated[list[Truth], *Several] = [Truth()]
+    batch_sizes: Annotated[list[Annotated[int, Field(ge=1)]], *Several] = [1]
+    delays: Annotated[list[Annotated[int, Field(ge=0)]], *Several] = [0]
+
+
+def read_study(source: str | os.PathLike | Mapping[str, Any]) -> tuple[Study, Path]:
+    """A checked study, and the folder that its paths start from."""
+    if isinstance(source, Mapping):
+        name, folder, data = "the study", Path.cwd(), source
+    elif isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        name, folder, data = f'"{source}"', path.absolute().parent, _parsed(path)
+    else:
+        raise BayesbandError(f"a study is a TOML file's path or a mapping, not a {type(source).__name__}")
+    try:
+        return Study.model_validate(pydantic_core.to_jsonable_python(data, fallback=_plain)), folder
+    except pydantic.ValidationError as error:
+        raise DataError(f"in {name}: " + "; ".join(map(_explained, error.errors()))) from None
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise DataError(f'cannot read the study "{path}": {error.strerror}') from None
+    except UnicodeDecodeError:
+        raise DataError(f'"{path}" is not UTF-8 text; save it as UTF-8') from None
+    except tomllib.TOMLDecodeError as error:
+        backslash = "'\\'" in str(error) or "hex value" in str(error)
+        advice = "; write paths with / or in 'single quotes'" if backslash else ""
+        raise DataError(f'"{path}" is not valid TOML: {error}{advice}') from None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, range):
+        return list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise DataError(f"a study holds only names, numbers, lists and mappings, as TOML does; not {value!r}")
+
+
+def _explained(error: pydantic_core.ErrorDetails) -> str:
+    *inside, key = error["loc"]
+    if error["type"] == "missing":
+        return f"{_place(error['loc'])} is missing"
+    if error["type"] != "extra_forbidden":
+        if error["type"] == "value_error":
+            return f"{_place(error['loc'])}: {error['ctx']['error']}"
+        wanted = error["msg"].replace("Input ", "").partition(" or instance of ")[0]
+        return f"{_place(error['loc'])} = {error['input']!r}: {wanted.replace('dictionary', 'table')}"
+    table = typing.cast(Any, {"models": Model, "truths": Truth}[str(inside[0])] if inside else Study)
+    known = list(table.model_fields)
+    if inside and key in Study.model_fields:
+        advice = "it belongs at the top of the file, above the first [[table]]"
+    elif not inside and key in ("arms", "arguments", "grid", "contexts", "run_argument"):
+        advice = "it belongs in a [[models]] table"
+    else:
+        synonyms = {word: name for word, name in _SYNONYMS.items() if name in known}
+        advice = suggestion(synonyms.get(str(key), str(key)), known)
+    return f'unknown key "{key}"{f" in {_place(tuple(inside))}" if inside else ""} ({advice})'
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word.casefold(), known, n=1, cutoff=0.65)
+    return f'did you mean "{close[0]}"?' if close else f"use {', '.join(known)}"
+
+
+def _place(location: tuple) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")

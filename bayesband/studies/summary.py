@@ -1,0 +1,94 @@
+"""A row for each cell, with its bound check and its paired difference from the first policy."""
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesband.bounds.check import check_bound
+from bayesband.bounds.report import BoundReport
+from bayesband.files.netcdf import atomic
+from bayesband.studies.grid import Cell, Grid
+from bayesband.studies.schema import AXES
+
+_COLUMNS = {
+    "horizon": "int64",
+    "runs": "int64",
+    "regret": "float64",
+    "regret_se": "float64",
+    "difference": "float64",
+    "difference_se": "float64",
+    "entropy": "float64",
+    "gamma": "float64",
+    "bound": "float64",
+    "measured_bound": "float64",
+    "verdict": "str",
+    "applies": "boolean",
+    "calibrated": "boolean",
+    "theorem": "str",
+    "inference": "str",
+    "warned_runs": "Int64",
+    "warning": "str",
+    "failure": "str",
+}
+# A spreadsheet set to a language with decimal commas also starts a cell after a semicolon.
+_FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])')
+
+
+def runs_of(results: xr.Dataset, labels: tuple) -> xr.Dataset:
+    return results.sel(dict(zip(AXES, labels, strict=True)))
+
+
+def check_cells(grid: Grid, results: xr.Dataset) -> dict[Cell, BoundReport]:
+    return {cell: check_bound(runs_of(results, cell.labels)) for cell in grid.cells if not cell.failure}
+
+
+def summarise(grid: Grid, results: xr.Dataset, reports: dict[Cell, BoundReport]) -> pd.DataFrame:
+    varied = list(dict.fromkeys(name for each in grid.variants for name in each.point if name != "arms"))
+    rows = []
+    for cell in grid.cells:
+        row: dict[str, Any] = dict(zip(AXES, cell.labels, strict=True)) | {"arms": len(cell.variant.arms)}
+        for name in varied:
+            value = cell.variant.source.arguments.get(name)
+            row[f"arguments.{name}"] = json.dumps(value) if isinstance(value, list | dict) else value
+        row |= dict.fromkeys(_COLUMNS) | {"horizon": grid.study.horizon, "runs": grid.study.runs}
+        if cell.failure:
+            row |= {"verdict": "failed", "failure": cell.failure}
+        else:
+            row |= {name: value for name, value in vars(reports[cell]).items() if name in _COLUMNS}
+            row |= _measures(grid, results, cell)
+        rows.append(row)
+    return pd.DataFrame(rows).astype(_COLUMNS)
+
+
+def _measures(grid: Grid, results: xr.Dataset, cell: Cell) -> dict[str, Any]:
+    runs = runs_of(results, cell.labels)
+    warnings = [text for text in runs["warning"].values if text]
+    found = {
+        "inference": runs["inference"].values[0],
+        "warned_runs": len(warnings),
+        "warning": warnings[0] if warnings else None,
+    }
+    baseline = (cell.labels[0], grid.axes["policies"][0], *cell.labels[2:])
+    if baseline != cell.labels:
+        # Run by run, both faced the same truth. A baseline that failed is NaN, and so is the result.
+        gaps = runs["regret"].values.sum(axis=1) - runs_of(results, baseline)["regret"].values.sum(axis=1)
+        error = np.std(gaps, ddof=1) / math.sqrt(len(gaps)) if len(gaps) > 1 else math.nan
+        found |= {"difference": gaps.mean(), "difference_se": error}
+    return found
+
+
+def write_csv(summary: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(value: Any) -> Any:
+        return _FORMULA.sub(r"\1'", value) if isinstance(value, str) else value
+
+    with atomic(path) as partial:
+        # Without the byte-order mark, Excel garbles labels that are not ASCII.
+        summary.astype(object).map(inert).to_csv(partial, index=False, encoding="utf-8-sig")

@@ -1,0 +1,65 @@
+"""A study's gain from a second worker, and its memory over a long horizon. It needs two idle cores."""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import xarray as xr
+
+NOT_CONJUGATE = """
+horizon = 1000
+runs = {runs}
+models = [{{model = "hierarchical_logit", arms = 10}}]
+"""
+LONG = """
+horizon = {horizon}
+runs = 1000
+information = false
+record = 1000
+models = [{{model = "bernoulli", arms = 10}}]
+"""
+
+
+def _run(text: str, out: Path, workers: int) -> tuple[float, float]:
+    """The whole command's seconds, and the peak of its processes' resident memory in GB."""
+    study = out.with_suffix(".toml")
+    study.write_text(text)
+    command = [sys.executable, "-c", "from bayesband.cli import main; main()", "run", study, "--out", out]
+    started, peak = time.perf_counter(), 0
+    with psutil.Popen([*command, "--workers", str(workers)], stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(True)]))
+            time.sleep(0.2)
+        if process.returncode:
+            raise RuntimeError(f"the study ended with status {process.returncode}")
+    return time.perf_counter() - started, peak / 1e9
+
+
+def two_workers(runs: int = 300) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        _run(NOT_CONJUGATE.format(runs=1), folder / "warm", 1)  # Fills the caches of compiled code.
+        one, two = (_run(NOT_CONJUGATE.format(runs=runs), folder / f"by{n}", n)[0] for n in (1, 2))
+        xr.testing.assert_identical(*(xr.load_dataset(folder / f"by{n}/results.nc") for n in (1, 2)))
+    return {"one_worker_seconds": one, "two_workers_seconds": two, "two_workers_speedup": one / two}
+
+
+def long_horizon(horizon: int = 1_000_000) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as name:
+        _run(LONG.format(horizon=10), Path(name, "warm"), 2)
+        seconds, peak = _run(LONG.format(horizon=horizon), Path(name, "long"), 2)
+    return {"long_horizon_seconds": seconds, "long_horizon_peak_gb": peak}
+
+
+def measure() -> dict[str, float]:
+    return two_workers() | long_horizon()
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(), indent=2))
