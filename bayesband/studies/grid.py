@@ -95,10 +95,10 @@ def make_grid(study: schema.Study, folder: Path) -> Grid:
         "batch_sizes": study.batch_sizes,
         "delays": study.delays,
     }
-    for axis, labels in axes.items():
-        if (twice := pd.Index(labels).duplicated()).any():
+    for axis, along in axes.items():
+        if (twice := pd.Index(along).duplicated()).any():
             advice = "remove one" + (', or give each a label = "..."' if axis in schema.AXES[:4] else "")
-            raise DataError(f'{axis} has "{labels[twice.argmax()]}" twice; {advice}')
+            raise DataError(f'{axis} has "{along[twice.argmax()]}" twice; {advice}')
     chosen, engines = [_policy(each) for each in study.policies], [_engine(each) for each in study.engines]
     texts = {
         each.model: sources.model_text(located(each.model, folder)) for each in study.truths if each.model

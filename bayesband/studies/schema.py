@@ -57,7 +57,7 @@ Text = Annotated[str, AfterValidator(_printable)]
 Several = BeforeValidator(_several), Field(min_length=1)
 
 
-class _Table(pydantic.BaseModel, extra="forbid", strict=True, frozen=True):
+class _Table(pydantic.BaseModel, extra="forbid", strict=True):
     label: Text | None = None
 
 
@@ -117,7 +117,7 @@ class Truth(_Table):
         return self
 
 
-class Study(pydantic.BaseModel, extra="forbid", strict=True, frozen=True):
+class Study(pydantic.BaseModel, extra="forbid", strict=True):
     title: Text = "Study"
     horizon: Annotated[int, Field(ge=1)]
     runs: Annotated[int, Field(ge=1)]
