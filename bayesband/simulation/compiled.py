@@ -83,7 +83,12 @@ class Compiled:
             runs, lambda b: Stream(plan.entropy, AGENT, b).rng.bit_generator.random_raw((BLOCK, 3, 4))
         )
         if not problem.contexts.size:
-            means = truth.means(thetas, problem.contexts.nothing)[:, None] * truth.sign
+            # A matrix product's rounding depends on its shape, so each run keeps its place in a whole block.
+            blocks = np.pad(thetas, ((runs[0] % BLOCK, -runs.stop % BLOCK), (0, 0)), "edge")
+            found = [
+                truth.means(each, problem.contexts.nothing) for each in np.split(blocks, len(blocks) // BLOCK)
+            ]
+            means = np.concatenate(found)[runs[0] % BLOCK :][: len(runs), None] * truth.sign
             self._play(self._designs(problem.contexts.nothing), means, seeds, out, cancelled)
             return []
         left = []
