@@ -12,9 +12,10 @@ from bayesband.cli.analyze import analyze
 from bayesband.cli.check import check
 from bayesband.cli.failures import Commands
 from bayesband.cli.models import models
+from bayesband.cli.run import run
 
 app = typer.Typer(cls=Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for _command in (models, check, analyze):
+for _command in (models, check, analyze, run):
     app.command()(_command)
 
 

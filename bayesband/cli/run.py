@@ -1,16 +1,18 @@
 """`bayesband run`: a study from its file."""
 
 import contextlib
-import json
-import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from bayesband.cli.failures import VIOLATED
+from bayesband.cli.options import Json
+from bayesband.cli.output import keeping_stdout_clean, print_json, tell
 from bayesband.errors import BayesbandError
 
+CELL_FAILED = 3
 _CONNECT_SECONDS = 10
 
 
@@ -25,7 +27,7 @@ def run(
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler, such as tcp://127.0.0.1:8786.")
     ] = None,
     no_progress: Annotated[bool, typer.Option("--no-progress", help="Show no progress bar.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Run a study, or what is missing of it, and write its report.
 
@@ -35,27 +37,22 @@ def run(
         raise BayesbandError("give --workers or --scheduler, not both")
     from bayesband.studies import run_study
 
-    with _client(scheduler) as client:
+    with keeping_stdout_clean(), _client(scheduler) as client:
         try:
             result = run_study(study, out, workers=workers, executor=client, progressbar=not no_progress)
         except KeyboardInterrupt:
-            typer.echo("Finished runs are kept; the same command resumes the study.", err=True)
+            tell("finished runs are kept; the same command resumes the study")
             raise
     summary, report = result.summary, out / "report.html"
     if as_json:
-        rows = summary.astype(object).where(summary.notna(), None).to_dict("records")
-        cells = [{name: _finite(value) for name, value in row.items()} for row in rows]
-        typer.echo(json.dumps({"report": str(report), "cells": cells, "failures": result.failures}))
+        cells = summary.astype(object).where(summary.notna(), None).to_dict("records")
+        print_json({"report": report, "cells": cells, "failures": result.failures})
     else:
         typer.echo(f"{result!r}\n\nThe report is {report}")
     if result.failures:
-        raise typer.Exit(3)
+        raise typer.Exit(CELL_FAILED)
     if ((summary["verdict"] == "violated") & summary["applies"]).any():
-        raise typer.Exit(1)
-
-
-def _finite(value: Any) -> Any:
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        raise typer.Exit(VIOLATED)
 
 
 @contextlib.contextmanager
