@@ -102,7 +102,7 @@ def contexts_to_report(problem: Problem, asked: Mapping[str, str]) -> list[dict[
             example = (
                 np.zeros(shape, int).tolist() if math.prod(shape) <= 10 else f"[{math.prod(shape)} numbers]"
             )
-            raise DataError(f'context "{name}" needs a value, as in --context "{name}={example}"')
+            raise DataError(f'give the context, as in --context "{name}={example}"')
     if (count := math.prod(map(len, choices.values()))) > _MOST_CONTEXTS:
         raise LimitError(f"there are {count:,} contexts, too many to list; choose among them with --context")
     contexts = [dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())]
@@ -118,9 +118,8 @@ def print_as_json(facts: dict[str, Any], analyses: Sequence[Analysis], each_labe
 def print_as_text(model: str, facts: dict[str, Any], analyses: Sequence[Analysis]) -> None:
     floor = f" with a floor of {facts['floor']:g}" if facts["floor"] else ""
     goal = "; lower is better" if facts["goal"] == "min" else ""
-    typer.echo(
-        f"{model}: {facts['rows']:,} rows, {facts['policy']} policy{floor}, {facts['inference']} inference{goal}"
-    )
+    methods = f"{facts['policy']} policy{floor}, {facts['inference']} inference"
+    typer.echo(f"{model}: {facts['rows']:,} rows, {methods}{goal}")
     for analysis in analyses:
         analysis.print()
     if facts["warning"]:
