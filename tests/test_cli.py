@@ -52,7 +52,7 @@ def written(name, text):
     return name
 
 
-@pytest.mark.parametrize("arguments", ["--help", "--version", "models", "check --help"])
+@pytest.mark.parametrize("arguments", ["--help", "--version", "models", "run --help"])
 def test_light_commands_import_nothing_heavy(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "bayesband", *arguments.split()]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, encoding="utf-8", check=True)
@@ -191,6 +191,7 @@ def test_analyze_at_a_vector_context():
         (["check", "bernoulli", "--plot", "p.doc"], ".png"),
         (["check", "bernoulli", "--contexts", DEVICES], "takes no context"),
         (["check", "bernoulli", "--runs", 10**10], "fewer runs"),
+        (["run", "absent.toml", "--out", "results"], "absent.toml"),
         (["analyze", "bernoulli", "absent.csv"], "cannot read"),
         (["analyze", "bernoulli", "empty.csv"], "has no rows"),
         (["analyze", "bernoulli", "empty.csv", "--idata", "empty.csv"], "cannot write"),

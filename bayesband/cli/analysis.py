@@ -13,7 +13,7 @@ import xarray as xr
 
 from bayesband.agent import Agent
 from bayesband.cli.options import parsed
-from bayesband.cli.output import number, one_line, print_json, print_table
+from bayesband.cli.output import counted, number, one_line, print_json, print_table
 from bayesband.errors import DataError, LimitError
 from bayesband.information.stopping import Decision, StoppingRule
 from bayesband.model.labels import listed
@@ -119,7 +119,7 @@ def print_as_text(model: str, facts: dict[str, Any], analyses: Sequence[Analysis
     floor = f" with a floor of {facts['floor']:g}" if facts["floor"] else ""
     goal = "; lower is better" if facts["goal"] == "min" else ""
     methods = f"{facts['policy']} policy{floor}, {facts['inference']} inference"
-    typer.echo(f"{model}: {facts['rows']:,} rows, {methods}{goal}")
+    typer.echo(f"{model}: {counted(facts['rows'], 'row')}, {methods}{goal}")
     for analysis in analyses:
         analysis.print()
     if facts["warning"]:

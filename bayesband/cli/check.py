@@ -9,7 +9,7 @@ from typer import Option
 from bayesband import sources
 from bayesband.cli import options
 from bayesband.cli.failures import VIOLATED
-from bayesband.cli.output import keeping_stdout_clean, print_json, tell
+from bayesband.cli.output import counted, keeping_stdout_clean, print_json, tell
 from bayesband.errors import BayesbandError
 
 _KEPT_ROUNDS = 2000
@@ -101,9 +101,8 @@ def check(
     if as_json:
         print_json({**report.to_dict(), "arms": bandit.arms, "policy": policy, "inference": method})
     else:
+        size = counted(len(bandit.arms), "arm")
         origin = f", from the posterior of {log}" if log else ""
-        typer.echo(
-            f"{model}: {len(bandit.arms):,} arms, {policy} policy, {method} inference{origin}\n\n{report}"
-        )
+        typer.echo(f"{model}: {size}, {policy} policy, {method} inference{origin}\n\n{report}")
     if report.verdict == "violated":
         raise typer.Exit(VIOLATED)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bayesband.agent.logs import read_for
-from bayesband.cli.output import tell
+from bayesband.cli.output import counted, tell
 from bayesband.errors import DataError, ModelError
 from bayesband.files.log import Log, likely_arms, open_log
 from bayesband.model.bandit import Bandit, problem_of
@@ -34,5 +34,5 @@ def read_experiment(
         raise DataError(f'"{path}" has no complete row')
     for count, kind in ((log.skipped, "with a blank cell"), (log.totals, "of totals")):
         if count:
-            tell(f"skipped {count:,} row{'s' * (count > 1)} {kind}")
+            tell(f"skipped {counted(count, 'row')} {kind}")
     return bandit, log

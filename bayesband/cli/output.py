@@ -53,6 +53,10 @@ def one_line(text: str) -> str:
     return "".join(" " if each < " " or "\x7f" <= each < "\xa0" else each for each in text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def number(value: float, error: float = 0.0) -> str:
     if math.isnan(value):
         return "none"
