@@ -55,7 +55,14 @@ def flat(idata, name):
 
 def long_nuts(model, draws=2000, **options):
     return pm.sample(
-        draws, chains=2, cores=1, model=model, nuts_sampler="nutpie", random_seed=1, progressbar=False, **options
+        draws,
+        chains=2,
+        cores=1,
+        model=model,
+        nuts_sampler="nutpie",
+        random_seed=1,
+        progressbar=False,
+        **options,
     )
 
 
@@ -63,7 +70,11 @@ def assert_mean(values, expected, known_error=0.0):
     """The mean over the first axis is within four standard errors of `expected`."""
     values = np.asarray(values, float)
     error = np.hypot(values.std(axis=0, ddof=1) / np.sqrt(len(values)), known_error)
-    assert (np.abs(values.mean(axis=0) - expected) <= 4 * error + 1e-12).all(), (values.mean(axis=0), expected, error)
+    assert (np.abs(values.mean(axis=0) - expected) <= 4 * error + 1e-12).all(), (
+        values.mean(axis=0),
+        expected,
+        error,
+    )
 
 
 def totals(runs, name="regret"):
@@ -74,5 +85,9 @@ def same_moments(draws, reference, effective):
     """Means and standard deviations agree within four errors of `effective` independent draws."""
     spread = reference.std(axis=0)
     kurtosis = (((reference - reference.mean(axis=0)) / spread) ** 4).mean(axis=0)
-    np.testing.assert_array_less(np.abs(draws.mean(axis=0) - reference.mean(axis=0)) / spread, 4 / np.sqrt(effective))
-    np.testing.assert_array_less(np.abs(draws.std(axis=0) / spread - 1), 2 * np.sqrt((kurtosis - 1) / effective))
+    np.testing.assert_array_less(
+        np.abs(draws.mean(axis=0) - reference.mean(axis=0)) / spread, 4 / np.sqrt(effective)
+    )
+    np.testing.assert_array_less(
+        np.abs(draws.std(axis=0) / spread - 1), 2 * np.sqrt((kurtosis - 1) / effective)
+    )

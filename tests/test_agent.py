@@ -74,7 +74,9 @@ def test_real_outcomes_must_be_finite():
     assert agent.history.empty
 
 
-@pytest.mark.parametrize("labels", [[10, 0, 5], [("a", 1), ("a", 2), ("b", 1)], ["é", "日本", "NA"], [1, "1", 2.5]], ids=str)
+@pytest.mark.parametrize(
+    "labels", [[10, 0, 5], [("a", 1), ("a", 2), ("b", 1)], ["é", "日本", "NA"], [1, "1", 2.5]], ids=str
+)
 def test_any_labels(labels, tmp_path):
     agent = bb.Agent(beta_arms(3, labels=labels), seed=0)
     agent.update(labels[1], 1)
@@ -119,7 +121,9 @@ def test_arviz_and_pymc_take_the_inference_data():
     np.testing.assert_array_equal(flat(idata, "q"), flat(idata, "p")[:, ::-1])
     assert az.plot_trace(idata, var_names=["p"]) is not None
     assert az.loo(idata) is not None
-    predictive = pm.sample_posterior_predictive(idata, model, var_names=["y"], random_seed=0, progressbar=False)
+    predictive = pm.sample_posterior_predictive(
+        idata, model, var_names=["y"], random_seed=0, progressbar=False
+    )
     assert_mean(predictive["posterior_predictive"]["y"].to_numpy()[..., 2].ravel(), 3 * 111 / 124)
 
 
@@ -134,7 +138,9 @@ def test_a_count_is_one_binomial_observation():
 
 def test_seeds_and_copies():
     choices = [bb.Agent(BANDIT, seed=seed).choose(30) for seed in (1, np.int64(1), np.random.default_rng(1))]
-    assert choices[0] == choices[1] != choices[2] == bb.Agent(BANDIT, seed=np.random.default_rng(1)).choose(30)
+    assert (
+        choices[0] == choices[1] != choices[2] == bb.Agent(BANDIT, seed=np.random.default_rng(1)).choose(30)
+    )
     agent = bb.Agent(BANDIT, seed=0)
     agent.update("A", 1)
     twins = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))]
@@ -175,7 +181,9 @@ def test_full_and_semi_feedback():
         semi.update(("A",), {"A": 1})
 
 
-@pytest.mark.parametrize("policy", ["thompson", "uniform", "greedy", "ids", "variance_ids", "top_two", "bayes_ucb"])
+@pytest.mark.parametrize(
+    "policy", ["thompson", "uniform", "greedy", "ids", "variance_ids", "top_two", "bayes_ucb"]
+)
 def test_sets_too_many_to_list(policy):
     agent = bb.Agent(uniform_arms(50, feedback="semi", actions=5), policy, seed=0)
     chosen = agent.choose()
@@ -185,7 +193,9 @@ def test_sets_too_many_to_list(policy):
     assert not agent.information().reliable
 
 
-@pytest.mark.parametrize("name", ["counts.csv", "counts-semicolon-bom.csv", "counts-title-thousands.csv", "counts-by-day.tsv"])
+@pytest.mark.parametrize(
+    "name", ["counts.csv", "counts-semicolon-bom.csv", "counts-title-thousands.csv", "counts-by-day.tsv"]
+)
 def test_logs_give_the_reference_case(name):
     agent = bb.Agent(beta_arms(4, labels=list("ABCD")))
     agent.update_from_log(LOGS / name)

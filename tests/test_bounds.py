@@ -21,7 +21,9 @@ def test_the_ladder_for_ten_bernoulli_arms(count):
     assert_mean(totals(runs, "gain"), 2.040, 0.01), assert_mean(runs.entropy_drop, 2.040, 0.005)
     assert_mean(totals(runs, "ratio"), 46.0**2 / np.log(10), 6)
     ratios, gains = totals(runs, "ratio").mean(), totals(runs, "gain").mean()
-    np.testing.assert_allclose(report.ladder["value"][2:], np.sqrt([ratios * gains, ratios * np.log(10), 5000 * np.log(10)]))
+    np.testing.assert_allclose(
+        report.ladder["value"][2:], np.sqrt([ratios * gains, ratios * np.log(10), 5000 * np.log(10)])
+    )
     assert (report.measured_bound, report.bound) == tuple(report.ladder["value"][3:])
     assert report.prior_free_bound == pytest.approx(np.sqrt(20_000))
     assert report.regret_se == pytest.approx(totals(runs).std(ddof=1) / np.sqrt(count))
@@ -32,10 +34,17 @@ def test_the_ladder_for_ten_bernoulli_arms(count):
 def test_the_checker_can_fail():
     uniform = report_of(uniform_arms(10), 1000, 50, policy="uniform", information=True)
     assert (uniform.verdict, uniform.applies, uniform.calibrated) == ("violated", False, True)
-    wrong = report_of(beta_arms([90, 10, 10], [10, 90, 90]), 100, 100, truth=uniform_arms(3), information=True)
+    wrong = report_of(
+        beta_arms([90, 10, 10], [10, 90, 90]), 100, 100, truth=uniform_arms(3), information=True
+    )
     assert (wrong.calibrated, wrong.applies) == (False, False)
     poisson = report_of(zoo.make("poisson")[1], 10, 100, information=True)
-    assert (poisson.verdict, poisson.gamma, poisson.bound, poisson.calibrated) == ("unproved", None, None, True)
+    assert (poisson.verdict, poisson.gamma, poisson.bound, poisson.calibrated) == (
+        "unproved",
+        None,
+        None,
+        True,
+    )
     assert not report_of(uniform_arms(3), batch_size=2).applies
     assert not report_of(uniform_arms(3), delay=1).applies
     assert report_of(uniform_arms(3)).calibrated is None
@@ -87,9 +96,19 @@ def two_sets():
         (lambda: zoo.make("censored")[1], 2 * 3, "K actions"),
         (lambda: zoo.make("hierarchical_logit")[1], 1.5, "K actions"),
         (lambda: built(priced, reward="sales"), 2 * 3 * 9, "K actions"),
-        (lambda: built(lambda: pm.Normal("y", 4 * pm.Beta("p", 2, 2, shape=3), 3)), 2 * 3 * (4 + 9), "K actions"),
+        (
+            lambda: built(lambda: pm.Normal("y", 4 * pm.Beta("p", 2, 2, shape=3), 3)),
+            2 * 3 * (4 + 9),
+            "K actions",
+        ),
         (lambda: uniform_arms(6, feedback="semi", actions=3), 3, "semi-bandit"),
-        (lambda: built(lambda: pm.Bernoulli("y", logit_p=pm.Logistic("x", shape=6)), feedback="semi", actions=3), 3, "semi"),
+        (
+            lambda: built(
+                lambda: pm.Bernoulli("y", logit_p=pm.Logistic("x", shape=6)), feedback="semi", actions=3
+            ),
+            3,
+            "semi",
+        ),
         (lambda: zoo.make("hierarchical_logit", feedback="semi", actions=2)[1], 6, "K actions"),
         (lambda: built(two_sets, feedback="semi", actions=TWO_SETS), 25, "K actions"),
         (lambda: built(valued, outcome="y", reward="value"), None, None),
@@ -124,19 +143,28 @@ def test_unresolved_entropy_takes_the_log_of_the_actions():
 
 @pytest.mark.parametrize(("horizon", "count"), [(40, 60), pytest.param(1000, 100, marks=pytest.mark.slow)])
 def test_full_information_has_far_less_regret(horizon, count):
-    full, plain = (report_of(uniform_arms(10, feedback=f), horizon, count, information=True) for f in ("full", "bandit"))
+    full, plain = (
+        report_of(uniform_arms(10, feedback=f), horizon, count, information=True) for f in ("full", "bandit")
+    )
     assert (full.verdict, full.applies, full.calibrated) == ("holds", True, True)
     assert full.regret + 4 * full.regret_se < plain.regret / 2
 
 
 def test_files_and_joins(tmp_path):
-    parts = [bb.simulate(uniform_arms(2), 30, 40, seed=0), bb.simulate(normal_arms([0, 0, 0]), 20, 60, seed=0)]
+    parts = [
+        bb.simulate(uniform_arms(2), 30, 40, seed=0),
+        bb.simulate(normal_arms([0, 0, 0]), 20, 60, seed=0),
+    ]
     xr.concat(parts, "run", join="outer").to_netcdf(tmp_path / "runs.nc", engine="h5netcdf")
     with xr.open_dataset(tmp_path / "runs.nc") as runs:
         joined, alone = bb.check_bound(runs), [bb.check_bound(part) for part in parts]
-        assert bb.check_bound(runs.isel(run=slice(40))).measured_bound == pytest.approx(alone[0].measured_bound)
+        assert bb.check_bound(runs.isel(run=slice(40))).measured_bound == pytest.approx(
+            alone[0].measured_bound
+        )
     for field in ("bound", "regret", "gamma", "entropy"):
-        assert getattr(joined, field) == pytest.approx(0.4 * getattr(alone[0], field) + 0.6 * getattr(alone[1], field))
+        assert getattr(joined, field) == pytest.approx(
+            0.4 * getattr(alone[0], field) + 0.6 * getattr(alone[1], field)
+        )
     assert joined.calibrated and not parts[0].attrs and "gamma" not in parts[0]
     assert bb.check_bound(parts[0].sel(round=slice(10))).bound == pytest.approx(np.sqrt(10 * np.log(2)))
     with pytest.raises(bb.DataError, match="lacks"):

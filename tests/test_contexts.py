@@ -70,8 +70,23 @@ def test_contexts_survive_logs_and_files(bandit, tmp_path):
     agent.save(tmp_path / "agent.nc")
     logged, loaded = bb.Agent(bandit, seed=0), bb.Agent.load(tmp_path / "agent.nc", bandit)
     logged.update_from_log(tmp_path / "log.csv")
-    assert logged.choose(context=agent.history) == loaded.choose(context={name: contexts}) == agent.choose(context={name: contexts})
+    assert (
+        logged.choose(context=agent.history)
+        == loaded.choose(context={name: contexts})
+        == agent.choose(context={name: contexts})
+    )
     pd.testing.assert_frame_equal(logged.history, loaded.history)
+
+
+def test_labelled_features_are_matched_by_name_and_means_are_exact():
+    with pm.Model(coords={"feature": ["age", "visits"]}) as model:
+        score = pm.Normal("w", [1, 10], 1) @ pm.Data("x", np.zeros(2), dims="feature")
+        pm.Normal("y", score * np.array([1, 2]), 1)
+    agent, frame = bb.Agent(bb.Bandit(model, context="x")), pd.DataFrame({"visits": [3.0], "age": [4.0]})
+    for context in (frame, frame.iloc[0], {"x": frame}, {"x": frame.iloc[0]}):
+        summary = agent.summary(context=context)
+        np.testing.assert_allclose(summary["mean"], [34, 68])
+        np.testing.assert_allclose(summary["upper"] - summary["mean"], 1.959964 * np.array([5, 10]), rtol=1e-6)
 
 
 def test_covariates_of_an_event_model():
@@ -123,7 +138,14 @@ def test_the_linear_budget_and_bound():
 
 
 def test_a_placeholder_of_zeros_does_not_lower_the_rank():
-    runs = bb.simulate(zoo.make("arm_features")[1], 2, 2, contexts=lambda rng: rng.normal(size=(3, 2)), information=False, seed=0)
+    runs = bb.simulate(
+        zoo.make("arm_features")[1],
+        2,
+        2,
+        contexts=lambda rng: rng.normal(size=(3, 2)),
+        information=False,
+        seed=0,
+    )
     assert runs["rank"][0] == 2
     assert any("estimates" in note for note in bb.check_bound(runs).notes)
 

@@ -34,7 +34,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
             names, ran = runpy.run_path("example.py", names, "__example__"), ran + 1
         elif kind == "console":
             for line in re.findall(r"^\$ (bayesband .*)", text.replace("\\\n", ""), re.MULTILINE):
-                done = subprocess.run([sys.executable, "-m", *shlex.split(line)], capture_output=True, text=True)
+                done = subprocess.run(
+                    [sys.executable, "-m", *shlex.split(line)], capture_output=True, text=True
+                )
                 assert done.returncode == 0, (line, done.stderr)
                 ran += 1
     plt.close("all")

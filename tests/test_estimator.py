@@ -13,7 +13,9 @@ import bayesband as bb
 
 
 def as_draws(**arrays):
-    return xr.Dataset({name: (("chain", "draw", f"{name}_dim_0"), array[None]) for name, array in arrays.items()})
+    return xr.Dataset(
+        {name: (("chain", "draw", f"{name}_dim_0"), array[None]) for name, array in arrays.items()}
+    )
 
 
 def assert_close(found, expected, fields=("gain", "ratio")):
@@ -46,7 +48,9 @@ def metropolis(rng, count, arms, joint):
     for step in range(count):
         proposal = state + rng.normal(0, 0.6 if joint else 4, arms)
         ratio = 2 * (np.logaddexp(0, -state) - np.logaddexp(0, -proposal)) + state - proposal
-        chain[step] = state = np.where(np.log(rng.random(1 if joint else arms)) < (ratio.sum() if joint else ratio), proposal, state)
+        chain[step] = state = np.where(
+            np.log(rng.random(1 if joint else arms)) < (ratio.sum() if joint else ratio), proposal, state
+        )
     return scipy.special.expit(chain)
 
 
@@ -61,7 +65,9 @@ def test_bias_and_coverage(case, repeats):
         "Metropolis": lambda: metropolis(rng, 4000, 50, joint=False),
     }[case]
     truth = bb.Agent(bandit).information().gain.item()
-    found = xr.concat([bb.estimate_information(as_draws(p=sample()), bandit) for _ in range(repeats)], "repeat")
+    found = xr.concat(
+        [bb.estimate_information(as_draws(p=sample()), bandit) for _ in range(repeats)], "repeat"
+    )
     assert_mean(found.gain, truth)
     coverage = (abs(found.gain - truth) <= 2 * found.gain_mcse).mean()
     assert coverage >= (0.88 if repeats == 200 else 0.94 - 4 * np.sqrt(0.94 * 0.06 / repeats))
@@ -70,7 +76,9 @@ def test_bias_and_coverage(case, repeats):
 
 
 def test_a_joint_random_walk_is_unreliable():
-    found = bb.estimate_information(as_draws(p=metropolis(np.random.default_rng(0), 4000, 50, True)), uniform_arms(50))
+    found = bb.estimate_information(
+        as_draws(p=metropolis(np.random.default_rng(0), 4000, 50, True)), uniform_arms(50)
+    )
     assert not found.reliable
     assert "worth only" in found.reason.item()
 
@@ -112,7 +120,9 @@ def test_a_second_outcome_counts():
     assert_close(found, exact, ["gain", "ratio", "expected_regret"])
 
 
-@pytest.mark.parametrize("name", ["censored", "ordered", "vector_outcome", "dependent_outcomes", "dirichlet", "custom"])
+@pytest.mark.parametrize(
+    "name", ["censored", "ordered", "vector_outcome", "dependent_outcomes", "dirichlet", "custom"]
+)
 def test_the_gain_is_the_expected_fall_in_entropy(name):
     bandit = zoo.make(name)[1]
     agent, problem, rng = bb.Agent(bandit, seed=0), bandit._problem, np.random.default_rng(0)
@@ -122,7 +132,11 @@ def test_the_gain_is_the_expected_fall_in_entropy(name):
     rows = problem.no_rows.once(np.ones(600, int), outcomes, problem.contexts.nothing)
     after = scipy.special.softmax(problem.log_likelihood(theta[:6000], rows), axis=0).T @ best
     found = agent.information()
-    assert_mean(scipy.special.kl_div(after, best.mean(axis=0)).sum(axis=1), found.arm_gain[1].item(), 1.3 * found.arm_gain_mcse[1].item())
+    assert_mean(
+        scipy.special.kl_div(after, best.mean(axis=0)).sum(axis=1),
+        found.arm_gain[1].item(),
+        1.3 * found.arm_gain_mcse[1].item(),
+    )
 
 
 def test_labels_allocations_and_bad_draws():

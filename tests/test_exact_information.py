@@ -53,7 +53,9 @@ def test_rare_events_and_shapes_below_one(alpha, beta):
         p = alpha[arm] / (alpha[arm] + beta[arm])
         after = chances(alpha + step, beta)
         otherwise = (now - p * after) / (1 - p)
-        gains.append(p * scipy.special.kl_div(after, now).sum() + (1 - p) * scipy.special.kl_div(otherwise, now).sum())
+        gains.append(
+            p * scipy.special.kl_div(after, now).sum() + (1 - p) * scipy.special.kl_div(otherwise, now).sum()
+        )
     found = bb.Agent(beta_arms(alpha, beta)).information()
     np.testing.assert_allclose(found.entropy, scipy.stats.entropy(now), rtol=1e-7)
     np.testing.assert_allclose(found.arm_gain, gains, rtol=1e-6)
@@ -67,11 +69,15 @@ def test_two_normal_arms_at_any_noise(noise):
     after = scipy.stats.norm.cdf(shift * scores / np.sqrt(2 - shift**2))
     divergence = scipy.special.kl_div(after, 0.5) + scipy.special.kl_div(1 - after, 0.5)
     expected = np.trapezoid(divergence * scipy.stats.norm.pdf(scores), scores)
-    np.testing.assert_allclose(bb.Agent(normal_arms([0, 0], 1, noise)).information().gain, expected, rtol=1e-6)
+    np.testing.assert_allclose(
+        bb.Agent(normal_arms([0, 0], 1, noise)).information().gain, expected, rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize("goal", ["max", "min"])
-@pytest.mark.parametrize("name", ["binomial_through_deterministics", "poisson", "exponential", "unknown_variance"])
+@pytest.mark.parametrize(
+    "name", ["binomial_through_deterministics", "poisson", "exponential", "unknown_variance"]
+)
 def test_the_other_families_agree_with_draws(name, goal):
     agent = bb.Agent(zoo.make(name, goal=goal)[1], seed=0)
     exact, idata = agent.information(), agent.to_inference_data(10_000)
@@ -82,12 +88,16 @@ def test_the_other_families_agree_with_draws(name, goal):
     problem, summary = agent.bandit._problem, agent.summary()
     means = problem.reward.means(agent._posterior.draw(40_000, Stream(0)), problem.contexts.nothing)
     for column, level in (("lower", 0.025), ("upper", 0.975)):
-        np.testing.assert_allclose((means < summary[column].to_numpy()).mean(axis=0), level, atol=4 * 0.156 / 200)
+        np.testing.assert_allclose(
+            (means < summary[column].to_numpy()).mean(axis=0), level, atol=4 * 0.156 / 200
+        )
 
 
 def test_many_identical_arms():
     found = bb.Agent(uniform_arms(1000)).information()
-    np.testing.assert_allclose([found.entropy, found.expected_regret], [np.log(1000), 1000 / 1001 - 0.5], rtol=1e-8)
+    np.testing.assert_allclose(
+        [found.entropy, found.expected_regret], [np.log(1000), 1000 / 1001 - 0.5], rtol=1e-8
+    )
 
 
 def test_enumeration_on_the_revealing_action():
@@ -108,7 +118,13 @@ def test_enumeration_with_normal_noise():
 def test_one_arm_and_a_decided_experiment_have_nothing_to_learn():
     for bandit in (beta_arms(1), beta_arms([9e5, 1e5], [1e5, 9e5])):
         found = bb.Agent(bandit).information()
-        assert (found.entropy, found.gain, found.expected_regret, found.ratio, found.reliable) == (0, 0, 0, 0, True)
+        assert (found.entropy, found.gain, found.expected_regret, found.ratio, found.reliable) == (
+            0,
+            0,
+            0,
+            0,
+            True,
+        )
 
 
 def test_an_infinite_posterior_mean_is_refused():
@@ -137,7 +153,10 @@ def test_invariants_of_beta_arms(table, order):
     assert 0 <= found.gain <= found.entropy
     assert found.ratio <= 4 / 2
     assert informed(table, "ids").information().ratio <= found.ratio * (1 + 1e-9)
-    shuffled, mirrored = informed(table[order]).information(), informed(table[:, ::-1], goal="min").information()
+    shuffled, mirrored = (
+        informed(table[order]).information(),
+        informed(table[:, ::-1], goal="min").information(),
+    )
     for field in ("prob_best", "arm_regret", "arm_gain"):
         np.testing.assert_allclose(shuffled[field], found[field][order], rtol=1e-6, atol=1e-18)
         np.testing.assert_allclose(mirrored[field], found[field], rtol=1e-6, atol=1e-18)

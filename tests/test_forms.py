@@ -19,7 +19,9 @@ def counts():
 
 
 def counts_by_shape():
-    pm.Binomial("y", n=pm.Data("n", [30, 10, 10]), p=pm.Beta("p", 2, 5, shape=3), observed=pm.Data("k", [3, 2, 1]))
+    pm.Binomial(
+        "y", n=pm.Data("n", [30, 10, 10]), p=pm.Beta("p", 2, 5, shape=3), observed=pm.Data("k", [3, 2, 1])
+    )
     return {}, "conjugate", lambda d: flat(d, "p")
 
 
@@ -39,7 +41,11 @@ def baseline_and_lift():
 def normal_lift():
     base, lift = pm.Normal("base", 0, 3), pm.Normal("lift", 0, 1)
     pm.Normal("y_a", base, 1, observed=[0.1, 0.5]), pm.Normal("y_b", base + lift, 2, observed=[1.0, 0.2, 0.9])
-    return {"outcome": {"A": "y_a", "B": "y_b"}}, "conjugate", lambda d: np.c_[0 * flat(d, "lift"), flat(d, "lift")]
+    return (
+        {"outcome": {"A": "y_a", "B": "y_b"}},
+        "conjugate",
+        lambda d: np.c_[0 * flat(d, "lift"), flat(d, "lift")],
+    )
 
 
 def events():
@@ -64,11 +70,27 @@ def revenue():
 
 def estimates():
     effect = pm.Normal("centre", 0, 5) + pm.HalfNormal("spread", 5) * pm.Normal("offset", dims="variant")
-    pm.Normal("y", pm.Deterministic("effect", effect, dims="variant"), [5, 3, 4], observed=[9, 1, -2], dims="variant")
+    pm.Normal(
+        "y",
+        pm.Deterministic("effect", effect, dims="variant"),
+        [5, 3, 4],
+        observed=[9, 1, -2],
+        dims="variant",
+    )
     return {}, "smc", lambda d: flat(d, "effect")
 
 
-FORMS = [counts, counts_by_shape, scalars, baseline_and_lift, normal_lift, events, censored_events, revenue, estimates]
+FORMS = [
+    counts,
+    counts_by_shape,
+    scalars,
+    baseline_and_lift,
+    normal_lift,
+    events,
+    censored_events,
+    revenue,
+    estimates,
+]
 
 
 def read(form):
@@ -96,7 +118,11 @@ def test_forms_agree_with_pymc(form):
 def test_forms_export_their_own_model(form):
     model, agent, means = read(form)
     idata = agent.to_inference_data(1000, 2, log_likelihood=True)
-    assert set(idata["observed_data"].data_vars) == set(idata["log_likelihood"].data_vars) == {rv.name for rv in model.observed_RVs}
+    assert (
+        set(idata["observed_data"].data_vars)
+        == set(idata["log_likelihood"].data_vars)
+        == {rv.name for rv in model.observed_RVs}
+    )
     assert_same_chances(agent, means(idata), 700)
 
 
@@ -115,7 +141,9 @@ def test_observed_values_are_history():
 def test_rounds_by_arms():
     with pm.Model(coords=ARMS) as model:
         pm.Poisson("y", pm.Gamma("rate", 1, 1, dims="variant"), observed=[[1, 2, 3], [3, 2, 7]])
-    assert bb.Agent(bb.Bandit(model)).summary()["mean"].to_dict() == pytest.approx({"A": 5 / 3, "B": 5 / 3, "C": 11 / 3})
+    assert bb.Agent(bb.Bandit(model)).summary()["mean"].to_dict() == pytest.approx(
+        {"A": 5 / 3, "B": 5 / 3, "C": 11 / 3}
+    )
 
 
 def test_an_undefined_pull_still_has_regrets():
@@ -140,7 +168,11 @@ def p():
         (lambda: [pm.Bernoulli(n, c) for c in [p()] for n in "uv"], {}, 'any of "u", "v"'),
         (lambda: [pm.Bernoulli(n, c) for c in [p()] for n in "uv"], {"outcome": ["u", "v"]}, "need reward="),
         (lambda: pm.Bernoulli("y", p()), {"outcome": "z"}, '"z" is not in the model'),
-        (lambda: pm.Deterministic("r", pm.Bernoulli("y", p()) * 2), {"outcome": "r"}, "no likelihood.*Hurdle"),
+        (
+            lambda: pm.Deterministic("r", pm.Bernoulli("y", p()) * 2),
+            {"outcome": "r"},
+            "no likelihood.*Hurdle",
+        ),
         (lambda: pm.Bernoulli("y", p()[0]), {}, "is a scalar"),
         (lambda: pm.Bernoulli("y", p()[INDEX], observed=EVENTS), {}, "look like events.*index="),
         (lambda: pm.Bernoulli("y", p()[0], observed=EVENTS), {}, "look like events"),
@@ -161,7 +193,11 @@ def p():
         (lambda: pm.Bernoulli("y", p()), {"feedback": "semi", "actions": [[1, 0]]}, "3 columns"),
         (lambda: pm.Bernoulli("y", p()), {"context": "x"}, "not a pm.Data"),
         (lambda: pm.Normal("y", pm.Normal("mu", 0, [1, 0, 1])), {}, "positive, finite"),
-        (lambda: pm.Normal("y", pm.MvNormal("mu", np.zeros(2), np.ones((2, 2)))), {}, "not positive definite"),
+        (
+            lambda: pm.Normal("y", pm.MvNormal("mu", np.zeros(2), np.ones((2, 2)))),
+            {},
+            "not positive definite",
+        ),
     ],
 )
 def test_what_cannot_be_read_is_refused(build, arguments, message):

@@ -32,7 +32,9 @@ def test_a_model_is_read_as_pymc_reads_it(name):
     values = {**problem.parameters.layout.named(theta[0]), **problem.outcomes.entry.named(pulls[0])}
     values |= problem.contexts.layout.named(context[0])
     given = {model[key]: pt.constant(value.astype(model[key].dtype)) for key, value in values.items()}
-    terms = [pm.logp(model[key], given[model[key]]).reshape((3, -1)).sum(1) for key in problem.outcomes.channels]
+    terms = [
+        pm.logp(model[key], given[model[key]]).reshape((3, -1)).sum(1) for key in problem.outcomes.channels
+    ]
     graph = pytensor.graph_replace(sum(terms), given, strict=False)
     expected = pytensor.function([], graph, mode=pytensor.compile.mode.Mode("py", None))()
     rows = Rows.once(np.array([2, 0, 1, 2]), pulls[0, [2, 0, 1, 2]], context)
@@ -63,16 +65,40 @@ norm = scipy.stats.norm
     [
         (lambda m: pm.Censored("y", pm.Normal.dist(m, 1), 0, None), None, MU * norm.cdf(MU) + norm.pdf(MU)),
         (lambda m: pm.TruncatedNormal("y", m, 1, lower=0), None, MU + norm.pdf(MU) / norm.cdf(MU)),
-        (lambda m: pm.Censored("y", pm.Normal.dist(m, 2), -1, 1), None, [norm(m, 2).expect(lambda y: np.clip(y, -1, 1)) for m in MU]),
-        (lambda m: pm.TruncatedNormal("y", m, 0.1, lower=-9, upper=-5), None, scipy.stats.truncnorm.mean((-9 - MU) / 0.1, (-5 - MU) / 0.1, MU, 0.1)),
-        (lambda m: pm.Censored("y", pm.Exponential.dist(pt.exp(m)), None, 1), None, -np.expm1(-np.exp(MU)) / np.exp(MU)),
-        (lambda m: pm.CustomDist("y", m, logp=lambda y, m: pm.logp(pm.Exponential.dist(pt.exp(m)), y)), None, np.exp(-MU)),
+        (
+            lambda m: pm.Censored("y", pm.Normal.dist(m, 2), -1, 1),
+            None,
+            [norm(m, 2).expect(lambda y: np.clip(y, -1, 1)) for m in MU],
+        ),
+        (
+            lambda m: pm.TruncatedNormal("y", m, 0.1, lower=-9, upper=-5),
+            None,
+            scipy.stats.truncnorm.mean((-9 - MU) / 0.1, (-5 - MU) / 0.1, MU, 0.1),
+        ),
+        (
+            lambda m: pm.Censored("y", pm.Exponential.dist(pt.exp(m)), None, 1),
+            None,
+            -np.expm1(-np.exp(MU)) / np.exp(MU),
+        ),
+        (
+            lambda m: pm.CustomDist("y", m, logp=lambda y, m: pm.logp(pm.Exponential.dist(pt.exp(m)), y)),
+            None,
+            np.exp(-MU),
+        ),
         (lambda m: pm.HurdleLogNormal("y", 0.3, m, 0.5), None, 0.3 * np.exp(MU + 0.125)),
         (lambda m: pm.Normal("y", 1000 + m, 0.01), lambda y: pt.switch(y > 999.3, 1.0, 0.0), [0.5, 1]),
         (lambda m: pm.Normal("y", m, 2), pt.exp, np.exp(MU + 2)),
-        (lambda m: pm.Poisson("y", 300 * pt.exp(m)), lambda y: y**2, 300 * np.exp(MU) + (300 * np.exp(MU)) ** 2),
+        (
+            lambda m: pm.Poisson("y", 300 * pt.exp(m)),
+            lambda y: y**2,
+            300 * np.exp(MU) + (300 * np.exp(MU)) ** 2,
+        ),
         (lambda m: pm.Beta("y", 0.3, pt.exp(m)), pt.sqr, 0.39 / (0.3 + np.exp(MU)) / (1.3 + np.exp(MU))),
-        (lambda m: pm.CustomDist("y", m, logp=lambda y, m: pm.logp(pm.StudentT.dist(1.5, mu=m), y)), None, MU),
+        (
+            lambda m: pm.CustomDist("y", m, logp=lambda y, m: pm.logp(pm.StudentT.dist(1.5, mu=m), y)),
+            None,
+            MU,
+        ),
     ],
 )
 def test_expected_rewards_match_closed_forms(outcome, reward, expected):
@@ -109,7 +135,9 @@ def test_a_reward_of_two_outcomes_says_that_it_is_simulated():
 def test_extreme_logits_keep_their_likelihood():
     problem = one_parameter(lambda m: pm.Bernoulli("y", logit_p=m))
     rows = Rows.once(np.array([0, 1, 0]), np.array([[0.0], [1.0], [1.0]]), problem.contexts.nothing)
-    np.testing.assert_allclose(problem.log_likelihood(np.array([[40.0, -40.0]]), rows)[0], [-40, -40, 0], atol=1e-12)
+    np.testing.assert_allclose(
+        problem.log_likelihood(np.array([[40.0, -40.0]]), rows)[0], [-40, -40, 0], atol=1e-12
+    )
 
 
 @pytest.mark.parametrize(

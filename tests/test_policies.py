@@ -36,7 +36,9 @@ def test_ids_beats_every_mixture_on_a_grid(figures):
     regret, gain = np.ascontiguousarray(figures)
     shares, grid = np.empty(3), np.random.default_rng(0).dirichlet([0.3] * 3, 5000)
     least_ratio(regret, gain, shares)
-    assert (shares @ regret) ** 2 / (shares @ gain) <= ((grid @ regret) ** 2 / (grid @ gain)).min() * (1 + 1e-9)
+    assert (shares @ regret) ** 2 / (shares @ gain) <= ((grid @ regret) ** 2 / (grid @ gain)).min() * (
+        1 + 1e-9
+    )
 
 
 def test_top_two_follows_its_definition():
@@ -53,7 +55,7 @@ def test_top_two_follows_its_definition():
 def test_bayes_ucb_takes_the_quantile_of_its_round(pulls):
     agent = bb.Agent(BANDIT, "bayes_ucb")
     agent.update("B", pulls // 2, trials=pulls)
-    shapes = ALPHA + [0, pulls // 2, 0], BETA + [0, pulls - pulls // 2, 0]
+    shapes = np.add(ALPHA, [0, pulls // 2, 0]), np.add(BETA, [0, pulls - pulls // 2, 0])
     assert agent.choose() == "ABC"[scipy.stats.beta.ppf(1 - 1 / (pulls + 1), *shapes).argmax()]
 
 
@@ -64,12 +66,17 @@ def test_the_variance_of_conditional_means():
     expected = (covariance**2 / groups.mean(axis=1)[:, None]).sum(axis=2)
     empty = np.empty((1, 0))
     assert_mean(expected, bb.Agent(BANDIT)._consider(empty, None)[0].mean_variance)
-    drawn = [bb.Agent(BANDIT, inference="smc", seed=seed)._consider(empty, None)[0].mean_variance for seed in range(30)]
+    drawn = [
+        bb.Agent(BANDIT, inference="smc", seed=seed)._consider(empty, None)[0].mean_variance
+        for seed in range(30)
+    ]
     assert_mean(drawn, expected.mean(axis=0))
 
 
 def test_a_floor_raises_only_the_arms_below_it():
-    plain, floored = (bb.Agent(BANDIT, policy).allocation().to_numpy() for policy in ("thompson", bb.Floor(0.2)))
+    plain, floored = (
+        bb.Agent(BANDIT, policy).allocation().to_numpy() for policy in ("thompson", bb.Floor(0.2))
+    )
     assert floored[2] == 0.2 > plain[2]
     assert floored[0] / floored[1] == pytest.approx(plain[0] / plain[1])
     with pytest.raises(bb.BayesbandError, match="does not fit 3"):

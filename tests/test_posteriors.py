@@ -13,7 +13,14 @@ import bayesband as bb
 from bayesband.inference.stream import Stream
 from bayesband.model.rows import Rows
 
-ENGINES = ["conjugate", "smc", pytest.param("nuts", marks=pytest.mark.slow), "advi", "fullrank_advi", "laplace"]
+ENGINES = [
+    "conjugate",
+    "smc",
+    pytest.param("nuts", marks=pytest.mark.slow),
+    "advi",
+    "fullrank_advi",
+    "laplace",
+]
 GAUSSIAN = normal_arms([0, 1, -1], [1, 2, 0.5], 1.5)
 
 
@@ -34,7 +41,9 @@ def test_exact_updates_match_importance_sampling(name):
         mean = weights @ figure(prior)
         assert_mean(figure(draws), mean, np.sqrt(weights**2 @ (figure(prior) - mean) ** 2))
     means = problem.means(draws, contexts[:1])
-    assert_mean(posterior.draw_means(4000, contexts[:1], Stream(1)), means.mean(axis=0), means.std(axis=0) / 200)
+    assert_mean(
+        posterior.draw_means(4000, contexts[:1], Stream(1)), means.mean(axis=0), means.std(axis=0) / 200
+    )
 
 
 def prior_beta(rng, size):
@@ -56,7 +65,11 @@ LOOK_ALIKES = {
 @pytest.mark.parametrize("name", LOOK_ALIKES)
 def test_look_alikes_get_the_right_posterior(name):
     means, weights = LOOK_ALIKES[name](np.random.default_rng(0), 400_000)
-    agent, arms, outcomes = bb.Agent(zoo.make(name)[1], seed=0), [0, 1, 2] * 5, [1, 0, 1, 1, 0, 0] * 2 + [1, 1, 1]
+    agent, arms, outcomes = (
+        bb.Agent(zoo.make(name)[1], seed=0),
+        [0, 1, 2] * 5,
+        [1, 0, 1, 1, 0, 0] * 2 + [1, 1, 1],
+    )
     for arm, y in zip(arms, outcomes, strict=True):
         agent.update("ABC"[arm], y)
         p = means[:, arm]

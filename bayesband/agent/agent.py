@@ -22,7 +22,7 @@ from bayesband.inference.posterior import Inference
 from bayesband.inference.stream import Seed, Stream, entropy_of
 from bayesband.information.belief import Belief
 from bayesband.information.dataset import as_dataset, by_round, set_labels
-from bayesband.information.exact import belief_of
+from bayesband.information.exact import REPORT_DRAWS, belief_of
 from bayesband.information.stopping import Decision, StoppingRule, decide
 from bayesband.information.summary import summary_frame
 from bayesband.limits import require_memory, whole_number
@@ -32,7 +32,7 @@ from bayesband.policies import acting
 from bayesband.policies.simple import Thompson
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
-_ACTING, _DECIDING, _REPORTING = range(3)
+_ACTING, _DECIDING, _REPORTING, _REFINING = range(4)
 
 
 class Agent:
@@ -73,6 +73,7 @@ class Agent:
         self._history, self._warned, self._lock = History(problem), False, threading.RLock()
         self._reader = Reader(problem.outcomes, problem.contexts, problem.actions, problem.feedback)
         self._considered: tuple = (None,)
+        self._refined: tuple = (None,)
         # What the common case, one arm and one number, needs at hand.
         self._labels, self._nothing = (
             problem.arms.values,
@@ -286,13 +287,16 @@ class Agent:
 
     def _reports(self, contexts: np.ndarray) -> list[tuple[Belief, np.ndarray, np.ndarray]]:
         """At each context: the best belief there is time for, and the allocation by action and by item."""
-        found, stream, refined = [], Stream(self._entropy, _REPORTING, self._history.rounds), None
+        found, rounds = [], self._history.rounds
         for flat in contexts:
             belief, allocation = self._consider(flat[None], None)
             shares = acting.by_item(self._policy, belief, allocation)
             if not self._inference.exact and belief._actions.listed:
-                refined = refined or self._posterior.refined(4000, stream)
-                belief = belief_of(self._posterior, flat[None], stream, population=refined)
+                if self._refined[0] != rounds:
+                    stream = Stream(self._entropy, _REFINING, rounds)
+                    self._refined = rounds, self._posterior.refined(REPORT_DRAWS, stream)
+                stream = Stream(self._entropy, _REPORTING, rounds)
+                belief = belief_of(self._posterior, flat[None], stream, population=self._refined[1])
             found.append((belief, allocation, shares))
         return found
 
@@ -409,8 +413,8 @@ class Agent:
         agent._stream.rng.spawn(settings["spawned"])
         agent._stream.rng.bit_generator.state = settings["generator"]
         agent._stream.state[:] = settings["stream"]
-        if replay:
-            problem.require_pull() if len(seen.arms) else None
+        if replay and len(seen.arms):
+            problem.require_pull()
             agent._add(seen)
         return agent
 
@@ -422,9 +426,8 @@ class Agent:
 
     def __getstate__(self) -> dict:
         with self._lock:
-            kept = (self._bandit, self._policy, self._engine, self._entropy)
             return {
-                "set up": kept,
+                "set up": (self._bandit, self._policy, self._engine, self._entropy),
                 "state": self._posterior.state(),
                 "seen": self._history.everything(),
                 "own": {"_stream": self._stream, "_inference": self._inference, "_warned": self._warned},

@@ -191,7 +191,7 @@ def _mean_by_horizon(factors: np.ndarray, horizons: np.ndarray, rounds: np.ndarr
     parts = (
         factors[horizons == each].sum() * np.sqrt(np.minimum(rounds, each)) for each in np.unique(horizons)
     )
-    return sum(parts) / len(factors)
+    return np.sum(list(parts), axis=0) / len(factors)
 
 
 def _identities(

@@ -83,6 +83,16 @@ class Conjugate(Posterior):
             return None
         return self.family.independent(self.states[0].table, self.term.design(context))
 
+    def marginals(self, context: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        if self.term is None:
+            return None
+        state, design = self.states[0], self.term.design(context)
+        if hasattr(self.family, "separately"):
+            state, design = self.family.separately(state.table, design)
+        shapes, means = np.empty((len(design), 4)), np.empty(len(design))
+        families.marginals(state, design, self.problem.sign, shapes, means)
+        return (shapes, means) if np.isfinite(shapes).all() else None
+
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.states = [type(state)(state.table.copy()) for state in self.states]

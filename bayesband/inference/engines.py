@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from bayesband.blas import one_blas_thread
 from bayesband.errors import BayesbandError, LimitError, ModelError
 from bayesband.inference.conjugate import Conjugate
 from bayesband.inference.enumeration import MOST_POINTS, Enumeration, support_size
@@ -58,7 +59,7 @@ class SMC(Engine):
         Resample and move after this many observations, even if the effective size has not halved.
     """
 
-    method, posterior, least = "smc", SequentialMonteCarlo, {"particles": 4, "moves": 0}  # noqa: RUF012
+    method, posterior, least = "smc", SequentialMonteCarlo, {"particles": 4, "moves": 0}
     particles: int = 1000
     moves: int = 50
     refit_every: int | None = None
@@ -76,7 +77,7 @@ class NUTS(Engine):
         Refit after this many observations, even if the effective size has not halved.
     """
 
-    method, posterior, least = "nuts", NoUTurn, {"draws": 4, "tune": 1, "chains": 1}  # noqa: RUF012
+    method, posterior, least = "nuts", NoUTurn, {"draws": 4, "tune": 1, "chains": 1}
     draws: int = 1000
     tune: int = 400
     chains: int = 2
@@ -103,7 +104,7 @@ class ADVI(Engine):
         Refit after this many observations, even if the effective size has not halved.
     """
 
-    method, posterior, least = "advi", VariationalFit, {"draws": 4}  # noqa: RUF012
+    method, posterior, least = "advi", VariationalFit, {"draws": 4}
     full_rank: bool = False
     draws: int = 2000
     refit_every: int | None = None
@@ -121,7 +122,7 @@ class Laplace(Engine):
         Refit after this many observations, even if the effective size has not halved.
     """
 
-    method, posterior, least = "laplace", LaplaceFit, {"draws": 4}  # noqa: RUF012
+    method, posterior, least = "laplace", LaplaceFit, {"draws": 4}
     draws: int = 2000
     refit_every: int | None = None
 
@@ -183,5 +184,6 @@ def make_posterior(problem: Problem, engine: Engine, stream: Stream, state: dict
     if state is not None:
         posterior.restore(state)
     elif not exact:
-        posterior.start(stream)
+        with one_blas_thread():
+            posterior.start(stream)
     return posterior

@@ -133,7 +133,7 @@ class LaplaceFit(Gaussian):
         )
         curvature = (behind - ahead) @ root / (2 * step)
         values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
-        settled = 0.05 < values[0] and values[-1] < 20 and np.abs(result.jac).max() < 0.05
+        settled = values[0] > 0.05 and values[-1] < 20 and np.abs(result.jac).max() < 0.05
         wide = root @ vectors / np.sqrt(np.where(values > 0, np.maximum(values, 1e-2), 1.0))
         lower = np.linalg.qr(wide.T, mode="r").T
         return mode, lower * np.sign(lower.diagonal()), settled

@@ -124,7 +124,11 @@ def discrete_step(
 
 def memory(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Each coordinate's correlation between where the particles began and where they are."""
-    first, second = before - before.mean(axis=0), after - after.mean(axis=0)
+    # Squashing keeps a few particles far out in a heavy tail from deciding the figure.
+    centre = before.mean(axis=0)
+    scale = 2 * np.maximum(np.abs(before - centre).mean(axis=0), 1e-300)
+    first, second = (np.tanh((each - centre) / scale) for each in (before, after))
+    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
     spread = np.sqrt(np.einsum("ij,ij->j", first, first) * np.einsum("ij,ij->j", second, second))
     return np.divide(
         np.einsum("ij,ij->j", first, second), spread, out=np.zeros_like(spread), where=spread > 0

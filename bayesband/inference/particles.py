@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesband.blas import one_blas_thread
 from bayesband.errors import DataError
 from bayesband.inference.posterior import Points
 from bayesband.inference.stream import Stream
@@ -89,7 +90,8 @@ class Particles(Weighted):
         if effective_size(weights) < RENEW_BELOW * len(weights) or self._due(count):
             # The work is done on a copy, so that an interruption leaves this one whole.
             twin = self.copy()
-            twin.renew(rows, scores, stream)
+            with one_blas_thread():
+                twin.renew(rows, scores, stream)
             self.__dict__.update(twin.__dict__, _since_renewal=0.0)
         else:
             self.weights, self._since_renewal = weights, self._since_renewal + count

@@ -102,6 +102,13 @@ class Posterior(ABC):
         """A conjugate family's state and design, if the arms' means are independent and the reward is seen."""
         return None
 
+    def marginals(self, context: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each arm's shape, as in `families.shapes`, and its signed mean, if they are known exactly."""
+        return None
+
+    def require_finite_mean(self, context: np.ndarray) -> None:  # noqa: B027
+        """Refuse a posterior under which an arm's mean reward is known to be infinite."""
+
     def chains(self, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """θ with the axes (chain, draw, parameter), and statistics by chain or by chain and draw."""
         return self.draw(chains * draws, stream).reshape(chains, draws, -1), {}

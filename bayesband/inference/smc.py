@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayesband.blas import one_blas_thread
 from bayesband.errors import ModelError
 from bayesband.inference import moves
 from bayesband.inference.enumeration import whole_ranges
@@ -138,7 +139,7 @@ class SequentialMonteCarlo(Particles):
                 z = with_part(discrete, values)
             correlation = moves.memory(start, z)
             worst = float(correlation.max())
-            if sweep > 1 and correlation.mean() < 0.2 + noise / 2 and worst < 0.4 + noise:
+            if sweep > 1 and correlation.mean() < 0.2 + noise / 2 and worst < 0.5 + noise:
                 break
             if sweep == _SIMPLE_SWEEPS and not mixed:
                 tuning["gradients"] = 1.0
@@ -149,6 +150,7 @@ class SequentialMonteCarlo(Particles):
         tuning["correlation"], tuning["moves"] = worst, tuning["moves"] + 1
         return z
 
+    @one_blas_thread()
     def _evened(self, count: int, stream: Stream) -> np.ndarray:
         """`count` equally weighted particles, as θ. Copies that the moves fail to part stay side by side."""
         twin = self.copy()

@@ -114,7 +114,11 @@ def as_dataset(problem: Problem, belief: Belief, allocation: np.ndarray | None) 
 
     # Thompson sampling's shares come from the same draws as the gains, so their product is corrected whole.
     regret = float(shares[0] @ belief.regret)
-    gain = float(np.minimum(jackknife.corrected_positive(total_gains), entropy) if len(shares) > 1 else shares[0] @ arm_gain)
+    gain = float(
+        np.minimum(jackknife.corrected_positive(total_gains), entropy)
+        if len(shares) > 1
+        else shares[0] @ arm_gain
+    )
 
     # Under full feedback the actions share one set of simulated outcomes.
     noise = variances[0] if problem.feedback == "full" else shares[0] ** 2 @ variances

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bayesband.inference import families
-from bayesband.inference.conjugate import Conjugate
 from bayesband.inference.families.shapes import quantiles
 from bayesband.inference.posterior import Population, Posterior
 from bayesband.inference.stream import Stream
@@ -115,20 +114,12 @@ def belief_of(
     """The belief about the arms in `items`, or about all. `population` replaces the usual draws."""
     problem = posterior.problem
     actions = problem.actions if items is None else problem.actions.among(items)
-    if isinstance(posterior, Conjugate):
-        posterior.require_finite_mean(context)
+    posterior.require_finite_mean(context)
 
     def sampled() -> Sampled:
         size = max(REPORT_DRAWS, min(40 * actions.items, 20_000)) if precise else SIMULATION_DRAWS
-        return Sampled(
-            population or posterior.population(size, stream),
-            context,
-            items,
-            actions,
-            stream,
-            precise,
-            candidates,
-        )
+        drawn = population or posterior.population(size, stream)
+        return Sampled(drawn, context, items, actions, stream, precise, candidates, posterior.marginals(context))
 
     found = actions.single and actions.items <= MOST_EXACT_ARMS and posterior.independent_arms(context)
     if not found:

@@ -33,9 +33,9 @@ def blank_view(arms: int) -> View:
 
 @kernel(entry=True)
 def new_grid(state: Any, design: np.ndarray, sign: float, rule: Rule, most_nodes: int, view: View) -> Grid:
+    families.marginals(state, design, sign, view.shapes, view.mean)
     sharpness = np.empty(len(design))
     for arm in range(len(design)):
-        view.mean[arm] = families.marginal(state)(state.table, design[arm], sign, view.shapes[arm])
         sharpness[arm] = families.sharpness(state)(state.table, design[arm])
     return lay(view.shapes, sharpness, rule, most_nodes)
 

@@ -4,6 +4,7 @@ A *replicated* array has the estimate from all draws first, and then one row for
 Blocks are contiguous, so the errors allow for autocorrelation.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -69,7 +70,7 @@ def group_shares(weights: np.ndarray, groups: np.ndarray, count: int, edges: np.
 
 def replicated_mean(weights: np.ndarray, values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     whole = weights @ values
-    parts = [(weights[a:b] @ values[a:b], weights[a:b].sum()) for a, b in zip(edges, edges[1:], strict=False)]
+    parts = [(weights[a:b] @ values[a:b], weights[a:b].sum()) for a, b in itertools.pairwise(edges)]
     return np.array([whole, *((whole - part) / max(1 - share, 1e-300) for part, share in parts)])
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 import scipy.special
 
+from bayesband.inference.families.shapes import quantiles
 from bayesband.inference.posterior import Population
 from bayesband.inference.stream import Stream
 from bayesband.inference.weighted import systematic
@@ -23,7 +24,10 @@ _DRAWS_PER_ACTION = 10
 
 
 class Sampled(Belief):
-    """`items` are the positions of the open arms, or None for all. `candidates` are sets to weigh equally."""
+    """`items` are the positions of the open arms, or None for all. `candidates` are sets to weigh equally.
+
+    Exact `marginals` replace the draws' means and quantiles, so that only the leader's regret is estimated.
+    """
 
     def __init__(
         self,
@@ -34,10 +38,12 @@ class Sampled(Belief):
         stream: Stream,
         precise: bool,
         candidates: np.ndarray | None = None,
+        marginals: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
         self._population, self._context, self._items, self._actions = population, context, items, actions
         self._stream, self._precise, self._weights = stream, precise, population.weights
         self._problem = population.points.problem
+        self._marginals, self._open = marginals, slice(None) if items is None else items
         memo = population.points.memo(context)
         key = actions.single, None if items is None else items.tobytes()
         if memo.get("grouping", [False])[0] != key:
@@ -69,7 +75,8 @@ class Sampled(Belief):
 
     @cached_property
     def mean(self) -> np.ndarray:  # type: ignore[override]
-        return self._of_actions(self._weights @ self._item_means)
+        exact = self._marginals
+        return self._of_actions(self._weights @ self._item_means if exact is None else exact[1][self._open])
 
     @cached_property
     def prob_best(self) -> np.ndarray:  # type: ignore[override]
@@ -77,10 +84,17 @@ class Sampled(Belief):
 
     @cached_property
     def regret(self) -> np.ndarray:  # type: ignore[override]
-        regret = np.maximum(self._weights @ self._highest - self.mean, 0.0)
+        regret = np.maximum(self._regrets(self._edges[:1])[0], 0.0)
         if np.count_nonzero(self._shares[0]) == 1:  # A sure best action has no regret, not a rounding error.
             regret[self.prob_best == 1] = 0.0
         return regret
+
+    def _regrets(self, edges: np.ndarray) -> np.ndarray:
+        means = self._of_actions(jackknife.replicated_mean(self._weights, self._item_means, edges))
+        regrets = jackknife.replicated_mean(self._weights, self._highest, edges)[:, None] - means
+        if self._marginals is None:
+            return regrets
+        return regrets[:, [self.mean.argmax()]] + (self.mean.max() - self.mean)
 
     @cached_property
     def mean_variance(self) -> np.ndarray:  # type: ignore[override]
@@ -91,6 +105,8 @@ class Sampled(Belief):
         return jackknife.corrected_positive(sums[1])
 
     def quantile(self, level: float) -> np.ndarray:
+        if self._marginals is not None and self.sets is None:
+            return quantiles(*self._marginals, level)[self._open]
         values = self._of_actions(self._item_means)
         return np.quantile(values, level, axis=0, weights=self._weights, method="inverted_cdf")
 
@@ -111,16 +127,14 @@ class Sampled(Belief):
     def _single_items(self) -> Belief:
         if self.sets is None:
             return self
-        return Sampled(
-            self._population, self._context, self._items, Actions(self._actions.items), self._stream, True
-        )
+        where = self._population, self._context, self._items
+        return Sampled(*where, Actions(self._actions.items), self._stream, True, None, self._marginals)
 
     def _replicated(self, name: str) -> np.ndarray:
         if name == "entropy":
             return scipy.special.entr(self._shares).sum(axis=1)
         if name == "regret":
-            means = self._of_actions(jackknife.replicated_mean(self._weights, self._item_means, self._edges))
-            return jackknife.replicated_mean(self._weights, self._highest, self._edges)[:, None] - means
+            return self._regrets(self._edges)
         if not self._actions.listed:
             return self._shares @ self._winners if name == "inclusion" else self._candidate_shares[None]
         shares = np.zeros((len(self._shares), len(self)))
@@ -192,6 +206,9 @@ class Sampled(Belief):
                 f"about {plausible:.0f} actions share {size:.0f} effective draws",
             ),
         ]
+        pulls = self._weights * np.abs(self._highest - np.median(self._highest))
+        if rivals >= _RIVAL_DRAWS and pulls.any():
+            checks.append((pulls.max() / pulls.sum() / 0.2, "one draw dominates the regret, which may be infinite"))
         if self._known_gains is not None and not self._pending.all():
             left = self._estimator.survivors * size * (self._weights @ self._weights)
             why = f"one outcome is so sharp that it leaves only {left:.0f} effective draws"

@@ -94,7 +94,7 @@ def _one_at_a_time(node: Any) -> Callable:
     def run(*values: Any) -> Any:
         results = [perform([_member(value, i) for value in values]) for i in range(_batch(values))]
         source = next((value for value in values if isinstance(value, Randomness)), None)
-        outputs = [
+        outputs: list = [
             np.stack(parts, axis=-1).astype(wide(output.dtype))
             if hasattr(output, "dtype")
             else source or parts[0]
@@ -253,7 +253,7 @@ def _scatter(node: Any, array: np.ndarray, new: np.ndarray, *operands: Any) -> n
     if _batch(operands) > 1:
         return _one_at_a_time(node)(array, new, *operands)
     size, index = _batch([array, new]), _index(node, operands)
-    result = np.empty((*array.shape[:-1], size), wide(node.outputs[0].dtype))
+    result: np.ndarray = np.empty((*array.shape[:-1], size), wide(node.outputs[0].dtype))
     result[...] = array
     if node.op.set_instead_of_inc:
         result[index] = new
@@ -262,7 +262,7 @@ def _scatter(node: Any, array: np.ndarray, new: np.ndarray, *operands: Any) -> n
     else:
         positions = np.arange(result[..., 0].size).reshape(result.shape[:-1])[index]
         rows = np.broadcast_to(new, (*positions.shape, size)).reshape(-1, size)
-        _add_rows(result.reshape(-1, size), positions.ravel(), np.require(rows, result.dtype, "CW"))
+        _add_rows(result.reshape(-1, size), positions.ravel(), np.require(rows, result.dtype, ["C", "W"]))
     return result
 
 

@@ -65,6 +65,11 @@ class Contexts:
                 self.labels[name] = Labels(values, f'value of context "{name}":')
             elif length:
                 self.labels[name] = Labels(range(length), f'value of context "{name}":')
+        self._axis_labels = {
+            name: [model.coords.get(dim) for dim in dims[by_row is not None :]]
+            for name, data in self.data.items()
+            if (dims := model.root.named_vars_to_dims.get(data.name))
+        }
         self.layout = Layout(shapes)
         self.symbols = list(self.layout.symbols.values())
         self.size = self.layout.size
@@ -116,6 +121,8 @@ class Contexts:
             if labels.find(value) is not None or isinstance(value, str | tuple) or not np.iterable(value):
                 return np.array([[labels.position(value)]], float), False
             return labels.locate(value, place, as_text)[:, None].astype(float), True
+        if isinstance(value, pd.Series | pd.DataFrame):
+            value = self._aligned(name, value)
         try:
             array = np.array(value.tolist() if getattr(value, "dtype", None) == "O" else value, float)
         except (TypeError, ValueError):
@@ -138,6 +145,13 @@ class Contexts:
             raise DataError(f'context "{name}" holds {flat[~valid][0]}' + f" ({place(row)})" * many)
         return flat, many
 
+    def _aligned(self, name: str, value: Any) -> Any:
+        """A labelled value in the order of the model's coords, along each axis where the labels are theirs."""
+        for axis, wanted in zip(range(value.ndim)[::-1], self._axis_labels.get(name, [])[::-1], strict=False):
+            if wanted and len(wanted) == len(value.axes[axis]) and set(wanted) == set(value.axes[axis]):
+                value = value.reindex(list(wanted), axis=axis)
+        return value
+
     def column_names(self, name: str) -> list[str]:
         span = self.layout.spans[name]
         return [f"{name}[{i}]" for i in range(span.stop - span.start)] if self.layout.shapes[name] else [name]
@@ -151,6 +165,9 @@ class Contexts:
                 found[name] = frame[name]
             elif set(names) <= set(frame.columns):
                 found[name] = frame[names].to_numpy().reshape(-1, *shape)
+            elif len(shape) == 1 and (features := self._axis_labels.get(name, [None])[0]):
+                if set(features) <= set(frame.columns):
+                    found[name] = frame[list(features)].to_numpy()
             elif len(self.data) == 1 and shape == (frame.shape[1],):
                 found[name] = frame.to_numpy()
         return found

@@ -64,7 +64,12 @@ def _truncated_score(low: Variable, high: Variable) -> Variable:
     side = pt.switch(low + high < 0, -1.0, 1.0)
     near, far = pt.maximum(pt.minimum(side * low, side * high), -35.0), pt.maximum(side * low, side * high)
     ratio = pt.exp((near - far) * (near + far) / 2)
-    return side * math.sqrt(2 / math.pi) * (1 - ratio) / (pt.erfcx(near / 2**0.5) - ratio * pt.erfcx(far / 2**0.5))
+    return (
+        side
+        * math.sqrt(2 / math.pi)
+        * (1 - ratio)
+        / (pt.erfcx(near / 2**0.5) - ratio * pt.erfcx(far / 2**0.5))
+    )
 
 
 def _censored_normal_mean(mu: Variable, sigma: Variable, lower: Variable, upper: Variable) -> Variable:

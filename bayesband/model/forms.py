@@ -16,7 +16,6 @@ from bayesband.model.graphs import (
     op_name,
     shape_of,
     sources,
-    value_of,
 )
 from bayesband.model.labels import Labels, listed
 from bayesband.model.parameters import Parameters
@@ -33,11 +32,9 @@ def find_variable(model: Any, name: Any, role: str) -> Variable:
 
 def outcome_variables(model: Any, outcome: Any, has_reward: bool) -> dict[str, list[Variable]]:
     """Each outcome's name, with its one variable or its variable for each arm."""
-    if gaps := [rv.name for rv in model.root.observed_RVs if rv.name.endswith("_observed")]:
-        if any(f"{name.removesuffix('_observed')}_unobserved" in model.root.named_vars for name in gaps):
-            raise ModelError(
-                f"the observed= values of {listed(gaps)} hold NaN; drop those rows from the data"
-            )
+    imputed = [name.removesuffix("_unobserved") for name in model.root.named_vars if name.endswith("_unobserved")]
+    if gaps := [name for name in imputed if f"{name}_observed" in model.root.named_vars]:
+        raise ModelError(f"the observed= values of {listed(gaps)} hold NaN; drop those rows from the data")
     if outcome is None:
         outcome = _candidates(model, has_reward)
     names = (
@@ -131,7 +128,7 @@ def arms_of(model: Any, variable: Variable, parameters: Parameters) -> tuple[Lab
     if variable in model.root.observed_RVs:
         axis = batch - 1
         if _coordinate(model, variable, axis) != "arm" and shape[axis] > 1:
-            _refuse_events(name, distribution, parameters, shape[axis], len(shape) - axis)
+            _refuse_events(name, distribution, parameters, axis)
         if not all(same_along(distribution, earlier) for earlier in range(axis)):
             raise ModelError(
                 f'observed outcome "{name}" differs along more than one axis; put the rounds first and the '
@@ -146,12 +143,12 @@ def arms_of(model: Any, variable: Variable, parameters: Parameters) -> tuple[Lab
     return *_labelled(model, dim, shape[axis]), axis
 
 
-def same_along(distribution: Variable, axis: int, skip: int = 0) -> bool:
-    """Whether a distribution's arguments, after the first `skip`, are broadcast along one of its axes."""
+def same_along(distribution: Variable, axis: int) -> bool:
+    """Whether a distribution's arguments are broadcast along one of its axes."""
     op = distribution.owner.op
     from_end = distribution.ndim - (op.ndim_supp or 0) - axis
     cores = getattr(op, "ndims_params", None)
-    for position, argument in list(enumerate(arguments(distribution)))[skip:]:
+    for position, argument in enumerate(arguments(distribution)):
         is_weights = position == 0 and op_name(distribution) in ("MixtureRV", "_HurdleRV")
         own_axis = argument.ndim - from_end - (cores[position] if cores else int(is_weights))
         if own_axis < 0 or (position == 0 and op_name(distribution) == "TruncatedRV"):
@@ -168,17 +165,14 @@ def _is_count(distribution: Variable, position: int) -> bool:
     return position == 0 and op_name(distribution) == "BinomialRV"
 
 
-def _refuse_events(
-    name: str, distribution: Variable, parameters: Parameters, count: int, from_end: int
-) -> None:
+def _refuse_events(name: str, distribution: Variable, parameters: Parameters, axis: int) -> None:
     """Refuse an observed outcome whose entries look like events, not arms."""
-    if any(count in shape for shape in parameters.layout.shapes.values()) and not same_along(
-        distribution, distribution.ndim - from_end
-    ):
-        per_entry = [s for s in parameters.symbols.values() if count in s.type.shape]
-        if depends(distribution, per_entry) and not _repeats(distribution, count, per_entry):
-            return
-    if _repeats(distribution, count, None) or same_along(distribution, distribution.ndim - from_end):
+    count = shape_of(distribution)[axis]
+    per_entry = [symbol for symbol in parameters.symbols.values() if count in symbol.type.shape]
+    repeated = _read_with_repeats(distribution, count)
+    # Arms in groups repeat an index too, but each of them also has a parameter of its own.
+    own_parameters = depends(distribution, per_entry) and not any(depends(each, per_entry) for each in repeated)
+    if same_along(distribution, axis) or (repeated and not own_parameters):
         raise ModelError(
             f'the {count} entries of observed outcome "{name}" look like events, not arms. If so, keep each '
             'row\'s arm in idx = pm.Data("idx", ...), select with p[idx], and pass index="idx". '
@@ -186,12 +180,12 @@ def _refuse_events(
         )
 
 
-def _repeats(distribution: Variable, count: int, arrays: Sequence[Variable] | None) -> bool:
-    """Whether a fixed index with an entry for each row reads some entry twice."""
-    for variable in sources([distribution]):
-        if op_name(variable) in GATHERS and (arrays is None or depends(variable.owner.inputs[0], arrays)):
-            for index in variable.owner.inputs[1:]:
-                if isinstance(index, Constant) and np.shape(index.data) == (count,):
-                    if len(np.unique(value_of(index))) < count:
-                        return True
-    return False
+def _read_with_repeats(distribution: Variable, count: int) -> list[Variable]:
+    """The arrays from which a fixed index, with an entry for each row, reads some entry twice."""
+    return [
+        variable.owner.inputs[0]
+        for variable in sources([distribution])
+        if op_name(variable) in GATHERS
+        for index in variable.owner.inputs[1:]
+        if isinstance(index, Constant) and np.shape(index.data) == (count,) and len(set(index.data)) < count
+    ]

@@ -1,5 +1,6 @@
 """Expected rewards that have no closed form, by sums and quadrature over one scalar outcome."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -52,7 +53,9 @@ class Integrator:
         )
         self._atom_count = len(atoms)
         points = [point.flatten() * pt.ones(count) for point in (*atoms, *_thresholds(reward, channel.value))]
-        if family(channel.parts[0]) == "CustomDist":  # Its support is unknown, and usually ends at one of these.
+        if (
+            family(channel.parts[0]) == "CustomDist"
+        ):  # Its support is unknown, and usually ends at one of these.
             points += [pt.zeros(count), pt.ones(count)]
         self._points = Program(self._layouts, [Rebuilder()(point) for point in points])
 
@@ -67,7 +70,7 @@ class Integrator:
         def integrand(y: np.ndarray) -> list[np.ndarray]:
             return [np.moveaxis(each, 0, -1) for each in self._integrand(theta, contexts, y)]
 
-        known = {}
+        known: dict = {}
         for layout, flat in zip(self._layouts, (theta, contexts), strict=True):
             known.update(zip(layout.symbols.values(), map(exactly, layout.split(flat)), strict=True))
         ends = Intervals(known)(self._channel.gather(self._channel.parts))
@@ -83,7 +86,7 @@ class Integrator:
             fresh = np.isfinite(atoms) & (atoms >= low) & (atoms <= high)
             fresh[1:] &= atoms[1:] != atoms[:-1]
             total += _terms(integrand, np.where(fresh, atoms, 0.0), fresh * 1.0).sum(axis=1)
-        for start, stop in zip(cuts, cuts[1:], strict=False):
+        for start, stop in itertools.pairwise(cuts):
             if (start < stop).any():
                 total += _integral(integrand, start, stop)
         if (np.abs(total[0] - 1) > 10 * _TOLERANCE)[total[0] > 0].any():
@@ -109,7 +112,9 @@ def _integral(integrand: Callable, low: np.ndarray, high: np.ndarray) -> np.ndar
         # Far out, where the density has not yet underflowed, the terms must have died away.
         last = np.where(terms[0] > 0, np.arange(terms.shape[1])[:, None, None], -1)
         ends = [last.argmax(axis=0), (last >= 0).argmax(axis=0)]
-        mass, edge = (np.array([np.take_along_axis(terms[i], end[None], 0)[0] for end in ends]) for i in (0, 2))
+        mass, edge = (
+            np.array([np.take_along_axis(terms[i], end[None], 0)[0] for end in ends]) for i in (0, 2)
+        )
         far = (mass < 1e-12) | np.isin(ends, [0, terms.shape[1] - 1])
         open_ended = (far & (edge / step > allowed[1])).any(0) & np.isinf(high - low) & (total[0] > 1e-12)
         if not np.isfinite(total).all() or (open_ended.any() and reach > 90 and step < 0.07):

@@ -205,7 +205,7 @@ class Reader:
             if semi:
                 self._check_set(played, where)
             arms = np.array(played) if semi else np.arange(len(self._arms))
-            values = self._by_arm(seen, arms, lambda _, number=number: place(number), where)
+            values = self._by_arm(seen, arms, place, where)
             parts.append((np.full(len(arms), number), arms, np.isin(arms, played), values))
         return *map(np.concatenate, zip(*parts, strict=True)), many
 

@@ -119,7 +119,7 @@ class Program:
         for value in values:
             size = max(size, value.shape[-1])
         results = []
-        for value in self._run(values, rng and Randomness(rng, size)):
+        for value in self._run(values, None if rng is None else Randomness(rng, size)):
             value = value if value.shape[-1] == size else value.repeat(size, axis=-1)
             results.append(value.transpose(-1, *range(value.ndim - 1)))
         return results

@@ -54,7 +54,14 @@ class Tabulator:
         some = theta[:: max(len(theta) // 200, 1)]
         whole = self._whole[arm, 0]
         if family(self._parts[arm]) == "CustomDist" and low == -np.inf:  # Only its density shows its support.
-            low = 0.0 if (log_density(-np.geomspace(1e-9, 1e9, 19).round(0 if whole else 12) - whole, some) == -np.inf).all() else low
+            low = (
+                0.0
+                if (
+                    log_density(-np.geomspace(1e-9, 1e9, 19).round(0 if whole else 12) - whole, some)
+                    == -np.inf
+                ).all()
+                else low
+            )
         ends = (np.array([low - 0.5 * whole]), np.array([high + 0.5 * whole]))
 
         def predictive(y: np.ndarray) -> np.ndarray:

@@ -8,8 +8,8 @@ import xarray as xr
 
 from bayesband import policies
 from bayesband.agent import Agent
+from bayesband.blas import one_blas_thread
 from bayesband.errors import BayesbandError, InferenceWarning
-from bayesband.inference.conjugate import Conjugate
 from bayesband.inference.engines import Engine, choose_engine, make_posterior
 from bayesband.inference.stream import Seed, Stream, entropy_of
 from bayesband.information.stopping import StoppingRule
@@ -18,7 +18,7 @@ from bayesband.model.bandit import Bandit, problem_of
 from bayesband.simulation.facts import problem_facts
 from bayesband.simulation.plan import CURVES, RATIO, TOTALS, Plan, Results
 from bayesband.simulation.progress import progress
-from bayesband.simulation.workers import one_blas_thread, play_all
+from bayesband.simulation.workers import play_all
 from bayesband.simulation.world import AGENT, CONTEXTS, ContextSource, Reference, Truths
 
 
@@ -172,8 +172,7 @@ class Simulation:
                 posterior = make_posterior(problem, engine, stream)
                 posterior.update(history, stream)
                 state = posterior.state()
-            if isinstance(self._reference.posterior, Conjugate):
-                self._reference.posterior.require_finite_mean(self._contexts[:1])
+            self._reference.posterior.require_finite_mean(self._contexts[:1])
         ends = recorded_rounds(horizon, record)
         self.plan = Plan(
             bandit,

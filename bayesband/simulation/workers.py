@@ -9,22 +9,12 @@ from typing import Any
 import cloudpickle
 import loky
 import numpy as np
-import threadpoolctl
 
+from bayesband.blas import one_blas_thread
 from bayesband.errors import BayesbandError
 from bayesband.simulation.compiled import Compiled
 from bayesband.simulation.general import Run
 from bayesband.simulation.plan import Plan, Results
-
-
-@functools.cache
-def _libraries() -> threadpoolctl.ThreadpoolController:
-    return threadpoolctl.ThreadpoolController()
-
-
-def one_blas_thread() -> contextlib.AbstractContextManager:
-    """BLAS threads would compete with the workers, and their number changes the rounding."""
-    return _libraries().limit(limits=1, user_api="blas")
 
 
 def cores() -> int:

@@ -74,3 +74,9 @@ def draw_many_means(
     for row in range(count):
         draw_means(state, design, sign, random, cells, means[row])
     return means
+
+
+@kernel(allocates=False, entry=True)
+def marginals(state: Any, design: np.ndarray, sign: float, shapes: np.ndarray, means: np.ndarray) -> None:
+    for arm in range(len(design)):
+        means[arm] = marginal(state)(state.table, design[arm], sign, shapes[arm])

@@ -92,15 +92,20 @@ def variances(table: np.ndarray, design: np.ndarray) -> np.ndarray:
     return (_whitened(table, design) ** 2).sum(axis=0)
 
 
+def separately(table: np.ndarray, design: np.ndarray) -> tuple[independent_normal.State, np.ndarray]:
+    """Each arm's mean as a Normal of its own, without their correlations."""
+    means = np.empty(len(design))
+    expected(table, design, np.empty(len(table)), means)
+    precisions = 1 / np.maximum(variances(table, design), 1e-300)
+    state = independent_normal.State(np.column_stack([means, precisions]))
+    return state, np.column_stack([np.arange(len(design)), design[:, -1]])
+
+
 def independent(table: np.ndarray, design: np.ndarray) -> tuple[independent_normal.State, np.ndarray] | None:
-    """Uncorrelated means are independent Normals, as with separate weights for each arm."""
+    """Uncorrelated means are independent, as with separate weights for each arm."""
     if len(design) > len(table):
         return None
-    whitened, means = _whitened(table, design), np.empty(len(design))
+    whitened = _whitened(table, design)
     covariance = whitened.T @ whitened
-    variance = covariance.diagonal()
-    if np.count_nonzero(covariance) != len(design) or not variance.all():
-        return None
-    expected(table, design, np.empty(len(table)), means)
-    state = independent_normal.State(np.column_stack([means, 1 / variance]))
-    return state, np.column_stack([np.arange(len(design)), design[:, -1]])
+    diagonal = np.count_nonzero(covariance) == len(design) and covariance.diagonal().all()
+    return separately(table, design) if diagonal else None

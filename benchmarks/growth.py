@@ -1,0 +1,94 @@
+"""Time and peak memory at the usual size, and at ten and a hundred times it."""
+
+import tempfile
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from timing import bernoulli, hierarchical_logit, per_arm_linear, play, seconds, table
+
+import bayesband as bb
+
+RNG = np.random.default_rng(0)
+
+
+def simulating(arms=10, horizon=1000, runs=100, information=False):
+    bandit = bernoulli(arms)
+    return lambda: bb.simulate(bandit, horizon, runs, information=information, seed=0, progressbar=False)
+
+
+def exact_gains(arms):
+    agent = bb.Agent(bernoulli(arms))
+    agent.update(np.arange(arms), RNG.integers(3, 12, arms), trials=20)
+    return lambda: (agent.update(0, 0), agent.information())
+
+
+def estimating(arms, draws):
+    bandit, posterior = bernoulli(arms), xr.Dataset({"p": (("draw", "arm"), RNG.random((draws, arms)))})
+    return lambda: bb.estimate_information(posterior, bandit)
+
+
+def regression(features):
+    agent, contexts = bb.Agent(per_arm_linear(2, features)), RNG.normal(size=(100, features))
+    return lambda: [agent.update(agent.choose(context={"x": x}), 1.0, context={"x": x}) for x in contexts]
+
+
+def particles(count):
+    bandit = bb.Bandit(hierarchical_logit())
+
+    def work():
+        agent = bb.Agent(bandit, inference=bb.SMC(particles=count), seed=0)
+        play(agent.choose, agent.update, np.linspace(0.2, 0.6, 10), 300, np.random.default_rng(0))
+
+    return work
+
+
+def reading(rows, folder):
+    path, bandit = Path(folder, f"{rows}.csv"), bernoulli(4)
+    pd.DataFrame({"arm": RNG.integers(4, size=rows), "y": RNG.integers(2, size=rows)}).to_csv(
+        path, index=False
+    )
+    return lambda: bb.Agent(bandit).update_from_log(path)
+
+
+def measured(work):
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds(work, 1, warm=False)[0], peak / 1e6
+
+
+def rows(folder):
+    cases = [
+        ("Arms, `simulate`", 10, lambda n: simulating(arms=n)),
+        ("Arms, exact gains", 10, exact_gains),
+        ("Arms, gains from 40,000 draws", 10, lambda n: estimating(n, 40_000)),
+        ("Horizon", 1000, lambda n: simulating(horizon=n)),
+        ("Runs", 100, lambda n: simulating(runs=n)),
+        ("Draws", 4000, lambda n: estimating(10, n)),
+        ("Features, 100 live rounds", 10, regression),
+        ("Particles, 300 rounds", 1000, particles),
+        ("Log rows", 100_000, lambda n: reading(n, folder)),
+    ]
+    for name, usual, make in cases:
+        make(usual)()
+        (time, memory), *larger = (measured(make(usual * factor)) for factor in (1, 10, 100))
+        yield (
+            name,
+            f"{usual:,}",
+            time * 1000,
+            *(t / time for t, _ in larger),
+            memory,
+            *(m / memory for _, m in larger),
+        )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        table(
+            ["Size", "Usual", "Time (ms)", "at 10×", "at 100×", "Peak (MB)", "at 10×", "at 100×"],
+            rows(folder),
+        )

@@ -1,0 +1,135 @@
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+import zoo
+from support import beta_arms
+
+import bayesband as bb
+
+STORED = Path(__file__).with_name("stored")
+BANDIT = beta_arms([1, 2], labels=["A", "B"])
+
+
+def in_new_process(code):
+    paths = [str(Path(__file__).parent), str(Path(__file__).parents[1])]
+    preamble = f"import sys; sys.path[:0] = {paths!r}\nimport bayesband as bb, test_storage as here, zoo\n"
+    return subprocess.run([sys.executable, "-c", preamble + code], capture_output=True, text=True)
+
+
+def next_choices(agent, count):
+    rng, chosen = np.random.default_rng(5), []
+    for _ in range(count):
+        chosen.append(agent.choose())
+        agent.update(chosen[-1], int(rng.random() < 0.4))
+    return "".join(chosen)
+
+
+@pytest.mark.filterwarnings("ignore::bayesband.InferenceWarning")
+@pytest.mark.parametrize(
+    "engines", [["conjugate", "enumeration", "smc", "laplace", "advi"], pytest.param(["nuts"], marks=pytest.mark.slow)]
+)
+def test_a_new_process_makes_the_same_choices(engines, tmp_path):
+    models, expected = {"conjugate": "bernoulli", "enumeration": "scenarios"}, []
+    jobs = [(str(tmp_path / f"{engine}.nc"), models.get(engine, "hierarchical_logit")) for engine in engines]
+    for engine, (path, name) in zip(engines, jobs, strict=True):
+        agent = bb.Agent(zoo.make(name)[1], inference=engine, seed=0)
+        next_choices(agent, 30)
+        agent.save(path)
+        expected.append(next_choices(agent, 200))
+    done = in_new_process(
+        f"for path, name in {jobs!r}: print(here.next_choices(bb.Agent.load(path, zoo.make(name)[1]), 200))"
+    )
+    assert done.stdout.split() == expected, done.stderr
+
+
+def stored_agent(name):
+    """How the files in stored/ were made, on each of the two stacks."""
+    agent = bb.Agent(zoo.make(name)[1], bb.Floor(0.1, "top_two"), bb.SMC(particles=200) if name != "segments" else "auto", 7)
+    context = {"z": ["north", "south", "south"]} if name == "segments" else None
+    agent.update(["A", "B", "C"], [3, 9, 0], trials=[10, 20, 1], context=context)
+    return agent
+
+
+@pytest.mark.parametrize("stack", ["pymc5", "pymc6"])
+@pytest.mark.parametrize("name", ["segments", "hierarchical_logit"])
+def test_version_1_from_either_stack(name, stack):
+    path, made = STORED / f"agent-1-{name}-{stack}.nc", stored_agent(name)
+    loaded, stored = bb.Agent.load(path, made.bandit), xr.load_dataset(path)
+    pd.testing.assert_frame_equal(loaded.history, made.history)
+    assert (stored.attrs["format_version"], repr(loaded)) == (1, repr(made))
+    for key, array in loaded._posterior.state().items():
+        np.testing.assert_allclose(array, stored[f"posterior_{key}"])
+    context = {"z": "south"} if name == "segments" else None
+    ours, theirs = (agent.summary(context=context) for agent in (loaded, made))
+    error = 4 * (ours["upper"] - ours["lower"]) / 3.92 * np.sqrt(2 / 500) if context is None else 1e-12
+    assert (abs(ours["mean"] - theirs["mean"]) < error).all()
+
+
+@pytest.fixture
+def saved(tmp_path):
+    agent = bb.Agent(BANDIT, seed=0)
+    agent.update(["A", "B"], [3, 1], trials=5)
+    agent.save(tmp_path / "agent.nc")
+    return tmp_path / "agent.nc"
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
+def test_a_killed_write_leaves_the_old_file(saved):
+    before = saved.read_bytes()
+    done = in_new_process(
+        "import os, xarray\n"
+        "def die(self, path, **_): path.write_bytes(b'half'); os.kill(os.getpid(), 9)\n"
+        f"xarray.Dataset.to_netcdf = die; bb.Agent(here.BANDIT).save({str(saved)!r})"
+    )
+    assert (done.returncode, saved.read_bytes()) == (-9, before)
+
+
+def test_damaged_and_newer_files(saved):
+    other, dataset = saved.with_name("other.nc"), xr.load_dataset(saved)
+    for write, message in [
+        (lambda: None, "there is no file"),
+        (lambda: other.write_bytes(saved.read_bytes()[:5000]), "truncated"),
+        (lambda: other.write_text("arm,y"), "not a netCDF"),
+        (lambda: dataset.assign_attrs(format_version=2).to_netcdf(other), "version 2.*upgrade"),
+        (lambda: dataset.drop_attrs().to_netcdf(other), "not a bayesband agent"),
+        (lambda: dataset.drop_vars("history_arms").to_netcdf(other), "damaged"),
+    ]:
+        write()
+        with pytest.raises(bb.DataError, match=message):
+            bb.Agent.load(other, BANDIT)
+    with pytest.raises(bb.DataError, match="folder does not exist"):
+        bb.Agent(BANDIT).save(saved.parent / "missing" / "agent.nc")
+
+
+def test_the_same_meaning_loads_and_another_is_refused(saved):
+    with pm.Model(coords={"arm": ["A", "B"]}) as rewritten:
+        p = pm.Beta("p", pm.Data("shapes", [1.0, 2.0]), np.ones(2), dims="arm")
+        pm.Bernoulli("y", pm.Deterministic("same", p), dims="arm")
+    assert len(bb.Agent.load(saved, bb.Bandit(rewritten)).history) == 2
+    for other, part in [
+        (beta_arms([1, 2.01], labels=["A", "B"]), "prior"),
+        (beta_arms([1, 2], labels=["B", "A"]), "arms"),
+        (beta_arms([1, 2], labels=["A", "B"], goal="min"), "goal"),
+    ]:
+        with pytest.raises(bb.ModelError, match=f"its {part} changed.*replay=True"):
+            bb.Agent.load(saved, other)
+
+
+def test_a_new_arm_joins_by_replay(saved):
+    wider = bb.Agent.load(saved, beta_arms(3, labels=["new", "B", "A"]), replay=True)
+    assert wider.summary()["mean"].to_dict() == pytest.approx({"new": 1 / 2, "B": 2 / 7, "A": 4 / 7})
+    assert bb.Agent.load(saved, zoo.make("hierarchical_logit")[1], replay=True).inference.method == "smc"
+    with pytest.raises(bb.ModelError, match='arm "B", which this model lacks'):
+        bb.Agent.load(saved, beta_arms(2, labels=["A", "C"]), replay=True)
+
+
+def test_stored_runs_of_version_1():
+    report = bb.check_bound(xr.load_dataset(STORED / "runs-1.nc"))
+    assert (report.runs, report.gamma, report.bound) == (4, 1, pytest.approx(np.sqrt(5 * 0.63651417)))
