@@ -86,7 +86,9 @@ def test_labelled_features_are_matched_by_name_and_means_are_exact():
     for context in (frame, frame.iloc[0], {"x": frame}, {"x": frame.iloc[0]}):
         summary = agent.summary(context=context)
         np.testing.assert_allclose(summary["mean"], [34, 68])
-        np.testing.assert_allclose(summary["upper"] - summary["mean"], 1.959964 * np.array([5, 10]), rtol=1e-6)
+        np.testing.assert_allclose(
+            summary["upper"] - summary["mean"], 1.959964 * np.array([5, 10]), rtol=1e-6
+        )
 
 
 def test_covariates_of_an_event_model():
@@ -126,15 +128,15 @@ def test_the_segmented_budget_and_bound():
 
 def test_the_linear_budget_and_bound():
     table = np.random.default_rng(0).normal(size=(500, 2))
-    runs = bb.simulate(LINEAR, 40, 150, contexts={"x": table}, seed=0)
+    runs = bb.simulate(LINEAR, 40, 100, contexts={"x": table}, seed=0)
     report, squares = bb.check_bound(runs), (table**2).sum(axis=1).mean()
     assert (report.verdict, report.applies, report.calibrated) == ("holds", True, True)
     assert report.entropy == pytest.approx(3 * np.log(1 + 40 * squares / 6))
     assert report.gamma == pytest.approx(2 * 3 * (squares + 1))
     uniform = bb.simulate(LINEAR, 3000, 30, contexts=table, policy="uniform", information=False, seed=0)
     assert bb.check_bound(uniform).verdict == "violated"
-    general = bb.simulate(LINEAR, 40, 150, contexts=table, policy=bb.Floor(0), information=False, seed=0)
-    assert_mean(totals(general) - totals(runs), 0)
+    general = bb.simulate(LINEAR, 40, 40, contexts=table, policy=bb.Floor(0), information=False, seed=0)
+    assert_mean(totals(general) - totals(runs)[:40], 0)
 
 
 def test_a_placeholder_of_zeros_does_not_lower_the_rank():

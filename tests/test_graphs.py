@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 import pytest
 import scipy.stats
 import zoo
+from pytensor.graph.replace import graph_replace
 from support import assert_mean
 
 import bayesband as bb
@@ -35,7 +36,7 @@ def test_a_model_is_read_as_pymc_reads_it(name):
     terms = [
         pm.logp(model[key], given[model[key]]).reshape((3, -1)).sum(1) for key in problem.outcomes.channels
     ]
-    graph = pytensor.graph_replace(sum(terms), given, strict=False)
+    graph = graph_replace(sum(terms), given, strict=False)
     expected = pytensor.function([], graph, mode=pytensor.compile.mode.Mode("py", None))()
     rows = Rows.once(np.array([2, 0, 1, 2]), pulls[0, [2, 0, 1, 2]], context)
     for some in (slice(4), slice(1)):

@@ -8,14 +8,21 @@ import bayesband as bb
 
 def output_of(code, **environment):
     done = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, cwd=Path(__file__).parents[1], env=os.environ | environment
+        [sys.executable, "-c", code],
+        capture_output=True,
+        text=True,
+        cwd=Path(__file__).parents[1],
+        env=os.environ | environment,
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
 
 def test_the_import_is_light():
-    assert output_of("import sys, bayesband; print({'pymc', 'numba', 'matplotlib'} & set(sys.modules))") == "set()"
+    assert (
+        output_of("import sys, bayesband; print({'pymc', 'numba', 'matplotlib'} & set(sys.modules))")
+        == "set()"
+    )
 
 
 def test_every_public_name_is_there_and_documented():

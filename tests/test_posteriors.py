@@ -171,14 +171,13 @@ def test_a_poor_gaussian_approximation_warns(engine):
     assert {"elbo", "pareto_k"} <= set(statistics.data_vars)
 
 
+@pytest.mark.filterwarnings("ignore::bayesband.InferenceWarning")
 def test_mean_field_drops_correlations_and_full_rank_keeps_them():
     bandit, found = zoo.make("linear")[1], {}
     for engine in ("conjugate", "advi", "fullrank_advi"):
         agent = bb.Agent(bandit, inference=engine, seed=0)
-        with np.testing.suppress_warnings() as quiet:
-            quiet.filter(bb.InferenceWarning)
-            agent.update(["A", "B", "C"] * 20, np.linspace(0, 2, 60))
-            idata = agent.to_inference_data()
+        agent.update(["A", "B", "C"] * 20, np.linspace(0, 2, 60))
+        idata = agent.to_inference_data()
         found[engine] = np.column_stack([flat(idata, "theta"), flat(idata, "shift")])
     same_moments(found["fullrank_advi"], found["conjugate"], 2000)
     assert (found["advi"].std(axis=0) < 0.9 * found["conjugate"].std(axis=0)).any()

@@ -33,7 +33,8 @@ def next_choices(agent, count):
 
 @pytest.mark.filterwarnings("ignore::bayesband.InferenceWarning")
 @pytest.mark.parametrize(
-    "engines", [["conjugate", "enumeration", "smc", "laplace", "advi"], pytest.param(["nuts"], marks=pytest.mark.slow)]
+    "engines",
+    [["conjugate", "enumeration", "smc", "laplace", "advi"], pytest.param(["nuts"], marks=pytest.mark.slow)],
 )
 def test_a_new_process_makes_the_same_choices(engines, tmp_path):
     models, expected = {"conjugate": "bernoulli", "enumeration": "scenarios"}, []
@@ -51,7 +52,12 @@ def test_a_new_process_makes_the_same_choices(engines, tmp_path):
 
 def stored_agent(name):
     """How the files in stored/ were made, on each of the two stacks."""
-    agent = bb.Agent(zoo.make(name)[1], bb.Floor(0.1, "top_two"), bb.SMC(particles=200) if name != "segments" else "auto", 7)
+    agent = bb.Agent(
+        zoo.make(name)[1],
+        bb.Floor(0.1, "top_two"),
+        bb.SMC(particles=200) if name != "segments" else "auto",
+        7,
+    )
     context = {"z": ["north", "south", "south"]} if name == "segments" else None
     agent.update(["A", "B", "C"], [3, 9, 0], trials=[10, 20, 1], context=context)
     return agent

@@ -244,7 +244,8 @@ def _identities(
         if abs(difference) > 4 * error + 1e-6 * abs(right.mean()) + 1e-12:
             calibrated = False
             notes.append(
-                f"{text.format(left.mean(), right.mean())} (standard error {error:.2g}). This points to a wrong prior or poor inference."
+                f"{text.format(left.mean(), right.mean())} (standard error {error:.2g}). "
+                "This points to a wrong prior or poor inference."
             )
     if calibrated is False and (runs["exact"] == 1).all() and (runs["truth"] == "prior").all():
         notes.append(

@@ -119,7 +119,9 @@ def belief_of(
     def sampled() -> Sampled:
         size = max(REPORT_DRAWS, min(40 * actions.items, 20_000)) if precise else SIMULATION_DRAWS
         drawn = population or posterior.population(size, stream)
-        return Sampled(drawn, context, items, actions, stream, precise, candidates, posterior.marginals(context))
+        return Sampled(
+            drawn, context, items, actions, stream, precise, candidates, posterior.marginals(context)
+        )
 
     found = actions.single and actions.items <= MOST_EXACT_ARMS and posterior.independent_arms(context)
     if not found:

@@ -208,7 +208,9 @@ class Sampled(Belief):
         ]
         pulls = self._weights * np.abs(self._highest - np.median(self._highest))
         if rivals >= _RIVAL_DRAWS and pulls.any():
-            checks.append((pulls.max() / pulls.sum() / 0.2, "one draw dominates the regret, which may be infinite"))
+            checks.append(
+                (pulls.max() / pulls.sum() / 0.2, "one draw dominates the regret, which may be infinite")
+            )
         if self._known_gains is not None and not self._pending.all():
             left = self._estimator.survivors * size * (self._weights @ self._weights)
             why = f"one outcome is so sharp that it leaves only {left:.0f} effective draws"

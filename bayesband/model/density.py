@@ -12,6 +12,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
+from pytensor.graph.replace import graph_replace
 
 from bayesband.errors import ModelError
 from bayesband.model.evidence import Evidence
@@ -179,9 +180,7 @@ class Density:
                 data = pm.Data(name, np.asarray(getattr(empty, name), float))
                 leaves[symbol] = pt.specify_shape(data, symbol.type.shape).astype(symbol.dtype)
             history = constant(0.0) if self._evidence.no_pull else self._history
-            pm.Potential(
-                "density", pytensor.graph_replace(pt.add(*self._fixed, history), leaves, strict=False)
-            )
+            pm.Potential("density", graph_replace(pt.add(*self._fixed, history), leaves, strict=False))
         return model
 
 

@@ -32,7 +32,9 @@ def find_variable(model: Any, name: Any, role: str) -> Variable:
 
 def outcome_variables(model: Any, outcome: Any, has_reward: bool) -> dict[str, list[Variable]]:
     """Each outcome's name, with its one variable or its variable for each arm."""
-    imputed = [name.removesuffix("_unobserved") for name in model.root.named_vars if name.endswith("_unobserved")]
+    imputed = [
+        name.removesuffix("_unobserved") for name in model.root.named_vars if name.endswith("_unobserved")
+    ]
     if gaps := [name for name in imputed if f"{name}_observed" in model.root.named_vars]:
         raise ModelError(f"the observed= values of {listed(gaps)} hold NaN; drop those rows from the data")
     if outcome is None:
@@ -171,7 +173,9 @@ def _refuse_events(name: str, distribution: Variable, parameters: Parameters, ax
     per_entry = [symbol for symbol in parameters.symbols.values() if count in symbol.type.shape]
     repeated = _read_with_repeats(distribution, count)
     # Arms in groups repeat an index too, but each of them also has a parameter of its own.
-    own_parameters = depends(distribution, per_entry) and not any(depends(each, per_entry) for each in repeated)
+    own_parameters = depends(distribution, per_entry) and not any(
+        depends(each, per_entry) for each in repeated
+    )
     if same_along(distribution, axis) or (repeated and not own_parameters):
         raise ModelError(
             f'the {count} entries of observed outcome "{name}" look like events, not arms. If so, keep each '

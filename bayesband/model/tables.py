@@ -1,17 +1,35 @@
 """Each arm's outcome as a finite table of probabilities under a set of draws, where one is accurate."""
 
 import itertools
+import math
+from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
 
+from bayesband.kernels import kernel
 from bayesband.model import quadrature
-from bayesband.model.graphs import Rebuilder, family
+from bayesband.model.graphs import Rebuilder, arguments, family
 from bayesband.model.problem import Problem
 from bayesband.model.program import Program
 from bayesband.model.rows import Rows
 
 MOST_NODES = 1100
+
+
+@kernel(sums=True, entry=True)
+def normal_table(means: np.ndarray, noise: float) -> np.ndarray:
+    """Each draw's Normal likelihood at outcomes one standard deviation apart, which is ample for the trapezoid."""
+    low = means.min()
+    table = np.zeros((len(means), int((means.max() - low) / noise) + 11))
+    for draw in range(len(means)):
+        first, offset = divmod((means[draw] - low) / noise, 1.0)
+        value = math.exp(-0.5 * (4.5 + offset) ** 2) / math.sqrt(2 * math.pi)
+        factor, row = math.exp(4.0 + offset), table[draw, int(first) :]
+        for node in range(11):
+            row[node] = value
+            value, factor = value * factor, factor * math.exp(-1.0)
+    return table
 
 
 class Tabulator:
@@ -38,6 +56,11 @@ class Tabulator:
         """One arm's table, by a sum or by quadrature. None if its rows miss more mass than `tolerance`."""
         if self._low.shape[1] > 1:
             return None
+
+        if self._normal is not None and tolerance > 1e-5:
+            means, noise = (each[:, arm] for each in self._normal(theta, context))
+            if (noise == noise[0]).all() and np.ptp(means) < (MOST_NODES - 11) * noise[0]:
+                return normal_table(np.array(means), noise[0])
 
         def log_density(y: np.ndarray, at: np.ndarray = theta) -> np.ndarray:
             return self._problem.log_likelihood(
@@ -93,6 +116,15 @@ class Tabulator:
             else:
                 return table / np.maximum(mass, 1e-300)
         return None
+
+    @cached_property
+    def _normal(self) -> Program | None:
+        """A Normal outcome's means and noise, from which its table follows directly."""
+        part, problem = self._parts[0], self._problem
+        if family(part) != "Normal" or part.ndim != 1:
+            return None
+        graphs = [each * pt.ones(len(problem.arms), "float64") for each in arguments(part)]
+        return Program([problem.parameters.layout, problem.contexts.layout], graphs)
 
     def _atom_values(self, theta: np.ndarray, arm: int, context: np.ndarray) -> np.ndarray:
         part, problem = self._parts[arm], self._problem

@@ -15,6 +15,7 @@ from bayesband.information import independent, jackknife
 from bayesband.information.grid import Grid, Rule, still_fits, tabulate
 from bayesband.information.independent import View
 from bayesband.kernels import chosen_by_type, kernel
+from bayesband.model.tables import normal_table
 
 ANEW = np.int64(-1)
 """In place of the arm that changed: everything may have."""
@@ -121,21 +122,6 @@ def _cloud_look(
     return cloud
 
 
-@kernel(sums=True)
-def _normal_table(means: np.ndarray, noise: float) -> np.ndarray:
-    """Each draw's Normal likelihood at outcomes one standard deviation apart, which is ample for the trapezoid."""
-    low = means.min()
-    table = np.zeros((len(means), int((means.max() - low) / noise) + 11))
-    for draw in range(len(means)):
-        first, offset = divmod((means[draw] - low) / noise, 1.0)
-        value = math.exp(-0.5 * (4.5 + offset) ** 2) / math.sqrt(2 * math.pi)
-        factor, row = math.exp(4.0 + offset), table[draw, int(first) :]
-        for node in range(11):
-            row[node] = value
-            value, factor = value * factor, factor * math.exp(-1.0)
-    return table
-
-
 @kernel()
 def _cloud_gain(
     cloud: Cloud,
@@ -151,7 +137,7 @@ def _cloud_gain(
     shares = jackknife.group_shares(cloud.weights, cloud.groups, len(out), cloud.edges)
     for arm in range(len(out) if view.prob_best.max() < 1 else 0):
         if wanted[arm] > 0:
-            table = _normal_table(cloud.means[:, arm].copy(), design[arm, -1])
+            table = normal_table(cloud.means[:, arm].copy(), design[arm, -1])
             parts = jackknife.grouped_sums(cloud.weights, cloud.groups, len(out), cloud.edges, table, False)[
                 1
             ]
