@@ -79,6 +79,8 @@ def _holds_text(array: np.ndarray) -> bool:
 
 
 def _is_sequence(value: Any) -> bool:
+    if isinstance(value, pd.Categorical):  # np.iterable would first copy out every label.
+        return True
     return np.iterable(value) and not isinstance(value, str | bytes | Mapping)
 
 
