@@ -18,7 +18,7 @@ def as_draws(**arrays):
     )
 
 
-def assert_close(found, expected, fields=("gain", "ratio")):
+def assert_close(found, expected, fields=("gain", "ratio", "entropy", "expected_regret")):
     for field in fields:
         assert abs(found[field] - expected[field]) < 4 * found[f"{field}_mcse"], (field, found[field].item())
 

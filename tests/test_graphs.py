@@ -7,7 +7,6 @@ import pytensor.tensor as pt
 import pytest
 import scipy.stats
 import zoo
-from pytensor.graph.replace import graph_replace
 from support import assert_mean
 
 import bayesband as bb
@@ -31,12 +30,11 @@ def test_a_model_is_read_as_pymc_reads_it(name):
     assert_mean(rewards, problem.means(theta[:1], context)[0], known_error=1e-3)
 
     values = {**problem.parameters.layout.named(theta[0]), **problem.outcomes.entry.named(pulls[0])}
-    values |= problem.contexts.layout.named(context[0])
-    given = {model[key]: pt.constant(value.astype(model[key].dtype)) for key, value in values.items()}
-    terms = [
-        pm.logp(model[key], given[model[key]]).reshape((3, -1)).sum(1) for key in problem.outcomes.channels
-    ]
-    graph = graph_replace(sum(terms), given, strict=False)
+    for key, value in problem.contexts.layout.named(context[0]).items():
+        model[key].set_value(value.astype(model[key].dtype))
+    given = {model[key]: pt.constant(value.astype(model[key].dtype), key) for key, value in values.items()}
+    terms = {value.name: term for value, term in pm.logprob.conditional_logp(given).items()}
+    graph = sum(terms[key].reshape((3, -1)).sum(1) for key in problem.outcomes.channels)
     expected = pytensor.function([], graph, mode=pytensor.compile.mode.Mode("py", None))()
     rows = Rows.once(np.array([2, 0, 1, 2]), pulls[0, [2, 0, 1, 2]], context)
     for some in (slice(4), slice(1)):
@@ -155,3 +153,10 @@ def test_the_reason_names_the_obstacle(name, obstacle):
     bandit = zoo.make(name)[1]
     with pytest.raises(bb.ModelError, match=obstacle):
         bb.Agent(bandit, inference="conjugate")
+
+
+def test_extreme_logits_keep_their_gradient():
+    problem = one_parameter(lambda m: pm.Binomial("y", 2, pm.math.invlogit(m)))
+    rows = Rows.once(np.array([0, 1]), np.array([[0.0], [2.0]]), problem.contexts.nothing)
+    value, gradient = problem.density.with_gradient(np.array([[40.0, -40.0]]), rows)
+    np.testing.assert_allclose([*value, *gradient[0]], [-1600 - np.log(2 * np.pi) - 160, -42, 42])

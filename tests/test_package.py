@@ -7,13 +7,8 @@ import bayesband as bb
 
 
 def output_of(code, **environment):
-    done = subprocess.run(
-        [sys.executable, "-c", code],
-        capture_output=True,
-        text=True,
-        cwd=Path(__file__).parents[1],
-        env=os.environ | environment,
-    )
+    options = {"capture_output": True, "text": True, "cwd": Path(__file__).parents[1]}
+    done = subprocess.run([sys.executable, "-c", code], env=os.environ | environment, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
@@ -31,7 +26,7 @@ def test_every_public_name_is_there_and_documented():
 
 def test_kernels_work_with_nowhere_to_cache():
     """With only the locator for IPython cells, Numba finds no folder, as in a read-only install and home."""
-    code = "from bayesband.kernels import kernel; from bayesband.limits import whole_number as f; print(kernel()(f)._cache)"
+    code = "from bayesband.information.independent import entropy as f; print(f._cache, f(__import__('numpy').ones(1)))"
     assert "NullCache" in output_of(code, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator")
 
 

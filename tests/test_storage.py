@@ -52,12 +52,8 @@ def test_a_new_process_makes_the_same_choices(engines, tmp_path):
 
 def stored_agent(name):
     """How the files in stored/ were made, on each of the two stacks."""
-    agent = bb.Agent(
-        zoo.make(name)[1],
-        bb.Floor(0.1, "top_two"),
-        bb.SMC(particles=200) if name != "segments" else "auto",
-        7,
-    )
+    engine = "auto" if name == "segments" else bb.SMC(particles=200)
+    agent = bb.Agent(zoo.make(name)[1], bb.Floor(0.1, "top_two"), engine, seed=7)
     context = {"z": ["north", "south", "south"]} if name == "segments" else None
     agent.update(["A", "B", "C"], [3, 9, 0], trials=[10, 20, 1], context=context)
     return agent

@@ -239,9 +239,11 @@ def _identities(
             + ("draws cannot resolve the entropy." if whole else "the runs are cut short.")
         )
     calibrated = None if len(totals) < 2 else True
+    # With few runs the standard error is itself uncertain, so take Student's quantile at the same level.
+    allowed = 4 if len(totals) >= 30 else scipy.special.stdtrit(len(totals) - 1, scipy.special.ndtr(4))
     for text, (left, right) in pairs.items():
         difference, error = _mean_and_error(left - right)
-        if abs(difference) > 4 * error + 1e-6 * abs(right.mean()) + 1e-12:
+        if abs(difference) > allowed * error + 1e-6 * abs(right.mean()) + 1e-12:
             calibrated = False
             notes.append(
                 f"{text.format(left.mean(), right.mean())} (standard error {error:.2g}). "

@@ -1,5 +1,6 @@
 """NUTS through nutpie: compiled once for a model, and refitted as the data grow."""
 
+import dataclasses
 import threading
 import weakref
 from typing import Any
@@ -35,7 +36,6 @@ class NoUTurn(Particles):
                 _COMPILED[self.density] = nutpie.compile_pymc_model(
                     self.density.as_pymc_model(), freeze_model=False
                 )
-        data = {name: np.ascontiguousarray(column, float) for name, column in rows._asdict().items()}
         some = self.z[:: max(len(self.z) // 200, 1)]
         # Chains start from distinct draws of the last fit, among those that suit the new data.
         starts = some[np.argsort(-self.density.log_posterior(some, rows))[: max(len(some) // 4, 1)]]
@@ -43,8 +43,9 @@ class NoUTurn(Particles):
         def initial_point(seed: int) -> np.ndarray:
             return np.array(starts[seed % len(starts)])
 
-        compiled = _COMPILED[self.density].with_data(**data)
-        compiled = type(compiled)(**{**vars(compiled), "initial_point_func": initial_point})
+        compiled = dataclasses.replace(_COMPILED[self.density], initial_point_func=initial_point)
+        if rows.size:
+            compiled = compiled.with_data(rows=np.column_stack(rows))
         try:
             trace = nutpie.sample(
                 compiled,

@@ -168,17 +168,18 @@ class Density:
         return [_possible(totals[0]), *totals[1:]]
 
     def as_pymc_model(self) -> Any:
-        """A model over flat "z", with the history in pm.Data named after the fields of `Rows`."""
-        empty = Rows.none(self._rows.values.type.shape[1], self._rows.contexts.type.shape[1])
+        """A model over flat "z". Its pm.Data "rows" holds the fields of `Rows` side by side."""
+        ends = np.cumsum([1, self._rows.values.type.shape[1], self._rows.contexts.type.shape[1]])
         with pm.Model(model=None) as model:
             z = pm.Flat("z", shape=self.size)
             spans, shapes = self.layout.spans, self.layout.shapes
             leaves = {
                 symbol: z[spans[name]].reshape(shapes[name]) for name, symbol in self.layout.symbols.items()
             }
-            for symbol, name in zip([*self._rows.symbols, self._weights], Rows._fields, strict=True):
-                data = pm.Data(name, np.asarray(getattr(empty, name), float))
-                leaves[symbol] = pt.specify_shape(data, symbol.type.shape).astype(symbol.dtype)
+            table = pm.Data("rows", np.zeros((0, ends[-1] + 1)))
+            columns = table[:, 0], table[:, ends[0] : ends[1]], table[:, ends[1] : ends[2]], table[:, -1]
+            for symbol, column in zip([*self._rows.symbols, self._weights], columns, strict=True):
+                leaves[symbol] = pt.specify_shape(column, symbol.type.shape).astype(symbol.dtype)
             history = constant(0.0) if self._evidence.no_pull else self._history
             pm.Potential("density", graph_replace(pt.add(*self._fixed, history), leaves, strict=False))
         return model

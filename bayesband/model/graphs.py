@@ -158,10 +158,7 @@ class Rebuilder:
             inner = Rebuilder(dict(zip(node.op.inner_inputs, inputs, strict=True)))
             return [inner(output) for output in node.op.inner_outputs]
         elif isinstance(node.op, OpFromGraph) or name == "Scan":
-            typed = [
-                new.astype(old.dtype) if isinstance(old.type, TensorType) else new
-                for old, new in zip(node.inputs, inputs, strict=True)
-            ]
+            typed = [_as_type_of(old, new) for old, new in zip(node.inputs, inputs, strict=True)]
             outputs = node.op.make_node(*typed).outputs
         else:
             outputs = node.op.make_node(*inputs).outputs
@@ -173,9 +170,34 @@ class Rebuilder:
         return outputs
 
 
+def _as_type_of(old: Variable, new: Variable) -> Variable:
+    """PyMC looks for constants, such as an infinite bound, so a constant must stay one."""
+    if not isinstance(old.type, TensorType):
+        return new
+    return (
+        pt.constant(new.data.astype(old.dtype), dtype=old.dtype)
+        if isinstance(new, Constant)
+        else new.astype(old.dtype)
+    )
+
+
+class _StableLogits(Rebuilder):
+    """Writes log(1 - sigmoid(x)) as -softplus(x), which PyTensor 2 leaves to a later pass."""
+
+    def node(self, node: Any) -> Sequence[Variable]:
+        outputs = super().node(node)
+        name = op_name(outputs[0])
+        inside = unwrap(outputs[0].owner.inputs[0]) if name in ("Log", "Log1p") else outputs[0]
+        if (name, op_name(inside)) not in (("Log1p", "Neg"), ("Log", "Sub")):
+            return outputs
+        *one, chance = map(unwrap, inside.owner.inputs)
+        is_one = all(isinstance(each, Constant) and each.data.size == 1 and each.data == 1 for each in one)
+        return [-pt.softplus(chance.owner.inputs[0])] if is_one and op_name(chance) == "Sigmoid" else outputs
+
+
 def simplified(*outputs: Variable) -> list[Variable]:
     """Copies in PyTensor's numerically stable forms, such as softplus for the log of a sigmoid."""
-    copy = Rebuilder()  # The rewrites work in place, and the leaves must stay the same objects.
+    copy = _StableLogits()  # The rewrites work in place, and the leaves must stay the same objects.
     # The last two keep a gradient's 0 · inf out of a branch that is not taken.
     rewrites = ("canonicalize", "stabilize", "local_mul_switch_sink", "local_div_switch_sink")
     return list(rewrite_graph([copy(each) for each in outputs], include=rewrites))
