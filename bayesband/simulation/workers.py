@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +15,7 @@ from bayesband.blas import one_blas_thread
 from bayesband.errors import BayesbandError
 from bayesband.simulation.compiled import Compiled
 from bayesband.simulation.general import Run
+from bayesband.simulation.lifetime import follow_parent
 from bayesband.simulation.plan import Plan, Results
 
 
@@ -48,7 +50,7 @@ def remote_executor(workers: int | None, executor: Any) -> Iterator[concurrent.f
     """The user's executor, a Dask client as one, or new processes that end with the block."""
     if executor is None:
         # Unlike multiprocessing, loky does not run the user's script again in each process.
-        pool = loky.ProcessPoolExecutor(workers)
+        pool = loky.ProcessPoolExecutor(workers, initializer=follow_parent, initargs=(os.getpid(),))
         try:
             yield pool
         finally:
