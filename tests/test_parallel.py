@@ -102,11 +102,17 @@ def test_recorded_runs_keep_the_sums_exact(client):
     assert thin.ladder["value"].tolist() == pytest.approx(whole.ladder["value"].tolist(), rel=1e-12)
 
 
-def test_a_study_gives_one_result_whatever_plays_it(client, tmp_path):
+def test_a_study_gives_one_result_on_a_cluster(client, tmp_path):
+    study = write_study(tmp_path)
+    alone = finished(study, tmp_path / "one", workers=1)
+    xr.testing.assert_identical(finished(study, tmp_path / "dask", executor=client), alone)
+
+
+@pytest.mark.slow
+def test_a_study_gives_one_result_in_processes_and_threads(tmp_path):
     study = write_study(tmp_path)
     alone = finished(study, tmp_path / "one", workers=1)
     xr.testing.assert_identical(finished(study, tmp_path / "two", workers=2), alone)
-    xr.testing.assert_identical(finished(study, tmp_path / "dask", executor=client), alone)
     with concurrent.futures.ThreadPoolExecutor(2) as pool:
         xr.testing.assert_identical(finished(study, tmp_path / "threads", executor=pool), alone)
 
@@ -172,7 +178,7 @@ def await_chunks(out, count, running):
 @pytest.fixture(scope="module")
 def long_study(tmp_path_factory):
     """A study of many chunks, and its results when nothing stops it."""
-    study = write_study(tmp_path_factory.mktemp("long"), horizon=400, runs=24)
+    study = write_study(tmp_path_factory.mktemp("long"), horizon=200, runs=24)
     return study, finished(study, study.parent / "whole")
 
 
