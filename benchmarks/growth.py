@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
-from timing import bernoulli, hierarchical_logit, per_arm_linear, play, seconds, table
+from timing import bernoulli, hierarchical_logit, per_arm_linear, play, python, seconds, table
 
 import bayesband as bb
 
@@ -86,7 +86,21 @@ def rows(folder):
         )
 
 
+REFUSAL = """
+import resource, sys, time
+resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
+sys.path.insert(0, "benchmarks")
+import bayesband as bb, timing
+bandit, start = timing.bernoulli(10), time.perf_counter()
+try:
+    bb.simulate(bandit, 10**9, 10**6)
+except bb.LimitError as error:
+    print(f"Refused in {time.perf_counter() - start:.2f} s under a 4 GB cap: {error}")
+"""
+
+
 def main():
+    print(python("-c", REFUSAL).stdout)
     with tempfile.TemporaryDirectory() as folder:
         table(
             ["Size", "Usual", "Time (ms)", "at 10×", "at 100×", "Peak (MB)", "at 10×", "at 100×"],

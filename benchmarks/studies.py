@@ -1,7 +1,6 @@
 """A study's gain from a second worker, and its memory over a long horizon. It needs two idle cores."""
 
 import contextlib
-import json
 import subprocess
 import sys
 import tempfile
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import xarray as xr
+from timing import table
 
 NOT_CONJUGATE = """
 horizon = 1000
@@ -57,9 +57,5 @@ def long_horizon(horizon: int = 1_000_000) -> dict[str, float]:
     return {"long_horizon_seconds": seconds, "long_horizon_peak_gb": peak}
 
 
-def measure() -> dict[str, float]:
-    return two_workers() | long_horizon()
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))
+def main() -> None:
+    table(["Study", "Figure"], (two_workers() | long_horizon()).items())

@@ -64,6 +64,14 @@ def test_bad_input_leaves_the_agent_as_it_was(arm, outcome, options, message):
     assert agent.choose(20) == twin.choose(20)
 
 
+def test_labelled_values_go_to_their_own_arms():
+    agent = bb.Agent(BANDIT)
+    agent.update(BANDIT.arms, pd.Series({"C": 8, "A": 0, "B": 1}), trials=pd.Series({"B": 2, "C": 8, "A": 3}))
+    assert means(agent) == pytest.approx([1 / 5, 2 / 4, 9 / 10])
+    truth = {"p": pd.Series({"C": 0.9, "B": 0.5, "A": 0.1})}
+    assert bb.simulate(agent, 1, 1, policy="greedy", truth=truth, information=False).regret == 0
+
+
 def test_real_outcomes_must_be_finite():
     agent = bb.Agent(normal_arms([0, 0]))
     for value in (np.inf, 1e200):

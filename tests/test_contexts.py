@@ -91,6 +91,22 @@ def test_labelled_features_are_matched_by_name_and_means_are_exact():
         )
 
 
+def test_a_context_limits_its_own_outcome():
+    with pm.Model() as model:
+        pm.Binomial("y", pm.Data("n", 5), pm.Beta("p", 1, 1, shape=(3, 2))[pm.Data("day", np.int32(1)) - 1])
+    agent = bb.Agent(bb.Bandit(model, context=["n", "day"]))
+    for n, day, message in [
+        (3, 1, "at most 3"),
+        (4.5, 1, "whole number"),
+        (9, 1.5, "holds 1.5"),
+        (9, 4, "past the end"),
+    ]:
+        with pytest.raises(bb.DataError, match=message):
+            agent.update(0, 4, context={"n": n, "day": day})
+    agent.update(0, 4, context={"n": 4, "day": 3})
+    assert agent.summary(context={"n": 6, "day": 3})["mean"].tolist() == pytest.approx([5, 3])
+
+
 def test_covariates_of_an_event_model():
     x, y = np.array([1.0, 2, -1]), np.array([1.0, 3, 0])
     with pm.Model() as model:

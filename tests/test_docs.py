@@ -4,12 +4,12 @@ import re
 import runpy
 import shlex
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+
+from bayesband.cli import main
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -34,10 +34,9 @@ def test_examples_run(page, tmp_path, monkeypatch):
             names, ran = runpy.run_path("example.py", names, "__example__"), ran + 1
         elif kind == "console":
             for line in re.findall(r"^\$ (bayesband .*)", text.replace("\\\n", ""), re.MULTILINE):
-                done = subprocess.run(
-                    [sys.executable, "-m", *shlex.split(line)], capture_output=True, text=True
-                )
-                assert done.returncode == 0, (line, done.stderr)
+                with pytest.raises(SystemExit) as ended:
+                    main(shlex.split(line)[1:])
+                assert not ended.value.code, line
                 ran += 1
     plt.close("all")
     assert ran

@@ -157,6 +157,34 @@ def test_an_undefined_pull_still_has_regrets():
             call()
 
 
+def test_labels_are_not_borrowed_through_a_reordering():
+    with pm.Model(coords={"arm": ["A", "B", "C"]}) as model:
+        chances = pm.Beta("p", 1, 1, dims="arm")
+        (
+            pm.Bernoulli("plain", chances),
+            pm.Bernoulli("turned", chances[::-1]),
+            pm.Bernoulli("picked", chances[[2, 0, 1]]),
+        )
+    assert [bb.Bandit(model, name).arms for name in ("plain", "turned", "picked")] == [
+        ("A", "B", "C"),
+        (0, 1, 2),
+        (0, 1, 2),
+    ]
+
+
+def test_arms_of_different_families_have_exact_means():
+    with pm.Model() as model:
+        rate = pm.Beta("rate", 1, 1)
+        pm.Deterministic("u", 2 * pm.Bernoulli("a", rate)), pm.Deterministic("v", 3 * pm.Poisson("b", rate))
+    problem = bb.Bandit(model, {"A": "a", "B": "b"}, reward={"A": "u", "B": "v"})._problem
+    np.testing.assert_allclose(problem.means(np.array([[0.001]]), problem.contexts.nothing), [[0.002, 0.003]])
+
+
+def centred():
+    x = pm.Data("x", np.arange(8.0))
+    pm.Normal("y", pm.Normal("slope", shape=2)[pm.Data("i", INDEX)] * (x - x.mean()), observed=EVENTS)
+
+
 def p():
     return pm.Beta("p", 1, 1, shape=3)
 
@@ -187,6 +215,23 @@ def p():
             lambda: pm.Normal("y", p()[pm.Data("i", INDEX)] + np.arange(8), observed=EVENTS),
             {"index": "i"},
             "values for each row",
+        ),
+        (centred, {"index": "i", "context": "x"}, "centre or scale it beforehand"),
+        (
+            lambda: pm.Poisson("y", p()[pm.Data("i", [2, 0, 1])] * np.array([9, 1, 5]), observed=[9, 1, 5]),
+            {"index": "i"},
+            "value for each row",
+        ),
+        (lambda: pm.Bernoulli("y", p(), shape=2), {}, "do not fit"),
+        (
+            lambda: pm.Normal("b", pm.Normal("a", p()[0])),
+            {"outcome": {0: "a", 1: "b"}},
+            "another arm's outcome",
+        ),
+        (
+            lambda: pm.Deterministic("r", (y := pm.Poisson("y", p())) * (y.sum() < 10)),
+            {"reward": "r"},
+            "mixes the arms",
         ),
         (lambda: pm.Bernoulli("y", p()), {"goal": "maximise"}, "goal="),
         (lambda: pm.Bernoulli("y", p()), {"feedback": "semi"}, "go together"),

@@ -84,6 +84,8 @@ norm = scipy.stats.norm
             None,
             np.exp(-MU),
         ),
+        (lambda m: pm.HurdleLogNormal("y", 0.1, m, 0.5), lambda y: y.astype("bool"), [0.1, 0.1]),
+        (lambda m: pm.Censored("y", pm.Poisson.dist(pt.exp(m)), None, 1), None, -np.expm1(-np.exp(MU))),
         (lambda m: pm.HurdleLogNormal("y", 0.3, m, 0.5), None, 0.3 * np.exp(MU + 0.125)),
         (lambda m: pm.Normal("y", 1000 + m, 0.01), lambda y: pt.switch(y > 999.3, 1.0, 0.0), [0.5, 1]),
         (lambda m: pm.Normal("y", m, 2), pt.exp, np.exp(MU + 2)),
@@ -160,3 +162,41 @@ def test_extreme_logits_keep_their_gradient():
     rows = Rows.once(np.array([0, 1]), np.array([[0.0], [2.0]]), problem.contexts.nothing)
     value, gradient = problem.density.with_gradient(np.array([[40.0, -40.0]]), rows)
     np.testing.assert_allclose([*value, *gradient[0]], [-1600 - np.log(2 * np.pi) - 160, -42, 42])
+
+
+FAMILIES = {
+    "AsymmetricLaplace": {"kappa": 2, "mu": 1, "b": 3},
+    "Beta": {"alpha": 2, "beta": 5},
+    "BetaBinomial": {"n": 7, "alpha": 2, "beta": 5},
+    "DiscreteUniform": {"lower": 2, "upper": 7},
+    "ExGaussian": {"mu": 1, "sigma": 2, "nu": 3},
+    "Exponential": {"lam": 3},
+    "Gamma": {"mu": 3, "sigma": 2},
+    "Geometric": {"p": 0.3},
+    "Gumbel": {"mu": 1, "beta": 2},
+    "HalfNormal": {"sigma": 2},
+    "HalfStudentT": {"nu": 5, "sigma": 2},
+    "HyperGeometric": {"N": 20, "k": 7, "n": 5},
+    "InverseGamma": {"alpha": 5, "beta": 2},
+    "Kumaraswamy": {"a": 2, "b": 5},
+    "Laplace": {"mu": 1, "b": 2},
+    "LogNormal": {"mu": 1, "sigma": 0.5},
+    "Logistic": {"mu": 1, "s": 2},
+    "NegativeBinomial": {"mu": 3, "alpha": 2},
+    "Pareto": {"alpha": 5, "m": 2},
+    "Rice": {"nu": 3, "sigma": 2},
+    "SkewNormal": {"mu": 1, "sigma": 2, "alpha": 3},
+    "SkewStudentT": {"a": 4, "b": 2, "mu": 1, "sigma": 2},
+    "Triangular": {"lower": 1, "c": 2, "upper": 7},
+    "Uniform": {"lower": 1, "upper": 7},
+    "VonMises": {"mu": 3, "kappa": 1},
+    "Wald": {"mu": 1, "lam": 2, "alpha": 5},
+    "Weibull": {"alpha": 2, "beta": 3},
+}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_familys_mean_matches_its_draws(name):
+    problem = one_parameter(lambda _: getattr(pm, name)("y", **FAMILIES[name], shape=2))
+    draws = problem.outcomes.draw(MU[None], problem.contexts.nothing, np.random.default_rng(0), 20_000)
+    assert_mean(draws[..., 0], problem.means(MU[None], problem.contexts.nothing)[0])

@@ -75,20 +75,10 @@ class Agent:
         self._considered: tuple = (None,)
         self._refined: tuple = (None,)
         # What the common case, one arm and one number, needs at hand.
-        self._labels, self._nothing = (
-            problem.arms.values,
-            None if problem.contexts.data else problem.contexts.nothing,
-        )
+        self._labels = problem.arms.values
+        self._nothing = None if problem.contexts.data else problem.contexts.nothing
         self._draws_directly = type(self._policy) is Thompson and problem.actions.single
-        scalar = (
-            problem.feedback == "bandit" and problem.outcomes.entry.size == 1 and not problem.evidence.no_pull
-        )
-        limits = zip(*(each[:, 0].tolist() for each in problem.outcomes.limits), strict=True)
-        self._limits = {
-            label: (i, *own)
-            for i, (label, own) in enumerate(zip(self._labels, limits, strict=True))
-            if scalar
-        }
+        self._limits = {} if problem.evidence.no_pull else self._reader.scalar_limits()
 
     @property
     def bandit(self) -> Bandit:

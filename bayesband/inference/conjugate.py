@@ -45,11 +45,12 @@ class Conjugate(Posterior):
             for block, state in zip(self._blocks, states, strict=True):
                 for column, term in block.outcomes:
                     design = term.row_design(piece, self.problem.rows)
+                    term.require_possible(design, piece.values[:, column])
                     families.update(state, design, np.array(piece.values[:, column]), np.array(piece.weights))
         self.states = states
 
     def observe(self, arm: int, value: float, context: np.ndarray, stream: Stream) -> None:
-        if self.term is None or abs(value) > _LARGEST:
+        if self.term is None or self.term.is_capped or abs(value) > _LARGEST:
             return super().observe(arm, value, context, stream)
         self.family.observe(self.states[0].table, self.term.design(context)[arm], value, 1.0)
 

@@ -8,7 +8,7 @@ import cloudpickle
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from bayesband.errors import ModelError
+from bayesband.errors import BayesbandError, ModelError
 from bayesband.model.labels import listed
 from bayesband.model.problem import Problem
 
@@ -63,7 +63,12 @@ class Bandit:
         # Unlike model.copy(), a round trip takes initval= and shares no array with the user.
         source = cloudpickle.dumps((model, outcome, reward, goal, feedback, actions, index, context))
         object.__setattr__(self, "_source", source)
-        object.__setattr__(self, "_problem", Problem(*cloudpickle.loads(source)))
+        try:
+            object.__setattr__(self, "_problem", Problem(*cloudpickle.loads(source)))
+        except BayesbandError:
+            raise
+        except (AssertionError, TypeError, ValueError) as error:  # How PyTensor reports a mismatch.
+            raise ModelError(f"the model's shapes or types do not fit together: {error}") from error
 
     @property
     def arms(self) -> tuple[Hashable, ...]:

@@ -19,6 +19,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 
+from bayesband.errors import DataError
 from bayesband.kernels import kernel
 from bayesband.model.elementwise import elementwise, scalar_function, wide
 from bayesband.model.stacks import first_joined, index_tuple
@@ -225,15 +226,22 @@ def _index(node: Any, operands: Sequence[Any]) -> tuple:
     return index_tuple(node.op, [m[()] if isinstance(m, np.ndarray) else m for m in members])
 
 
+def _indexed(array: np.ndarray, index: tuple) -> np.ndarray:
+    try:
+        return array[index]
+    except IndexError as error:
+        raise DataError(f"the model indexes past the end of an array ({error}); check the context") from None
+
+
 def _gather(node: Any, array: np.ndarray, *operands: Any) -> np.ndarray:
     size = _batch(operands)
     if size == 1:
-        return array[_index(node, operands)]
+        return _indexed(array, _index(node, operands))
     # The positions that each member reads, found once for each distinct index.
     varying = [each.reshape(-1, size) for each in operands if _batch([each]) > 1]
     _, first, inverse = np.unique(np.concatenate(varying), axis=1, return_index=True, return_inverse=True)
     positions = np.arange(array[..., 0].size).reshape(array.shape[:-1])
-    read = [positions[_index(node, [_single(each, i) for each in operands])] for i in first]
+    read = [_indexed(positions, _index(node, [_single(each, i) for each in operands])) for i in first]
     flat = array.reshape(-1, array.shape[-1])
     return flat[np.stack(read, axis=-1)[..., inverse], np.arange(array.shape[-1])]
 

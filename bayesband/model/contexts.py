@@ -8,8 +8,10 @@ import pandas as pd
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import DataError, ModelError
-from bayesband.model.graphs import indexed_axis, shape_of
-from bayesband.model.labels import Labels, listed
+from bayesband.model.batching import GATHERS
+from bayesband.model.elementwise import wide
+from bayesband.model.graphs import depends, indexed_axis, op_name, shape_of, sources
+from bayesband.model.labels import Labels, aligned, listed
 from bayesband.model.parameters import Parameters
 from bayesband.model.program import Layout
 
@@ -30,6 +32,13 @@ def _requested(context: Any) -> dict[str, str | None]:
     if isinstance(context, str):
         return {context: None}
     return {name: coord for part in context for name, coord in _requested(part).items()}
+
+
+def _whole_operands(variable: Variable) -> list[Variable]:
+    name = op_name(variable)
+    return (
+        variable.owner.inputs[name in GATHERS :] if name in (*GATHERS, "Invert", "AND", "OR", "XOR") else []
+    )
 
 
 class Contexts:
@@ -65,6 +74,17 @@ class Contexts:
                 self.labels[name] = Labels(values, f'value of context "{name}":')
             elif length:
                 self.labels[name] = Labels(range(length), f'value of context "{name}":')
+        # A placeholder of integers may well stand for real numbers, unless the graph needs whole ones.
+        operands = [v for each in sources(users) for v in _whole_operands(each)]
+        self._types = {
+            name: np.dtype(wide(data.dtype)).name if any(depends(v, [data]) for v in operands) else "float64"
+            for name, data in self.data.items()
+        }
+        for name, data in self.data.items():
+            if by_row is not None and data.get_value().shape[:1] != by_row.get_value().shape:
+                raise ModelError(
+                    f'with index=, context "{name}" needs a first axis with an entry for each row'
+                )
         self._axis_labels = {
             name: [model.coords.get(dim) for dim in dims[by_row is not None :]]
             for name, data in self.data.items()
@@ -77,14 +97,14 @@ class Contexts:
 
     def symbol(self, name: str) -> Variable:
         """A context as the model's graphs take it."""
-        return self.layout.symbols[name].astype("int64" if name in self.labels else "float64")
+        return self.layout.symbols[name].astype(self._types[name])
 
     def read(
         self, context: Any, place: Callable[[int], str] = "row {}".format, as_text: bool = False
     ) -> tuple[np.ndarray, bool]:
         """A matrix with a row for each round, and whether the user gave several rounds."""
         if not self.data:
-            if context is not None and len(context):
+            if context is not None and not (isinstance(context, Mapping) and not context):
                 raise DataError("this bandit takes no context; name its pm.Data in Bandit(context=...)")
             return self.nothing, False
         if isinstance(context, pd.DataFrame):
@@ -121,8 +141,7 @@ class Contexts:
             if labels.find(value) is not None or isinstance(value, str | tuple) or not np.iterable(value):
                 return np.array([[labels.position(value)]], float), False
             return labels.locate(value, place, as_text)[:, None].astype(float), True
-        if isinstance(value, pd.Series | pd.DataFrame):
-            value = self._aligned(name, value)
+        value = aligned(value, self._axis_labels.get(name, []))
         try:
             array = np.array(value.tolist() if getattr(value, "dtype", None) == "O" else value, float)
         except (TypeError, ValueError):
@@ -140,17 +159,12 @@ class Contexts:
             len(array) if many else 1, self.layout.spans[name].stop - self.layout.spans[name].start
         )
         valid = np.isfinite(flat) if labels is None else np.isin(flat, labels.values)
+        if self._types[name] != "float64":
+            valid &= flat == flat.astype(self._types[name]) if valid.all() else valid
         if not valid.all():
             row = int(valid.all(axis=1).argmin())
             raise DataError(f'context "{name}" holds {flat[~valid][0]}' + f" ({place(row)})" * many)
         return flat, many
-
-    def _aligned(self, name: str, value: Any) -> Any:
-        """A labelled value in the order of the model's coords, along each axis where the labels are theirs."""
-        for axis, wanted in zip(range(value.ndim)[::-1], self._axis_labels.get(name, [])[::-1], strict=False):
-            if wanted and len(wanted) == len(value.axes[axis]) and set(wanted) == set(value.axes[axis]):
-                value = value.reindex(list(wanted), axis=axis)
-        return value
 
     def column_names(self, name: str) -> list[str]:
         span = self.layout.spans[name]

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 import pytensor.tensor as pt
-from pymc.distributions.moments.means import UndefinedMomentException, mean
+from pymc.distributions.moments.means import mean
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import ModelError
@@ -15,9 +15,11 @@ from bayesband.model.graphs import (
     depends,
     family,
     is_random,
+    is_whole,
     op_name,
     shape_of,
     sources,
+    value_of,
 )
 from bayesband.model.intervals import Intervals
 from bayesband.model.outcomes import Channel
@@ -43,6 +45,13 @@ _POWER_TAILS = {
     "Pareto": "alpha",
     "InvGamma": "alpha",
 }
+
+# PyMC's own formula is wrong for some others (Wald, Rice, ExGaussian and more), so the rest are integrated.
+TESTED_MEANS = """
+    AsymmetricLaplace Beta BetaBinomial DiracDelta Dirichlet DiscreteUniform Exponential Gamma Geometric
+    Gumbel HalfNormal HalfStudentT HyperGeometric InvGamma Kumaraswamy Laplace LogNormal Logistic Multinomial
+    MvNormal MvStudentT NegBinomial Pareto SkewNormal Triangular Uniform WeibullBeta
+""".split()  # noqa: SIM905
 
 
 class NoClosedFormError(Exception):
@@ -102,17 +111,12 @@ def distribution_mean(distribution: Variable, intervals: Intervals) -> Variable:
         result = given[0] + given[1] * _truncated_score(*_scores(*given))
     elif name == "Censored" and family(given[0]) == "Normal":
         result = _censored_normal_mean(*arguments(given[0]), *given[1:])
-    elif name == "CustomDist":
-        raise NoClosedFormError
+    elif name in ("Cauchy", "HalfCauchy"):
+        raise infinite_mean(f"a {name} has no mean, so use a StudentT with nu > 1")
+    elif name in TESTED_MEANS:
+        result = mean(distribution)
     else:
-        try:
-            result = mean(distribution)
-        except UndefinedMomentException:
-            raise infinite_mean(f"a {name} has no mean, so use a StudentT with nu > 1") from None
-        except NotImplementedError:
-            raise NoClosedFormError from None
-        if name in ("Cauchy", "HalfCauchy"):
-            raise infinite_mean(f"a {name} has no mean, so use a StudentT with nu > 1")
+        raise NoClosedFormError
     shape = shape_of(distribution)
     return result if result.type.shape == shape else pt.broadcast_to(result, shape)
 
@@ -126,6 +130,17 @@ def expectation(reward: Variable, channels: Mapping[str, Channel], intervals: In
         direct = {each for each in sources([variable]) if each in by_symbol}
         return direct.union(*(involved(part) for each in direct for part in by_symbol[each].parts))
 
+    def whole(variable: Variable) -> bool:
+        """Whether this is an outcome that takes whole values, or one arm's, so that a cast leaves it as it is."""
+        picked = (
+            op_name(variable) == "Subtensor" and variable.owner.inputs[0] in by_symbol and not variable.ndim
+        )
+        channel = by_symbol.get(variable.owner.inputs[0] if picked else variable)
+        if channel is None:
+            return False
+        position = int(value_of(variable.owner.inputs[1])) % len(channel.parts) if picked else None
+        return all(map(is_whole, channel.parts if position is None else [channel.parts[position]]))
+
     def expect(variable: Variable) -> Variable:
         if variable in by_symbol:
             channel = by_symbol[variable]
@@ -134,7 +149,9 @@ def expectation(reward: Variable, channels: Mapping[str, Channel], intervals: In
             return variable
         name, inputs = op_name(variable), variable.owner.inputs
         outcomes = [involved(each) for each in inputs]
-        if name == "Cast" and (inputs[0] in by_symbol or variable.dtype.startswith("float")):
+        if name == "Cast" and (
+            variable.dtype.startswith("float") or (variable.dtype == "int64" and whole(inputs[0]))
+        ):
             return expect(inputs[0])
         independent = sum(map(len, outcomes)) == len(set().union(*outcomes))
         first_only = not any(outcomes[1:])

@@ -19,6 +19,7 @@ from bayesband.model.graphs import (
 )
 from bayesband.model.labels import Labels, listed
 from bayesband.model.parameters import Parameters
+from bayesband.model.stacks import index_tuple
 
 
 def find_variable(model: Any, name: Any, role: str) -> Variable:
@@ -140,9 +141,18 @@ def arms_of(model: Any, variable: Variable, parameters: Parameters) -> tuple[Lab
     if dim is None:
         named = [model.root.named_vars_to_dims.get(each.name) or () for each in sources([variable])]
         fitting = {d for dims in named for d in dims if len(model.coords.get(d) or ()) == shape[axis]}
-        direct = not any(op_name(each) in (*GATHERS, "Dot") for each in sources([distribution]))
-        dim = "arm" if "arm" in fitting else fitting.pop() if len(fitting) == 1 and direct else None
+        ops = [each.owner for each in sources([distribution]) if op_name(each) in (*GATHERS, "Dot", "Join")]
+        # The parameters' labels are the arms' only if nothing on the way can reorder them.
+        if not any(map(_may_reorder, ops)):
+            dim = "arm" if "arm" in fitting else fitting.pop() if len(fitting) == 1 and not ops else None
     return *_labelled(model, dim, shape[axis]), axis
+
+
+def _may_reorder(node: Any) -> bool:
+    if op_name(node.outputs[0]) not in GATHERS:
+        return op_name(node.outputs[0]) == "Join" and node.outputs[0].ndim == 1
+    entries = (e.data if isinstance(e, Constant) else e for e in index_tuple(node.op, node.inputs[1:]))
+    return any(e != slice(None) if isinstance(e, slice) else getattr(e, "ndim", 0) > 0 for e in entries)
 
 
 def same_along(distribution: Variable, axis: int) -> bool:

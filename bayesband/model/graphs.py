@@ -52,6 +52,12 @@ def arguments(variable: Variable) -> list[Variable]:
     return [each for each in node.inputs if isinstance(each.type, TensorType)]
 
 
+def is_whole(distribution: Variable) -> bool:
+    """Whether a random variable takes whole values. An infinite bound gives a censored count a float type."""
+    inner = distribution.owner.inputs[0] if family(distribution) == "Censored" else distribution
+    return not inner.dtype.startswith("float")
+
+
 def untruncated(variable: Variable) -> tuple[Variable, Variable, Variable]:
     """The distribution inside a Truncated variable, and its bounds."""
     *inputs, lower, upper = variable.owner.inputs
@@ -181,18 +187,31 @@ def _as_type_of(old: Variable, new: Variable) -> Variable:
     )
 
 
+def _is_constant(variable: Variable, value: float) -> bool:
+    return isinstance(variable, Constant) and variable.data.size == 1 and bool(variable.data == value)
+
+
+def _logit_of_complement(variable: Variable, form: str) -> Variable | None:
+    """x, if the variable is 1 - sigmoid(x) in the form "Sub", or -sigmoid(x) in the form "Neg"."""
+    if op_name(variable := unwrap(variable)) != form:
+        return None
+    *one, chance = map(unwrap, variable.owner.inputs)
+    matches = all(_is_constant(each, 1) for each in one) and op_name(chance) == "Sigmoid"
+    return chance.owner.inputs[0] if matches else None
+
+
 class _StableLogits(Rebuilder):
-    """Writes log(1 - sigmoid(x)) as -softplus(x), which PyTensor 2 leaves to a later pass."""
+    """1 - sigmoid(x) rounds to 0 but never is, and its log is -softplus(x). PyMC 5 needs telling."""
 
     def node(self, node: Any) -> Sequence[Variable]:
         outputs = super().node(node)
-        name = op_name(outputs[0])
-        inside = unwrap(outputs[0].owner.inputs[0]) if name in ("Log", "Log1p") else outputs[0]
-        if (name, op_name(inside)) not in (("Log1p", "Neg"), ("Log", "Sub")):
+        if (name := op_name(outputs[0])) not in ("Log", "Log1p", "EQ"):
             return outputs
-        *one, chance = map(unwrap, inside.owner.inputs)
-        is_one = all(isinstance(each, Constant) and each.data.size == 1 and each.data == 1 for each in one)
-        return [-pt.softplus(chance.owner.inputs[0])] if is_one and op_name(chance) == "Sigmoid" else outputs
+        first, *others = outputs[0].owner.inputs
+        logit = _logit_of_complement(first, "Neg" if name == "Log1p" else "Sub")
+        if logit is None or not all(_is_constant(each, 0) for each in others):
+            return outputs
+        return [pt.isinf(logit) & (logit > 0) if name == "EQ" else -pt.softplus(logit)]
 
 
 def simplified(*outputs: Variable) -> list[Variable]:

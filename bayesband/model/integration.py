@@ -11,7 +11,7 @@ from bayesband.errors import ModelError
 from bayesband.model import quadrature
 from bayesband.model.contexts import Contexts
 from bayesband.model.expectations import infinite_mean
-from bayesband.model.graphs import Rebuilder, depends, family, op_name, simplified, sources, unwrap
+from bayesband.model.graphs import Rebuilder, depends, family, is_whole, op_name, simplified, sources, unwrap
 from bayesband.model.intervals import Intervals, exactly
 from bayesband.model.outcomes import Channel
 from bayesband.model.parameters import Parameters
@@ -41,7 +41,7 @@ class Integrator:
         self, reward: Variable, channel: Channel, parameters: Parameters, contexts: Contexts
     ) -> None:
         self._channel, self._layouts = channel, [parameters.layout, contexts.layout]
-        self._whole = not channel.parts[0].dtype.startswith("float")
+        self._whole = is_whole(channel.parts[0])
         [count] = channel.value.type.shape
         self._count = count
         grid = pt.tensor("grid", shape=(None, count), dtype="float64")

@@ -1,11 +1,12 @@
 """The labels of arms and segments, and their positions."""
 
 import difflib
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayesband.errors import DataError, ModelError
 
@@ -28,6 +29,17 @@ def listed(labels: Iterable, limit: int = 8) -> str:
     return ", ".join(map(shown, labels[:limit])) + (
         f" and {len(labels) - limit} more" * (len(labels) > limit)
     )
+
+
+def aligned(value: Any, axes: Sequence[Sequence | None]) -> Any:
+    """A pandas or xarray value in the order of these labels, along each last axis that has just the same ones."""
+    if isinstance(value, xr.DataArray) and value.ndim in (1, 2):
+        value = value.to_pandas()
+    if isinstance(value, pd.Series | pd.DataFrame):
+        for axis, wanted in zip(range(value.ndim)[::-1], axes[::-1], strict=False):
+            if wanted and len(wanted) == len(value.axes[axis]) and set(wanted) == set(value.axes[axis]):
+                value = value.reindex(list(wanted), axis=axis)
+    return value
 
 
 class Labels:

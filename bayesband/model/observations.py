@@ -9,7 +9,7 @@ import pandas as pd
 from bayesband.errors import DataError
 from bayesband.model.actions import Actions
 from bayesband.model.contexts import Contexts
-from bayesband.model.labels import Labels, listed, shown
+from bayesband.model.labels import Labels, aligned, listed, shown
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.rows import Rows
 
@@ -84,12 +84,27 @@ def _is_sequence(value: Any) -> bool:
     return np.iterable(value) and not isinstance(value, str | bytes | Mapping)
 
 
+def _in_order_of(arms: Any, value: Any) -> Any:
+    """A Series that is indexed by these very arms, as a groupby gives it, in their order."""
+    labelled = isinstance(value, pd.Series) and (value.index.name or value.index.dtype.kind not in "iu")
+    if labelled and _is_sequence(arms) and not isinstance(arms, pd.Series) and value.index.is_unique:
+        return aligned(value, [list(arms)])
+    return value
+
+
 class Reader:
     """Reads `update`'s arguments for one problem."""
 
     def __init__(self, outcomes: Outcomes, contexts: Contexts, actions: Actions, feedback: str) -> None:
         self._outcomes, self._contexts, self._actions, self._feedback = outcomes, contexts, actions, feedback
         self._arms: Labels = outcomes.arms
+
+    def scalar_limits(self) -> dict[Any, tuple[int, float, float, bool]]:
+        """If a round is one number: each arm's position, least and greatest outcome, and whether it is whole."""
+        if self._feedback != "bandit" or self._outcomes.entry.size > 1:
+            return {}
+        columns = (each[:, 0].tolist() for each in self._outcomes.limits)
+        return dict(zip(self._arms.values, zip(range(len(self._arms)), *columns, strict=True), strict=True))
 
     def read(
         self,
@@ -102,6 +117,7 @@ class Reader:
     ) -> Observations:
         contexts, several = self._contexts.read(context, place, as_text)
         if self._feedback == "bandit":
+            outcome, trials = _in_order_of(arm, outcome), _in_order_of(arm, trials)
             rounds, arms, values, many = self._pulls(arm, outcome, place, as_text)
             chosen = np.ones(len(arms), bool)
         else:

@@ -15,7 +15,16 @@ from pytensor.tensor.random.op import RandomVariable
 from bayesband.errors import ModelError
 from bayesband.model.contexts import Contexts
 from bayesband.model.forms import arms_by_index, arms_of, same_along
-from bayesband.model.graphs import Rebuilder, arguments, constant, family, op_name, shape_of
+from bayesband.model.graphs import (
+    Rebuilder,
+    arguments,
+    constant,
+    depends,
+    family,
+    is_whole,
+    op_name,
+    shape_of,
+)
 from bayesband.model.intervals import Intervals
 from bayesband.model.labels import Labels, listed
 from bayesband.model.parameters import Parameters, draw
@@ -102,6 +111,10 @@ class Outcomes:
     def _channel(self, model: Any, name: str, index: Variable | None) -> Channel:
         count, group = len(self.arms), self.variables[name]
         if self.by_arm:
+            if tied := [rv.name for rv in group if any(depends(each, group) for each in rv.owner.inputs)]:
+                raise ModelError(
+                    f"{listed(tied)} depends on another arm's outcome; let it depend on parameters alone"
+                )
             parts = [self._scalar(model, rv) for rv in group]
             value = pt.tensor(name, shape=(count,), dtype="float64")
             for position, rv in enumerate(group):
@@ -213,7 +226,7 @@ class Outcomes:
         count, columns = len(self.arms), []
         for channel in self.channels.values():
             low, high = (end.reshape(count, -1) for end in self.intervals(channel.value))
-            whole = [not part.dtype.startswith("float") for part in channel.parts]
+            whole = [is_whole(part) for part in channel.parts]
             columns.append((low, high, np.broadcast_to(np.array(whole)[:, None], low.shape)))
         lows, highs, wholes = (np.hstack(parts) for parts in zip(*columns, strict=True))
         return lows, highs, wholes

@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 from bayesband.errors import DataError, ModelError
 from bayesband.model.graphs import Rebuilder, constant, depends, family, shape_of
 from bayesband.model.intervals import Interval, Intervals
-from bayesband.model.labels import listed
+from bayesband.model.labels import aligned, listed
 from bayesband.model.program import Layout, Program, flatten
 
 
@@ -30,6 +30,8 @@ class Parameters:
             self.as_written.made[rv] = self.as_written(values)
         self.priors: dict[str, Variable] = {}  # Parents come before their children.
         self.transforms = {rv.name: model.rvs_to_transforms[rv] for rv in variables}
+        dims = {rv.name: model.named_vars_to_dims.get(rv.name) or () for rv in variables}
+        self._axis_labels = {name: [model.coords.get(dim) for dim in own] for name, own in dims.items()}
         self.reshaped: set[str] = set()
         symbols = {}
         for rv in variables:
@@ -93,7 +95,7 @@ class Parameters:
         for name, value in values.items():
             shape, (low, high) = self.layout.shapes[name], self.supports[self.symbols[name]]
             try:
-                value = np.broadcast_to(np.asarray(value, float), shape)
+                value = np.broadcast_to(np.asarray(aligned(value, self._axis_labels[name]), float), shape)
             except (TypeError, ValueError):
                 raise DataError(f'{what} for "{name}" must be numbers of shape {shape}') from None
             whole = name not in self.discrete or (value % 1 == 0).all()

@@ -15,7 +15,8 @@ from bayesband.model.contexts import Contexts, find_data
 from bayesband.model.density import CELLS, Density
 from bayesband.model.evidence import Evidence
 from bayesband.model.forms import outcome_variables
-from bayesband.model.graphs import depends, simplified
+from bayesband.model.graphs import constant, depends, simplified
+from bayesband.model.intervals import Intervals
 from bayesband.model.labels import listed
 from bayesband.model.observations import check_possible
 from bayesband.model.outcomes import Outcomes
@@ -24,6 +25,7 @@ from bayesband.model.program import Program
 from bayesband.model.rewards import Reward
 from bayesband.model.rows import Rows
 from bayesband.model.rowwise import RowInputs
+from bayesband.model.scoring import Guards, log_density
 
 
 class Problem:
@@ -53,7 +55,7 @@ class Problem:
         seen = [rv for group in variables.values() for rv in group]
         free = [rv for rv in self.model.free_RVs if rv not in seen]
         self._refuse_dependence(free, seen, "is drawn once for a run, but depends on an outcome")
-        self.index = None if index is None else find_data(model, index, "index")
+        self.index: Any = None if index is None else find_data(model, index, "index")
         self.parameters = Parameters(self.model, free)
         if not self.parameters.size:
             raise ModelError(
@@ -72,6 +74,8 @@ class Problem:
         self.reward = Reward(model, reward, self.parameters, self.contexts, self.outcomes)
         self.rows = RowInputs(self.outcomes.layout, self.contexts.layout)
         self.no_rows = Rows.none(self.outcomes.entry.size, self.contexts.size)
+        if self.index is not None and self.evidence.rows.size:
+            self._require_faithful_rows()
         if self.reward.mean_graph is None and not self.parameters.irregular:
             self._try_reward()
 
@@ -85,6 +89,33 @@ class Problem:
         if tied:
             raise ModelError(
                 f"{listed(tied)} {why}; if it is new at each pull, make it an outcome, as in outcome=[...]"
+            )
+
+    def _require_faithful_rows(self) -> None:
+        """Taken one by one, the rows must have the likelihood that the model gives them together."""
+        density, rng, rows = self.density, np.random.default_rng(0), self.evidence.rows.distinct()
+        theta = density.constrain(
+            np.where(density.discrete, density.draw_base(4, rng), rng.normal(0, 0.5, (4, density.size)))
+        )
+        copy, values, guards = self.parameters.as_written, self.evidence.values, Guards(Intervals({}))
+        seen = [rv for group in self.outcomes.variables.values() for rv in group]
+        together = sum(
+            guards(log_density(copy.distribution(rv), constant(values[rv.name]))).sum() for rv in seen
+        )
+        program = Program(
+            [self.parameters.layout, *self.rows.symbols],
+            [self.rows.graph(self.outcomes.log_likelihood), together],
+        )
+        one_by_one, whole = program(theta, *rows.columns())
+        one_by_one = one_by_one @ rows.weights
+        usable = np.isfinite(whole) & np.isfinite(one_by_one)
+        # Counts differ from their single trials by a constant.
+        if usable.any() and np.ptp(whole[usable] - one_by_one[usable]) > 1e-6 * (
+            1 + np.abs(whole[usable]).max()
+        ):
+            raise ModelError(
+                f'a row\'s likelihood depends on more than its own "{self.index.name}" and context. Name each '
+                "pm.Data that has a value for each row in context=, and centre or scale it beforehand"
             )
 
     def _try_reward(self) -> None:

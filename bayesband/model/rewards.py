@@ -108,19 +108,20 @@ class Reward:
     def _refuse_mixing(self, graph: Variable, name: str) -> None:
         outcomes, count = self._outcomes, len(self._outcomes.arms)
         low, high, _ = outcomes.limits
-        first, second = np.clip(0, low, high), np.clip(np.clip(0, low, high) + 1, low, high)
         # Any two arms differ in some bit of their positions, so some row changes one and not the other.
         bits = np.arange(count) >> np.arange(count.bit_length())[:, None] & 1 == 1
         changed = np.vstack([np.zeros(count, bool), np.ones(count, bool), bits, ~bits])
-        values = outcomes.spread(np.where(changed[:, :, None], second, first))
         theta = np.full((1, self._parameters.size), 0.7)
         theta[:, self._parameters.positions(self._parameters.discrete)] = 0
         program = Program([*self._inputs, outcomes.layout], [graph])
-        [rewards] = program(theta, self._contexts.probes()[:1], values)
-        if not np.allclose(rewards, np.where(changed, rewards[1], rewards[0]), equal_nan=True):
-            raise ModelError(
-                f'reward "{name}" mixes the arms: each entry may read only its own arm\'s outcomes'
-            )
+        for step in (1, 7, 1000):
+            first = np.clip(0, low, high)
+            values = outcomes.spread(np.where(changed[:, :, None], np.clip(first + step, low, high), first))
+            [rewards] = program(theta, self._contexts.probes()[:1], values)
+            if not np.allclose(rewards, np.where(changed, rewards[1], rewards[0]), equal_nan=True):
+                raise ModelError(
+                    f'reward "{name}" mixes the arms: each entry may read only its own arm\'s outcomes'
+                )
 
     @cached_property
     def _given_outcomes(self) -> Program:

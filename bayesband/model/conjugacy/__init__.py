@@ -9,7 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from bayesband.errors import ModelError
+from bayesband.errors import DataError, ModelError
 from bayesband.model.conjugacy import beta, dirichlet, gamma, linear, normal, normal_variance
 from bayesband.model.conjugacy.pattern import Pattern
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
@@ -52,6 +52,7 @@ class Term:
         self._by_row: Program | None = None
         self._latest: tuple[bytes | None, np.ndarray] = (None, np.empty(0))
         self.varies = any(depends(graph, contexts.symbols) for graph in graphs)
+        self.is_capped = self.varies and hasattr(pattern, "greatest") and family(likelihood) != "Bernoulli"
 
     def design(self, context: np.ndarray) -> np.ndarray:
         """A row for each arm at one context. The latest is kept, since `update` follows `choose`."""
@@ -61,6 +62,15 @@ class Term:
             design = self._pattern.design(*(value.reshape(len(value), -1) for value in values))
             self._latest = wanted, design
         return design
+
+    def require_possible(self, design: np.ndarray, values: np.ndarray) -> None:
+        """Refuse an outcome that its own context rules out."""
+        if self.is_capped and (over := values > self._pattern.greatest(design)).any():  # type: ignore[attr-defined]
+            row = int(over.argmax())
+            limit = self._pattern.greatest(design[row])  # type: ignore[attr-defined]
+            raise DataError(
+                f"outcome {values[row]:g} is impossible at its context, which allows at most {limit:g}"
+            )
 
     def row_design(self, rows: Rows, inputs: RowInputs) -> np.ndarray:
         """A row for each observation."""

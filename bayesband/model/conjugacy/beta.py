@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from bayesband.errors import DataError
 from bayesband.model.conjugacy.pattern import numbered, require_positive
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
 from bayesband.model.graphs import arguments, constant, family
@@ -38,4 +39,11 @@ def prior(names: Sequence[str], structure: Structure) -> np.ndarray:
 
 
 def design(chance: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    if ((trials < 0) | (trials % 1 != 0)).any():
+        raise DataError("a Binomial's n must be a whole number from 0 up; check the model and the context")
     return np.column_stack([chance[0], trials[0]])
+
+
+def greatest(design: np.ndarray) -> np.ndarray:
+    """The greatest possible outcome of each row, which may depend on its context."""
+    return design[..., 1]

@@ -48,3 +48,8 @@ def design(rate: np.ndarray, shape: np.ndarray) -> np.ndarray:
     if not (factor >= 0).all():
         raise ModelError("the outcome's rate is negative; its known factor must be at least 0")
     return np.column_stack([cell, factor, shape[0]])
+
+
+def greatest(design: np.ndarray) -> np.ndarray:
+    """With no exposure there are no events."""
+    return np.where(design[..., 1] > 0, np.inf, 0.0)
