@@ -7,7 +7,7 @@ import scipy.integrate
 import scipy.special
 import scipy.stats
 import zoo
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from reference import CASES, EXACT, bandit_of
 from support import beta_arms, normal_arms, revealing_action, uniform_arms
@@ -147,6 +147,7 @@ def informed(table, policy="thompson", **arguments):
 
 
 @given(counts, st.permutations(range(4)))
+@example(np.array([(0, 19), (0, 19), (43, 0), (20, 52)]), [3, 1, 2, 0])
 def test_invariants_of_beta_arms(table, order):
     agent = informed(table)
     found = agent.information()

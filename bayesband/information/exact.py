@@ -44,6 +44,10 @@ class Exact(Belief):
         self._known = np.full(len(view.mean), np.nan)
         self._sampled: Sampled | None = None
         independent.survey(grid, rule, view)
+        self._leader = view.prob_best.argmax()
+        self._rivals = view.prob_best[: self._leader].sum() + view.prob_best[self._leader + 1 :].sum()
+        if self._rivals:  # The leader's chance must not round to certainty.
+            view.prob_best[self._leader] = min(view.prob_best[self._leader], np.nextafter(1, 0))
         self.mean, self.prob_best, self.regret = view.mean, view.prob_best, view.regret
 
     @cached_property
@@ -92,7 +96,9 @@ class Exact(Belief):
         )
 
     def _entropy(self) -> float:
-        return independent.entropy(self.prob_best)
+        rest = self.prob_best.copy()
+        rest[self._leader] = 0.0
+        return independent.entropy(rest) - (1 - self._rivals) * np.log1p(-self._rivals)
 
     def _doubts(self) -> tuple[list[str], float]:
         return ([], 1.0) if self._sampled is None else self._sampled._doubts()
