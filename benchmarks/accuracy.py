@@ -75,11 +75,11 @@ def logistic(engines=("smc", "laplace", "advi", "fullrank_advi")):
         pm.Bernoulli("y", logit_p=pm.Normal("w", shape=(4, 5)) @ pm.Data("x", np.zeros(5)))
     bandit, arms, found = bb.Bandit(model, context="x"), [], {}
     for engine in engines:  # The first engine chooses the arms, and the others see the same history.
-        agent, start = bb.Agent(bandit, inference=engine, seed=0), time.perf_counter()
+        agent, start = bb.Agent(bandit, inference=engine, seed=0), time.process_time()
         for t, x in enumerate(contexts):
             arms.append(agent.choose(context={"x": x}))
             agent.update(arms[t], wins[t, arms[t]], context={"x": x})
-        found[engine] = held(agent)["w"], time.perf_counter() - start
+        found[engine] = held(agent)["w"], time.process_time() - start
     arms = np.array(arms[:2000])
     with pm.Model() as model:
         logit = (pm.Normal("w", shape=(4, 5))[arms] * contexts).sum(axis=1)
@@ -105,10 +105,10 @@ def rats(folder):
         ("at once", [np.arange(len(data))]),
         ("one at a time", np.arange(len(data))[:, None]),
     ):
-        agent, start = bb.Agent(bandit, seed=0), time.perf_counter()
+        agent, start = bb.Agent(bandit, seed=0), time.process_time()
         for groups in batches:
             agent.update(groups, cases[groups], trials=treated[groups])
-        draws, seconds = held(agent), time.perf_counter() - start
+        draws, seconds = held(agent), time.process_time() - start
         yield f"Rat tumours, 71 groups {name}", "smc", *errors(draws["p"], reference["p"]), seconds
         worse = np.max([errors(draws[key], reference[key]) for key in ("mean", "strength")], axis=0)
         yield "the worse of its two hyperparameters", "smc", *worse.tolist(), ""
@@ -126,9 +126,9 @@ def open_bandit(folder):
     with pm.Model(coords={"user": levels}) as model:
         effects, shifts = logits()
         pm.Bernoulli("y", logit_p=effects + shifts[pm.Data("z", np.int32(0))])
-    agent, start = bb.Agent(bb.Bandit(model, context={"z": "user"}), seed=0), time.perf_counter()
+    agent, start = bb.Agent(bb.Bandit(model, context={"z": "user"}), seed=0), time.process_time()
     agent.update(items, clicks, context={"z": data["user_feature_0"]})
-    draws, seconds = held(agent), time.perf_counter() - start
+    draws, seconds = held(agent), time.process_time() - start
     cells = (
         pd.DataFrame({"item": items, "user": codes, "y": clicks})
         .groupby(["item", "user"])["y"]
@@ -151,7 +151,7 @@ def main():
     folder = os.environ.get("BAYESBAND_DATA")
     public = [*rats(Path(folder)), *open_bandit(Path(folder))] if folder else []
     table(
-        ["Problem", "Engine", "Error of means (sd)", "Error of sds (share)", "Time (s)"],
+        ["Problem", "Engine", "Error of means (sd)", "Error of sds (share)", "CPU time (s)"],
         [*logistic(), *public],
     )
     print(f"\nTotal variation of P(A*), ten-arm hierarchical logit: {best_arm_distance():.3f}")

@@ -51,6 +51,17 @@ class SequentialMonteCarlo(Particles):
             self._temper(rest(self.z), rest, lambda power: (self.problem.no_rows, power), stream)
         self.update(self.problem.evidence.rows, stream)
 
+    def observe(self, arm: int, value: float, context: np.ndarray, stream: Stream) -> None:
+        problem = self.problem
+        if not self._likelihoods and problem.outcomes.is_trial and not context.size and len(problem.arms) <= 32:
+            # Scoring every possible trial in one pass costs little more than scoring one.
+            arms, values = np.arange(len(problem.arms)).repeat(2), np.tile([0.0, 1.0], len(problem.arms))
+            rows = Rows.once(arms, values[:, None], context)
+            table = np.ascontiguousarray(np.exp(problem.log_likelihood(self.points.theta, rows).T))
+            for row, key in enumerate(zip(arms.tolist(), values.tolist(), strict=True)):
+                self._likelihoods[*key, b""] = rows.take(slice(row, row + 1)), table[row]
+        super().observe(arm, value, context, stream)
+
     def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
         history = self.history()
 
@@ -137,10 +148,12 @@ class SequentialMonteCarlo(Particles):
                 ranges = whole_ranges(self.problem)
                 values, density = moves.discrete_step(z[:, discrete], density, discrete_target, ranges, rng)
                 z = with_part(discrete, values)
-            correlation = moves.memory(start, z)
-            worst = float(correlation.max())
-            if sweep > 1 and correlation.mean() < 0.2 + noise / 2 and worst < 0.5 + noise:
-                break
+            # Measuring costs a good part of a sweep, and fewer than three simple ones rarely do.
+            if sweep >= min(2 if tuning["gradients"] else 3, self.settings.moves):
+                correlation = moves.memory(start, z)
+                worst = float(correlation.max())
+                if correlation.mean() < 0.2 + noise / 2 and worst < 0.5 + noise:
+                    break
             if sweep == _SIMPLE_SWEEPS and not mixed:
                 tuning["gradients"] = 1.0
         if worst > 0.9:
