@@ -21,7 +21,7 @@ horizon = {horizon}
 runs = 1000
 information = false
 record = 1000
-models = [{{model = "bernoulli", arms = 10}}]
+models = [{{model = "bernoulli", arms = 2}}]
 """
 
 
