@@ -203,12 +203,16 @@ def test_smc_has_the_regret_of_the_exact_engine():
 
 
 @pytest.mark.slow
-def test_smc_is_calibrated_and_a_starved_engine_is_not():
+def test_smc_is_calibrated():
     report = bb.check_bound(bb.simulate(hierarchical_logit(10), 1000, 200, seed=0, workers=2))
     assert (report.verdict, report.calibrated) == ("holds", True)
+
+
+@pytest.mark.slow
+def test_a_starved_engine_is_not_calibrated():
     with pytest.warns(bb.InferenceWarning):
         starved = bb.simulate(
-            hierarchical_logit(10), 1000, 200, inference=bb.SMC(particles=20, moves=0), seed=0, workers=2
+            hierarchical_logit(10), 1000, 200, inference=bb.SMC(particles=20, moves=0), seed=0
         )
     assert bb.check_bound(starved).calibrated is False
 

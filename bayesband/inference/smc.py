@@ -53,7 +53,12 @@ class SequentialMonteCarlo(Particles):
 
     def observe(self, arm: int, value: float, context: np.ndarray, stream: Stream) -> None:
         problem = self.problem
-        if not self._likelihoods and problem.outcomes.is_trial and not context.size and len(problem.arms) <= 32:
+        if (
+            not self._likelihoods
+            and problem.outcomes.is_trial
+            and not context.size
+            and len(problem.arms) <= 32
+        ):
             # Scoring every possible trial in one pass costs little more than scoring one.
             arms, values = np.arange(len(problem.arms)).repeat(2), np.tile([0.0, 1.0], len(problem.arms))
             rows = Rows.once(arms, values[:, None], context)
@@ -153,6 +158,9 @@ class SequentialMonteCarlo(Particles):
                 correlation = moves.memory(start, z)
                 worst = float(correlation.max())
                 if correlation.mean() < 0.2 + noise / 2 and worst < 0.5 + noise:
+                    break
+                # A hyperparameter can take far longer than the rest, and the next move carries on with it.
+                if tuning["gradients"] and sweep >= 4 and correlation.mean() < 0.3 and worst < 0.88:
                     break
             if sweep == _SIMPLE_SWEEPS and not mixed:
                 tuning["gradients"] = 1.0
