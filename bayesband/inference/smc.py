@@ -90,7 +90,8 @@ class SequentialMonteCarlo(Particles):
                 else 1 - done
             )
             done = 1.0 if step == 1 - done else done + step
-            z = self._resample_move(z, normalised(log_weights + step * scores), len(z), *target(done), stream)
+            rows, power = target(done)
+            z = self._resample_move(z, normalised(log_weights + step * scores), len(z), rows, power, stream)
             if done == 1:
                 break
             log_weights, scores = np.zeros(len(z)), rescore(z)
@@ -149,7 +150,7 @@ class SequentialMonteCarlo(Particles):
                 tuning["step"] = float(np.clip(tuning["step"] * np.exp(1.5 * (rate - 0.3)), 1e-3, 1.0))
             if frame:
                 z, tuning["acceptance_rate"] = with_part(smooth, frame.colour(x)), rate
-            for _ in range(min(np.count_nonzero(discrete), 30)):
+            for _ in range(min(int(discrete.sum()), 30)):
                 ranges = whole_ranges(self.problem)
                 values, density = moves.discrete_step(z[:, discrete], density, discrete_target, ranges, rng)
                 z = with_part(discrete, values)

@@ -67,7 +67,7 @@ class Exact(Belief):
 
     @cached_property
     def _has_exact_gains(self) -> bool:
-        (state, design, _), live = self._arms, np.count_nonzero(self.prob_best)
+        (state, design, _), live = self._arms, int(np.count_nonzero(self.prob_best))
         trials = independent.is_single_trial(self._view.shapes[0])
         if live == 1 or self._feedback == "full":
             return live == 1 or (trials and live <= _MOST_JOINT_TRIALS[self._rule.precise])

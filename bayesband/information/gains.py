@@ -82,6 +82,7 @@ class Gains:
     def _table(self, arm: int) -> np.ndarray | None:
         if ("table", arm) in self._memo:
             return self._memo["table", arm]
+        table: np.ndarray | None
         if np.isfinite(self._tabulator.sizes[arm]):
             table = self._tabulator.listed(self._theta, np.array([arm]), self._context)
         else:

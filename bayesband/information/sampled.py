@@ -67,7 +67,7 @@ class Sampled(Belief):
             self.sets, counts = np.unique(np.vstack([candidates, greedy]), axis=0, return_counts=True)
             counts = counts - (self.sets == greedy).all(axis=1)
         else:
-            self.sets, counts = candidates, np.ones(len(candidates))
+            self.sets, counts = candidates, np.ones(len(candidates), int)
         self._candidate_shares = counts / counts.sum()
 
     def _of_actions(self, by_item: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -130,7 +131,7 @@ class Run:
 
     def _learn(self, t: int, action: np.ndarray | int, context: np.ndarray, outcomes: np.ndarray) -> None:
         feedback = self.problem.feedback
-        seen = (
+        seen: Any = (
             np.arange(len(outcomes))
             if feedback == "full"
             else np.flatnonzero(action)

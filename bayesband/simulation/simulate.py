@@ -87,7 +87,13 @@ def simulate(
     """
     runs = whole_number("runs", runs, 1)
     workers = None if workers is None else whole_number("workers", workers, 1)
-    options = {"batch_size": batch_size, "delay": delay, "stop": stop, "record": record, "seed": seed}
+    options: dict[str, Any] = {
+        "batch_size": batch_size,
+        "delay": delay,
+        "stop": stop,
+        "record": record,
+        "seed": seed,
+    }
     simulation = Simulation(start, horizon, runs, policy, inference, truth, information, contexts, **options)
     with progress("Simulating", runs, progressbar) as advance:
         dataset = simulation.play(range(runs), workers, executor, advance)
