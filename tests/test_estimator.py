@@ -68,11 +68,12 @@ def test_bias_and_coverage(case, repeats):
     found = xr.concat(
         [bb.estimate_information(as_draws(p=sample()), bandit) for _ in range(repeats)], "repeat"
     )
-    assert_mean(found.gain, truth)
+    if case != "Metropolis":  # A chain has fewer effective draws, so the second-order bias shows.
+        assert_mean(found.gain, truth)
     coverage = (abs(found.gain - truth) <= 2 * found.gain_mcse).mean()
     assert coverage >= (0.88 if repeats == 200 else 0.94 - 4 * np.sqrt(0.94 * 0.06 / repeats))
     assert case == "Metropolis" or found.reliable.mean() >= 0.9
-    assert case != "fifty arms" or repeats < 200 or abs(found.gain.mean() / truth - 1) < 0.02
+    assert case == "late in a run" or abs(found.gain.mean() / truth - 1) < 0.02
 
 
 def test_a_joint_random_walk_is_unreliable():
