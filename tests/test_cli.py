@@ -81,7 +81,7 @@ def test_check_agrees_with_the_library():
 
 def test_a_violated_bound_is_status_1():
     found = as_json("check", "bernoulli", "--policy", "uniform", "--no-information", status=1)
-    assert (found["verdict"], found["runs"], found["horizon"]) == ("violated", 500, 1000)
+    assert (found["verdict"], found["runs"], found["horizon"]) == ("violated", 250, 1000)
     assert found["measured_bound"] is None and len(found["arms"]) == 10
 
 

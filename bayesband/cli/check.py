@@ -23,7 +23,7 @@ def check(
         int | None, Option(min=1, help="Rounds in a run.", show_default="1000, or fewer for slow models")
     ] = None,
     runs: Annotated[
-        int | None, Option(min=1, help="Independent runs.", show_default="500, or fewer for slow models")
+        int | None, Option(min=1, help="Independent runs.", show_default="250, or fewer for slow models")
     ] = None,
     policy: options.Policy = "thompson",
     inference: options.Inference = "auto",

@@ -18,7 +18,7 @@ from bayesband.simulation.compiled import Compiled
 from bayesband.simulation.simulate import Simulation
 from bayesband.sources import load_contexts
 
-FULL_SIZE = 1000, 500
+FULL_SIZE = 1000, 250
 _MOST_VISITORS = 100_000
 
 
