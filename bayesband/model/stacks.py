@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import arviz
 import numpy as np
 import xarray as xr
 from pytensor.graph.basic import Apply
@@ -34,6 +33,8 @@ def first_joined(node: Apply) -> int:
 
 def inference_data(groups: Mapping[str, xr.Dataset]) -> Any:
     """The kind of object that ``pm.sample`` returns."""
+    import arviz  # It takes seconds to import, and most commands never need it.
+
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(**groups)
     return xr.DataTree.from_dict(dict(groups))
@@ -41,6 +42,8 @@ def inference_data(groups: Mapping[str, xr.Dataset]) -> Any:
 
 def pareto_k(log_weights: np.ndarray) -> float:
     """The Pareto shape of the importance weights' tail. Above 0.7 they cannot be trusted."""
+    import arviz
+
     if arviz.__version__.startswith("0."):
         return float(arviz.psislw(log_weights.copy())[1])
     from arviz_stats.base import array_stats
