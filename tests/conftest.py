@@ -18,7 +18,6 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def public_data():
-    folder = Path(os.environ.get("BAYESBAND_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not folder.is_dir():
-        pytest.skip("the public data sets are not here; set BAYESBAND_DATA to their folder")
-    return folder
+    if "BAYESBAND_DATA" not in os.environ:
+        pytest.skip("set BAYESBAND_DATA to the folder of the public data sets")
+    return Path(os.environ["BAYESBAND_DATA"])

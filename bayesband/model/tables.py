@@ -93,8 +93,8 @@ class Tabulator:
         centre, scale = quadrature.locate(predictive, *ends)
         for attempt in range(8):
             if whole:
-                middle, reach = np.rint(quadrature.nodes(*ends, centre)[0][0]), 16 << attempt
-                y = np.arange(max(low, middle - reach), min(high, middle + reach) + 1)
+                middle, terms = np.rint(quadrature.nodes(*ends, centre)[0][0]), 16 << attempt
+                y = np.arange(max(low, middle - terms), min(high, middle + terms) + 1)
                 weights = np.ones(len(y))
             else:
                 step, reach = 0.24 / 1.6**attempt, 2.6 + 0.6 * attempt
