@@ -41,9 +41,7 @@ def model_path(model: str | Path) -> Path:
         return path
     if isinstance(model, Path) or path.suffix or len(path.parts) > 1:
         raise ModelError(f'there is no model file "{model}"')
-    close = difflib.get_close_matches(model.casefold(), gallery.__all__, n=1)
-    advice = f'did you mean "{close[0]}"?' if close else f"use a Python file, or {', '.join(gallery.__all__)}"
-    raise ModelError(f'unknown model "{model}"; {advice}')
+    raise ModelError(f'unknown model "{model}"; {suggestion(model, [*gallery.__all__, "or a Python file"])}')
 
 
 def model_text(model: str | Path) -> bytes:
@@ -54,21 +52,36 @@ def model_text(model: str | Path) -> bytes:
         raise ModelError(f'cannot read "{model}": {error.strerror}') from error
 
 
+def require_arguments(model: str | Path, arguments: Mapping[str, Any]) -> None:
+    """Refuse a file without a ``bandit`` function, or a name that it does not take. No model is built."""
+    _builder(model, arguments)
+
+
+def _builder(model: str | Path, arguments: Mapping[str, Any]) -> tuple[Callable, dict[str, Any]]:
+    """The file's ``bandit``, and the arguments that are for it and not for ``contexts`` alone."""
+    names = _run(model)
+    if not callable(build := names.get("bandit")):
+        raise ModelError(f'"{model}" must define a function bandit(arms, ...) that returns a Bandit')
+    own, for_contexts = _keywords(build)[1:], _keywords(names.get("contexts"))
+    given = {name: value for name, value in arguments.items() if name in own or name not in for_contexts}
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in inspect.signature(build).parameters.values())
+    if not takes_any and (unknown := [name for name in given if name not in own]):
+        known = list(dict.fromkeys(own + for_contexts))
+        advice = suggestion(unknown[0], known) if known else "it takes none"
+        raise ModelError(f'model "{model}" has no argument "{unknown[0]}" ({advice})')
+    return build, given
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word.casefold(), known, n=1, cutoff=0.65)
+    return f'did you mean "{close[0]}"?' if close else f"use {', '.join(known)}"
+
+
 def load_bandit(model: str | Path, arms: list[str], arguments: Mapping[str, Any]) -> "Bandit":
     """Call the ``bandit(arms, ...)`` of a gallery model or a Python file."""
     from bayesband.model.bandit import Bandit
 
-    names = _run(model)
-    if not callable(build := names.get("bandit")):
-        raise ModelError(f'"{model}" must define a function bandit(arms, ...) that returns a Bandit')
-    parameters = list(inspect.signature(build).parameters.values())
-    own, for_contexts = _keywords(build)[1:], _keywords(names.get("contexts"))
-    given = {name: value for name, value in arguments.items() if name in own or name not in for_contexts}
-    if (unknown := [name for name in given if name not in own]) and not any(
-        each.kind is each.VAR_KEYWORD for each in parameters
-    ):
-        known = ", ".join(dict.fromkeys(own + for_contexts)) or "none"
-        raise ModelError(f'model "{model}" has no argument "{unknown[0]}"; it has {known}')
+    build, given = _builder(model, arguments)
     with _blaming(model, given):
         bandit = build(list(arms), **given)
     if not isinstance(bandit, Bandit):

@@ -39,8 +39,8 @@ def export(
             whole = problem.outcomes.limits[2][:, problem.outcomes.entry.spans[name]].all()
             dims = ["pull", *(f"{name}_dim_{axis}" for axis in range(1, values.ndim))]
             observed[names[name]] = xr.DataArray(values.astype(np.int64) if whole else values, arms, dims)
-        if not np.isnan(seen.trials).all():
-            constants["pull_trials"] = "pull", np.fmax(seen.trials, np.isnan(seen.trials))
+        if seen.has_counts:
+            constants["pull_trials"] = "pull", seen.pulls
         for name, values in problem.contexts.layout.named(seen.contexts).items():
             constants[f"pull_{name}"] = (
                 ["pull", *(f"pull_{name}_dim_{i}" for i in range(1, values.ndim))],

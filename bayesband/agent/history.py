@@ -35,7 +35,7 @@ class History:
 
     def _keep(self, batch: Observations) -> None:
         self._batches.append(batch)
-        weights = np.fmax(batch.trials, np.isnan(batch.trials)) * batch.chosen
+        weights = batch.pulls * batch.chosen
         self._pulls = self._pulls + np.bincount(batch.arms, weights, len(self._pulls))
         # Merging neighbours of like size keeps the list short at little cost.
         while len(self._batches) > 1 and len(self._batches[-2].arms) <= len(self._batches[-1].arms) < 4096:
@@ -80,21 +80,14 @@ class History:
         columns["arm"] = problem.arms.index().to_numpy()[seen.arms]
         if problem.feedback == "full":
             columns["chosen"] = seen.chosen
-        if not np.isnan(seen.trials).all():
-            columns["trials"] = np.fmax(seen.trials, np.isnan(seen.trials)).astype(np.int64)
+        if seen.has_counts:
+            columns["trials"] = seen.pulls.astype(np.int64)
         entry = problem.outcomes.entry
-        own = {name: seen.values[:, span.start + i] for name, span, i in _entries(entry.spans, entry.shapes)}
+        names = [column for name in entry.shapes for column in entry.column_names(name)]
+        own = dict(zip(names, seen.values.T, strict=True))
         for name, values in {**own, **problem.contexts.columns(seen.contexts)}.items():
             columns[f"{name}_" if name in columns else name] = values
         return pd.DataFrame(columns)
-
-
-def _entries(spans: dict[str, slice], shapes: dict[str, tuple]) -> list[tuple[str, slice, int]]:
-    return [
-        (f"{name}[{i}]" if shapes[name] else name, span, i)
-        for name, span in spans.items()
-        for i in range(span.stop - span.start)
-    ]
 
 
 def _joined(batches: list[Observations]) -> Observations:

@@ -3,14 +3,13 @@
 import os
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesband.errors import DataError
 from bayesband.files.log import Log, read_contexts, read_log
 from bayesband.files.table import Table
 from bayesband.model.labels import listed
-from bayesband.model.observations import Observations, Reader
+from bayesband.model.observations import Observations
 from bayesband.model.problem import Problem
 
 
@@ -25,16 +24,25 @@ def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table,
     return read_log(source, hint=names[0], labels=labels, numbers=numbers, **options)
 
 
-def read_contexts_for(problem: Problem, source: str | os.PathLike, decimal: str | None) -> np.ndarray:
-    """A table of contexts alone, with a flat row for each."""
+def read_contexts_for(
+    problem: Problem, source: str | os.PathLike, decimal: str | None = None
+) -> pd.DataFrame:
+    """A table of contexts alone, as `simulate` takes it. Other columns are ignored."""
+    if not problem.contexts.data:
+        raise DataError(f'the model takes no context, so leave the table "{source}" out')
     columns, place = read_contexts(source, *_context_columns(problem), decimal)
-    return problem.contexts.read(_shaped(problem, columns), place, as_text=True)[0]
+    flat = problem.contexts.read(_shaped(problem, columns), place, as_text=True)[0]
+    if not len(flat):
+        raise DataError(f'"{source}" has no rows')
+    return pd.DataFrame(problem.contexts.columns(flat))
 
 
 def _context_columns(problem: Problem) -> tuple[list[str], dict[str, int]]:
     contexts = problem.contexts
     labels = [name for name in contexts.labels if not contexts.layout.shapes[name]]
-    return labels, {name: len(contexts.column_names(name)) for name in contexts.data if name not in labels}
+    return labels, {
+        name: len(contexts.layout.column_names(name)) for name in contexts.data if name not in labels
+    }
 
 
 def _shaped(problem: Problem, columns: dict[str, Any]) -> dict[str, Any]:
@@ -46,10 +54,11 @@ def _shaped(problem: Problem, columns: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def observations(problem: Problem, reader: Reader, log: Log) -> Observations:
+def observations(problem: Problem, log: Log) -> Observations:
+    problem.require_pull()
     names = list(problem.outcomes.channels)
     if len(log.outcomes) != len(names):
         raise DataError(f"name a column for each of the outcomes {listed(names)}, in that order")
     context = _shaped(problem, log.contexts)
     outcomes = dict(zip(names, log.outcomes.values(), strict=True))
-    return reader.read(log.arms, outcomes, log.trials, context or None, log.place, as_text=True)
+    return problem.reader.read(log.arms, outcomes, log.trials, context or None, log.place, as_text=True)

@@ -1,16 +1,21 @@
 """A saved agent: the file format, and the check that a model is the one that it was saved with."""
 
+import dataclasses
 import json
 import os
 import weakref
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from bayesband import policies
+from bayesband.agent.learner import Learner
 from bayesband.errors import DataError, ModelError
 from bayesband.files import netcdf
+from bayesband.inference.engines import Engine, make_engine
 from bayesband.model import fingerprint
+from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.observations import Observations, check_possible
 from bayesband.model.problem import Problem
 
@@ -19,7 +24,7 @@ _FINGERPRINTS: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
 _SECTIONS = ("history", "posterior", "probe", "fingerprint")
 
 
-@dataclass
+@dataclasses.dataclass
 class Saved:
     """A file's contents. `settings` is JSON; the rest are arrays by name."""
 
@@ -30,7 +35,19 @@ class Saved:
     fingerprint: dict[str, np.ndarray]
 
 
-def write(path: str | os.PathLike, problem: Problem, settings: dict, seen: Observations, state: dict) -> None:
+def save(learner: Learner, path: str | os.PathLike) -> None:
+    problem, seen, state = learner.problem, learner.history.everything(), learner.posterior.state()
+    generator: Any = learner.stream.rng.bit_generator
+    settings = {
+        "policy": policies.settings(learner.policy),
+        "inference": {"method": learner.engine.method, **dataclasses.asdict(learner.engine)},
+        "reason": learner.inference.reason,
+        "trouble": learner.posterior.trouble,
+        "seed": learner.entropy,
+        "generator": generator.state,
+        "spawned": generator.seed_seq.n_children_spawned,
+        "stream": learner.stream.state.tolist(),
+    }
     if problem not in _FINGERPRINTS:
         points = fingerprint.probe_points(problem)
         _FINGERPRINTS[problem] = points, fingerprint.probe_values(problem, points)
@@ -46,7 +63,32 @@ def write(path: str | os.PathLike, problem: Problem, settings: dict, seen: Obser
     netcdf.write(xr.Dataset(variables, attrs={"settings": text}), path, "agent", FORMAT_VERSION)
 
 
-def read(path: str | os.PathLike) -> Saved:
+def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool) -> Learner:
+    problem, saved = problem_of(bandit), _read(path)
+    settings = saved.settings
+    if policy is None and settings["policy"] is None:
+        raise DataError(f'"{path}" was saved with a policy of your own; pass it again as policy=')
+    policy, engine = settings["policy"] if policy is None else policy, dict(settings["inference"])
+    request: str | Engine = make_engine(engine.pop("method"), engine)
+    if replay:
+        seen, asked = _replayed(saved, problem), settings["reason"].startswith('"') and engine
+        learner = Learner(bandit, policy, request if asked else "auto", settings["seed"])
+    else:
+        _require_same_model(saved, problem)
+        learner = Learner(bandit, policy, request, settings["seed"], saved.posterior)
+        learner.inference = dataclasses.replace(learner.inference, reason=settings["reason"])
+        learner.posterior.trouble = settings["trouble"]
+        learner.history.add(Observations(**saved.history))
+    learner.stream.rng.spawn(settings["spawned"])
+    learner.stream.rng.bit_generator.state = settings["generator"]
+    learner.stream.state[:] = settings["stream"]
+    if replay and len(seen.arms):
+        problem.require_pull()
+        learner.add(seen)
+    return learner
+
+
+def _read(path: str | os.PathLike) -> Saved:
     dataset = netcdf.read(path, "agent", FORMAT_VERSION)
     sections: dict[str, dict] = {section: {} for section in _SECTIONS}
     try:
@@ -59,7 +101,7 @@ def read(path: str | os.PathLike) -> Saved:
         raise DataError(f'"{path}" is damaged: it lacks a part of a saved agent ({error})') from None
 
 
-def require_same_model(saved: Saved, problem: Problem) -> None:
+def _require_same_model(saved: Saved, problem: Problem) -> None:
     if part := fingerprint.difference(problem, saved.settings["model"], saved.probe, saved.fingerprint):
         raise ModelError(
             f"the agent was saved with a different model: its {part} changed. To run the saved history "
@@ -67,7 +109,7 @@ def require_same_model(saved: Saved, problem: Problem) -> None:
         )
 
 
-def replayed(saved: Saved, problem: Problem) -> Observations:
+def _replayed(saved: Saved, problem: Problem) -> Observations:
     """The saved history in another model's terms, with arms and context labels matched by name."""
     old, new, seen = saved.settings["model"], fingerprint.outline(problem), Observations(**saved.history)
     single = (
@@ -87,7 +129,7 @@ def replayed(saved: Saved, problem: Problem) -> Observations:
         span = problem.contexts.layout.spans[name]
         contexts[:, span] = _matched(contexts[:, span].astype(int), labels, new["context labels"][name], name)
     seen = seen._replace(arms=_matched(seen.arms, old["arms"], new["arms"], "arm"), contexts=contexts)
-    if not (np.isnan(seen.trials).all() or problem.outcomes.is_trial):
+    if seen.has_counts and not problem.outcomes.is_trial:
         raise ModelError("the history holds counts of successes, but this model's pull is not one trial")
     check_possible(problem.outcomes, seen.rows(), lambda _: "in the saved history")
     return seen

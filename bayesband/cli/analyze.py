@@ -61,8 +61,9 @@ def analyze(
 
     with keeping_stdout_clean():
         from bayesband import SMC, Agent, Floor, StoppingRule
+        from bayesband.agent import learner_of
         from bayesband.cli import analysis
-        from bayesband.cli.experiment import read_experiment
+        from bayesband.cli.experiment import add_log, read_experiment
         from bayesband.files.netcdf import atomic
         from bayesband.inference.engines import choose_engine
         from bayesband.model.bandit import problem_of
@@ -81,7 +82,7 @@ def analyze(
         # One fit serves the whole report, so it can afford more particles than a live agent has.
         engine = SMC(particles=_PARTICLES) if method == "smc" else inference
         agent = Agent(bandit, policy if floor is None else Floor(floor, policy), engine, seed)
-        agent._add_log(rows)
+        add_log(agent, rows)
         analyses = [analysis.Analysis.of(agent, rule, each) for each in contexts]
         if idata:
             with atomic(idata) as partial:
@@ -100,7 +101,7 @@ def analyze(
         "floor": floor,
         "inference": method,
         "exact": agent.inference.exact,
-        "warning": agent._posterior.trouble or None,
+        "warning": learner_of(agent).posterior.trouble or None,
     }
     if as_json:
         analysis.print_as_json(facts, analyses, each_label=set(asked) != set(contexts[0]))

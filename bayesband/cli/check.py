@@ -58,7 +58,7 @@ def check(
     with keeping_stdout_clean():
         from bayesband import Agent, check_bound, simulate
         from bayesband.cli import forecast
-        from bayesband.cli.experiment import read_experiment
+        from bayesband.cli.experiment import add_log, read_experiment
 
         start: Any
         if log:
@@ -71,7 +71,7 @@ def check(
             }
             bandit, rows = read_experiment(model, arguments, log, outcome, **reading)
             start = Agent(bandit, policy, inference, seed)
-            start._add_log(rows)
+            add_log(start, rows)
         else:
             start = bandit = sources.load_bandit(model, sources.default_arms(arms or 10), arguments)
         request: dict[str, Any] = {

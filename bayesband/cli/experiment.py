@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bayesband.agent.logs import read_for
+from bayesband.agent import Agent, learner_of
+from bayesband.agent.logs import observations, read_for
 from bayesband.cli.output import counted, tell
 from bayesband.errors import DataError, ModelError
 from bayesband.files.log import Log, likely_arms, open_log
@@ -36,3 +37,10 @@ def read_experiment(
         if count:
             tell(f"skipped {counted(count, 'row')} {kind}")
     return bandit, log
+
+
+def add_log(agent: Agent, log: Log) -> None:
+    learner = learner_of(agent)
+    learner.add(observations(learner.problem, log))
+    if learner.posterior.trouble:
+        tell(f"warning: {learner.posterior.trouble}")

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesband.agent import Agent
+from bayesband.agent import Agent, learner_of
 from bayesband.agent.logs import read_contexts_for
 from bayesband.errors import BayesbandError
 from bayesband.inference.engines import choose_engine
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.conjugacy import beta
 from bayesband.model.labels import listed
-from bayesband.simulation.compiled import Compiled
 from bayesband.simulation.simulate import Simulation
 from bayesband.sources import load_contexts
 
@@ -27,16 +26,14 @@ def contexts_for(
 ) -> Any:
     """A file's contexts; or else the log's; or else those that the model makes up."""
     problem = problem_of(start.bandit if isinstance(start, Agent) else start)
-    if not problem.contexts.data:
-        if path:
-            raise BayesbandError(f'model "{model}" takes no context, so leave --contexts out')
-        return None
     if path:
-        return pd.DataFrame(problem.contexts.columns(read_contexts_for(problem, path, decimal)))
-    if isinstance(start, Agent) and start._history.rounds:
-        seen = start._history.everything()
+        return read_contexts_for(problem, path, decimal)
+    if not problem.contexts.data:
+        return None
+    if isinstance(start, Agent) and learner_of(start).history.rounds:
+        seen = learner_of(start).history.everything()
         # A row of counts stands for as many visitors as it has trials.
-        if not np.isnan(seen.trials).all() and seen.trials.sum() > 0:
+        if seen.has_counts and seen.trials.sum() > 0:
             counts = seen.trials * min(1, _MOST_VISITORS / seen.trials.sum())
             seen = seen._replace(contexts=seen.contexts.repeat(np.ceil(counts).astype(int), axis=0))
         return pd.DataFrame(problem.contexts.columns(seen.contexts))
@@ -52,12 +49,10 @@ def usual_size(start: Bandit | Agent, request: Mapping[str, Any]) -> tuple[int, 
     """A horizon and a number of runs that take a minute at most. They never depend on the machine."""
     problem = problem_of(start.bandit if isinstance(start, Agent) else start)
     inference, information = choose_engine(problem, request["inference"])[1], request["information"]
-    if inference.method == "conjugate":
-        trial = Simulation(start, FULL_SIZE[0], 1, **request)
-        if Compiled(trial.plan, trial._contexts).usable:
-            # Other families' gains need an integral over the outcome, or draws, at every round.
-            quick = problem.conjugacy.blocks[0].family == beta.NAME and not problem.contexts.size
-            return FULL_SIZE if quick or not (information or request["policy"] == "ids") else (200, 100)
+    if inference.method == "conjugate" and Simulation(start, FULL_SIZE[0], 1, **request).is_compiled:
+        # Other families' gains need an integral over the outcome, or draws, at every round.
+        quick = problem.conjugacy.blocks[0].family == beta.NAME and not problem.contexts.size
+        return FULL_SIZE if quick or not (information or request["policy"] == "ids") else (200, 100)
     if inference.exact:
         return (100, 50) if information else (500, 100)
     return (50, 20) if information else (200, 20)

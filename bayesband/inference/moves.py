@@ -1,59 +1,13 @@
 """MCMC moves for a whole population of particles, tuned from the population itself."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 LogDensity = Callable[[np.ndarray], np.ndarray]
 WithGradient = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _FREEDOM = 8.0  # Of the Student-t proposal, whose tails must cover the target's.
-
-
-class Frame(NamedTuple):
-    """Coordinates in which each half of the particles is roughly standard Normal.
-
-    Each half is measured by the other: a move tuned on the particle that it moves would be biased.
-    """
-
-    half: int
-    centres: list[np.ndarray]
-    roots: list[np.ndarray]
-
-    @classmethod
-    def of(cls, z: np.ndarray, distinct: float) -> "Frame":
-        half = len(z) // 2
-        others = [z[half:], z[:half]]
-        return cls(
-            half, [part.mean(axis=0) for part in others], [_root(part, distinct / 2) for part in others]
-        )
-
-    def _halves(self, array: np.ndarray) -> zip:
-        return zip([array[: self.half], array[self.half :]], self.centres, self.roots, strict=True)
-
-    def whiten(self, z: np.ndarray) -> np.ndarray:
-        solved = [scipy.linalg.solve_triangular(r, (p - c).T, lower=True) for p, c, r in self._halves(z)]
-        return np.hstack(solved).T
-
-    def colour(self, x: np.ndarray) -> np.ndarray:
-        return np.hstack([root @ part.T + centre[:, None] for part, centre, root in self._halves(x)]).T
-
-    def pull_back(self, gradient: np.ndarray) -> np.ndarray:
-        return np.hstack([root.T @ part.T for part, _, root in self._halves(gradient)]).T
-
-
-def _root(z: np.ndarray, count: float) -> np.ndarray:
-    """A Cholesky factor of the covariance, with correlations that are mostly noise shrunk away."""
-    size = z.shape[1]
-    scale = np.maximum(z.std(axis=0), 1e-8 * (1 + np.abs(z[0])))
-    standard = (z - z.mean(axis=0)) / scale
-    correlation = standard.T @ standard / len(z)
-    np.fill_diagonal(correlation, 0.0)
-    noise = size * (size - 1) / count / max((correlation**2).sum(), 1e-300)
-    shrink = min(max(noise * min(10 * size / count, 1.0), 1e-8), 1.0)
-    return scale[:, None] * np.linalg.cholesky((1 - shrink) * correlation + np.eye(size))
 
 
 @np.errstate(all="ignore")

@@ -1,5 +1,6 @@
 """Approximate posteriors that reweight their draws at each observation, and now and then renew them."""
 
+import itertools
 from abc import abstractmethod
 from typing import Any, Self
 
@@ -67,19 +68,29 @@ class Particles(Weighted):
         every = self.settings.refit_every
         return every is not None and self._since_renewal + observations >= every
 
+    def _likelihood(self, arm: int, value: float, context: np.ndarray) -> tuple[Rows, np.ndarray]:
+        """One pull as a row, and its relative likelihood at each draw."""
+        key, arms = (arm, value, context.tobytes()), len(self.problem.arms)
+        if (known := self._likelihoods.get(key)) is not None:
+            return known
+        # Scoring every possible trial in one pass costs little more than scoring one.
+        few = self.problem.outcomes.is_trial and not context.size and arms <= 32
+        pulls = list(itertools.product(range(arms), (0.0, 1.0))) if few else [(arm, value)]
+        rows = Rows.once(np.array([a for a, _ in pulls]), np.array([[y] for _, y in pulls]), context)
+        scores = self.problem.log_likelihood(self.points.theta, rows).T
+        table = np.exp(scores - np.maximum(scores.max(axis=1, keepdims=True), -1e300))
+        found = {(*pull, key[2]): (rows.take(slice(i, i + 1)), table[i]) for i, pull in enumerate(pulls)}
+        if len(self._likelihoods) < 256:
+            self._likelihoods |= found
+        return found[key]
+
     def observe(self, arm: int, value: float, context: np.ndarray, stream: Stream) -> None:
-        key = (arm, value, context.tobytes())
-        if (known := self._likelihoods.get(key)) is None:
-            rows = Rows.once(np.array([arm]), np.array([[value]]), context)
-            scores = self.problem.log_likelihood(self.points.theta, rows)[:, 0]
-            known = rows, np.exp(scores - max(scores.max(), -1e300))
-            if len(self._likelihoods) < 256:
-                self._likelihoods[key] = known
-        weights, size = _reweight(self.weights, known[1])
+        row, likelihood = self._likelihood(arm, value, context)
+        weights, size = _reweight(self.weights, likelihood)
         if size < RENEW_BELOW * len(weights) or self._due(1):
-            return self.update(known[0], stream)
+            return self.update(row, stream)
         self.weights, self._since_renewal = weights, self._since_renewal + 1
-        self.record(known[0])
+        self.record(row)
 
     def update(self, rows: Rows, stream: Stream) -> None:
         if not rows.size:

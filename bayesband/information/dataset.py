@@ -12,7 +12,7 @@ from bayesband.errors import DataError
 from bayesband.inference.posterior import Population
 from bayesband.inference.stream import Seed, Stream, entropy_of
 from bayesband.information import jackknife
-from bayesband.information.belief import Belief
+from bayesband.information.assessment import Assessment
 from bayesband.information.independent import information_ratio
 from bayesband.information.sampled import Sampled
 from bayesband.model.bandit import Bandit, problem_of
@@ -55,8 +55,8 @@ def estimate_information(
     shares = None if allocation is None else _read_allocation(allocation, problem)
     population = Population.of(problem, read_draws(problem, idata))
     stream = Stream(entropy_of(seed))
-    beliefs = (Sampled(population, row[None], None, problem.actions, stream, True) for row in contexts)
-    return by_round([as_dataset(problem, belief, shares) for belief in beliefs], several)
+    assessments = (Sampled(population, row[None], None, problem.actions, stream, True) for row in contexts)
+    return by_round([as_dataset(problem, assessment, shares) for assessment in assessments], several)
 
 
 def by_round(parts: list, several: bool) -> Any:
@@ -99,21 +99,25 @@ def set_labels(problem: Problem, sets: np.ndarray) -> list[tuple]:
     return [tuple(problem.arms.values[item] for item in np.flatnonzero(mask)) for mask in sets]
 
 
-def as_dataset(problem: Problem, belief: Belief, allocation: np.ndarray | None) -> xr.Dataset:
-    """`allocation` runs over the belief's actions; None stands for Thompson sampling's."""
-    unlisted, count = not belief._actions.listed, len(belief)
-    shares = belief._replicated("prob_best") if allocation is None else allocation[None]
+def as_dataset(problem: Problem, assessment: Assessment, allocation: np.ndarray | None) -> xr.Dataset:
+    """`allocation` runs over the assessment's actions; None stands for Thompson sampling's."""
+    unlisted, count = not assessment.actions.listed, len(assessment)
+    shares = assessment.replicated("prob_best") if allocation is None else allocation[None]
     if problem.evidence.no_pull:
         gains, variances = np.full((1, count), np.nan), np.zeros(count)
     else:
-        gains, variances = belief._gains(np.ones(count, bool))
-    regrets, entropy, resolution = belief._replicated("regret"), belief._entropy(), belief._resolution()
-    inclusion = belief._replicated("inclusion")
+        gains, variances = assessment.gains(np.ones(count, bool))
+    regrets, entropy, resolution = (
+        assessment.replicated("regret"),
+        assessment.entropy(),
+        assessment.resolution(),
+    )
+    inclusion = assessment.replicated("inclusion")
     arm_gain = np.minimum(jackknife.corrected_positive(gains), entropy)
     total_regrets, total_gains = (shares * regrets).sum(axis=1), (shares * gains).sum(axis=1)
 
     # Thompson sampling's shares come from the same draws as the gains, so their product is corrected whole.
-    regret = float(shares[0] @ belief.regret)
+    regret = float(shares[0] @ assessment.regret)
     gain = float(
         np.minimum(jackknife.corrected_positive(total_gains), entropy)
         if len(shares) > 1
@@ -125,7 +129,7 @@ def as_dataset(problem: Problem, belief: Belief, allocation: np.ndarray | None) 
     regret_noise = 0.0
     if unlisted:  # The candidates are a sample of the sets.
         noise += (shares[0] @ shares[0]) * (shares[0] @ (arm_gain - gain) ** 2)
-        regret_noise = (shares[0] @ shares[0]) * (shares[0] @ (belief.regret - regret) ** 2)
+        regret_noise = (shares[0] @ shares[0]) * (shares[0] @ (assessment.regret - regret) ** 2)
     ratio = information_ratio(regret, gain)
     ratio_error = math.inf if resolution and count > 1 else 0.0
     if gain > 0:
@@ -136,18 +140,18 @@ def as_dataset(problem: Problem, belief: Belief, allocation: np.ndarray | None) 
 
     # An event that no draw shows may still have a chance of one in the effective number of draws.
     unseen = resolution * (count > 1 or unlisted)
-    spread = float(np.abs(belief.mean - belief.mean.max()).max()) * unseen if entropy == 0 else 0.0
+    spread = float(np.abs(assessment.mean - assessment.mean.max()).max()) * unseen if entropy == 0 else 0.0
     small = unseen * (entropy == 0)
-    over = "arm" if belief.sets is None else "action"
+    over = "arm" if assessment.sets is None else "action"
     fields = {
         "prob_best": ("arm", inclusion[0], np.maximum(jackknife.standard_error(inclusion), unseen)),
-        "arm_regret": (over, belief.regret, np.maximum(jackknife.standard_error(regrets), spread)),
+        "arm_regret": (over, assessment.regret, np.maximum(jackknife.standard_error(regrets), spread)),
         "arm_gain": (
             over,
             arm_gain,
             np.maximum(np.sqrt(jackknife.standard_error(gains) ** 2 + variances), small),
         ),
-        "entropy": ((), entropy, max(jackknife.standard_error(belief._replicated("entropy")), unseen)),
+        "entropy": ((), entropy, max(jackknife.standard_error(assessment.replicated("entropy")), unseen)),
         "expected_regret": (
             (),
             regret,
@@ -159,15 +163,15 @@ def as_dataset(problem: Problem, belief: Belief, allocation: np.ndarray | None) 
     variables: dict[str, Any] = {name: (dim, value) for name, (dim, value, _) in fields.items()}
     for name, (dim, value, error) in fields.items():
         variables[f"{name}_mcse"] = (dim, np.where(np.isnan(value), np.nan, error))
-    variables["allocation"] = ("arm", inclusion[0] if allocation is None else belief._by_item(allocation))
-    reason = problem.evidence.no_pull or _explained(belief)
+    variables["allocation"] = ("arm", inclusion[0] if allocation is None else assessment.by_item(allocation))
+    reason = problem.evidence.no_pull or _explained(assessment)
     coords = {"arm": problem.arms.index("arm")}
-    if belief.sets is not None:
-        coords["action"] = Labels(set_labels(problem, belief.sets), "action").index("action")
+    if assessment.sets is not None:
+        coords["action"] = Labels(set_labels(problem, assessment.sets), "action").index("action")
     return xr.Dataset({**variables, "reliable": not reason, "reason": reason}, coords)
 
 
-def _explained(belief: Belief) -> str:
-    doubts, needed = belief._doubts()
+def _explained(assessment: Assessment) -> str:
+    doubts, needed = assessment.doubts()
     rounded = float(f"{1.2 * needed:.1e}")
     return f"{'; '.join(doubts)}; at least {rounded:,.0f} such draws are needed" if doubts else ""

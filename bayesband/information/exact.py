@@ -1,4 +1,4 @@
-"""The exact belief about independent conjugate arms, and the choice between it and draws."""
+"""The exact assessment of independent conjugate arms, and the choice between it and draws."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -11,7 +11,7 @@ from bayesband.inference.families.shapes import quantiles
 from bayesband.inference.posterior import Population, Posterior
 from bayesband.inference.stream import Stream
 from bayesband.information import independent
-from bayesband.information.belief import Belief
+from bayesband.information.assessment import Assessment
 from bayesband.information.grid import FAST, PRECISE, Grid, Rule
 from bayesband.information.sampled import Sampled
 from bayesband.information.stopping import drawn_losses
@@ -25,8 +25,8 @@ _MOST_WORK = 2e10  # Multiplications for all the arms' gains.
 _MOST_JOINT_TRIALS = {True: 16, False: 12}
 
 
-class Exact(Belief):
-    """`sampled` makes the belief from draws that takes over where a gain has no exact method."""
+class Exact(Assessment):
+    """`sampled` makes the assessment from draws that takes over where a gain has no exact method."""
 
     def __init__(
         self,
@@ -40,14 +40,10 @@ class Exact(Belief):
     ) -> None:
         self._arms, self._grid, self._rule, self._view = arms, grid, rule, view
         self._feedback, self._stream, self._make_sampled = feedback, stream, sampled
-        self._actions = Actions(len(view.mean))
+        self.actions = Actions(len(view.mean))
         self._known = np.full(len(view.mean), np.nan)
         self._sampled: Sampled | None = None
         independent.survey(grid, rule, view)
-        self._leader = view.prob_best.argmax()
-        self._rivals = view.prob_best[: self._leader].sum() + view.prob_best[self._leader + 1 :].sum()
-        if self._rivals:  # The leader's chance must not round to certainty.
-            view.prob_best[self._leader] = min(view.prob_best[self._leader], np.nextafter(1, 0))
         self.mean, self.prob_best, self.regret = view.mean, view.prob_best, view.regret
 
     @cached_property
@@ -62,7 +58,7 @@ class Exact(Belief):
     def draws(self, count: int) -> np.ndarray:
         return families.draw_many_means(*self._arms, self._stream.state, count)
 
-    def _losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
+    def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
         return drawn_losses(*self._arms, stream.state, action, count)
 
     @cached_property
@@ -77,10 +73,10 @@ class Exact(Belief):
         outcomes = len(independent.futures(state, widest, self._arms[2], self._rule)[1])
         return outcomes * live * self._grid.nodes.shape[1] * (live + 60) <= _MOST_WORK
 
-    def _gains(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def gains(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not self._has_exact_gains:
             self._sampled = self._make_sampled() if self._sampled is None else self._sampled
-            return self._sampled._gains(wanted)
+            return self._sampled.gains(wanted)
         (state, design, sign), known = self._arms, self._known
         if self._feedback == "full" and np.isnan(known[0]):
             known[:] = independent.all_trials_gain(state, design, sign, self._grid, self._rule, self._view)
@@ -90,24 +86,22 @@ class Exact(Belief):
             )
         return np.where(np.isnan(known), 0.0, known)[None], np.zeros(len(known))
 
-    def _replicated(self, name: str) -> np.ndarray:
+    def replicated(self, name: str) -> np.ndarray:
         return np.array(
-            [self._entropy()] if name == "entropy" else [self.regret if name == "regret" else self.prob_best]
+            [self.entropy()] if name == "entropy" else [self.regret if name == "regret" else self.prob_best]
         )
 
-    def _entropy(self) -> float:
-        rest = self.prob_best.copy()
-        rest[self._leader] = 0.0
-        return independent.entropy(rest) - (1 - self._rivals) * np.log1p(-self._rivals)
+    def entropy(self) -> float:
+        return independent.entropy(self.prob_best)
 
-    def _doubts(self) -> tuple[list[str], float]:
-        return ([], 1.0) if self._sampled is None else self._sampled._doubts()
+    def doubts(self) -> tuple[list[str], float]:
+        return ([], 1.0) if self._sampled is None else self._sampled.doubts()
 
-    def _resolution(self) -> float:
+    def resolution(self) -> float:
         return 0.0
 
 
-def belief_of(
+def assess(
     posterior: Posterior,
     context: np.ndarray,
     stream: Stream,
@@ -116,8 +110,8 @@ def belief_of(
     precise: bool = True,
     population: Population | None = None,
     candidates: np.ndarray | None = None,
-) -> Belief:
-    """The belief about the arms in `items`, or about all. `population` replaces the usual draws."""
+) -> Assessment:
+    """The assessment of the arms in `items`, or about all. `population` replaces the usual draws."""
     problem = posterior.problem
     actions = problem.actions if items is None else problem.actions.among(items)
     posterior.require_finite_mean(context)

@@ -153,7 +153,7 @@ def futures(state: Any, row: np.ndarray, sign: float, rule: Rule) -> tuple[np.nd
 def arm_gain(state: Any, row: np.ndarray, sign: float, grid: Grid, rule: Rule, view: View, arm: int) -> float:
     """I(A*; Y) for one pull of an arm, after `survey`."""
     alpha, live = view.prob_best, grid.cdf.shape[1]
-    if alpha[arm] == 0 or alpha[arm] == 1:
+    if alpha[arm] == 0 or view.covariance[arm, arm] == 0:  # Never best, or with no rival.
         return 0.0
     if is_single_trial(view.shapes[arm]):
         return trial_gain(view, arm)
@@ -188,11 +188,15 @@ def mean_variance(covariance: np.ndarray, prob_best: np.ndarray, out: np.ndarray
 
 @kernel(allocates=False, entry=True)
 def entropy(prob_best: np.ndarray) -> float:
-    total = 0.0
-    for chance in prob_best:
-        if chance > 0:
-            total -= chance * math.log(chance)
-    return total
+    leader, total, others = 0, 0.0, 0.0
+    for action in range(len(prob_best)):
+        leader = action if prob_best[action] > prob_best[leader] else leader
+    for action in range(len(prob_best)):
+        if action != leader and prob_best[action] > 0:
+            total -= prob_best[action] * math.log(prob_best[action])
+            others += prob_best[action]
+    # The leader's chance may have rounded to 1, so it is taken from the others'.
+    return total - (1 - others) * math.log1p(-others)
 
 
 @kernel(allocates=False, inline=True, entry=True)

@@ -1,4 +1,4 @@
-"""A belief from draws, grouped by their best action."""
+"""An assessment from draws, grouped by their best action."""
 
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from bayesband.inference.posterior import Population
 from bayesband.inference.stream import Stream
 from bayesband.inference.weighted import systematic
 from bayesband.information import jackknife
-from bayesband.information.belief import Belief
+from bayesband.information.assessment import Assessment
 from bayesband.information.gains import Gains
 from bayesband.model.actions import Actions
 
@@ -23,7 +23,7 @@ _LEAST_DRAWS = 200
 _DRAWS_PER_ACTION = 10
 
 
-class Sampled(Belief):
+class Sampled(Assessment):
     """`items` are the positions of the open arms, or None for all. `candidates` are sets to weigh equally.
 
     Exact `marginals` replace the draws' means and quantiles, so that only the leader's regret is estimated.
@@ -40,7 +40,7 @@ class Sampled(Belief):
         candidates: np.ndarray | None = None,
         marginals: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
-        self._population, self._context, self._items, self._actions = population, context, items, actions
+        self._population, self._context, self._items, self.actions = population, context, items, actions
         self._stream, self._precise, self._weights = stream, precise, population.weights
         self._problem = population.points.problem
         self._marginals, self._open = marginals, slice(None) if items is None else items
@@ -52,7 +52,7 @@ class Sampled(Belief):
         _, self._item_means, self._highest, self._winners, self._groups = memo["grouping"]
         blocks = min(20 if precise else 5, len(self._weights))
         self._edges = np.zeros(1, int) if population.exact else jackknife.block_edges(self._weights, blocks)
-        self._shares = jackknife.group_shares(self._weights, self._groups, len(self._winners), self._edges)
+        self.shares = jackknife.group_shares(self._weights, self._groups, len(self._winners), self._edges)
         self._known_gains: np.ndarray | None = None
         self.sets = actions.sets
         if not actions.listed:
@@ -61,9 +61,9 @@ class Sampled(Belief):
     def _list_candidates(self, candidates: np.ndarray | None) -> None:
         if candidates is None:
             candidates = self._winners[
-                systematic(self._shares[0], _CANDIDATES[self._precise], self._stream.rng)
+                systematic(self.shares[0], _CANDIDATES[self._precise], self._stream.rng)
             ]
-            greedy = self._actions.best_sets((self._weights @ self._item_means)[None])
+            greedy = self.actions.best_sets((self._weights @ self._item_means)[None])
             self.sets, counts = np.unique(np.vstack([candidates, greedy]), axis=0, return_counts=True)
             counts = counts - (self.sets == greedy).all(axis=1)
         else:
@@ -80,12 +80,12 @@ class Sampled(Belief):
 
     @cached_property
     def prob_best(self) -> np.ndarray:  # type: ignore[override]
-        return self._replicated("prob_best")[0]
+        return self.replicated("prob_best")[0]
 
     @cached_property
     def regret(self) -> np.ndarray:  # type: ignore[override]
         regret = np.maximum(self._regrets(self._edges[:1])[0], 0.0)
-        if np.count_nonzero(self._shares[0]) == 1:  # A sure best action has no regret, not a rounding error.
+        if np.count_nonzero(self.shares[0]) == 1:  # A sure best action has no regret, not a rounding error.
             regret[self.prob_best == 1] = 0.0
         return regret
 
@@ -115,7 +115,7 @@ class Sampled(Belief):
             self._item_means[self._stream.rng.choice(len(self._weights), count, p=self._weights)]
         )
 
-    def _losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
+    def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
         drawn = systematic(self._weights, count, stream.rng)
         own = (
             self._item_means[drawn, action]
@@ -124,26 +124,26 @@ class Sampled(Belief):
         )
         return self._highest[drawn] - own
 
-    def _single_items(self) -> Belief:
+    def single_items(self) -> Assessment:
         if self.sets is None:
             return self
         where = self._population, self._context, self._items
-        return Sampled(*where, Actions(self._actions.items), self._stream, True, None, self._marginals)
+        return Sampled(*where, Actions(self.actions.items), self._stream, True, None, self._marginals)
 
-    def _replicated(self, name: str) -> np.ndarray:
+    def replicated(self, name: str) -> np.ndarray:
         if name == "entropy":
-            return scipy.special.entr(self._shares).sum(axis=1)
+            return scipy.special.entr(self.shares).sum(axis=1)
         if name == "regret":
             return self._regrets(self._edges)
-        if not self._actions.listed:
-            return self._shares @ self._winners if name == "inclusion" else self._candidate_shares[None]
-        shares = np.zeros((len(self._shares), len(self)))
-        shares[:, self._winners] = self._shares
-        return self._by_item(shares) if name == "inclusion" else shares
+        if not self.actions.listed:
+            return self.shares @ self._winners if name == "inclusion" else self._candidate_shares[None]
+        shares = np.zeros((len(self.shares), len(self)))
+        shares[:, self._winners] = self.shares
+        return self.by_item(shares) if name == "inclusion" else shares
 
-    def _entropy(self) -> float:
+    def entropy(self) -> float:
         return float(
-            np.clip(jackknife.corrected(self._replicated("entropy")), 0, np.log(float(self._actions.count)))
+            np.clip(jackknife.corrected(self.replicated("entropy")), 0, np.log(float(self.actions.count)))
         )
 
     @cached_property
@@ -151,14 +151,14 @@ class Sampled(Belief):
         self._problem.require_pull()
         return Gains(self._population, self._context, self._groups, self._edges, self._stream, self._precise)
 
-    def _gains(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def gains(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         estimator, count = self._estimator, len(self)
         if self._known_gains is None:
             self._known_gains, self._variances = np.zeros((len(self._edges), count)), np.zeros(count)
             # With one best action in every draw, they show nothing to learn.
-            self._pending = np.full(count, np.count_nonzero(self._shares[0]) > 1)
+            self._pending = np.full(count, np.count_nonzero(self.shares[0]) > 1)
         gains, todo = self._known_gains, np.flatnonzero(wanted & self._pending)
-        items = np.arange(self._actions.items) if self._items is None else self._items
+        items = np.arange(self.actions.items) if self._items is None else self._items
         if len(todo) and self._problem.feedback == "full":
             found, self._variances[:] = estimator.of_set(np.arange(len(self._problem.arms)))
             gains[:], todo = found[:, None], np.arange(count)
@@ -175,29 +175,29 @@ class Sampled(Belief):
     @cached_property
     def _effective_draws(self) -> float:
         some = self._item_means[:, np.argsort(-(self._weights @ self._item_means))[:32]]
-        leads = (self._groups == self._shares[0].argmax())[:, None] * 1.0
+        leads = (self._groups == self.shares[0].argmax())[:, None] * 1.0
         # The indicator alone is a noisy guide, so it counts only where it is clearly worse.
         return min(
             jackknife.effective_draws(self._weights, some),
             1.5 * jackknife.effective_draws(self._weights, leads),
         )
 
-    def _resolution(self) -> float:
+    def resolution(self) -> float:
         return 0.0 if self._population.exact else 1 / self._effective_draws
 
-    def _resolves_entropy(self) -> bool:
+    def resolves_entropy(self) -> bool:
         """Whether the draws have met nearly all the best actions, and each several times."""
         return (
             self._population.exact
             or len(self._winners) <= max(len(self._weights) / _DRAWS_PER_ACTION, 1)
-            or (self._actions.count <= len(self._weights) / 5)
+            or (self.actions.count <= len(self._weights) / 5)
         )
 
-    def _doubts(self) -> tuple[list[str], float]:
-        if self._population.exact or self._actions.count == 1:
+    def doubts(self) -> tuple[list[str], float]:
+        if self._population.exact or self.actions.count == 1:
             return [], 1.0
-        size, rivals = self._effective_draws, self._effective_draws * max(1 - self._shares[0].max(), 0.0)
-        plausible = np.exp(self._entropy())
+        size, rivals = self._effective_draws, self._effective_draws * max(1 - self.shares[0].max(), 0.0)
+        plausible = np.exp(self.entropy())
         checks = [
             (_LEAST_DRAWS / size, f"the draws are worth only {size:.0f} independent ones"),
             (_RIVAL_DRAWS / max(rivals, 0.5), f"the leader is beaten in only {rivals:.0f} effective draws"),

@@ -9,7 +9,7 @@ import numpy as np
 from bayesband.errors import BayesbandError
 from bayesband.inference import families
 from bayesband.inference.stream import Stream
-from bayesband.information.belief import Belief
+from bayesband.information.assessment import Assessment
 from bayesband.kernels import kernel
 
 
@@ -111,16 +111,16 @@ def met(limits: np.ndarray, regret: np.ndarray, prob_best: np.ndarray, remaining
     return 0 if regret[leader] <= limits[0] else 2 if remaining <= limits[2] else -1, leader
 
 
-def remaining_of(belief: Belief, action: int, draws: int, stream: Stream) -> float:
-    return value_remaining(belief._losses(action, draws, stream), belief.mean[action])
+def remaining_of(assessment: Assessment, action: int, draws: int, stream: Stream) -> float:
+    return value_remaining(assessment.losses(action, draws, stream), assessment.mean[action])
 
 
-def decide(rule: StoppingRule, belief: Belief, labels: list, stream: Stream) -> Decision:
-    limits, leader = thresholds(rule), int(belief.regret.argmin())
-    remaining = remaining_of(belief, leader, 20_000, stream)
-    which, action = met(limits, belief.regret, belief.prob_best, remaining)
-    remaining = remaining if action == leader else remaining_of(belief, action, 20_000, stream)
-    figures = float(belief.regret[action]), float(belief.prob_best[action]), remaining
+def decide(rule: StoppingRule, assessment: Assessment, labels: list, stream: Stream) -> Decision:
+    limits, leader = thresholds(rule), int(assessment.regret.argmin())
+    remaining = remaining_of(assessment, leader, 20_000, stream)
+    which, action = met(limits, assessment.regret, assessment.prob_best, remaining)
+    remaining = remaining if action == leader else remaining_of(assessment, action, 20_000, stream)
+    figures = float(assessment.regret[action]), float(assessment.prob_best[action]), remaining
     names = ("expected loss", "chance of being best", "value remaining")
     sides = ("at most", "at least", "at most") if which >= 0 else ("above", "below", "above")
     parts = [

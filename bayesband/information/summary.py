@@ -1,24 +1,24 @@
-"""A belief as a table with a row for each arm."""
+"""An assessment as a table with a row for each arm."""
 
 import numpy as np
 import pandas as pd
 
-from bayesband.information.belief import Belief
+from bayesband.information.assessment import Assessment
 from bayesband.model.problem import Problem
 
 
 def summary_frame(
-    problem: Problem, belief: Belief, pulls: np.ndarray, allocation: np.ndarray, prob: float
+    problem: Problem, assessment: Assessment, pulls: np.ndarray, allocation: np.ndarray, prob: float
 ) -> pd.DataFrame:
     """Under semi-bandit feedback, an item's regret is against the best single item."""
-    items = belief._single_items()
+    items = assessment.single_items()
     ends = [problem.sign * items.quantile(level) for level in ((1 - prob) / 2, (1 + prob) / 2)]
     columns = {
         "pulls": np.rint(pulls).astype(np.int64),
         "mean": problem.sign * items.mean,
         "lower": np.minimum(*ends),
         "upper": np.maximum(*ends),
-        "prob_best": belief._replicated("inclusion")[0],
+        "prob_best": assessment.replicated("inclusion")[0],
         "arm_regret": items.regret,
         "allocation": allocation,
     }

@@ -166,15 +166,11 @@ class Contexts:
             raise DataError(f'context "{name}" holds {flat[~valid][0]}' + f" ({place(row)})" * many)
         return flat, many
 
-    def column_names(self, name: str) -> list[str]:
-        span = self.layout.spans[name]
-        return [f"{name}[{i}]" for i in range(span.stop - span.start)] if self.layout.shapes[name] else [name]
-
     def _columns(self, frame: pd.DataFrame) -> dict[str, Any]:
         """The contexts in a table. Other columns are ignored."""
         found: dict[str, Any] = {}
         for name, shape in self.layout.shapes.items():
-            names = self.column_names(name)
+            names = self.layout.column_names(name)
             if name in frame.columns:
                 found[name] = frame[name]
             elif set(names) <= set(frame.columns):
@@ -193,7 +189,7 @@ class Contexts:
             if name in self.labels and not self.layout.shapes[name]:
                 table[name] = self.labels[name].index().to_numpy()[flat[:, span.start].astype(int)]
             else:
-                table.update(zip(self.column_names(name), flat[:, span].T, strict=True))
+                table.update(zip(self.layout.column_names(name), flat[:, span].T, strict=True))
         return table
 
     def every(self) -> np.ndarray | None:

@@ -2,8 +2,13 @@
 
 It has three parts. The *base* can be drawn from: the prior, with a Cauchy in place of any part that cannot.
 The *rest* turns the base into the prior conditioned on `observed=`. The *rows* are the history.
+
+An entry is *idle* if only one arm reads it and the rows lack that arm. Given the others it still has its prior,
+so it can be integrated out, and drawn afterwards.
 """
 
+import math
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +18,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
+from pytensor.tensor.random.op import RandomVariable
 
 from bayesband.errors import ModelError
 from bayesband.model.evidence import Evidence
@@ -51,6 +57,10 @@ class Density:
         self.discrete = np.zeros(self.size, bool)
         for name in parameters.discrete:
             self.discrete[self.layout.spans[name]] = True
+        self.hubs = np.zeros(self.size, bool)
+        """The scalars that other parameters' priors depend on."""
+        for name in parameters.parents:
+            self.hubs[self.layout.spans[name]] = math.prod(self.layout.shapes[name]) == 1
         self._in_z = Rebuilder()
         for name in parameters.priors:
             symbol = parameters.symbols[name]
@@ -59,6 +69,7 @@ class Density:
         self.has_rest = bool(parameters.irregular or evidence.terms or evidence.potentials)
         self._power = pt.dscalar("power")
         self._weights = pt.dvector("weights")
+        self._kept = pt.tensor("kept", shape=(len(outcomes.arms),), dtype="bool")
 
     def _transform(self, name: str, direction: str, value: Variable) -> Variable:
         transform = self._parameters.transforms[name]
@@ -67,15 +78,44 @@ class Density:
         return Rebuilder()(getattr(transform, direction)(value, *self._parameters.priors[name].owner.inputs))
 
     @cached_property
+    def _by_arm(self) -> list[str]:
+        """The parameters that have an independent part for each arm, which nothing else reads."""
+        parameters, evidence, arms = self._parameters, self._evidence, self._kept.type.shape
+        if evidence.no_pull:
+            return []
+        tied = parameters.used_by(*(rv for rv, _ in evidence.terms.values()), *evidence.potentials.values())
+        names = {
+            parameters.symbols[name]: name
+            for name, prior in parameters.priors.items()
+            if name not in (*parameters.parents, *parameters.irregular, *parameters.discrete, *tied)
+            and self.layout.shapes[name][:1] == arms
+            and isinstance(prior.owner.op, RandomVariable)
+            and family(prior) != "CustomDist"
+            and prior.ndim > prior.owner.op.ndim_supp
+        }
+        own = self._rows.read_by_arm(self._outcomes.stable_log_likelihood, names) if names else ()
+        return [name for symbol, name in names.items() if symbol in own]
+
+    def _seen(self, rows: Rows) -> np.ndarray:
+        return np.bincount(rows.arms, minlength=self._kept.type.shape[0]) > 0
+
+    def idle(self, rows: Rows) -> np.ndarray:
+        """A mask of z's idle entries."""
+        found, unseen = np.zeros(self.size, bool), ~self._seen(rows)
+        for name in self._by_arm if unseen.any() else ():
+            found[self.layout.spans[name]] = unseen.repeat(math.prod(self.layout.shapes[name][1:]))
+        return found
+
+    @cached_property
     def _fixed(self) -> tuple[Variable, Variable]:
         """The base and the rest, as graphs."""
         parameters, base, rest = self._parameters, [constant(0.0)], [constant(0.0)]
         for name, prior in parameters.priors.items():
             z = self.layout.symbols[name]
-            term = (
-                log_density(prior, parameters.symbols[name]).sum()
-                + self._transform(name, "log_jac_det", z).sum()
-            )
+            parts = [log_density(prior, parameters.symbols[name]), self._transform(name, "log_jac_det", z)]
+            if name in self._by_arm:
+                parts = [pt.switch(self._kept, part.T, 0.0) for part in parts]
+            term = parts[0].sum() + parts[1].sum()
             stand_in = -pt.log1p(z**2).sum()
             base.append(stand_in if name in parameters.irregular else term)
             rest += [term - stand_in] if name in parameters.irregular else []
@@ -111,7 +151,8 @@ class Density:
 
     def _programs(self, gradient: bool) -> tuple[Program, Program]:
         base, rest = self._fixed
-        fixed = self._program([self._power], base + self._power * rest if self.has_rest else base, gradient)
+        whole = base + self._power * rest if self.has_rest else base
+        fixed = self._program([self._power, self._kept], whole, gradient)
         history = constant(0.0) if self._evidence.no_pull else self._history
         return fixed, self._program([*self._rows.symbols, self._weights], history, gradient)
 
@@ -123,25 +164,35 @@ class Density:
     def _constrain(self) -> Program:
         return Program([self.layout], [self._in_z(symbol) for symbol in self._parameters.symbols.values()])
 
-    @cached_property
-    def _base_sampler(self) -> Program:
-        parameters, given = self._parameters, {}
-        for name in parameters.irregular:
-            if name in parameters.discrete:
-                raise ModelError(
-                    f'discrete parameter "{name}" needs a prior that can be drawn from; give it random='
-                )
-            given[name] = self._transform(name, "backward", self.layout.symbols[name])
+    def _sampler(self, kept: Collection[str]) -> Program:
+        """Keeps these parameters' z, and draws the others from their prior given them."""
+        parameters = self._parameters
+        given = {name: self._transform(name, "backward", self.layout.symbols[name]) for name in kept}
         theta = Rebuilder(dict(zip(parameters.symbols.values(), parameters.sampler(given), strict=True)))
         pairs = zip(self.layout.symbols.items(), self._forward, strict=True)
         return Program(
             [self.layout], [z if name in given else theta(forward) for (name, z), forward in pairs]
         )
 
+    @cached_property
+    def _base_sampler(self) -> Program:
+        if stuck := [name for name in self._parameters.irregular if name in self._parameters.discrete]:
+            raise ModelError(
+                f'discrete parameter "{stuck[0]}" needs a prior that can be drawn from; give it random='
+            )
+        return self._sampler(self._parameters.irregular)
+
+    @cached_property
+    def _idle_sampler(self) -> Program:
+        return self._sampler([name for name in self.layout.shapes if name not in self._by_arm])
+
     def draw_base(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        z = flatten(draw(self._base_sampler, rng.standard_cauchy((count, self.size)), rng=rng), count)
-        # A draw can round to the very edge of its support.
-        return np.nan_to_num(z, nan=0.0, posinf=36.0, neginf=-700.0)
+        return _drawn(self._base_sampler, rng.standard_cauchy((count, self.size)), rng)
+
+    def draw_idle(self, z: np.ndarray, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        """z with its idle entries drawn afresh, given the others."""
+        idle = self.idle(rows)
+        return np.where(idle, _drawn(self._idle_sampler, z, rng), z) if idle.any() else z
 
     def constrain(self, z: np.ndarray) -> np.ndarray:
         return flatten(self._constrain(z), len(z))
@@ -149,20 +200,27 @@ class Density:
     def log_rest(self, z: np.ndarray) -> np.ndarray:
         return _possible(self._rest(z)[0])
 
-    def log_posterior(self, z: np.ndarray, rows: Rows, power: float = 1.0) -> np.ndarray:
-        """The unnormalised log density, with the rest raised to `power`."""
-        return self._evaluate(self._values, z, rows, power)[0]
+    def log_posterior(
+        self, z: np.ndarray, rows: Rows, power: float = 1.0, *, idle: bool = True
+    ) -> np.ndarray:
+        """The unnormalised log density, with the rest raised to `power`, and with or without the idle entries."""
+        return self._evaluate(self._values, z, rows, power, idle)[0]
 
-    def with_gradient(self, z: np.ndarray, rows: Rows, power: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
-        value, *slopes = self._evaluate(self._gradients, z, rows, power)
+    def with_gradient(
+        self, z: np.ndarray, rows: Rows, power: float = 1.0, *, idle: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
+        value, *slopes = self._evaluate(self._gradients, z, rows, power, idle)
         gradient = flatten(slopes, len(z))
         return value, np.where(np.isfinite(gradient), gradient, 0.0)
 
     @np.errstate(all="ignore")
-    def _evaluate(self, programs: tuple[Program, Program], z: np.ndarray, rows: Rows, power: float) -> list:
-        z = np.asfortranarray(z)
-        totals = programs[0](z, np.array([power]))
-        for piece in rows.pieces(max(CELLS // len(z), 64)):
+    def _evaluate(
+        self, programs: tuple[Program, Program], z: np.ndarray, rows: Rows, power: float, idle: bool
+    ) -> list:
+        z, kept = np.asfortranarray(z), self._seen(rows) | idle
+        totals = programs[0](z, np.array([power]), kept[:, None])
+        # Each piece repeats the work that is done by arm.
+        for piece in rows.pieces(max(CELLS // len(z), 64, 2 * len(kept))):
             parts = programs[1](z, *piece.columns(), piece.weights[:, None])
             totals = [total + part for total, part in zip(totals, parts, strict=True)]
         return [_possible(totals[0]), *totals[1:]]
@@ -176,6 +234,7 @@ class Density:
             leaves = {
                 symbol: z[spans[name]].reshape(shapes[name]) for name, symbol in self.layout.symbols.items()
             }
+            leaves[self._kept] = constant(np.ones(self._kept.type.shape, bool))
             table = pm.Data("rows", np.zeros((0, ends[-1] + 1)))
             columns = table[:, 0], table[:, ends[0] : ends[1]], table[:, ends[1] : ends[2]], table[:, -1]
             for symbol, column in zip([*self._rows.symbols, self._weights], columns, strict=True):
@@ -183,6 +242,11 @@ class Density:
             history = constant(0.0) if self._evidence.no_pull else self._history
             pm.Potential("density", graph_replace(pt.add(*self._fixed, history), leaves, strict=False))
         return model
+
+
+def _drawn(sampler: Program, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    # A draw can round to the very edge of its support.
+    return np.nan_to_num(flatten(draw(sampler, z, rng=rng), len(z)), nan=0.0, posinf=36.0, neginf=-700.0)
 
 
 def _possible(log_density: np.ndarray) -> np.ndarray:

@@ -29,6 +29,15 @@ class Observations(NamedTuple):
     trials: np.ndarray
     contexts: np.ndarray
 
+    @property
+    def pulls(self) -> np.ndarray:
+        """How many pulls each entry stands for."""
+        return np.where(np.isnan(self.trials), 1.0, self.trials)
+
+    @property
+    def has_counts(self) -> bool:
+        return not np.isnan(self.trials).all()
+
     def rows(self) -> Rows:
         rows, counted = Rows.once(self.arms, self.values, self.contexts), ~np.isnan(self.trials)
         if not counted.any():

@@ -24,6 +24,7 @@ from bayesband.model.graphs import (
     is_whole,
     op_name,
     shape_of,
+    simplified,
 )
 from bayesband.model.intervals import Intervals
 from bayesband.model.labels import Labels, listed
@@ -196,6 +197,10 @@ class Outcomes:
                     f'PyMC cannot score outcome "{name}"; give its CustomDist logp= or dist='
                 ) from None
         return Guards(Intervals(self._parameters.supports))(sum(total[1:], total[0]))
+
+    @cached_property
+    def stable_log_likelihood(self) -> Variable:
+        return simplified(self.log_likelihood)[0]
 
     @cached_property
     def _sampler(self) -> Program:

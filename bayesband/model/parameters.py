@@ -54,6 +54,11 @@ class Parameters:
         """The names of the parameters that these graphs read."""
         return [name for name, symbol in self.symbols.items() if any(depends(g, [symbol]) for g in graphs)]
 
+    @cached_property
+    def parents(self) -> list[str]:
+        """The parameters that another's prior depends on."""
+        return self.used_by(*self.priors.values())
+
     def positions(self, names: Sequence[str]) -> np.ndarray:
         everything = np.arange(self.size)
         return np.concatenate([everything[:0], *(everything[self.layout.spans[name]] for name in names)])

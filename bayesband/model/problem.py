@@ -15,10 +15,10 @@ from bayesband.model.contexts import Contexts, find_data
 from bayesband.model.density import CELLS, Density
 from bayesband.model.evidence import Evidence
 from bayesband.model.forms import outcome_variables
-from bayesband.model.graphs import constant, depends, simplified
+from bayesband.model.graphs import constant, depends
 from bayesband.model.intervals import Intervals
 from bayesband.model.labels import listed
-from bayesband.model.observations import check_possible
+from bayesband.model.observations import Reader, check_possible
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters
 from bayesband.model.program import Program
@@ -73,6 +73,7 @@ class Problem:
         check_possible(self.outcomes, self.evidence.rows, "entry {} of observed=".format, ModelError)
         self.reward = Reward(model, reward, self.parameters, self.contexts, self.outcomes)
         self.rows = RowInputs(self.outcomes.layout, self.contexts.layout)
+        self.reader = Reader(self.outcomes, self.contexts, self.actions, feedback)
         self.no_rows = Rows.none(self.outcomes.entry.size, self.contexts.size)
         if self.index is not None and self.evidence.rows.size:
             self._require_faithful_rows()
@@ -149,7 +150,7 @@ class Problem:
     @cached_property
     def _likelihoods(self) -> list[Program]:
         """One program for many rows, and one for rows that touch few of the arms."""
-        [graph], layout = simplified(self.outcomes.log_likelihood), self.parameters.layout
+        graph, layout = self.outcomes.stable_log_likelihood, self.parameters.layout
         graphs = [self.rows.graph(graph), self.rows.graph(graph, layout.symbols.values())]
         return [Program([layout, *self.rows.symbols], [each]) for each in graphs]
 

@@ -33,6 +33,10 @@ class Layout:
         columns = np.ascontiguousarray(flat.T)
         return [columns[span].reshape(*self.shapes[name], len(flat)) for name, span in self.spans.items()]
 
+    def column_names(self, name: str) -> list[str]:
+        """What a table calls an array's entries."""
+        return [f"{name}[{i}]" for i in range(math.prod(self.shapes[name]))] if self.shapes[name] else [name]
+
     def named(self, flat: np.ndarray) -> dict[str, np.ndarray]:
         """The arrays in the last axis of `flat`, by name."""
         lead = flat.shape[:-1]

@@ -11,7 +11,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
 from bayesband.model.batching import GATHERS, VIEWS
-from bayesband.model.graphs import Rebuilder, depends, op_name
+from bayesband.model.graphs import Rebuilder, depends, op_name, sources, unwrap
 from bayesband.model.program import Layout
 from bayesband.model.stacks import index_tuple
 
@@ -117,11 +117,26 @@ class RowInputs:
         self.contexts = pt.tensor("contexts", shape=(None, contexts.size), dtype="float64")
         self.symbols = [self.arms, self.values, self.contexts]
 
-    def graph(self, over_arms: Variable, unshared: Collection[Variable] = ()) -> Variable:
-        """Each row's entry of a graph over the arms. Work on `unshared` inputs is done by row, not by arm."""
+    def _one_row(self, over_arms: Variable, unshared: Collection[Variable]) -> tuple[Variable, Variable]:
         arm = pt.lscalar("arm")
         entries = dict(zip(self._outcomes.symbols.values(), self._entries.symbols.values(), strict=True))
-        one_row = pick_arm(over_arms, arm, entries, [*self._contexts.symbols.values(), *unshared])
+        return pick_arm(over_arms, arm, entries, [*self._contexts.symbols.values(), *unshared]), arm
+
+    def read_by_arm(self, over_arms: Variable, arrays: Collection[Variable]) -> set[Variable]:
+        """The arrays of which each arm's entry of a graph provably reads ``array[arm]`` and no more."""
+        one_row, arm = self._one_row(over_arms, arrays)
+        found = set(arrays)
+        for variable in sources([one_row]):
+            if op_name(variable) not in ("", "Shape", "Shape_i"):
+                first, *others = variable.owner.inputs
+                index = index_tuple(variable.owner.op, others) if op_name(variable) in GATHERS else ()
+                own = len(index) == 1 and isinstance(index[0], Variable) and unwrap(index[0]) is arm
+                found -= set(others if own else [first, *others])
+        return found
+
+    def graph(self, over_arms: Variable, unshared: Collection[Variable] = ()) -> Variable:
+        """Each row's entry of a graph over the arms. Work on `unshared` inputs is done by row, not by arm."""
+        one_row, arm = self._one_row(over_arms, unshared)
         rows = {arm: self.arms}
         for layout, table in ((self._entries, self.values), (self._contexts, self.contexts)):
             for name, symbol in layout.symbols.items():

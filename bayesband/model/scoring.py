@@ -8,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from bayesband.model.batching import VIEWS
 from bayesband.model.graphs import Rebuilder, op_name
 from bayesband.model.intervals import Intervals
 
@@ -49,7 +50,7 @@ class Guards(Rebuilder):
 
 
 def _parts(condition: Variable) -> Iterator[Variable]:
-    if op_name(condition) in ("All", "MakeVector", "AND"):
+    if op_name(condition) in ("All", "MakeVector", "AND", *VIEWS):
         for each in condition.owner.inputs:
             yield from _parts(each)
     else:

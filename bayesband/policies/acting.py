@@ -6,8 +6,9 @@ import numpy as np
 
 from bayesband.inference.posterior import Posterior
 from bayesband.inference.stream import Stream
+from bayesband.information.assessment import Assessment
 from bayesband.information.belief import Belief
-from bayesband.information.exact import belief_of
+from bayesband.information.exact import assess
 from bayesband.model.actions import Actions
 from bayesband.policies.protocol import checked_allocation
 from bayesband.policies.simple import Thompson, Uniform
@@ -47,24 +48,23 @@ def play_directly(
 
 def consider(
     policy: Any, posterior: Posterior, context: np.ndarray, round_: int, stream: Stream, **options: Any
-) -> tuple[Belief, np.ndarray]:
-    """A belief, and the policy's allocation over its actions. `options` are those of `belief_of`."""
+) -> tuple[Assessment, np.ndarray]:
+    """An assessment, and the policy's allocation over its actions. `options` are those of `assess`."""
     actions, items = posterior.problem.actions, options.get("items")
     actions = actions if items is None else actions.among(items)
     if type(policy) is Uniform and not actions.listed:
         options["candidates"] = np.unique(_random_actions(actions, 16, stream), axis=0)
-    belief = belief_of(posterior, context, stream, **options)
-    belief.round = round_
-    return belief, checked_allocation(policy, belief)
+    assessment = assess(posterior, context, stream, **options)
+    return assessment, checked_allocation(policy, Belief(assessment, round_))
 
 
-def by_item(policy: Any, belief: Belief, allocation: np.ndarray) -> np.ndarray:
+def by_item(policy: Any, assessment: Assessment, allocation: np.ndarray) -> np.ndarray:
     """The chance that each item is played."""
-    actions = belief._actions
+    actions = assessment.actions
     if actions.listed or needs_belief(policy):
-        return belief._by_item(allocation)
+        return assessment.by_item(allocation)
     return (
-        belief._replicated("inclusion")[0]
+        assessment.replicated("inclusion")[0]
         if type(policy) is Thompson
         else np.full(actions.items, actions.largest / actions.items)
     )

@@ -34,10 +34,13 @@ class Floor:
         object.__setattr__(self, "share", float(self.share))
 
     def allocation(self, belief: Belief) -> np.ndarray:
-        if self.share * belief._actions.count > 1 + 1e-12 or not belief._actions.listed:
+        if not belief.is_complete:
             raise BayesbandError(
-                f"a floor of {self.share:g} does not fit {belief._actions.count:,} actions; "
-                "it must be at most 1 over their number, and they must be few enough to list"
+                "a floor needs sets that are few enough to list; pass actions= as a 0/1 matrix"
+            )
+        if self.share * len(belief) > 1 + 1e-12:
+            raise BayesbandError(
+                f"a floor of {self.share:g} does not fit {len(belief):,} actions; use 1/{len(belief)} at most"
             )
         wanted = checked_allocation(self.policy, belief)
         raised = np.zeros(len(wanted), bool)

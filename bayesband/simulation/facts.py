@@ -9,7 +9,7 @@ import scipy.special
 from bayesband.inference.conjugate import Conjugate
 from bayesband.inference.posterior import Population
 from bayesband.inference.stream import Stream
-from bayesband.information.exact import REPORT_DRAWS, belief_of
+from bayesband.information.exact import REPORT_DRAWS, assess
 from bayesband.information.sampled import Sampled
 from bayesband.model import properties
 from bayesband.simulation.world import FACTS, ContextSource, Reference
@@ -118,18 +118,18 @@ class _Entropies:
                 if draws is None
                 else Population.of(problem, draws)
             )
-        belief = belief_of(reference.posterior, context, self._stream, population=self._population)
-        if not isinstance(belief, Sampled) or not belief._resolution() or problem.actions.count == 1:
-            return belief._entropy()
-        if not belief._resolves_entropy():
+        assessment = assess(reference.posterior, context, self._stream, population=self._population)
+        if not isinstance(assessment, Sampled) or not assessment.resolution() or problem.actions.count == 1:
+            return assessment.entropy()
+        if not assessment.resolves_entropy():
             self.source = "the log of the number of actions, since draws cannot resolve it"
             return math.log(problem.actions.count)
         self.source = "estimated from draws" if self.source == "exact" else self.source
-        rivals = (1 - belief._shares[0].max()) / belief._resolution()
+        rivals = (1 - assessment.shares[0].max()) / assessment.resolution()
         if rivals >= 20:
-            return belief._entropy()
+            return assessment.entropy()
         # Too few draws have another winner, so allow for more: Fano's bound at a generous chance.
-        chance = min((rivals + 3 * math.sqrt(max(rivals, 0)) + 3) * belief._resolution(), 0.5)
+        chance = min((rivals + 3 * math.sqrt(max(rivals, 0)) + 3) * assessment.resolution(), 0.5)
         return float(scipy.special.entr([chance, 1 - chance]).sum()) + chance * math.log(
             problem.actions.count - 1
         )

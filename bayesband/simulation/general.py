@@ -10,8 +10,8 @@ from bayesband.inference.engines import make_posterior
 from bayesband.inference.posterior import Posterior
 from bayesband.inference.stream import Stream, pick
 from bayesband.information import stopping
-from bayesband.information.belief import Belief
-from bayesband.information.exact import belief_of
+from bayesband.information.assessment import Assessment
+from bayesband.information.exact import assess
 from bayesband.information.independent import information_ratio
 from bayesband.information.jackknife import corrected_positive
 from bayesband.model.bandit import problem_of
@@ -54,7 +54,7 @@ class Run:
         self.current = self.acting.copy() if plan.stale and plan.information else self.acting
         self.waiting: deque = deque()
         self.totals = out.totals[0]
-        self._considered: tuple[Belief, np.ndarray] | None = None
+        self._considered: tuple[Assessment, np.ndarray] | None = None
 
     def play(self, theta: np.ndarray, cancelled: np.ndarray) -> None:
         plan, slot, ends = self.plan, 0, self.plan.ends.tolist()
@@ -77,7 +77,7 @@ class Run:
                 curves[slots.ENTROPY, slot] = entropy
             self._learn(t, action, context, outcomes)
             if plan.information and (context.size or t == plan.horizon - 1):
-                after = self.totals[slots.FINAL_ENTROPY] = self._belief(self.current, context)._entropy()
+                after = self.totals[slots.FINAL_ENTROPY] = self._assess(self.current, context).entropy()
                 self.totals[slots.ENTROPY_DROP] += (
                     entropy if context.size else curves[slots.ENTROPY, 0]
                 ) - after
@@ -91,12 +91,12 @@ class Run:
         loss = best - means[action].sum()
         return loss if loss > 1e-14 * abs(best) else 0.0  # A set's sum may round either way.
 
-    def _belief(
+    def _assess(
         self, posterior: Posterior, context: np.ndarray, candidates: np.ndarray | None = None
-    ) -> Belief:
-        return belief_of(posterior, context, self.measuring, precise=False, candidates=candidates)
+    ) -> Assessment:
+        return assess(posterior, context, self.measuring, precise=False, candidates=candidates)
 
-    def _consider(self, context: np.ndarray, t: int) -> tuple[Belief, np.ndarray]:
+    def _consider(self, context: np.ndarray, t: int) -> tuple[Assessment, np.ndarray]:
         if self._considered is None:
             round_ = self.plan.played + t + 1
             self._considered = acting.consider(
@@ -112,22 +112,24 @@ class Run:
             return self.acting.draw_best(context, self.stream)
         if not acting.needs_belief(policy):
             return acting.play_directly(policy, self.acting, context, None, 1, self.stream)[0]
-        belief, allocation = self._consider(context, t)
+        assessment, allocation = self._consider(context, t)
         chosen = pick(self.stream.state, allocation)
-        return chosen if belief.sets is None else belief.sets[chosen]
+        return chosen if assessment.sets is None else assessment.sets[chosen]
 
     def _measure(self, context: np.ndarray, t: int) -> tuple[float, float, float]:
         """Δ_t, I_t and H_t given every earlier outcome, under the allocation that acts."""
-        belief, allocation = self._consider(context, t)
+        assessment, allocation = self._consider(context, t)
         if self.current is not self.acting:
-            belief = self._belief(self.current, context, None if self.problem.actions.listed else belief.sets)
-        entropy = belief._entropy()
+            assessment = self._assess(
+                self.current, context, None if self.problem.actions.listed else assessment.sets
+            )
+        entropy = assessment.entropy()
         own = type(self.plan.policy) is Thompson and self.current is self.acting
-        shares = belief._replicated("prob_best") if own else allocation
-        gain = min(corrected_positive((shares * belief._gains(allocation > 0)[0]).sum(axis=1)), entropy)
-        if t == 0 and not belief._resolves_entropy():
+        shares = assessment.replicated("prob_best") if own else allocation
+        gain = min(corrected_positive((shares * assessment.gains(allocation > 0)[0]).sum(axis=1)), entropy)
+        if t == 0 and not assessment.resolves_entropy():
             self.totals[slots.UNRESOLVED] = 1
-        return allocation @ belief.regret, gain, entropy
+        return allocation @ assessment.regret, gain, entropy
 
     def _learn(self, t: int, action: np.ndarray | int, context: np.ndarray, outcomes: np.ndarray) -> None:
         feedback = self.problem.feedback
@@ -165,12 +167,14 @@ class Run:
         rule = self.plan.stop
         if rule is None or not np.isnan(self.totals[slots.STOP_ROUND]):
             return
-        belief, remaining = self._consider(self.problem.contexts.nothing, t)[0], np.inf
+        assessment, remaining = self._consider(self.problem.contexts.nothing, t)[0], np.inf
         if rule.value_remaining is not None:
             remaining = stopping.remaining_of(
-                belief, int(belief.regret.argmin()), slots.VALUE_DRAWS, self.measuring
+                assessment, int(assessment.regret.argmin()), slots.VALUE_DRAWS, self.measuring
             )
-        which, action = stopping.met(stopping.thresholds(rule), belief.regret, belief.prob_best, remaining)
+        which, action = stopping.met(
+            stopping.thresholds(rule), assessment.regret, assessment.prob_best, remaining
+        )
         if which >= 0:
-            loss = self._loss(action if belief.sets is None else belief.sets[action], means, best)
+            loss = self._loss(action if assessment.sets is None else assessment.sets[action], means, best)
             self.totals[slots.STOP_ROUND : slots.UNRESOLVED] = t, action, loss == 0

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesband import policies
-from bayesband.agent import Agent
+from bayesband.agent import Agent, learner_of
 from bayesband.blas import one_blas_thread
 from bayesband.errors import BayesbandError, InferenceWarning
 from bayesband.inference.engines import Engine, choose_engine, make_posterior
@@ -15,6 +15,7 @@ from bayesband.inference.stream import Seed, Stream, entropy_of
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit, problem_of
+from bayesband.simulation.compiled import Compiled
 from bayesband.simulation.facts import problem_facts
 from bayesband.simulation.plan import CURVES, RATIO, TOTALS, Plan, Results
 from bayesband.simulation.progress import progress
@@ -111,6 +112,17 @@ def recorded_rounds(horizon: int, record: int | None) -> np.ndarray:
     return np.unique(np.minimum(ends, horizon))
 
 
+def _beginning(start: Bandit | Agent) -> tuple:
+    """The policy, the engine, its state, the distinct history and the rounds played."""
+    if not isinstance(start, Agent):
+        problem = problem_of(start)
+        return "thompson", "auto", None, problem.no_rows, int(problem.evidence.pulls.sum())
+    learner = learner_of(start)
+    with learner.lock:
+        seen = learner.history.everything().rows().distinct()
+        return learner.policy, learner.engine, learner.posterior.state(), seen, learner.history.played()
+
+
 class Simulation:
     """A checked request. Any range of its runs can be played, and gives what it would in the whole."""
 
@@ -131,7 +143,6 @@ class Simulation:
         record: int | None = None,
         seed: Seed = None,
     ) -> None:
-        agent = start if isinstance(start, Agent) else None
         bandit = start.bandit if isinstance(start, Agent) else start
         problem, horizon = problem_of(bandit), whole_number("horizon", horizon, 1)
         record = None if record is None else whole_number("record", record, 2)
@@ -151,11 +162,7 @@ class Simulation:
                 "stop= needs one best action to find: no contexts, and actions few enough to list"
             )
 
-        own_policy, own_engine, state, history, played = (
-            agent._snapshot()
-            if agent
-            else ("thompson", "auto", None, problem.no_rows, int(problem.evidence.pulls.sum()))
-        )
+        own_policy, own_engine, state, history, played = _beginning(start)
         engine, self._inference = choose_engine(problem, own_engine if inference is None else inference)
         entropy = entropy_of(seed)
         batch_size, delay = whole_number("batch_size", batch_size, 1), whole_number("delay", delay, 0)
@@ -195,6 +202,10 @@ class Simulation:
             stop,
             entropy,
         )
+
+    @property
+    def is_compiled(self) -> bool:
+        return Compiled(self.plan, self._contexts).usable
 
     def play(
         self, runs: range, workers: int | None = 1, executor: Any = None, advance: Any = id

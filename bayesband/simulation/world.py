@@ -27,7 +27,7 @@ class Reference:
     """A problem's distribution of θ after some history, by the best engine whatever the agent uses."""
 
     def __init__(self, problem: Problem, history: Rows, entropy: int) -> None:
-        self.problem, self._history, self._entropy = problem, history, entropy
+        self.problem, self.history, self._entropy = problem, history, entropy
         engine = choose_engine(problem, "auto")[0]
         self._engine = SMC(particles=4000) if isinstance(engine, SMC) else engine
 
@@ -35,7 +35,7 @@ class Reference:
     def posterior(self) -> Posterior:
         stream = Stream(self._entropy, REFERENCE)
         posterior = make_posterior(self.problem, self._engine, stream)
-        posterior.update(self._history, stream)
+        posterior.update(self.history, stream)
         return posterior
 
     @property
@@ -70,7 +70,7 @@ class Truths:
             other = problem_of(truth)
             _require_alike(own, other)
             self.bandit, self._reference = truth, Reference(other, other.no_rows, entropy)
-            self.source = "prior" if truth is bandit and not prior._history.size else "another bandit"
+            self.source = "prior" if truth is bandit and not prior.history.size else "another bandit"
         elif truth is not None:
             raise BayesbandError(
                 "truth= must be a Bandit to draw the truths from, or values by parameter name"

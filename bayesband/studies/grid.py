@@ -15,13 +15,13 @@ import numpy as np
 import pandas as pd
 
 from bayesband import policies, sources
+from bayesband.agent.logs import read_contexts_for
 from bayesband.errors import BayesbandError, DataError, LimitError
 from bayesband.inference.engines import make_engine
 from bayesband.limits import require_memory
 from bayesband.model.bandit import problem_of
 from bayesband.simulation.world import ContextSource
 from bayesband.studies import schema
-from bayesband.studies.contexts import read_contexts
 from bayesband.studies.models import Source, located
 from bayesband.studies.tasks import Job, cause, versions
 
@@ -113,7 +113,7 @@ def make_grid(study: schema.Study, folder: Path) -> Grid:
         model = located(truth.model, folder)
         source = Source(model, texts[truth.model], list(arms), truth.arguments, truth.run_argument)
         with _naming(f"truths[{position}]"):
-            source.check_names()
+            sources.require_arguments(source.model, source.arguments_for(0))
         return source
 
     shared = study.model_dump(include={"horizon", "seed", "information", "record"})
@@ -200,7 +200,7 @@ def _naming(place: str) -> Iterator[None]:
 
 def _prepare(variant: Variant) -> None:
     source = variant.source
-    source.check_names()
+    sources.require_arguments(source.model, source.arguments_for(0))
     with _naming(f'the model "{variant.label}"'):
         try:
             problem = problem_of(source.bandit())
@@ -210,7 +210,8 @@ def _prepare(variant: Variant) -> None:
             variant.failure = cause(error)
             return
         if variant.table:
-            variant.contexts = read_contexts(variant.table, problem.contexts)
+            with _naming(f'"{variant.table.name}"'):
+                variant.contexts = read_contexts_for(problem, variant.table)
         elif problem.contexts.data and variant.contexts is None:
             raise DataError('it is contextual; set contexts = "table.csv", or define contexts in its file')
 
@@ -218,7 +219,7 @@ def _prepare(variant: Variant) -> None:
 def _policy(entry: schema.Method) -> policies.Policy:
     if entry.name not in policies.POLICIES:
         raise DataError(
-            f'unknown policy "{entry.name}" ({schema.suggestion(entry.name, list(policies.POLICIES))})'
+            f'unknown policy "{entry.name}" ({sources.suggestion(entry.name, list(policies.POLICIES))})'
         )
     with _naming(f'the policy "{_label(entry.name, entry.settings)}"'):
         return policies.make_policy({"name": entry.name, **entry.settings})

@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import inspect
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayesband import sources
-from bayesband.errors import DataError, ModelError
+from bayesband.errors import DataError
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.studies.schema import suggestion
 
 
 def located(model: str, folder: Path) -> str | Path:
@@ -32,19 +30,6 @@ class Source:
 
     def arguments_for(self, run: int) -> dict[str, Any]:
         return self.arguments | ({self.run_argument: run} if self.run_argument else {})
-
-    def check_names(self) -> None:
-        """A misspelt argument is a mistake in the study, whereas a bad value only fails its own cells."""
-        names = sources._run(self.model)
-        if not callable(build := names.get("bandit")):
-            raise ModelError(f'"{self.model}" must define a function bandit(arms, ...) that returns a Bandit')
-        if any(each.kind is each.VAR_KEYWORD for each in inspect.signature(build).parameters.values()):
-            return
-        known = list(dict.fromkeys(sources._keywords(build)[1:] + sources._keywords(names.get("contexts"))))
-        for name in self.arguments_for(0):
-            if name not in known:
-                advice = suggestion(name, [*known, "arms"]) if known else "it takes none"
-                raise ModelError(f'the model "{self.model}" has no argument "{name}" ({advice})')
 
     def bandit(self, run: int = 0) -> Bandit:
         return _later(self, run) if self.run_argument and run else self._first

@@ -35,7 +35,7 @@ class Backlog:
 
     @functools.cached_property
     def is_compiled(self) -> bool:
-        return not self.cell.is_redrawn and self.job.is_compiled
+        return not self.cell.is_redrawn and self.job.simulation.is_compiled
 
     def take(self, most: float = math.inf, threads: int = 1) -> range:
         size = int(

@@ -1,6 +1,5 @@
 """A study file's keys, and the messages for a file that breaks them."""
 
-import difflib
 import os
 import tomllib
 import typing
@@ -13,6 +12,7 @@ import pydantic_core
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from bayesband.errors import BayesbandError, DataError
+from bayesband.sources import suggestion
 
 AXES = ("models", "policies", "engines", "truths", "batch_sizes", "delays")
 """The grid's dimensions. They are plural, as the keys are, since the runs have variables such as `policy`."""
@@ -189,11 +189,6 @@ def _explained(error: pydantic_core.ErrorDetails) -> str:
         synonyms = {word: name for word, name in _SYNONYMS.items() if name in known}
         advice = suggestion(synonyms.get(str(key), str(key)), known)
     return f'unknown key "{key}"{f" in {_place(tuple(inside))}" if inside else ""} ({advice})'
-
-
-def suggestion(word: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(word.casefold(), known, n=1, cutoff=0.65)
-    return f'did you mean "{close[0]}"?' if close else f"use {', '.join(known)}"
 
 
 def _place(location: tuple) -> str:

@@ -11,7 +11,6 @@ import xarray as xr
 
 from bayesband import __version__
 from bayesband.errors import BayesbandError
-from bayesband.simulation.compiled import Compiled
 from bayesband.simulation.simulate import Simulation
 
 _PACKAGES = ("pymc", "pytensor", "numpy", "scipy", "numba", "nutpie")
@@ -40,10 +39,6 @@ class Job:
     @functools.cached_property
     def simulation(self) -> Simulation:
         return Simulation(most_runs=1, **self._arguments)
-
-    @property
-    def is_compiled(self) -> bool:
-        return Compiled(self.simulation.plan, self.simulation._contexts).usable
 
     @functools.cached_property
     def payload(self) -> bytes:

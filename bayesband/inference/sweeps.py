@@ -1,0 +1,100 @@
+"""Sweeps of MCMC moves over resampled particles, until they have forgotten where they were."""
+
+import numpy as np
+
+from bayesband.inference import moves
+from bayesband.inference.enumeration import whole_ranges
+from bayesband.inference.frames import Frame
+from bayesband.model.problem import Problem
+from bayesband.model.rows import Rows
+
+FIRST_TUNING = {
+    "step": 1.0,
+    "leap": 0.4,
+    "gradients": 0.0,
+    "acceptance_rate": np.nan,
+    "moves": 0.0,
+    "correlation": np.nan,
+}
+_GRADIENTS_FROM = 30  # Entries; with fewer, gradients are used only once simpler moves have failed.
+_SIMPLE_SWEEPS = 25
+_MOST_HUBS = 12
+_PARTICLES_PER_HUB = 20
+
+
+class Sweeps:
+    """Continuous entries move in a frame's coordinates x. Idle ones are integrated out, and drawn at the end."""
+
+    def __init__(self, problem: Problem, z: np.ndarray, distinct: float, rows: Rows, power: float) -> None:
+        self._problem, self._rows, self._power, self._noise = problem, rows, power, 2 / np.sqrt(distinct)
+        density = self._density = problem.density
+        self._moving = ~density.idle(rows)
+        self._z = np.asfortranarray(np.where(self._moving, z, 0.0))
+        self._smooth = np.flatnonzero(self._moving & ~density.discrete)
+        self._discrete = np.flatnonzero(density.discrete)
+        hubs = np.flatnonzero(density.hubs[self._smooth])
+        # A funnel needs entries besides its hubs, and enough particles to fit it.
+        if len(hubs) == len(self._smooth) or len(hubs) > min(_MOST_HUBS, distinct / _PARTICLES_PER_HUB):
+            hubs = hubs[:0]
+        self._frame = Frame(self._z[:, self._smooth], distinct, hubs)
+
+    def _with(self, entries: np.ndarray, values: np.ndarray) -> np.ndarray:
+        if len(entries) == self._density.size:
+            return values
+        z = self._z.copy(order="F")
+        z[:, entries] = values
+        return z
+
+    def _log_density(self, z: np.ndarray) -> np.ndarray:
+        found = self._density.log_posterior(z, self._rows, self._power, idle=False)
+        return found + self._frame.log_jacobian(z[:, self._smooth])
+
+    def _at(self, x: np.ndarray) -> np.ndarray:
+        return self._with(self._smooth, self._frame.colour(x)[0])
+
+    def _with_gradient(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        part, pull_back = self._frame.colour(x)
+        z = self._with(self._smooth, part)
+        value, gradient = self._density.with_gradient(z, self._rows, self._power, idle=False)
+        return value + self._frame.log_jacobian(part), pull_back(gradient[:, self._smooth])
+
+    def run(self, most: int, tuning: dict, rng: np.random.Generator) -> np.ndarray:
+        """The moved particles. It adapts `tuning`, and leaves the statistics there."""
+        start, worst = self._z[:, self._moving], 0.0
+        x, density = self._frame.whiten(self._z[:, self._smooth]), self._log_density(self._z)
+        for sweep in range(1, most + 1 if start.size else 0):
+            gradients = x.size and (tuning["gradients"] or len(self._smooth) >= _GRADIENTS_FROM)
+            if gradients:
+                x, density, rate = moves.hamiltonian(x, self._with_gradient, tuning["leap"], rng)
+                tuning["leap"] = float(np.clip(tuning["leap"] * np.exp(1.2 * (rate - 0.75)), 1e-4, 1.2))
+            elif x.size:
+                x, density, rate = moves.crank_nicolson(
+                    x, density, lambda x: self._log_density(self._at(x)), tuning["step"], rng
+                )
+                tuning["step"] = float(np.clip(tuning["step"] * np.exp(1.5 * (rate - 0.3)), 1e-3, 1.0))
+            if x.size:
+                self._z, tuning["acceptance_rate"] = self._at(x), rate
+            density = self._move_discrete(density, rng)
+            # Measuring costs a good part of a sweep, and fewer than three simple ones rarely do.
+            if sweep >= min(2 if gradients else 3, most):
+                correlation = moves.memory(start, self._z[:, self._moving])
+                worst = float(correlation.max())
+                if correlation.mean() < 0.2 + self._noise / 2 and worst < 0.5 + self._noise:
+                    break
+                # A hyperparameter can take far longer than the rest, and the next move carries on with it.
+                if gradients and sweep >= 4 and correlation.mean() < 0.3 and worst < 0.88:
+                    break
+            if sweep == _SIMPLE_SWEEPS and not len(self._discrete):
+                tuning["gradients"] = 1.0
+        tuning["correlation"], tuning["moves"] = worst, tuning["moves"] + 1
+        return self._density.draw_idle(self._z, self._rows, rng)
+
+    def _move_discrete(self, density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        def target(values: np.ndarray) -> np.ndarray:
+            return self._log_density(self._with(self._discrete, values))
+
+        for _ in range(min(len(self._discrete), 30)):
+            ranges = whole_ranges(self._problem)
+            values, density = moves.discrete_step(self._z[:, self._discrete], density, target, ranges, rng)
+            self._z = self._with(self._discrete, values)
+        return density
