@@ -17,7 +17,14 @@ from bayesband.model.stacks import group
 
 _COMPILED: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
 _COMPILING = threading.Lock()
-_STATISTICS = ("diverging", "energy", "step_size", "n_steps", "depth", "mean_tree_accept", "logp")
+# nutpie's names for its statistics, and those that ArviZ looks for.
+_STATISTICS = {
+    **{name: name for name in ("diverging", "energy", "step_size", "n_steps")},
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "mean_tree_accept": "acceptance_rate",
+    "logp": "lp",
+}
 
 
 class NoUTurn(Particles):
@@ -90,8 +97,6 @@ class NoUTurn(Particles):
 
     def chains(self, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         z, found = self._sample(self.history(), chains, draws, stream)
-        statistics = {name: found[name].to_numpy() for name in _STATISTICS if name in found}
-        statistics["acceptance_rate"] = statistics.pop("mean_tree_accept")
-        statistics["lp"] = statistics.pop("logp")
+        statistics = {ours: found[name].to_numpy() for name, ours in _STATISTICS.items() if name in found}
         statistics["effective_size"] = np.full(chains, effective_size(self.weights))
         return self.density.constrain(z.reshape(chains * draws, -1)).reshape(chains, draws, -1), statistics

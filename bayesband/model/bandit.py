@@ -9,6 +9,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from bayesband.errors import BayesbandError, ModelError
+from bayesband.model.custom import custom_rules, restore_rules
 from bayesband.model.labels import listed
 from bayesband.model.problem import Problem
 
@@ -61,10 +62,12 @@ class Bandit:
         if not isinstance(model, pm.Model):
             raise ModelError(f"Bandit takes a pm.Model, not a {type(model).__name__}")
         # Unlike model.copy(), a round trip takes initval= and shares no array with the user.
-        source = cloudpickle.dumps((model, outcome, reward, goal, feedback, actions, index, context))
+        source = cloudpickle.dumps(
+            (custom_rules(model), model, outcome, reward, goal, feedback, actions, index, context)
+        )
         object.__setattr__(self, "_source", source)
         try:
-            object.__setattr__(self, "_problem", Problem(*cloudpickle.loads(source)))
+            object.__setattr__(self, "_problem", _read(source))
         except BayesbandError:
             raise
         except (AssertionError, TypeError, ValueError) as error:  # How PyTensor reports a mismatch.
@@ -104,12 +107,18 @@ class Bandit:
         )
 
 
+def _read(source: bytes) -> Problem:
+    rules, *given = cloudpickle.loads(source)
+    restore_rules(rules)
+    return Problem(*given)
+
+
 @functools.lru_cache(maxsize=32)
 def _from_source(source: bytes) -> Bandit:
     """Cached, so that a worker which is sent a bandit many times reads and compiles it once."""
     bandit = object.__new__(Bandit)
     object.__setattr__(bandit, "_source", source)
-    object.__setattr__(bandit, "_problem", Problem(*cloudpickle.loads(source)))
+    object.__setattr__(bandit, "_problem", _read(source))
     return bandit
 
 

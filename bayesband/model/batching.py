@@ -19,7 +19,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 
-from bayesband.errors import DataError
+from bayesband.errors import DataError, ModelError
 from bayesband.kernels import kernel
 from bayesband.model.elementwise import elementwise, scalar_function, wide
 from bayesband.model.stacks import first_joined, index_tuple
@@ -29,6 +29,7 @@ SCATTERS = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
 VIEWS = ("ViewOp", "SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "DeepCopyOp")
 _CHECKS = ("CheckAndRaise", "Assert", "CheckParameterValue")
 _IDENTITIES = (*VIEWS, *_CHECKS, "ZeroGrad", "DisconnectedGrad", "UndefinedGrad", "SpecifyAssumptions")
+_RAGGED = "an array's shape depends on a parameter; keep it whole, and mask entries with pm.math.switch"
 
 
 class Randomness(NamedTuple):
@@ -74,6 +75,18 @@ def _member(value: Any, position: int = 0) -> Any:
     return value[..., min(position, value.shape[-1] - 1)] if isinstance(value, np.ndarray) else value
 
 
+def _shared(lengths: np.ndarray) -> Any:
+    if lengths.shape[-1] > 1 and (lengths != lengths[..., :1]).any():
+        raise ModelError(_RAGGED)
+    return lengths[..., 0]
+
+
+def _stacked(parts: Sequence[np.ndarray]) -> np.ndarray:
+    if len(set(map(np.shape, parts))) > 1:
+        raise ModelError(_RAGGED)
+    return np.stack(parts, axis=-1)
+
+
 def _one_at_a_time(node: Any) -> Callable:
     lock = threading.Lock()
 
@@ -96,9 +109,7 @@ def _one_at_a_time(node: Any) -> Callable:
         results = [perform([_member(value, i) for value in values]) for i in range(_batch(values))]
         source = next((value for value in values if isinstance(value, Randomness)), None)
         outputs: list = [
-            np.stack(parts, axis=-1).astype(wide(output.dtype))
-            if hasattr(output, "dtype")
-            else source or parts[0]
+            _stacked(parts).astype(wide(output.dtype)) if hasattr(output, "dtype") else source or parts[0]
             for output, parts in zip(node.outputs, zip(*results, strict=True), strict=True)
         ]
         return outputs if len(outputs) > 1 else outputs[0]
@@ -115,7 +126,9 @@ def _dimshuffle(op: Any, ndim: int) -> Callable:
 
 
 def _axes(axis: Any, ndim: int) -> tuple[int, ...]:
-    return tuple(range(ndim)) if axis is None else tuple(int(each) % ndim for each in np.atleast_1d(axis))
+    if axis is None or not ndim:
+        return tuple(range(ndim))
+    return tuple(int(each) % ndim for each in np.atleast_1d(axis))
 
 
 def _reduce(node: Any) -> Callable | None:
@@ -133,8 +146,17 @@ def _draw(node: Any, source: Randomness, size: Any, *parameters: np.ndarray) -> 
         cores = zip(leading, op.ndims_params, strict=True)
         shape = np.broadcast_shapes(*(value.shape[1 : value.ndim - core] for value, core in cores))
     else:
-        shape = tuple(size[:, 0])
-    drawn = op.rng_fn(source.generator, *leading, (source.size, *shape))
+        shape = tuple(_shared(size).tolist())
+    # A count that is a context arrives as a float.
+    counts = {"BinomialRV": 1, "BetaBinomialRV": 1, "HyperGeometricRV": 3}.get(type(op).__name__, 0)
+    leading[:counts] = [value.astype(np.int64) for value in leading[:counts]]
+    if hasattr(op, "_random_fn"):  # A user's function may index its arguments, or take its size from them.
+        members = ([_member(value, i) for value in parameters] for i in range(source.size))
+        drawn = [op.rng_fn(source.generator, *arguments, shape) for arguments in members]
+        if np.shape(drawn[0])[: len(shape)] != shape:
+            raise ValueError(f"random= gave the shape {np.shape(drawn[0])}, where size={shape}")
+    else:
+        drawn = op.rng_fn(source.generator, *leading, (source.size, *shape))
     return source, np.moveaxis(np.asarray(drawn, wide(node.outputs[1].dtype)), 0, -1)
 
 
@@ -243,7 +265,7 @@ def _gather(node: Any, array: np.ndarray, *operands: Any) -> np.ndarray:
     positions = np.arange(array[..., 0].size).reshape(array.shape[:-1])
     read = [_indexed(positions, _index(node, [_single(each, i) for each in operands])) for i in first]
     flat = array.reshape(-1, array.shape[-1])
-    return flat[np.stack(read, axis=-1)[..., inverse], np.arange(array.shape[-1])]
+    return flat[_stacked(read)[..., inverse], np.arange(array.shape[-1])]
 
 
 def _single(value: Any, position: int) -> Any:
@@ -290,6 +312,12 @@ def _split(node: Any, array: np.ndarray, *operands: np.ndarray) -> Any:
     return parts if len(parts) > 1 else parts[0]
 
 
+def _either(_: Any, condition: np.ndarray, *branches: np.ndarray) -> Any:
+    half = len(branches) // 2
+    found = [np.where(condition, yes, no) for yes, no in zip(branches[:half], branches[half:], strict=True)]
+    return found if half > 1 else found[0]
+
+
 def _make_vector(node: Any, *entries: np.ndarray) -> np.ndarray:
     return np.array(_spread(entries) or np.empty((0, 1)), wide(node.outputs[0].dtype))
 
@@ -308,17 +336,18 @@ def _along_axes(function: Callable) -> Callable:
 _RULES: dict[str, Callable] = {
     **dict.fromkeys(GATHERS, _gather),
     **dict.fromkeys(SCATTERS, _scatter),
-    "Alloc": lambda _, value, *shape: np.broadcast_to(value, (*(n[0] for n in shape), value.shape[-1])),
+    "Alloc": lambda _, value, *shape: np.broadcast_to(value, (*map(_shared, shape), value.shape[-1])),
     "CumOp": _cumulate,
     "Dot": _matmul,
     "ExtractDiag": lambda node, array: np.swapaxes(
         np.diagonal(array, node.op.offset, *_axes((node.op.axis1, node.op.axis2), array.ndim - 1)), -1, -2
     ),
+    "IfElse": _either,
     "Join": _join,
     "LogSoftmax": _along_axes(scipy.special.log_softmax),
     "LogSumExp": _along_axes(scipy.special.logsumexp),
     "MakeVector": _make_vector,
-    "Reshape": lambda _, array, shape: array.reshape(*shape[:, 0], array.shape[-1]),
+    "Reshape": lambda _, array, shape: array.reshape(*_shared(shape), array.shape[-1]),
     "Shape": lambda _, array: np.array(array.shape[:-1], np.int64).reshape(-1, 1),
     "Shape_i": lambda node, array: np.array([array.shape[node.op.i]]),
     "Softmax": _along_axes(scipy.special.softmax),

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import DataError, ModelError
@@ -36,6 +37,9 @@ def _requested(context: Any) -> dict[str, str | None]:
 
 def _whole_operands(variable: Variable) -> list[Variable]:
     name = op_name(variable)
+    if name == "Scan" or (name and isinstance(variable.owner.op, OpFromGraph)):
+        # An inner graph has fixed its inputs' types.
+        return [each for each in variable.owner.inputs if "int" in getattr(each, "dtype", "")]
     return (
         variable.owner.inputs[name in GATHERS :] if name in (*GATHERS, "Invert", "AND", "OR", "XOR") else []
     )
@@ -163,7 +167,10 @@ class Contexts:
             valid &= flat == flat.astype(self._types[name]) if valid.all() else valid
         if not valid.all():
             row = int(valid.all(axis=1).argmin())
-            raise DataError(f'context "{name}" holds {flat[~valid][0]}' + f" ({place(row)})" * many)
+            value, where = flat[~valid][0], f" ({place(row)})" * many
+            rounded = labels is None and bool(np.isfinite(value))
+            advice = "; its pm.Data holds integers, so for fractions give that a float placeholder" * rounded
+            raise DataError(f'context "{name}" holds {value}{where}{advice}')
         return flat, many
 
     def _columns(self, frame: pd.DataFrame) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def _switch(condition: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarra
 
 _FUNCTIONS: dict[str, Callable] = {
     "Cast": lambda x: x,
-    "Clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "Clip": lambda x, low, high: np.where(x < low, low, np.minimum(x, high)),
     "Identity": lambda x: x,
     "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     "RoundHalfAwayFromZero": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),

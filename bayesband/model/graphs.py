@@ -39,7 +39,7 @@ def family(variable: Variable) -> str:
     if not is_random(variable):
         return ""
     kind = type(variable.owner.op)
-    if kind.__name__ != "LogitNormalRV" and any(base.__name__.startswith("Custom") for base in kind.__mro__):
+    if any(base.__name__.startswith("Custom") for base in kind.__mro__):
         return "CustomDist"
     return kind.__name__.strip("_").removesuffix("RV")
 
@@ -53,9 +53,12 @@ def arguments(variable: Variable) -> list[Variable]:
 
 
 def is_whole(distribution: Variable) -> bool:
-    """Whether a random variable takes whole values. An infinite bound gives a censored count a float type."""
-    inner = distribution.owner.inputs[0] if family(distribution) == "Censored" else distribution
-    return not inner.dtype.startswith("float")
+    """Whether a random variable takes whole values. PyMC may give a censored or truncated count a float type."""
+    if family(distribution) == "Censored":
+        return is_whole(distribution.owner.inputs[0])
+    if family(distribution) == "Truncated":
+        return is_whole(untruncated(distribution)[0])
+    return not distribution.dtype.startswith("float")
 
 
 def untruncated(variable: Variable) -> tuple[Variable, Variable, Variable]:

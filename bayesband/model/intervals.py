@@ -17,7 +17,6 @@ Interval = tuple[Any, Any]
 _INF = np.inf
 _SUPPORTS: dict[str, Interval] = {
     **dict.fromkeys(["Bernoulli", "Beta", "Dirichlet", "Kumaraswamy", "StickBreakingWeights"], (0, 1)),
-    "LogitNormal": (0, 1),
     **dict.fromkeys(["Exponential", "Gamma", "InvGamma", "LogNormal", "WeibullBeta", "Rice"], (0, _INF)),
     **dict.fromkeys(["HalfFlat", "HalfStudentT", "Poisson", "NegBinomial", "DiscreteWeibull"], (0, _INF)),
     "Geometric": (1, _INF),
@@ -25,35 +24,10 @@ _SUPPORTS: dict[str, Interval] = {
 }
 # Ops that never fall when any of their numeric inputs rises.
 _RISING = {
-    *(
-        *VIEWS,
-        *GATHERS,
-        *SCATTERS,
-        "DimShuffle",
-        "Reshape",
-        "Alloc",
-        "Join",
-        "MakeVector",
-        "Sum",
-        "Max",
-        "Min",
-    ),
-    *(
-        "Add",
-        "Exp",
-        "Expm1",
-        "Sigmoid",
-        "Softplus",
-        "Tanh",
-        "ArcTan",
-        "Erf",
-        "Floor",
-        "Ceil",
-        "Sign",
-        "Second",
-    ),
-    *("Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip", "Identity", "Log", "Log1p", "Sqrt"),
-    *("RoundHalfToEven", "RoundHalfAwayFromZero"),
+    *(*VIEWS, *GATHERS, *SCATTERS, "DimShuffle", "Reshape", "Alloc", "Join", "MakeVector", "Second"),
+    *("Sum", "Max", "Min", "Add", "Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip", "Identity"),
+    *("Exp", "Expm1", "Sigmoid", "Softplus", "Tanh", "ArcTan", "Erf", "Log", "Log1p", "Sqrt"),
+    *("Floor", "Ceil", "Sign", "RoundHalfToEven", "RoundHalfAwayFromZero"),
 }
 
 
@@ -83,7 +57,7 @@ class Intervals:
         if name in ("Shape", "Shape_i") or not any(unknown):
             result = rule(node)(*lows)
             return exactly(result[variable.index] if len(node.outputs) > 1 else result)
-        if variable.dtype == "bool":
+        if variable.dtype == "bool" and name != "CumOp":
             return self._filled(variable, *(self._decide(name, ends) or (0, 1)))
         if name in (*GATHERS, *SCATTERS) and any(unknown[1 + (name in SCATTERS) :]):
             if name in SCATTERS:

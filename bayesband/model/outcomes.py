@@ -151,7 +151,7 @@ class Outcomes:
         """The distribution of one round, in which an observed Binomial is one trial."""
         op = rv.owner.op
         if not isinstance(op, RandomVariable):
-            return self.one_round.distribution(rv if size is None else change_dist_size(rv, size))
+            return self.one_round.distribution(rv if size is None else _with_size(rv, size))
         if size is None and rv not in self.counted:
             return self.one_round.distribution(rv)
         size = (len(self.arms),) if size is None else size[-1:]
@@ -245,6 +245,15 @@ class Outcomes:
     def kind(self, name: str, arm: int) -> str:
         parts = self.channels[name].parts
         return family(parts[arm if len(parts) > 1 else 0])
+
+
+def _with_size(rv: Variable, size: tuple[int, ...]) -> Variable:
+    resized = change_dist_size(rv, size)
+    if family(rv) != "CustomDist":
+        return resized
+    # PyMC takes the arguments from a closure, which still holds the user's model and not this copy.
+    given, (new_size, *inputs) = arguments(rv), resized.owner.inputs
+    return resized.owner.op.make_node(new_size, *given, *inputs[len(given) :]).outputs[resized.index]
 
 
 def _merged(parts: list[Variable]) -> list[Variable]:

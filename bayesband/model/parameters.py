@@ -10,14 +10,30 @@ from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import DataError, ModelError
-from bayesband.model.graphs import Rebuilder, constant, depends, family, shape_of
+from bayesband.model.graphs import Rebuilder, constant, depends, family, is_whole, shape_of
 from bayesband.model.intervals import Interval, Intervals
 from bayesband.model.labels import aligned, listed
 from bayesband.model.program import Layout, Program, flatten
+from bayesband.model.quadrature import atoms
 
 
 def _transform_kind(transform: Any) -> Any:
     return type(transform), getattr(transform, "args_fn", None) and transform.args_fn.__qualname__
+
+
+def _require_density(name: str, prior: Variable, transform: Any) -> None:
+    """PyMC scores a point mass as if it were a density, and MCMC on that gives a wrong posterior."""
+    if not is_whole(prior) and next(atoms(prior), None) is not None:
+        advice = (
+            "write the constant itself in its place"
+            if family(prior) == "DiracDelta"
+            else "multiply a Bernoulli by a continuous parameter, or clip one in a Deterministic"
+        )
+        raise ModelError(
+            f'the {family(prior)} prior of "{name}" has a point mass, which cannot be sampled; {advice}'
+        )
+    if family(prior) == "Wishart" and transform is None:
+        raise ModelError(f'this PyMC cannot sample the Wishart prior of "{name}"; use pm.LKJCholeskyCov')
 
 
 class Parameters:
@@ -36,8 +52,11 @@ class Parameters:
         symbols = {}
         for rv in variables:
             prior = self.priors[rv.name] = self.as_written.distribution(rv)
+            _require_density(rv.name, prior, self.transforms[rv.name])
             symbols[rv.name] = pt.tensor(rv.name, shape=shape_of(prior), dtype="float64")
             self.as_written.made[rv] = symbols[rv.name].astype(_wide_name(rv))
+            if is_whole(prior):
+                self.transforms[rv.name] = None
             transform = self.transforms[rv.name]
             usual = _default_transform(rv.owner.op, rv)
             # A transform of the user's own, such as `ordered`, cuts the prior down to its image.
@@ -47,7 +66,7 @@ class Parameters:
         self.layout = Layout({name: symbols[name].type.shape for name in names}, [symbols[n] for n in names])
         self.symbols = self.layout.symbols
         self.size = self.layout.size
-        self.discrete = [name for name in names if not self.priors[name].dtype.startswith("float")]
+        self.discrete = [name for name in names if is_whole(self.priors[name])]
         self.replacements = {rv: self.as_written.made[rv] for rv in (*variables, *observed)}
 
     def used_by(self, *graphs: Variable) -> list[str]:
@@ -72,11 +91,13 @@ class Parameters:
 
     @cached_property
     def irregular(self) -> list[str]:
-        """The parameters whose prior cannot be drawn from directly."""
+        """The parameters whose prior cannot be drawn from directly. PyMC draws a CAR with a wrong covariance."""
         return [
             name
             for name, prior in self.priors.items()
-            if name in self.reshaped or family(prior) in ("Flat", "HalfFlat", "ICAR") or not can_draw(prior)
+            if name in self.reshaped
+            or family(prior) in ("Flat", "HalfFlat", "CAR", "ICAR")
+            or not can_draw(prior)
         ]
 
     def sampler(self, given: Mapping[str, Variable]) -> list[Variable]:
@@ -121,7 +142,7 @@ def _wide_name(variable: Variable) -> str:
 def can_draw(distribution: Variable) -> bool:
     """False for a CustomDist that has a density alone."""
     function = getattr(distribution.owner.op, "_random_fn", None)
-    return getattr(getattr(function, "func", function), "__name__", "") != "default_not_implemented"
+    return not getattr(function, "__qualname__", "").startswith("default_not_implemented")
 
 
 def draw(

@@ -50,8 +50,11 @@ class Guards(Rebuilder):
 
 
 def _parts(condition: Variable) -> Iterator[Variable]:
-    if op_name(condition) in ("All", "MakeVector", "AND", *VIEWS):
-        for each in condition.owner.inputs:
+    name = op_name(condition)
+    if name in ("All", "MakeVector", "AND", *VIEWS) or (
+        name == "DimShuffle" and not condition.owner.inputs[0].ndim
+    ):
+        for each in condition.owner.inputs[: 1 if name in VIEWS else None]:
             yield from _parts(each)
     else:
         yield condition

@@ -48,7 +48,8 @@ def pareto_k(log_weights: np.ndarray) -> float:
         return float(arviz.psislw(log_weights.copy())[1])
     from arviz_stats.base import array_stats
 
-    return float(array_stats.psislw(-log_weights)[1])  # It takes log likelihoods, whose negatives weigh.
+    shape = float(array_stats.psislw(-log_weights)[1])  # It takes log likelihoods, whose negatives weigh.
+    return np.inf if np.isnan(shape) else shape  # It gives NaN for the most uneven weights.
 
 
 def group(idata: Any, name: str) -> xr.Dataset:

@@ -1,0 +1,85 @@
+"""SMC's moves on hierarchies: the coordinates that they fit, and the entries that they leave out."""
+
+import numpy as np
+import pymc as pm
+import pytest
+import scipy.special
+import scipy.stats
+import zoo
+from support import same_moments
+
+import bayesband as bb
+from bayesband.inference.frames import Frame
+from bayesband.inference.stream import Stream
+from bayesband.model.rows import Rows
+
+
+def funnel(count):
+    centre, log_spread, *noise = np.random.default_rng(0).normal(size=(6, count))
+    return np.column_stack([centre, log_spread, *(centre + np.exp(log_spread) * each for each in noise)])
+
+
+def test_a_frame_straightens_a_funnel():
+    z = funnel(4000)
+    frame = Frame(z, len(z), np.array([0, 1]))
+    x = frame.whiten(z)
+    np.testing.assert_allclose(frame.colour(x)[0], z, atol=1e-9)
+    assert scipy.stats.kurtosis(z).max() > 10
+    assert np.abs(scipy.stats.kurtosis(x)).max() < 1
+
+
+def test_a_frames_jacobian_and_gradient_match_differences():
+    z = funnel(200)
+    frame = Frame(z, len(z), np.array([0, 1]))
+    x, steps = frame.whiten(z), 1e-6 * np.eye(6)
+    matrices = np.stack([frame.colour(x + h)[0] - frame.colour(x - h)[0] for h in steps], axis=2) / 2e-6
+    constant = np.linalg.slogdet(matrices)[1] - frame.log_jacobian(z)
+    assert np.ptp(constant[:100]) < 1e-5 > np.ptp(constant[100:])
+
+    def log_density(x):
+        z = frame.colour(x)[0]
+        return np.sin(z).sum(axis=1) + frame.log_jacobian(z)
+
+    differences = np.column_stack([log_density(x + h) - log_density(x - h) for h in steps]) / 2e-6
+    np.testing.assert_allclose(frame.colour(x)[1](np.cos(z)), differences, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "idle"),
+    [
+        ("hyperparameter", {"a": False, "p": [True, False, True]}),
+        ("logistic", {"w": [[True] * 2, [False] * 2, [True] * 2]}),
+        ("swapped_variance", {"mu": [True, False, True], "variance": [False] * 3}),
+        *((name, None) for name in ("potential", "shared_in_part", "ordered_prior", "zero_sum", "linear")),
+        ("binomial_through_deterministics", None),
+    ],
+)
+def test_only_what_no_row_reads_is_idle(name, idle):
+    problem = zoo.make(name)[1]._problem
+    found = problem.density.idle(Rows.once(np.array([1]), np.ones((1, 1)), problem.contexts.probes()[:1]))
+    named = {key: mask.tolist() for key, mask in problem.density.layout.named(found).items()}
+    assert named == idle if idle else not found.any()
+
+
+@pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
+@pytest.mark.parametrize("seen", [6, 40])
+def test_a_centred_hierarchy_given_one_group_at_a_time(seen):
+    """The reference integrates the groups out in closed form, and weighs draws of the hyperparameters."""
+    with pm.Model() as model:
+        centre, spread = pm.Normal("centre", 0, 2), pm.LogNormal("spread", -0.5, 1)
+        pm.Normal("y", pm.Normal("mu", centre, spread, shape=45), 1)
+    agent, rng = bb.Agent(bb.Bandit(model), seed=0), np.random.default_rng(0)
+    outcomes = np.sort(rng.normal(1, 1.2, seen))
+    for arm, y in enumerate(outcomes):
+        agent.update(arm, y)
+    centre, spread = rng.normal(0, 2, (200_000, 1)), rng.lognormal(-0.5, 1, (200_000, 1))
+    weights = scipy.special.softmax(
+        scipy.stats.norm.logpdf(outcomes, centre, np.hypot(spread, 1)).sum(axis=1)
+    )
+    kept = rng.choice(len(weights), 50_000, p=weights)
+    centre, spread, has_data = centre[kept], spread[kept], np.arange(45) < seen
+    precision = spread**-2 + has_data
+    mu = rng.normal((centre / spread**2 + np.pad(outcomes, (0, 45 - seen))) / precision, precision**-0.5)
+    draws = agent._learner.posterior.draw(20_000, Stream(0))
+    draws[:, -1] = np.log(draws[:, -1])
+    same_moments(draws, np.hstack([centre, mu, np.log(spread)]), 300)
