@@ -1,4 +1,4 @@
-"""Bandits from model files: the gallery's, or a user's own."""
+"""Bandits and policies from Python files: the gallery's, or a user's own."""
 
 import ast
 import contextlib
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesband import gallery
-from bayesband.errors import BayesbandError, ModelError
+from bayesband.errors import BayesbandError, DataError, ModelError
 
 if TYPE_CHECKING:
     from bayesband.model.bandit import Bandit
@@ -98,6 +98,16 @@ def load_contexts(model: str | Path, arguments: Mapping[str, Any]) -> Any:
         return make(**given)
 
 
+def load_policy(path: Path, name: str, arguments: Mapping[str, Any]) -> Any:
+    """Call a file's class or function of this name."""
+    if not path.is_file():
+        raise DataError(f'there is no file "{path}"')
+    if not callable(make := _run(path).get(name)):
+        raise DataError(f'"{path}" defines no class or function "{name}"')
+    with _blaming(path, arguments):
+        return make(**arguments)
+
+
 def _run(model: str | Path) -> dict[str, Any]:
     # The module is gone afterwards, so its functions pickle by value, and workers do not need the file.
     path = model_path(model)
@@ -121,4 +131,5 @@ def _blaming(model: str | Path, arguments: Mapping[str, Any]) -> Iterator[None]:
         where = f", line {lines[-1]}" if lines and model not in gallery.__all__ else ""
         settings = ", ".join(f"{name}={value!r:.40}" for name, value in arguments.items())
         cause = error if isinstance(error, BayesbandError) else f"{type(error).__name__}: {error}"
-        raise ModelError(f'model "{model}"{where}{settings and f", with {settings}"}: {cause}') from error
+        what = "model" if model in gallery.__all__ else "file"
+        raise ModelError(f'{what} "{model}"{where}{settings and f", with {settings}"}: {cause}') from error

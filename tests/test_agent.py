@@ -9,6 +9,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import scipy.stats
+import xarray as xr
 import zoo
 from reference import CASES
 from support import assert_mean, beta_arms, flat, normal_arms, uniform_arms
@@ -50,6 +51,9 @@ def test_every_way_to_give_the_same_history():
         ("A", "1", {}, "must be a number"),
         (["A", "B"], [1], {}, "lengths differ"),
         (["A", "B"], 1, {}, "lengths differ"),
+        (["A", "B"], np.ma.array([1, 0], mask=[0, 1]), {}, "outcome nan"),
+        ({"A", "B"}, [1, 0], {}, "no order"),
+        (pd.Series(["A", "B"]), pd.Series([1, 0], index=[1, 0]), {}, "different orders"),
         ("A", 5, {"trials": 3}, "5 successes in 3 trials"),
         (["A", "B"], [1, 1], {"trials": [1, 2, 3]}, "3 values of trials"),
         ("A", 1, {"context": {"x": 1}}, "takes no context"),
@@ -68,6 +72,9 @@ def test_labelled_values_go_to_their_own_arms():
     agent = bb.Agent(BANDIT)
     agent.update(BANDIT.arms, pd.Series({"C": 8, "A": 0, "B": 1}), trials=pd.Series({"B": 2, "C": 8, "A": 3}))
     assert means(agent) == pytest.approx([1 / 5, 2 / 4, 9 / 10])
+    agent.update(pd.Series(["B", "A"]), pd.Series({"A": 1, "B": 0}))
+    agent.update(agent.allocation().idxmax(), 1)
+    assert means(agent) == pytest.approx([2 / 6, 2 / 5, 10 / 11])
     truth = {"p": pd.Series({"C": 0.9, "B": 0.5, "A": 0.1})}
     assert bb.simulate(agent, 1, 1, policy="greedy", truth=truth, information=False).regret == 0
 
@@ -97,7 +104,22 @@ def test_any_labels(labels, tmp_path):
     assert bb.estimate_information(agent.to_inference_data(), agent.bandit).prob_best.argmax("arm") == 1
     agent.save(tmp_path / "agent.nc")
     pd.testing.assert_frame_equal(bb.Agent.load(tmp_path / "agent.nc", agent.bandit).history, agent.history)
-    assert bb.check_bound(bb.simulate(agent, 2, 2, information=False, seed=0)).gamma == 1.5
+    bb.simulate(agent, 2, 2, information=False, seed=0).to_netcdf(tmp_path / "runs.nc")
+    assert bb.check_bound(xr.load_dataset(tmp_path / "runs.nc")).gamma == 1.5
+
+
+def test_a_missing_label_is_refused():
+    with pytest.raises(bb.ModelError, match="label is missing"):
+        beta_arms(2, labels=["A", np.nan])
+
+
+def test_identical_arms_have_no_regret_under_any_allocation():
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.Beta("p", 2, 3), shape=3)
+    agent = bb.Agent(bb.Bandit(model), "uniform", seed=0)
+    found = agent.information()
+    assert found.prob_best.values.tolist() == [1, 0, 0]
+    assert (found.expected_regret, found.ratio) == (0, 0)
 
 
 def test_the_model_and_the_bandit_do_not_touch():
@@ -235,3 +257,36 @@ def test_stopping():
     assert below == pytest.approx(0.95, abs=4 * np.sqrt(0.95 * 0.05 / 18_000))
     with pytest.raises(bb.BayesbandError, match="below 1"):
         bb.StoppingRule(prob_best=95)
+
+
+def test_an_arm_without_pulls_does_not_win_by_its_prior():
+    agent, rule = bb.Agent(BANDIT, seed=0), bb.StoppingRule(prob_best=0.95)
+    agent.update(["A", "B"], [10, 12], trials=1000)
+    decision = agent.should_stop(rule)
+    assert (decision.stop, decision.arm) == (False, "C") and decision.prob_best > 0.95
+    for inference in ("conjugate", "smc"):
+        runs = bb.simulate(
+            agent.bandit, 1, 2, stop=bb.StoppingRule(prob_best=0.2), inference=inference, seed=0
+        )
+        assert (runs.stop_round == 0).all()
+    assert bb.simulate(agent, 5, 20, stop=rule, information=False, seed=0).stop_round.min() == 1
+    agent.update("C", 1)
+    decision = agent.should_stop(rule)
+    assert decision.stop and "few pulls (1)" in decision.reason
+
+
+def test_the_predictive_replicates_each_row():
+    agent = bb.Agent(BANDIT, seed=0)
+    agent.update(["C", "A"], [30, 1], trials=[40, 8])
+    counts = agent.to_inference_data(posterior_predictive=True)["posterior_predictive"]["y"].values
+    law = scipy.stats.betabinom([40, 8], [31, 2], [11, 8])
+    assert_mean(counts.reshape(-1, 2), law.mean())
+    assert_mean((counts.reshape(-1, 2) - law.mean()) ** 2, law.var())
+
+    agent = bb.Agent(normal_arms([0, 5]), seed=0)
+    agent.update([1, 0, 1], [5.0, 2.0, 5.0])
+    values = agent.to_inference_data(posterior_predictive=True)["posterior_predictive"]["y"].values
+    centred = values.reshape(-1, 3) - [5, 1, 5]
+    assert_mean(centred, 0)
+    # Two pulls of one arm share its mean, and not their noise.
+    assert_mean(centred[:, :1] * centred, [4 / 3, 0, 1 / 3])

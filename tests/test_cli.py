@@ -112,6 +112,8 @@ def test_analyze_gives_the_posterior_and_the_advice():
     assert (found["decision"]["stop"], found["decision"]["arm"]) == (False, "A")
     draws = xr.load_dataset("p.nc", group="posterior", engine="h5netcdf")["p"]
     np.testing.assert_allclose(draws.mean(["chain", "draw"]), found["mean"], atol=3e-4)
+    for group in ("log_likelihood", "posterior_predictive"):
+        assert xr.load_dataset("p.nc", group=group, engine="h5netcdf")["y"].shape == (4, 1000, 4)
     assert "<svg" in Path("p.svg").read_text(encoding="utf-8")
     assert "Stop on A" in run("analyze", "bernoulli", UPWORTHY, "--expected-loss", 0.001).stdout
     assert (

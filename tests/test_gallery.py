@@ -116,7 +116,7 @@ def test_a_faulty_file_is_named(tmp_path, text, message):
     [
         ("bernouli", {}, 'did you mean "bernoulli"'),
         ("absent.py", {}, "no model file"),
-        ("bernoulli", {"gamma": 1}, 'no argument "gamma"; it has alpha, beta'),
+        ("bernoulli", {"gamma": 1}, 'no argument "gamma" .use alpha, beta'),
         ("linear", {"features": [[1, 2]]}, "a row for each of the 2 arms"),
     ],
 )

@@ -81,7 +81,7 @@ def test_ladders_share_their_rungs(bandit, runs, ax):
     ladder = bb.check_bound(runs).ladder
     plots.plot_ladder(runs, ax=ax, label="with")
     plots.plot_ladder(bb.simulate(bandit, 40, 30, information=False, seed=0), ax=ax, label="without")
-    assert [tick.get_text() for tick in ax.get_yticklabels()] == list(ladder.index)
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == list(ladder.index.str.replace("_t", "ₜ"))
     np.testing.assert_allclose(ax.get_lines()[0].get_xdata(), ladder["value"])
     assert list(heights(ax)[1]) == [0, 4]
 

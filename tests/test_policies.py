@@ -112,3 +112,15 @@ def test_bad_policies():
         bb.Agent(BANDIT, Broken()).choose()
     with pytest.raises(bb.BayesbandError, match="unknown policy"):
         bb.Agent(BANDIT, "ucb")
+
+
+def test_a_policy_cannot_change_what_the_agent_believes():
+    class Careless:
+        def allocation(self, belief):
+            belief.mean[:], belief.prob_best[:] = 0, 0
+            return np.full(len(belief), 1 / len(belief))
+
+    agent = bb.Agent(beta_arms([1, 3]), Careless(), seed=0)
+    agent.choose()
+    assert agent.summary()["mean"].tolist() == pytest.approx([1 / 2, 3 / 4])
+    assert agent.summary()["prob_best"].tolist() == pytest.approx([1 / 4, 3 / 4])

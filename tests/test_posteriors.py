@@ -205,6 +205,28 @@ def test_a_flat_prior_needs_data():
 
 
 @pytest.mark.parametrize(
+    "outcome",
+    [
+        lambda mu: pm.Bernoulli("y", logit_p=mu, observed=[[1, 0], [1, 1]]),
+        lambda mu: pm.Normal("y", mu + mu[::-1], observed=[4.0, 3.0]),
+    ],
+    ids=["no failure", "only the sum is seen"],
+)
+def test_an_improper_posterior_is_refused(outcome):
+    with pm.Model() as model:
+        outcome(pm.Flat("mu", shape=2))
+    with pytest.raises(bb.ModelError, match=r'"mu" is improper.*more data'):
+        bb.Agent(bb.Bandit(model), seed=0)
+
+
+def test_an_improper_prior_on_a_positive_parameter():
+    with pm.Model() as model:
+        pm.Poisson("y", pm.HalfFlat("rate", shape=2), observed=[4, 30])
+    draws = bb.Agent(bb.Bandit(model), seed=0)._learner.posterior.draw(4000, Stream(0))
+    same_moments(draws, np.random.default_rng(0).gamma([5, 31], 1, (100_000, 2)), 400)
+
+
+@pytest.mark.parametrize(
     ("inference", "message"),
     [("gibbs", "unknown inference"), ("enumeration", "discrete and bounded"), ("laplace", "discrete")],
 )

@@ -110,6 +110,45 @@ def test_policies_are_compared_run_by_run(run):
     assert pd.read_csv("out/summary.csv")["regret"].tolist() == pytest.approx(summary["regret"].tolist())
 
 
+POLICY = """
+import numpy as np
+
+class Fixed:
+    def __init__(self, arm=0):
+        self.arm = arm
+
+    def allocation(self, belief):
+        return np.eye(len(belief))[self.arm]
+"""
+
+
+def test_a_policy_of_ones_own_comes_from_a_file(run, played):
+    Path("mine.py").write_text(POLICY)
+    policies = [{"file": "mine.py", "name": "Fixed", "arm": 2}]
+    found = run(policies=policies, truths={"values": {"p": [0.5, 0.1, 0.4]}}).summary.iloc[0]
+    assert (found["policies"], found["regret"], found["applies"]) == ("Fixed, arm=2", pytest.approx(2), False)
+    run(policies=policies, truths={"values": {"p": [0.5, 0.1, 0.4]}})
+    assert len(played) == 6
+    Path("mine.py").write_text(POLICY.replace("[self.arm]", "[self.arm - 1]"))
+    assert run(policies=policies, truths={"values": {"p": [0.5, 0.1, 0.4]}}).summary["regret"][
+        0
+    ] == pytest.approx(8)
+    for change, message in [
+        ({"name": "Fix"}, 'no class or function "Fix"'),
+        ({"arms": 1}, "argument 'arms'"),
+    ]:
+        with pytest.raises(bb.DataError, match=message):
+            run(policies=[policies[0] | change])
+
+
+def test_a_stopping_rule_is_summarised(run):
+    row = run(stop={"prob_best": 0.7}, runs=30).summary.iloc[0]
+    runs = bb.simulate(coin(), 20, 30, stop=bb.StoppingRule(prob_best=0.7), information=False, seed=0)
+    expected = runs.stop_round.notnull().mean(), runs.stop_round.fillna(99).median(), runs.stop_correct.mean()
+    assert row[["stopped", "stop_round", "stop_correct"]].tolist() == [each.item() for each in expected]
+    assert "Share stopped" in Path("out/report.html").read_text("utf-8")
+
+
 def test_truths_come_from_the_prior_another_model_or_values(run):
     values = {"p": [0.1, 0.5, 0.9]}
     other = {"model": "bernoulli", "arguments": {"alpha": 5}}
@@ -159,9 +198,9 @@ def test_contexts_come_from_the_model_file(run):
 @pytest.mark.parametrize(
     ("model", "text", "message"),
     [
-        ("segmented", "segment\nmobile\nmobil\n", r'"mobil" \(line 3 of "x.csv"\); did you mean "mobile"'),
+        ("segmented", "segment\nmobile\nmobil\n", r'"mobil" \(line 3\); did you mean "mobile"'),
         ("segmented", "segment\n", "has no rows"),
-        ("contextual_linear", "x[0],x[1]\n1,2\n", r'needs one column named "x\[2\]"'),
+        ("contextual_linear", "x[0],x[1]\n1,2\n", r'needs just the columns "x\[0\]" to "x\[2\]"'),
         ("contextual_linear", "x[0],x[1],x[2]\n1,2,3\n1,,3\n", r"holds nan \(line 3"),
         ("bernoulli", "a,b\n1,2\n", "takes no context"),
     ],
@@ -197,6 +236,8 @@ def test_a_bad_table_of_contexts_is_named(run, model, text, message):
         (HEAD + "engines = [{name = 'auto', particles = 9}]\n" + TABLE, 'no setting "particles"'),
         (HEAD + "truths = ['bernoulli']\n" + TABLE, 'a truth is "prior"'),
         (HEAD + "truths = [{value = {p = 1}}]\n" + TABLE, 'did you mean "values"'),
+        (HEAD + "stop = {prob_bets = 0.9}\n" + TABLE, 'did you mean "prob_best"'),
+        (HEAD + "stop = {prob_best = 95}\n" + TABLE, "below 1"),
         (HEAD + "delays = [-1]\n" + TABLE, r"delays\[0\] = -1"),
         (HEAD + f"delays = {list(range(10_001))}\n" + TABLE, "at most 10,000"),
         ("horizon = 1.000\nruns = 5\n" + TABLE, "horizon = 1.0: should be a valid integer"),

@@ -12,8 +12,9 @@ import xarray as xr
 
 from bayesband import policies
 from bayesband.agent import logs, storage
-from bayesband.agent.export import export
+from bayesband.agent.export import log_likelihood_group, posterior_groups, predictive_group
 from bayesband.agent.learner import Learner
+from bayesband.agent.overlap import unseen
 from bayesband.errors import BayesbandError, DataError, InferenceWarning
 from bayesband.inference.engines import Engine
 from bayesband.inference.posterior import Inference
@@ -23,6 +24,8 @@ from bayesband.information.stopping import Decision, StoppingRule, decide
 from bayesband.information.summary import summary_frame
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit
+from bayesband.model.draws import log_prior_group
+from bayesband.model.stacks import inference_data
 from bayesband.policies.simple import Thompson
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
@@ -69,6 +72,11 @@ class Agent:
     def bandit(self) -> Bandit:
         """The problem."""
         return self._learner.bandit
+
+    @property
+    def policy(self) -> policies.Policy:
+        """The policy, as an object that `Agent` and `simulate` take."""
+        return self._learner.policy
 
     @property
     def inference(self) -> Inference:
@@ -191,6 +199,8 @@ class Agent:
         blank: Literal["error", "skip"] = "error",
         decimal: Literal[".", ","] | None = None,
         totals: Literal["error", "skip", "keep"] = "error",
+        cumulative: bool | None = None,
+        seen: Literal["error", "skip", "keep"] = "error",
     ) -> None:
         """Add every row of a log of events or of counts: a DataFrame, or a CSV, TSV or Parquet file.
 
@@ -203,12 +213,17 @@ class Agent:
             What to do with a row that has a blank cell, and with one that is the total of others.
         decimal
             The decimal mark, for a file that does not show it.
+        cumulative
+            Whether an arm's counts are running totals. By default, counts that look so are refused.
+        seen
+            ``"skip"`` takes the log as the whole history, and adds only the rows that the agent lacks.
+            ``"keep"`` adds every row. By default, a log that seems to repeat the history is refused.
         """
-        options = {"blank": blank, "decimal": decimal, "totals": totals}
+        options = {"blank": blank, "decimal": decimal, "totals": totals, "cumulative": cumulative}
         read = logs.read_for(self._problem, log, arm=arm, outcome=outcome, trials=trials, **options)
-        seen = logs.observations(self._problem, read)
+        rows = logs.observations(self._problem, read)
         with self._lock:
-            self._learner.add(seen)
+            self._learner.add(unseen(self._learner.history.everything(), rows, seen))
         self._warn()
 
     def allocation(self, *, among: Iterable | None = None, context: Any = None) -> xr.DataArray:
@@ -238,6 +253,9 @@ class Agent:
     def summary(self, *, context: Any = None, prob: float = 0.95) -> pd.DataFrame:
         """A row for each arm: ``pulls``, ``mean`` reward, ``lower``, ``upper``, ``prob_best``, ``arm_regret``
         and ``allocation``. The interval is the central one with probability `prob`.
+
+        Under an approximate engine, ``allocation`` comes from the draws that the agent acts on, and the other
+        columns from more draws, so Thompson sampling's differs from ``prob_best`` by Monte Carlo error.
         """
         if not (isinstance(prob, float | np.floating) and 0 < prob < 1):
             raise BayesbandError(f"prob={prob!r} must be between 0 and 1")
@@ -252,17 +270,27 @@ class Agent:
         return pd.concat(frames, keys=range(len(frames)), names=["round"]) if several else frames[0]
 
     def should_stop(self, rule: StoppingRule, *, context: Any = None) -> Decision:
-        """Whether `rule` says to end the experiment now, on which arm, and why."""
+        """Whether `rule` says to end the experiment now, on which arm, and why.
+
+        It never stops on an arm that has no pulls while others have some: that lead rests on the prior alone.
+        """
         if not isinstance(rule, StoppingRule):
             raise BayesbandError("should_stop takes a rule, such as bb.StoppingRule(prob_best=0.95)")
         with self._lock:
             assessment = self._learner.best_assessment(self._problem.contexts.one(context))
             sets = assessment.sets
             labels = list(self._labels) if sets is None else set_labels(self._problem, sets)
-            return decide(rule, assessment, labels, self._learner.reporting(1))
+            pulls = self._learner.history.pulls() if self._problem.feedback == "bandit" else None
+            return decide(rule, assessment, labels, pulls, self._learner.reporting(1))
 
     def to_inference_data(
-        self, draws: int = 1000, chains: int = 4, *, log_likelihood: bool = False, log_prior: bool = False
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        *,
+        log_likelihood: bool = False,
+        log_prior: bool = False,
+        posterior_predictive: bool = False,
     ) -> Any:
         """The posterior as ``pm.sample`` would return it, with the history and the engine's statistics.
 
@@ -273,16 +301,24 @@ class Agent:
         ----------
         log_likelihood, log_prior
             Add these groups, for ``az.loo``, ``az.compare`` and prior-sensitivity checks.
+        posterior_predictive
+            Add replicates of the history, each row with its own arm, trials and context.
         """
         draws, chains = whole_number("draws", draws, 1), whole_number("chains", chains, 1)
         require_memory(32 * draws * chains * self._problem.parameters.size, "the draws", "ask for fewer")
         with self._lock:
-            theta, statistics = self._learner.posterior.chains(chains, draws, self._learner.reporting(2))
+            stream = self._learner.reporting(2)
+            theta, statistics = self._learner.posterior.chains(chains, draws, stream)
             seen = self._learner.history.everything()
         self._warn()
-        return export(
-            self._problem, theta, statistics, seen, self._learner.inference.method, log_likelihood, log_prior
-        )
+        groups = posterior_groups(self._problem, theta, statistics, seen, self._learner.inference.method)
+        if log_prior:
+            groups["log_prior"] = log_prior_group(self._problem, theta)
+        if log_likelihood:
+            groups["log_likelihood"] = log_likelihood_group(self._problem, theta, seen)
+        if posterior_predictive:
+            groups["posterior_predictive"] = predictive_group(self._problem, theta, seen, stream.rng)
+        return inference_data({name: group for name, group in groups.items() if group.data_vars})
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the agent to a netCDF file, atomically. The file holds data only, and not the model."""

@@ -1,8 +1,7 @@
-"""A posterior and its history as the object that ArviZ reads."""
-
-from typing import Any
+"""A posterior and its history as the groups that ArviZ reads."""
 
 import numpy as np
+import pandas as pd
 import scipy
 import xarray as xr
 
@@ -13,69 +12,104 @@ from bayesband.model import draws
 from bayesband.model.observations import Observations
 from bayesband.model.problem import Problem
 from bayesband.model.rows import Rows
-from bayesband.model.stacks import inference_data
+
+_SAMPLE = ("chain", "draw")
 
 
-def export(
-    problem: Problem,
-    theta: np.ndarray,
-    statistics: dict[str, np.ndarray],
-    seen: Observations,
-    method: str,
-    log_likelihood: bool,
-    log_prior: bool,
-) -> Any:
+def posterior_groups(
+    problem: Problem, theta: np.ndarray, statistics: dict[str, np.ndarray], seen: Observations, method: str
+) -> dict[str, xr.Dataset]:
+    """The groups that every export has. θ has the axes (chain, draw, parameter)."""
     chains, count = theta.shape[:2]
     attrs = {"inference_library": "bayesband", "inference_library_version": __version__, "method": method}
-    observed = draws.labelled(problem, problem.evidence.values)
-    constants = draws.constant_group(problem)
-    names = {name: f"{name}_history" if name in observed else name for name in problem.outcomes.channels}
+    observed, constants = draws.labelled(problem, problem.evidence.values), draws.constant_group(problem)
     if len(seen.arms):
-        arms = {
-            "pull": np.arange(len(seen.arms)),
-            "pull_arm": ("pull", problem.arms.index().to_numpy()[seen.arms]),
-        }
-        for name, values in problem.outcomes.entry.named(seen.values).items():
-            whole = problem.outcomes.limits[2][:, problem.outcomes.entry.spans[name]].all()
-            dims = ["pull", *(f"{name}_dim_{axis}" for axis in range(1, values.ndim))]
-            observed[names[name]] = xr.DataArray(values.astype(np.int64) if whole else values, arms, dims)
+        observed = observed.assign(_outcomes(problem, seen, seen.values))
         if seen.has_counts:
             constants["pull_trials"] = "pull", seen.pulls
         for name, values in problem.contexts.layout.named(seen.contexts).items():
-            constants[f"pull_{name}"] = (
-                ["pull", *(f"pull_{name}_dim_{i}" for i in range(1, values.ndim))],
-                values,
-            )
+            constants[f"pull_{name}"] = _by_pull(problem, seen, f"pull_{name}", values)
     stats = {
-        name: (("chain", "draw"), np.broadcast_to(v.reshape(chains, -1), (chains, count)).copy())
-        for name, v in statistics.items()
+        name: (_SAMPLE, np.broadcast_to(values.reshape(chains, -1), (chains, count)).copy())
+        for name, values in statistics.items()
     }
-    groups = {
+    return {
         "posterior": draws.posterior_group(problem, theta).assign_attrs(attrs),
         "sample_stats": xr.Dataset(stats, {"chain": np.arange(chains), "draw": np.arange(count)}),
         "observed_data": observed,
         "constant_data": constants,
     }
-    if log_prior:
-        groups["log_prior"] = draws.log_prior_group(problem, theta)
-    if log_likelihood:
-        groups["log_likelihood"] = found = draws.observed_log_likelihood(problem, theta)
-        if len(seen.arms):
-            coords = {"chain": np.arange(chains), "draw": np.arange(count), **arms}
-            found[next(iter(names.values()))] = xr.DataArray(
-                _pointwise(problem, theta, seen), coords, list(coords)[:3]
-            )
-        if not found.data_vars:
-            raise ModelError("there is no log likelihood yet: the agent has seen no outcome")
-    return inference_data({name: group for name, group in groups.items() if group.data_vars})
 
 
-def _pointwise(problem: Problem, theta: np.ndarray, seen: Observations) -> np.ndarray:
+def log_likelihood_group(problem: Problem, theta: np.ndarray, seen: Observations) -> xr.Dataset:
     """Each observation's log likelihood. A count of successes is one Binomial observation."""
-    flat, counted = theta.reshape(-1, theta.shape[-1]), ~np.isnan(seen.trials)
-    require_memory(24 * len(flat) * len(seen.arms), "the pointwise log likelihood", "ask for fewer draws")
-    rows = Rows.once(seen.arms, np.where(counted[:, None], 1.0, seen.values), seen.contexts)
-    found = problem.log_likelihood(flat, rows.distinct())[:, rows.codes()]
-    chances = np.exp(found[:, counted])
-    found[:, counted] = scipy.stats.binom.logpmf(seen.values[counted, 0], seen.trials[counted], chances)
-    return found.reshape(*theta.shape[:2], -1)
+    found = draws.observed_log_likelihood(problem, theta)
+    if len(seen.arms):
+        flat, counted = _flat(theta, seen, "the pointwise log likelihood"), ~np.isnan(seen.trials)
+        scores = _scores(problem, flat, seen._replace(values=np.where(counted[:, None], 1.0, seen.values)))
+        chances = np.exp(scores[:, counted])
+        scores[:, counted] = scipy.stats.binom.logpmf(seen.values[counted, 0], seen.trials[counted], chances)
+        name = _history_name(problem, next(iter(problem.outcomes.channels)))
+        found[name] = _by_pull(problem, seen, name, scores.reshape(*theta.shape[:2], -1), _SAMPLE)
+    if not found.data_vars:
+        raise ModelError("there is no log likelihood yet: the agent has seen no outcome")
+    return found
+
+
+def predictive_group(
+    problem: Problem, theta: np.ndarray, seen: Observations, rng: np.random.Generator
+) -> xr.Dataset:
+    """The history as it might have been under each draw."""
+    if not len(seen.arms):
+        raise ModelError(
+            "there is no history to replicate; for the model's own observed= values, use "
+            "pm.sample_posterior_predictive"
+        )
+    flat = _flat(theta, seen, "the posterior predictive")
+    values: np.ndarray
+    if problem.outcomes.is_trial:
+        chances = np.exp(_scores(problem, flat, seen._replace(values=np.ones_like(seen.values))))
+        values = rng.binomial(seen.pulls.astype(np.int64), np.minimum(chances, 1.0))[..., None]
+    else:
+        values = np.empty((len(flat), *seen.values.shape))
+        # One draw shows every arm once at one context, so it serves the rows that differ only in their arm.
+        contexts = Rows.once(np.zeros_like(seen.arms), seen.values[:, :0], seen.contexts).codes()
+        repeats = pd.Series(seen.arms).groupby([contexts, seen.arms]).cumcount()
+        for rows in repeats.groupby([contexts, repeats]).indices.values():
+            values[:, rows] = problem.outcomes.draw(flat, seen.contexts[rows[:1]], rng)[:, seen.arms[rows]]
+    return xr.Dataset(_outcomes(problem, seen, values.reshape(*theta.shape[:2], *seen.values.shape), _SAMPLE))
+
+
+def _flat(theta: np.ndarray, seen: Observations, what: str) -> np.ndarray:
+    flat = theta.reshape(-1, theta.shape[-1])
+    require_memory(24 * len(flat) * seen.values.size, what, "ask for fewer draws")
+    return flat
+
+
+def _scores(problem: Problem, theta: np.ndarray, seen: Observations) -> np.ndarray:
+    rows = Rows.once(seen.arms, seen.values, seen.contexts)
+    return problem.log_likelihood(theta, rows.distinct())[:, rows.codes()]
+
+
+def _history_name(problem: Problem, name: str) -> str:
+    return f"{name}_history" if name in problem.evidence.values else name
+
+
+def _outcomes(
+    problem: Problem, seen: Observations, values: np.ndarray, lead: tuple[str, ...] = ()
+) -> dict[str, xr.DataArray]:
+    found, entry = {}, problem.outcomes.entry
+    for name, array in entry.named(values).items():
+        whole = problem.outcomes.limits[2][:, entry.spans[name]].all()
+        array = array.astype(np.int64) if whole else array
+        found[_history_name(problem, name)] = _by_pull(problem, seen, name, array, lead)
+    return found
+
+
+def _by_pull(
+    problem: Problem, seen: Observations, name: str, values: np.ndarray, lead: tuple[str, ...] = ()
+) -> xr.DataArray:
+    dims = [*lead, "pull", *(f"{name}_dim_{axis}" for axis in range(1, values.ndim - len(lead)))]
+    coords = {dim: np.arange(size) for dim, size in zip([*lead, "pull"], values.shape, strict=False)}
+    arms = problem.arms.index().to_numpy()[seen.arms]
+    return xr.DataArray(values, {**coords, "pull_arm": ("pull", arms)}, dims)

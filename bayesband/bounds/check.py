@@ -46,7 +46,8 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
     if "gain" in runs and not np.isnan(runs["gain"].to_numpy()[:, 0]).any():
         whole = bool((horizons == facts["horizon"]).all())
         measured, calibrated = identities(runs, totals, budgets, whole, ladder, curves, notes)
-    ladder["≤ √(T·Γ·H), proved"] = (float(bounds.mean()), math.nan)
+    last_rung = "√(T·Γ·H), not proved for these runs" if obstacles else "≤ √(T·Γ·H), proved"
+    ladder[last_rung] = (float(bounds.mean()), math.nan)
     simple = (
         (facts["feedback"] == "bandit") & (facts["contexts"] == "none") & (facts["unit_rewards"] == 1)
     ).all()

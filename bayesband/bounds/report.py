@@ -80,8 +80,9 @@ class BoundReport:
             )
 
         answer = {True: "yes", False: "no", None: "not checked"}
+        uncovered = self.bound is not None and not self.applies
         rows = [
-            ("verdict", self.verdict),
+            ("verdict", self.verdict + " (the theorem does not cover these runs)" * uncovered),
             ("runs", f"{self.runs:,} of {self.horizon:,} rounds"),
             (
                 self.budget if self.entropy is not None else "budget",
@@ -92,9 +93,9 @@ class BoundReport:
             ("calibrated", answer[self.calibrated]),
         ]
         rows += [(str(rung), number(row["value"], row["se"])) for rung, row in self.ladder.iterrows()]
-        return rows + [("√(2KT), proved for any prior", number(self.prior_free_bound))] * (
-            self.prior_free_bound is not None
-        )
+        if self.prior_free_bound is not None and self.applies:
+            rows.append(("√(2KT), Thompson, any prior", number(self.prior_free_bound)))
+        return rows
 
     def __repr__(self) -> str:
         rows = self._rows()

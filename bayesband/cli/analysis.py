@@ -20,6 +20,7 @@ from bayesband.model.labels import listed
 from bayesband.model.problem import Problem
 
 _MOST_CONTEXTS = 200
+_MOST_UNSORTED = 20
 _FIGURES = {
     "entropy": "H(A*), nats",
     "expected_regret": "expected regret of a pull",
@@ -60,19 +61,23 @@ class Analysis(NamedTuple):
         typer.echo(f"\n{self.title}\n" if self.context else "")
         pulls = "pulls, all contexts" if self.context else "pulls"
         header = ["arm", pulls, "mean", "95% interval", "prob_best", "arm_regret", "arm_gain", "allocation"]
+        gains, errors = (self.information[name].values for name in ("arm_gain", "prob_best_mcse"))
         rows = [
             [
                 str(arm.Index),
                 f"{arm.pulls:,}",
                 number(arm.mean),
                 f"{number(arm.lower)} to {number(arm.upper)}",
-                f"{arm.prob_best:.4f}",
+                f"{arm.prob_best:.4f}" + (f" ± {error:.4f}" if error else ""),
                 f"{arm.arm_regret:.3g}",
                 f"{gain:.3g}",
                 f"{arm.allocation:.1%}",
             ]
-            for arm, gain in zip(self.summary.itertuples(), self.information["arm_gain"].values, strict=True)
+            for arm, gain, error in zip(self.summary.itertuples(), gains, errors, strict=True)
         ]
+        if len(rows) > _MOST_UNSORTED:
+            order = np.argsort(self.summary["arm_regret"].to_numpy(), kind="stable")
+            rows = [rows[position] for position in order]
         print_table([header, *rows])
         typer.echo(f"\n{one_line(self.decision.reason)}\n")
         figures = {

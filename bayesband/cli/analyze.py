@@ -1,16 +1,17 @@
 """``bayesband analyze``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from bayesband import sources
 from bayesband.cli import options
-from bayesband.cli.output import keeping_stdout_clean
+from bayesband.cli.output import keeping_stdout_clean, tell
 
 _STOPPING = "Stop when any of these is met"
 _PARTICLES = 4000
+_MOST_POINTWISE = 2000
 
 
 def analyze(
@@ -51,6 +52,7 @@ def analyze(
     blank: options.Blank = "error",
     decimal: options.Decimal = None,
     totals: options.Totals = "error",
+    cumulative: options.Cumulative = None,
 ) -> None:
     """Read an experiment's log: where each arm stands, how to split the traffic next, and whether to stop."""
     arguments, asked = options.model_arguments(settings), options.pairs("--context", context)
@@ -69,14 +71,18 @@ def analyze(
         from bayesband.model.bandit import problem_of
 
         rule = StoppingRule(expected_loss=expected_loss, prob_best=prob_best, value_remaining=value_remaining)
-        reading: dict[str, Any] = {
-            "arm": arm,
-            "trials": trials,
-            "blank": blank,
-            "decimal": decimal,
-            "totals": totals,
-        }
-        bandit, rows = read_experiment(model, arguments, log, outcome, **reading)
+        bandit, rows = read_experiment(
+            model,
+            arguments,
+            log,
+            outcome,
+            arm=arm,
+            trials=trials,
+            blank=blank,
+            decimal=decimal,
+            totals=totals,
+            cumulative=cumulative,
+        )
         contexts = analysis.contexts_to_report(problem_of(bandit), asked)
         method = choose_engine(problem_of(bandit), inference)[1].method
         # One fit serves the whole report, so it can afford more particles than a live agent has.
@@ -85,8 +91,17 @@ def analyze(
         add_log(agent, rows)
         analyses = [analysis.Analysis.of(agent, rule, each) for each in contexts]
         if idata:
+            if len(rows.arms) > _MOST_POINTWISE:
+                tell(
+                    f"--idata has no log likelihood or replicates, as the log has over {_MOST_POINTWISE:,} rows"
+                )
+            small = 0 < len(rows.arms) <= _MOST_POINTWISE
+            can_replicate = small and problem_of(bandit).outcomes.can_draw
+            draws = agent.to_inference_data(
+                log_likelihood=small, log_prior=True, posterior_predictive=can_replicate
+            )
             with atomic(idata) as partial:
-                agent.to_inference_data().to_netcdf(str(partial), engine="h5netcdf")
+                draws.to_netcdf(str(partial), engine="h5netcdf")
         if plot:
             from bayesband.cli.figures import save_analyses
 

@@ -43,6 +43,7 @@ def check(
     blank: options.Blank = "error",
     decimal: options.Decimal = None,
     totals: options.Totals = "error",
+    cumulative: options.Cumulative = None,
 ) -> None:
     """Simulate a model, and compare its regret with the proved bound. Exits with 1 if that is violated."""
     arguments = options.model_arguments(settings)
@@ -62,14 +63,18 @@ def check(
 
         start: Any
         if log:
-            reading: dict = {
-                "arm": arm,
-                "trials": trials,
-                "blank": blank,
-                "decimal": decimal,
-                "totals": totals,
-            }
-            bandit, rows = read_experiment(model, arguments, log, outcome, **reading)
+            bandit, rows = read_experiment(
+                model,
+                arguments,
+                log,
+                outcome,
+                arm=arm,
+                trials=trials,
+                blank=blank,
+                decimal=decimal,
+                totals=totals,
+                cumulative=cumulative,
+            )
             start = Agent(bandit, policy, inference, seed)
             add_log(start, rows)
         else:

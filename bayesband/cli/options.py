@@ -41,6 +41,10 @@ Decimal = Annotated[
 Totals = Annotated[
     Literal["error", "skip", "keep"], Option(help="For a row that totals others.", rich_help_panel=_LOG)
 ]
+Cumulative = Annotated[
+    bool | None,
+    Option("--cumulative/--no-cumulative", help="Whether counts are running totals.", rich_help_panel=_LOG),
+]
 
 
 def pairs(flag: str, given: Sequence[str] | None) -> dict[str, str]:

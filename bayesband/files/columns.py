@@ -104,5 +104,7 @@ class Columns:
     def last_left(self, role: str) -> pd.Series:
         found = self.left("text" if role == "arm" else "numbers")
         if not found or (len(found) > 1 and len(self.table.lines)):
-            raise self.error(f"cannot tell which column is the {role}")
+            rows_are_arms = role == "arm" and not found
+            fix = "name it with arm= (--arm), or if each row is an arm, add a column of labels"
+            raise self.error(f"cannot tell which column is the {role}", fix * rows_are_arms)
         return self.claim(found[0])

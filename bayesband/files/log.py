@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,7 @@ from bayesband.errors import DataError
 from bayesband.files.cells import context_values, in_order, labels_of
 from bayesband.files.checks import TOTAL, check_counts, check_events, total_rows
 from bayesband.files.columns import KNOWN, Columns, is_bookkeeping, is_known, key, words
+from bayesband.files.cumulative import increments, refuse_running_totals, series_of
 from bayesband.files.numbers import to_numbers
 from bayesband.files.table import Table, read_table
 
@@ -95,6 +96,7 @@ def read_log(
     blank: Literal["error", "skip"] = "error",
     decimal: Literal[".", ","] | None = None,
     totals: Literal["error", "skip", "keep"] = "error",
+    cumulative: bool | None = None,
 ) -> Log:
     """Read a log from a DataFrame, or from a CSV, TSV or Parquet file.
 
@@ -110,10 +112,13 @@ def read_log(
         What to do with a row that has a blank cell, and with one that totals others.
     decimal
         The decimal mark, for a file that does not show it.
+    cumulative
+        Whether counts are running totals. By default, counts that look so are refused.
     """
     for option, value, allowed in (
         ("blank", blank, ("error", "skip")),
         ("decimal", decimal, (".", ",", None)),
+        ("cumulative", cumulative, (True, False, None)),
         ("totals", totals, ("error", "skip", "keep")),
     ):
         if value not in allowed:
@@ -192,8 +197,25 @@ def read_log(
         skipped=int(np.count_nonzero(drop) - summed),
         totals=int(summed),
     )
+    if cumulative and log.trials is None:
+        raise pool.error("running totals need a column of trials", "name it with trials= (--trials)")
     if trials_column is None:
         check_events(log.arms, log.outcomes, pool, ~drop, outcome is not None, bool(wanted))
     elif log.trials is not None:
         check_counts(log.arms, log.outcomes, log.trials, str(trials_column.name), rest)
+        if cumulative is not False and len(log.arms) > len(log.arms.categories):
+            return _without_running_totals(log, str(trials_column.name), bool(cumulative))
     return log
+
+
+def _without_running_totals(log: Log, trials_name: str, cumulative: bool) -> Log:
+    series = series_of(log.arms, log.contexts)
+    tallies = pd.DataFrame(
+        np.column_stack([np.asarray(log.trials), *log.outcomes.values()]),
+        columns=[trials_name, *log.outcomes],
+    )
+    if not cumulative:
+        refuse_running_totals(series, tallies)
+        return log
+    trials, *outcomes = increments(series, tallies, log.place).to_numpy().T
+    return replace(log, trials=trials, outcomes=dict(zip(log.outcomes, outcomes, strict=True)))

@@ -11,6 +11,7 @@ from bayesband.errors import BayesbandError, LimitError, ModelError
 from bayesband.inference.conjugate import Conjugate
 from bayesband.inference.enumeration import MOST_POINTS, Enumeration, support_size
 from bayesband.inference.gaussian import LaplaceFit, VariationalFit
+from bayesband.inference.improper import require_proper
 from bayesband.inference.nuts import NoUTurn
 from bayesband.inference.posterior import Inference, Posterior
 from bayesband.inference.smc import SequentialMonteCarlo
@@ -186,4 +187,5 @@ def make_posterior(problem: Problem, engine: Engine, stream: Stream, state: dict
     elif not exact:
         with one_blas_thread():
             posterior.start(stream)
+            require_proper(problem.density, posterior.z, posterior.history())
     return posterior

@@ -37,14 +37,20 @@ class SequentialMonteCarlo(Particles):
     def start(self, stream: Stream) -> None:
         self.tuning = dict(FIRST_TUNING)
         self.place(self.density.draw_base(self.settings.particles, stream.rng))
-        if self.density.has_rest:
-            rest = self.density.log_rest
-            if rest(self.z).max() == -np.inf:
-                raise ModelError(
-                    "the model's Potentials or observed= values rule out every draw from its prior"
-                )
-            self._temper(rest(self.z), rest, lambda power: (self.problem.no_rows, power), stream)
-        self.update(self.problem.evidence.rows, stream)
+        if not self.density.has_rest:
+            return self.update(self.problem.evidence.rows, stream)
+        # An improper prior is a distribution only with its data, so both come in together.
+        rows = self.problem.evidence.rows.distinct()
+
+        def rescore(z: np.ndarray) -> np.ndarray:
+            return self.density.log_rest(z) + self.problem.total_log_likelihood(
+                self.density.constrain(z), rows
+            )
+
+        if (scores := rescore(self.z)).max() == -np.inf:
+            raise ModelError("the model's Potentials or observed= values rule out every draw from its prior")
+        self._temper(scores, rescore, lambda power: (rows.scaled(power), power), stream)
+        self.record(rows)
 
     def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
         history = self.history()

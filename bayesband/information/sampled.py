@@ -85,8 +85,9 @@ class Sampled(Assessment):
     @cached_property
     def regret(self) -> np.ndarray:  # type: ignore[override]
         regret = np.maximum(self._regrets(self._edges[:1])[0], 0.0)
-        if np.count_nonzero(self.shares[0]) == 1:  # A sure best action has no regret, not a rounding error.
-            regret[self.prob_best == 1] = 0.0
+        if np.count_nonzero(self.shares[0]) == 1:
+            # A sure best action and its equals have no regret, not a rounding error.
+            regret[(self.prob_best == 1) | (regret <= 1e-13 * np.abs(self.mean))] = 0.0
         return regret
 
     def _regrets(self, edges: np.ndarray) -> np.ndarray:

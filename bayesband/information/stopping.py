@@ -12,6 +12,8 @@ from bayesband.inference.stream import Stream
 from bayesband.information.assessment import Assessment
 from bayesband.kernels import kernel
 
+_FEW_PULLS = 30
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -20,11 +22,11 @@ class Decision:
     Attributes
     ----------
     stop
-        Whether a threshold is met.
+        Whether to stop.
     arm
         The arm to stop on, or the present leader.
     reason
-        One sentence with the figures.
+        The figures behind it, in words.
     expected_loss, prob_best, value_remaining
         That arm's figures, as `StoppingRule` defines them.
     """
@@ -115,22 +117,33 @@ def remaining_of(assessment: Assessment, action: int, draws: int, stream: Stream
     return value_remaining(assessment.losses(action, draws, stream), assessment.mean[action])
 
 
-def decide(rule: StoppingRule, assessment: Assessment, labels: list, stream: Stream) -> Decision:
+def is_untried(pulls: np.ndarray, action: int) -> bool:
+    """Whether an action has no pulls while others have some, so that a lead would rest on the prior alone."""
+    return bool(pulls.any() and not pulls[action])
+
+
+def decide(
+    rule: StoppingRule, assessment: Assessment, labels: list, pulls: np.ndarray | None, stream: Stream
+) -> Decision:
+    """`pulls` is None where a round shows more than the arm that was played."""
     limits, leader = thresholds(rule), int(assessment.regret.argmin())
     remaining = remaining_of(assessment, leader, 20_000, stream)
     which, action = met(limits, assessment.regret, assessment.prob_best, remaining)
     remaining = remaining if action == leader else remaining_of(assessment, action, 20_000, stream)
+    label = labels[action]
     figures = float(assessment.regret[action]), float(assessment.prob_best[action]), remaining
     names = ("expected loss", "chance of being best", "value remaining")
     sides = ("at most", "at least", "at most") if which >= 0 else ("above", "below", "above")
-    parts = [
-        f"{names[i]} is {figures[i]:.4g}, {sides[i]} {limits[i]:g}"
+    facts = " and ".join(
+        f"its {names[i]} is {figures[i]:.4g}, {sides[i]} {limits[i]:g}"
         for i in ([which] if which >= 0 else np.flatnonzero(~np.isnan(limits)))
-    ]
-    opening = f"Stop on {labels[action]}" if which >= 0 else f"Go on: {labels[action]} leads"
-    return Decision(
-        which >= 0,
-        labels[action],
-        f"{opening}{':' if which >= 0 else ', but'} its {' and its '.join(parts)}.",
-        *figures,
     )
+    if which < 0:
+        return Decision(False, label, f"Go on: {label} leads, but {facts}.", *figures)
+    if pulls is not None and is_untried(pulls, action):
+        reason = f"Go on: {label} has no pulls, so it leads by its prior alone ({facts}). Check that prior."
+        return Decision(False, label, reason, *figures)
+    reason = f"Stop on {label}: {facts}."
+    if pulls is not None and pulls[action] < min(_FEW_PULLS, pulls.max() / 20):
+        reason += f" It has few pulls ({pulls[action]:.0f}), so check that its lead is not the prior's."
+    return Decision(True, label, reason, *figures)

@@ -17,7 +17,7 @@ def custom_rules(model: Any) -> list[tuple]:
         (position, kind, table.registry[kind])
         for kind in kinds
         for position, table in enumerate(_TABLES)
-        if kind in table.registry and kind.__base__.__name__.startswith("Custom")
+        if kind in table.registry and kind.__bases__[0].__name__.startswith("Custom")
     ]
 
 

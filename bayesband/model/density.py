@@ -33,6 +33,7 @@ from bayesband.model.scoring import Guards, log_density
 
 CELLS = 1 << 16
 """Particles times rows in one evaluation, so that its arrays stay in the processor's cache."""
+_FARTHEST = 30.0
 
 
 class Density:
@@ -42,12 +43,12 @@ class Density:
         self, parameters: Parameters, outcomes: Outcomes, evidence: Evidence, rows: RowInputs
     ) -> None:
         self._parameters, self._outcomes, self._evidence, self._rows = parameters, outcomes, evidence, rows
-        improper = [
+        self.improper = [
             name for name, prior in parameters.priors.items() if family(prior) in ("Flat", "HalfFlat")
         ]
-        if improper and not (evidence.terms or evidence.potentials or evidence.rows.size):
+        if self.improper and not (evidence.terms or evidence.potentials or evidence.rows.size):
             raise ModelError(
-                f'the prior of "{improper[0]}" is improper, so no first arm can be drawn; give it a scale'
+                f'the prior of "{self.improper[0]}" is improper, so no first arm can be drawn; give it a scale'
             )
         self._forward = [
             self._transform(name, "forward", symbol) for name, symbol in parameters.symbols.items()
@@ -187,7 +188,13 @@ class Density:
         return self._sampler([name for name in self.layout.shapes if name not in self._by_arm])
 
     def draw_base(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return _drawn(self._base_sampler, rng.standard_cauchy((count, self.size)), rng)
+        z = rng.standard_cauchy((count, self.size))
+        for name in self._parameters.irregular:
+            if self._parameters.transforms[name] is not None:
+                # Further out a transform rounds to the edge of the support, so these tails are cut off.
+                part = z[:, self.layout.spans[name]]
+                part[...] = np.tan(np.arctan(part) * np.arctan(_FARTHEST) / (np.pi / 2))
+        return _drawn(self._base_sampler, z, rng)
 
     def draw_idle(self, z: np.ndarray, rows: Rows, rng: np.random.Generator) -> np.ndarray:
         """z with its idle entries drawn afresh, given the others."""

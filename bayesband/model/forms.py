@@ -70,8 +70,8 @@ def _candidates(model: Any, has_reward: bool) -> list[str]:
         return names
     if not found:
         raise ModelError(
-            "the model has no outcome: add a variable for what a pull of each arm would show, "
-            'such as pm.Bernoulli("y", p, dims="arm")'
+            "the model has no outcome that depends on a parameter: give the unknowns a prior, and add what a "
+            'pull of each arm would show, such as pm.Bernoulli("y", p, dims="arm")'
         )
     raise ModelError(
         f'the outcome could be any of {listed(names)}; pass outcome="{names[0]}" for one, a list for several '

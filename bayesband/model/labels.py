@@ -48,6 +48,8 @@ class Labels:
     def __init__(self, labels: Iterable, noun: str) -> None:
         self.values: tuple = tuple(map(plain, labels))
         self.noun = noun
+        if any(pd.isna(label) is True for label in self.values):
+            raise ModelError(f"one {noun} label is missing (None or NaN); give it a name")
         self.objects = np.fromiter(self.values, object, len(self.values))
         self.positions = {label: position for position, label in enumerate(self.values)}
         if len(self.positions) < len(self.values):
@@ -60,6 +62,7 @@ class Labels:
     def find(self, label: Any) -> int | None:
         """A label's position, or None for anything else."""
         try:
+            label = label.values if isinstance(label, xr.DataArray) else label
             return self.positions.get(label[()] if isinstance(label, np.ndarray) else label)
         except TypeError:
             return None

@@ -1,6 +1,6 @@
 """From what a user passes to `update` to checked rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, KeysView, Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +71,8 @@ def check_possible(outcomes: Outcomes, rows: Rows, place: Place, error: type[Exc
 
 def _numbers(value: Any, what: str, place: Place) -> np.ndarray:
     try:
+        if np.ma.isMaskedArray(value):
+            value = np.ma.filled(value.astype(float), np.nan)
         array = value.to_numpy(na_value=np.nan) if isinstance(value, pd.Series) and value.hasnans else value
         array = np.asarray(array.tolist() if getattr(array, "dtype", None) == "O" else array)
         if array.dtype.kind in "biufO" and not (array.dtype.kind == "O" and _holds_text(array)):
@@ -95,10 +97,16 @@ def _is_sequence(value: Any) -> bool:
 
 def _in_order_of(arms: Any, value: Any) -> Any:
     """A Series that is indexed by these very arms, as a groupby gives it, in their order."""
-    labelled = isinstance(value, pd.Series) and (value.index.name or value.index.dtype.kind not in "iu")
-    if labelled and _is_sequence(arms) and not isinstance(arms, pd.Series) and value.index.is_unique:
-        return aligned(value, [list(arms)])
-    return value
+    if not (isinstance(value, pd.Series) and _is_sequence(arms) and value.index.is_unique):
+        return value
+    if isinstance(arms, pd.Series) and len(arms) == len(value) and value.index.isin(arms.index).all():
+        if not value.index.equals(arms.index):
+            raise DataError(
+                "the Series have one index in different orders; sort them alike, or pass arrays to pair them "
+                "by position"
+            )
+        return value
+    return aligned(value, [list(arms)]) if value.index.name or value.index.dtype.kind not in "iu" else value
 
 
 class Reader:
@@ -126,6 +134,8 @@ class Reader:
     ) -> Observations:
         contexts, several = self._contexts.read(context, place, as_text)
         if self._feedback == "bandit":
+            if isinstance(arm, Set) and len(arm) > 1 and not isinstance(arm, KeysView):
+                raise DataError("a set of arms has no order to pair with the outcomes; give a list")
             outcome, trials = _in_order_of(arm, outcome), _in_order_of(arm, trials)
             rounds, arms, values, many = self._pulls(arm, outcome, place, as_text)
             chosen = np.ones(len(arms), bool)

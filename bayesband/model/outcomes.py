@@ -28,7 +28,7 @@ from bayesband.model.graphs import (
 )
 from bayesband.model.intervals import Intervals
 from bayesband.model.labels import Labels, listed
-from bayesband.model.parameters import Parameters, draw
+from bayesband.model.parameters import Parameters, can_draw, draw
 from bayesband.model.program import Layout, Program
 from bayesband.model.scoring import Guards, log_density
 
@@ -211,6 +211,10 @@ class Outcomes:
         return Program(
             [self._parameters.layout, self._contexts.layout], [drawn.made[v] for v in self.symbols]
         )
+
+    @property
+    def can_draw(self) -> bool:
+        return all(can_draw(part) for channel in self.channels.values() for part in channel.parts)
 
     def draw(
         self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator, size: int = 1

@@ -33,7 +33,7 @@ def plot_arms(information: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         for name in ("arm_gain", "arm_regret", "arm_gain_mcse", "arm_regret_mcse")
     )
     ax.errorbar(gain, regret, 2 * regret_error, 2 * gain_error, "o", elinewidth=1)
-    for position in np.argsort(regret)[: _MOST_LABELS // 2]:
+    for position in _apart(gain, regret):
         name, point = _shortened(information[over].values[position]), (gain[position], regret[position])
         ax.annotate(name, point, (5, 4), textcoords="offset points", fontsize="small", **AS_TEXT)
     if 0 < (ratio := float(information["ratio"])) < np.inf:
@@ -49,7 +49,9 @@ def plot_arms(information: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Each arm's mean reward with its interval. Of very many arms, the 40 of least regret are shown.
+    """Each arm's mean reward with its interval, and its chance of being best.
+
+    Of very many arms, the 40 of least regret are shown.
 
     Parameters
     ----------
@@ -58,7 +60,8 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax
         The axes to draw on; by default, a new figure's.
     """
-    if not isinstance(summary, pd.DataFrame) or not {"mean", "lower", "upper", "arm_regret"} <= set(summary):
+    needed = {"mean", "lower", "upper", "prob_best", "arm_regret"}
+    if not isinstance(summary, pd.DataFrame) or not needed <= set(summary):
         raise DataError("plot_summary takes a result of agent.summary()")
     if summary.index.names[0] == "round":
         raise DataError("plot_summary takes one context; select it with .loc[0]")
@@ -68,9 +71,26 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     ax.hlines(rows, shown["lower"].to_numpy(), shown["upper"].to_numpy(), color=points.get_color())
     size = "x-small" if len(shown) > 20 else None
     ax.set_yticks(rows, [_shortened(label) for label in shown.index], fontsize=size, **AS_TEXT)
+    chances = ax.secondary_yaxis("right")
+    chances.set_yticks(rows, [f"{chance:.1%}" for chance in shown["prob_best"]], fontsize=size)
+    chances.set_ylabel("chance of being best")
     part = f" (the leading {len(shown)} of {len(summary):,} arms)" if len(shown) < len(summary) else ""
     ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel=f"mean reward, with its interval{part}")
     return ax
+
+
+def _apart(gain: np.ndarray, regret: np.ndarray) -> list[int]:
+    """The arms to label, from the least regret up, leaving out any whose label would cover another's."""
+    points = np.nan_to_num(np.column_stack([gain, regret]))
+    points /= np.maximum(points.max(axis=0), 1e-300)
+    chosen: list[int] = []
+    for position in np.argsort(regret):
+        if (
+            len(chosen) < _MOST_LABELS
+            and (np.abs(points[chosen] - points[position]) > (0.2, 0.045)).any(axis=1).all()
+        ):
+            chosen.append(position)
+    return chosen
 
 
 def _shortened(label: object) -> str:

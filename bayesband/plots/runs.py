@@ -14,7 +14,9 @@ from bayesband.plots.axes import AS_TEXT, NEUTRAL, axes_or_new, legend, line
 Runs = xr.Dataset | BoundReport
 
 
-def plot_regret(runs: Runs, *, ax: Axes | None = None, label: str | None = None) -> Axes:
+def plot_regret(
+    runs: Runs, *, ax: Axes | None = None, label: str | None = None, measured: bool = True
+) -> Axes:
     """Mean cumulative regret with a band of two standard errors, under the measured and proved bounds.
 
     Parameters
@@ -25,14 +27,17 @@ def plot_regret(runs: Runs, *, ax: Axes | None = None, label: str | None = None)
         The axes to draw on; by default, a new figure's.
     label
         The name of these runs in the legend.
+    measured
+        Draw the measured bound, where the runs have information.
     """
     report, ax = _report(runs), axes_or_new(ax)
     curves, rounds = report.curves, report.curves["round"].to_numpy()
     regret, error = curves["regret"].to_numpy(), 2 * curves["regret_se"].to_numpy()
-    colour = line(ax, rounds, regret, _named(label, "regret")).get_color()
+    uncovered = " (not covered)" * (report.bound is not None and not report.applies)
+    colour = line(ax, rounds, regret, _named(label, "regret") + uncovered).get_color()
     ax.fill_between(rounds, np.maximum(regret - error, 0), regret + error, color=colour, alpha=0.25, lw=0)
-    if report.measured_bound is not None and np.isfinite(report.measured_bound):
-        line(ax, rounds, curves["measured_bound"], "measured bound √(Σ Γ_t · H)", color=colour, ls=":")
+    if measured and report.measured_bound is not None and np.isfinite(report.measured_bound):
+        line(ax, rounds, curves["measured_bound"], "measured bound √(Σ Γₜ · H)", color=colour, ls=":")
     if report.bound is not None:
         _proved(ax, rounds, curves["bound"].to_numpy(), "proved bound √(t·Γ·H)", colour)
     return _finished(ax, "cumulative regret (mean ± 2 s.e.)")
@@ -41,12 +46,12 @@ def plot_regret(runs: Runs, *, ax: Axes | None = None, label: str | None = None)
 def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) -> Axes:
     """The information ratio Γ_t, as the runs' mean and their largest, against the proved Γ.
 
-    The arguments are those of `plot_regret`.
+    The arguments are as for `plot_regret`.
     """
     report, ax = _report(runs, "plot_ratio"), axes_or_new(ax)
     curves, rounds = report.curves, report.curves["round"].to_numpy()
-    colour = line(ax, rounds, curves["ratio"], _named(label, "mean Γ_t, measured")).get_color()
-    line(ax, rounds, curves["ratio_max"], "largest Γ_t, measured", color=colour, ls=":", lw=1)
+    colour = line(ax, rounds, curves["ratio"], _named(label, "mean Γₜ, measured")).get_color()
+    line(ax, rounds, curves["ratio_max"], "largest Γₜ, measured", color=colour, ls=":", lw=1)
     if report.gamma is not None:
         _proved(ax, rounds, np.full(len(rounds), report.gamma), "proved Γ", colour)
     return _finished(ax, "information ratio")
@@ -56,23 +61,23 @@ def plot_entropy(runs: Runs, *, ax: Axes | None = None, label: str | None = None
     """The mean entropy H_t beside H(A*) − Σ I_t. They agree where the posterior is right.
 
     For a contextual problem H_t is at the round's own context, so the budget is left out.
-    The arguments are those of `plot_regret`.
+    The arguments are as for `plot_regret`.
     """
     report, ax = _report(runs, "plot_entropy"), axes_or_new(ax)
     curves, rounds = report.curves, report.curves["round"].to_numpy()
-    colour = line(ax, rounds, curves["entropy"], _named(label, "H_t")).get_color()
+    colour = line(ax, rounds, curves["entropy"], _named(label, "Hₜ")).get_color()
     if report.budget == "H(A*)":
-        line(ax, rounds, curves["entropy_spent"], "H(A*) − Σ I_t", color=colour, ls=":", lw=3, alpha=0.6)
+        line(ax, rounds, curves["entropy_spent"], "H(A*) − Σ Iₜ", color=colour, ls=":", lw=3, alpha=0.6)
     return _finished(ax, "entropy of the best arm (nats)")
 
 
 def plot_ladder(runs: Runs, *, ax: Axes | None = None, label: str | None = None) -> Axes:
     """Each step of the proof, from the realised regret down to the proved bound, with two standard errors.
 
-    The arguments are those of `plot_regret`.
+    The arguments are as for `plot_regret`.
     """
     ladder, ax = _report(runs).ladder, axes_or_new(ax)
-    ladder = ladder[np.isfinite(ladder["value"])]
+    ladder = ladder[np.isfinite(ladder["value"])].rename(lambda rung: rung.replace("_t", "ₜ"))
     # Runs with and without information have different rungs, and may share the axes.
     rungs = [tick.get_text() for tick in ax.get_yticklabels()] if ax.get_lines() else []
     rungs += [rung for rung in ladder.index if rung not in rungs]

@@ -165,7 +165,7 @@ class Run:
     def _look(self, t: int, means: np.ndarray, best: float) -> None:
         """Apply the stopping rule, until it is first met."""
         rule = self.plan.stop
-        if rule is None or not np.isnan(self.totals[slots.STOP_ROUND]):
+        if rule is None or t < self.plan.first_look or not np.isnan(self.totals[slots.STOP_ROUND]):
             return
         assessment, remaining = self._consider(self.problem.contexts.nothing, t)[0], np.inf
         if rule.value_remaining is not None:

@@ -40,6 +40,7 @@ class Setting(NamedTuple):
     ends: np.ndarray
     batch_size: int
     delay: int
+    first_look: int
     cancelled: np.ndarray
 
 
@@ -229,7 +230,7 @@ def play_watchfully(
                 memory, acting, design, sign, rule, view, ANEW if stale or varies else arm, deciding
             )
             _allocate(memory, acting, design, setting, rule, view, gains, shares)
-            if stopping_still:
+            if stopping_still and t >= setting.first_look:
                 _look_to_stop(acting, setting, view, limits, true_means, measuring, t, totals)
         if informed and stale:
             latest = lookout.look(latest)(

@@ -32,7 +32,10 @@ class Results(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """`start` is a stored posterior, or None where each run makes its own from the prior."""
+    """`start` is a stored posterior, or None where each run makes its own from the prior.
+
+    `stop` is not applied before round `first_look`.
+    """
 
     bandit: Bandit
     truth: Bandit
@@ -46,6 +49,7 @@ class Plan:
     batch_size: int
     delay: int
     stop: StoppingRule | None
+    first_look: int
     entropy: int
 
     @property

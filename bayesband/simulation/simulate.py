@@ -12,7 +12,8 @@ from bayesband.blas import one_blas_thread
 from bayesband.errors import BayesbandError, InferenceWarning
 from bayesband.inference.engines import Engine, choose_engine, make_posterior
 from bayesband.inference.stream import Seed, Stream, entropy_of
-from bayesband.information.stopping import StoppingRule
+from bayesband.information.exact import assess
+from bayesband.information.stopping import StoppingRule, is_untried
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.simulation.compiled import Compiled
@@ -113,14 +114,22 @@ def recorded_rounds(horizon: int, record: int | None) -> np.ndarray:
 
 
 def _beginning(start: Bandit | Agent) -> tuple:
-    """The policy, the engine, its state, the distinct history and the rounds played."""
+    """The policy, the engine, its state, the distinct history, the rounds played and each arm's pulls."""
     if not isinstance(start, Agent):
         problem = problem_of(start)
-        return "thompson", "auto", None, problem.no_rows, int(problem.evidence.pulls.sum())
+        return (
+            "thompson",
+            "auto",
+            None,
+            problem.no_rows,
+            int(problem.evidence.pulls.sum()),
+            problem.evidence.pulls,
+        )
     learner = learner_of(start)
     with learner.lock:
-        seen = learner.history.everything().rows().distinct()
-        return learner.policy, learner.engine, learner.posterior.state(), seen, learner.history.played()
+        history, state = learner.history, learner.posterior.state()
+        seen = history.everything().rows().distinct()
+        return learner.policy, learner.engine, state, seen, history.played(), history.pulls()
 
 
 class Simulation:
@@ -162,7 +171,7 @@ class Simulation:
                 "stop= needs one best action to find: no contexts, and actions few enough to list"
             )
 
-        own_policy, own_engine, state, history, played = _beginning(start)
+        own_policy, own_engine, state, history, played, pulls = _beginning(start)
         engine, self._inference = choose_engine(problem, own_engine if inference is None else inference)
         entropy = entropy_of(seed)
         batch_size, delay = whole_number("batch_size", batch_size, 1), whole_number("delay", delay, 0)
@@ -200,8 +209,16 @@ class Simulation:
             batch_size,
             delay,
             stop,
+            delay + 1 if stop and self._leader_is_untried(pulls, entropy) else 0,
             entropy,
         )
+
+    def _leader_is_untried(self, pulls: np.ndarray, entropy: int) -> bool:
+        """Then an agent would not stop, so the runs wait for their first outcomes."""
+        if self._reference.problem.feedback != "bandit" or pulls.all() or not pulls.any():
+            return False
+        assessment = assess(self._reference.posterior, self._contexts, Stream(entropy, AGENT))
+        return is_untried(pulls, int(assessment.regret.argmin()))
 
     @property
     def is_compiled(self) -> bool:

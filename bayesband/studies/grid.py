@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesband import policies, sources
+from bayesband import sources
 from bayesband.agent.logs import read_contexts_for
 from bayesband.errors import BayesbandError, DataError, LimitError
-from bayesband.inference.engines import make_engine
+from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory
 from bayesband.model.bandit import problem_of
 from bayesband.simulation.world import ContextSource
 from bayesband.studies import schema
+from bayesband.studies.methods import engine_of, policy_of
 from bayesband.studies.models import Source, located
 from bayesband.studies.tasks import Job, cause, versions
 
@@ -99,7 +100,10 @@ def make_grid(study: schema.Study, folder: Path) -> Grid:
         if (twice := pd.Index(along).duplicated()).any():
             advice = "remove one" + (', or give each a label = "..."' if axis in schema.AXES[:4] else "")
             raise DataError(f'{axis} has "{along[twice.argmax()]}" twice; {advice}')
-    chosen, engines = [_policy(each) for each in study.policies], [_engine(each) for each in study.engines]
+    chosen, engines = [], [engine_of(each) for each in study.engines]
+    for entry, label in zip(study.policies, axes["policies"], strict=True):
+        with _naming(f'the policy "{label}"'):
+            chosen.append(policy_of(entry, folder))
     texts = {
         each.model: sources.model_text(located(each.model, folder)) for each in study.truths if each.model
     }
@@ -117,6 +121,9 @@ def make_grid(study: schema.Study, folder: Path) -> Grid:
         return source
 
     shared = study.model_dump(include={"horizon", "seed", "information", "record"})
+    if study.stop:
+        with _naming("stop"):
+            shared["stop"] = StoppingRule(**study.stop.model_dump())
     choices = variants, chosen, engines, range(len(study.truths)), study.batch_sizes, study.delays
     cells = []
     for labels, (variant, policy, engine, position, batch_size, delay) in zip(
@@ -126,10 +133,11 @@ def make_grid(study: schema.Study, folder: Path) -> Grid:
         if study.truths[position].model:
             truth = truth_source(position, tuple(variant.source.arms))
             truth = None if truth.recipe == variant.source.recipe else truth
-        settings = shared | {"policy": policy, "inference": engine, "batch_size": batch_size, "delay": delay}
+        settings = shared | {"inference": engine, "batch_size": batch_size, "delay": delay}
+        settings["policy"] = policy.policy
         cell = Cell(labels, cell_name(axes, labels), variant, truth, settings, failure=variant.failure)
         try:
-            cell.key = "" if cell.failure else _key(cell)
+            cell.key = "" if cell.failure else _key(cell, policy.identity)
         except Exception as error:
             cell.failure = cause(error)
         cells.append(cell)
@@ -216,29 +224,11 @@ def _prepare(variant: Variant) -> None:
             raise DataError('it is contextual; set contexts = "table.csv", or define contexts in its file')
 
 
-def _policy(entry: schema.Method) -> policies.Policy:
-    if entry.name not in policies.POLICIES:
-        raise DataError(
-            f'unknown policy "{entry.name}" ({sources.suggestion(entry.name, list(policies.POLICIES))})'
-        )
-    with _naming(f'the policy "{_label(entry.name, entry.settings)}"'):
-        return policies.make_policy({"name": entry.name, **entry.settings})
-
-
-def _engine(entry: schema.Method) -> Any:
-    if entry.name != "auto":
-        return make_engine(entry.name, entry.settings)
-    if entry.settings:
-        raise DataError(
-            f'the engine "auto" has no setting "{next(iter(entry.settings))}"; name one, such as "smc"'
-        )
-    return "auto"
-
-
-def _key(cell: Cell) -> str:
+def _key(cell: Cell, policy: Any) -> str:
     """A digest of everything that a run depends on. The labels and the number of runs are not in it."""
     truth = cell.truth.identity if isinstance(cell.truth, Source) else cell.truth
-    parts = [cell.variant.source.identity, truth, cell.settings, _contexts_key(cell.variant), versions()]
+    settings = cell.settings | {"policy": policy}
+    parts = [cell.variant.source.identity, truth, settings, _contexts_key(cell.variant), versions()]
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=repr).encode()).hexdigest()[:24]
 
 

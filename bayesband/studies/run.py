@@ -41,7 +41,8 @@ class StudyResult:
     def __repr__(self) -> str:
         varied = [axis for axis in AXES if self.results.sizes[axis] > 1] or ["models"]
         paired = ["difference", "difference_se"] * ("policies" in varied)
-        table = self.summary[[*varied, "regret", "regret_se", *paired, "bound", "verdict", "applies"]]
+        stops = ["stopped", "stop_round", "stop_correct"] * ("stop_round" in self.results)
+        table = self.summary[[*varied, "regret", "regret_se", *paired, "bound", "verdict", "applies", *stops]]
         text = (
             table.astype({"applies": object})
             .fillna({"applies": ""})

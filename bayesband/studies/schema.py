@@ -93,6 +93,18 @@ class Method(_Table, extra="allow"):
         return dict(self.model_extra or {})
 
 
+class Policy(Method):
+    """With `file`, the name is that of a class or a function in it."""
+
+    file: Text | None = None
+
+
+class Stop(pydantic.BaseModel, extra="forbid", strict=True):
+    expected_loss: float | None = None
+    prob_best: float | None = None
+    value_remaining: float | None = None
+
+
 class Truth(_Table):
     """The prior, unless `model` or `values` is given."""
 
@@ -124,8 +136,9 @@ class Study(pydantic.BaseModel, extra="forbid", strict=True):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     information: bool = True
     record: Annotated[int, Field(ge=2)] | None = None
+    stop: Stop | None = None
     models: Annotated[list[Annotated[Model, _named("model")]], *Several]
-    policies: Annotated[list[Annotated[Method, _named("name")]], *Several] = [Method(name="thompson")]
+    policies: Annotated[list[Annotated[Policy, _named("name")]], *Several] = [Policy(name="thompson")]
     engines: Annotated[list[Annotated[Method, _named("name")]], *Several] = [Method(name="auto")]
     truths: Annotated[list[Truth], *Several] = [Truth()]
     batch_sizes: Annotated[list[Annotated[int, Field(ge=1)]], *Several] = [1]
@@ -167,6 +180,8 @@ def _plain(value: Any) -> Any:
         return list(value)
     if hasattr(value, "tolist"):
         return value.tolist()
+    if hasattr(value, "allocation"):
+        raise DataError('a study names its policies: give your own as {"file": "mine.py", "name": "MyClass"}')
     raise DataError(f"a study holds only names, numbers, lists and mappings, as TOML does; not {value!r}")
 
 
@@ -179,7 +194,9 @@ def _explained(error: pydantic_core.ErrorDetails) -> str:
             return f"{_place(error['loc'])}: {error['ctx']['error']}"
         wanted = error["msg"].replace("Input ", "").partition(" or instance of ")[0]
         return f"{_place(error['loc'])} = {error['input']!r}: {wanted.replace('dictionary', 'table')}"
-    table = typing.cast(Any, {"models": Model, "truths": Truth}[str(inside[0])] if inside else Study)
+    table = typing.cast(
+        Any, {"models": Model, "truths": Truth, "stop": Stop}[str(inside[0])] if inside else Study
+    )
     known = list(table.model_fields)
     if inside and key in Study.model_fields:
         advice = "it belongs at the top of the file, above the first [[table]]"

@@ -31,6 +31,9 @@ _COLUMNS = {
     "applies": "boolean",
     "calibrated": "boolean",
     "theorem": "str",
+    "stopped": "float64",
+    "stop_round": "float64",
+    "stop_correct": "float64",
     "inference": "str",
     "warned_runs": "Int64",
     "warning": "str",
@@ -74,6 +77,12 @@ def _measures(grid: Grid, results: xr.Dataset, cell: Cell) -> dict[str, Any]:
         "warned_runs": len(warnings),
         "warning": warnings[0] if warnings else None,
     }
+    if grid.study.stop:
+        rounds = runs["stop_round"].values
+        stopped = ~np.isnan(rounds)
+        found["stopped"] = stopped.mean()
+        found["stop_round"] = np.median(np.where(stopped, rounds, np.inf)) if stopped.mean() > 0.5 else None
+        found["stop_correct"] = runs["stop_correct"].values[stopped].mean() if stopped.any() else None
     baseline = (cell.labels[0], grid.axes["policies"][0], *cell.labels[2:])
     if baseline != cell.labels:
         # Run by run, both faced the same truth. A baseline that failed is NaN, and so is the result.
