@@ -55,7 +55,8 @@ class SMC(Engine):
     particles
         The number of particles.
     moves
-        The most MCMC sweeps after each resampling. They stop once the particles have decorrelated.
+        The most MCMC sweeps in a pass, which ends once the particles have decorrelated. A pass follows each
+        resampling, and repeats while the particles drift.
     refit_every
         Resample and move after this many observations, even if the effective size has not halved.
     """

@@ -76,12 +76,25 @@ def discrete_step(
     return np.where(accepted[:, None], proposal, values), np.where(accepted, proposed, density)
 
 
-def memory(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Each coordinate's correlation between where the particles began and where they are."""
-    # Squashing keeps a few particles far out in a heavy tail from deciding the figure.
+def _squashed(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both on one bounded scale, so that a few particles far out in a heavy tail decide nothing."""
     centre = before.mean(axis=0)
     scale = 2 * np.maximum(np.abs(before - centre).mean(axis=0), 1e-300)
-    first, second = (np.tanh((each - centre) / scale) for each in (before, after))
+    return np.tanh((before - centre) / scale), np.tanh((after - centre) / scale)
+
+
+def drift(before: np.ndarray, after: np.ndarray, distinct: float) -> np.ndarray:
+    """How far each column's mean has moved, in standard errors. Moves leave a settled population's alone."""
+    first, second = _squashed(before, after)
+    change = second - first
+    # Half of a change's variance is its start's, which copies share.
+    error = change.std(axis=0) * np.sqrt((1 / distinct + 1 / len(change)) / 2)
+    return np.abs(change.mean(axis=0)) / np.maximum(error, 1e-9)
+
+
+def memory(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Each coordinate's correlation between where the particles began and where they are."""
+    first, second = _squashed(before, after)
     first, second = first - first.mean(axis=0), second - second.mean(axis=0)
     spread = np.sqrt(np.einsum("ij,ij->j", first, first) * np.einsum("ij,ij->j", second, second))
     return np.divide(

@@ -9,7 +9,7 @@ from bayesband.errors import ModelError
 from bayesband.inference.particles import Particles
 from bayesband.inference.posterior import Population
 from bayesband.inference.stream import Stream
-from bayesband.inference.sweeps import FIRST_TUNING, Sweeps
+from bayesband.inference.sweeps import FIRST_TUNING, settle
 from bayesband.inference.weighted import effective_size, normalised, systematic
 from bayesband.model.rows import Rows
 
@@ -94,7 +94,11 @@ class SequentialMonteCarlo(Particles):
             self.report(f"the SMC posterior may have collapsed, as {cause}; {_ADVICE}")
         if not self.settings.moves:
             return z
-        z = Sweeps(self.problem, z, distinct, rows, power).run(self.settings.moves, self.tuning, stream.rng)
+        z, settled = settle(
+            self.problem, z, distinct, rows, power, self.settings.moves, self.tuning, stream.rng
+        )
+        if not settled:
+            self.report(f"SMC's particles never stopped drifting, so its posterior may be far off; {_ADVICE}")
         if (worst := self.tuning["correlation"]) > 0.9:
             self.report(
                 f"SMC's moves barely mix (correlation {worst:.2f}), so its posterior may be too narrow; {_ADVICE}"

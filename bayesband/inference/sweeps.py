@@ -1,4 +1,4 @@
-"""Sweeps of MCMC moves over resampled particles, until they have forgotten where they were."""
+"""Sweeps of MCMC moves over resampled particles, until they have forgotten where they were and settled."""
 
 import numpy as np
 
@@ -20,22 +20,52 @@ _GRADIENTS_FROM = 30  # Entries; with fewer, gradients are used only once simple
 _SIMPLE_SWEEPS = 25
 _MOST_HUBS = 12
 _PARTICLES_PER_HUB = 20
+_SIMPLE_PASSES = 4
+_MOST_PASSES = 60
+_DRIFT = 3.0  # Standard errors.
 
 
-class Sweeps:
-    """Continuous entries move in a frame's coordinates x. Idle ones are integrated out, and drawn at the end."""
+def settle(
+    problem: Problem,
+    z: np.ndarray,
+    distinct: float,
+    rows: Rows,
+    power: float,
+    most: int,
+    tuning: dict,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, bool]:
+    """The moved particles, and whether they came to rest. It adapts `tuning`, and leaves the statistics there.
+
+    Where the target's mass lies beyond every particle, as when the noise proves far smaller than its prior,
+    the weights cannot show it, and the particles decorrelate among themselves. But they drift towards it as
+    a whole, so passes of sweeps repeat, each in a new frame, until that stops.
+    """
+    calm_needed, tuning["moves"] = 1, tuning["moves"] + 1
+    for passes in range(1, _MOST_PASSES + 1):
+        z, drifted = _Pass(problem, z, distinct, rows, power).run(most, tuning, rng)
+        calm_needed = 2 if drifted else calm_needed - 1
+        if not calm_needed:
+            break
+        if drifted and passes >= _SIMPLE_PASSES and not problem.density.discrete.any():
+            tuning["gradients"] = 1.0
+    return problem.density.draw_idle(z, rows, rng), not calm_needed
+
+
+class _Pass:
+    """Continuous entries move in a frame's coordinates x. Idle ones are integrated out, and left at 0."""
 
     def __init__(self, problem: Problem, z: np.ndarray, distinct: float, rows: Rows, power: float) -> None:
-        self._problem, self._rows, self._power, self._noise = problem, rows, power, 2 / np.sqrt(distinct)
+        self._problem, self._rows, self._power, self._distinct = problem, rows, power, distinct
         density = self._density = problem.density
         self._moving = ~density.idle(rows)
         self._z = np.asfortranarray(np.where(self._moving, z, 0.0))
         self._smooth = np.flatnonzero(self._moving & ~density.discrete)
         self._discrete = np.flatnonzero(density.discrete)
-        hubs = np.flatnonzero(density.hubs[self._smooth])
         # A funnel needs entries besides its hubs, and enough particles to fit it.
-        if len(hubs) == len(self._smooth) or len(hubs) > min(_MOST_HUBS, distinct / _PARTICLES_PER_HUB):
-            hubs = hubs[:0]
+        most = min(len(self._smooth) - 1, _MOST_HUBS, distinct / _PARTICLES_PER_HUB)
+        choices = (np.flatnonzero(mask[self._smooth]) for mask in density.hubs)
+        hubs = next((each for each in choices if len(each) <= most), np.zeros(0, int))
         self._frame = Frame(self._z[:, self._smooth], distinct, hubs)
 
     def _with(self, entries: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -58,10 +88,11 @@ class Sweeps:
         value, gradient = self._density.with_gradient(z, self._rows, self._power, idle=False)
         return value + self._frame.log_jacobian(part), pull_back(gradient[:, self._smooth])
 
-    def run(self, most: int, tuning: dict, rng: np.random.Generator) -> np.ndarray:
-        """The moved particles. It adapts `tuning`, and leaves the statistics there."""
-        start, worst = self._z[:, self._moving], 0.0
+    def run(self, most: int, tuning: dict, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
+        """The moved particles, and whether their log density or an entry drifted."""
+        start, worst, noise = self._z[:, self._moving], 0.0, 2 / np.sqrt(self._distinct)
         x, density = self._frame.whiten(self._z[:, self._smooth]), self._log_density(self._z)
+        before = np.column_stack([density, start])
         for sweep in range(1, most + 1 if start.size else 0):
             gradients = x.size and (tuning["gradients"] or len(self._smooth) >= _GRADIENTS_FROM)
             if gradients:
@@ -79,15 +110,17 @@ class Sweeps:
             if sweep >= min(2 if gradients else 3, most):
                 correlation = moves.memory(start, self._z[:, self._moving])
                 worst = float(correlation.max())
-                if correlation.mean() < 0.2 + self._noise / 2 and worst < 0.5 + self._noise:
+                if correlation.mean() < 0.2 + noise / 2 and worst < 0.5 + noise:
                     break
                 # A hyperparameter can take far longer than the rest, and the next move carries on with it.
                 if gradients and sweep >= 4 and correlation.mean() < 0.3 and worst < 0.88:
                     break
             if sweep == _SIMPLE_SWEEPS and not len(self._discrete):
                 tuning["gradients"] = 1.0
-        tuning["correlation"], tuning["moves"] = worst, tuning["moves"] + 1
-        return self._density.draw_idle(self._z, self._rows, rng)
+        tuning["correlation"] = worst
+        drift = moves.drift(before, np.column_stack([density, self._z[:, self._moving]]), self._distinct)
+        # The largest of many entries' figures is larger by chance.
+        return self._z, drift[0] > _DRIFT or drift.max() > np.sqrt(_DRIFT**2 + 2 * np.log(len(drift)))
 
     def _move_discrete(self, density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         def target(values: np.ndarray) -> np.ndarray:

@@ -55,13 +55,12 @@ class Density:
         ]
         self.layout = Layout(dict(zip(parameters.symbols, map(shape_of, self._forward), strict=True)))
         self.size = self.layout.size
-        self.discrete = np.zeros(self.size, bool)
-        for name in parameters.discrete:
-            self.discrete[self.layout.spans[name]] = True
-        self.hubs = np.zeros(self.size, bool)
-        """The scalars that other parameters' priors depend on."""
-        for name in parameters.parents:
-            self.hubs[self.layout.spans[name]] = math.prod(self.layout.shapes[name]) == 1
+        self.discrete = self._mask(parameters.discrete)
+        scalars = {name for name, shape in self.layout.shapes.items() if math.prod(shape) == 1}
+        parents = scalars.intersection(parameters.parents)
+        bounded = {name for name in scalars if parameters.transforms[name] is not None}
+        self.hubs = [self._mask(names) for names in (scalars, parents | bounded, parents)]
+        """Ever fewer entries on which the others' scales may depend, such as hyperparameters and shared noise."""
         self._in_z = Rebuilder()
         for name in parameters.priors:
             symbol = parameters.symbols[name]
@@ -71,6 +70,12 @@ class Density:
         self._power = pt.dscalar("power")
         self._weights = pt.dvector("weights")
         self._kept = pt.tensor("kept", shape=(len(outcomes.arms),), dtype="bool")
+
+    def _mask(self, names: Collection[str]) -> np.ndarray:
+        found = np.zeros(self.size, bool)
+        for name in names:
+            found[self.layout.spans[name]] = True
+        return found
 
     def _transform(self, name: str, direction: str, value: Variable) -> Variable:
         transform = self._parameters.transforms[name]
