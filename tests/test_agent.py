@@ -269,10 +269,23 @@ def test_an_arm_without_pulls_does_not_win_by_its_prior():
             agent.bandit, 1, 2, stop=bb.StoppingRule(prob_best=0.2), inference=inference, seed=0
         )
         assert (runs.stop_round == 0).all()
-    assert bb.simulate(agent, 5, 20, stop=rule, information=False, seed=0).stop_round.min() == 1
     agent.update("C", 1)
     decision = agent.should_stop(rule)
     assert decision.stop and "few pulls (1)" in decision.reason
+
+
+@pytest.mark.parametrize("inference", ["conjugate", "smc"])
+@pytest.mark.parametrize(("batch_size", "delay"), [(1, 0), (3, 2)])
+def test_a_run_stops_once_the_leaders_first_outcome_arrives(inference, batch_size, delay):
+    agent = bb.Agent(BANDIT, policy="uniform", inference=inference, seed=0)
+    agent.update(["A", "B"], [10, 12], trials=1000)
+    timing = {"batch_size": batch_size, "delay": delay}
+    runs = bb.simulate(
+        agent, 30, 12, stop=bb.StoppingRule(prob_best=0.8), information=False, seed=0, **timing
+    )
+    first = (runs.action == 2).argmax("round") + 1
+    assert first.max() > 3
+    np.testing.assert_array_equal(runs.stop_round, np.ceil((first + delay) / batch_size) * batch_size)
 
 
 def test_the_predictive_replicates_each_row():

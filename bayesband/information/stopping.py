@@ -117,9 +117,10 @@ def remaining_of(assessment: Assessment, action: int, draws: int, stream: Stream
     return value_remaining(assessment.losses(action, draws, stream), assessment.mean[action])
 
 
+@kernel(allocates=False, entry=True)
 def is_untried(pulls: np.ndarray, action: int) -> bool:
     """Whether an action has no pulls while others have some, so that a lead would rest on the prior alone."""
-    return bool(pulls.any() and not pulls[action])
+    return pulls[action] == 0 and pulls.sum() > 0
 
 
 def decide(

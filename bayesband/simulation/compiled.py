@@ -118,7 +118,7 @@ class Compiled:
             plan.ends,
             plan.batch_size,
             plan.delay,
-            plan.first_look,
+            plan.pulls,
             cancelled,
         )
         if not self._watchful:

@@ -53,7 +53,7 @@ class Run:
         self.acting = make_posterior(self.problem, plan.engine, self.stream, plan.start)
         self.current = self.acting.copy() if plan.stale and plan.information else self.acting
         self.waiting: deque = deque()
-        self.totals = out.totals[0]
+        self.totals, self.pulls = out.totals[0], plan.pulls.copy()
         self._considered: tuple[Assessment, np.ndarray] | None = None
 
     def play(self, theta: np.ndarray, cancelled: np.ndarray) -> None:
@@ -147,6 +147,8 @@ class Run:
             self.waiting.append((t, rows))
             if self.current is self.acting:
                 return
+        else:
+            self.pulls[seen] += 1
         stream = self.measuring if self.plan.stale else self.stream
         if simple:
             self.current.observe(int(action), float(outcomes[action, 0]), context, stream)
@@ -158,6 +160,7 @@ class Run:
         arrived = []
         while self.waiting and self.waiting[0][0] < t - self.plan.delay:
             arrived.append(self.waiting.popleft()[1])
+            self.pulls[arrived[-1].arms] += 1
         if arrived:
             self.acting.update(Rows.joined(arrived), self.stream)
         self._considered = None
@@ -165,7 +168,7 @@ class Run:
     def _look(self, t: int, means: np.ndarray, best: float) -> None:
         """Apply the stopping rule, until it is first met."""
         rule = self.plan.stop
-        if rule is None or t < self.plan.first_look or not np.isnan(self.totals[slots.STOP_ROUND]):
+        if rule is None or not np.isnan(self.totals[slots.STOP_ROUND]):
             return
         assessment, remaining = self._consider(self.problem.contexts.nothing, t)[0], np.inf
         if rule.value_remaining is not None:
@@ -175,6 +178,6 @@ class Run:
         which, action = stopping.met(
             stopping.thresholds(rule), assessment.regret, assessment.prob_best, remaining
         )
-        if which >= 0:
+        if which >= 0 and not (self.problem.feedback == "bandit" and stopping.is_untried(self.pulls, action)):
             loss = self._loss(action if assessment.sets is None else assessment.sets[action], means, best)
             self.totals[slots.STOP_ROUND : slots.UNRESOLVED] = t, action, loss == 0

@@ -40,7 +40,7 @@ class Setting(NamedTuple):
     ends: np.ndarray
     batch_size: int
     delay: int
-    first_look: int
+    pulls: np.ndarray
     cancelled: np.ndarray
 
 
@@ -164,6 +164,7 @@ def _look_to_stop(
     setting: Setting,
     view: View,
     limits: np.ndarray,
+    pulls: np.ndarray,
     truth: np.ndarray,
     random: np.ndarray,
     t: int,
@@ -175,7 +176,7 @@ def _look_to_stop(
         losses = stopping.drawn_losses(state, setting.designs[0], setting.sign, random, leader, VALUE_DRAWS)
         remaining = stopping.value_remaining(losses, view.mean[leader])
     which, arm = stopping.met(limits, view.regret, view.prob_best, remaining)
-    if which >= 0:
+    if which >= 0 and not stopping.is_untried(pulls, arm):
         totals[STOP_ROUND], totals[STOP_ACTION] = t, arm
         totals[STOP_CORRECT] = truth[arm] == truth[_highest(truth, setting.sign)]
 
@@ -214,6 +215,7 @@ def play_watchfully(
     view, shares, gains = blank_view(arms), np.empty(arms), np.empty(arms)
     now = blank_view(arms) if stale else view
     arm, slot, delivered, entropy = ANEW, 0, np.int64(0), 0.0
+    pulls, counted = setting.pulls.copy(), 0
     for t in range(horizon + 1):
         design, true_means = (
             setting.designs[min(t, horizon - 1) * varies],
@@ -230,8 +232,11 @@ def play_watchfully(
                 memory, acting, design, sign, rule, view, ANEW if stale or varies else arm, deciding
             )
             _allocate(memory, acting, design, setting, rule, view, gains, shares)
-            if stopping_still and t >= setting.first_look:
-                _look_to_stop(acting, setting, view, limits, true_means, measuring, t, totals)
+            if stopping_still:
+                while counted < (delivered if stale else t):
+                    pulls[int(waiting[counted % len(waiting), 0])] += 1
+                    counted += 1
+                _look_to_stop(acting, setting, view, limits, pulls, true_means, measuring, t, totals)
         if informed and stale:
             latest = lookout.look(latest)(
                 latest, current, design, sign, rule, now, ANEW if varies else arm, measuring

@@ -34,7 +34,7 @@ class Results(NamedTuple):
 class Plan:
     """`start` is a stored posterior, or None where each run makes its own from the prior.
 
-    `stop` is not applied before round `first_look`.
+    `pulls` counts each arm's pulls before the run.
     """
 
     bandit: Bandit
@@ -49,7 +49,7 @@ class Plan:
     batch_size: int
     delay: int
     stop: StoppingRule | None
-    first_look: int
+    pulls: np.ndarray
     entropy: int
 
     @property

@@ -12,8 +12,7 @@ from bayesband.blas import one_blas_thread
 from bayesband.errors import BayesbandError, InferenceWarning
 from bayesband.inference.engines import Engine, choose_engine, make_posterior
 from bayesband.inference.stream import Seed, Stream, entropy_of
-from bayesband.information.exact import assess
-from bayesband.information.stopping import StoppingRule, is_untried
+from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.simulation.compiled import Compiled
@@ -209,16 +208,9 @@ class Simulation:
             batch_size,
             delay,
             stop,
-            delay + 1 if stop and self._leader_is_untried(pulls, entropy) else 0,
+            pulls,
             entropy,
         )
-
-    def _leader_is_untried(self, pulls: np.ndarray, entropy: int) -> bool:
-        """Then an agent would not stop, so the runs wait for their first outcomes."""
-        if self._reference.problem.feedback != "bandit" or pulls.all() or not pulls.any():
-            return False
-        assessment = assess(self._reference.posterior, self._contexts, Stream(entropy, AGENT))
-        return is_untried(pulls, int(assessment.regret.argmin()))
 
     @property
     def is_compiled(self) -> bool:
