@@ -83,3 +83,28 @@ def test_a_centred_hierarchy_given_one_group_at_a_time(seen):
     draws = agent._learner.posterior.draw(20_000, Stream(0))
     draws[:, -1] = np.log(draws[:, -1])
     same_moments(draws, np.hstack([centre, mu, np.log(spread)]), 300)
+
+
+@pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
+@pytest.mark.parametrize(("level", "noise", "vague"), [(5.0, 0.01, 100), (300.0, 1.0, 1000)])
+def test_noise_far_below_its_prior(level, noise, vague):
+    """The priors are all but flat here, so the reference is the textbook Student-t and scaled inverse chi-squared."""
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, vague, shape=4), pm.HalfNormal("sigma", vague))
+    agent, rng = bb.Agent(bb.Bandit(model), seed=0), np.random.default_rng(0)
+    outcomes = rng.normal(level, noise, (50, 4))
+    agent.update(np.tile(np.arange(4), 50), outcomes.ravel())
+    squares = ((outcomes - outcomes.mean(axis=0)) ** 2).sum()
+    sigma = np.sqrt(squares / rng.chisquare(200 - 4 - 1, (50_000, 1)))
+    exact = np.hstack([rng.normal(outcomes.mean(axis=0), sigma / np.sqrt(50)), sigma])
+    same_moments(agent._learner.posterior.draw(20_000, Stream(0)), exact, 300)
+
+
+@pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
+def test_a_flat_prior_whose_data_are_far_from_zero():
+    rng = np.random.default_rng(0)
+    outcomes = rng.normal([5e4, 5.1e4, 4.9e4], 2000, (10, 3))
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu", shape=3), 2000, observed=outcomes)
+    exact = rng.normal(outcomes.mean(axis=0), 2000 / np.sqrt(10), (50_000, 3))
+    same_moments(bb.Agent(bb.Bandit(model), seed=0)._learner.posterior.draw(20_000, Stream(0)), exact, 300)

@@ -84,9 +84,9 @@ def _squashed(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def drift(before: np.ndarray, after: np.ndarray, distinct: float) -> np.ndarray:
-    """How far each column's mean has moved, in standard errors. Moves leave a settled population's alone."""
+    """How far each column's mean, and then each one's spread, has moved, in standard errors."""
     first, second = _squashed(before, after)
-    change = second - first
+    change = np.hstack([second - first, second**2 - first**2])
     # Half of a change's variance is its start's, which copies share.
     error = change.std(axis=0) * np.sqrt((1 / distinct + 1 / len(change)) / 2)
     return np.abs(change.mean(axis=0)) / np.maximum(error, 1e-9)

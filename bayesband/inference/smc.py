@@ -9,11 +9,12 @@ from bayesband.errors import ModelError
 from bayesband.inference.particles import Particles
 from bayesband.inference.posterior import Population
 from bayesband.inference.stream import Stream
-from bayesband.inference.sweeps import FIRST_TUNING, settle
+from bayesband.inference.sweeps import Target, first_tuning, settle
 from bayesband.inference.weighted import effective_size, normalised, systematic
 from bayesband.model.rows import Rows
 
 _LEAST_SHARE = 0.4  # Of the particles, that one tempering step leaves effective.
+_FEW_STEPS = 2  # More than these wear the population's tails thin.
 _MOST_STEPS = 2000
 _ADVICE = 'use more particles or moves, as in bb.SMC(particles=4000, moves=200), or inference="nuts"'
 
@@ -35,7 +36,7 @@ def tempering_step(log_weights: np.ndarray, scores: np.ndarray, remaining: float
 
 class SequentialMonteCarlo(Particles):
     def start(self, stream: Stream) -> None:
-        self.tuning = dict(FIRST_TUNING)
+        self.tuning = first_tuning(self.density)
         self.place(self.density.draw_base(self.settings.particles, stream.rng))
         if not self.density.has_rest:
             return self.update(self.problem.evidence.rows, stream)
@@ -68,22 +69,30 @@ class SequentialMonteCarlo(Particles):
     def _temper(self, scores: np.ndarray, rescore: Callable, target: Callable, stream: Stream) -> None:
         """Raise the power of a new factor from 0 to 1. `target` gives the rows and the rest's power there."""
         z, log_weights, done = self.z, self.log_weights(), 0.0
-        for attempt in range(_MOST_STEPS, 0, -1):
+        for steps in range(1, _MOST_STEPS + 1):
             step = (
                 tempering_step(log_weights, scores, 1 - done)
-                if attempt > 1 and self.settings.moves
+                if steps < _MOST_STEPS and self.settings.moves
                 else 1 - done
             )
             done = 1.0 if step == 1 - done else done + step
             rows, power = target(done)
-            z = self._resample_move(z, normalised(log_weights + step * scores), len(z), rows, power, stream)
+            weights, thorough = normalised(log_weights + step * scores), done == 1 and steps > _FEW_STEPS
+            z = self._resample_move(z, weights, len(z), rows, power, stream, thorough)
             if done == 1:
                 break
             log_weights, scores = np.zeros(len(z)), rescore(z)
         self.place(z)
 
     def _resample_move(
-        self, z: np.ndarray, weights: np.ndarray, count: int, rows: Rows, power: float, stream: Stream
+        self,
+        z: np.ndarray,
+        weights: np.ndarray,
+        count: int,
+        rows: Rows,
+        power: float,
+        stream: Stream,
+        thorough: bool = False,
     ) -> np.ndarray:
         distinct = effective_size(weights)
         z = z[systematic(weights, count, stream.rng)]
@@ -94,9 +103,8 @@ class SequentialMonteCarlo(Particles):
             self.report(f"the SMC posterior may have collapsed, as {cause}; {_ADVICE}")
         if not self.settings.moves:
             return z
-        z, settled = settle(
-            self.problem, z, distinct, rows, power, self.settings.moves, self.tuning, stream.rng
-        )
+        target = Target(self.problem, rows, power)
+        z, settled = settle(target, z, distinct, self.settings.moves, thorough, self.tuning, stream.rng)
         if not settled:
             self.report(f"SMC's particles never stopped drifting, so its posterior may be far off; {_ADVICE}")
         if (worst := self.tuning["correlation"]) > 0.9:

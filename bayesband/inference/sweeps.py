@@ -1,37 +1,52 @@
 """Sweeps of MCMC moves over resampled particles, until they have forgotten where they were and settled."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bayesband.inference import moves
 from bayesband.inference.enumeration import whole_ranges
 from bayesband.inference.frames import Frame
+from bayesband.model.density import Density
 from bayesband.model.problem import Problem
 from bayesband.model.rows import Rows
 
-FIRST_TUNING = {
-    "step": 1.0,
-    "leap": 0.4,
-    "gradients": 0.0,
-    "acceptance_rate": np.nan,
-    "moves": 0.0,
-    "correlation": np.nan,
-}
 _GRADIENTS_FROM = 30  # Entries; with fewer, gradients are used only once simpler moves have failed.
 _SIMPLE_SWEEPS = 25
 _MOST_HUBS = 12
 _PARTICLES_PER_HUB = 20
 _SIMPLE_PASSES = 4
+_THOROUGH_PASSES = 3
 _MOST_PASSES = 60
 _DRIFT = 3.0  # Standard errors.
 
 
+def first_tuning(density: Density) -> dict[str, float]:
+    return {
+        "step": 1.0,
+        "leap": 0.4,
+        # Simpler moves decorrelate a centred hierarchy without ever going down its neck.
+        "gradients": float(density.is_hierarchy and not density.discrete.any()),
+        "acceptance_rate": np.nan,
+        "moves": 0.0,
+        "correlation": np.nan,
+    }
+
+
+class Target(NamedTuple):
+    """The posterior given `rows`, with the rest of the prior raised to `power`."""
+
+    problem: Problem
+    rows: Rows
+    power: float
+
+
 def settle(
-    problem: Problem,
+    target: Target,
     z: np.ndarray,
     distinct: float,
-    rows: Rows,
-    power: float,
     most: int,
+    thorough: bool,
     tuning: dict,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, bool]:
@@ -39,26 +54,28 @@ def settle(
 
     Where the target's mass lies beyond every particle, as when the noise proves far smaller than its prior,
     the weights cannot show it, and the particles decorrelate among themselves. But they drift towards it as
-    a whole, so passes of sweeps repeat, each in a new frame, until that stops.
+    a whole, so passes of sweeps repeat, each in a new frame, until that stops. `thorough` passes use
+    gradients, which reach further into the tails.
     """
-    calm_needed, tuning["moves"] = 1, tuning["moves"] + 1
+    density, calm_needed = target.problem.density, _THOROUGH_PASSES if thorough else 1
+    tuning["moves"] += 1
     for passes in range(1, _MOST_PASSES + 1):
-        z, drifted = _Pass(problem, z, distinct, rows, power).run(most, tuning, rng)
-        calm_needed = 2 if drifted else calm_needed - 1
+        z, drifted = _Pass(target, z, distinct).run(most, thorough, tuning, rng)
+        calm_needed = max(calm_needed, 2) if drifted else calm_needed - 1
         if not calm_needed:
             break
-        if drifted and passes >= _SIMPLE_PASSES and not problem.density.discrete.any():
+        if drifted and passes >= _SIMPLE_PASSES and not density.discrete.any():
             tuning["gradients"] = 1.0
-    return problem.density.draw_idle(z, rows, rng), not calm_needed
+    return density.draw_idle(z, target.rows, rng), not calm_needed
 
 
 class _Pass:
     """Continuous entries move in a frame's coordinates x. Idle ones are integrated out, and left at 0."""
 
-    def __init__(self, problem: Problem, z: np.ndarray, distinct: float, rows: Rows, power: float) -> None:
-        self._problem, self._rows, self._power, self._distinct = problem, rows, power, distinct
-        density = self._density = problem.density
-        self._moving = ~density.idle(rows)
+    def __init__(self, target: Target, z: np.ndarray, distinct: float) -> None:
+        (self._problem, self._rows, self._power), self._distinct = target, distinct
+        density = self._density = self._problem.density
+        self._moving = ~density.idle(self._rows)
         self._z = np.asfortranarray(np.where(self._moving, z, 0.0))
         self._smooth = np.flatnonzero(self._moving & ~density.discrete)
         self._discrete = np.flatnonzero(density.discrete)
@@ -88,13 +105,15 @@ class _Pass:
         value, gradient = self._density.with_gradient(z, self._rows, self._power, idle=False)
         return value + self._frame.log_jacobian(part), pull_back(gradient[:, self._smooth])
 
-    def run(self, most: int, tuning: dict, rng: np.random.Generator) -> tuple[np.ndarray, bool]:
+    def run(
+        self, most: int, thorough: bool, tuning: dict, rng: np.random.Generator
+    ) -> tuple[np.ndarray, bool]:
         """The moved particles, and whether their log density or an entry drifted."""
         start, worst, noise = self._z[:, self._moving], 0.0, 2 / np.sqrt(self._distinct)
         x, density = self._frame.whiten(self._z[:, self._smooth]), self._log_density(self._z)
         before = np.column_stack([density, start])
         for sweep in range(1, most + 1 if start.size else 0):
-            gradients = x.size and (tuning["gradients"] or len(self._smooth) >= _GRADIENTS_FROM)
+            gradients = x.size and (thorough or tuning["gradients"] or len(self._smooth) >= _GRADIENTS_FROM)
             if gradients:
                 x, density, rate = moves.hamiltonian(x, self._with_gradient, tuning["leap"], rng)
                 tuning["leap"] = float(np.clip(tuning["leap"] * np.exp(1.2 * (rate - 0.75)), 1e-4, 1.2))

@@ -16,6 +16,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+import scipy.optimize
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor.random.op import RandomVariable
@@ -56,6 +57,8 @@ class Density:
         self.layout = Layout(dict(zip(parameters.symbols, map(shape_of, self._forward), strict=True)))
         self.size = self.layout.size
         self.discrete = self._mask(parameters.discrete)
+        self._irregular = self._mask(parameters.irregular)
+        self.is_hierarchy = bool(parameters.parents)
         scalars = {name for name, shape in self.layout.shapes.items() if math.prod(shape) == 1}
         parents = scalars.intersection(parameters.parents)
         bounded = {name for name in scalars if parameters.transforms[name] is not None}
@@ -114,17 +117,14 @@ class Density:
 
     @cached_property
     def _fixed(self) -> tuple[Variable, Variable]:
-        """The base and the rest, as graphs."""
+        """The base and the rest, as graphs, without the Cauchy."""
         parameters, base, rest = self._parameters, [constant(0.0)], [constant(0.0)]
         for name, prior in parameters.priors.items():
             z = self.layout.symbols[name]
             parts = [log_density(prior, parameters.symbols[name]), self._transform(name, "log_jac_det", z)]
             if name in self._by_arm:
                 parts = [pt.switch(self._kept, part.T, 0.0) for part in parts]
-            term = parts[0].sum() + parts[1].sum()
-            stand_in = -pt.log1p(z**2).sum()
-            base.append(stand_in if name in parameters.irregular else term)
-            rest += [term - stand_in] if name in parameters.irregular else []
+            (rest if name in parameters.irregular else base).append(parts[0].sum() + parts[1].sum())
         rest += [log_density(rv, constant(values)).sum() for rv, values in self._evidence.terms.values()]
         rest += [potential.sum() for potential in self._evidence.potentials.values()]
         guards = Guards(Intervals(parameters.supports))
@@ -192,8 +192,32 @@ class Density:
     def _idle_sampler(self) -> Program:
         return self._sampler([name for name in self.layout.shapes if name not in self._by_arm])
 
+    @cached_property
+    def _scales(self) -> np.ndarray:
+        """The Cauchy's. A flat prior's is as large as its mode, since particles find a narrow target more
+        easily than a distant one."""
+        flat = self._mask([name for name in self.improper if self._parameters.transforms[name] is None])
+        if not flat.any():
+            return np.ones(self.size)
+        rows, rng = self._evidence.rows.distinct(), np.random.default_rng(0)
+        z = np.median(_drawn(self._base_sampler, np.zeros((99, self.size)), rng), axis=0)
+
+        def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = self.with_gradient(z[None], rows)
+            return min(-value[0], 1e100), -gradient[0] * ~self.discrete
+
+        options = {"gtol": 0.0, "ftol": 0.0, "maxfun": 1000}
+        with np.errstate(all="ignore"):
+            mode = scipy.optimize.minimize(objective, z, jac=True, method="L-BFGS-B", options=options).x
+        return np.where(flat & np.isfinite(mode), np.maximum(np.abs(mode), 1.0), 1.0)
+
+    def _cauchy(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Its log density and gradient."""
+        standard = z * self._irregular / self._scales
+        return -np.log1p(standard**2).sum(axis=1), -2 * standard / (1 + standard**2) / self._scales
+
     def draw_base(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        z = rng.standard_cauchy((count, self.size))
+        z = rng.standard_cauchy((count, self.size)) * self._scales
         for name in self._parameters.irregular:
             if self._parameters.transforms[name] is not None:
                 # Further out a transform rounds to the edge of the support, so these tails are cut off.
@@ -210,7 +234,7 @@ class Density:
         return flatten(self._constrain(z), len(z))
 
     def log_rest(self, z: np.ndarray) -> np.ndarray:
-        return _possible(self._rest(z)[0])
+        return _possible(self._rest(z)[0] - self._cauchy(z)[0])
 
     def log_posterior(
         self, z: np.ndarray, rows: Rows, power: float = 1.0, *, idle: bool = True
@@ -218,11 +242,14 @@ class Density:
         """The unnormalised log density, with the rest raised to `power`, and with or without the idle entries."""
         return self._evaluate(self._values, z, rows, power, idle)[0]
 
+    @np.errstate(all="ignore")
     def with_gradient(
         self, z: np.ndarray, rows: Rows, power: float = 1.0, *, idle: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
         value, *slopes = self._evaluate(self._gradients, z, rows, power, idle)
         gradient = flatten(slopes, len(z))
+        if power < 1:
+            gradient = gradient + (1 - power) * self._cauchy(z)[1]
         return value, np.where(np.isfinite(gradient), gradient, 0.0)
 
     @np.errstate(all="ignore")
@@ -235,7 +262,8 @@ class Density:
         for piece in rows.pieces(max(CELLS // len(z), 64, 2 * len(kept))):
             parts = programs[1](z, *piece.columns(), piece.weights[:, None])
             totals = [total + part for total, part in zip(totals, parts, strict=True)]
-        return [_possible(totals[0]), *totals[1:]]
+        value = totals[0] + (1 - power) * self._cauchy(z)[0] if power < 1 else totals[0]
+        return [_possible(value), *totals[1:]]
 
     def as_pymc_model(self) -> Any:
         """A model over flat "z". Its pm.Data "rows" holds the fields of `Rows` side by side."""
