@@ -25,13 +25,23 @@ models = [{{model = "bernoulli", arms = 2}}]
 """
 
 
-def _run(text: str, out: Path, workers: int) -> tuple[float, float]:
-    """The whole command's seconds, and the peak of its processes' resident memory in GB."""
+def _command(text: str, out: Path, workers: int) -> list:
     study = out.with_suffix(".toml")
     study.write_text(text)
-    command = [sys.executable, "-c", "from bayesband.cli import main; main()", "run", study, "--out", out]
+    program = [sys.executable, "-c", "from bayesband.cli import main; main()"]
+    return [*program, "run", study, "--out", out, "--workers", str(workers)]
+
+
+def _seconds(command: list) -> float:
+    started = time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - started
+
+
+def _seconds_and_peak(command: list) -> tuple[float, float]:
+    """The peak is of all the command's processes' resident memory, in GB."""
     started, peak = time.perf_counter(), 0
-    with psutil.Popen([*command, "--workers", str(workers)], stdout=subprocess.DEVNULL) as process:
+    with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             with contextlib.suppress(psutil.NoSuchProcess):
                 peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(True)]))
@@ -41,19 +51,21 @@ def _run(text: str, out: Path, workers: int) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 1e9
 
 
-def two_workers(runs: int = 300) -> dict[str, float]:
+def two_workers(runs: int = 1200) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        _run(NOT_CONJUGATE.format(runs=1), folder / "warm", 1)  # Fills the caches of compiled code.
-        one, two = (_run(NOT_CONJUGATE.format(runs=runs), folder / f"by{n}", n)[0] for n in (1, 2))
+        _seconds(
+            _command(NOT_CONJUGATE.format(runs=1), folder / "warm", 1)
+        )  # Fills the caches of compiled code.
+        one, two = (_seconds(_command(NOT_CONJUGATE.format(runs=runs), folder / f"by{n}", n)) for n in (1, 2))
         xr.testing.assert_identical(*(xr.load_dataset(folder / f"by{n}/results.nc") for n in (1, 2)))
     return {"one_worker_seconds": one, "two_workers_seconds": two, "two_workers_speedup": one / two}
 
 
 def long_horizon(horizon: int = 1_000_000) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as name:
-        _run(LONG.format(horizon=10), Path(name, "warm"), 2)
-        seconds, peak = _run(LONG.format(horizon=horizon), Path(name, "long"), 2)
+        _seconds(_command(LONG.format(horizon=10), Path(name, "warm"), 2))
+        seconds, peak = _seconds_and_peak(_command(LONG.format(horizon=horizon), Path(name, "long"), 2))
     return {"long_horizon_seconds": seconds, "long_horizon_peak_gb": peak}
 
 
