@@ -216,14 +216,16 @@ class Agent:
         cumulative
             Whether an arm's counts are running totals. By default, counts that look so are refused.
         seen
-            ``"skip"`` takes the log as the whole history, and adds only the rows that the agent lacks.
+            ``"skip"`` takes the log as the whole history, and adds only what the agent lacks.
             ``"keep"`` adds every row. By default, a log that seems to repeat the history is refused.
         """
         options = {"blank": blank, "decimal": decimal, "totals": totals, "cumulative": cumulative}
         read = logs.read_for(self._problem, log, arm=arm, outcome=outcome, trials=trials, **options)
         rows = logs.observations(self._problem, read)
         with self._lock:
-            self._learner.add(unseen(self._learner.history.everything(), rows, seen))
+            self._learner.add(
+                unseen(self._problem, self._learner.history.everything(), rows, seen, cumulative)
+            )
         self._warn()
 
     def allocation(self, *, among: Iterable | None = None, context: Any = None) -> xr.DataArray:

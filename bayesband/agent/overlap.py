@@ -1,59 +1,83 @@
-"""A log that repeats what an agent has already seen, as a growing file does."""
+"""Which of a log's rows are new to an agent."""
 
 import numpy as np
 import pandas as pd
 
+from bayesband.agent.repeats import codes_of, repeats
 from bayesband.errors import DataError
 from bayesband.model.observations import Observations
+from bayesband.model.problem import Problem
 from bayesband.model.rows import Rows
 
-_LEAST_PULLS = 20  # Fewer could repeat by chance.
+
+def _totals(rows: Rows) -> Observations:
+    """Rows of 1 and 0, as one row of counts for each arm and context."""
+    series = rows._replace(values=rows.values[:, :0])
+    trials, successes = series.distinct(), series.scaled(rows.values[:, 0]).distinct()
+    return _played(trials._replace(values=successes.weights[:, None]), trials.weights)
 
 
-def _codes(history: Observations, log: Observations) -> list[np.ndarray]:
-    """A number for each row of either, shared by equal rows."""
-    parts = [
-        Rows.once(each.arms, np.column_stack([each.values, each.pulls]), each.contexts)
-        for each in (history, log)
-    ]
-    return np.split(Rows.joined(parts).codes(), [len(history.arms)])
+def _played(rows: Rows, trials: np.ndarray) -> Observations:
+    rounds, chosen = np.arange(rows.size), np.ones(rows.size, bool)
+    return Observations(rounds, rows.arms, chosen, rows.values, trials, rows.contexts)
 
 
-def _is_new(old: np.ndarray, given: np.ndarray) -> np.ndarray | None:
-    """A mask of the given rows that are left once the old ones are taken out; None if some old one is missing."""
+def repeats_observed(problem: Problem, log: Observations) -> bool:
+    """Whether a log seems to hold a model's own `observed=` pulls."""
+    observed = problem.evidence.rows
+    if not observed.size or not len(log.arms):
+        return False
+    if problem.outcomes.is_trial and (log.has_counts or (observed.weights != 1).any()):
+        return repeats(_totals(observed), _totals(log.rows())) or repeats(_totals(observed), log)
+    return repeats(_played(observed, np.full(observed.size, np.nan)), log)
+
+
+def _new_rows(history: Observations, log: Observations) -> Observations:
+    old, given = codes_of(history, log)
     held = np.bincount(old, minlength=given.max(initial=0) + 1)
     new = pd.Series(given).groupby(given).cumcount().to_numpy() >= held[given]
-    return new if np.count_nonzero(~new) == len(old) else None
-
-
-def _repeats(history: Observations, log: Observations) -> bool:
-    old, given = _codes(history, log)
-    half = (len(old) + 1) // 2
-    if history.pulls.sum() >= _LEAST_PULLS and history.has_counts and _is_new(old, given) is not None:
-        return True
-    # Events repeat all the time, so only their order tells. The last rows may have been corrected since.
-    begins_alike = (
-        history.pulls[:half].sum() >= _LEAST_PULLS and half > 1 and np.array_equal(old[:half], given[:half])
-    )
-    return begins_alike or (log.pulls.sum() >= _LEAST_PULLS and np.array_equal(old[-len(given) :], given))
-
-
-def unseen(history: Observations, log: Observations, seen: str) -> Observations:
-    """The log's rows that are to be added, under the `seen` of `Agent.update_from_log`."""
-    if seen not in ("error", "skip", "keep"):
-        raise DataError(f"seen={seen!r} is not one of 'error', 'skip', 'keep'")
-    if seen == "keep" or not len(history.arms):
-        return log
-    if seen == "error":
-        if _repeats(history, log):
-            raise DataError(
-                "the log repeats rows that this agent has already seen, which would count twice. If it is the "
-                'whole history, pass seen="skip"; if all its rows are new, seen="keep"'
-            )
-        return log
-    if (new := _is_new(*_codes(history, log))) is None:
+    if np.count_nonzero(~new) != len(old):
         raise DataError(
             'seen="skip" needs the whole history, but the log lacks rows that this agent has seen, or they '
             "have changed; make a new agent from the whole log"
         )
     return Observations(*(column[new] for column in log))._replace(rounds=np.arange(np.count_nonzero(new)))
+
+
+def _growth(history: Observations, log: Observations) -> Observations:
+    """What running totals add to the history. An arm that they no longer list has not grown."""
+    old, given = history.rows(), log.rows()
+    both = Rows.joined([given, old.scaled(-1)])
+    series = both._replace(values=both.values[:, :0]).codes()
+    change = both.take(np.isin(series, series[: given.size])).distinct()
+    if (change.weights < 0).any():
+        raise DataError(
+            "the running totals have fewer successes or failures for some arm than this agent has seen, as "
+            "when conversions arrive late; make a new agent from the latest totals"
+        )
+    return _totals(change.take(change.weights > 0))
+
+
+def unseen(
+    problem: Problem, history: Observations, log: Observations, seen: str, cumulative: bool | None
+) -> Observations:
+    """The rows to add, under the `seen` of `Agent.update_from_log`."""
+    if seen not in ("error", "skip", "keep"):
+        raise DataError(f"seen={seen!r} is not one of 'error', 'skip', 'keep'")
+    if seen == "keep":
+        return log
+    if problem.evidence.rows.size and (seen == "skip" or cumulative or repeats_observed(problem, log)):
+        raise DataError(
+            "the log may hold the pulls that the model has as observed=, which would count twice. If it does, "
+            'leave them out of one of the two; if not, read it into a new agent with seen="keep"'
+        )
+    if not len(history.arms) or not (len(log.arms) or seen == "skip"):
+        return log
+    if seen == "skip":
+        return _growth(history, log) if cumulative else _new_rows(history, log)
+    if np.isin(log.arms, history.arms).any() if cumulative else repeats(history, log):
+        raise DataError(
+            "the log seems to hold pulls that this agent has already seen, which would count twice. If it is "
+            'the whole history, pass seen="skip"; if all its pulls are new, seen="keep"'
+        )
+    return log

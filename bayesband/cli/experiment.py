@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesband.agent import Agent, learner_of
 from bayesband.agent.logs import observations, read_for
+from bayesband.agent.overlap import repeats_observed
 from bayesband.cli.output import counted, tell
 from bayesband.errors import DataError, ModelError
 from bayesband.files.log import Log, likely_arms, open_log
@@ -41,6 +42,9 @@ def read_experiment(
 
 def add_log(agent: Agent, log: Log) -> None:
     learner = learner_of(agent)
-    learner.add(observations(learner.problem, log))
+    rows = observations(learner.problem, log)
+    if repeats_observed(learner.problem, rows):
+        tell("warning: the log seems to hold the pulls that the model has as observed=, so they count twice")
+    learner.add(rows)
     if learner.posterior.trouble:
         tell(f"warning: {learner.posterior.trouble}")

@@ -1,6 +1,7 @@
 """Signs that a log's rows are not what they seem, and would give plausible wrong numbers."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pandas as pd
 from bayesband.errors import DataError
 from bayesband.files.columns import SUCCESSES, Columns, key
 from bayesband.files.numbers import matches, to_numbers
-from bayesband.files.table import Table
 
 TOTAL = r"(?:(?:grand |sub)?totals?|sum|summe|gesamt)(?: ?[:(].*)?"
 _TOTAL_OF_COUNTS = rf"{TOTAL}|.* total|overall|all(?: arms| variants)?:?"
@@ -37,19 +37,23 @@ def total_rows(
 
 
 def check_counts(
-    arms: pd.Categorical, outcomes: dict[str, np.ndarray], trials: np.ndarray, trials_name: str, table: Table
+    arms: pd.Categorical,
+    outcomes: dict[str, np.ndarray],
+    trials: np.ndarray,
+    trials_name: str,
+    place: Callable[[int], str],
 ) -> None:
     for name, values in ((trials_name, trials), *outcomes.items()):
         if (bad := (values < 0) | (values != np.floor(values))).any():
             row = int(bad.argmax())
             raise DataError(
-                f'{values[row]:.15g} in column "{name}" ({table.place(row)}) is not a count; trials and '
+                f'{values[row]:.15g} in column "{name}" ({place(row)}) is not a count; trials and '
                 'successes are whole numbers from 0 up (if a point marks thousands, pass decimal=",")'
             )
         if (bad := values > trials).any():
             row = int(bad.argmax())
             raise DataError(
-                f'{table.place(row)} (arm "{arms[row]}") has more successes than trials: '
+                f'{place(row)} (arm "{arms[row]}") has more successes than trials: '
                 f'{values[row]:.0f} "{name}" of {trials[row]:.0f} "{trials_name}"; if the columns are '
                 "swapped, name them with outcome= and trials= (--outcome, --trials)"
             )

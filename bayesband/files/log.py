@@ -13,7 +13,7 @@ from bayesband.errors import DataError
 from bayesband.files.cells import context_values, in_order, labels_of
 from bayesband.files.checks import TOTAL, check_counts, check_events, total_rows
 from bayesband.files.columns import KNOWN, Columns, is_bookkeeping, is_known, key, words
-from bayesband.files.cumulative import increments, refuse_running_totals, series_of
+from bayesband.files.cumulative import Snapshots
 from bayesband.files.numbers import to_numbers
 from bayesband.files.table import Table, read_table
 
@@ -30,8 +30,8 @@ class Log:
         Columns, keyed by their names as requested; an inferred outcome by its column's name.
     trials
         Whole numbers as float64 for a log of counts; otherwise None.
-    lines, place
-        Each row's line in a text file, or its position in any other source, and the same in words.
+    lines, separator
+        As in a `Table`.
     skipped, totals
         The numbers of rows dropped under ``blank="skip"``, and under ``totals="skip"``.
     """
@@ -41,9 +41,30 @@ class Log:
     trials: np.ndarray | None
     contexts: dict[str, pd.Categorical | np.ndarray]
     lines: np.ndarray
-    place: Callable[[int], str]
+    separator: str | None
     skipped: int
     totals: int
+
+    def place(self, row: int) -> str:
+        return Table([], self.lines, self.separator).place(row)
+
+    def take(self, mask: np.ndarray) -> "Log":
+        if mask.all():
+            return self
+
+        def kept(values: Any) -> Any:
+            if isinstance(values, pd.Categorical):
+                return in_order(values.codes[mask], values.categories)
+            return None if values is None else values[mask]
+
+        return replace(
+            self,
+            arms=kept(self.arms),
+            outcomes={name: kept(values) for name, values in self.outcomes.items()},
+            trials=kept(self.trials),
+            contexts={name: kept(values) for name, values in self.contexts.items()},
+            lines=kept(self.lines),
+        )
 
 
 def open_log(source: str | os.PathLike | pd.DataFrame, names: Iterable[str | None], least: int = 2) -> Table:
@@ -113,7 +134,7 @@ def read_log(
     decimal
         The decimal mark, for a file that does not show it.
     cumulative
-        Whether counts are running totals. By default, counts that look so are refused.
+        Whether counts are running totals, of which the latest are kept. By default, counts that look so are refused.
     """
     for option, value, allowed in (
         ("blank", blank, ("error", "skip")),
@@ -169,7 +190,7 @@ def read_log(
                 f'{table.place(row)} (arm "{arm_column.iloc[row]}") looks like a total of other rows; '
                 'pass totals="skip" to drop it, or totals="keep" if it is data (--totals)'
             )
-    summed = np.count_nonzero(drop)
+    summed = int(drop.sum())
     for name, values in ((arm_column.name, arms), *tallies.items(), *contexts.items()):
         missing = pd.isna(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
         if blank == "error" and (missing := missing & ~drop).any():
@@ -179,43 +200,20 @@ def read_log(
             )
         drop |= missing
 
-    def kept(values: pd.Categorical | np.ndarray) -> pd.Categorical | np.ndarray:
-        if not drop.any():
-            return values
-        if isinstance(values, pd.Categorical):
-            return in_order(values.codes[~drop], values.categories)
-        return values[~drop]
-
-    rest = Table([], kept(table.lines), table.separator)
-    log = Log(
-        arms=kept(arms),
-        outcomes={name: kept(values) for name, values in outcomes.items()},
-        trials=None if counts is None else kept(counts),
-        contexts={name: kept(values) for name, values in contexts.items()},
-        lines=rest.lines,
-        place=rest.place,
-        skipped=int(np.count_nonzero(drop) - summed),
-        totals=int(summed),
+    whole = Log(
+        arms, outcomes, counts, contexts, table.lines, table.separator, int(drop.sum()) - summed, summed
     )
+    log = whole.take(~drop)
     if cumulative and log.trials is None:
         raise pool.error("running totals need a column of trials", "name it with trials= (--trials)")
     if trials_column is None:
         check_events(log.arms, log.outcomes, pool, ~drop, outcome is not None, bool(wanted))
     elif log.trials is not None:
-        check_counts(log.arms, log.outcomes, log.trials, str(trials_column.name), rest)
+        check_counts(log.arms, log.outcomes, log.trials, str(trials_column.name), log.place)
         if cumulative is not False and len(log.arms) > len(log.arms.categories):
-            return _without_running_totals(log, str(trials_column.name), bool(cumulative))
+            frame = pd.DataFrame({name: values[~drop] for name, values in tallies.items()})
+            snapshots = Snapshots(log.arms, log.contexts, frame, pool, ~drop)
+            if cumulative:
+                return log.take(snapshots.latest(log.place))
+            snapshots.refuse_running_totals()
     return log
-
-
-def _without_running_totals(log: Log, trials_name: str, cumulative: bool) -> Log:
-    series = series_of(log.arms, log.contexts)
-    tallies = pd.DataFrame(
-        np.column_stack([np.asarray(log.trials), *log.outcomes.values()]),
-        columns=[trials_name, *log.outcomes],
-    )
-    if not cumulative:
-        refuse_running_totals(series, tallies)
-        return log
-    trials, *outcomes = increments(series, tallies, log.place).to_numpy().T
-    return replace(log, trials=trials, outcomes=dict(zip(log.outcomes, outcomes, strict=True)))

@@ -43,7 +43,7 @@ class Rows(NamedTuple):
         size = max(size, 1)
         return (self.take(slice(start, start + size)) for start in range(0, self.size, size))
 
-    def scaled(self, factor: float) -> "Rows":
+    def scaled(self, factor: float | np.ndarray) -> "Rows":
         return self._replace(weights=self.weights * factor)
 
     def columns(self) -> list[np.ndarray]:
