@@ -39,9 +39,16 @@ def engine_rows():
             agent.choose, agent.update, 1 / (1 + np.exp(-truth[0] - abs(truth[1]) * truth[2:])), horizon, rng
         )
 
-    ours = seconds(lambda: [run(seed) for seed in range(10)], 2)[0] / 10_000
     compiled = nutpie.compile_pymc_model(hierarchical_logit(rng.binomial(10, 0.4, 10), 10))
-    refit = seconds(lambda: nutpie.sample(compiled, draws=500, tune=300, chains=1, progress_bar=False), 5)[0]
+
+    def pair():
+        ours = seconds(lambda: [run(seed) for seed in range(10)], 1, warm=False)[0] / 10_000
+        return ours, seconds(
+            lambda: nutpie.sample(compiled, draws=500, tune=300, chains=1, progress_bar=False), 5
+        )[0]
+
+    # They alternate, since a shared machine's speed drifts. Each side's best time counts.
+    ours, refit = np.min([pair() for _ in range(10)], axis=0)
     yield "An SMC `choose` and `update`, against one nutpie refit", ours, refit, refit / ours
     for name, (ours, theirs) in zip(
         ("cold", "second process"), zip(*first_results(), strict=True), strict=True

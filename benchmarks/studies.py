@@ -51,15 +51,22 @@ def _seconds_and_peak(command: list) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 1e9
 
 
-def two_workers(runs: int = 1200) -> dict[str, float]:
+def two_workers(runs: int = 800, pairs: int = 3) -> dict[str, float]:
+    """The two alternate, since a shared machine's speed drifts from minute to minute."""
+    seconds: dict[int, list[float]] = {1: [], 2: []}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         _seconds(
             _command(NOT_CONJUGATE.format(runs=1), folder / "warm", 1)
         )  # Fills the caches of compiled code.
-        one, two = (_seconds(_command(NOT_CONJUGATE.format(runs=runs), folder / f"by{n}", n)) for n in (1, 2))
-        xr.testing.assert_identical(*(xr.load_dataset(folder / f"by{n}/results.nc") for n in (1, 2)))
-    return {"one_worker_seconds": one, "two_workers_seconds": two, "two_workers_speedup": one / two}
+        for pair in range(pairs):
+            outs = {workers: folder / f"pair{pair}by{workers}" for workers in seconds}
+            for workers, out in outs.items():
+                seconds[workers].append(_seconds(_command(NOT_CONJUGATE.format(runs=runs), out, workers)))
+            xr.testing.assert_identical(*(xr.load_dataset(out / "results.nc") for out in outs.values()))
+    ratios = {f"speedup_in_pair_{n + 1}": seconds[1][n] / seconds[2][n] for n in range(pairs)}
+    one, two = (sum(each) / pairs for each in seconds.values())
+    return {"one_worker_seconds": one, "two_workers_seconds": two, "two_workers_speedup": one / two} | ratios
 
 
 def long_horizon(horizon: int = 1_000_000) -> dict[str, float]:

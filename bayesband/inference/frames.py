@@ -48,60 +48,66 @@ class Funnel:
     """
 
     def __init__(self, z: np.ndarray, hubs: np.ndarray) -> None:
-        self._hubs = hubs
-        self._middle, self._reach = z[:, hubs].mean(axis=0), _REACH * _spread(z[:, hubs])
-        features, spread = self._features(z), _spread(z)
-        standard, ones = (z - z.mean(axis=0)) / spread, np.ones((len(z), 1))
-        design = np.hstack([features, ones])
-        regress = np.linalg.pinv(design)
-        location = regress @ standard
-        deviation = np.abs(standard - design @ location)
-        log_scale = regress @ np.log(deviation + 0.1 * np.median(deviation, axis=0) + 1e-12)
+        # Inside, particles run along the last axis, which keeps NumPy's inner loops long.
+        centre, spread, self._hubs = z.mean(axis=0)[:, None], _spread(z)[:, None], hubs
+        self._middle, self._reach = centre[hubs], _REACH * spread[hubs]
+        features, standard = self._features(z), (np.ascontiguousarray(z.T) - centre) / spread
+        design = np.vstack([features, np.ones(len(z))])
+        regress = np.linalg.solve(design @ design.T + 1e-9 * np.eye(len(design)), design).T
+        deviation = np.abs(standard - standard @ regress @ design)
+        typical = np.sqrt(deviation).mean(axis=1, keepdims=True) ** 2  # Near the median, and quicker.
+        log_scale = np.log(deviation + (0.1 * typical + 1e-12)) @ regress
+        pairs = (design[:, None] * design).reshape(-1, len(z)).T
         for _ in range(3):
-            weights = np.exp(-features @ log_scale[:-1])
-            location, shift = _weighted_fit(design, standard, weights)
-            deviation = np.abs((standard - design @ location) * weights - shift) / np.exp(log_scale[-1])
+            weights = np.exp(-log_scale[:, :-1] @ features)
+            location, shift = _weighted_fit(design.T, pairs, standard, weights)
+            deviation = np.abs((standard - location @ design) * weights - shift) * np.exp(-log_scale[:, -1:])
             # A scoring step for the scale of a Laplace distribution, which outliers barely move.
-            log_scale += regress @ (np.minimum(deviation, 6.0) - 1)
-        others = ~np.isin(np.arange(z.shape[1]), hubs)
-        self._base = (z.mean(axis=0) + spread * location[-1]) * others
-        self._shifts, self._stretches = spread * location[:-1] * others, log_scale[:-1] * others
+            log_scale += (np.minimum(deviation, 6.0) - 1) @ regress
+        self._base, self._shifts = centre + spread * location[:, -1:], spread * location[:, :-1]
+        self._stretches = log_scale[:, :-1]
+        self._base[hubs] = self._shifts[hubs] = self._stretches[hubs] = 0.0
+        self._volume = self._stretches.sum(axis=0)
 
     def _features(self, z: np.ndarray) -> np.ndarray:
-        return _REACH * np.tanh((z[:, self._hubs] - self._middle) / self._reach)
+        return _REACH * np.tanh((z.T[self._hubs] - self._middle) / self._reach)
 
     def straighten(self, z: np.ndarray) -> np.ndarray:
         features = self._features(z)
-        return (z - self._base - features @ self._shifts) * np.exp(-features @ self._stretches)
+        return ((z.T - self._base - self._shifts @ features) * np.exp(-self._stretches @ features)).T
 
     def bend(self, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """z, and the scales."""
-        features = self._features(w).T
-        scale = np.exp(self._stretches.T @ features).T
-        return scale * w + (self._shifts.T @ features).T + self._base, scale
+        features = self._features(w)
+        scale = np.exp(self._stretches @ features)
+        return (scale * w.T + self._shifts @ features + self._base).T, scale.T
 
     def log_jacobian(self, z: np.ndarray) -> np.ndarray:
-        return self._features(z) @ self._stretches.sum(axis=1)
+        return self._volume @ self._features(z)
 
     def pull_back(self, w: np.ndarray, scale: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The gradient in w of a log density in z plus the log Jacobian."""
-        pulled = gradient * scale
-        by_feature = gradient @ self._shifts.T + (pulled * w + 1) @ self._stretches.T
-        pulled[:, self._hubs] += by_feature * (_REACH - self._features(w) ** 2 / _REACH) / self._reach
-        return pulled
+        pulled = (gradient * scale).T
+        by_feature = self._shifts.T @ gradient.T + self._stretches.T @ (pulled * w.T + 1)
+        pulled[self._hubs] += by_feature * (_REACH - self._features(w) ** 2 / _REACH) / self._reach
+        return pulled.T
 
 
-def _weighted_fit(design: np.ndarray, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each column, least squares for weights·values ≈ weights·(design @ location) + shift."""
-    size, count = design.shape[1], values.shape[1]
+def _weighted_fit(
+    design: np.ndarray, pairs: np.ndarray, values: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """For each row, least squares for weights·values ≈ weights·(design @ location) + shift.
+
+    `pairs` holds the products of the design's columns.
+    """
+    size, count, weighted = design.shape[1], len(values), weights * values
     normal, target = np.empty((count, size + 1, size + 1)), np.empty((count, size + 1))
-    pairs = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
-    normal[:, :size, :size] = ((weights**2).T @ pairs).reshape(count, size, size)
-    normal[:, size, :size] = normal[:, :size, size] = weights.T @ design
+    normal[:, :size, :size] = (weights**2 @ pairs).reshape(count, size, size)
+    normal[:, size, :size] = normal[:, :size, size] = weights @ design
     normal[:, size, size] = len(design) + 1  # Where the scale is constant, the shift repeats the intercept.
-    target[:, :size], target[:, size] = (weights**2 * values).T @ design, (weights * values).sum(axis=0)
+    target[:, :size], target[:, size] = (weights * weighted) @ design, weighted.sum(axis=1)
     solved = np.linalg.solve(normal + 1e-6 * np.eye(size + 1), target[..., None])[..., 0]
-    return solved[:, :size].T, solved[:, size]
+    return solved[:, :size], solved[:, size:]
 
 
 class _Chart(NamedTuple):

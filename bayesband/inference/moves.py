@@ -26,7 +26,9 @@ def crank_nicolson(
     shape = (size + _FREEDOM) / 2
     before = _FREEDOM + np.einsum("ij,ij->i", x, x)
     spread = step * np.sqrt(before / (2 * rng.standard_gamma(shape, count)))
-    proposal = np.sqrt(1 - step**2) * x + spread[:, None] * rng.standard_normal((size, count)).T
+    proposal = rng.standard_normal((size, count)).T
+    proposal *= spread[:, None]
+    proposal += np.sqrt(1 - step**2) * x
     proposed = target(proposal)
     after = _FREEDOM + np.einsum("ij,ij->i", proposal, proposal)
     with np.errstate(invalid="ignore"):

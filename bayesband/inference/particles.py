@@ -45,7 +45,7 @@ class Particles(Weighted):
 
     @abstractmethod
     def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
-        """Make draws that take in `rows`, whose log likelihood at the present ones is `scores`."""
+        """Make draws that take in `rows`, whose log likelihood at the present ones is `scores` plus a constant."""
 
     def place(self, z: np.ndarray, weights: np.ndarray | None = None) -> None:
         self.z = np.asfortranarray(z)
@@ -88,16 +88,18 @@ class Particles(Weighted):
         row, likelihood = self._likelihood(arm, value, context)
         weights, size = _reweight(self.weights, likelihood)
         if size < RENEW_BELOW * len(weights) or self._due(1):
-            return self.update(row, stream)
+            # Scoring again is exact where the likelihood has underflowed, and explains an impossible pull.
+            return self._take_in(row, np.log(likelihood) if likelihood.all() else self.score(row), stream)
         self.weights, self._since_renewal = weights, self._since_renewal + 1
         self.record(row)
 
     def update(self, rows: Rows, stream: Stream) -> None:
-        if not rows.size:
-            return
-        rows = rows.distinct()
-        scores, count = self.score(rows), rows.weights.sum()
-        weights = normalised(self.log_weights() + scores)
+        if rows.size:
+            rows = rows.distinct()
+            self._take_in(rows, self.score(rows), stream)
+
+    def _take_in(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
+        weights, count = normalised(self.log_weights() + scores), rows.weights.sum()
         if effective_size(weights) < RENEW_BELOW * len(weights) or self._due(count):
             # The work is done on a copy, so that an interruption leaves this one whole.
             twin = self.copy()

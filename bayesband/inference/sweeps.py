@@ -1,5 +1,6 @@
 """Sweeps of MCMC moves over resampled particles, until they have forgotten where they were and settled."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,11 @@ class _Pass:
         choices = (np.flatnonzero(mask[self._smooth]) for mask in density.hubs)
         hubs = next((each for each in choices if len(each) <= most), np.zeros(0, int))
         self._frame = Frame(self._z[:, self._smooth], distinct, hubs)
+        self._values = density.given(self._rows, len(z), self._power, idle=False)
+
+    @cached_property
+    def _gradients(self) -> moves.WithGradient:
+        return self._density.given(self._rows, len(self._z), self._power, idle=False, gradient=True)
 
     def _with(self, entries: np.ndarray, values: np.ndarray) -> np.ndarray:
         if len(entries) == self._density.size:
@@ -93,16 +99,14 @@ class _Pass:
         return z
 
     def _log_density(self, z: np.ndarray) -> np.ndarray:
-        found = self._density.log_posterior(z, self._rows, self._power, idle=False)
-        return found + self._frame.log_jacobian(z[:, self._smooth])
+        return self._values(z)[0] + self._frame.log_jacobian(z[:, self._smooth])
 
     def _at(self, x: np.ndarray) -> np.ndarray:
         return self._with(self._smooth, self._frame.colour(x)[0])
 
     def _with_gradient(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         part, pull_back = self._frame.colour(x)
-        z = self._with(self._smooth, part)
-        value, gradient = self._density.with_gradient(z, self._rows, self._power, idle=False)
+        value, gradient = self._gradients(self._with(self._smooth, part))
         return value + self._frame.log_jacobian(part), pull_back(gradient[:, self._smooth])
 
     def run(
@@ -122,11 +126,12 @@ class _Pass:
                     x, density, lambda x: self._log_density(self._at(x)), tuning["step"], rng
                 )
                 tuning["step"] = float(np.clip(tuning["step"] * np.exp(1.5 * (rate - 0.3)), 1e-3, 1.0))
-            if x.size:
+            # Measuring costs a good part of a sweep, and fewer than three simple ones rarely do.
+            measures = sweep >= min(2 if gradients else 3, most)
+            if x.size and (measures or len(self._discrete)):
                 self._z, tuning["acceptance_rate"] = self._at(x), rate
             density = self._move_discrete(density, rng)
-            # Measuring costs a good part of a sweep, and fewer than three simple ones rarely do.
-            if sweep >= min(2 if gradients else 3, most):
+            if measures:
                 correlation = moves.memory(start, self._z[:, self._moving])
                 worst = float(correlation.max())
                 if correlation.mean() < 0.2 + noise / 2 and worst < 0.5 + noise:

@@ -8,7 +8,7 @@ so it can be integrated out, and drawn afterwards.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any
 
@@ -240,30 +240,35 @@ class Density:
         self, z: np.ndarray, rows: Rows, power: float = 1.0, *, idle: bool = True
     ) -> np.ndarray:
         """The unnormalised log density, with the rest raised to `power`, and with or without the idle entries."""
-        return self._evaluate(self._values, z, rows, power, idle)[0]
+        return self.given(rows, len(z), power, idle=idle)(z)[0]
 
-    @np.errstate(all="ignore")
-    def with_gradient(
-        self, z: np.ndarray, rows: Rows, power: float = 1.0, *, idle: bool = True
-    ) -> tuple[np.ndarray, np.ndarray]:
-        value, *slopes = self._evaluate(self._gradients, z, rows, power, idle)
-        gradient = flatten(slopes, len(z))
-        if power < 1:
-            gradient = gradient + (1 - power) * self._cauchy(z)[1]
-        return value, np.where(np.isfinite(gradient), gradient, 0.0)
+    def with_gradient(self, z: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        return self.given(rows, len(z), gradient=True)(z)
 
-    @np.errstate(all="ignore")
-    def _evaluate(
-        self, programs: tuple[Program, Program], z: np.ndarray, rows: Rows, power: float, idle: bool
-    ) -> list:
-        z, kept = np.asfortranarray(z), self._seen(rows) | idle
-        totals = programs[0](z, np.array([power]), kept[:, None])
+    def given(
+        self, rows: Rows, batch: int, power: float = 1.0, *, idle: bool = True, gradient: bool = False
+    ) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        """A function from z to `log_posterior` and its gradient, which is empty unless asked for."""
+        (fixed, history), kept = self._gradients if gradient else self._values, self._seen(rows) | idle
+        programs = [fixed.given(np.array([power]), kept[:, None])]
         # Each piece repeats the work that is done by arm.
-        for piece in rows.pieces(max(CELLS // len(z), 64, 2 * len(kept))):
-            parts = programs[1](z, *piece.columns(), piece.weights[:, None])
-            totals = [total + part for total, part in zip(totals, parts, strict=True)]
-        value = totals[0] + (1 - power) * self._cauchy(z)[0] if power < 1 else totals[0]
-        return [_possible(value), *totals[1:]]
+        for piece in rows.pieces(max(CELLS // batch, 64, 2 * len(kept))):
+            programs.append(history.given(*piece.columns(), piece.weights[:, None]))
+
+        @np.errstate(all="ignore")
+        def evaluate(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            z = np.asfortranarray(z)
+            totals = programs[0](z)
+            for program in programs[1:]:
+                totals = [total + part for total, part in zip(totals, program(z), strict=True)]
+            value, slopes = totals[0], flatten(totals[1:], len(z))
+            if power < 1:
+                stand_in, its_slopes = self._cauchy(z)
+                value = value + (1 - power) * stand_in
+                slopes = slopes + (1 - power) * its_slopes if gradient else slopes
+            return _possible(value), np.where(np.isfinite(slopes), slopes, 0.0) if gradient else slopes
+
+        return evaluate
 
     def as_pymc_model(self) -> Any:
         """A model over flat "z". Its pm.Data "rows" holds the fields of `Rows` side by side."""

@@ -1,5 +1,6 @@
 """Run a PyTensor graph in NumPy over a batch of inputs, with nothing to compile."""
 
+import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -113,6 +114,26 @@ class Program:
         return [slot(output) for output in outputs]
 
     @np.errstate(all="ignore")
+    def given(self, *arguments: np.ndarray) -> "Program":
+        """The program of the first inputs alone. What the last ones, all variables, decide is worked out now."""
+        bound, count = copy.copy(self), len(arguments)
+        bound._inputs, bound._slots, bound._steps = self._inputs[:-count], self._slots.copy(), []
+        bound._slots[self._source - count : self._source] = arguments
+        unknown = {*range(self._source - count), self._source}
+        for step in self._steps:
+            function, reads, writes, _ = step
+            if unknown.isdisjoint(reads):
+                result = function(*[bound._slots[i] for i in reads])
+                for i, value in zip(writes, result if len(writes) > 1 else [result], strict=True):
+                    bound._slots[i] = value
+            else:
+                unknown.update(writes)
+                bound._steps.append(step)
+        needed = set(self._outputs).union(*(reads for _, reads, _, _ in bound._steps))
+        bound._slots = [value if i in needed else None for i, value in enumerate(bound._slots)]
+        return bound
+
+    @np.errstate(all="ignore")
     def __call__(
         self, *arguments: np.ndarray, rng: np.random.Generator | None = None, size: int = 1
     ) -> list[np.ndarray]:
@@ -135,7 +156,7 @@ class Program:
 
     def _run(self, values: Sequence[Any], source: Randomness | None) -> list[Any]:
         slots = self._slots.copy()
-        slots[: self._source + 1] = *values, source
+        slots[: len(values)], slots[self._source] = values, source
         for function, reads, writes, spent in self._steps:
             result = function(*[slots[i] for i in reads])
             if len(writes) == 1:
