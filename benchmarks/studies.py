@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -32,9 +33,12 @@ def _command(text: str, out: Path, workers: int) -> list:
     return [*program, "run", study, "--out", out, "--workers", str(workers)]
 
 
-def _seconds(command: list) -> float:
+def _seconds(*commands: list) -> float:
+    """The commands run side by side."""
     started = time.perf_counter()
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    processes = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
+    if any(statuses := [process.wait() for process in processes]):
+        raise RuntimeError(f"the studies ended with statuses {statuses}")
     return time.perf_counter() - started
 
 
@@ -51,30 +55,28 @@ def _seconds_and_peak(command: list) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 1e9
 
 
-def two_workers(runs: int = 800, pairs: int = 3) -> dict[str, float]:
-    """The two alternate, since a shared machine's speed drifts from minute to minute."""
-    seconds: dict[int, list[float]] = {1: [], 2: []}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        _seconds(
-            _command(NOT_CONJUGATE.format(runs=1), folder / "warm", 1)
-        )  # Fills the caches of compiled code.
-        for pair in range(pairs):
-            outs = {workers: folder / f"pair{pair}by{workers}" for workers in seconds}
-            for workers, out in outs.items():
-                seconds[workers].append(_seconds(_command(NOT_CONJUGATE.format(runs=runs), out, workers)))
-            xr.testing.assert_identical(*(xr.load_dataset(out / "results.nc") for out in outs.values()))
-    ratios = {f"speedup_in_pair_{n + 1}": seconds[1][n] / seconds[2][n] for n in range(pairs)}
-    one, two = (sum(each) / pairs for each in seconds.values())
-    return {"one_worker_seconds": one, "two_workers_seconds": two, "two_workers_speedup": one / two} | ratios
+def two_workers(runs: int = 1200, repeats: int = 2) -> Iterator[tuple[float, ...]]:
+    """Two unrelated commands with half the runs each show what the machine's second core is worth."""
+    whole, half = (NOT_CONJUGATE.format(runs=each) for each in (runs, runs // 2))
+    for _ in range(repeats):
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            _seconds(_command(NOT_CONJUGATE.format(runs=1), folder / "warm", 1))
+            one = _seconds(_command(whole, folder / "one", 1))
+            two = _seconds(_command(whole, folder / "two", 2))
+            apart = _seconds(_command(half, folder / "left", 1), _command(half, folder / "right", 1))
+            xr.testing.assert_identical(
+                *(xr.load_dataset(folder / out / "results.nc") for out in ("one", "two"))
+            )
+        yield one, two, one / two, apart, one / apart
 
 
-def long_horizon(horizon: int = 1_000_000) -> dict[str, float]:
+def long_horizon(horizon: int = 1_000_000) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as name:
         _seconds(_command(LONG.format(horizon=10), Path(name, "warm"), 2))
-        seconds, peak = _seconds_and_peak(_command(LONG.format(horizon=horizon), Path(name, "long"), 2))
-    return {"long_horizon_seconds": seconds, "long_horizon_peak_gb": peak}
+        return _seconds_and_peak(_command(LONG.format(horizon=horizon), Path(name, "long"), 2))
 
 
 def main() -> None:
-    table(["Study", "Figure"], (two_workers() | long_horizon()).items())
+    table(["Long horizon (s)", "Peak (GB)"], [long_horizon()])
+    table(["One worker (s)", "Two (s)", "Times faster", "Two commands (s)", "Times faster"], two_workers())
