@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -33,13 +32,42 @@ def _command(text: str, out: Path, workers: int) -> list:
     return [*program, "run", study, "--out", out, "--workers", str(workers)]
 
 
-def _seconds(*commands: list) -> float:
-    """The commands run side by side."""
-    started = time.perf_counter()
-    processes = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for command in commands]
-    if any(statuses := [process.wait() for process in processes]):
-        raise RuntimeError(f"the studies ended with statuses {statuses}")
-    return time.perf_counter() - started
+def _warm(text: str, folder: Path) -> None:
+    """Fills the caches of compiled code."""
+    subprocess.run(_command(text, folder / "warm", 2), stdout=subprocess.DEVNULL, check=True)
+
+
+class _Entrant:
+    """Commands that run side by side, during their own turns only."""
+
+    def __init__(self, turn: float, *commands: list) -> None:
+        self.seconds, self.finished = 0.0, False
+        self._turn, self._commands = turn, commands
+        self._started: list[psutil.Popen] = []
+        self._paused: list[psutil.Process] = []
+
+    def take_turn(self) -> None:
+        began = time.perf_counter()
+        self._started = self._started or [
+            psutil.Popen(command, stdout=subprocess.DEVNULL) for command in self._commands
+        ]
+        for process in self._paused:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.resume()
+        while self._running() and time.perf_counter() < began + self._turn:
+            time.sleep(0.05)
+        running = self._running()
+        self._paused = [each for process in running for each in [process, *process.children(True)]]
+        for process in self._paused:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.suspend()
+        self.seconds += time.perf_counter() - began
+        self.finished = not running
+
+    def _running(self) -> list[psutil.Popen]:
+        if any(process.poll() for process in self._started):
+            raise RuntimeError("a study failed")
+        return [process for process in self._started if process.returncode is None]
 
 
 def _seconds_and_peak(command: list) -> tuple[float, float]:
@@ -55,28 +83,34 @@ def _seconds_and_peak(command: list) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 1e9
 
 
-def two_workers(runs: int = 1200, repeats: int = 2) -> Iterator[tuple[float, ...]]:
-    """Two unrelated commands with half the runs each show what the machine's second core is worth."""
+def two_workers(runs: int = 1200) -> list[tuple[str, float, float]]:
+    """A shared machine's speed drifts from minute to minute, so the entrants take turns to have all of it.
+
+    Two unrelated commands, with half the runs each, show what its second core is worth.
+    """
     whole, half = (NOT_CONJUGATE.format(runs=each) for each in (runs, runs // 2))
-    for _ in range(repeats):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            _seconds(_command(NOT_CONJUGATE.format(runs=1), folder / "warm", 1))
-            one = _seconds(_command(whole, folder / "one", 1))
-            two = _seconds(_command(whole, folder / "two", 2))
-            apart = _seconds(_command(half, folder / "left", 1), _command(half, folder / "right", 1))
-            xr.testing.assert_identical(
-                *(xr.load_dataset(folder / out / "results.nc") for out in ("one", "two"))
-            )
-        yield one, two, one / two, apart, one / apart
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        _warm(NOT_CONJUGATE.format(runs=1), folder)
+        entrants = {
+            "One worker": _Entrant(20, _command(whole, folder / "one", 1)),
+            "Two workers": _Entrant(11, _command(whole, folder / "two", 2)),
+            "Two commands": _Entrant(11, *(_command(half, folder / out, 1) for out in ("left", "right"))),
+        }
+        while waiting := [each for each in entrants.values() if not each.finished]:
+            for entrant in waiting:
+                entrant.take_turn()
+        xr.testing.assert_identical(*(xr.load_dataset(folder / out / "results.nc") for out in ("one", "two")))
+    alone = entrants["One worker"].seconds
+    return [(name, each.seconds, alone / each.seconds) for name, each in entrants.items()]
 
 
 def long_horizon(horizon: int = 1_000_000) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as name:
-        _seconds(_command(LONG.format(horizon=10), Path(name, "warm"), 2))
+        _warm(LONG.format(horizon=10), Path(name))
         return _seconds_and_peak(_command(LONG.format(horizon=horizon), Path(name, "long"), 2))
 
 
 def main() -> None:
     table(["Long horizon (s)", "Peak (GB)"], [long_horizon()])
-    table(["One worker (s)", "Two (s)", "Times faster", "Two commands (s)", "Times faster"], two_workers())
+    table(["Played by", "Seconds", "Times faster"], two_workers())
