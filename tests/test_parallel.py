@@ -158,7 +158,10 @@ def test_a_cell_that_kills_its_process_fails_alone(tmp_path):
 
 
 def start(study, out, *options):
-    command = [sys.executable, "-c", "from bayesband.cli import main; main()", "run", study, "--out", out]
+    # Tests that run as a background job would pass on its deafness to Ctrl-C.
+    listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    program = f"{listening}; from bayesband.cli import main; main()"
+    command = [sys.executable, "-c", program, "run", study, "--out", out]
     return subprocess.Popen(
         [*command, *options],
         stdout=subprocess.PIPE,
