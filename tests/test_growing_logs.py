@@ -172,3 +172,16 @@ def test_a_log_that_holds_the_models_own_data(counts):
 def test_what_is_not_cumulative(log, message):
     with pytest.raises(bb.DataError, match=message):
         fed(log, cumulative=True)
+
+
+@pytest.mark.parametrize("in_model", ["Caf\u00e9", "Cafe\u0301"])
+@pytest.mark.parametrize("as_file", [True, False])
+def test_an_accent_encoded_in_two_ways_is_one_arm(tmp_path, in_model, as_file):
+    arms = ["Cafe\u0301", "B", "Caf\u00e9", "B"]
+    log = pd.DataFrame({"arm": arms, "trials": [10, 20, 30, 40], "clicks": [1, 2, 3, 4]})
+    log.to_csv(tmp_path / "log.csv", index=False)
+    agent = bb.Agent(bb.gallery.bernoulli.bandit([in_model, "B"]))
+    agent.update_from_log(tmp_path / "log.csv" if as_file else log, cumulative=True)
+    assert agent.summary()["pulls"].to_dict() == {in_model: 30, "B": 40}
+    with pytest.raises(bb.BayesbandError, match="encodes its accents differently"):
+        agent.update(next(arm for arm in arms[::2] if arm != in_model), 1)

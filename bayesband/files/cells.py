@@ -1,5 +1,6 @@
 """A column's cells as labels, or as a context."""
 
+import unicodedata
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -20,6 +21,21 @@ def in_order(codes: np.ndarray, names: pd.Index) -> pd.Categorical:
     return pd.Categorical.from_codes(recode(codes, ranks), names[seen], validate=False)
 
 
+def composed(label: object) -> str:
+    """A label's text, with "é" as one character even where it was typed as "e" and an accent."""
+    return unicodedata.normalize("NFC", str(label))
+
+
+def _merged(values: pd.Categorical) -> pd.Categorical:
+    """Spellings that Unicode counts as one text become the first of them."""
+    keys = [composed(name) if isinstance(name, str) else name for name in values.categories]
+    if len(set(keys)) == len(keys):
+        return values
+    groups = pd.factorize(pd.Index(keys, tupleize_cols=False))[0]
+    firsts = np.unique(groups, return_index=True)[1]
+    return pd.Categorical.from_codes(recode(values.codes, groups), values.categories[firsts])
+
+
 def labels_of(column: pd.Series, table: Table) -> pd.Categorical:
     """A column's labels, missing where blank."""
     if not table.separator:
@@ -29,10 +45,10 @@ def labels_of(column: pd.Series, table: Table) -> pd.Categorical:
         names = pd.Index(list(names), tupleize_cols=False)
         blanks = [name for name in names if isinstance(name, str) and not name.strip()]
         values = pd.Categorical.from_codes(codes, names, validate=False)
-        return values.set_categories(names[~names.isin(blanks)]) if blanks else values
+        return _merged(values.set_categories(names[~names.isin(blanks)]) if blanks else values)
     cells, spread = distinct_text(column)
     codes, names = pd.factorize(cells.where(cells != ""))
-    values = in_order(codes if isinstance(spread, slice) else recode(spread, codes), names)
+    values = _merged(in_order(codes if isinstance(spread, slice) else recode(spread, codes), names))
     spellings: dict[str, str] = {}
     for name in values.categories:
         if (first := spellings.setdefault(name.casefold(), name)) != name:

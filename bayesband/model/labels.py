@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesband.errors import DataError, ModelError
+from bayesband.files.cells import composed
 
 
 def plain(label: Any) -> Hashable:
@@ -73,6 +74,8 @@ class Labels:
             texts = {str(each).casefold(): each for each in self.values}
             close = difflib.get_close_matches(str(label).casefold(), texts, n=1, cutoff=0.8)
             advice = f"did you mean {shown(texts[close[0]])}?" if close else f"use {listed(self.values)}"
+            if any(composed(each) == composed(label) and str(each) != str(label) for each in self.values):
+                advice = "the model encodes its accents differently, so apply unicodedata.normalize to both"
             raise DataError(f"unknown {self.noun} {shown(label)}{place}; {advice}")
         return found
 
@@ -85,11 +88,11 @@ class Labels:
             codes, distinct = pd.factorize(series, use_na_sentinel=False)
         except TypeError:
             codes, distinct = np.arange(len(labels)), list(labels)
-        texts = {str(label): i for i, label in enumerate(self.values)} if as_text else {}
+        texts = {composed(label): i for i, label in enumerate(self.values)} if as_text else {}
         found = [self.find(label) for label in distinct]
         for code, label in enumerate(distinct):
             if found[code] is None:
-                found[code] = texts.get(str(label))
+                found[code] = texts.get(composed(label))
             if found[code] is None:
                 self.position(label, f" ({place(int((codes == code).argmax()))})")
         return np.array(found, np.int64)[codes]
