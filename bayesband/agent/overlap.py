@@ -28,7 +28,8 @@ def repeats_observed(problem: Problem, log: Observations) -> bool:
     if not observed.size or not len(log.arms):
         return False
     if problem.outcomes.is_trial and (log.has_counts or (observed.weights != 1).any()):
-        return repeats(_totals(observed), _totals(log.rows())) or repeats(_totals(observed), log)
+        totals = _totals(observed)
+        return repeats(totals, _totals(log.rows())) or repeats(totals, log)
     return repeats(_played(observed, np.full(observed.size, np.nan)), log)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -55,19 +56,19 @@ class Snapshots:
         self._first = np.unique(self._snapshot, return_index=True)[1]
         self._totals, self._owners = tallies.groupby(self._snapshot).sum(), self._series[self._first]
 
+    @cached_property
     def _steps(self) -> np.ndarray:
         return self._totals.groupby(self._owners).diff().dropna().to_numpy()
 
     def _goes_one_way(self) -> bool:
-        steps = self._steps()
-        return bool((steps >= 0).all() or (steps <= 0).all())
+        return bool((self._steps >= 0).all() or (self._steps <= 0).all())
 
     def refuse_running_totals(self) -> None:
         """Traffic that grows every day looks the same, so the user must say."""
         named = any("cumul" in str(name).casefold() for name in self._totals)
         if np.bincount(self._owners).max() < (2 if named else _LEAST_TIMES) or not self._goes_one_way():
             return
-        steps, trials = self._steps(), self._totals.iloc[:, 0].groupby(self._owners)
+        steps, trials = self._steps, self._totals.iloc[:, 0].groupby(self._owners)
         grows = np.count_nonzero(steps[:, 0]) > len(steps) / 2 and (
             trials.max().sum() >= _LEAST_GROWTH * trials.min().sum()
             or np.count_nonzero(steps[:, 1]) >= _LEAST_RISES

@@ -122,8 +122,10 @@ class LaplaceFit(Gaussian):
     def improve(
         self, centre: np.ndarray, root: np.ndarray, rows: Rows
     ) -> tuple[np.ndarray, np.ndarray, bool]:
+        target = self.density.given(rows, 1, gradient=True)
+
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = self.density.with_gradient((centre + root @ point)[None], rows)
+            value, gradient = target((centre + root @ point)[None])
             return -value[0], -gradient[0] @ root
 
         result = _minimise(objective, len(centre))
@@ -155,6 +157,7 @@ class VariationalFit(Gaussian):
         ).T
         noise = np.vstack([noise, -noise])
         below = np.tril_indices(size if self.settings.full_rank else 0, -1)
+        target = self.density.given(rows, len(noise), gradient=True)
 
         def unpack(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             factor = np.diag(np.exp(point[size : 2 * size]))
@@ -163,7 +166,7 @@ class VariationalFit(Gaussian):
 
         def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
             shift, factor = unpack(point)
-            value, gradient = self.density.with_gradient(centre + (shift + noise @ factor.T) @ root.T, rows)
+            value, gradient = target(centre + (shift + noise @ factor.T) @ root.T)
             slope = gradient @ root
             by_factor = slope.T @ noise / len(noise)
             parts = [slope.mean(axis=0), by_factor.diagonal() * factor.diagonal() + 1, by_factor[below]]

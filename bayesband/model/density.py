@@ -199,11 +199,11 @@ class Density:
         flat = self._mask([name for name in self.improper if self._parameters.transforms[name] is None])
         if not flat.any():
             return np.ones(self.size)
-        rows, rng = self._evidence.rows.distinct(), np.random.default_rng(0)
+        target, rng = self.given(self._evidence.rows.distinct(), 1, gradient=True), np.random.default_rng(0)
         z = np.median(_drawn(self._base_sampler, np.zeros((99, self.size)), rng), axis=0)
 
         def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = self.with_gradient(z[None], rows)
+            value, gradient = target(z[None])
             return min(-value[0], 1e100), -gradient[0] * ~self.discrete
 
         options = {"gtol": 0.0, "ftol": 0.0, "maxfun": 1000}
@@ -236,11 +236,9 @@ class Density:
     def log_rest(self, z: np.ndarray) -> np.ndarray:
         return _possible(self._rest(z)[0] - self._cauchy(z)[0])
 
-    def log_posterior(
-        self, z: np.ndarray, rows: Rows, power: float = 1.0, *, idle: bool = True
-    ) -> np.ndarray:
-        """The unnormalised log density, with the rest raised to `power`, and with or without the idle entries."""
-        return self.given(rows, len(z), power, idle=idle)(z)[0]
+    def log_posterior(self, z: np.ndarray, rows: Rows, *, idle: bool = True) -> np.ndarray:
+        """The unnormalised log density, with or without the idle entries."""
+        return self.given(rows, len(z), idle=idle)(z)[0]
 
     def with_gradient(self, z: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return self.given(rows, len(z), gradient=True)(z)
@@ -248,7 +246,7 @@ class Density:
     def given(
         self, rows: Rows, batch: int, power: float = 1.0, *, idle: bool = True, gradient: bool = False
     ) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
-        """A function from z to `log_posterior` and its gradient, which is empty unless asked for."""
+        """A function from z to `log_posterior`, with the rest raised to `power`, and its gradient if asked for."""
         (fixed, history), kept = self._gradients if gradient else self._values, self._seen(rows) | idle
         programs = [fixed.given(np.array([power]), kept[:, None])]
         # Each piece repeats the work that is done by arm.
