@@ -108,3 +108,13 @@ def test_a_flat_prior_whose_data_are_far_from_zero():
         pm.Normal("y", pm.Flat("mu", shape=3), 2000, observed=outcomes)
     exact = rng.normal(outcomes.mean(axis=0), 2000 / np.sqrt(10), (50_000, 3))
     same_moments(bb.Agent(bb.Bandit(model), seed=0)._learner.posterior.draw(20_000, Stream(0)), exact, 300)
+
+
+def test_tempering_from_a_flat_priors_stand_in():
+    """Moves would hide a wrong weight, so it is checked directly. The stand-in's scale is the mode, 50."""
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu", shape=2), 1, observed=[[49.0, -49.0], [51.0, -51.0]])
+    problem, z = bb.Bandit(model)._problem, np.random.default_rng(0).normal(0, 80, (20, 2))
+    start, end = (problem.density.given(problem.no_rows, len(z), power)(z)[0] for power in (0.0, 1.0))
+    assert np.ptp(start - scipy.stats.cauchy(0, 50).logpdf(z).sum(axis=1)) < 1e-6
+    np.testing.assert_allclose(problem.density.log_rest(z), end - start)
