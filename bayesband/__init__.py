@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesband.errors import BayesbandError, DataError, InferenceWarning, LimitError, ModelError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 if TYPE_CHECKING:
     from bayesband import gallery, plots

@@ -1,0 +1,190 @@
+"""What the files of each release hold. This uses the public interface alone, so that a release can run it.
+
+To pin a release, install it and run ``python tests/released/cases.py``. That writes a folder named after it.
+"""
+
+import dataclasses
+import inspect
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pymc as pm
+import typer
+
+import bayesband as bb
+from bayesband.cli import app
+
+ARMS = ["A", "B", "C"]
+STUDY = {"horizon": 5, "runs": 4, "seed": 3, "models": [{"model": "bernoulli", "arms": 2}]}
+
+
+def declared(declare):
+    with pm.Model(coords={"arm": ARMS}) as model:
+        arguments = declare() or {}
+    return bb.Bandit(model, **arguments)
+
+
+def waiting_times():
+    pm.Exponential("y", pm.Gamma("rate", 3, 3, dims="arm"), dims="arm")
+    return {"goal": "min"}
+
+
+def unknown_variance():
+    variance = pm.InverseGamma("variance", 3, 3, dims="arm")
+    pm.Normal("y", pm.Normal("mu", 0, variance**0.5, dims="arm"), variance**0.5, dims="arm")
+
+
+def stars():
+    y = pm.Categorical("y", pm.Dirichlet("p", np.ones((3, 3))), dims="arm")
+    pm.Deterministic("stars", y + 1, dims="arm")
+    return {"reward": "stars"}
+
+
+def scenarios():
+    rates = pm.math.constant(np.array([[0.45, 0.5, 0.4], [0.52, 0.47, 0.4], [0.44, 0.46, 0.5]]))
+    pm.Bernoulli("y", rates[pm.Categorical("world", [0.4, 0.3, 0.3])], dims="arm")
+
+
+def either_of_two(combine=pm.math.maximum):
+    """0.1.0 simulated this reward, with a fixed error for each arm."""
+    b = pm.Bernoulli("b", pm.Beta("p", 3e4, 7e4, dims="arm"), dims="arm")
+    c = pm.Bernoulli("c", pm.Beta("q", 1e4, 9e4, dims="arm"), dims="arm")
+    pm.Deterministic("either", combine(b, c), dims="arm")
+    return {"outcome": ["b", "c"], "reward": "either"}
+
+
+def rare_jackpot():
+    """0.1.0 left the rare component out of this reward."""
+    usual = pm.Normal("usual", [12, 10, 11], 0.01, dims="arm")
+    means = pm.math.stack([usual, np.full(3, 20_000.0)], axis=-1)
+    weights = np.array([[1, 0], [0.9995, 0.0005], [1, 0]])
+    y = pm.NormalMixture("y", weights, mu=means, sigma=np.array([1.0, 100.0]), dims="arm")
+    pm.Deterministic("paid", pm.math.maximum(y, 0), dims="arm")
+    return {"reward": "paid"}
+
+
+@dataclasses.dataclass
+class Case:
+    """`outcome` turns a uniform number into an outcome, and `context` a round's number into its context."""
+
+    bandit: object
+    outcome: object = lambda u: int(u < 0.45)
+    context: object = lambda t: None
+    inference: object = "auto"
+    same_choices: bool = True
+
+
+GALLERY = bb.gallery
+AGENTS = {
+    "bernoulli": Case(lambda: GALLERY.bernoulli.bandit(ARMS)),
+    "gaussian": Case(lambda: GALLERY.gaussian.bandit(ARMS), lambda u: 2 * u - 1),
+    "counts": Case(lambda: GALLERY.counts.bandit(ARMS), lambda u: int(5 * u)),
+    "waiting_times": Case(lambda: declared(waiting_times), lambda u: 2 * u),
+    "unknown_variance": Case(lambda: declared(unknown_variance), lambda u: 2 * u - 1),
+    "stars": Case(lambda: declared(stars), lambda u: int(3 * u)),
+    "scenarios": Case(lambda: declared(scenarios)),
+    "contextual_linear": Case(
+        lambda: GALLERY.contextual_linear.bandit(ARMS, features=2),
+        lambda u: 2 * u - 1,
+        lambda t: {"x": [t % 3 - 1, t % 5 / 4]},
+    ),
+    "segmented": Case(
+        lambda: GALLERY.segmented.bandit(ARMS), context=lambda t: {"segment": ["mobile", "tablet"][t % 2]}
+    ),
+    "semi_bandit": Case(lambda: GALLERY.semi_bandit.bandit(ARMS)),
+    "full_information": Case(lambda: GALLERY.full_information.bandit(ARMS)),
+    "either_of_two": Case(
+        lambda: declared(either_of_two), lambda u: {"b": int(u < 0.3), "c": int(u > 0.9)}, same_choices=False
+    ),
+    "rare_jackpot": Case(
+        lambda: declared(rare_jackpot),
+        lambda u: 10 + 2 * u,
+        inference=bb.SMC(particles=200),
+        same_choices=False,
+    ),
+    "laplace": Case(
+        lambda: GALLERY.heavy_tailed.bandit(ARMS), inference=bb.Laplace(draws=200), same_choices=False
+    ),
+}
+
+
+def play(agent, case, rounds):
+    """The agent's choices, as text, when it is told outcomes that depend on the round and the arm alone."""
+    choices = []
+    for t in rounds:
+        action = agent.choose(context=case.context(t))
+        outcomes = {arm: case.outcome((37 * t + 53 * i + 11) % 101 / 101) for i, arm in enumerate(ARMS)}
+        if agent.bandit.feedback == "bandit":
+            seen = outcomes[action]
+        else:
+            seen = {arm: outcomes[arm] for arm in (action if agent.bandit.feedback == "semi" else ARMS)}
+        agent.update(action, seen, context=case.context(t))
+        choices.append("".join(action))
+    return " ".join(choices)
+
+
+def arguments_of(function):
+    """Each argument's name, its kind, and its default as text."""
+    return [
+        [each.name, each.kind.name, None if each.default is each.empty else repr(each.default)]
+        for each in inspect.signature(function).parameters.values()
+    ]
+
+
+def public_interface():
+    """Every public name, with its arguments if it is called."""
+    found = {}
+    things = {name: getattr(bb, name) for name in bb.__all__}
+    things |= {f"plots.{name}": getattr(bb.plots, name) for name in bb.plots.__all__}
+    for name in GALLERY.__all__:
+        members = vars(getattr(GALLERY, name))
+        things |= {f"gallery.{name}.{key}": members[key] for key in ("bandit", "contexts") if key in members}
+    for name, thing in things.items():
+        is_error = inspect.isclass(thing) and issubclass(thing, Exception)
+        found[name] = arguments_of(thing) if callable(thing) and not is_error else []
+        if inspect.isclass(thing) and not is_error:
+            for key, member in inspect.getmembers(thing):
+                if not key.startswith("_") and (inspect.isroutine(member) or isinstance(member, property)):
+                    found[f"{name}.{key}"] = arguments_of(member) if callable(member) else []
+    return found
+
+
+def command_flags():
+    """Each command's flags and arguments, with their defaults as text."""
+    root = typer.main.get_command(app)
+    return {
+        name: {
+            flag: repr(each.default) for each in command.params for flag in each.opts + each.secondary_opts
+        }
+        for name, command in {"bayesband": root, **root.commands}.items()
+    }
+
+
+def write(folder):
+    folder.mkdir(exist_ok=True)
+    record = {"interface": public_interface(), "flags": command_flags(), "agents": {}}
+    for name, case in AGENTS.items():
+        agent = bb.Agent(case.bandit(), inference=case.inference, seed=1)
+        play(agent, case, range(12))
+        agent.save(folder / f"agent-{name}.nc")
+        record["agents"][name] = {"history": agent.history.to_csv(index=False, lineterminator="\n")}
+        if case.same_choices:
+            record["agents"][name]["choices"] = play(agent, case, range(12, 112))
+    rule = bb.StoppingRule(prob_best=0.8)
+    runs = bb.simulate(GALLERY.bernoulli.bandit(ARMS), 20, 8, stop=rule, seed=0)
+    runs.to_netcdf(folder / "runs.nc", engine="h5netcdf")
+    record["runs"] = bb.check_bound(runs).to_dict()
+    with tempfile.TemporaryDirectory() as out:
+        study = bb.run_study(STUDY, out)
+        shutil.copy(Path(out, "results.nc"), folder / "study-results.nc")
+        shutil.copytree(Path(out, "chunks"), folder / "chunks", dirs_exist_ok=True)
+    record["study"] = {name: float(study.summary[name].item()) for name in ("regret", "bound")}
+    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
+    (folder / "record.json").write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+
+
+if __name__ == "__main__":
+    write(Path(__file__).with_name(bb.__version__))

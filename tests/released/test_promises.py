@@ -1,0 +1,78 @@
+"""Programs written for a release keep working, and the files that it stored keep opening."""
+
+import json
+import shutil
+from pathlib import Path
+
+import cases
+import pymc as pm
+import pytest
+import xarray as xr
+
+import bayesband as bb
+
+pytestmark = pytest.mark.parametrize(
+    "release",
+    [path.parent for path in Path(__file__).parent.glob("*/record.json")],
+    ids=lambda path: path.name,
+)
+
+
+def record(release):
+    return json.loads((release / "record.json").read_text("utf-8"))
+
+
+def test_every_call_still_binds_as_it_did(release):
+    today = cases.public_interface()
+    for name, released in record(release)["interface"].items():
+        arguments = {each[0]: each for each in today[name]}
+        for position, (argument, kind, default) in enumerate(released):
+            now = arguments.pop(argument)
+            assert default is None or now[2] == default, (name, argument)
+            if kind != "KEYWORD_ONLY":
+                assert today[name][position][:2] == [argument, kind], (name, argument)
+        assert all(default is not None for _, _, default in arguments.values()), name
+
+
+def test_every_flag_keeps_its_default(release):
+    today = cases.command_flags()
+    for command, flags in record(release)["flags"].items():
+        assert flags.items() <= today[command].items()
+
+
+@pytest.mark.parametrize("name", cases.AGENTS)
+def test_a_saved_agent_opens_whole_and_chooses_as_it_would_have(release, name):
+    case, expected = cases.AGENTS[name], record(release)["agents"][name]
+    agent = bb.Agent.load(release / f"agent-{name}.nc", case.bandit())
+    assert (
+        agent.history[expected["history"].split()[0].split(",")].to_csv(index=False, lineterminator="\n")
+        == (expected["history"])
+    )
+    choices = cases.play(agent, case, range(12, 112))
+    assert not case.same_choices or choices == expected["choices"]
+
+
+def test_a_reward_that_was_changed_and_not_corrected_is_refused(release):
+    both = cases.declared(lambda: cases.either_of_two(pm.math.minimum))
+    with pytest.raises(bb.ModelError, match="its reward changed"):
+        bb.Agent.load(release / "agent-either_of_two.nc", both)
+
+
+def test_stored_runs_give_the_same_report(release):
+    report = bb.check_bound(xr.load_dataset(release / "runs.nc")).to_dict()
+    for field in ("regret", "regret_se", "entropy", "gamma", "bound", "verdict", "measured_bound", "applies"):
+        assert report[field] == pytest.approx(record(release)["runs"][field])
+
+
+def test_a_study_s_results_give_the_same_report(release):
+    report = bb.check_bound(xr.load_dataset(release / "study-results.nc").squeeze(drop=True))
+    assert {"regret": report.regret, "bound": report.bound} == pytest.approx(record(release)["study"])
+
+
+def test_a_study_resumed_by_another_version_plays_its_runs_again(release, tmp_path):
+    shutil.copytree(release / "chunks", tmp_path / "chunks")
+    old = set((tmp_path / "chunks").iterdir())
+    result = bb.run_study(cases.STUDY, tmp_path)
+    assert not result.failures
+    assert set((tmp_path / "chunks").iterdir()) > old
+    assert all(xr.load_dataset(path)["regret"].size for path in old)
