@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from bayesband.errors import BayesbandError, DataError, InferenceWarning, LimitError, ModelError
+from bayesband.errors import BayesbandError, DataError, InferenceWarning, LimitError, ModelError, ModelWarning
 
 __version__ = "0.2.0.dev0"
 
@@ -58,6 +58,7 @@ __all__ = [
     "Laplace",
     "LimitError",
     "ModelError",
+    "ModelWarning",
     "Policy",
     "StoppingRule",
     "TopTwo",

@@ -18,4 +18,8 @@ class LimitError(BayesbandError):
 
 
 class InferenceWarning(UserWarning):
-    """An approximate posterior is in trouble. The message says what to do."""
+    """A posterior is poorly approximated, or cannot have produced the data. The message says what to do."""
+
+
+class ModelWarning(UserWarning):
+    """A model probably means something else than it says, or has no finite mean. The message shows the rewrite."""

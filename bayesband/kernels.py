@@ -11,9 +11,13 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
 
+def _compiles(source: bytes) -> bool:
+    return b"@kernel" in source or b"@register_jitable" in source
+
+
 def _digest_of_kernel_sources() -> str:
     sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(b"".join(text for text in sources if b"@kernel" in text)).hexdigest()[:12]
+    return hashlib.sha256(b"".join(text for text in sources if _compiles(text))).hexdigest()[:12]
 
 
 _DIGEST = _digest_of_kernel_sources()

@@ -8,6 +8,13 @@ import pymc as pm
 import bayesband as bb
 
 
+def declared(declare, arms="ABC", **coords):
+    """The bandit of the variables that `declare` makes. It may return Bandit's other arguments."""
+    with pm.Model(coords={"arm": list(arms), **coords}) as model:
+        arguments = declare()
+    return bb.Bandit(model, **(arguments if isinstance(arguments, dict) else {}))
+
+
 def beta_arms(alpha, beta=1, labels=None, **arguments):
     alpha = np.ones(alpha) if isinstance(alpha, int) else np.array(alpha, float)
     with pm.Model(coords={"arm": labels or list(range(len(alpha)))}) as model:

@@ -118,7 +118,7 @@ def test_identical_arms_have_no_regret_under_any_allocation():
         pm.Bernoulli("y", pm.Beta("p", 2, 3), shape=3)
     agent = bb.Agent(bb.Bandit(model), "uniform", seed=0)
     found = agent.information()
-    assert found.prob_best.values.tolist() == [1, 0, 0]
+    assert found.prob_best.values == pytest.approx([1 / 3] * 3)
     assert (found.expected_regret, found.ratio) == (0, 0)
 
 

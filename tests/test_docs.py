@@ -1,4 +1,4 @@
-"""Every example in the README and the docs runs, page by page."""
+"""Every example in the README and the docs runs, page by page, and with no warning."""
 
 import re
 import runpy
@@ -20,8 +20,10 @@ PAGES = [
 ]
 
 
+@pytest.mark.filterwarnings("error::bayesband.ModelWarning", "error::bayesband.InferenceWarning")
+@pytest.mark.filterwarnings("error:this process has already resumed")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
@@ -40,3 +42,4 @@ def test_examples_run(page, tmp_path, monkeypatch):
                 ran += 1
     plt.close("all")
     assert ran
+    assert "warning:" not in capsys.readouterr().err

@@ -86,7 +86,9 @@ def test_the_other_families_agree_with_draws(name, goal):
         assert (exact[f"{field}_mcse"] == 0).all()
         np.testing.assert_array_less(abs(exact[field] - drawn[field]), 5 * drawn[f"{field}_mcse"])
     problem, summary = agent.bandit._problem, agent.summary()
-    means = problem.reward.means(agent._learner.posterior.draw(40_000, Stream(0)), problem.contexts.nothing)
+    means = problem.reward.expected(
+        agent._learner.posterior.draw(40_000, Stream(0)), problem.contexts.nothing
+    )
     for column, level in (("lower", 0.025), ("upper", 0.975)):
         np.testing.assert_allclose(
             (means < summary[column].to_numpy()).mean(axis=0), level, atol=4 * 0.156 / 200

@@ -118,11 +118,8 @@ def test_forms_agree_with_pymc(form):
 def test_forms_export_their_own_model(form):
     model, agent, means = read(form)
     idata = agent.to_inference_data(1000, 2, log_likelihood=True)
-    assert (
-        set(idata["observed_data"].data_vars)
-        == set(idata["log_likelihood"].data_vars)
-        == {rv.name for rv in model.observed_RVs}
-    )
+    observed = {rv.name for rv in model.observed_RVs}
+    assert set(idata["observed_data"].data_vars) == observed <= set(idata["log_likelihood"].variables)
     assert_same_chances(agent, means(idata), 700)
 
 

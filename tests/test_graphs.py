@@ -26,7 +26,7 @@ def test_a_model_is_read_as_pymc_reads_it(name):
     z = density.draw_base(8, rng)
     theta = density.constrain(z)
     pulls = problem.outcomes.draw(theta[:1], context, rng, 4000)
-    rewards = problem.reward._given_outcomes(theta[:1], context, problem.outcomes.spread(pulls))[0]
+    rewards = problem.reward.realised(theta[:1], context, pulls)
     assert_mean(rewards, problem.means(theta[:1], context)[0], known_error=1e-3)
 
     values = {**problem.parameters.layout.named(theta[0]), **problem.outcomes.entry.named(pulls[0])}

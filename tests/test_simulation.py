@@ -78,7 +78,7 @@ def test_batches_and_delays_hold_outcomes_back(policy):
         ({"delay": 2}, 3),
         ({"batch_size": 4, "delay": 4}, 8),
     ]:
-        runs = bb.simulate(uniform_arms(2), 12, 1, policy=policy, truth={"p": [0, 1]}, seed=0, **options)
+        runs = bb.simulate(beta_arms([1.1, 1]), 12, 1, policy=policy, truth={"p": [0, 1]}, seed=0, **options)
         assert runs.action[0].values.tolist() == [0] * first_change + [1] * (12 - first_change)
         assert runs.regret.sum() == first_change
 

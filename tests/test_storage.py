@@ -99,7 +99,7 @@ def test_damaged_and_newer_files(saved):
         (lambda: None, "there is no file"),
         (lambda: other.write_bytes(saved.read_bytes()[:5000]), "truncated"),
         (lambda: other.write_text("arm,y"), "not a netCDF"),
-        (lambda: dataset.assign_attrs(format_version=2).to_netcdf(other), "version 2.*upgrade"),
+        (lambda: dataset.assign_attrs(format_version=99).to_netcdf(other), "version 99.*upgrade"),
         (lambda: dataset.drop_attrs().to_netcdf(other), "not a bayesband agent"),
         (lambda: dataset.drop_vars("history_arms").to_netcdf(other), "damaged"),
     ]:

@@ -1,6 +1,8 @@
 """The agent, as users call it."""
 
 import copy
+import dataclasses
+import functools
 import os
 import warnings
 from collections.abc import Iterable
@@ -11,11 +13,11 @@ import pandas as pd
 import xarray as xr
 
 from bayesband import policies
-from bayesband.agent import logs, storage
-from bayesband.agent.export import log_likelihood_group, posterior_groups, predictive_group
+from bayesband.agent import checks, logs, storage
+from bayesband.agent.export import Export
 from bayesband.agent.learner import Learner
 from bayesband.agent.overlap import unseen
-from bayesband.errors import BayesbandError, DataError, InferenceWarning
+from bayesband.errors import BayesbandError, DataError
 from bayesband.inference.engines import Engine
 from bayesband.inference.posterior import Inference
 from bayesband.inference.stream import Seed, entropy_of
@@ -46,7 +48,8 @@ class Agent:
         ``"enumeration"``, ``"smc"``, ``"nuts"``, ``"advi"``, ``"fullrank_advi"``, ``"laplace"``, or an
         engine's settings: `SMC`, `NUTS`, `ADVI` or `Laplace`.
     seed
-        An integer or a NumPy generator. Only `choose` and `update` affect later choices.
+        An integer or a NumPy generator. Only `choose` and `update` affect later choices. An agent with
+        no seed gets a new stream in a forked process.
     """
 
     def __init__(
@@ -56,10 +59,10 @@ class Agent:
         inference: str | Engine = "auto",
         seed: Seed = None,
     ) -> None:
-        self._adopt(Learner(bandit, policy, inference, entropy_of(seed)), warned=False)
+        self._adopt(Learner(bandit, policy, inference, entropy_of(seed), seeded=seed is not None), set())
         self._warn()
 
-    def _adopt(self, learner: Learner, warned: bool) -> None:
+    def _adopt(self, learner: Learner, warned: set[str]) -> None:
         self._learner, self._problem, self._warned = learner, learner.problem, warned
         problem, self._lock = learner.problem, learner.lock
         # What the common case, one arm and one number, needs at hand.
@@ -81,7 +84,7 @@ class Agent:
     @property
     def inference(self) -> Inference:
         """How the posterior is computed: ``.method``, ``.exact`` and ``.reason``."""
-        return self._learner.inference
+        return self._learner.inference.with_reward(self._problem)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -181,13 +184,15 @@ class Agent:
         with self._lock:
             self._learner.posterior.observe(position, float(outcome), flat, self._learner.stream)
             self._learner.history.add_pull(position, float(outcome), flat)
-        if self._learner.posterior.trouble:
+        if self._learner.posterior.trouble and "engine" not in self._warned:
             self._warn()
 
-    def _warn(self) -> None:
-        if self._learner.posterior.trouble and not self._warned:
-            self._warned = True
-            warnings.warn(self._learner.posterior.trouble, InferenceWarning, stacklevel=3)
+    def _warn(self, findings: Iterable[checks.Finding] = ()) -> None:
+        """Raise one warning for each check that fails, the first time that it does."""
+        for finding in (*findings, *checks.of_the_engine(self._learner.posterior.trouble)):
+            if finding.category and finding.check not in self._warned:
+                self._warned.add(finding.check)
+                warnings.warn(finding.message, finding.category, stacklevel=3)
 
     def update_from_log(
         self,
@@ -245,11 +250,14 @@ class Agent:
     def information(self, *, context: Any = None) -> xr.Dataset:
         """As `estimate_information`, under this agent's allocation, and exactly where that can be done."""
         contexts, several = self._problem.contexts.read(context)
-        learner, parts = self._learner, []
+        learner, parts, findings = self._learner, [], []
         with self._lock:
             for flat in contexts[:, None]:
                 allocation = None if type(learner.policy) is Thompson else learner.consider(flat, None)[1]
-                parts.append(as_dataset(self._problem, learner.best_assessment(flat), allocation))
+                assessment = learner.best_assessment(flat)
+                parts.append(as_dataset(self._problem, assessment, allocation))
+                findings += learner.findings(flat, assessment)
+        self._warn(findings)
         return by_round(parts, several)
 
     def summary(self, *, context: Any = None, prob: float = 0.95) -> pd.DataFrame:
@@ -262,28 +270,36 @@ class Agent:
         if not (isinstance(prob, float | np.floating) and 0 < prob < 1):
             raise BayesbandError(f"prob={prob!r} must be between 0 and 1")
         contexts, several = self._problem.contexts.read(context)
+        learner, frames, findings = self._learner, [], []
         with self._lock:
-            learner = self._learner
             pulls = learner.history.pulls()
-            frames = [
-                summary_frame(self._problem, learner.best_assessment(flat), pulls, learner.shares(flat), prob)
-                for flat in contexts[:, None]
-            ]
+            for flat in contexts[:, None]:
+                assessment = learner.best_assessment(flat)
+                frames.append(summary_frame(self._problem, assessment, pulls, learner.shares(flat), prob))
+                findings += learner.findings(flat, assessment)
+        self._warn(findings)
         return pd.concat(frames, keys=range(len(frames)), names=["round"]) if several else frames[0]
 
     def should_stop(self, rule: StoppingRule, *, context: Any = None) -> Decision:
         """Whether `rule` says to end the experiment now, on which arm, and why.
 
         It never stops on an arm that has no pulls while others have some: that lead rests on the prior alone.
+        Nor on one with no pulls in this context, unless the model shares what it learns across contexts.
+        The decision's ``warnings`` list what else is in doubt.
         """
         if not isinstance(rule, StoppingRule):
             raise BayesbandError("should_stop takes a rule, such as bb.StoppingRule(prob_best=0.95)")
+        learner, flat = self._learner, self._problem.contexts.one(context)
         with self._lock:
-            assessment = self._learner.best_assessment(self._problem.contexts.one(context))
+            assessment = learner.best_assessment(flat)
             sets = assessment.sets
             labels = list(self._labels) if sets is None else set_labels(self._problem, sets)
-            pulls = self._learner.history.pulls() if self._problem.feedback == "bandit" else None
-            return decide(rule, assessment, labels, pulls, self._learner.reporting(1))
+            pulls = learner.history.pulls() if self._problem.feedback == "bandit" else None
+            objection = functools.partial(learner.objection, assessment=assessment, context=flat)
+            decision = decide(rule, assessment, labels, pulls, objection, learner.reporting(1))
+            findings = learner.findings(flat, assessment)
+        self._warn(findings)
+        return dataclasses.replace(decision, warnings=tuple(finding.message for finding in findings))
 
     def to_inference_data(
         self,
@@ -304,7 +320,7 @@ class Agent:
         log_likelihood, log_prior
             Add these groups, for ``az.loo``, ``az.compare`` and prior-sensitivity checks.
         posterior_predictive
-            Add replicates of the history, each row with its own arm, trials and context.
+            Add replicates of every observation, each with its own arm, trials and context.
         """
         draws, chains = whole_number("draws", draws, 1), whole_number("chains", chains, 1)
         require_memory(32 * draws * chains * self._problem.parameters.size, "the draws", "ask for fewer")
@@ -312,14 +328,16 @@ class Agent:
             stream = self._learner.reporting(2)
             theta, statistics = self._learner.posterior.chains(chains, draws, stream)
             seen = self._learner.history.everything()
-        self._warn()
-        groups = posterior_groups(self._problem, theta, statistics, seen, self._learner.inference.method)
+            findings = self._learner.findings(None)
+        self._warn(findings)
+        export = Export(self._problem, theta, seen)
+        groups = export.usual_groups(statistics, self._learner.inference.method)
         if log_prior:
             groups["log_prior"] = log_prior_group(self._problem, theta)
         if log_likelihood:
-            groups["log_likelihood"] = log_likelihood_group(self._problem, theta, seen)
+            groups["log_likelihood"] = export.log_likelihood()
         if posterior_predictive:
-            groups["posterior_predictive"] = predictive_group(self._problem, theta, seen, stream.rng)
+            groups["posterior_predictive"] = export.replicates(stream.rng)
         return inference_data({name: group for name, group in groups.items() if group.data_vars})
 
     def save(self, path: str | os.PathLike) -> None:
@@ -335,8 +353,9 @@ class Agent:
         *,
         policy: str | policies.Policy | None = None,
         replay: bool = False,
+        seed: Literal["resume", "fresh"] | Seed = None,
     ) -> Self:
-        """Read a saved agent, which then makes the choices that the original would have made.
+        """Read a saved agent. By default it then makes the choices that the original would have made.
 
         Parameters
         ----------
@@ -346,17 +365,21 @@ class Agent:
             Replaces the saved policy. It is needed for a user's own, which a file cannot hold.
         replay
             Run the saved history under a different bandit, such as one with more arms or another prior.
+        seed
+            ``"fresh"``, or a number, starts another random stream: a service that loads one file more than once
+            needs that, or every copy chooses alike. ``"resume"`` continues the saved stream. So does leaving
+            it out, with a warning if this process has resumed that stream before.
         """
         agent = cls.__new__(cls)
-        learner = storage.load(path, bandit, policy, replay)
-        agent._adopt(learner, warned=bool(learner.posterior.trouble) and not replay)
+        learner = storage.load(path, bandit, policy, replay, seed)
+        agent._adopt(learner, {"engine"} if learner.posterior.trouble and not replay else set())
         agent._warn()
         return agent
 
-    def __getstate__(self) -> tuple[Learner, bool]:
+    def __getstate__(self) -> tuple[Learner, set[str]]:
         return self._learner, self._warned
 
-    def __setstate__(self, state: tuple[Learner, bool]) -> None:
+    def __setstate__(self, state: tuple[Learner, set[str]]) -> None:
         self._adopt(*state)
 
     def __copy__(self) -> Self:
@@ -374,3 +397,10 @@ class Agent:
 
 def learner_of(agent: Agent) -> Learner:
     return agent._learner
+
+
+def warn_of_findings(agent: Agent, context: np.ndarray) -> None:
+    """Raise the warnings that a report at this context would."""
+    with agent._lock:
+        findings = agent._learner.findings(context)
+    agent._warn(findings)

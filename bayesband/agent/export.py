@@ -1,4 +1,8 @@
-"""A posterior and its history as the groups that ArviZ reads."""
+"""A posterior and its data as the groups that ArviZ reads.
+
+ArviZ scores one log likelihood, and pairs data with replicates by name. So the model's own `observed=` pulls and the
+history go into one variable for each outcome, along the dimension ``pull``. The parts stay, as coordinates.
+"""
 
 import numpy as np
 import pandas as pd
@@ -16,100 +20,122 @@ from bayesband.model.rows import Rows
 _SAMPLE = ("chain", "draw")
 
 
-def posterior_groups(
-    problem: Problem, theta: np.ndarray, statistics: dict[str, np.ndarray], seen: Observations, method: str
-) -> dict[str, xr.Dataset]:
-    """The groups that every export has. θ has the axes (chain, draw, parameter)."""
-    chains, count = theta.shape[:2]
-    attrs = {"inference_library": "bayesband", "inference_library_version": __version__, "method": method}
-    observed, constants = draws.labelled(problem, problem.evidence.values), draws.constant_group(problem)
-    if len(seen.arms):
-        observed = observed.assign(_outcomes(problem, seen, seen.values))
-        if seen.has_counts:
-            constants["pull_trials"] = "pull", seen.pulls
-        for name, values in problem.contexts.layout.named(seen.contexts).items():
-            constants[f"pull_{name}"] = _by_pull(problem, seen, f"pull_{name}", values)
-    stats = {
-        name: (_SAMPLE, np.broadcast_to(values.reshape(chains, -1), (chains, count)).copy())
-        for name, values in statistics.items()
-    }
-    return {
-        "posterior": draws.posterior_group(problem, theta).assign_attrs(attrs),
-        "sample_stats": xr.Dataset(stats, {"chain": np.arange(chains), "draw": np.arange(count)}),
-        "observed_data": observed,
-        "constant_data": constants,
-    }
+class Export:
+    """θ has the axes (chain, draw, parameter)."""
 
+    def __init__(self, problem: Problem, theta: np.ndarray, history: Observations) -> None:
+        self._problem = problem
+        self._theta = theta
+        self._from_history = len(history.arms)
+        evidence = problem.evidence
+        as_pulls = [name for name in evidence.values if name not in evidence.terms]
+        # With no history, the model's own variables keep the names and shapes that they were written in.
+        is_merged = evidence.observations is not None and self._from_history > 0
+        self._merged = as_pulls if is_merged else []
+        self._apart = [name for name in evidence.values if name not in self._merged]
+        self._seen = Observations.joined([evidence.observations, history]) if is_merged else history  # type: ignore[list-item]
 
-def log_likelihood_group(problem: Problem, theta: np.ndarray, seen: Observations) -> xr.Dataset:
-    """Each observation's log likelihood. A count of successes is one Binomial observation."""
-    found = draws.observed_log_likelihood(problem, theta)
-    if len(seen.arms):
-        flat, counted = _flat(theta, seen, "the pointwise log likelihood"), ~np.isnan(seen.trials)
-        scores = _scores(problem, flat, seen._replace(values=np.where(counted[:, None], 1.0, seen.values)))
-        chances = np.exp(scores[:, counted])
-        scores[:, counted] = scipy.stats.binom.logpmf(seen.values[counted, 0], seen.trials[counted], chances)
-        name = _history_name(problem, next(iter(problem.outcomes.channels)))
-        found[name] = _by_pull(problem, seen, name, scores.reshape(*theta.shape[:2], -1), _SAMPLE)
-    if not found.data_vars:
-        raise ModelError("there is no log likelihood yet: the agent has seen no outcome")
-    return found
+    def usual_groups(self, statistics: dict[str, np.ndarray], method: str) -> dict[str, xr.Dataset]:
+        problem, seen = self._problem, self._seen
+        chains, count = self._theta.shape[:2]
+        attrs = {"inference_library": "bayesband", "inference_library_version": __version__, "method": method}
+        constants = draws.constant_group(problem)
+        if len(seen.arms):
+            if seen.has_counts:
+                constants["pull_trials"] = "pull", seen.pulls
+            for name, values in problem.contexts.layout.named(seen.contexts).items():
+                constants[f"pull_{name}"] = self._by_pull(f"pull_{name}", values)
+        stats = {
+            name: (_SAMPLE, np.broadcast_to(values.reshape(chains, -1), (chains, count)).copy())
+            for name, values in statistics.items()
+        }
+        written = draws.labelled(problem, problem.evidence.values)
+        return {
+            "posterior": draws.posterior_group(problem, self._theta).assign_attrs(attrs),
+            "sample_stats": xr.Dataset(stats, {"chain": np.arange(chains), "draw": np.arange(count)}),
+            "observed_data": self._group(written, self._outcomes(seen.values)),
+            "constant_data": constants,
+        }
 
+    def log_likelihood(self) -> xr.Dataset:
+        """Each observation's log likelihood, in one variable. A count of successes is one Binomial observation."""
+        seen, of_pulls = self._seen, {}
+        if len(seen.arms):
+            counted = ~np.isnan(seen.trials)
+            values = np.where(counted[:, None], 1.0, seen.values)
+            scores = self._scores(self._flat("the pointwise log likelihood"), seen._replace(values=values))
+            chances = np.exp(scores[:, counted])
+            scores[:, counted] = scipy.stats.binom.logpmf(
+                seen.values[counted, 0], seen.trials[counted], chances
+            )
+            name = next(iter(self._problem.outcomes.channels))
+            of_pulls[name] = self._by_pull(name, scores.reshape(*self._theta.shape[:2], -1), _SAMPLE)
+        found = self._group(draws.observed_log_likelihood(self._problem, self._theta), of_pulls)
+        if not found.data_vars:
+            raise ModelError("there is no log likelihood yet: the agent has seen no outcome")
+        if len(found.data_vars) == 1:
+            return found
+        scores = np.concatenate([each.values.reshape(*each.shape[:2], -1) for each in found.values()], axis=2)
+        found = found.set_coords(list(found.data_vars)).assign_coords(observation=np.arange(scores.shape[2]))
+        return found.assign(all_observations=((*_SAMPLE, "observation"), scores))
 
-def predictive_group(
-    problem: Problem, theta: np.ndarray, seen: Observations, rng: np.random.Generator
-) -> xr.Dataset:
-    """The history as it might have been under each draw."""
-    if not len(seen.arms):
-        raise ModelError(
-            "there is no history to replicate; for the model's own observed= values, use "
-            "pm.sample_posterior_predictive"
-        )
-    flat = _flat(theta, seen, "the posterior predictive")
-    values: np.ndarray
-    if problem.outcomes.is_trial:
-        chances = np.exp(_scores(problem, flat, seen._replace(values=np.ones_like(seen.values))))
-        values = rng.binomial(seen.pulls.astype(np.int64), np.minimum(chances, 1.0))[..., None]
-    else:
-        values = np.empty((len(flat), *seen.values.shape))
+    def replicates(self, rng: np.random.Generator) -> xr.Dataset:
+        """The data as they might have been under each draw."""
+        if not (len(self._seen.arms) or self._apart):
+            raise ModelError("there is no history to replicate: the agent has seen no outcome")
+        written = draws.observed_replicates(self._problem, self._theta, self._apart, rng)
+        if not len(self._seen.arms):
+            return written
+        values = self._replicated_pulls(self._flat("the posterior predictive"), rng)
+        values = values.reshape(*self._theta.shape[:2], *self._seen.values.shape)
+        return self._group(written, self._outcomes(values, _SAMPLE))
+
+    def _replicated_pulls(self, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        problem, seen = self._problem, self._seen
+        values = np.empty((len(theta), *seen.values.shape))
+        is_count = ~np.isnan(seen.trials) | problem.outcomes.is_trial
+        counts, others = seen.take(is_count), np.flatnonzero(~is_count)
+        if is_count.any():
+            chances = np.exp(self._scores(theta, counts._replace(values=np.ones_like(counts.values))))
+            values[:, is_count, 0] = rng.binomial(counts.pulls.astype(np.int64), np.minimum(chances, 1.0))
         # One draw shows every arm once at one context, so it serves the rows that differ only in their arm.
-        contexts = Rows.once(np.zeros_like(seen.arms), seen.values[:, :0], seen.contexts).codes()
-        repeats = pd.Series(seen.arms).groupby([contexts, seen.arms]).cumcount()
-        for rows in repeats.groupby([contexts, repeats]).indices.values():
-            values[:, rows] = problem.outcomes.draw(flat, seen.contexts[rows[:1]], rng)[:, seen.arms[rows]]
-    return xr.Dataset(_outcomes(problem, seen, values.reshape(*theta.shape[:2], *seen.values.shape), _SAMPLE))
+        contexts = Rows.once(np.zeros_like(others), seen.values[others, :0], seen.contexts[others]).codes()
+        repeats = pd.Series(others).groupby([contexts, seen.arms[others]]).cumcount()
+        for positions in repeats.groupby([contexts, repeats]).indices.values():
+            rows = others[positions]
+            values[:, rows] = problem.outcomes.draw(theta, seen.contexts[rows[:1]], rng)[:, seen.arms[rows]]
+        return values
 
+    def _group(self, written: xr.Dataset, of_pulls: dict[str, xr.DataArray]) -> xr.Dataset:
+        """The model's observed variables as `written`, beside the pulls."""
+        group = written.drop_vars([name for name in self._merged if name in of_pulls and name in written])
+        group = group.set_coords([name for name in self._merged if name in group])
+        for name, array in of_pulls.items():
+            group[f"{name}_history" if name in self._apart else name] = array
+            if name in self._merged:
+                dims = ["history_pull" if dim == "pull" else dim for dim in map(str, array.dims)]
+                history = array.isel(pull=slice(-self._from_history, None)).values
+                group = group.assign_coords({f"{name}_history": (dims, history)})
+        return group
 
-def _flat(theta: np.ndarray, seen: Observations, what: str) -> np.ndarray:
-    flat = theta.reshape(-1, theta.shape[-1])
-    require_memory(24 * len(flat) * seen.values.size, what, "ask for fewer draws")
-    return flat
+    def _flat(self, what: str) -> np.ndarray:
+        flat = self._theta.reshape(-1, self._theta.shape[-1])
+        require_memory(24 * len(flat) * self._seen.values.size, what, "ask for fewer draws")
+        return flat
 
+    def _scores(self, theta: np.ndarray, seen: Observations) -> np.ndarray:
+        rows = Rows.once(seen.arms, seen.values, seen.contexts)
+        return self._problem.log_likelihood(theta, rows.distinct())[:, rows.codes()]
 
-def _scores(problem: Problem, theta: np.ndarray, seen: Observations) -> np.ndarray:
-    rows = Rows.once(seen.arms, seen.values, seen.contexts)
-    return problem.log_likelihood(theta, rows.distinct())[:, rows.codes()]
+    def _outcomes(self, values: np.ndarray, lead: tuple[str, ...] = ()) -> dict[str, xr.DataArray]:
+        found, outcomes = {}, self._problem.outcomes
+        for name, array in outcomes.entry.named(values).items() if values.size else ():
+            is_whole = outcomes.limits[2][:, outcomes.entry.spans[name]].all()
+            found[name] = self._by_pull(name, array.astype(np.int64) if is_whole else array, lead)
+        return found
 
-
-def _history_name(problem: Problem, name: str) -> str:
-    return f"{name}_history" if name in problem.evidence.values else name
-
-
-def _outcomes(
-    problem: Problem, seen: Observations, values: np.ndarray, lead: tuple[str, ...] = ()
-) -> dict[str, xr.DataArray]:
-    found, entry = {}, problem.outcomes.entry
-    for name, array in entry.named(values).items():
-        whole = problem.outcomes.limits[2][:, entry.spans[name]].all()
-        array = array.astype(np.int64) if whole else array
-        found[_history_name(problem, name)] = _by_pull(problem, seen, name, array, lead)
-    return found
-
-
-def _by_pull(
-    problem: Problem, seen: Observations, name: str, values: np.ndarray, lead: tuple[str, ...] = ()
-) -> xr.DataArray:
-    dims = [*lead, "pull", *(f"{name}_dim_{axis}" for axis in range(1, values.ndim - len(lead)))]
-    coords = {dim: np.arange(size) for dim, size in zip([*lead, "pull"], values.shape, strict=False)}
-    arms = problem.arms.index().to_numpy()[seen.arms]
-    return xr.DataArray(values, {**coords, "pull_arm": ("pull", arms)}, dims)
+    def _by_pull(self, name: str, values: np.ndarray, lead: tuple[str, ...] = ()) -> xr.DataArray:
+        dims = [*lead, "pull", *(f"{name}_dim_{axis}" for axis in range(1, values.ndim - len(lead)))]
+        coords = {dim: np.arange(size) for dim, size in zip([*lead, "pull"], values.shape, strict=False)}
+        arms = self._problem.arms.index().to_numpy()[self._seen.arms]
+        return xr.DataArray(values, {**coords, "pull_arm": ("pull", arms)}, dims)

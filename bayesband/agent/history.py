@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesband.model.observations import Observations
 from bayesband.model.problem import Problem
+from bayesband.model.rows import Rows
 
 
 class History:
@@ -19,6 +20,8 @@ class History:
         self.rounds = 0
         """The number of rounds, with a row of counts as one."""
         self._pulls = np.zeros(len(problem.arms))
+        self._records = problem.evidence.rows.digests(len(problem.arms))
+        self._recorded = 0
 
     def add_pull(self, arm: int, value: float, context: np.ndarray) -> None:
         self._arms.append(arm)
@@ -39,7 +42,7 @@ class History:
         self._pulls = self._pulls + np.bincount(batch.arms, weights, len(self._pulls))
         # Merging neighbours of like size keeps the list short at little cost.
         while len(self._batches) > 1 and len(self._batches[-2].arms) <= len(self._batches[-1].arms) < 4096:
-            self._batches[-2:] = [_joined(self._batches[-2:])]
+            self._batches[-2:] = [Observations.joined(self._batches[-2:])]
 
     def _flush(self) -> None:
         if count := len(self._arms):
@@ -58,20 +61,43 @@ class History:
         self._flush()
         return self._pulls + self._problem.evidence.pulls
 
+    def records(self) -> np.ndarray:
+        """A number for each arm, equal for arms that have seen the same outcomes at the same contexts."""
+        self._flush()
+        for batch in reversed(self._batches):
+            first = np.searchsorted(batch.rounds, self._recorded)
+            if first == len(batch.rounds):
+                break
+            new = batch.take(slice(first, None))
+            self._records = self._records + new.rows().digests(len(self._records))
+        self._recorded = self.rounds
+        return self._records
+
     def played(self) -> int:
         """The number of rounds played, with each trial of a count as one."""
         return int(self.pulls().sum()) if self._problem.actions.single else self.rounds
 
     def everything(self) -> Observations:
         self._flush()
-        rows = self._problem.no_rows
-        return _joined(
-            [
-                Observations(
-                    rows.arms, rows.arms, np.empty(0, bool), rows.values, rows.weights, rows.contexts
-                ),
-                *self._batches,
-            ]
+        return Observations.joined([Observations.of(self._problem.no_rows, np.empty(0)), *self._batches])
+
+    def sample(self, most: int, rng: np.random.Generator) -> Rows:
+        """The distinct observations, the model's own included. An arm with many rows gives about `most`."""
+        self._flush()
+        arms = len(self._pulls)
+        counts = sum((np.bincount(batch.arms, minlength=arms) for batch in self._batches), np.zeros(arms))
+        chances = most / np.maximum(counts, 1)
+        parts = [self._problem.evidence.rows]
+        for batch in self._batches:
+            kept = np.flatnonzero(rng.random(len(batch.arms), np.float32) < chances[batch.arms])
+            parts.append(batch.take(kept).rows())
+        return Rows.joined(parts).distinct()
+
+    def contexts_of(self, arm: int) -> np.ndarray:
+        """A row for each time that an arm was seen, in the model's own observations too."""
+        own, seen = self._problem.evidence.rows, self.everything()
+        return np.vstack(
+            [own.contexts[own.arms == arm], seen.contexts[(seen.arms == arm) & (seen.pulls > 0)]]
         )
 
     def frame(self) -> pd.DataFrame:
@@ -88,7 +114,3 @@ class History:
         for name, values in {**own, **problem.contexts.columns(seen.contexts)}.items():
             columns[f"{name}_" if name in columns else name] = values
         return pd.DataFrame(columns)
-
-
-def _joined(batches: list[Observations]) -> Observations:
-    return Observations(*map(np.concatenate, zip(*batches, strict=True)))

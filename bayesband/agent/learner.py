@@ -6,32 +6,53 @@ from typing import Any
 import numpy as np
 
 from bayesband import policies
+from bayesband.agent import checks, streams
 from bayesband.agent.history import History
 from bayesband.errors import BayesbandError
 from bayesband.inference.engines import Engine, choose_engine, make_posterior
-from bayesband.inference.stream import Stream
+from bayesband.inference.stream import Seed, Stream, entropy_of
 from bayesband.information.assessment import Assessment
 from bayesband.information.exact import REPORT_DRAWS, assess
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.observations import Observations
+from bayesband.model.sharing import shares_across_contexts
 from bayesband.policies import acting
 
-_ACTING, _DECIDING, _REPORTING, _REFINING = range(4)
+_ACTING, _DECIDING, _REPORTING, _REFINING, _CHECKING = range(5)
+_CHECKED_ROWS = 5000  # Of each arm.
 
 
 class Learner:
     """A posterior, a policy and a history. Hold `lock` while using it. `state` is a stored posterior."""
 
     def __init__(
-        self, bandit: Bandit, policy: Any, inference: str | Engine, entropy: int, state: dict | None = None
+        self,
+        bandit: Bandit,
+        policy: Any,
+        inference: str | Engine,
+        entropy: int,
+        state: dict | None = None,
+        seeded: bool = True,
     ) -> None:
         self.bandit, self.problem, self.policy = bandit, problem_of(bandit), policies.make_policy(policy)
         self.engine, self.inference = choose_engine(self.problem, inference)
-        self.entropy, self.stream = entropy, Stream(entropy, _ACTING)
+        self._use_stream(Stream(entropy, _ACTING), entropy, seeded)
         self.posterior = make_posterior(self.problem, self.engine, self.stream, state)
         self.history, self.lock = History(self.problem), threading.RLock()
+
+    def _use_stream(self, stream: Stream, entropy: int, seeded: bool) -> None:
+        self.stream = stream
+        self.entropy = entropy
+        self.seeded = seeded
+        (streams.UNSEEDED.discard if seeded else streams.UNSEEDED.add)(self)
         self._considered: tuple = (None,)
         self._refined: tuple = (None,)
+        self._fit: tuple = (None,)
+
+    def reseed(self, seed: Seed) -> None:
+        """Start another stream. With one seed it still differs as the history grows."""
+        entropy = entropy_of(seed)
+        self._use_stream(Stream(entropy, _ACTING, self.history.rounds), entropy, seed is not None)
 
     def add(self, seen: Observations) -> None:
         self.posterior.update(seen.rows(), self.stream)
@@ -46,7 +67,9 @@ class Learner:
         key = self.history.rounds, context.tobytes(), None if items is None else items.tobytes()
         if self._considered[0] != key:
             stream, round_ = Stream(self.entropy, _DECIDING, key[0]), self.history.played() + 1
-            found = acting.consider(self.policy, self.posterior, context, round_, stream, items=items)
+            found = acting.consider(
+                self.policy, self.posterior, context, round_, stream, self.history.records, items=items
+            )
             self._considered = key, *found
         return self._considered[1:]
 
@@ -76,16 +99,59 @@ class Learner:
 
     def best_assessment(self, context: np.ndarray) -> Assessment:
         """For a report, which can wait for more draws than a decision does."""
-        if self.inference.exact or not self.problem.actions.listed:
+        if self.engine.is_exact or not self.problem.actions.listed:
             return self.consider(context, None)[0]
         if self._refined[0] != (rounds := self.history.rounds):
-            stream = Stream(self.entropy, _REFINING, rounds)
-            self._refined = rounds, self.posterior.refined(REPORT_DRAWS, stream)
+            twin = self.posterior.copy()
+            twin.trouble = ""
+            population = twin.refined(REPORT_DRAWS, Stream(self.entropy, _REFINING, rounds))
+            self._refined = rounds, population, twin.trouble
         return assess(self.posterior, context, self.reporting(), population=self._refined[1])
+
+    def findings(
+        self, context: np.ndarray | None, assessment: Assessment | None = None
+    ) -> list[checks.Finding]:
+        """What is in doubt about the posterior; and, given a context, about the mean rewards there."""
+        rounds = self.history.rounds
+        if self._fit[0] != rounds:
+            stream = Stream(self.entropy, _CHECKING, rounds)
+            rows = self.history.sample(_CHECKED_ROWS, stream.rng)
+            self._fit = rounds, rows, checks.of_the_fit(self.posterior, rows, self.engine.is_exact, stream)
+        _, rows, of_the_fit = self._fit
+        trouble = self._refined[2] if self._refined[0] == rounds else ""
+        found = [*checks.of_the_model(self.problem), *checks.of_the_engine(trouble or self.posterior.trouble)]
+        found += of_the_fit
+        if context is not None:
+            found += checks.of_the_mean(self.posterior, rows, context, assessment, self.reporting(3))
+        return found
+
+    def objection(self, action: int, assessment: Assessment, context: np.ndarray) -> str:
+        """Why a rule that is met should still not stop on an action, or nothing."""
+        if (
+            self.problem.reward.expected.is_approximate
+            and assessment.regret[action] > assessment.regret.min()
+        ):
+            return "is usually best, but rare simulated outcomes give another the higher mean"
+        members = [action] if assessment.sets is None else np.flatnonzero(assessment.sets[action]).tolist()
+        for arm in members if context.size else ():
+            seen = self.history.contexts_of(arm)
+            if not (
+                (seen == context).all(axis=1).any()
+                or shares_across_contexts(self.problem, arm, context, seen)
+            ):
+                return "has no pulls in this context, so it leads there by its prior alone"
+        return ""
 
     def __reduce__(self) -> tuple:
         with self.lock:
-            arguments = self.bandit, self.policy, self.engine, self.entropy, self.posterior.state()
+            arguments = (
+                self.bandit,
+                self.policy,
+                self.engine,
+                self.entropy,
+                self.posterior.state(),
+                self.seeded,
+            )
             own = self.inference, self.stream, self.posterior.trouble, self.history.everything()
             return Learner, arguments, own
 

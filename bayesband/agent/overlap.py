@@ -14,12 +14,7 @@ def _totals(rows: Rows) -> Observations:
     """Rows of 1 and 0, as one row of counts for each arm and context."""
     series = rows._replace(values=rows.values[:, :0])
     trials, successes = series.distinct(), series.scaled(rows.values[:, 0]).distinct()
-    return _played(trials._replace(values=successes.weights[:, None]), trials.weights)
-
-
-def _played(rows: Rows, trials: np.ndarray) -> Observations:
-    rounds, chosen = np.arange(rows.size), np.ones(rows.size, bool)
-    return Observations(rounds, rows.arms, chosen, rows.values, trials, rows.contexts)
+    return Observations.of(trials._replace(values=successes.weights[:, None]), trials.weights)
 
 
 def repeats_observed(problem: Problem, log: Observations) -> bool:
@@ -30,7 +25,7 @@ def repeats_observed(problem: Problem, log: Observations) -> bool:
     if problem.outcomes.is_trial and (log.has_counts or (observed.weights != 1).any()):
         totals = _totals(observed)
         return repeats(totals, _totals(log.rows())) or repeats(totals, log)
-    return repeats(_played(observed, np.full(observed.size, np.nan)), log)
+    return repeats(Observations.of(observed, np.full(observed.size, np.nan)), log)
 
 
 def _new_rows(history: Observations, log: Observations) -> Observations:
@@ -42,7 +37,7 @@ def _new_rows(history: Observations, log: Observations) -> Observations:
             'seen="skip" needs the whole history, but the log lacks rows that this agent has seen, or they '
             "have changed; make a new agent from the whole log"
         )
-    return Observations(*(column[new] for column in log))._replace(rounds=np.arange(np.count_nonzero(new)))
+    return log.take(new)._replace(rounds=np.arange(np.count_nonzero(new)))
 
 
 def _growth(history: Observations, log: Observations) -> Observations:

@@ -1,6 +1,7 @@
 """A saved agent: the file format, and the check that a model is the one that it was saved with."""
 
 import dataclasses
+import hashlib
 import json
 import os
 import weakref
@@ -10,8 +11,9 @@ import numpy as np
 import xarray as xr
 
 from bayesband import policies
+from bayesband.agent import streams, version_1
 from bayesband.agent.learner import Learner
-from bayesband.errors import DataError, ModelError
+from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.files import netcdf
 from bayesband.inference.engines import Engine, make_engine
 from bayesband.model import fingerprint
@@ -19,7 +21,7 @@ from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.observations import Observations, check_possible
 from bayesband.model.problem import Problem
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FINGERPRINTS: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
 _SECTIONS = ("history", "posterior", "probe", "fingerprint")
 
@@ -28,11 +30,17 @@ _SECTIONS = ("history", "posterior", "probe", "fingerprint")
 class Saved:
     """A file's contents. `settings` is JSON; the rest are arrays by name."""
 
+    version: int
     settings: dict
     history: dict[str, np.ndarray]
     posterior: dict[str, np.ndarray]
     probe: dict[str, np.ndarray]
     fingerprint: dict[str, np.ndarray]
+
+    def digest(self) -> str:
+        """Equal for files whose agents would make the same choices."""
+        parts = [json.dumps(self.settings).encode(), *(array.tobytes() for array in self.posterior.values())]
+        return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
 def save(learner: Learner, path: str | os.PathLike) -> None:
@@ -44,6 +52,7 @@ def save(learner: Learner, path: str | os.PathLike) -> None:
         "reason": learner.inference.reason,
         "trouble": learner.posterior.trouble,
         "seed": learner.entropy,
+        "seeded": learner.seeded,
         "generator": generator.state,
         "spawned": generator.seed_seq.n_children_spawned,
         "stream": learner.stream.state.tolist(),
@@ -63,7 +72,10 @@ def save(learner: Learner, path: str | os.PathLike) -> None:
     netcdf.write(xr.Dataset(variables, attrs={"settings": text}), path, "agent", FORMAT_VERSION)
 
 
-def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool) -> Learner:
+def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool, seed: Any) -> Learner:
+    resumes = seed is None or (isinstance(seed, str) and seed == "resume")
+    if isinstance(seed, str) and seed not in ("resume", "fresh"):
+        raise BayesbandError(f'seed={seed!r} must be "resume", "fresh", an integer or a numpy Generator')
     problem, saved = problem_of(bandit), _read(path)
     settings = saved.settings
     if policy is None and settings["policy"] is None:
@@ -72,10 +84,12 @@ def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool) -> 
     request: str | Engine = make_engine(engine.pop("method"), engine)
     if replay:
         seen, asked = _replayed(saved, problem), settings["reason"].startswith('"') and engine
-        learner = Learner(bandit, policy, request if asked else "auto", settings["seed"])
+        learner = Learner(
+            bandit, policy, request if asked else "auto", settings["seed"], None, settings["seeded"]
+        )
     else:
         _require_same_model(saved, problem)
-        learner = Learner(bandit, policy, request, settings["seed"], saved.posterior)
+        learner = Learner(bandit, policy, request, settings["seed"], saved.posterior, settings["seeded"])
         learner.inference = dataclasses.replace(learner.inference, reason=settings["reason"])
         learner.posterior.trouble = settings["trouble"]
         learner.history.add(Observations(**saved.history))
@@ -85,6 +99,10 @@ def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool) -> 
     if replay and len(seen.arms):
         problem.require_pull()
         learner.add(seen)
+    if resumes:
+        streams.note_resumed(saved.digest(), path, seed is not None)
+    else:
+        learner.reseed(None if isinstance(seed, str) else seed)
     return learner
 
 
@@ -96,13 +114,16 @@ def _read(path: str | os.PathLike) -> Saved:
             section, _, field = str(name).partition("_")
             sections[section][field] = variable.to_numpy()
         Observations(**sections["history"])
-        return Saved(json.loads(dataset.attrs["settings"]), **sections)
+        version = int(dataset.attrs["format_version"])
+        settings = json.loads(dataset.attrs["settings"])
+        return Saved(version, version_1.upgraded(settings) if version == 1 else settings, **sections)
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f'"{path}" is damaged: it lacks a part of a saved agent ({error})') from None
 
 
 def _require_same_model(saved: Saved, problem: Problem) -> None:
-    if part := fingerprint.difference(problem, saved.settings["model"], saved.probe, saved.fingerprint):
+    difference = version_1.difference if saved.version == 1 else fingerprint.difference
+    if part := difference(problem, saved.settings["model"], saved.probe, saved.fingerprint):
         raise ModelError(
             f"the agent was saved with a different model: its {part} changed. To run the saved history "
             "under this model, pass replay=True"

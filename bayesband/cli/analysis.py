@@ -79,6 +79,8 @@ class Analysis(NamedTuple):
             order = np.argsort(self.summary["arm_regret"].to_numpy(), kind="stable")
             rows = [rows[position] for position in order]
         print_table([header, *rows])
+        for warning in self.decision.warnings:
+            typer.echo(f"\nWarning: {one_line(warning)}.")
         typer.echo(f"\n{one_line(self.decision.reason)}\n")
         figures = {
             label: number(float(self.information[name]), float(self.information[f"{name}_mcse"]))
@@ -117,6 +119,9 @@ def contexts_to_report(problem: Problem, asked: Mapping[str, str]) -> list[dict[
 
 def print_as_json(facts: dict[str, Any], analyses: Sequence[Analysis], each_label: bool) -> None:
     parts = [analysis.to_dict() for analysis in analyses]
+    facts = facts | {
+        "warnings": list(dict.fromkeys(text for each in analyses for text in each.decision.warnings))
+    }
     print_json(facts | ({"contexts": parts} if each_label else parts[0]))
 
 
@@ -127,5 +132,3 @@ def print_as_text(model: str, facts: dict[str, Any], analyses: Sequence[Analysis
     typer.echo(f"{model}: {counted(facts['rows'], 'row')}, {methods}{goal}")
     for analysis in analyses:
         analysis.print()
-    if facts["warning"]:
-        typer.echo(f"\nWarning: {facts['warning']}")

@@ -46,5 +46,3 @@ def add_log(agent: Agent, log: Log) -> None:
     if repeats_observed(learner.problem, rows):
         tell("warning: the log seems to hold the pulls that the model has as observed=, so they count twice")
     learner.add(rows)
-    if learner.posterior.trouble:
-        tell(f"warning: {learner.posterior.trouble}")

@@ -1,5 +1,6 @@
 """How errors and warnings reach the user, and with which exit status."""
 
+import functools
 import traceback
 import warnings
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from bayesband.cli.output import tell
-from bayesband.errors import BayesbandError
+from bayesband.cli.output import one_line, tell
+from bayesband.errors import BayesbandError, InferenceWarning, ModelWarning
 
 VIOLATED, BAD_INPUT, FAULT, INTERRUPTED = 1, 2, 70, 130
 
@@ -17,9 +18,12 @@ class Commands(TyperGroup):
     """Runs every command under the same rules."""
 
     def invoke(self, ctx: Any) -> Any:
+        tell_once = functools.cache(tell)  # A model is built again once the log has named its arms.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
-            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            for category in (InferenceWarning, ModelWarning):
+                warnings.simplefilter("always", category)
+            warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {one_line(str(message))}")
             try:
                 return super().invoke(ctx)
             except KeyboardInterrupt:

@@ -19,7 +19,6 @@ from bayesband.inference.stream import Stream
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.labels import listed
 from bayesband.model.problem import Problem
-from bayesband.model.rewards import SIMULATED_PULLS
 
 _ENUMERATE_UP_TO = 100_000
 
@@ -29,6 +28,7 @@ class Engine:
     method: ClassVar[str]
     posterior: ClassVar[Any]
     least: ClassVar[dict[str, int]] = {}
+    is_exact: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name, least in {"refit_every": 1, **self.least}.items():
@@ -39,11 +39,13 @@ class Engine:
 @dataclass(frozen=True, kw_only=True)
 class _Conjugate(Engine):
     method, posterior = "conjugate", Conjugate
+    is_exact = True
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Enumeration(Engine):
     method, posterior = "enumeration", Enumeration
+    is_exact = True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,18 +176,15 @@ def choose_engine(problem: Problem, request: str | Engine) -> tuple[Engine, Infe
         )
     size = getattr(engine, "particles", None) or getattr(engine, "draws", 0)
     require_memory(80 * size * max(problem.parameters.size, len(problem.arms)), "the draws", "use fewer")
-    if problem.reward.is_simulated:
-        reason += f"; expected rewards are approximate, from {SIMULATED_PULLS:,} simulated pulls"
-    return engine, Inference(engine.method, engine.method in ("conjugate", "enumeration"), reason)
+    return engine, Inference(engine.method, engine.is_exact, reason)
 
 
 def make_posterior(problem: Problem, engine: Engine, stream: Stream, state: dict | None = None) -> Posterior:
     """The prior conditioned on the model's own observations, or a stored posterior."""
-    exact = not dataclasses.fields(engine)
-    posterior = engine.posterior(problem) if exact else engine.posterior(problem, engine)
+    posterior = engine.posterior(problem) if engine.is_exact else engine.posterior(problem, engine)
     if state is not None:
         posterior.restore(state)
-    elif not exact:
+    elif not engine.is_exact:
         with one_blas_thread():
             posterior.start(stream)
             require_proper(problem.density, posterior.z, posterior.history())

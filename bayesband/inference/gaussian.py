@@ -12,10 +12,14 @@ from bayesband.inference.particles import Particles
 from bayesband.inference.posterior import Population
 from bayesband.inference.stream import Stream
 from bayesband.inference.weighted import effective_size, normalised
+from bayesband.model.labels import shown
 from bayesband.model.rows import Rows
 from bayesband.model.stacks import pareto_k
 
 _ADVICE = 'use inference="smc" or "nuts", and compare'
+_CHECKED_DRAWS = 4000
+_MOST_SHIFT = 0.35  # Posterior standard deviations.
+_MOST_WIDENING = 1.5
 
 
 def _minimise(objective: Callable, size: int) -> scipy.optimize.OptimizeResult:
@@ -58,10 +62,7 @@ class Gaussian(Particles):
         # The check costs more than the fit, so it waits until the data have doubled.
         if (count := everything.weights.sum()) >= 2 * self.tuning["checked_at"] and not self.trouble:
             self.tuning["checked_at"] = max(count, 1.0)
-            if (shape := self._diagnose(*self._sample(1000, stream), everything)["pareto_k"]) > 0.7:
-                self.report(
-                    f"the {self.name} approximation is poor (Pareto k = {shape:.2f}, over 0.7); {_ADVICE}"
-                )
+            self._diagnose(*self._sample(1000, stream), everything)
 
     def _fit(self, rows: Rows) -> None:
         centre, root = self.tuning["centre"], self.tuning["root"]
@@ -83,32 +84,55 @@ class Gaussian(Particles):
         return self.tuning["centre"] + noise @ root.T, log_density
 
     def _diagnose(self, z: np.ndarray, log_density: np.ndarray, rows: Rows) -> dict[str, float]:
+        """Weigh draws from the approximation by the posterior, and report what that shows."""
         log_ratio = self.density.log_posterior(z, rows) - log_density
-        possible = log_ratio[log_ratio > -np.inf]
+        weights, possible = normalised(log_ratio), log_ratio[log_ratio > -np.inf]
         # Where the weights are all but equal, their tail's shape says nothing against them.
-        even = effective_size(normalised(log_ratio)) > 0.9 * len(z)
-        return {
-            "elbo": log_ratio.mean(),
-            "pareto_k": 0.0 if even else pareto_k(possible) if len(possible) > 99 else np.inf,
-        }
+        even = effective_size(weights) > 0.9 * len(z)
+        shape = 0.0 if even else pareto_k(possible) if len(possible) > 99 else np.inf
+        if shape > 0.7:
+            self.report(
+                f"the {self.name} approximation is poor (Pareto k = {shape:.2f}, over 0.7); {_ADVICE}"
+            )
+        elif fault := self._too_wide(z, weights, rows):
+            self.report(f"the {self.name} approximation is too wide or off centre: {fault}; {_ADVICE}")
+        return {"elbo": log_ratio.mean(), "pareto_k": shape}
 
-    def _current(self) -> "Gaussian":
+    def _too_wide(self, z: np.ndarray, weights: np.ndarray, rows: Rows) -> str:
+        """Pareto k sees only an approximation that is too narrow. Where it is too wide the weights are sound,
+        so the arms' means with and without them show the error."""
+        theta, error = self.density.constrain(z), 3 / np.sqrt(effective_size(weights))
+        contexts = rows.contexts if rows.size else self.problem.contexts.probes()
+        for context in np.unique(contexts[[0, len(contexts) // 2, -1]], axis=0):
+            means = self.problem.reward.expected(theta, context[None])
+            with np.errstate(all="ignore"):
+                right = weights @ means
+                spread = np.sqrt(weights @ (means - right) ** 2) + 1e-9 * np.abs(right)
+                is_shifted = np.abs(means.mean(axis=0) - right) > (_MOST_SHIFT + error) * spread
+                is_wide = means.std(axis=0) > _MOST_WIDENING * (1 + error) * spread
+            if (is_shifted | is_wide).any():
+                arm = (is_shifted | is_wide).argmax()
+                return (
+                    f"it gives arm {shown(self.problem.arms.values[arm])} a mean of {means[:, arm].mean():.3g} ± "
+                    f"{means[:, arm].std():.2g}, where the posterior has about {right[arm]:.3g} ± {spread[arm]:.2g}"
+                )
+        return ""
+
+    def _current(self, count: int, stream: Stream) -> tuple[np.ndarray, dict[str, float]]:
+        """Draws of θ from a new fit to the whole history, and that fit's diagnostics."""
         twin = self.copy()
         twin._fit(twin.history())
-        return twin
+        z, log_density = twin._sample(max(count, _CHECKED_DRAWS), stream)
+        found = twin._diagnose(z[:_CHECKED_DRAWS], log_density[:_CHECKED_DRAWS], twin.history())
+        self.report(twin.trouble)
+        return self.density.constrain(z[:count]), found
 
     def refined(self, size: int, stream: Stream) -> Population:
-        return Population.of(self.problem, self.density.constrain(self._current()._sample(size, stream)[0]))
+        return Population.of(self.problem, self._current(size, stream)[0])
 
     def chains(self, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        current = self._current()
-        found = current._diagnose(*current._sample(4000, stream), current.history())
-        if found["pareto_k"] > 0.7:
-            self.report(
-                f"the {self.name} approximation is poor (Pareto k = {found['pareto_k']:.2f}); {_ADVICE}"
-            )
+        theta, found = self._current(chains * draws, stream)
         found["effective_size"] = effective_size(self.weights)
-        theta = self.density.constrain(current._sample(chains * draws, stream)[0])
         return theta.reshape(chains, draws, -1), {
             name: np.full(chains, value) for name, value in found.items()
         }

@@ -69,22 +69,31 @@ class NoUTurn(Particles):
         z = group(trace, "posterior")["z"].to_numpy()
         if z.shape[:2] != (chains, draws) or np.isnan(z).any():  # nutpie answers Ctrl-C with what it has.
             raise KeyboardInterrupt
-        return z, group(trace, "sample_stats")
+        statistics = group(trace, "sample_stats")
+        self._check(z, float(statistics["diverging"].sum()))
+        return z, statistics
 
     def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
         everything = Rows.joined([self.history(), rows]).distinct()
         z, statistics = self._sample(everything, self.settings.chains, self.settings.draws, stream)
         self.place(z.reshape(-1, z.shape[-1]))
-        self.tuning["divergences"] = divergences = float(statistics["diverging"].sum())
-        if divergences > 0.01 * len(self.z):
+        self.tuning["divergences"] = float(statistics["diverging"].sum())
+
+    def _check(self, z: np.ndarray, divergences: float) -> None:
+        """`z` has the axes (chain, draw, entry)."""
+        chains, draws, size = z.shape
+        if divergences > 0.01 * chains * draws:
             self.report(
-                f"NUTS had {divergences:.0f} divergences in {len(self.z)} draws; write the hierarchy in "
+                f"NUTS had {divergences:.0f} divergences in {chains * draws} draws; write the hierarchy in "
                 "non-centred form, or use bb.NUTS(target_accept=0.95)"
             )
-        halves = z[:, : z.shape[1] // 2 * 2].reshape(2 * len(z), -1, z.shape[-1])
+        if draws < 4:
+            return
+        halves = z[:, : draws // 2 * 2].reshape(2 * chains, -1, size)
         if (halves.mean(axis=1).var(axis=0, ddof=1) > 0.25 * halves.var(axis=1).mean(axis=0)).any():
             self.report(
-                "NUTS's chains disagree (R-hat over 1.1); use more steps, as in bb.NUTS(tune=2000, draws=2000)"
+                "NUTS's chains disagree (R-hat over 1.1), so the posterior may have several modes; use "
+                'inference="smc", or more steps, as in bb.NUTS(tune=2000, draws=2000)'
             )
 
     def refined(self, size: int, stream: Stream) -> Population:

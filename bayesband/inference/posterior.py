@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesband.inference.stream import Stream
+from bayesband.inference.stream import Stream, pick_highest
+from bayesband.model.expectation.simulation import SIMULATED
 from bayesband.model.problem import Problem
 from bayesband.model.rows import Rows
 
@@ -20,7 +21,7 @@ class Inference:
     method
         ``"conjugate"``, ``"enumeration"``, ``"smc"``, ``"nuts"``, ``"advi"`` or ``"laplace"``.
     exact
-        Whether the posterior is exact.
+        Whether the posterior is exact, and no expected reward is simulated.
     reason
         Why this method was chosen.
     """
@@ -28,6 +29,12 @@ class Inference:
     method: str
     exact: bool
     reason: str
+
+    def with_reward(self, problem: Problem) -> "Inference":
+        """The same, with what the problem's expected rewards add."""
+        if not problem.reward.expected.is_approximate:
+            return self
+        return Inference(self.method, False, f"{self.reason}; {SIMULATED}")
 
 
 class Points:
@@ -52,11 +59,15 @@ class Points:
 
 
 class Population(NamedTuple):
-    """Weighted points, in an order that keeps correlated ones together. `exact`: they are the posterior."""
+    """Weighted points, in an order that keeps correlated ones together. `exact`: they are the posterior.
+
+    Where ties have split some draws into copies, `origins` holds the draw that each point is a copy of.
+    """
 
     points: Points
     weights: np.ndarray
     exact: bool = False
+    origins: np.ndarray | None = None
 
     @classmethod
     def of(cls, problem: Problem, theta: np.ndarray) -> "Population":
@@ -84,11 +95,11 @@ class Posterior(ABC):
 
     def draw_means(self, count: int, contexts: np.ndarray, stream: Stream) -> np.ndarray:
         """Signed mean rewards with the axes (draw, arm), at one context or at one for each draw."""
-        return self.problem.means(self.draw(count, stream), contexts)
+        return self.problem.means(self.draw(count, stream), contexts, stream.rng)
 
     def draw_best(self, context: np.ndarray, stream: Stream) -> int:
         """The best arm under one draw."""
-        return int(self.draw_means(1, context, stream).argmax())
+        return pick_highest(stream.state, np.array(self.draw_means(1, context, stream)[0]))
 
     def population(self, size: int, stream: Stream) -> Population:
         """The points that decisions rest on: `size` draws, unless the posterior is itself a set of points."""

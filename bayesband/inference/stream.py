@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesband.errors import BayesbandError
 from bayesband.kernels import kernel
+from bayesband.ties import least_tie
 
 Seed = int | np.random.Generator | None
 
@@ -144,3 +145,27 @@ def pick(state: np.ndarray, weights: np.ndarray) -> int:
             if left <= 0:
                 break
     return last
+
+
+@kernel(allocates=False, inline=True, entry=True)
+def pick_highest(state: np.ndarray, values: np.ndarray) -> int:
+    """The position of the highest value. Only a tie uses a random number, to choose evenly among its members."""
+    best, highest = 0, -math.inf
+    for position in range(len(values)):
+        value = values[position]
+        best, highest = (position, value) if value > highest else (best, highest)
+    least, tied = least_tie(highest), 0
+    for position in range(len(values)):
+        tied += values[position] >= least
+    return best if tied < 2 else _pick_from(state, values, least, tied)
+
+
+@kernel(allocates=False)
+def _pick_from(state: np.ndarray, values: np.ndarray, least: float, count: int) -> int:
+    """One of the `count` positions whose value is at least `least`."""
+    left = math.ceil(uniform(state) * count)
+    for position in range(len(values)):
+        left -= values[position] >= least
+        if not left:
+            break
+    return position

@@ -63,11 +63,14 @@ class Weighted(Posterior):
         return stream.rng.choice(len(self.weights), count, p=self.weights)
 
     def draw_means(self, count: int, contexts: np.ndarray, stream: Stream) -> np.ndarray:
-        if contexts.size:
+        if contexts.size or self.problem.reward.expected.is_simulated:
             return super().draw_means(count, contexts, stream)
         return self.points.means(contexts)[self._positions(count, stream)]
 
     def population(self, size: int, stream: Stream) -> Population:
+        if self.problem.reward.expected.is_simulated:
+            # A heavy point would keep one error for all its weight, so it is drawn again and again.
+            return super().population(size, stream)
         return Population(self.points, self.weights, self.exact)
 
     def copy(self) -> Self:

@@ -18,6 +18,8 @@ class Assessment(ABC):
     prob_best: np.ndarray
     regret: np.ndarray
     actions: Actions
+    is_estimated: bool
+    """Whether a figure that has been asked for so far came from draws."""
 
     def __len__(self) -> int:
         return self.actions.items if self.sets is None else len(self.sets)
@@ -58,6 +60,10 @@ class Assessment(ABC):
 
     def resolves_entropy(self) -> bool:
         return True
+
+    def has_heavy_tail(self) -> bool:
+        """Whether a mean is estimated from draws of which a few make up much of it."""
+        return False
 
     def single_items(self) -> "Assessment":
         """The assessment of the items, as if each were an action."""

@@ -43,6 +43,7 @@ class Exact(Assessment):
         self.actions = Actions(len(view.mean))
         self._known = np.full(len(view.mean), np.nan)
         self._sampled: Sampled | None = None
+        self.is_estimated = False
         independent.survey(grid, rule, view)
         self.mean, self.prob_best, self.regret = view.mean, view.prob_best, view.regret
 
@@ -76,6 +77,7 @@ class Exact(Assessment):
     def gains(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not self._has_exact_gains:
             self._sampled = self._make_sampled() if self._sampled is None else self._sampled
+            self.is_estimated = True
             return self._sampled.gains(wanted)
         (state, design, sign), known = self._arms, self._known
         if self._feedback == "full" and np.isnan(known[0]):

@@ -124,7 +124,8 @@ class Gains:
             values = problem.outcomes.draw(self._theta[source], self._context, rng)[:, arms]
             table = self._log_likelihood(arms, values)
             if not population.exact:  # A draw that explained its own outcome would inflate the gain.
-                table[source, np.arange(len(source))] = -np.inf
+                origins = np.arange(len(table)) if population.origins is None else population.origins
+                table[origins[:, None] == origins[source]] = -np.inf
             table[population.weights == 0] = -np.inf
             table = np.exp(table - np.maximum(table.max(axis=0), -1e29), order="C")
             means, parts = self._sums(table, False)

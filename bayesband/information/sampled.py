@@ -8,10 +8,11 @@ import scipy.special
 from bayesband.inference.families.shapes import quantiles
 from bayesband.inference.posterior import Population
 from bayesband.inference.stream import Stream
-from bayesband.inference.weighted import systematic
+from bayesband.inference.weighted import effective_size, systematic
 from bayesband.information import jackknife
 from bayesband.information.assessment import Assessment
 from bayesband.information.gains import Gains
+from bayesband.information.grouping import group
 from bayesband.model.actions import Actions
 
 _CANDIDATES = {
@@ -40,16 +41,16 @@ class Sampled(Assessment):
         candidates: np.ndarray | None = None,
         marginals: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
-        self._population, self._context, self._items, self.actions = population, context, items, actions
+        grouping = group(population, context, items, actions)
+        self._undivided = population
+        population = self._population = grouping.divided(population)
+        self._context, self._items, self.actions = context, items, actions
         self._stream, self._precise, self._weights = stream, precise, population.weights
         self._problem = population.points.problem
         self._marginals, self._open = marginals, slice(None) if items is None else items
-        memo = population.points.memo(context)
-        key = actions.single, None if items is None else items.tobytes()
-        if memo.get("grouping", [False])[0] != key:
-            means = population.points.means(context)
-            memo["grouping"] = key, *_grouping(means if items is None else means[:, items], actions)
-        _, self._item_means, self._highest, self._winners, self._groups = memo["grouping"]
+        self._item_means, self._highest = grouping.means, grouping.highest
+        self._winners, self._groups = grouping.winners, grouping.groups
+        self.is_estimated = not population.exact
         blocks = min(20 if precise else 5, len(self._weights))
         self._edges = np.zeros(1, int) if population.exact else jackknife.block_edges(self._weights, blocks)
         self.shares = jackknife.group_shares(self._weights, self._groups, len(self._winners), self._edges)
@@ -63,7 +64,7 @@ class Sampled(Assessment):
             candidates = self._winners[
                 systematic(self.shares[0], _CANDIDATES[self._precise], self._stream.rng)
             ]
-            greedy = self.actions.best_sets((self._weights @ self._item_means)[None])
+            greedy = self.actions.best_sets((self._weights @ self._item_means)[None], self._stream.rng)
             self.sets, counts = np.unique(np.vstack([candidates, greedy]), axis=0, return_counts=True)
             counts = counts - (self.sets == greedy).all(axis=1)
         else:
@@ -85,9 +86,8 @@ class Sampled(Assessment):
     @cached_property
     def regret(self) -> np.ndarray:  # type: ignore[override]
         regret = np.maximum(self._regrets(self._edges[:1])[0], 0.0)
-        if np.count_nonzero(self.shares[0]) == 1:
-            # A sure best action and its equals have no regret, not a rounding error.
-            regret[(self.prob_best == 1) | (regret <= 1e-13 * np.abs(self.mean))] = 0.0
+        # A sure best action and its equals have no regret, not a rounding error.
+        regret[(self.prob_best == 1) | (regret <= 1e-13 * np.abs(self.mean))] = 0.0
         return regret
 
     def _regrets(self, edges: np.ndarray) -> np.ndarray:
@@ -128,7 +128,7 @@ class Sampled(Assessment):
     def single_items(self) -> Assessment:
         if self.sets is None:
             return self
-        where = self._population, self._context, self._items
+        where = self._undivided, self._context, self._items
         return Sampled(*where, Actions(self.actions.items), self._stream, True, None, self._marginals)
 
     def replicated(self, name: str) -> np.ndarray:
@@ -179,12 +179,22 @@ class Sampled(Assessment):
         leads = (self._groups == self.shares[0].argmax())[:, None] * 1.0
         # The indicator alone is a noisy guide, so it counts only where it is clearly worse.
         return min(
+            effective_size(self._undivided.weights),
             jackknife.effective_draws(self._weights, some),
             1.5 * jackknife.effective_draws(self._weights, leads),
         )
 
     def resolution(self) -> float:
         return 0.0 if self._population.exact else 1 / self._effective_draws
+
+    def has_heavy_tail(self) -> bool:
+        """By Hill's estimate of the Pareto shape from the largest 2.5%. From a shape of 1 the mean is infinite."""
+        sizes = np.sort(np.abs(self._undivided.points.means(self._context)), axis=0)
+        tail = sizes[-max(len(sizes) // 40, 2) :]
+        with np.errstate(all="ignore"):
+            shapes = np.log(tail[1:] / tail[0]).mean(axis=0)
+        is_heavy = np.isfinite(shapes) & (shapes > 0.8) & (sizes[-1] > 0.05 * sizes.sum(axis=0))
+        return bool(is_heavy.any()) and not self._population.exact
 
     def resolves_entropy(self) -> bool:
         """Whether the draws have met nearly all the best actions, and each several times."""
@@ -221,19 +231,3 @@ class Sampled(Assessment):
             checks.append((bias / 0.6, f"bias makes up {min(bias, 1):.0%} of the raw gain"))
         needed = len(self._weights) * max(shortfall for shortfall, _ in checks)
         return [why for shortfall, why in checks if shortfall > 1], needed
-
-
-def _grouping(means: np.ndarray, actions: Actions) -> tuple[np.ndarray, ...]:
-    """The items' means, each draw's highest reward, the actions that are ever best, and each draw's among them."""
-    if not actions.listed:
-        best = actions.best_sets(means)
-        packed = np.ascontiguousarray(np.packbits(best, axis=1))
-        _, first, groups = np.unique(
-            packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True
-        )
-        return means, (means * best).sum(axis=1), best[first], groups
-    pieces = (actions.values(means[start : start + 1024]) for start in range(0, len(means), 1024))
-    best, highest = map(
-        np.concatenate, zip(*((each.argmax(axis=1), each.max(axis=1)) for each in pieces), strict=True)
-    )
-    return means, highest, *np.unique(best, return_inverse=True)

@@ -1,6 +1,6 @@
 """When to end an experiment."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,8 @@ class Decision:
         The figures behind it, in words.
     expected_loss, prob_best, value_remaining
         That arm's figures, as `StoppingRule` defines them.
+    warnings
+        What is in doubt about this decision, as sentences. Read them before you act on it.
     """
 
     stop: bool
@@ -37,6 +39,7 @@ class Decision:
     expected_loss: float
     prob_best: float
     value_remaining: float
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,9 +127,17 @@ def is_untried(pulls: np.ndarray, action: int) -> bool:
 
 
 def decide(
-    rule: StoppingRule, assessment: Assessment, labels: list, pulls: np.ndarray | None, stream: Stream
+    rule: StoppingRule,
+    assessment: Assessment,
+    labels: list,
+    pulls: np.ndarray | None,
+    objection: Callable[[int], str],
+    stream: Stream,
 ) -> Decision:
-    """`pulls` is None where a round shows more than the arm that was played."""
+    """`pulls` is None where a round shows more than the arm that was played.
+
+    `objection` says why not to stop on an action though a threshold is met, or is empty.
+    """
     limits, leader = thresholds(rule), int(assessment.regret.argmin())
     remaining = remaining_of(assessment, leader, 20_000, stream)
     which, action = met(limits, assessment.regret, assessment.prob_best, remaining)
@@ -144,6 +155,8 @@ def decide(
     if pulls is not None and is_untried(pulls, action):
         reason = f"Go on: {label} has no pulls, so it leads by its prior alone ({facts}). Check that prior."
         return Decision(False, label, reason, *figures)
+    if why := objection(action):
+        return Decision(False, label, f"Go on: {label} {why} ({facts}).", *figures)
     reason = f"Stop on {label}: {facts}."
     if pulls is not None and pulls[action] < min(_FEW_PULLS, pulls.max() / 20):
         reason += f" It has few pulls ({pulls[action]:.0f}), so check that its lead is not the prior's."

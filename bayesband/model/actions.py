@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesband import ties
 from bayesband.errors import DataError, ModelError
 
 MOST_LISTED = 300
@@ -29,12 +30,18 @@ class Actions:
         """The listed actions' rewards, from the items' in the last axis."""
         return means if self.sets is None else means @ self.sets.T
 
-    def best_sets(self, means: np.ndarray) -> np.ndarray:
-        """The best set for each row of items' means, as masks. Ties go to the first."""
+    def best_sets(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The best set for each row of items' means, as masks. Only ties use random numbers."""
         if self.members is None:
             assert self.sets is not None
-            return self.sets[self.values(means).argmax(axis=-1)]
-        return masks(np.argsort(-means, axis=-1, kind="stable")[:, : self.members], self.items)
+            return self.sets[ties.highest(self.values(means), rng)]
+        last_in = -np.partition(-means, self.members - 1, axis=1)[:, [self.members - 1]]
+        best = means >= ties.least_tie(last_in)
+        if np.count_nonzero(best) == self.members * len(means):
+            return best
+        is_sure = ties.least_tie(means) > last_in
+        order = np.argsort(-(best * (1 + rng.random(means.shape)) + is_sure), axis=1)
+        return masks(order[:, : self.members], self.items)
 
     def best_value(self, means: np.ndarray) -> np.ndarray:
         if self.members is None:

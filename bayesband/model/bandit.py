@@ -1,14 +1,16 @@
 """The public description of a bandit problem."""
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
 import cloudpickle
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from bayesband.errors import BayesbandError, ModelError
+from bayesband.errors import BayesbandError, ModelError, ModelWarning
+from bayesband.model import questions
 from bayesband.model.custom import custom_rules, restore_rules
 from bayesband.model.labels import listed
 from bayesband.model.problem import Problem
@@ -41,6 +43,14 @@ class Bandit:
     context
         The name or names of the ``pm.Data`` that hold one round's context. ``{"z": "zip"}`` says that ``z``
         indexes the coordinate ``zip``, so that calls pass its labels.
+    arms
+        The arms' labels, for a model with no coordinate for them. It also says that the outcome's entries
+        really are arms, and not rows of data.
+
+    Warns
+    -----
+    ModelWarning
+        If the model probably means something else than it says. The message shows the rewrite.
     """
 
     __slots__ = ("_problem", "_source")
@@ -58,12 +68,14 @@ class Bandit:
         actions: int | ArrayLike | None = None,
         index: str | None = None,
         context: str | Sequence[str | Mapping[str, str]] | Mapping[str, str | None] | None = None,
+        arms: Iterable[Hashable] | None = None,
     ) -> None:
         if not isinstance(model, pm.Model):
             raise ModelError(f"Bandit takes a pm.Model, not a {type(model).__name__}")
+        arms = list(arms) if isinstance(arms, Iterator) else arms
         # Unlike model.copy(), a round trip takes initval= and shares no array with the user.
         source = cloudpickle.dumps(
-            (custom_rules(model), model, outcome, reward, goal, feedback, actions, index, context)
+            (custom_rules(model), model, outcome, reward, goal, feedback, actions, index, context, arms)
         )
         object.__setattr__(self, "_source", source)
         try:
@@ -72,6 +84,8 @@ class Bandit:
             raise
         except (AssertionError, TypeError, ValueError) as error:  # How PyTensor reports a mismatch.
             raise ModelError(f"the model's shapes or types do not fit together: {error}") from error
+        for question in self._problem.questions:
+            warnings.warn(question, ModelWarning, stacklevel=2)
 
     @property
     def arms(self) -> tuple[Hashable, ...]:
@@ -110,7 +124,9 @@ class Bandit:
 def _read(source: bytes) -> Problem:
     rules, *given = cloudpickle.loads(source)
     restore_rules(rules)
-    return Problem(*given)
+    problem = Problem(*given)
+    problem.questions = questions.ask(problem)
+    return problem
 
 
 @functools.lru_cache(maxsize=32)

@@ -4,7 +4,9 @@ A value that is the same for the whole batch has length 1 there. Anything that i
 source of randomness) is passed as it is. An op without a rule is run once for each member of the batch.
 """
 
+import contextlib
 import functools
+import math
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -29,6 +31,7 @@ SCATTERS = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")
 VIEWS = ("ViewOp", "SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "DeepCopyOp")
 _CHECKS = ("CheckAndRaise", "Assert", "CheckParameterValue")
 _IDENTITIES = (*VIEWS, *_CHECKS, "ZeroGrad", "DisconnectedGrad", "UndefinedGrad", "SpecifyAssumptions")
+_REJECTIONS = 50
 _RAGGED = "an array's shape depends on a parameter; keep it whole, and mask entries with pm.math.switch"
 
 
@@ -161,14 +164,23 @@ def _draw(node: Any, source: Randomness, size: Any, *parameters: np.ndarray) -> 
 
 
 def _draw_by_rejection(node: Any, *values: Any) -> Any:
+    from bayesband.model.truncation import draw_by_inversion  # It runs a graph of its own.
+
     base = node.op.base_rv_op.make_node(*node.inputs[:-2])
-    *inputs, lower, upper = values
-    drawn = _draw(base, *inputs)[1]
-    for _ in range(node.op.max_n_steps):
+    source, size, *given, lower, upper = values
+    drawn = _draw(base, source, size, *given)[1]
+    for attempt in range(node.op.max_n_steps):
         outside = (drawn < lower) | (drawn > upper)
         if not outside.any():
-            return drawn, inputs[0]
-        drawn = np.where(outside, _draw(base, *inputs)[1], drawn)
+            return drawn, source
+        if attempt == _REJECTIONS:
+            *left, low, high = (
+                np.broadcast_to(each, drawn.shape)[outside] for each in (*given, lower, upper)
+            )
+            with contextlib.suppress(NotImplementedError):  # PyMC has no CDF for some distributions.
+                drawn[outside] = draw_by_inversion(base.op, left, low, high, source.generator)
+                return drawn, source
+        drawn = np.where(outside, _draw(base, source, size, *given)[1], drawn)
     raise ValueError("the truncation keeps too little of the distribution to draw from it")
 
 
@@ -259,13 +271,26 @@ def _gather(node: Any, array: np.ndarray, *operands: Any) -> np.ndarray:
     size = _batch(operands)
     if size == 1:
         return _indexed(array, _index(node, operands))
-    # The positions that each member reads, found once for each distinct index.
-    varying = [each.reshape(-1, size) for each in operands if _batch([each]) > 1]
-    _, first, inverse = np.unique(np.concatenate(varying), axis=1, return_index=True, return_inverse=True)
-    positions = np.arange(array[..., 0].size).reshape(array.shape[:-1])
-    read = [_indexed(positions, _index(node, [_single(each, i) for each in operands])) for i in first]
     flat = array.reshape(-1, array.shape[-1])
-    return flat[_stacked(read)[..., inverse], np.arange(array.shape[-1])]
+    return flat[_positions(node, array.shape[:-1], operands), np.arange(array.shape[-1])]
+
+
+def _positions(node: Any, shape: tuple[int, ...], operands: Sequence[Any]) -> np.ndarray:
+    """The flat positions that each member's index selects."""
+    positions = np.arange(math.prod(shape)).reshape(shape)
+    index = index_tuple(node.op, operands)
+    [axis, *others] = [i for i, entry in enumerate(index) if not _is_whole_axis(entry)]
+    if not others and isinstance(index[axis], np.ndarray) and index[axis].dtype.kind == "i":
+        return np.moveaxis(_indexed(positions, index), axis + index[axis].ndim - 1, -1)
+    # Any other index is applied once for each of its distinct values.
+    varying = [each.reshape(-1, _batch(operands)) for each in operands if _batch([each]) > 1]
+    _, first, inverse = np.unique(np.concatenate(varying), axis=1, return_index=True, return_inverse=True)
+    selected = [_indexed(positions, _index(node, [_single(each, i) for each in operands])) for i in first]
+    return _stacked(selected)[..., inverse]
+
+
+def _is_whole_axis(entry: Any) -> bool:
+    return isinstance(entry, slice) and entry.start is None and entry.stop is None and entry.step is None
 
 
 def _single(value: Any, position: int) -> Any:
@@ -280,11 +305,19 @@ def _add_rows(target: np.ndarray, positions: np.ndarray, rows: np.ndarray) -> No
 
 
 def _scatter(node: Any, array: np.ndarray, new: np.ndarray, *operands: Any) -> np.ndarray:
-    if _batch(operands) > 1:
-        return _one_at_a_time(node)(array, new, *operands)
-    size, index = _batch([array, new]), _index(node, operands)
+    size = _batch([array, new, *operands])
     result: np.ndarray = np.empty((*array.shape[:-1], size), wide(node.outputs[0].dtype))
     result[...] = array
+    if _batch(operands) > 1:
+        cells = _positions(node, array.shape[:-1], operands), np.arange(size)
+        if node.op.set_instead_of_inc:
+            result.reshape(-1, size)[cells] = new
+        elif getattr(node.op, "ignore_duplicates", False):
+            result.reshape(-1, size)[cells] += new
+        else:
+            np.add.at(result.reshape(-1, size), cells, new)
+        return result
+    index = _index(node, operands)
     if node.op.set_instead_of_inc:
         result[index] = new
     elif type(node.op).__name__ == "IncSubtensor" or getattr(node.op, "ignore_duplicates", False):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Variable
 
@@ -145,6 +146,7 @@ class Contexts:
             if labels.find(value) is not None or isinstance(value, str | tuple) or not np.iterable(value):
                 return np.array([[labels.position(value)]], float), False
             return labels.locate(value, place, as_text)[:, None].astype(float), True
+        value = value.toarray() if scipy.sparse.issparse(value) else value
         value = aligned(value, self._axis_labels.get(name, []))
         try:
             array = np.array(value.tolist() if getattr(value, "dtype", None) == "O" else value, float)

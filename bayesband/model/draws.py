@@ -11,6 +11,7 @@ from bayesband.errors import DataError
 from bayesband.model.graphs import Rebuilder, constant, depends, simplified
 from bayesband.model.intervals import Intervals
 from bayesband.model.labels import Labels, listed
+from bayesband.model.parameters import can_draw, draw
 from bayesband.model.problem import Problem
 from bayesband.model.program import Program
 from bayesband.model.scoring import Guards, log_density
@@ -59,6 +60,14 @@ def prior_graphs(problem: Problem) -> dict[str, Variable]:
     return {name: log_density(parameters.priors[name], symbol) for name, symbol in parameters.symbols.items()}
 
 
+def log_prior_graph(problem: Problem) -> Variable:
+    """The log density of θ, up to a constant, given all of the model's own evidence that is not pulls."""
+    evidence = problem.evidence
+    terms = [*prior_graphs(problem).values(), *evidence.potentials.values()]
+    terms += [log_density(rv, constant(values)) for rv, values in evidence.terms.values()]
+    return simplified(Guards(Intervals({}))(sum(term.sum() for term in terms)))[0]
+
+
 def _densities(problem: Problem, graphs: Mapping[str, Variable], theta: np.ndarray) -> xr.Dataset:
     guards = Guards(Intervals(problem.parameters.supports))
     stable = simplified(*map(guards, graphs.values())) if graphs else []
@@ -79,6 +88,21 @@ def observed_log_likelihood(problem: Problem, theta: np.ndarray) -> xr.Dataset:
         for rv in problem.model.observed_RVs
     }
     return _densities(problem, graphs, theta)
+
+
+def observed_replicates(
+    problem: Problem, theta: np.ndarray, names: list[str], rng: np.random.Generator
+) -> xr.Dataset:
+    """The model's own observed variables of these names, as they might have been under each draw."""
+    copy = problem.parameters.as_written
+    graphs = {name: copy.distribution(problem.model[name]) for name in names}
+    graphs = {name: graph for name, graph in graphs.items() if can_draw(graph)}
+    program = Program([problem.parameters.layout], list(graphs.values()))
+    drawn = draw(program, theta.reshape(-1, theta.shape[-1]), rng=rng)
+    arrays = {
+        name: each.reshape(theta.shape[:2] + each.shape[1:]) for name, each in zip(graphs, drawn, strict=True)
+    }
+    return labelled(problem, arrays, ("chain", "draw"))
 
 
 def read_draws(problem: Problem, idata: Any) -> np.ndarray:

@@ -9,6 +9,7 @@ from bayesband.errors import ModelError
 from bayesband.model.contexts import Contexts
 from bayesband.model.graphs import arguments, depends, value_of
 from bayesband.model.labels import listed
+from bayesband.model.observations import Observations
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters
 from bayesband.model.rows import Rows
@@ -47,6 +48,8 @@ class Evidence:
         observed = [rv for rv in variables if rv.name in self.values]
         self.pulls = np.zeros(len(outcomes.arms))
         self.rows = Rows.none(outcomes.entry.size, contexts.size)
+        self.observations: Observations | None = None
+        """The observed outcomes as they were written, with a count of successes as one."""
         converted: list[Variable] = []
         if observed and (outcomes.by_arm or len(observed) == len(variables)):
             arms = None if index is None else np.asarray(index.get_value(), np.int64)
@@ -54,9 +57,9 @@ class Evidence:
                 np.add.at(
                     self.pulls, self._arms(arms, self.values[sums[0]].size), self._trials[sums[0]].ravel()
                 )
-            elif (rows := self._as_rows(observed, arms, contexts)) is not None:
-                self.rows, converted = rows, observed
-                self.pulls = np.bincount(rows.arms, rows.weights, len(outcomes.arms))
+            elif (seen := self._as_observations(observed, arms, contexts)) is not None:
+                self.observations, self.rows, converted = seen, seen.rows(), observed
+                self.pulls = np.bincount(seen.arms, seen.pulls, len(outcomes.arms))
         rest = [rv for rv in model.observed_RVs if rv not in converted]
         self.terms = {rv.name: (copy.distribution(rv), self.values[rv.name]) for rv in rest}
 
@@ -76,7 +79,9 @@ class Evidence:
             raise ModelError(f"the index must give each of the {size} rows an arm from 0 to {count - 1}")
         return index
 
-    def _as_rows(self, observed: list[Variable], index: np.ndarray | None, contexts: Contexts) -> Rows | None:
+    def _as_observations(
+        self, observed: list[Variable], index: np.ndarray | None, contexts: Contexts
+    ) -> Observations | None:
         outcomes = self._outcomes
         if outcomes.by_arm:
             position = {rv: arm for arm, rv in enumerate(outcomes.variables["outcome"])}
@@ -97,11 +102,11 @@ class Evidence:
             arms, values.astype(float), np.hstack(given, dtype=float) if given else contexts.nothing
         )
         if not self._trials or len(outcomes.channels) > 1:
-            return rows
-        # Each entry's trials; -1 marks an outcome that is not a count.
+            return Observations.of(rows, np.full(rows.size, np.nan))
+        # Each entry's trials; NaN marks an outcome that is not a count.
         trials = np.concatenate(
             [
-                np.broadcast_to(self._trials.get(rv.name, -1.0), self.values[rv.name].shape).ravel()
+                np.broadcast_to(self._trials.get(rv.name, np.nan), self.values[rv.name].shape).ravel()
                 for rv in observed
             ]
         )
@@ -111,4 +116,4 @@ class Evidence:
             raise ModelError(
                 f"observed= has {successes[row]:.0f} successes in {trials[row]:.0f} trials (entry {row})"
             )
-        return Rows.joined([rows.take(~counts), rows.take(counts).as_trials(trials[counts])])
+        return Observations.of(rows, trials)

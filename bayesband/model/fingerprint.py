@@ -17,6 +17,7 @@ from bayesband.model.program import Program, flatten
 from bayesband.model.scoring import Guards, log_density
 
 _POINTS = 9
+_VARIATIONS = 64
 
 
 def label_key(label: object) -> str:
@@ -77,20 +78,41 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
             [at_points([*prior_graphs(problem).values(), *evidence.potentials.values()]), *supports]
         ),
         "likelihood": at_points([problem.outcomes.log_likelihood]),
-        "reward": problem.reward.means(theta, contexts).ravel(),
+        "reward": _rewards(problem, points).ravel(),
         "observed": np.concatenate([at_points(terms), *sums]),
     }
 
 
+def _rewards(problem: Problem, points: dict[str, np.ndarray]) -> np.ndarray:
+    """The expected rewards; or, where finding them takes a numerical method, the rewards of fixed outcomes."""
+    theta, contexts = points["parameters"], points["contexts"]
+    if problem.reward.expected.is_linear:
+        return problem.reward.expected(theta, contexts)
+    low, high, whole = problem.outcomes.limits
+    drawn = problem.outcomes.by_arm_and_entry(points["outcomes"])
+    found = []
+    for step in range(_VARIATIONS):
+        # Each entry moves by its own amount, so that a changed threshold or a swapped outcome shows.
+        shift = np.sinh(4 * np.sin(step * np.arange(1, drawn.shape[2] + 1) * 2.4))
+        moved = drawn * np.exp(np.sin(step * 1.7)) + shift
+        found.append(
+            problem.reward.realised(
+                theta, contexts, np.clip(np.where(whole, moved.round(), moved), low, high)
+            )
+        )
+    return np.array(found)
+
+
+def agree(found: np.ndarray, stored: np.ndarray, tolerance: float = 1e-6) -> bool:
+    # PyMC 5 computes some constants in single precision.
+    return found.shape == stored.shape and np.allclose(found, stored, tolerance, 2e-5, equal_nan=True)
+
+
 def difference(problem: Problem, stored: dict, points: dict, values: dict) -> str | None:
-    """The first part in which a problem differs from a stored fingerprint."""
+    """The first part in which a problem differs from a stored fingerprint, of the parts that this has."""
     if changed := [part for part, found in outline(problem).items() if found != stored[part]]:
         return changed[0]
     for part, found in probe_values(problem, points).items():
-        # PyMC 5 computes some constants in single precision.
-        same = found.shape == values[part].shape and np.allclose(
-            found, values[part], 1e-6, 2e-5, equal_nan=True
-        )
-        if not same:
+        if part in values and not agree(found, values[part]):
             return "observed= values" if part == "observed" else part
     return None

@@ -1,6 +1,6 @@
 """Which of a model's variables are outcomes, and along which axis its arms lie."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -112,7 +112,26 @@ def arms_by_index(
     return _labelled(model, _coordinate(model, found[0], found[1]) or (dims[0] if dims else None), count)
 
 
-def arms_of(model: Any, variable: Variable, parameters: Parameters) -> tuple[Labels, str | None, int]:
+def relabelled(found: Labels, given: Any) -> Labels:
+    """The labels of ``arms=``, for the arms that were found in the model."""
+    if isinstance(given, str | Set | Mapping) or not np.iterable(given):
+        raise ModelError(
+            'arms= must list the labels in the order of the outcome\'s entries, as in ["A", "B"]'
+        )
+    labels = Labels(given, "arm")
+    if len(labels) != len(found):
+        raise ModelError(f"arms= has {len(labels)} labels, but the model has {len(found)} arms")
+    if found.values not in (labels.values, tuple(range(len(found)))):
+        raise ModelError(
+            f"arms= gives {listed(labels.values)}, but the model calls them {listed(found.values)}; "
+            "make the two agree"
+        )
+    return labels
+
+
+def arms_of(
+    model: Any, variable: Variable, parameters: Parameters, is_vouched_for: bool
+) -> tuple[Labels, str | None, int]:
     """An outcome's arms, the name of their dimension, and its axis. Earlier axes are observed rounds."""
     distribution = parameters.as_written.distribution(variable)
     shape, name = shape_of(distribution), variable.name
@@ -130,7 +149,7 @@ def arms_of(model: Any, variable: Variable, parameters: Parameters) -> tuple[Lab
     axis = 0
     if variable in model.root.observed_RVs:
         axis = batch - 1
-        if _coordinate(model, variable, axis) != "arm" and shape[axis] > 1:
+        if _coordinate(model, variable, axis) != "arm" and shape[axis] > 1 and not is_vouched_for:
             _refuse_events(name, distribution, parameters, axis)
         if not all(same_along(distribution, earlier) for earlier in range(axis)):
             raise ModelError(
@@ -190,7 +209,7 @@ def _refuse_events(name: str, distribution: Variable, parameters: Parameters, ax
         raise ModelError(
             f'the {count} entries of observed outcome "{name}" look like events, not arms. If so, keep each '
             'row\'s arm in idx = pm.Data("idx", ...), select with p[idx], and pass index="idx". '
-            'If they are arms, give the outcome dims="arm"'
+            'If they are arms, give the outcome dims="arm", or pass their labels as arms='
         )
 
 

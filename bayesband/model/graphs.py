@@ -21,6 +21,9 @@ from bayesband.model.elementwise import wide
 from bayesband.model.program import Program
 from bayesband.model.stacks import index_tuple
 
+BOUNDING = ("Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip")
+"""The ops that hold a value within bounds."""
+
 
 def op_name(variable: Variable) -> str:
     """The class of the op that made a variable; for an elementwise or blockwise op, of the op inside."""
@@ -58,7 +61,19 @@ def is_whole(distribution: Variable) -> bool:
         return is_whole(distribution.owner.inputs[0])
     if family(distribution) == "Truncated":
         return is_whole(untruncated(distribution)[0])
+    if (recipe := written_out(distribution)) is not None and _is_rounded(recipe):
+        return True
     return not distribution.dtype.startswith("float")
+
+
+def _is_rounded(graph: Variable) -> bool:
+    """Whether a graph ends in rounding, perhaps between whole bounds."""
+    graph = unwrap(graph)
+    if isinstance(graph, Constant):
+        return bool((np.floor(graph.data * 1.0) == graph.data).all())
+    if op_name(graph) in ("Cast", *BOUNDING):
+        return all(map(_is_rounded, graph.owner.inputs))
+    return op_name(graph) in ("RoundHalfToEven", "RoundHalfAwayFromZero", "Floor", "Ceil", "Trunc")
 
 
 def untruncated(variable: Variable) -> tuple[Variable, Variable, Variable]:
@@ -69,8 +84,7 @@ def untruncated(variable: Variable) -> tuple[Variable, Variable, Variable]:
 
 def written_out(variable: Variable) -> Variable | None:
     """A CustomDist that was given as dist=, as the graph of random variables that it stands for."""
-    op = variable.owner.op
-    if family(variable) != "CustomDist" or not isinstance(op, OpFromGraph):
+    if family(variable) != "CustomDist" or not isinstance(op := variable.owner.op, OpFromGraph):
         return None
     outer = map(Rebuilder(), variable.owner.inputs)
     return Rebuilder(dict(zip(op.inner_inputs, outer, strict=True)))(op.inner_outputs[variable.index])

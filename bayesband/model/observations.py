@@ -1,6 +1,6 @@
 """From what a user passes to `update` to checked rows."""
 
-from collections.abc import Callable, KeysView, Mapping, Set
+from collections.abc import Callable, KeysView, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,20 @@ class Observations(NamedTuple):
     values: np.ndarray
     trials: np.ndarray
     contexts: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, trials: np.ndarray) -> "Observations":
+        """Rows that were each played in a round of their own."""
+        return cls(
+            np.arange(rows.size), rows.arms, np.ones(rows.size, bool), rows.values, trials, rows.contexts
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Observations"]) -> "Observations":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, which: np.ndarray | slice) -> "Observations":
+        return Observations(*(column[which] for column in self))
 
     @property
     def pulls(self) -> np.ndarray:

@@ -14,7 +14,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bayesband.errors import ModelError
 from bayesband.model.contexts import Contexts
-from bayesband.model.forms import arms_by_index, arms_of, same_along
+from bayesband.model.forms import arms_by_index, arms_of, relabelled, same_along
 from bayesband.model.graphs import (
     Rebuilder,
     arguments,
@@ -29,7 +29,7 @@ from bayesband.model.graphs import (
 from bayesband.model.intervals import Intervals
 from bayesband.model.labels import Labels, listed
 from bayesband.model.parameters import Parameters, can_draw, draw
-from bayesband.model.program import Layout, Program
+from bayesband.model.program import Layout, Program, new_symbol
 from bayesband.model.scoring import Guards, log_density
 
 _UNREADABLE = (AssertionError, IndexError, TypeError, ValueError)
@@ -72,6 +72,7 @@ class Outcomes:
         index: Variable | None,
         parameters: Parameters,
         contexts: Contexts,
+        labels: Any,
     ) -> None:
         self.variables, self.by_arm = variables, by_arm is not None
         self._parameters, self._contexts = parameters, contexts
@@ -88,11 +89,13 @@ class Outcomes:
             self.one_round.made[index] = constant(np.arange(len(self.arms)))
         else:
             for name, [rv] in reversed(list(variables.items())):
-                arms, dim, self.axes[name] = arms_of(model, rv, parameters)
+                arms, dim, self.axes[name] = arms_of(model, rv, parameters, labels is not None)
                 if hasattr(self, "arms") and len(arms) != len(self.arms):
                     raise ModelError(f"outcomes {listed(variables)} have different numbers of arms")
                 if dim or not self.dim:
                     self.arms, self.dim = arms, dim
+        if labels is not None:
+            self.arms = relabelled(self.arms, labels)
         for name, data in contexts.data.items():
             symbol = contexts.symbol(name)
             rows = (len(self.arms), *symbol.type.shape)
@@ -117,7 +120,7 @@ class Outcomes:
                     f"{listed(tied)} depends on another arm's outcome; let it depend on parameters alone"
                 )
             parts = [self._scalar(model, rv) for rv in group]
-            value = pt.tensor(name, shape=(count,), dtype="float64")
+            value = new_symbol(name, (count,))
             for position, rv in enumerate(group):
                 self.one_round.made[rv] = value[position].astype(parts[position].dtype)
             return Channel(_merged(parts), value)
@@ -126,7 +129,7 @@ class Outcomes:
         try:
             part = self._resized(rv, size)
             event = shape_of(part)[part.ndim - rv.ndim + self.axes[name] + 1 :]
-            channel = Channel([part], pt.tensor(name, shape=(count, *event), dtype="float64"))
+            channel = Channel([part], new_symbol(name, (count, *event)))
             if index is not None:
                 self._try(channel)
         except _UNREADABLE as error:
@@ -228,6 +231,11 @@ class Outcomes:
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Outcomes with the axes (batch, arm, entry), as `layout` takes them."""
         return np.hstack([values[:, :, span].reshape(len(values), -1) for span in self.entry.spans.values()])
+
+    def by_arm_and_entry(self, flat: np.ndarray) -> np.ndarray:
+        """The reverse of `spread`."""
+        parts = self.layout.named(flat).values()
+        return np.concatenate([part.reshape(len(flat), len(self.arms), -1) for part in parts], axis=2)
 
     @cached_property
     def limits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import Variable
 
@@ -13,7 +12,7 @@ from bayesband.errors import DataError, ModelError
 from bayesband.model.graphs import Rebuilder, constant, depends, family, is_whole, shape_of
 from bayesband.model.intervals import Interval, Intervals
 from bayesband.model.labels import aligned, listed
-from bayesband.model.program import Layout, Program, flatten
+from bayesband.model.program import Layout, Program, flatten, new_symbol
 from bayesband.model.quadrature import atoms
 
 
@@ -53,7 +52,7 @@ class Parameters:
         for rv in variables:
             prior = self.priors[rv.name] = self.as_written.distribution(rv)
             _require_density(rv.name, prior, self.transforms[rv.name])
-            symbols[rv.name] = pt.tensor(rv.name, shape=shape_of(prior), dtype="float64")
+            symbols[rv.name] = new_symbol(rv.name, shape_of(prior))
             self.as_written.made[rv] = symbols[rv.name].astype(_wide_name(rv))
             if is_whole(prior):
                 self.transforms[rv.name] = None
@@ -88,6 +87,12 @@ class Parameters:
         for name, prior in self.priors.items():
             intervals.known[self.symbols[name]] = intervals(prior)
         return {symbol: intervals.known[symbol] for symbol in self.symbols.values()}
+
+    @cached_property
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest value of each entry of θ."""
+        lows, highs = zip(*self.supports.values(), strict=True)
+        return np.concatenate(lows, axis=None), np.concatenate(highs, axis=None)
 
     @cached_property
     def irregular(self) -> list[str]:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from pytensor.graph.basic import Variable
-from pytensor.tensor.type import TensorType
 
 from bayesband.errors import ModelError
 from bayesband.model.actions import read_actions
@@ -26,10 +25,14 @@ from bayesband.model.rewards import Reward
 from bayesband.model.rows import Rows
 from bayesband.model.rowwise import RowInputs
 from bayesband.model.scoring import Guards, log_density
+from bayesband.model.unsupported import require_supported, require_unscaled
 
 
 class Problem:
     """θ is a (batch, size) matrix of parameters, and contexts a (batch, size) matrix; either batch may be 1."""
+
+    questions: tuple[str, ...] = ()
+    """Where the model probably means something else than it says."""
 
     def __init__(
         self,
@@ -41,18 +44,17 @@ class Problem:
         actions: Any,
         index: Any,
         context: Any,
+        arms: Any = None,
     ) -> None:
         if goal not in ("max", "min"):
             raise ModelError(f'goal={goal!r} must be "max" or "min"')
         if feedback not in ("bandit", "full", "semi"):
             raise ModelError(f'feedback={feedback!r} must be "bandit", "full" or "semi"')
         self.model, self.feedback, self.sign = model.root, feedback, 1.0 if goal == "max" else -1.0
-        if not all(isinstance(rv.type, TensorType) for rv in self.model.basic_RVs):
-            raise ModelError(
-                "variables from pymc.dims are not supported; use pm.Normal and the like, with dims="
-            )
+        require_supported(self.model)
         variables = outcome_variables(model, outcome, reward is not None)
         seen = [rv for group in variables.values() for rv in group]
+        require_unscaled(seen)
         free = [rv for rv in self.model.free_RVs if rv not in seen]
         self._refuse_dependence(free, seen, "is drawn once for a run, but depends on an outcome")
         self.index: Any = None if index is None else find_data(model, index, "index")
@@ -66,7 +68,8 @@ class Problem:
         )
         self._refuse_dependence(free, list(self.contexts.data.values()), "cannot depend on a round's context")
         by_arm = list(outcome) if isinstance(outcome, Mapping) else None
-        self.outcomes = Outcomes(model, variables, by_arm, self.index, self.parameters, self.contexts)
+        self.outcomes = Outcomes(model, variables, by_arm, self.index, self.parameters, self.contexts, arms)
+        self.arms_are_named = arms is not None
         self.arms = self.outcomes.arms
         self.actions = read_actions(feedback, actions, len(self.arms))
         self.evidence = Evidence(self.model, self.index, self.parameters, self.contexts, self.outcomes)
@@ -77,8 +80,6 @@ class Problem:
         self.no_rows = Rows.none(self.outcomes.entry.size, self.contexts.size)
         if self.index is not None and self.evidence.rows.size:
             self._require_faithful_rows()
-        if self.reward.mean_graph is None and not self.parameters.irregular:
-            self._try_reward()
 
     def _refuse_dependence(self, free: list[Variable], on: list[Variable], why: str) -> None:
         others = [
@@ -119,14 +120,11 @@ class Problem:
                 "pm.Data that has a value for each row in context=, and centre or scale it beforehand"
             )
 
-    def _try_reward(self) -> None:
-        """An expected reward that cannot be found is refused now, not in mid-run."""
-        theta = self.parameters.completer([])(np.zeros((4, self.parameters.size)), np.random.default_rng(0))
-        self.reward.means(theta, self.contexts.probes()[:1])
-
-    def means(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
-        """Each arm's expected reward, signed so that more is better."""
-        means = self.reward.means(theta, contexts)
+    def means(
+        self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator | None = None
+    ) -> np.ndarray:
+        """Each arm's expected reward, signed so that more is better. `rng` serves one that is simulated."""
+        means = self.reward.expected(theta, contexts, rng)
         if not np.isfinite(means).all():
             bad = means[~np.isfinite(means)][0]
             raise ModelError(

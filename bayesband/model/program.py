@@ -18,12 +18,17 @@ from bayesband.model.batching import Randomness, has_rule, rule
 from bayesband.model.elementwise import wide
 
 
+def new_symbol(name: str, shape: tuple[int, ...]) -> Variable:
+    """An input of floats. ``pt.tensor`` would try to read the name as a type, and fail on some."""
+    return pt.TensorType("float64", shape)(name)
+
+
 class Layout:
     """Named arrays laid side by side in one flat vector, with a symbol for each."""
 
     def __init__(self, shapes: Mapping[str, tuple[int, ...]], symbols: Sequence[Variable] = ()) -> None:
         self.shapes = dict(shapes)
-        made = symbols or [pt.tensor(name, shape=shape, dtype="float64") for name, shape in shapes.items()]
+        made = symbols or [new_symbol(name, shape) for name, shape in shapes.items()]
         self.symbols: dict[str, Variable] = dict(zip(shapes, made, strict=True))
         ends = np.cumsum([0, *map(math.prod, shapes.values())]).tolist()
         self.spans = {name: slice(ends[i], ends[i + 1]) for i, name in enumerate(shapes)}

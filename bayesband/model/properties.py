@@ -32,6 +32,12 @@ def rewards_in_unit_interval(problem: Problem) -> bool:
     return problem.reward.is_observable and bool((low >= 0).all() and (high <= 1).all())
 
 
+def means_are_bounded(problem: Problem) -> bool:
+    """Whether the prior keeps every expected reward within finite bounds."""
+    graphs = [problem.reward.graph, problem.reward.expected.formula]
+    return any(np.isfinite(problem.outcomes.intervals(graph)).all() for graph in graphs if graph is not None)
+
+
 def bounded_mean_constant(problem: Problem, contexts: np.ndarray) -> np.ndarray:
     """At each context, C²/4 + s² for Normal rewards with means within a range C and noise at most s."""
     distribution = next(iter(problem.outcomes.channels.values())).distribution
@@ -43,7 +49,7 @@ def bounded_mean_constant(problem: Problem, contexts: np.ndarray) -> np.ndarray:
 
 def ranks(problem: Problem, contexts: np.ndarray) -> np.ndarray:
     """At each context, the dimension of the space that the actions' mean rewards are known to vary in."""
-    graph, actions, count = problem.reward.mean_graph, problem.actions, len(problem.arms)
+    graph, actions, count = problem.reward.expected.formula, problem.actions, len(problem.arms)
     sets = actions.sets
     most = count if sets is None else int(np.linalg.matrix_rank(sets * 1.0))
     leaves = [] if graph is None else Structure(problem.parameters).affine_leaves(graph)

@@ -10,21 +10,18 @@ from pytensor.graph.basic import Variable, equal_computations
 
 from bayesband.errors import ModelError
 from bayesband.model.contexts import Contexts
-from bayesband.model.expectations import NoClosedFormError, distribution_mean, expectation
+from bayesband.model.expectation import ExpectedReward
+from bayesband.model.expectation.distributions import distribution_mean
 from bayesband.model.forms import find_variable
 from bayesband.model.graphs import Rebuilder, depends, family, shape_of, unwrap
-from bayesband.model.integration import Integrator
 from bayesband.model.labels import listed
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters
 from bayesband.model.program import Program
 
-SIMULATED_PULLS = 2000
-"""The draws behind an expected reward that neither a formula nor quadrature gives."""
-
 
 class Reward:
-    """`graph` is the reward over the arms. `mean_graph` is its expectation, where that has a closed form."""
+    """`graph` is the reward over the arms. `expected` gives its mean at any θ, in the user's own sign."""
 
     def __init__(
         self, model: Any, reward: Any, parameters: Parameters, contexts: Contexts, outcomes: Outcomes
@@ -32,20 +29,10 @@ class Reward:
         self._parameters, self._contexts, self._outcomes = parameters, contexts, outcomes
         self._inputs = [parameters.layout, contexts.layout]
         self.graph = self._outcome_itself() if reward is None else self._named(model, reward)
+        self.is_named = reward is not None
         self.is_outcome = self.graph is outcomes.symbols[0] and outcomes.entry.size == 1
         self.is_observable = not depends(self.graph, parameters.symbols.values())
-        self.mean_graph: Variable | None = None
-        self._integrator: Integrator | None = None
-        try:
-            self.mean_graph = expectation(self.graph, outcomes.channels, outcomes.intervals)
-            self._formula = Program(self._inputs, [self.mean_graph.astype("float64")])
-        except NoClosedFormError:
-            used = [channel for channel in outcomes.channels.values() if depends(self.graph, [channel.value])]
-            [channel, *others] = used
-            alone = not others and not any(depends(part, outcomes.symbols) for part in channel.parts)
-            if alone and channel.value.ndim == 1 and len(channel.parts) == 1:
-                self._integrator = Integrator(self.graph, channel, parameters, contexts)
-        self.is_simulated = self.mean_graph is None and self._integrator is None
+        self.expected = ExpectedReward(self.graph, parameters, contexts, outcomes)
 
     def _outcome_itself(self) -> Variable:
         outcomes = self._outcomes
@@ -127,22 +114,9 @@ class Reward:
     def _given_outcomes(self) -> Program:
         return Program([*self._inputs, self._outcomes.layout], [self.graph])
 
-    def means(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
-        """Expected rewards in the user's own sign, with the axes (batch, arm)."""
-        if self.mean_graph is not None:
-            return self._formula(theta, contexts)[0]
-        if self._integrator is not None:
-            return self._integrator(theta, contexts)
-        size = max(len(theta), len(contexts))
-        pairs = zip(
-            *(np.broadcast_to(each, (size, each.shape[1])) for each in (theta, contexts)), strict=True
-        )
-        return np.array([self._simulated(point[None], context[None]) for point, context in pairs])
-
-    def _simulated(self, theta: np.ndarray, context: np.ndarray) -> np.ndarray:
-        # A fixed seed makes the estimate a function of θ.
-        values = self._outcomes.draw(theta, context, np.random.default_rng(0), SIMULATED_PULLS)
-        return self._given_outcomes(theta, context, self._outcomes.spread(values))[0].mean(axis=0)
+    def realised(self, theta: np.ndarray, contexts: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The rewards of outcomes that have the axes (batch, arm, entry)."""
+        return self._given_outcomes(theta, contexts, self._outcomes.spread(values))[0]
 
 
 def _same(left: Variable, right: Variable) -> bool:

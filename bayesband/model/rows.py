@@ -67,6 +67,15 @@ class Rows(NamedTuple):
         first[codes[::-1]] = np.arange(self.size - 1, -1, -1)
         return self.take(first)._replace(weights=np.bincount(codes, self.weights))
 
+    def digests(self, arms: int) -> np.ndarray:
+        """For each arm, the sum of its rows' hashes. So digests add, and the rows' order does not matter."""
+        hashes = np.ones(self.size, np.uint64)
+        for column in (*self.values.T, *self.contexts.T):
+            hashes = pd.util.hash_array(hashes + pd.util.hash_array(column + 0.0))
+        found = np.zeros(arms, np.uint64)
+        np.add.at(found, self.arms, hashes * self.weights.astype(np.uint64))
+        return found
+
     def as_trials(self, trials: np.ndarray) -> "Rows":
         """Rows whose outcome counts successes, as weighted rows of 1 and of 0."""
         successes = self.values[:, 0]

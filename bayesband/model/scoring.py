@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from bayesband.model.batching import VIEWS
-from bayesband.model.graphs import Rebuilder, op_name
+from bayesband.model.graphs import Rebuilder, is_random, op_name, sources, written_out
 from bayesband.model.intervals import Intervals
 
 _COMPARISONS = ("GE", "GT", "LE", "LT")
@@ -23,7 +23,29 @@ def log_density(distribution: Variable, value: Variable) -> Variable:
         chosen = pt.eq(value[..., None], pt.arange(chances.shape[-1]))
         valid = pt.all(chances >= 0, axis=-1) & (abs(chances.sum(-1) - 1) < 1e-5)
         return pt.switch(valid, pt.log((chosen * chances).sum(-1)), -np.inf)
-    return pm.logp(distribution, value.astype(distribution.dtype), warn_rvs=False)
+    value = value.astype(distribution.dtype)
+    try:
+        return pm.logp(distribution, value, warn_rvs=False)
+    except NotImplementedError:
+        if (recipe := written_out(distribution)) is None:
+            raise
+        return pm.logp(_BoundsAsClips()(recipe), value, warn_rvs=False)
+
+
+class _BoundsAsClips(Rebuilder):
+    """PyMC 5 scores a clipped variable, but not its maximum or minimum with a bound."""
+
+    def node(self, node: Any) -> Sequence[Variable]:
+        outputs = super().node(node)
+        name = op_name(outputs[0]).removeprefix("Scalar")
+        if name not in ("Maximum", "Minimum"):
+            return outputs
+        bound, drawn = sorted(outputs[0].owner.inputs, key=lambda each: any(map(is_random, sources([each]))))
+        lower, upper = (bound, np.inf) if name == "Maximum" else (-np.inf, bound)
+        if op_name(drawn) == "Clip":  # Nor does it score a clip of a clip.
+            drawn, *ends = drawn.owner.inputs
+            lower, upper = (pt.clip(end, lower, upper) for end in ends)
+        return [pt.clip(drawn, lower, upper)]
 
 
 class Guards(Rebuilder):

@@ -7,10 +7,12 @@ import numpy as np
 from bayesband.information.belief import Belief
 from bayesband.kernels import kernel
 
+_ROUNDING = 1e-9  # Equal arms' integrals differ by less than this share.
+
 
 @kernel(allocates=False, entry=True)
 def least_ratio(regret: np.ndarray, gain: np.ndarray, out: np.ndarray) -> None:
-    """The π that minimises (π·regret)² / (π·gain). It mixes two actions at most."""
+    """The π that minimises (π·regret)² / (π·gain). It mixes two actions at most, with their ties."""
     first = 0
     for action in range(len(out)):
         out[action] = 0.0
@@ -26,8 +28,28 @@ def least_ratio(regret: np.ndarray, gain: np.ndarray, out: np.ndarray) -> None:
                 ratio = (regret[low] + weight * cost) ** 2 / (gain[low] + weight * benefit)
                 if 0 < weight < 1 and ratio < least:
                     first, second, share, least = low, high, weight, ratio
-    out[first] += 1 - share
-    out[second] += share
+    _share_out(1 - share, first, regret, gain, out)
+    if share > 0:
+        _share_out(share, second, regret, gain, out)
+
+
+@kernel(allocates=False, inline=True)
+def _is_tied(action: int, other: int, regret: np.ndarray, gain: np.ndarray) -> bool:
+    """With no regret the ratio is 0, whatever the gain."""
+    same_regret = abs(regret[other] - regret[action]) <= _ROUNDING * regret[action]
+    same_gain = abs(gain[other] - gain[action]) <= _ROUNDING * gain[action]
+    return other == action or (same_regret and (same_gain or regret[action] == 0))
+
+
+@kernel(allocates=False)
+def _share_out(share: float, action: int, regret: np.ndarray, gain: np.ndarray, out: np.ndarray) -> None:
+    """Add `share` to an action and those that tie with it, in equal parts."""
+    tied = 0
+    for other in range(len(out)):
+        tied += _is_tied(action, other, regret, gain)
+    for other in range(len(out)):
+        if _is_tied(action, other, regret, gain):
+            out[other] += share / tied
 
 
 def _mixture(regret: np.ndarray, gain: np.ndarray) -> np.ndarray:

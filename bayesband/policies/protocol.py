@@ -5,6 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayesband import ties
 from bayesband.errors import BayesbandError
 from bayesband.information.belief import Belief
 
@@ -35,5 +36,6 @@ def checked_allocation(policy: Any, belief: Belief) -> np.ndarray:
 
 
 def certain(scores: np.ndarray) -> np.ndarray:
-    """All the probability on the highest score; a tie goes to the first."""
-    return (np.arange(len(scores)) == scores.argmax()) * 1.0
+    """All the probability on the highest score, in equal shares if it is tied."""
+    best = ties.are_highest(scores)
+    return best / best.sum()

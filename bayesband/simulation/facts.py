@@ -109,7 +109,7 @@ class _Entropies:
         if self._population is None and not exact:
             size = (
                 REPORT_DRAWS
-                if problem.reward.mean_graph is None or problem.contexts.size
+                if problem.reward.expected.formula is None or problem.contexts.size
                 else 4 * REPORT_DRAWS
             )
             draws = reference.draw(size, self._stream) if reference.is_direct else None

@@ -15,12 +15,22 @@ from bayesband.information.exact import assess
 from bayesband.information.independent import information_ratio
 from bayesband.information.jackknife import corrected_positive
 from bayesband.model.bandit import problem_of
+from bayesband.model.problem import Problem
 from bayesband.model.rows import Rows
 from bayesband.policies import acting
 from bayesband.policies.simple import Thompson
 from bayesband.simulation import plan as slots
 from bayesband.simulation.plan import Plan, Results
 from bayesband.simulation.world import AGENT, CONTEXTS, OUTCOMES
+
+_TRUTH_REPEATS = 100
+
+
+def _true_means(truth: Problem, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+    """A simulated mean that serves a whole run is worth more pulls, since its error would count as regret."""
+    if truth.reward.expected.is_simulated and not contexts.size:
+        return truth.means(theta.repeat(_TRUTH_REPEATS, axis=0), contexts).mean(axis=0, keepdims=True)
+    return truth.means(theta, contexts)
 
 
 def _rounds(
@@ -34,7 +44,7 @@ def _rounds(
         count = min(step, plan.horizon - start)
         some = contexts[start : start + count] if contexts.size else contexts
         if contexts.size or not start:
-            means = truth.means(theta, some) * (truth.sign * problem.sign)
+            means = _true_means(truth, theta, some) * (truth.sign * problem.sign)
             best = problem.actions.best_value(means)
         for row, outcomes in enumerate(truth.outcomes.draw(theta, some, rng, count)):
             at = row if contexts.size else 0
@@ -100,9 +110,16 @@ class Run:
         if self._considered is None:
             round_ = self.plan.played + t + 1
             self._considered = acting.consider(
-                self.plan.policy, self.acting, context, round_, self.deciding, precise=False
+                self.plan.policy, self.acting, context, round_, self.deciding, self._records, precise=False
             )
         return self._considered
+
+    def _records(self) -> np.ndarray:
+        """A run keeps no history, so only the arms with no pulls are known to have the same data."""
+        untried = (self.pulls == 0) & (
+            self.problem.feedback == "bandit" or not (self.plan.played or self.pulls.any())
+        )
+        return np.where(untried, -1, np.arange(len(self.pulls)))
 
     def _choose(self, context: np.ndarray, t: int) -> np.ndarray | int:
         policy = self.plan.policy

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesband.inference import families
-from bayesband.inference.stream import pick, uniform
+from bayesband.inference.stream import pick, pick_highest, uniform
 from bayesband.information import stopping
 from bayesband.information.grid import Rule
 from bayesband.information.independent import View, blank_view, information_ratio
@@ -26,6 +26,7 @@ from bayesband.simulation.plan import (
     STOP_ROUND,
     VALUE_DRAWS,
 )
+from bayesband.ties import least_tie
 
 POLICIES = ("thompson", "greedy", "uniform", "ids", "variance_ids")
 THOMPSON, GREEDY, UNIFORM, IDS, VARIANCE_IDS = range(5)
@@ -61,7 +62,9 @@ def _choose_directly(
     if setting.policy == UNIFORM:
         return int(np.ceil(uniform(random) * len(design))) - 1
     families.expected(state)(state.table, design, cells, means)
-    return _highest(means, setting.sign)
+    for arm in range(len(means)):
+        means[arm] *= setting.sign
+    return pick_highest(random, means)
 
 
 @kernel(allocates=False)
@@ -148,8 +151,11 @@ def _allocate(
     for arm in range(len(shares)):
         shares[arm] = view.prob_best[arm] if setting.policy == THOMPSON else 1 / len(shares)
     if setting.policy == GREEDY:
-        shares[:] = 0.0
-        shares[_highest(view.mean, 1.0)] = 1.0
+        least, tied = least_tie(view.mean[_highest(view.mean, 1.0)]), 0
+        for mean in view.mean:
+            tied += mean >= least
+        for arm in range(len(shares)):
+            shares[arm] = (view.mean[arm] >= least) / tied
     elif setting.policy >= IDS:
         if setting.policy == IDS:
             lookout.gains(memory)(memory, state, design, setting.sign, rule, view, shares, gains)

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayesband import policies
-from bayesband.agent import Agent, learner_of
+from bayesband.agent import Agent, checks, learner_of, warn_of_findings
 from bayesband.blas import one_blas_thread
 from bayesband.errors import BayesbandError, InferenceWarning
 from bayesband.inference.engines import Engine, choose_engine, make_posterior
@@ -20,7 +20,7 @@ from bayesband.simulation.facts import problem_facts
 from bayesband.simulation.plan import CURVES, RATIO, TOTALS, Plan, Results
 from bayesband.simulation.progress import progress
 from bayesband.simulation.workers import play_all
-from bayesband.simulation.world import AGENT, CONTEXTS, ContextSource, Reference, Truths
+from bayesband.simulation.world import AGENT, CONTEXTS, FACTS, ContextSource, Reference, Truths
 
 
 def simulate(
@@ -96,6 +96,7 @@ def simulate(
         "seed": seed,
     }
     simulation = Simulation(start, horizon, runs, policy, inference, truth, information, contexts, **options)
+    simulation.warn_of_the_start(start)
     with progress("Simulating", runs, progressbar) as advance:
         dataset = simulation.play(range(runs), workers, executor, advance)
     if troubles := [text for text in dataset["warning"].values if text]:
@@ -212,6 +213,16 @@ class Simulation:
             entropy,
         )
 
+    def warn_of_the_start(self, start: Bandit | Agent) -> None:
+        """A forecast is no better than the posterior that it starts from."""
+        if isinstance(start, Agent):
+            return warn_of_findings(start, self._contexts[:1])
+        posterior, stream = self._reference.posterior, Stream(self.plan.entropy, FACTS, 1)
+        rows = posterior.problem.evidence.rows.distinct()
+        findings = checks.of_the_fit(posterior, rows, self._inference.exact, stream)
+        for finding in findings + checks.of_the_mean(posterior, rows, self._contexts[:1], None, stream):
+            warnings.warn(finding.message, finding.category, stacklevel=3)
+
     @property
     def is_compiled(self) -> bool:
         return Compiled(self.plan, self._contexts).usable
@@ -230,7 +241,7 @@ class Simulation:
             "recorded": len(plan.ends),
             "policy": policies.describe(plan.policy),
             "inference": self._inference.method,
-            "exact": self._inference.exact and not problem_of(plan.bandit).reward.is_simulated,
+            "exact": self._inference.with_reward(problem_of(plan.bandit)).exact,
             "truth": self._truths.source,
             "batch_size": plan.batch_size,
             "delay": plan.delay,

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from bayesband.inference.families import beta, dirichlet, gamma, linear, normal, normal_variance
+from bayesband.inference.stream import pick_highest
 from bayesband.kernels import chosen_by_type, kernel
 from bayesband.model import conjugacy
 
@@ -59,11 +60,9 @@ def draw_means(
 ) -> int:
     """Fill `means` with one draw of the signed means, and return the best arm. `cells` is scratch."""
     draw(state)(state.table, random, cells)
-    best, highest = 0, -np.inf
     for arm in range(len(design)):
-        means[arm] = value = sign * mean(state)(cells, design[arm])
-        best, highest = (arm, value) if value > highest else (best, highest)
-    return best
+        means[arm] = sign * mean(state)(cells, design[arm])
+    return pick_highest(random, means)
 
 
 @kernel(entry=True)

@@ -10,8 +10,18 @@ from pytensor.graph.basic import Variable
 from bayesband.errors import ModelError
 from bayesband.model import quadrature
 from bayesband.model.contexts import Contexts
-from bayesband.model.expectations import infinite_mean
-from bayesband.model.graphs import Rebuilder, depends, family, is_whole, op_name, simplified, sources, unwrap
+from bayesband.model.expectation.distributions import infinite_mean
+from bayesband.model.graphs import (
+    BOUNDING,
+    Rebuilder,
+    depends,
+    family,
+    is_whole,
+    op_name,
+    simplified,
+    sources,
+    unwrap,
+)
 from bayesband.model.intervals import Intervals, exactly
 from bayesband.model.outcomes import Channel
 from bayesband.model.parameters import Parameters
@@ -19,8 +29,10 @@ from bayesband.model.program import Program
 from bayesband.model.rowwise import over_rows
 from bayesband.model.scoring import Guards
 
-_CORNERS = ("GT", "GE", "LT", "LE", "Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip")
+_CORNERS = ("GT", "GE", "LT", "LE", *BOUNDING)
 _TOLERANCE = 1e-4
+_MISSING_MASS = 1e-6
+_DECADES = np.logspace(-1, 9, 11)
 _MOST_TERMS = 1 << 17
 _ADVICE = "give each arm's expected reward as a Deterministic of the parameters, and name it in reward="
 
@@ -29,9 +41,17 @@ def _thresholds(reward: Variable, value: Variable) -> list[Variable]:
     """The values that the reward compares the outcome with: its jumps and corners."""
     found = []
     for variable in sources([reward]):
-        if op_name(variable) in _CORNERS and any(unwrap(each) is value for each in variable.owner.inputs):
+        if op_name(variable) in _CORNERS and any(_follows(each, value) for each in variable.owner.inputs):
             found += [each for each in variable.owner.inputs if not depends(each, [value])]
     return found
+
+
+def _follows(graph: Variable, value: Variable) -> bool:
+    """Whether a graph is the outcome, or the outcome between some bounds."""
+    graph = unwrap(graph)
+    return graph is value or (
+        op_name(graph) in BOUNDING and any(_follows(each, value) for each in graph.owner.inputs)
+    )
 
 
 class Integrator:
@@ -42,6 +62,9 @@ class Integrator:
     ) -> None:
         self._channel, self._layouts = channel, [parameters.layout, contexts.layout]
         self._whole = is_whole(channel.parts[0])
+        self._may_hide_modes = any(
+            family(each) in ("CustomDist", "Mixture") for each in sources(channel.parts)
+        )
         [count] = channel.value.type.shape
         self._count = count
         grid = pt.tensor("grid", shape=(None, count), dtype="float64")
@@ -59,9 +82,9 @@ class Integrator:
             points += [pt.zeros(count), pt.ones(count)]
         self._points = Program(self._layouts, [Rebuilder()(point) for point in points])
 
-    def __call__(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
-        size, piece = max(len(theta), len(contexts)), max(1, 1000 // self._count)
-        theta, contexts = (np.broadcast_to(each, (size, each.shape[1])) for each in (theta, contexts))
+    def __call__(self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        size = len(theta)
+        piece = max(1, 1000 // self._count)
         starts = range(0, size, piece)
         return np.concatenate([self._mean(theta[i : i + piece], contexts[i : i + piece]).T for i in starts])
 
@@ -78,7 +101,6 @@ class Integrator:
         if self._whole:
             return _sum(integrand, low, high)
         points = [each.T for each in self._points(theta, contexts)]
-        cuts = np.sort([low, high, *(np.clip(point, low, high) for point in points)], axis=0)
         total = np.zeros((3, *low.shape))
         atoms = np.array(points[: self._atom_count]).reshape(-1, *low.shape)
         if len(atoms):
@@ -86,9 +108,11 @@ class Integrator:
             fresh = np.isfinite(atoms) & (atoms >= low) & (atoms <= high)
             fresh[1:] &= atoms[1:] != atoms[:-1]
             total += _terms(integrand, np.where(fresh, atoms, 0.0), fresh * 1.0).sum(axis=1)
-        for start, stop in itertools.pairwise(cuts):
-            if (start < stop).any():
-                total += _integral(integrand, start, stop)
+        smooth = _in_pieces(integrand, low, high, points)
+        if self._may_hide_modes and ((total + smooth)[0] < 1 - _MISSING_MASS).any():
+            # Each piece finds a mode of its own, so many of them find a rare one that lies far off.
+            smooth = _in_pieces(integrand, low, high, [*points, *_DECADES, *-_DECADES])
+        total += smooth
         if (np.abs(total[0] - 1) > 10 * _TOLERANCE)[total[0] > 0].any():
             raise ModelError(f"the outcome's density does not integrate to 1 by quadrature; {_ADVICE}")
         return total[1] / total[0]
@@ -100,6 +124,16 @@ def _terms(integrand: Callable, y: np.ndarray, weights: np.ndarray) -> np.ndarra
     mass = np.where(weights > 0, np.nan_to_num(np.exp(log_density), posinf=0.0) * weights, 0.0)
     moment = np.where(mass > 0, mass * reward, 0.0)
     return np.array([mass, moment, np.abs(moment)])
+
+
+def _in_pieces(integrand: Callable, low: np.ndarray, high: np.ndarray, points: list) -> np.ndarray:
+    """The integral from `low` to `high`, cut at the points."""
+    cuts = np.sort([low, high, *(np.clip(point, low, high) for point in points)], axis=0)
+    total = np.zeros((3, *low.shape))
+    for start, stop in itertools.pairwise(cuts):
+        if (start < stop).any():
+            total += _integral(integrand, start, stop)
+    return total
 
 
 def _integral(integrand: Callable, low: np.ndarray, high: np.ndarray) -> np.ndarray:

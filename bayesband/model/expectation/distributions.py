@@ -1,42 +1,15 @@
-"""Expected values in closed form."""
+"""The mean of one distribution, in closed form."""
 
 import math
-from collections.abc import Mapping
 
 import pytensor.tensor as pt
 from pymc.distributions.moments.means import mean
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import ModelError
-from bayesband.model.batching import GATHERS, VIEWS
-from bayesband.model.graphs import (
-    Rebuilder,
-    arguments,
-    depends,
-    family,
-    is_random,
-    is_whole,
-    op_name,
-    shape_of,
-    sources,
-    value_of,
-)
+from bayesband.model.graphs import arguments, family, shape_of
 from bayesband.model.intervals import Intervals
-from bayesband.model.outcomes import Channel
 
-_LINEAR = {
-    *VIEWS,
-    "Add",
-    "Sub",
-    "Neg",
-    "Sum",
-    "DimShuffle",
-    "Reshape",
-    "MakeVector",
-    "Join",
-    "Identity",
-    "Alloc",
-}
 # The mean is finite only where the first argument, the tail's exponent, is above 1.
 _POWER_TAILS = {
     "StudentT": "nu",
@@ -58,8 +31,12 @@ class NoClosedFormError(Exception):
     """The expectation has to be found numerically."""
 
 
-def infinite_mean(cause: str) -> ModelError:
-    return ModelError(
+class InfiniteMeanError(ModelError):
+    """The expectation does not exist."""
+
+
+def infinite_mean(cause: str) -> InfiniteMeanError:
+    return InfiniteMeanError(
         f"the expected reward is not finite: {cause}. Or name a bounded Deterministic in reward="
     )
 
@@ -119,51 +96,3 @@ def distribution_mean(distribution: Variable, intervals: Intervals) -> Variable:
         raise NoClosedFormError
     shape = shape_of(distribution)
     return result if result.type.shape == shape else pt.broadcast_to(result, shape)
-
-
-def expectation(reward: Variable, channels: Mapping[str, Channel], intervals: Intervals) -> Variable:
-    """E[reward | θ], by linearity and by the independence of outcomes given θ."""
-    by_symbol = {channel.value: channel for channel in channels.values()}
-
-    def involved(variable: Variable) -> set[Variable]:
-        """The outcomes that a graph reads, with those that they depend on."""
-        direct = {each for each in sources([variable]) if each in by_symbol}
-        return direct.union(*(involved(part) for each in direct for part in by_symbol[each].parts))
-
-    def whole(variable: Variable) -> bool:
-        """Whether this is an outcome that takes whole values, or one arm's, so that a cast leaves it as it is."""
-        picked = (
-            op_name(variable) == "Subtensor" and variable.owner.inputs[0] in by_symbol and not variable.ndim
-        )
-        channel = by_symbol.get(variable.owner.inputs[0] if picked else variable)
-        if channel is None:
-            return False
-        position = int(value_of(variable.owner.inputs[1])) % len(channel.parts) if picked else None
-        return all(map(is_whole, channel.parts if position is None else [channel.parts[position]]))
-
-    def expect(variable: Variable) -> Variable:
-        if variable in by_symbol:
-            channel = by_symbol[variable]
-            return expect(channel.gather([distribution_mean(part, intervals) for part in channel.parts]))
-        if not depends(variable, by_symbol):
-            return variable
-        name, inputs = op_name(variable), variable.owner.inputs
-        outcomes = [involved(each) for each in inputs]
-        if name == "Cast" and (
-            variable.dtype.startswith("float") or (variable.dtype == "int64" and whole(inputs[0]))
-        ):
-            return expect(inputs[0])
-        independent = sum(map(len, outcomes)) == len(set().union(*outcomes))
-        first_only = not any(outcomes[1:])
-        if not is_random(variable) and (
-            name in _LINEAR
-            or (name in ("Mul", "Dot") and independent)
-            or (name in ("TrueDiv", *GATHERS) and first_only)
-        ):
-            means = [expect(each) for each in inputs]
-            if name in ("MakeVector", "Sum"):
-                return pt.stack(means) if name == "MakeVector" else means[0].sum(variable.owner.op.axis)
-            return variable.owner.op.make_node(*means).outputs[0]
-        raise NoClosedFormError
-
-    return Rebuilder()(expect(reward))

@@ -1,0 +1,45 @@
+"""Copies of one agent share its random stream, and so all choose alike. This is where copies are noticed."""
+
+import collections
+import os
+import threading
+import warnings
+import weakref
+from typing import Protocol
+
+_REMEMBERED = 4096
+_RESUMED: collections.OrderedDict[str, None] = collections.OrderedDict()
+_LOCK = threading.Lock()
+
+
+class Reseedable(Protocol):
+    def reseed(self, seed: None) -> None: ...
+
+
+UNSEEDED: "weakref.WeakSet[Reseedable]" = weakref.WeakSet()
+"""The agents that get a new stream in a forked process."""
+
+
+def _after_fork() -> None:
+    for each in list(UNSEEDED):
+        each.reseed(None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release)
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def note_resumed(stream: str, path: str | os.PathLike, is_meant: bool) -> None:
+    """Remember a saved stream, and warn if this process has resumed it before and may not mean to again."""
+    with _LOCK:
+        is_repeat = stream in _RESUMED
+        _RESUMED[stream] = None
+        if len(_RESUMED) > _REMEMBERED:
+            _RESUMED.popitem(last=False)
+    if is_repeat and not is_meant:
+        warnings.warn(
+            f'this process has already resumed the random stream saved in "{path}", so both agents will make the '
+            'same choices. Pass seed="fresh" for choices of its own, or seed="resume" if the repeat is meant',
+            stacklevel=4,
+        )

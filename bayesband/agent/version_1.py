@@ -1,0 +1,53 @@
+"""How an agent that was saved in format version 1 is read today.
+
+Its fingerprint holds expected rewards as release 0.1.0 found them, and two of that release's methods were wrong.
+"""
+
+import numpy as np
+
+from bayesband.model import fingerprint
+from bayesband.model.graphs import family, sources
+from bayesband.model.problem import Problem
+
+_SIMULATED_PULLS = 2000
+_QUADRATURE_TOLERANCE = 1e-3
+
+
+def upgraded(settings: dict) -> dict:
+    """The settings as version 2 has them."""
+    reason = settings["reason"].partition("; expected rewards are approximate")[0]
+    # The file does not say whether a seed was given, but one that was drawn has 63 bits.
+    return {**settings, "reason": reason, "seeded": settings["seed"] < 2**40}
+
+
+def difference(problem: Problem, outline: dict, points: dict, values: dict) -> str | None:
+    """As `fingerprint.difference`. A reward that has only been corrected is no difference."""
+    if problem.reward.expected.is_linear:
+        return fingerprint.difference(problem, outline, points, values)
+    others = {part: found for part, found in values.items() if part != "reward"}
+    if part := fingerprint.difference(problem, outline, points, others):
+        return part
+    return (
+        None
+        if _same_reward(problem, points["parameters"], points["contexts"], values["reward"])
+        else "reward"
+    )
+
+
+def _same_reward(problem: Problem, theta: np.ndarray, contexts: np.ndarray, stored: np.ndarray) -> bool:
+    if fingerprint.agree(problem.reward.expected(theta, contexts).ravel(), stored, _QUADRATURE_TOLERANCE):
+        return True
+    if problem.outcomes.can_draw and fingerprint.agree(_as_simulated(problem, theta, contexts), stored):
+        return True
+    # Quadrature could miss a component, and what it then stored says nothing of the reward.
+    parts = [part for channel in problem.outcomes.channels.values() for part in channel.parts]
+    return any(family(each) in ("Mixture", "Hurdle", "CustomDist") for each in sources(parts))
+
+
+def _as_simulated(problem: Problem, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+    """The means that 0.1.0 simulated, from the same pulls at every θ."""
+    means = []
+    for point, context in zip(theta[:, None], contexts[:, None], strict=True):
+        pulls = problem.outcomes.draw(point, context, np.random.default_rng(0), _SIMULATED_PULLS)
+        means.append(problem.reward.realised(point, context, pulls).mean(axis=0))
+    return np.ravel(means)

@@ -1,0 +1,80 @@
+"""Parameters that will not be learned as their author expects."""
+
+from pytensor.graph.basic import Variable
+
+from bayesband.model.graphs import (
+    BOUNDING,
+    depends,
+    family,
+    is_random,
+    is_whole,
+    op_name,
+    sources,
+    written_out,
+)
+from bayesband.model.labels import listed
+from bayesband.model.problem import Problem
+
+
+def uninformed_rewards(problem: Problem) -> str | None:
+    """A variable that stands beside the outcomes in a reward was probably meant to be drawn at each pull."""
+    parameters, outcomes, evidence = problem.parameters, problem.outcomes, problem.evidence
+    if not depends(problem.reward.graph, outcomes.symbols):
+        return None
+    likelihoods = [part for channel in outcomes.channels.values() for part in channel.parts]
+    likelihoods += [rv for rv, _ in evidence.terms.values()]
+    informed = set(parameters.used_by(*likelihoods, *evidence.potentials.values()))
+    for name in reversed(parameters.priors):  # What informs a parameter informs its parents.
+        if name in informed:
+            informed.update(parameters.used_by(parameters.priors[name]))
+    uninformed = [name for name in parameters.used_by(problem.reward.graph) if name not in informed]
+    if not uninformed:
+        return None
+    seen = [rv.name for group in outcomes.variables.values() for rv in group]
+    return (
+        f"the reward reads {listed(uninformed)}, which is taken for a parameter: it is drawn once for a run, and "
+        f"no outcome informs it. If it is new at each pull and seen, pass outcome=[{listed([*seen, *uninformed])}]. "
+        "If it is new at each pull and not seen, write its mean in its place. If it is a fixed unknown, let reward= "
+        "name each arm's expected reward as a Deterministic of the parameters alone"
+    )
+
+
+def point_masses(problem: Problem) -> str | None:
+    """PyMC scores a point mass as if it were a density, and MCMC on that gives a wrong posterior."""
+    priors = problem.parameters.priors
+    names = [name for name, prior in priors.items() if not is_whole(prior) and _has_point_mass(prior)]
+    if not names:
+        return None
+    return (
+        f"the prior of {listed(names)} has a point mass, which is not handled, so its posterior will be wrong. Give "
+        'it a continuous prior and clip that in a Deterministic, as in pm.Deterministic("x", pm.math.maximum('
+        'pm.Normal("raw"), 0)); or multiply a Bernoulli by a continuous parameter'
+    )
+
+
+def _has_point_mass(prior: Variable) -> bool:
+    if family(prior) in ("Censored", "DiracDelta") or is_whole(prior):
+        return True
+    if family(prior) in ("Mixture", "Hurdle"):
+        return any(map(_has_point_mass, prior.owner.inputs[2:]))
+    recipe = written_out(prior)
+    return recipe is not None and _is_flattened(recipe)
+
+
+def _is_noise(graph: Variable) -> bool:
+    return any(map(is_random, sources([graph])))
+
+
+def _is_flattened(graph: Variable) -> bool:
+    """Whether a function of random variables takes some one value with a positive chance."""
+    if not _is_noise(graph):
+        return True
+    if is_random(graph):
+        return _has_point_mass(graph)
+    name, operands = op_name(graph), graph.owner.inputs
+    if name in ("RoundHalfToEven", "RoundHalfAwayFromZero", "Floor", "Ceil", "Sign") or graph.dtype == "bool":
+        return True
+    if name in ("Switch", *BOUNDING):
+        return any(map(_is_flattened, operands[name == "Switch" :]))
+    noisy = [_is_flattened(each) for each in operands if _is_noise(each)]
+    return any(noisy) if name == "Mul" else all(noisy)

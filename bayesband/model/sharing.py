@@ -1,0 +1,27 @@
+"""Whether what an arm shows at one context says anything of its mean at another."""
+
+import numpy as np
+import scipy.stats
+
+from bayesband.model.problem import Problem
+
+_DRAWS = 2000
+_MOST_CONTEXTS = 32
+_LEAST_CORRELATION = 5 / _DRAWS**0.5  # Five standard errors.
+
+
+def shares_across_contexts(problem: Problem, arm: int, context: np.ndarray, others: np.ndarray) -> bool:
+    """Whether the prior clearly correlates an arm's mean at `context` with its mean at any of the `others`."""
+    rng = np.random.default_rng(0)
+    theta = problem.density.constrain(problem.density.draw_base(_DRAWS, rng))
+
+    def ranks(at: np.ndarray) -> np.ndarray:
+        means = problem.reward.expected(theta, at[None], rng)[:, arm]
+        found = scipy.stats.rankdata(np.nan_to_num(means))
+        return (found - found.mean()) / max(found.std(), 1.0)
+
+    here = ranks(context[0])
+    if not here.any():  # The mean is known here, so it needs no pulls.
+        return True
+    others = rng.permutation(np.unique(others, axis=0))[:_MOST_CONTEXTS]
+    return any(abs(here @ ranks(other)) / _DRAWS > _LEAST_CORRELATION for other in others)

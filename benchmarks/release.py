@@ -1,0 +1,89 @@
+"""Today's speed beside the last release's, which is taken from the repository's history.
+
+Each side is one long-lived process. They take turns, so that a machine's drift cancels.
+"""
+
+import io
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+
+import numpy as np
+from timing import ROOT, bernoulli, hierarchical_logit, per_arm_linear, play, table
+
+import bayesband as bb
+
+RELEASE = "cf4c77d"
+TURNS = 7
+
+
+def live(bandit, runs, policy="thompson", horizon=1000):
+    def work():
+        for seed in range(runs):
+            agent, rng = bb.Agent(bandit, policy, seed=seed), np.random.default_rng(seed)
+            play(agent.choose, agent.update, rng.beta(4, 6, 10), horizon, rng)
+
+    return work
+
+
+def simulated(bandit, horizon, runs, **options):
+    return lambda: bb.simulate(bandit, horizon, runs, seed=0, workers=1, **options)
+
+
+def jobs():
+    beta, logit = bernoulli(10), bb.Bandit(hierarchical_logit())
+    contexts = np.random.default_rng(0).normal(size=(50, 5))
+    return {
+        "A live round, Bernoulli": live(beta, 50),
+        "A live round, Bernoulli under `Floor`": live(beta, 1, bb.Floor(0.02), 500),
+        "A live round, hierarchical logit": live(logit, 6),
+        "`simulate`, Bernoulli": simulated(beta, 1000, 1000, information=False),
+        "`simulate`, Bernoulli with information": simulated(beta, 1000, 50),
+        "`simulate`, contextual linear": simulated(
+            per_arm_linear(4, 5), 1000, 50, contexts=contexts, information=False
+        ),
+        "`simulate`, hierarchical logit": simulated(logit, 1000, 5, information=False),
+        "`simulate`, hierarchical logit with information": simulated(logit, 200, 3),
+    }
+
+
+def serve():
+    """Answer each job's name with the processor time that it takes."""
+    known = jobs()
+    for line in sys.stdin:
+        start = time.process_time()
+        known[line.strip()]()
+        print(time.process_time() - start, flush=True)
+
+
+def rows(folders):
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    sides = [
+        subprocess.Popen([sys.executable, __file__], env=os.environ | {"PYTHONPATH": str(folder)}, **options)
+        for folder in folders
+    ]
+
+    def seconds(side, name):
+        print(name, file=side.stdin)
+        return float(side.stdout.readline())
+
+    for name in jobs():
+        today, released = np.min([[seconds(side, name) for side in sides] for _ in range(TURNS)], axis=0)
+        yield name, today, released, today / released
+    for side in sides:
+        side.communicate()
+
+
+def main():
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
+    with tempfile.TemporaryDirectory() as folder:
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
+        table(["Work", "Today (s)", "Release (s)", "Ratio"], rows([ROOT, folder]))
+
+
+if __name__ == "__main__":
+    serve()
