@@ -9,7 +9,8 @@ from bayesband.errors import ModelError
 from bayesband.inference.particles import Particles
 from bayesband.inference.posterior import Population
 from bayesband.inference.stream import Stream
-from bayesband.inference.sweeps import Target, first_tuning, settle
+from bayesband.inference.sweeps import first_tuning, settle
+from bayesband.inference.target import Target
 from bayesband.inference.weighted import effective_size, normalised, systematic
 from bayesband.model.rows import Rows
 

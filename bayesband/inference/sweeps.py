@@ -1,16 +1,15 @@
 """Sweeps of MCMC moves over resampled particles, until they have forgotten where they were and settled."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from bayesband.inference import moves
+from bayesband.inference.centring import Centring, centring_for
 from bayesband.inference.enumeration import whole_ranges
 from bayesband.inference.frames import Frame
+from bayesband.inference.target import Target
 from bayesband.model.density import Density
-from bayesband.model.problem import Problem
-from bayesband.model.rows import Rows
 
 _GRADIENTS_FROM = 30  # Entries; with fewer, gradients are used only once simpler moves have failed.
 _SIMPLE_SWEEPS = 25
@@ -34,14 +33,6 @@ def first_tuning(density: Density) -> dict[str, float]:
     }
 
 
-class Target(NamedTuple):
-    """The posterior given `rows`, with the rest of the prior raised to `power`."""
-
-    problem: Problem
-    rows: Rows
-    power: float
-
-
 def settle(
     target: Target,
     z: np.ndarray,
@@ -61,7 +52,11 @@ def settle(
     density, calm_needed = target.problem.density, _THOROUGH_PASSES if thorough else 1
     tuning["moves"] += 1
     for passes in range(1, _MOST_PASSES + 1):
-        z, drifted = _Pass(target, z, distinct).run(most, thorough, tuning, rng)
+        centring = centring_for(target, z)
+        w, drifted = _Pass(target, centring, centring.standardise(z), distinct).run(
+            most, thorough, tuning, rng
+        )
+        z = centring.restore(w)
         calm_needed = max(calm_needed, 2) if drifted else calm_needed - 1
         if not calm_needed:
             break
@@ -71,25 +66,38 @@ def settle(
 
 
 class _Pass:
-    """Continuous entries move in a frame's coordinates x. Idle ones are integrated out, and left at 0."""
+    """Continuous entries move in a frame's coordinates x. Idle ones are integrated out, and left at 0.
 
-    def __init__(self, target: Target, z: np.ndarray, distinct: float) -> None:
-        (self._problem, self._rows, self._power), self._distinct = target, distinct
-        density = self._density = self._problem.density
-        self._moving = ~density.idle(self._rows)
+    Here z is in the coordinates of `centring`.
+    """
+
+    def __init__(self, target: Target, centring: Centring, z: np.ndarray, distinct: float) -> None:
+        self._target = target
+        self._centring = centring
+        self._distinct = distinct
+        density = self._density = target.density
+        self._moving = target.moving()
         self._z = np.asfortranarray(np.where(self._moving, z, 0.0))
         self._smooth = np.flatnonzero(self._moving & ~density.discrete)
         self._discrete = np.flatnonzero(density.discrete)
+        self._frame = Frame(self._z[:, self._smooth], distinct, self._hubs())
+        self._values = centring.log_density(target.log_density(len(z)), gradient=False)
+
+    def _hubs(self) -> np.ndarray:
+        """The continuous entries on which the frame lets the others' scales depend."""
+        none = np.zeros(0, int)
+        if not self._centring.leaves_funnels:
+            return none
         # A funnel needs entries besides its hubs, and enough particles to fit it.
-        most = min(len(self._smooth) - 1, _MOST_HUBS, distinct / _PARTICLES_PER_HUB)
-        choices = (np.flatnonzero(mask[self._smooth]) for mask in density.hubs)
-        hubs = next((each for each in choices if len(each) <= most), np.zeros(0, int))
-        self._frame = Frame(self._z[:, self._smooth], distinct, hubs)
-        self._values = density.given(self._rows, len(z), self._power, idle=False)
+        most = min(len(self._smooth) - 1, _MOST_HUBS, self._distinct / _PARTICLES_PER_HUB)
+        choices = (np.flatnonzero(mask[self._smooth]) for mask in self._density.hubs)
+        return next((each for each in choices if len(each) <= most), none)
 
     @cached_property
     def _gradients(self) -> moves.WithGradient:
-        return self._density.given(self._rows, len(self._z), self._power, idle=False, gradient=True)
+        return self._centring.log_density(
+            self._target.log_density(len(self._z), gradient=True), gradient=True
+        )
 
     def _with(self, entries: np.ndarray, values: np.ndarray) -> np.ndarray:
         if len(entries) == self._density.size:
@@ -151,7 +159,7 @@ class _Pass:
             return self._log_density(self._with(self._discrete, values))
 
         for _ in range(min(len(self._discrete), 30)):
-            ranges = whole_ranges(self._problem)
+            ranges = whole_ranges(self._target.problem)
             values, density = moves.discrete_step(self._z[:, self._discrete], density, target, ranges, rng)
             self._z = self._with(self._discrete, values)
         return density

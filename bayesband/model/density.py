@@ -24,7 +24,9 @@ from pytensor.tensor.random.op import RandomVariable
 from bayesband.errors import ModelError
 from bayesband.model.evidence import Evidence
 from bayesband.model.graphs import Rebuilder, constant, family, shape_of, simplified
+from bayesband.model.hierarchy import Hierarchy
 from bayesband.model.intervals import Intervals
+from bayesband.model.layers import read_layers
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters, draw
 from bayesband.model.program import Layout, Program, flatten
@@ -85,6 +87,15 @@ class Density:
         if transform is None:
             return value if direction != "log_jac_det" else constant(0.0)
         return Rebuilder()(getattr(transform, direction)(value, *self._parameters.priors[name].owner.inputs))
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy | None:
+        """The layers of a location-scale hierarchy, if the model has any."""
+        distributions = [rv for rv, _ in self._evidence.terms.values()]
+        if not self._evidence.no_pull:
+            distributions += [part for channel in self._outcomes.channels.values() for part in channel.parts]
+        layers = read_layers(self._parameters, distributions)
+        return Hierarchy(self._parameters, layers, self.layout, self._in_z) if layers else None
 
     @cached_property
     def _by_arm(self) -> list[str]:

@@ -1,0 +1,40 @@
+"""The distribution that SMC's moves leave unchanged."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesband.inference.moves import WithGradient
+from bayesband.model.density import Density
+from bayesband.model.problem import Problem
+from bayesband.model.rows import Rows
+
+
+class Target(NamedTuple):
+    """The posterior given `rows`, with the rest of the prior raised to `power`."""
+
+    problem: Problem
+    rows: Rows
+    power: float = 1.0
+
+    @property
+    def density(self) -> Density:
+        return self.problem.density
+
+    def moving(self) -> np.ndarray:
+        """A mask of the entries of z that moves must handle. The others are idle, and integrated out."""
+        return ~self.density.idle(self.rows)
+
+    def smooth(self) -> np.ndarray:
+        """The positions of the moving entries that are continuous."""
+        return np.flatnonzero(self.moving() & ~self.density.discrete)
+
+    def log_density(self, batch: int, gradient: bool = False) -> WithGradient:
+        """The log density of the moving entries, as a function of about `batch` values of z at a time."""
+        return self.density.given(self.rows, batch, self.power, idle=False, gradient=gradient)
+
+    def likelihood_gradient(self, z: np.ndarray) -> np.ndarray:
+        """The gradient of what the rows and the rest add to the log density."""
+        posterior = self.density.given(self.rows, len(z), self.power, gradient=True)
+        prior = self.density.given(self.problem.no_rows, len(z), 0.0, gradient=True)
+        return posterior(z)[1] - prior(z)[1]

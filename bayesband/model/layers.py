@@ -1,0 +1,126 @@
+"""The layers of a location-scale hierarchy, read from the model's graph.
+
+A *layer* is a parameter z whose entries each have a prior with a `location` and a `scale`, and reach the data
+as a *value*, intercept + slope·z. All four may depend on other parameters, and the scale or the slope does:
+
+    written as                      location   scale    intercept   slope
+    Normal(centre, spread)          centre     spread   0           1
+    centre + spread * Normal()      0          1        centre      spread
+
+A layer only suggests coordinates to move in. One that is missed or misread costs speed, and biases nothing.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.traversal import toposort
+
+from bayesband.model.batching import GATHERS, VIEWS
+from bayesband.model.graphs import Rebuilder, arguments, constant, depends, family, op_name, sources
+from bayesband.model.parameters import Parameters
+from bayesband.model.program import Program
+
+# The last two arguments of each are a location and a scale, on the unconstrained scale.
+_ON_THE_LINE = ("Normal", "StudentT", "Laplace", "Cauchy", "Logistic", "Gumbel")
+_TRANSFORMED = ("LogNormal", "LogitNormal")
+
+_AFFINE_IN_ANY_OPERAND = ("Add", "Sub", "Mul")
+_AFFINE_IN_THE_FIRST = ("Neg", "TrueDiv", "Identity", "Cast", "DimShuffle", *VIEWS, *GATHERS)
+
+
+class Layer(NamedTuple):
+    """A parameter's name, and four graphs of the other parameters, each with that parameter's shape."""
+
+    name: str
+    location: Variable
+    scale: Variable
+    intercept: Variable
+    slope: Variable
+
+    @property
+    def graphs(self) -> tuple[Variable, ...]:
+        return self.location, self.scale, self.intercept, self.slope
+
+
+def read_layers(parameters: Parameters, distributions: Sequence[Variable]) -> list[Layer]:
+    """Layers of which none reads another, the largest first. `distributions` are those of the data."""
+    # Contexts and outcomes change from one pull to the next, so no coefficient may read them.
+    leaves = [each for each in sources(distributions) if not each.owner and not isinstance(each, Constant)]
+    by_round = [leaf for leaf in leaves if leaf not in parameters.symbols.values()]
+    sizes = {name: math.prod(shape) for name, shape in parameters.layout.shapes.items()}
+    excluded = (*parameters.parents, *parameters.irregular)
+    candidates = [name for name, size in sizes.items() if size > 1 and name not in excluded]
+    layers: list[Layer] = []
+    for name in sorted(candidates, key=lambda name: -sizes[name]):
+        if any(name in parameters.used_by(*layer.graphs) for layer in layers):
+            continue
+        taken = [parameters.symbols[layer.name] for layer in layers]
+        layer = _read_layer(parameters, name, distributions, [*by_round, *taken])
+        if layer and parameters.used_by(layer.scale, layer.slope):
+            layers.append(layer)
+    return layers
+
+
+def _read_layer(
+    parameters: Parameters, name: str, distributions: Sequence[Variable], barred: Collection[Variable]
+) -> Layer | None:
+    prior = parameters.priors[name]
+    symbol = parameters.symbols[name]
+    is_transformed = parameters.transforms[name] is not None
+    if family(prior) not in (_TRANSFORMED if is_transformed else _ON_THE_LINE):
+        return None
+    zeros = constant(np.zeros(symbol.type.shape))
+    *_, location, scale = arguments(prior)
+    intercept = zeros
+    slope = zeros + 1
+    if not is_transformed:
+        value = _last_affine(symbol, distributions, barred)
+        intercept, slope = _coefficients(parameters, symbol, value) or (intercept, slope)
+    graphs = [
+        pt.specify_shape(zeros + each, zeros.type.shape) for each in (location, scale, intercept, slope)
+    ]
+    return Layer(name, *graphs)
+
+
+def _last_affine(
+    symbol: Variable, distributions: Sequence[Variable], barred: Collection[Variable]
+) -> Variable:
+    """The last variable on the way to the data in which each entry is affine in one entry of `symbol`."""
+    affine = [symbol]
+    for node in toposort(distributions):
+        positions = [position for position, operand in enumerate(node.inputs) if operand in affine]
+        if len(positions) != 1:
+            continue
+        kind = op_name(node.outputs[0])
+        is_affine = kind in _AFFINE_IN_ANY_OPERAND or (kind in _AFFINE_IN_THE_FIRST and positions == [0])
+        others = [operand for operand in node.inputs if operand not in affine]
+        if is_affine and not any(depends(operand, [symbol, *barred]) for operand in others):
+            affine.append(node.outputs[0])
+    return affine[-1]
+
+
+def _coefficients(
+    parameters: Parameters, symbol: Variable, value: Variable
+) -> tuple[Variable, Variable] | None:
+    """The intercept and slope of each entry of `symbol` in the first entry of `value` that reads it."""
+    shape = symbol.type.shape
+    labels = np.arange(1.0, math.prod(shape) + 1)
+
+    def value_at(entries: np.ndarray) -> Variable:
+        return Rebuilder({symbol: constant(entries.reshape(shape))})(value).ravel()
+
+    intercept = value_at(0 * labels)
+    slope = value_at(0 * labels + 1) - intercept
+    # With each entry set to its own label, the value tells which one it reads, whatever the other parameters.
+    telling = Program([parameters.layout], [(value_at(labels) - intercept) / slope])
+    read = np.round(telling(np.full((1, parameters.size), 0.7))[0][0])
+    found, first = np.unique(read, return_index=True)
+    if not np.array_equal(found, labels):
+        return None
+    if np.array_equal(read, labels):
+        return intercept.reshape(shape), slope.reshape(shape)
+    return intercept[first].reshape(shape), slope[first].reshape(shape)
