@@ -15,6 +15,11 @@ class Whitening:
     def __init__(self, z: np.ndarray, count: float) -> None:
         self._centre, self._root = z.mean(axis=0), _root(z, count)
 
+    @property
+    def log_volume(self) -> float:
+        """The log determinant of the root."""
+        return np.log(self._root.diagonal()).sum()
+
     def whiten(self, z: np.ndarray) -> np.ndarray:
         return scipy.linalg.solve_triangular(self._root, (z - self._centre).T, lower=True).T
 

@@ -11,7 +11,8 @@ _FREEDOM = 8.0  # Of the Student-t proposal, whose tails must cover the target's
 
 
 @np.errstate(all="ignore")
-def _accept(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def accept(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The Metropolis-Hastings decision for each particle."""
     return np.log(rng.random(len(log_ratio))) < log_ratio
 
 
@@ -32,7 +33,7 @@ def crank_nicolson(
     proposed = target(proposal)
     after = _FREEDOM + np.einsum("ij,ij->i", proposal, proposal)
     with np.errstate(invalid="ignore"):
-        accepted = _accept(proposed - density + shape * np.log(after / before), rng)
+        accepted = accept(proposed - density + shape * np.log(after / before), rng)
     return np.where(accepted[:, None], proposal, x), np.where(accepted, proposed, density), accepted.mean()
 
 
@@ -51,7 +52,7 @@ def hamiltonian(
         proposal = proposal + steps * momentum
         proposed, gradient = target(proposal)
         momentum = momentum + steps / 2 * gradient
-    accepted = _accept(energy - 0.5 * (momentum**2).sum(axis=1) + proposed, rng)
+    accepted = accept(energy - 0.5 * (momentum**2).sum(axis=1) + proposed, rng)
     return np.where(accepted[:, None], proposal, x), np.where(accepted, proposed, density), accepted.mean()
 
 
@@ -74,7 +75,7 @@ def discrete_step(
     proposal[np.arange(count), entry] = np.where((low <= new) & (new <= high), new, old)
     proposed = target(proposal)
     with np.errstate(invalid="ignore"):
-        accepted = _accept(proposed - density, rng)
+        accepted = accept(proposed - density, rng)
     return np.where(accepted[:, None], proposal, values), np.where(accepted, proposed, density)
 
 

@@ -47,6 +47,13 @@ class Particles(Weighted):
     def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
         """Make draws that take in `rows`, whose log likelihood at the present ones is `scores` plus a constant."""
 
+    def needs_review(self, rows: Rows) -> bool:
+        """Whether the draws should be reviewed once they have taken in `rows`, even if they need no renewal."""
+        return False
+
+    def review(self, stream: Stream) -> None:
+        """Check the draws against the whole history, and mend them. It follows every renewal too."""
+
     def place(self, z: np.ndarray, weights: np.ndarray | None = None) -> None:
         self.z = np.asfortranarray(z)
         self.points = Points(self.problem, self.density.constrain(self.z))
@@ -87,7 +94,7 @@ class Particles(Weighted):
     def observe(self, arm: int, value: float, context: np.ndarray, stream: Stream) -> None:
         row, likelihood = self._likelihood(arm, value, context)
         weights, size = _reweight(self.weights, likelihood)
-        if size < RENEW_BELOW * len(weights) or self._due(1):
+        if size < RENEW_BELOW * len(weights) or self._due(1) or self.needs_review(row):
             # Scoring again is exact where the likelihood has underflowed, and explains an impossible pull.
             return self._take_in(row, np.log(likelihood) if likelihood.all() else self.score(row), stream)
         self.weights, self._since_renewal = weights, self._since_renewal + 1
@@ -99,15 +106,25 @@ class Particles(Weighted):
             self._take_in(rows, self.score(rows), stream)
 
     def _take_in(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
-        weights, count = normalised(self.log_weights() + scores), rows.weights.sum()
-        if effective_size(weights) < RENEW_BELOW * len(weights) or self._due(count):
-            # The work is done on a copy, so that an interruption leaves this one whole.
-            twin = self.copy()
-            with one_blas_thread():
+        weights = normalised(self.log_weights() + scores)
+        renews = effective_size(weights) < RENEW_BELOW * len(weights) or self._due(rows.weights.sum())
+        if not (renews or self.needs_review(rows)):
+            return self._reweigh(rows, weights)
+        # The work is done on a copy, so that an interruption leaves this one whole.
+        twin = self.copy()
+        with one_blas_thread():
+            if renews:
                 twin.renew(rows, scores, stream)
-            self.__dict__.update(twin.__dict__, _since_renewal=0.0)
-        else:
-            self.weights, self._since_renewal = weights, self._since_renewal + count
+                twin._since_renewal = 0.0
+                twin.record(rows)
+            else:
+                twin._reweigh(rows, weights)
+            twin.review(stream)
+        self.__dict__.update(twin.__dict__)
+
+    def _reweigh(self, rows: Rows, weights: np.ndarray) -> None:
+        self.weights = weights
+        self._since_renewal += rows.weights.sum()
         self.record(rows)
 
     def log_weights(self) -> np.ndarray:
@@ -119,7 +136,9 @@ class Particles(Weighted):
 
     def copy(self) -> Self:
         twin = super().copy()
-        twin.tuning, twin._waiting, twin._likelihoods = dict(self.tuning), list(self._waiting), {}
+        twin.tuning = dict(self.tuning)
+        twin._waiting = list(self._waiting)
+        twin._likelihoods = dict(self._likelihoods)
         return twin
 
     def state(self) -> dict[str, np.ndarray]:

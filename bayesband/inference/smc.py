@@ -1,6 +1,10 @@
-"""Sequential Monte Carlo: reweight, and when the effective size falls, temper, resample and move."""
+"""Sequential Monte Carlo: reweight, and when the effective size falls, temper, resample and move.
+
+Local moves stay in the mode where they are, so now and then a review looks for others: see `review`.
+"""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -8,15 +12,20 @@ from bayesband.blas import one_blas_thread
 from bayesband.errors import ModelError
 from bayesband.inference.particles import Particles
 from bayesband.inference.posterior import Population
+from bayesband.inference.review import review_modes
 from bayesband.inference.stream import Stream
 from bayesband.inference.sweeps import first_tuning, settle
 from bayesband.inference.target import Target
+from bayesband.inference.watch import Watch
 from bayesband.inference.weighted import effective_size, normalised, systematic
+from bayesband.model.problem import Problem
 from bayesband.model.rows import Rows
 
 _LEAST_SHARE = 0.4  # Of the particles, that one tempering step leaves effective.
 _FEW_STEPS = 2  # More than these wear the population's tails thin.
 _MOST_STEPS = 2000
+_SPLIT_SWEEPS = 3
+_JUMPS_PER_MOVE = 4  # Sweeps of jumps, for each sweep of local moves that the settings allow.
 _ADVICE = 'use more particles or moves, as in bb.SMC(particles=4000, moves=200), or inference="nuts"'
 
 
@@ -36,6 +45,11 @@ def tempering_step(log_weights: np.ndarray, scores: np.ndarray, remaining: float
 
 
 class SequentialMonteCarlo(Particles):
+    def __init__(self, problem: Problem, settings: Any) -> None:
+        super().__init__(problem, settings)
+        self._watch = Watch.without_rivals(problem, problem.no_rows)
+        self._held = ""
+
     def start(self, stream: Stream) -> None:
         self.tuning = first_tuning(self.density)
         self.place(self.density.draw_base(self.settings.particles, stream.rng))
@@ -53,6 +67,7 @@ class SequentialMonteCarlo(Particles):
             raise ModelError("the model's Potentials or observed= values rule out every draw from its prior")
         self._temper(scores, rescore, lambda power: (rows.scaled(power), power), stream)
         self.record(rows)
+        self.review(stream)
 
     def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
         history = self.history()
@@ -77,50 +92,95 @@ class SequentialMonteCarlo(Particles):
                 else 1 - done
             )
             done = 1.0 if step == 1 - done else done + step
-            rows, power = target(done)
-            weights, thorough = normalised(log_weights + step * scores), done == 1 and steps > _FEW_STEPS
-            z = self._resample_move(z, weights, len(z), rows, power, stream, thorough)
+            z, distinct = self._resample(z, normalised(log_weights + step * scores), len(z), stream)
+            thorough = done == 1 and steps > _FEW_STEPS
+            z = self._move(Target(self.problem, *target(done)), z, distinct, stream, thorough)
             if done == 1:
                 break
             log_weights, scores = np.zeros(len(z)), rescore(z)
         self.place(z)
+        # Data that surprise the particles so much may favour a mode that they are not in.
+        if steps > _FEW_STEPS:
+            self._watch = self._watch.made_due()
 
-    def _resample_move(
-        self,
-        z: np.ndarray,
-        weights: np.ndarray,
-        count: int,
-        rows: Rows,
-        power: float,
-        stream: Stream,
-        thorough: bool = False,
-    ) -> np.ndarray:
+    def _resample(
+        self, z: np.ndarray, weights: np.ndarray, count: int, stream: Stream
+    ) -> tuple[np.ndarray, float]:
+        """`count` equally weighted particles, and the effective number of distinct ones."""
         distinct = effective_size(weights)
-        z = z[systematic(weights, count, stream.rng)]
         if distinct < 30 or not self.settings.moves:
             cause = (
                 f"only {distinct:.0f} of its particles carry weight" if distinct < 30 else "it makes no moves"
             )
             self.report(f"the SMC posterior may have collapsed, as {cause}; {_ADVICE}")
+        return z[systematic(weights, count, stream.rng)], distinct
+
+    def _move(
+        self, target: Target, z: np.ndarray, distinct: float, stream: Stream, thorough: bool = False
+    ) -> np.ndarray:
+        """The particles after local moves. Any trouble is held for the review, whose jumps may cure it."""
         if not self.settings.moves:
             return z
-        target = Target(self.problem, rows, power)
+        if self._watch.is_split:
+            # Local moves cannot mix particles in several modes, so they only part the copies, and jumps follow.
+            self._watch = self._watch.made_due()
+            return settle(target, z, distinct, _SPLIT_SWEEPS, False, dict(self.tuning), stream.rng)[0]
         z, settled = settle(target, z, distinct, self.settings.moves, thorough, self.tuning, stream.rng)
         if not settled:
-            self.report(f"SMC's particles never stopped drifting, so its posterior may be far off; {_ADVICE}")
+            self._hold(f"SMC's particles never stopped drifting, so its posterior may be far off; {_ADVICE}")
         if (worst := self.tuning["correlation"]) > 0.9:
-            self.report(
+            self._hold(
                 f"SMC's moves barely mix (correlation {worst:.2f}), so its posterior may be too narrow; {_ADVICE}"
             )
         return z
+
+    def _hold(self, trouble: str) -> None:
+        self._held = self._held or trouble
+        self._watch = self._watch.made_due()
+
+    def record(self, rows: Rows) -> None:
+        super().record(rows)
+        self._watch = self._watch.after(self.problem, rows)
+
+    def needs_review(self, rows: Rows) -> bool:
+        return self.settings.moves > 0 and self._watch.after(self.problem, rows).is_due()
+
+    def review(self, stream: Stream) -> None:
+        """If a search is due, give each mode of the posterior its share of the particles."""
+        if not (self.settings.moves and self._watch.is_due()):
+            return
+        target = Target(self.problem, self.history())
+        was_split = self._watch.is_split
+        z = self.z[systematic(self.weights, len(self.z), stream.rng)]
+        suspect = self._watch.has_rivals or bool(self._held)
+        found = review_modes(target, z, suspect, _JUMPS_PER_MOVE * self.settings.moves, stream.rng)
+        self._watch = found.watch
+        if not found.settled:
+            self.report(
+                "SMC found several modes and could not settle their weights, so its posterior may be far off; "
+                "check that the priors suit the scale of the data, or use more moves, as in bb.SMC(moves=200)"
+            )
+        if found.z is not None:
+            self._held = ""
+            self.place(found.z)
+        # Particles that have come together in one mode are moved, and judged, like any others.
+        if (was_split or found.z is not None) and not found.watch.is_split:
+            z = z if found.z is None else found.z
+            self.place(self._move(target, z, len(z), stream, thorough=True))
+        self.report(self._held)
+        self._held = ""
 
     @one_blas_thread()
     def _evened(self, count: int, stream: Stream) -> np.ndarray:
         """`count` equally weighted particles, as θ. Copies that the moves fail to part stay side by side."""
         twin = self.copy()
-        return self.density.constrain(
-            twin._resample_move(self.z, self.weights, count, twin.history(), 1.0, stream)
-        )
+        # Fewer particles than the engine's own would tune the moves badly, and raise false alarms.
+        z, distinct = twin._resample(self.z, self.weights, max(count, len(self.z)), stream)
+        twin.place(twin._move(Target(self.problem, twin.history()), z, distinct, stream))
+        twin._watch = twin._watch.made_due()
+        twin.review(stream)
+        self.report(twin.trouble)
+        return self.density.constrain(twin.z[np.arange(count) * len(z) // count])
 
     def refined(self, size: int, stream: Stream) -> Population:
         if not self.settings.moves or size <= len(self.z):
@@ -139,4 +199,19 @@ class SequentialMonteCarlo(Particles):
         statistics = {"effective_size": np.array([effective_size(run.weights) for run in runs])}
         for name in ("acceptance_rate", "moves", "correlation"):
             statistics[name] = np.array([run.tuning[name] for run in runs])
-        return np.array([run._evened(max(draws, 8), stream)[:draws] for run in runs]), statistics
+        theta = np.array([run._evened(draws, stream) for run in runs])
+        for run in runs:
+            self.report(run.trouble)
+        return theta, statistics
+
+    def state(self) -> dict[str, np.ndarray]:
+        watch = {f"watch_{name}": np.array(value, float) for name, value in self._watch._asdict().items()}
+        return super().state() | watch
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        super().restore(state)
+        if "watch_draws" in state:
+            watch = Watch(*(state[f"watch_{name}"] for name in Watch._fields))
+            self._watch = watch._replace(is_split=bool(watch.is_split))
+        else:  # Release 0.1 never searched.
+            self._watch = self._watch.made_due()

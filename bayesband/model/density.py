@@ -244,6 +244,16 @@ class Density:
     def constrain(self, z: np.ndarray) -> np.ndarray:
         return flatten(self._constrain(z), len(z))
 
+    def log_base(self, z: np.ndarray) -> np.ndarray:
+        every_arm = np.ones((*self._kept.type.shape, 1), bool)
+        return _possible(self._values[0](z, np.zeros(1), every_arm)[0] + self._cauchy(z)[0])
+
+    @cached_property
+    def typical_log_base(self) -> np.ndarray:
+        """`log_base` at draws from the base itself, which say how low a value is surprising."""
+        found = self.log_base(self.draw_base(1000, np.random.default_rng(0)))
+        return np.maximum(found, -1e300)
+
     def log_rest(self, z: np.ndarray) -> np.ndarray:
         return _possible(self._rest(z)[0] - self._cauchy(z)[0])
 
