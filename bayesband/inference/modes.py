@@ -75,4 +75,4 @@ def _explore(target: Target, centre: np.ndarray, width: np.ndarray, rng: np.rand
     scouts[:, smooth] += width[smooth] * rng.standard_normal((_SCOUTS, len(smooth)))
     possible = target.log_density(_SCOUTS)(scouts)[0] > -np.inf
     scouts[~possible] = centre
-    return settle(target, scouts, _SCOUTS, _SCOUT_SWEEPS, False, first_tuning(target.density), rng)[0]
+    return settle(target, scouts, _SCOUTS, _SCOUT_SWEEPS, first_tuning(target.density), rng, patient=False).z

@@ -48,7 +48,6 @@ class SequentialMonteCarlo(Particles):
     def __init__(self, problem: Problem, settings: Any) -> None:
         super().__init__(problem, settings)
         self._watch = Watch.without_rivals(problem, problem.no_rows)
-        self._held = ""
 
     def start(self, stream: Stream) -> None:
         self.tuning = first_tuning(self.density)
@@ -118,25 +117,42 @@ class SequentialMonteCarlo(Particles):
     def _move(
         self, target: Target, z: np.ndarray, distinct: float, stream: Stream, thorough: bool = False
     ) -> np.ndarray:
-        """The particles after local moves. Any trouble is held for the review, whose jumps may cure it."""
-        if not self.settings.moves:
+        """The particles after local moves."""
+        most = self.settings.moves
+        if not most:
             return z
         if self._watch.is_split:
             # Local moves cannot mix particles in several modes, so they only part the copies, and jumps follow.
             self._watch = self._watch.made_due()
-            return settle(target, z, distinct, _SPLIT_SWEEPS, False, dict(self.tuning), stream.rng)[0]
-        z, settled = settle(target, z, distinct, self.settings.moves, thorough, self.tuning, stream.rng)
-        if not settled:
-            self._hold(f"SMC's particles never stopped drifting, so its posterior may be far off; {_ADVICE}")
+            return settle(target, z, distinct, _SPLIT_SWEEPS, dict(self.tuning), stream.rng, patient=False).z
+        moved = settle(target, z, distinct, most, self.tuning, stream.rng, thorough=thorough, patient=False)
+        if moved.stalled:
+            # The particles may have strayed into several modes.
+            jumped = self._jump(target, moved.z, stream, suspect=True)
+            self._watch = self._watch.made_due()
+            z = moved.z if jumped is None else jumped
+            if self._watch.is_split:
+                return z
+            if jumped is not None or moved.drifting:
+                moved = settle(target, z, distinct, most, self.tuning, stream.rng, thorough=thorough)
+        if moved.drifting:
+            self.report(f"SMC's particles never stopped drifting, so its posterior may be far off; {_ADVICE}")
         if (worst := self.tuning["correlation"]) > 0.9:
-            self._hold(
+            self.report(
                 f"SMC's moves barely mix (correlation {worst:.2f}), so its posterior may be too narrow; {_ADVICE}"
             )
-        return z
+        return moved.z
 
-    def _hold(self, trouble: str) -> None:
-        self._held = self._held or trouble
-        self._watch = self._watch.made_due()
+    def _jump(self, target: Target, z: np.ndarray, stream: Stream, suspect: bool) -> np.ndarray | None:
+        """The particles after jumps between the target's modes, or None if it shows no mode but theirs."""
+        found = review_modes(target, z, suspect, _JUMPS_PER_MOVE * self.settings.moves, stream.rng)
+        self._watch = found.watch
+        if not found.settled:
+            self.report(
+                "SMC found several modes and could not settle their weights, so its posterior may be far off; "
+                "check that the priors suit the scale of the data, or use more moves, as in bb.SMC(moves=200)"
+            )
+        return found.z
 
     def record(self, rows: Rows) -> None:
         super().record(rows)
@@ -152,23 +168,15 @@ class SequentialMonteCarlo(Particles):
         target = Target(self.problem, self.history())
         was_split = self._watch.is_split
         z = self.z[systematic(self.weights, len(self.z), stream.rng)]
-        suspect = self._watch.has_rivals or bool(self._held)
-        found = review_modes(target, z, suspect, _JUMPS_PER_MOVE * self.settings.moves, stream.rng)
-        self._watch = found.watch
-        if not found.settled:
-            self.report(
-                "SMC found several modes and could not settle their weights, so its posterior may be far off; "
-                "check that the priors suit the scale of the data, or use more moves, as in bb.SMC(moves=200)"
-            )
-        if found.z is not None:
-            self._held = ""
-            self.place(found.z)
-        # Particles that have come together in one mode are moved, and judged, like any others.
-        if (was_split or found.z is not None) and not found.watch.is_split:
-            z = z if found.z is None else found.z
-            self.place(self._move(target, z, len(z), stream, thorough=True))
-        self.report(self._held)
-        self._held = ""
+        jumped = self._jump(target, z, stream, suspect=self._watch.has_rivals)
+        if jumped is None and not was_split:
+            return
+        if jumped is not None:
+            z = jumped
+        if not self._watch.is_split:
+            # Particles that have come together in one mode are moved, and judged, like any others.
+            z = self._move(target, z, len(z), stream, thorough=True)
+        self.place(z)
 
     @one_blas_thread()
     def _evened(self, count: int, stream: Stream) -> np.ndarray:

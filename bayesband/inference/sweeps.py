@@ -1,6 +1,7 @@
 """Sweeps of MCMC moves over resampled particles, until they have forgotten where they were and settled."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,36 +34,49 @@ def first_tuning(density: Density) -> dict[str, float]:
     }
 
 
+class Moved(NamedTuple):
+    """Particles after their moves.
+
+    They are `drifting` if the last pass still moved them as a whole, and `stalled` if it used all its sweeps and
+    they still remember where they began.
+    """
+
+    z: np.ndarray
+    drifting: bool
+    stalled: bool
+
+
 def settle(
     target: Target,
     z: np.ndarray,
     distinct: float,
     most: int,
-    thorough: bool,
     tuning: dict,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, bool]:
-    """The moved particles, and whether they came to rest. It adapts `tuning`, and leaves the statistics there.
+    *,
+    thorough: bool = False,
+    patient: bool = True,
+) -> Moved:
+    """Passes of at most `most` sweeps. It adapts `tuning`, and leaves the statistics there.
 
     Where the target's mass lies beyond every particle, as when the noise proves far smaller than its prior,
     the weights cannot show it, and the particles decorrelate among themselves. But they drift towards it as
     a whole, so passes of sweeps repeat, each in a new frame, until that stops. `thorough` passes use
-    gradients, which reach further into the tails.
+    gradients, which reach further into the tails. Unless it is `patient`, it ends at a pass that stalls.
     """
-    density, calm_needed = target.problem.density, _THOROUGH_PASSES if thorough else 1
+    density = target.density
+    calm_needed = _THOROUGH_PASSES if thorough else 1
     tuning["moves"] += 1
     for passes in range(1, _MOST_PASSES + 1):
         centring = centring_for(target, z)
-        w, drifted = _Pass(target, centring, centring.standardise(z), distinct).run(
-            most, thorough, tuning, rng
-        )
-        z = centring.restore(w)
-        calm_needed = max(calm_needed, 2) if drifted else calm_needed - 1
-        if not calm_needed:
+        moved = _Pass(target, centring, centring.standardise(z), distinct).run(most, thorough, tuning, rng)
+        z = centring.restore(moved.z)
+        calm_needed = max(calm_needed, 2) if moved.drifting else calm_needed - 1
+        if not calm_needed or (moved.stalled and not patient):
             break
-        if drifted and passes >= _SIMPLE_PASSES and not density.discrete.any():
+        if moved.drifting and passes >= _SIMPLE_PASSES and not density.discrete.any():
             tuning["gradients"] = 1.0
-    return density.draw_idle(z, target.rows, rng), not calm_needed
+    return Moved(density.draw_idle(z, target.rows, rng), drifting=calm_needed > 0, stalled=moved.stalled)
 
 
 class _Pass:
@@ -117,13 +131,12 @@ class _Pass:
         value, gradient = self._gradients(self._with(self._smooth, part))
         return value + self._frame.log_jacobian(part), pull_back(gradient[:, self._smooth])
 
-    def run(
-        self, most: int, thorough: bool, tuning: dict, rng: np.random.Generator
-    ) -> tuple[np.ndarray, bool]:
-        """The moved particles, and whether their log density or an entry drifted."""
+    def run(self, most: int, thorough: bool, tuning: dict, rng: np.random.Generator) -> Moved:
+        """The particles drift if their log density or an entry does."""
         start, worst, noise = self._z[:, self._moving], 0.0, 2 / np.sqrt(self._distinct)
         x, density = self._frame.whiten(self._z[:, self._smooth]), self._log_density(self._z)
         before = np.column_stack([density, start])
+        sweep = 0
         for sweep in range(1, most + 1 if start.size else 0):
             gradients = x.size and (thorough or tuning["gradients"] or len(self._smooth) >= _GRADIENTS_FROM)
             if gradients:
@@ -152,7 +165,8 @@ class _Pass:
         tuning["correlation"] = worst
         drift = moves.drift(before, np.column_stack([density, self._z[:, self._moving]]), self._distinct)
         # The largest of many entries' figures is larger by chance.
-        return self._z, drift[0] > _DRIFT or drift.max() > np.sqrt(_DRIFT**2 + 2 * np.log(len(drift)))
+        drifting = drift[0] > _DRIFT or drift.max() > np.sqrt(_DRIFT**2 + 2 * np.log(len(drift)))
+        return Moved(self._z, drifting, stalled=sweep == most and worst > 0.5 + noise)
 
     def _move_discrete(self, density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         def target(values: np.ndarray) -> np.ndarray:
