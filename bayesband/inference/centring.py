@@ -36,6 +36,9 @@ class AsWritten:
     def restore(self, w: np.ndarray) -> np.ndarray:
         return w
 
+    def log_stretch(self, z: np.ndarray) -> np.ndarray:
+        return np.zeros_like(z)
+
     def log_density(self, in_z: WithGradient, gradient: bool) -> WithGradient:
         return in_z
 
@@ -86,6 +89,13 @@ class PartlyCentred:
         z = w.copy(order="F")
         z[:, self._entries] = conditional.mean + np.sqrt(conditional.variance) * w[:, self._entries]
         return z
+
+    @np.errstate(all="ignore")
+    def log_stretch(self, z: np.ndarray) -> np.ndarray:
+        """log dz/dw for each entry. The Jacobian is triangular, so their sum is its log determinant."""
+        found = np.zeros_like(z)
+        found[:, self._entries] = 0.5 * np.log(self._conditional(self._hierarchy.coefficients(z)).variance)
+        return found
 
     def log_density(self, in_z: WithGradient, gradient: bool) -> WithGradient:
         """The log density of w, from that of z, and its gradient if `in_z` has one."""

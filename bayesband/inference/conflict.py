@@ -1,8 +1,9 @@
 """Signs that the prior and the data disagree, which is when a posterior may have a mode that tempering misses.
 
 Tempering follows the mass from the prior by small steps. A mode far out in the prior's tail gains mass without a
-particle in it, and one that the particles have left can gain it back. So there are two signs: the data could be
-fitted far better than the particles fit them, or the particles are far out in the prior's tail.
+particle in it, and one that the particles have left can gain it back. So there are three signs: the data could be
+fitted far better than the particles fit them; a hierarchy could fit its layer far better; or the particles are far
+out in the prior's tail.
 """
 
 from functools import cached_property
@@ -15,6 +16,7 @@ from bayesband.inference.target import Target
 from bayesband.model.rows import Rows
 
 _LEVEL = 0.01  # The chance of a false sign, which costs only time.
+_LAYER_LEVEL = 0.001
 _OVERWEIGHT = 100.0
 _STARTS = 2
 _JUDGED_ON = 32  # Particles.
@@ -33,6 +35,27 @@ class Conflict:
     def in_prior_tail(self) -> bool:
         density = self._target.density
         return bool(np.median(density.log_base(self._some)) < np.quantile(density.typical_log_base, _LEVEL))
+
+    @np.errstate(all="ignore")
+    def layer_is_huddled(self) -> bool:
+        """Whether a layer's entries huddle to one side of their prior, whose spread has grown to reach them.
+
+        For n standardised entries with mean m and variance v, the likelihood-ratio statistic of a new location
+        and a smaller scale is n·(m² + v - 1 - log v).
+        """
+        hierarchy = self._target.density.hierarchy
+        if hierarchy is None:
+            return False
+        given = hierarchy.coefficients(self._some)
+        offsets = (self._some[:, hierarchy.entries] - given.location) / given.scale
+        moving = self._target.moving()[hierarchy.entries]
+        for layer in np.unique(hierarchy.layer_of[moving]):
+            members = offsets[:, moving & (hierarchy.layer_of == layer)]
+            variance = np.minimum(members.var(axis=1, ddof=1), 1.0) if members.shape[1] > 1 else 1.0
+            statistic = members.shape[1] * (members.mean(axis=1) ** 2 + variance - 1 - np.log(variance))
+            if np.median(statistic) > scipy.special.chdtri(2, _LAYER_LEVEL):
+                return True
+        return False
 
     def data_fit_better_elsewhere(self) -> bool:
         """A likelihood-ratio test of the particles, for each arm and for all the data."""

@@ -21,7 +21,9 @@ class Whitening:
         return np.log(self._root.diagonal()).sum()
 
     def whiten(self, z: np.ndarray) -> np.ndarray:
-        return scipy.linalg.solve_triangular(self._root, (z - self._centre).T, lower=True).T
+        return scipy.linalg.solve_triangular(
+            self._root, (z - self._centre).T, lower=True, check_finite=False
+        ).T
 
     def colour(self, x: np.ndarray) -> np.ndarray:
         return (self._root @ x.T + self._centre[:, None]).T

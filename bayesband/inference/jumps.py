@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesband.inference import moves
 from bayesband.inference.frames import Whitening
-from bayesband.inference.modes import reaches
+from bayesband.inference.modes import Mode, reaches
 from bayesband.inference.target import Target
 
 _FREEDOM = 8.0
@@ -21,38 +21,54 @@ _OVERRUN = 3  # A gap of a tenth between two populations falls to a thousandth i
 _MOST_MEMORY = 0.5
 
 
-class StudentT:
-    """A multivariate Student-t with the centre and covariance of some draws as its location and scale."""
+class Component:
+    """A proposal for some `entries` within one mode, given the other entries.
 
-    def __init__(self, draws: np.ndarray) -> None:
-        self._whitening = Whitening(draws, len(draws))
-        self._size = draws.shape[1]
+    It is a multivariate Student-t with the centre and covariance of the mode's scouts, in the coordinates that
+    suit that mode.
+    """
 
-    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        stretch = np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, (count, 1)))
-        return self._whitening.colour(stretch * rng.standard_normal((count, self._size)))
+    def __init__(self, mode: Mode, entries: np.ndarray) -> None:
+        self._centring = mode.centring
+        self._entries = entries
+        w = mode.centring.standardise(mode.scouts)
+        self._whitening = Whitening(w[:, entries], len(w))
 
-    def log_density(self, values: np.ndarray) -> np.ndarray:
+    def redraw(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        stretch = np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, (len(z), 1)))
+        w = z.copy()
+        w[:, self._entries] = self._whitening.colour(
+            stretch * rng.standard_normal((len(z), len(self._entries)))
+        )
+        proposal = z.copy()
+        proposal[:, self._entries] = self._centring.restore(w)[:, self._entries]
+        return proposal
+
+    @np.errstate(all="ignore")
+    def log_density(self, z: np.ndarray) -> np.ndarray:
         """Up to a constant that depends only on the number of entries."""
-        squares = (self._whitening.whiten(values) ** 2).sum(axis=1)
-        return -(_FREEDOM + self._size) / 2 * np.log1p(squares / _FREEDOM) - self._whitening.log_volume
+        x = self._whitening.whiten(self._centring.standardise(z)[:, self._entries])
+        log_volume = self._whitening.log_volume + self._centring.log_stretch(z)[:, self._entries].sum(axis=1)
+        found = -(_FREEDOM + len(self._entries)) / 2 * np.log1p((x**2).sum(axis=1) / _FREEDOM) - log_volume
+        return np.where(found < np.inf, found, -np.inf)
 
 
 class Jump:
-    """A jump of some `entries`. `modes` are the scouts of those modes that differ in them."""
+    """A jump of some `entries`. It keeps those `modes` that differ in them."""
 
-    def __init__(self, entries: np.ndarray, modes: Sequence[np.ndarray]) -> None:
+    def __init__(self, entries: np.ndarray, modes: Sequence[Mode]) -> None:
         self.entries = entries
-        self.modes: list[np.ndarray] = []
-        for scouts in modes:
-            if not any(_overlap(scouts[:, entries], known[:, entries]) for known in self.modes):
-                self.modes.append(scouts)
-        self._components = [StudentT(scouts[:, entries]) for scouts in self.modes]
+        self.modes: list[Mode] = []
+        for mode in modes:
+            if not any(_overlap(mode.scouts[:, entries], known.scouts[:, entries]) for known in self.modes):
+                self.modes.append(mode)
+        self._components = [Component(mode, entries) for mode in self.modes]
 
     def log_densities(self, z: np.ndarray) -> np.ndarray:
         """With the axes (mode, particle)."""
-        return np.array([component.log_density(z[:, self.entries]) for component in self._components])
+        return np.array([component.log_density(z) for component in self._components])
 
+    @np.errstate(all="ignore")
     def log_proposal(self, z: np.ndarray) -> np.ndarray:
         return np.logaddexp.reduce(self.log_densities(z), axis=0)
 
@@ -70,8 +86,9 @@ class Jump:
         chosen = rng.integers(len(self._components), size=len(z))
         proposal = z.copy()
         for position, component in enumerate(self._components):
-            members = np.flatnonzero(chosen == position)
-            proposal[np.ix_(members, self.entries)] = component.draw(len(members), rng)
+            members = chosen == position
+            if members.any():
+                proposal[members] = component.redraw(z[members], rng)
         proposed = target(proposal)[0]
         with np.errstate(invalid="ignore"):
             log_ratio = proposed - density + self.log_proposal(z) - self.log_proposal(proposal)
@@ -83,7 +100,7 @@ def _overlap(first: np.ndarray, second: np.ndarray) -> bool:
     return reaches(first, np.median(second, axis=0)) and reaches(second, np.median(first, axis=0))
 
 
-def jumps_among(modes: Sequence[np.ndarray], smooth: np.ndarray, blocks: Sequence[np.ndarray]) -> list[Jump]:
+def jumps_among(modes: Sequence[Mode], smooth: np.ndarray, blocks: Sequence[np.ndarray]) -> list[Jump]:
     """A jump of all the continuous entries together, and then one for each block."""
     return [Jump(entries, modes) for entries in (smooth, *blocks)]
 
@@ -103,7 +120,7 @@ def weigh_modes(
     Each mode's scouts jump beside the particles. These populations start in different modes, so when they agree
     on the shares they have forgotten where they started, as in the test of Gelman and Rubin (1992).
     """
-    populations = [z, *jumps[0].modes]
+    populations = [z, *(mode.scouts for mode in jumps[0].modes)]
     ends = np.cumsum([len(each) for each in populations])[:-1]
     everyone = np.concatenate(populations)
     log_density = target.log_density(len(everyone))

@@ -4,10 +4,12 @@ They maximise the evidence lower bound, E[log density] + Σ log width, and not t
 is highest deep in the neck of a funnel, where there is no mass; the bound counts the volume too.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesband.inference.centring import Centring
 from bayesband.inference.target import Target
 
 _PAIRS = 6  # Of mirrored draws, from which the bound is estimated.
@@ -34,17 +36,27 @@ class MeanField(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def climb(target: Target, start: MeanField, rng: np.random.Generator) -> MeanField:
+def climb(
+    target: Target,
+    start: MeanField,
+    rng: np.random.Generator,
+    centring: Centring | None = None,
+    held: Sequence[int] | np.ndarray = (),
+) -> MeanField:
     """The fits after resilient propagation (Riedmiller and Braun, 1993), less any that collapsed to a point.
 
     Each number has a step of its own, which grows while its gradient keeps its sign. So the entries' scales do
-    not matter, and an entry far from its optimum holds up no other. Only the continuous entries move.
+    not matter, and an entry far from its optimum holds up no other.
+
+    The fits are in the coordinates of `centring`, if there is one. Discrete and `held` entries stay as they are.
     """
     count, size = start.centre.shape
-    smooth = np.isin(np.arange(size), target.smooth())
+    free = np.isin(np.arange(size), np.setdiff1d(target.smooth(), held))
     noise = rng.standard_normal((_PAIRS, 1, size))
-    noise = smooth * np.concatenate([noise, -noise]) / np.sqrt((noise**2).mean(axis=0))
+    noise = free * np.concatenate([noise, -noise]) / np.sqrt((noise**2).mean(axis=0))
     log_density = target.log_density(len(noise) * count, gradient=True)
+    if centring:
+        log_density = centring.log_density(log_density, gradient=True)
 
     position = np.stack([start.centre, np.log(start.width)])
     step = np.stack([start.width, np.full((count, size), 0.3)])
@@ -53,7 +65,7 @@ def climb(target: Target, start: MeanField, rng: np.random.Generator) -> MeanFie
         offsets = np.exp(position[1]) * noise
         values, slopes = log_density((position[0] + offsets).reshape(-1, size))
         slopes = slopes.reshape(offsets.shape)
-        gradient = smooth * np.stack([slopes.mean(axis=0), (slopes * offsets).mean(axis=0) + 1])
+        gradient = free * np.stack([slopes.mean(axis=0), (slopes * offsets).mean(axis=0) + 1])
         # A fit that reaches outside the support steps back, and narrows.
         outside = np.isinf(values).reshape(len(noise), count).any(axis=0)
         gradient[0, outside] = -direction[0, outside]
@@ -69,5 +81,5 @@ def climb(target: Target, start: MeanField, rng: np.random.Generator) -> MeanFie
     centre = position[0]
     width = np.exp(position[1])
     is_wide = width > _LEAST_WIDTH * np.maximum(np.abs(centre), start.width)
-    kept = (is_wide | ~smooth).all(axis=1) & np.isfinite(width).all(axis=1) & ~outside
+    kept = (is_wide | ~free).all(axis=1) & np.isfinite(width).all(axis=1) & ~outside
     return MeanField(centre[kept], width[kept])

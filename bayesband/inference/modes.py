@@ -1,9 +1,11 @@
 """The search for a posterior's modes. Each is held as *scouts*: draws that local moves have spread over it."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from bayesband.inference.centring import Centring, centring_for
 from bayesband.inference.conflict import spread
 from bayesband.inference.mean_field import MeanField, climb
 from bayesband.inference.sweeps import first_tuning, settle
@@ -16,21 +18,28 @@ _FROM_PRIOR = 2
 _REACH = 3.0  # Standard deviations, within which a point belongs to a mode.
 
 
+class Mode(NamedTuple):
+    """Draws from one mode, and the coordinates in which they are nearest to Normal."""
+
+    scouts: np.ndarray
+    centring: Centring
+
+
 def find_modes(
     target: Target, z: np.ndarray, leads: MeanField, blocks: Sequence[np.ndarray], rng: np.random.Generator
-) -> list[np.ndarray]:
-    """Scouts for each mode, or none if the only mode is the one that the particles `z` are in.
+) -> list[Mode]:
+    """The modes, or none if the only one is the one that the particles `z` are in.
 
     It climbs from `leads`, from the prior and from the particles. `blocks` part the continuous entries. Arms
     with two modes each make more combinations than can be listed, so a mode is kept only if it is new in a block.
     """
     prior = target.density.draw_base(_SCOUTS, rng)
+    middle = np.quantile(prior, 0.5, axis=0, method="lower")
     starts = MeanField.joined(
         leads,
-        MeanField.at(
-            np.tile(np.quantile(prior, 0.5, axis=0, method="lower"), (_FROM_PRIOR, 1)), 0.1 * spread(prior)
-        ),
+        MeanField.at(np.tile(middle, (_FROM_PRIOR, 1)), 0.1 * spread(prior)),
         MeanField.at(rng.choice(z, _FROM_PARTICLES), 0.02 * spread(z)),
+        MeanField.at(_hierarchy_leads(target, z, middle, rng), 0.02 * spread(z)),
     )
     fits = climb(target, starts, rng)
     smooth = target.smooth()
@@ -46,7 +55,24 @@ def find_modes(
             modes.append(scouts)
     if len(modes) == 1 and _are_alike(z[:, smooth], modes[0][:, smooth]):
         return []
-    return modes
+    return [Mode(scouts, centring_for(target, scouts)) for scouts in modes]
+
+
+def _hierarchy_leads(
+    target: Target, z: np.ndarray, middle: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A hierarchy reaches far data by its centre or by its spread, so each in turn is held at its prior's `middle`."""
+    hierarchy = target.density.hierarchy
+    if hierarchy is None:
+        return z[:0]
+    centring = centring_for(target, z)
+    w = centring.standardise(z)
+    leads = []
+    for held in (hierarchy.spreads, hierarchy.centres):
+        start = MeanField.at(np.where(held, middle, rng.choice(w, 1)), 0.2 * spread(w))
+        leads.append(climb(target, start, rng, centring, np.flatnonzero(held)).centre)
+    found = np.concatenate(leads)
+    return centring.restore(found) if len(found) else found
 
 
 def reaches(scouts: np.ndarray, point: np.ndarray) -> bool:

@@ -29,7 +29,7 @@ def review_modes(target: Target, z: np.ndarray, suspect: bool, most: int, rng: n
     if not (has_data and len(smooth)):
         return Review(Watch.without_rivals(target.problem, target.rows))
     conflict = Conflict(target, z, rng)
-    data_disagree = conflict.data_fit_better_elsewhere()
+    data_disagree = conflict.data_fit_better_elsewhere() or conflict.layer_is_huddled()
     watch = Watch.without_rivals(target.problem, target.rows, data_disagree)
     if not (data_disagree or suspect or conflict.in_prior_tail()):
         return Review(watch)

@@ -62,11 +62,11 @@ class Watch(NamedTuple):
         populations = [home]
         allowances = []
         for jump in jumps:
-            for scouts, share in zip(jump.modes, jump.shares(z), strict=True):
+            for mode, share in zip(jump.modes, jump.shares(z), strict=True):
                 if share == 1:
                     continue
                 rival = home.copy()
-                rival[:, jump.entries] = scouts[:_DRAWS, jump.entries]
+                rival[:, jump.entries] = mode.scouts[:_DRAWS, jump.entries]
                 # Within a mode, the ratio of the posterior to the proposal is about that mode's mass.
                 log_odds = np.median(
                     log_density(rival)[0] - jump.log_proposal(rival) - home_density + jump.log_proposal(home)

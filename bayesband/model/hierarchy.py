@@ -28,9 +28,18 @@ class Coefficients(NamedTuple):
 
 
 class Hierarchy:
-    """`entries` are the layers' positions in z. No coefficient depends on any of them.
+    """A model's layers, side by side.
 
-    It `is_whole_model` if every other parameter is a scalar that a coefficient reads.
+    Attributes
+    ----------
+    entries
+        The layers' positions in z. No coefficient depends on any of them.
+    layer_of
+        The number of each entry's layer.
+    centres, spreads
+        Masks of z: the entries that shift the layers, and those that stretch them.
+    is_whole_model
+        Whether every other parameter is a scalar among those.
     """
 
     def __init__(
@@ -41,10 +50,19 @@ class Hierarchy:
         in_z: Callable[[Variable], Variable],
     ) -> None:
         self._layout = layout
-        read = parameters.used_by(*(graph for layer in layers for graph in layer.graphs))
-        others = layout.shapes.keys() - {layer.name for layer in layers}
-        self.is_whole_model = all(name in read and math.prod(layout.shapes[name]) == 1 for name in others)
-        self.entries = np.concatenate([np.arange(layout.size)[layout.spans[layer.name]] for layer in layers])
+        sizes = {name: math.prod(shape) for name, shape in layout.shapes.items()}
+        owners = np.repeat(list(sizes), list(sizes.values()))
+        self.entries = np.concatenate([np.flatnonzero(owners == layer.name) for layer in layers])
+        self.layer_of = np.repeat(np.arange(len(layers)), [sizes[layer.name] for layer in layers])
+        centres = parameters.used_by(
+            *(each for layer in layers for each in (layer.location, layer.intercept))
+        )
+        spreads = parameters.used_by(*(each for layer in layers for each in (layer.scale, layer.slope)))
+        self.spreads = np.isin(owners, spreads)
+        # A non-centred intercept is written with the spread in it, times an offset of 0.
+        self.centres = np.isin(owners, centres) & ~self.spreads
+        others = sizes.keys() - {layer.name for layer in layers}
+        self.is_whole_model = all(name in (*centres, *spreads) and sizes[name] == 1 for name in others)
         self._graphs = [
             pt.concatenate([in_z(graph).ravel() for graph in graphs])
             for graphs in zip(*(layer.graphs for layer in layers), strict=True)

@@ -20,7 +20,7 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import toposort
 
 from bayesband.model.batching import GATHERS, VIEWS
-from bayesband.model.graphs import Rebuilder, arguments, constant, depends, family, op_name, sources
+from bayesband.model.graphs import Rebuilder, arguments, constant, depends, family, op_name, shape_of, sources
 from bayesband.model.parameters import Parameters
 from bayesband.model.program import Program
 
@@ -28,8 +28,8 @@ from bayesband.model.program import Program
 _ON_THE_LINE = ("Normal", "StudentT", "Laplace", "Cauchy", "Logistic", "Gumbel")
 _TRANSFORMED = ("LogNormal", "LogitNormal")
 
-_AFFINE_IN_ANY_OPERAND = ("Add", "Sub", "Mul")
-_AFFINE_IN_THE_FIRST = ("Neg", "TrueDiv", "Identity", "Cast", "DimShuffle", *VIEWS, *GATHERS)
+_ADDITIVE = ("Add", "Sub")
+_LINEAR_IN_THE_FIRST = ("Neg", "TrueDiv", "Identity", "Cast", "DimShuffle", *VIEWS, *GATHERS)
 
 
 class Layer(NamedTuple):
@@ -78,45 +78,56 @@ def _read_layer(
     intercept = zeros
     slope = zeros + 1
     if not is_transformed:
-        value = _last_affine(symbol, distributions, barred)
-        intercept, slope = _coefficients(parameters, symbol, value) or (intercept, slope)
+        affine = _last_affine(symbol, distributions, barred)
+        intercept, slope = _coefficients(parameters, symbol, affine) or (intercept, slope)
     graphs = [
         pt.specify_shape(zeros + each, zeros.type.shape) for each in (location, scale, intercept, slope)
     ]
     return Layer(name, *graphs)
 
 
+class _Affine(NamedTuple):
+    """A variable that is affine in a parameter, and the same without the terms that are added to it."""
+
+    value: Variable
+    linear: Variable
+
+
 def _last_affine(
     symbol: Variable, distributions: Sequence[Variable], barred: Collection[Variable]
-) -> Variable:
+) -> _Affine:
     """The last variable on the way to the data in which each entry is affine in one entry of `symbol`."""
-    affine = [symbol]
+    linear = {symbol: symbol}
     for node in toposort(distributions):
-        positions = [position for position, operand in enumerate(node.inputs) if operand in affine]
+        positions = [position for position, operand in enumerate(node.inputs) if operand in linear]
         if len(positions) != 1:
             continue
         kind = op_name(node.outputs[0])
-        is_affine = kind in _AFFINE_IN_ANY_OPERAND or (kind in _AFFINE_IN_THE_FIRST and positions == [0])
-        others = [operand for operand in node.inputs if operand not in affine]
-        if is_affine and not any(depends(operand, [symbol, *barred]) for operand in others):
-            affine.append(node.outputs[0])
-    return affine[-1]
+        is_affine = kind in (*_ADDITIVE, "Mul") or (kind in _LINEAR_IN_THE_FIRST and positions == [0])
+        others = [operand for operand in node.inputs if operand not in linear]
+        if not is_affine or any(depends(operand, [symbol, *barred]) for operand in others):
+            continue
+        operands = dict(linear)
+        if kind in _ADDITIVE:
+            operands |= {operand: constant(np.zeros(shape_of(operand))) for operand in others}
+        linear[node.outputs[0]] = node.op(*(operands.get(operand, operand) for operand in node.inputs))
+    return _Affine(*linear.popitem())
 
 
 def _coefficients(
-    parameters: Parameters, symbol: Variable, value: Variable
+    parameters: Parameters, symbol: Variable, affine: _Affine
 ) -> tuple[Variable, Variable] | None:
-    """The intercept and slope of each entry of `symbol` in the first entry of `value` that reads it."""
+    """The intercept and slope of each entry of `symbol` in the first entry of the value that reads it."""
     shape = symbol.type.shape
     labels = np.arange(1.0, math.prod(shape) + 1)
 
-    def value_at(entries: np.ndarray) -> Variable:
-        return Rebuilder({symbol: constant(entries.reshape(shape))})(value).ravel()
+    def at(graph: Variable, entries: np.ndarray) -> Variable:
+        return Rebuilder({symbol: constant(entries.reshape(shape))})(graph).ravel()
 
-    intercept = value_at(0 * labels)
-    slope = value_at(0 * labels + 1) - intercept
+    intercept = at(affine.value, np.zeros_like(labels))
+    slope = at(affine.linear, np.ones_like(labels))
     # With each entry set to its own label, the value tells which one it reads, whatever the other parameters.
-    telling = Program([parameters.layout], [(value_at(labels) - intercept) / slope])
+    telling = Program([parameters.layout], [at(affine.linear, labels) / slope])
     read = np.round(telling(np.full((1, parameters.size), 0.7))[0][0])
     found, first = np.unique(read, return_index=True)
     if not np.array_equal(found, labels):
