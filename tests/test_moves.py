@@ -9,8 +9,10 @@ import zoo
 from support import same_moments
 
 import bayesband as bb
+from bayesband.inference.centring import PartlyCentred, centring_for
 from bayesband.inference.frames import Frame
 from bayesband.inference.stream import Stream
+from bayesband.inference.target import Target
 from bayesband.model.rows import Rows
 
 
@@ -118,3 +120,60 @@ def test_tempering_from_a_flat_priors_stand_in():
     start, end = (problem.density.given(problem.no_rows, len(z), power)(z)[0] for power in (0.0, 1.0))
     assert np.ptp(start - scipy.stats.cauchy(0, 50).logpdf(z).sum(axis=1)) < 1e-6
     np.testing.assert_allclose(problem.density.log_rest(z), end - start)
+
+
+def hierarchy_problem(written):
+    with pm.Model() as model:
+        pm.Normal("y", written(pm.Normal("centre"), pm.HalfNormal("spread")), 1)
+    return bb.Bandit(model)._problem
+
+
+# The coefficients at a centre of 2 and a spread of 3: location, scale, intercept and slope.
+HIERARCHIES = {
+    "centred": (lambda c, s: pm.Normal("x", c, s, shape=3), [2, 3, 0, 1]),
+    "non-centred": (lambda c, s: c + s * pm.Normal("x", shape=3), [0, 1, 2, 3]),
+    "half-centred": (lambda c, s: c - pm.StudentT("x", nu=4, sigma=s, shape=3), [0, 3, 2, -1]),
+    "by group": (lambda c, s: c + pm.Normal("x", 1, 2, shape=3)[[2, 0, 1, 0]] / s, [1, 2, 2, 1 / 3]),
+    "on the log scale": (lambda c, s: pm.LogNormal("x", c, s, shape=3), [2, 3, 0, 1]),
+}
+
+
+@pytest.mark.parametrize("name", HIERARCHIES)
+def test_a_layer_is_read_from_the_graph(name):
+    written, expected = HIERARCHIES[name]
+    hierarchy = hierarchy_problem(written).density.hierarchy
+    found = hierarchy.coefficients(np.array([[2, np.log(3), 0.1, 0.2, 0.3]]))
+    np.testing.assert_allclose(np.array(found)[:, 0].T, [expected] * 3)
+    assert hierarchy.entries.tolist() == [2, 3, 4]
+    assert np.flatnonzero(hierarchy.centres).tolist() == [0]
+    assert np.flatnonzero(hierarchy.spreads).tolist() == [1]
+
+
+@pytest.mark.parametrize("name", HIERARCHIES)
+def test_partial_centring_s_jacobian_and_gradient_match_differences(name):
+    hierarchy = hierarchy_problem(HIERARCHIES[name][0]).density.hierarchy
+    moving = np.array([True, True, True, False, True])
+    centring = PartlyCentred(hierarchy, np.array([0.5, 1.0, 9.0]), np.array([1.0, 2.0, -3.0]), moving)
+    w = np.random.default_rng(0).normal(size=(20, 5))
+    z = centring.restore(w)
+    np.testing.assert_allclose(centring.standardise(z), w)
+    steps = 1e-6 * np.eye(5)
+    matrices = np.stack([centring.restore(w + h) - centring.restore(w - h) for h in steps], axis=2) / 2e-6
+    log_jacobian = np.linalg.slogdet(matrices)[1]
+    np.testing.assert_allclose(centring.log_stretch(z).sum(axis=1), log_jacobian, atol=1e-6)
+
+    in_w = centring.log_density(lambda z: (np.sin(z).sum(axis=1), np.cos(z)), gradient=True)
+    np.testing.assert_allclose(in_w(w)[0], np.sin(z).sum(axis=1) + log_jacobian, atol=1e-6)
+    differences = np.column_stack([in_w(w + h)[0] - in_w(w - h)[0] for h in steps]) / 2e-6
+    np.testing.assert_allclose(in_w(w)[1], differences, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["centred", "non-centred"])
+def test_partial_centring_makes_normal_arms_standard_normal(name):
+    """Whatever the hyperparameters, so the gradient of the log density in an arm's entry is minus that entry."""
+    problem = hierarchy_problem(HIERARCHIES[name][0])
+    rows = Rows.once(np.arange(3), np.array([[1.0], [2.0], [4.0]]), problem.contexts.nothing)
+    target = Target(problem, rows.scaled(np.array([0.1, 1.0, 1000.0])))
+    w = np.random.default_rng(0).normal(size=(50, 5))
+    in_w = centring_for(target, w).log_density(target.log_density(len(w), gradient=True), gradient=True)
+    np.testing.assert_allclose(in_w(w)[1][:, 2:], -w[:, 2:], atol=1e-6)

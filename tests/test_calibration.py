@@ -1,0 +1,138 @@
+"""Simulation-based calibration of SMC (Talts, Betancourt, Simpson, Vehtari and Gelman, 2018).
+
+If θ comes from the prior and the data from θ, then θ's rank among draws from the posterior is uniform.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytest
+import scipy.stats
+
+import bayesband as bb
+from bayesband.inference.stream import Stream
+
+pytestmark = pytest.mark.slow
+
+DATA_SETS = 100
+DRAWS = 199
+LAST_PULLS = 4  # They come one at a time, after the rest have come at once.
+LEVEL = 0.001  # The chance that a right engine fails a model.
+TAIL = 0.025
+
+
+def shared_noise():
+    pm.Normal("y", pm.Normal("mu", 0, 10, shape=2), pm.HalfCauchy("noise", 5))
+
+
+def noise_by_arm():
+    pm.Normal("y", pm.Normal("mu", 0, 10, shape=2), pm.HalfCauchy("noise", 5, shape=2))
+
+
+def centred():
+    mu = pm.Normal("mu", pm.Normal("centre", 0, 100), pm.HalfCauchy("spread", 25), shape=8)
+    pm.Normal("y", mu, np.linspace(4, 6, 8))
+
+
+def non_centred():
+    offset = pm.Normal("offset", shape=5)
+    pm.Bernoulli("y", logit_p=pm.Normal("centre", 0, 1.5) + pm.HalfNormal("spread", 1) * offset)
+
+
+def student_t():
+    pm.StudentT("y", nu=3, mu=pm.Normal("mu", 0, 5, shape=3), sigma=pm.HalfNormal("noise", 2))
+
+
+def log_normal():
+    pm.LogNormal("y", pm.Normal("mu", 0, 1, shape=3), pm.HalfNormal("noise", 1))
+
+
+def negative_binomial():
+    mean = pm.math.exp(pm.Normal("log_mean", 2, 1, shape=3))
+    pm.NegativeBinomial("y", mu=mean, alpha=pm.Gamma("shape", 3, 1))
+
+
+def beta_hierarchy():
+    mean = pm.Beta("mean", 4, 4)
+    size = pm.Gamma("size", 8, 0.4)
+    pm.Bernoulli("y", pm.Beta("p", mean * size, (1 - mean) * size, shape=4))
+
+
+def poisson_hierarchy():
+    rate = pm.LogNormal("rate", pm.Normal("centre", 1, 1), pm.HalfNormal("spread", 0.7), shape=5)
+    pm.Poisson("y", rate)
+
+
+class Case(NamedTuple):
+    """Each arm has `pulls` outcomes; if the model is of trials, each is a count of successes in `trials`."""
+
+    model: Callable
+    pulls: int = 1
+    trials: int | None = None
+
+
+CASES = {
+    "shared noise": Case(shared_noise, pulls=20),
+    "noise by arm": Case(noise_by_arm, pulls=10),
+    "centred": Case(centred),
+    "non-centred": Case(non_centred, trials=100_000),
+    "Student-t": Case(student_t, pulls=8),
+    "log-normal": Case(log_normal, pulls=8),
+    "negative binomial": Case(negative_binomial, pulls=8),
+    "Beta hierarchy": Case(beta_hierarchy, trials=100),
+    "Poisson hierarchy": Case(poisson_hierarchy, pulls=3),
+}
+
+
+def feed(agent, case, theta, rng):
+    problem = agent.bandit._problem
+    arms = np.arange(len(problem.arms))
+    if case.trials:
+        successes = rng.binomial(case.trials, problem.means(theta, problem.contexts.nothing)[0])
+        return agent.update(arms, successes, trials=[case.trials] * len(arms))
+    outcomes = problem.outcomes.draw(theta.repeat(case.pulls, axis=0), problem.contexts.nothing, rng).ravel()
+    arms = np.tile(arms, case.pulls)
+    agent.update(arms[:-LAST_PULLS], outcomes[:-LAST_PULLS])
+    for arm, outcome in zip(arms[-LAST_PULLS:], outcomes[-LAST_PULLS:], strict=True):
+        agent.update(arm, outcome)
+
+
+def ranks(case, engine):
+    """On (0, 1), with a row for each data set and a column for each parameter and each arm's mean."""
+    with pm.Model() as model:
+        case.model()
+    bandit = bb.Bandit(model)
+    problem = bandit._problem
+    rng = np.random.default_rng(0)
+    truths = problem.parameters.completer([])(np.zeros((DATA_SETS, problem.parameters.size)), rng)
+    found = []
+    for seed, truth in enumerate(truths[:, None]):
+        agent = bb.Agent(bandit, inference=engine, seed=seed)
+        feed(agent, case, truth, rng)
+        theta = np.vstack([truth, agent._learner.posterior.draw(DRAWS, Stream(seed))])
+        values = np.hstack([theta, problem.means(theta, problem.contexts.nothing)])
+        found.append((values[1:] < values[0]).sum(axis=0))
+    return (found + rng.random(np.shape(found))) / (DRAWS + 1)
+
+
+def uniformity(ranks):
+    """The least p-value, with Bonferroni's correction, of tests of each column's whole shape and of its tails."""
+    whole = scipy.stats.kstest(ranks, "uniform", axis=0).pvalue
+    in_tails = (np.minimum(ranks, 1 - ranks) < TAIL).sum(axis=0)
+    tails = scipy.stats.binom.sf(in_tails - 1, len(ranks), 2 * TAIL)
+    return min(whole.min(), tails.min()) * (len(whole) + len(tails))
+
+
+@pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
+@pytest.mark.parametrize("name", CASES)
+def test_ranks_are_uniform_and_nothing_warns(name):
+    assert uniformity(ranks(CASES[name], bb.SMC())) > LEVEL
+
+
+@pytest.mark.parametrize("name", ["shared noise", "centred", "non-centred"])
+def test_starved_moves_fail_the_calibration(name):
+    with warnings.catch_warnings(action="ignore", category=bb.InferenceWarning):
+        assert uniformity(ranks(CASES[name], bb.SMC(moves=0))) < LEVEL
