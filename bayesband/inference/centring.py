@@ -161,7 +161,7 @@ def _fit_likelihood(target: Target, hierarchy: Hierarchy, z: np.ndarray) -> tupl
     """p and b, from a regression over the particles of the log likelihood's derivative on the value."""
     given = hierarchy.coefficients(z)
     values = given.intercept + given.slope * z[:, hierarchy.entries]
-    scores = target.likelihood_gradient(z)[:, hierarchy.entries] / given.slope
+    scores = target.density.likelihood_gradient(z, target.rows, target.power)[:, hierarchy.entries] / given.slope
     deviations = values - values.mean(axis=0)
     precision = -(deviations * scores).sum(axis=0) / (deviations**2).sum(axis=0)
     pull = scores.mean(axis=0) + precision * values.mean(axis=0)

@@ -139,8 +139,14 @@ class Conflict:
 
     def _is_significant(self, gains: np.ndarray) -> bool:
         """Twice the gain of the best fit over a posterior draw is about χ², with a degree for each entry."""
-        degrees = np.append(np.maximum(self._reads.sum(axis=0), 1), len(self._target.smooth()))
-        return bool((2 * gains > scipy.special.chdtri(degrees, _LEVEL / len(gains))).any())
+        level = _LEVEL / len(gains)
+        if 2 * gains[-1] > scipy.special.chdtri(len(self._target.smooth()), level):
+            return True
+        # Counting each arm's entries takes time, and most gains would be too small even for one entry.
+        if 2 * gains[:-1].max() <= scipy.special.chdtri(1, level):
+            return False
+        degrees = np.maximum(self._reads.sum(axis=0), 1)
+        return bool((2 * gains[:-1] > scipy.special.chdtri(degrees, level)).any())
 
 
 def spread(z: np.ndarray) -> np.ndarray:

@@ -213,13 +213,8 @@ class SequentialMonteCarlo(Particles):
         return theta, statistics
 
     def state(self) -> dict[str, np.ndarray]:
-        watch = {f"watch_{name}": np.array(value, float) for name, value in self._watch._asdict().items()}
-        return super().state() | watch
+        return super().state() | self._watch.state()
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         super().restore(state)
-        if "watch_draws" in state:
-            watch = Watch(*(state[f"watch_{name}"] for name in Watch._fields))
-            self._watch = watch._replace(is_split=bool(watch.is_split))
-        else:  # Release 0.1 never searched.
-            self._watch = self._watch.made_due()
+        self._watch = Watch.restored(self.problem, state)

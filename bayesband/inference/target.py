@@ -32,9 +32,3 @@ class Target(NamedTuple):
     def log_density(self, batch: int, gradient: bool = False) -> WithGradient:
         """The log density of the moving entries, as a function of about `batch` values of z at a time."""
         return self.density.given(self.rows, batch, self.power, idle=False, gradient=gradient)
-
-    def likelihood_gradient(self, z: np.ndarray) -> np.ndarray:
-        """The gradient of what the rows and the rest add to the log density."""
-        posterior = self.density.given(self.rows, len(z), self.power, gradient=True)
-        prior = self.density.given(self.problem.no_rows, len(z), 0.0, gradient=True)
-        return posterior(z)[1] - prior(z)[1]

@@ -104,3 +104,22 @@ class Watch(NamedTuple):
 
     def made_due(self) -> "Watch":
         return self._replace(pulls_left=np.zeros_like(self.pulls_left))
+
+    def state(self) -> dict[str, np.ndarray]:
+        """Nothing, if all that it knows is that a search is due."""
+        if self.is_due() and not self.has_rivals:
+            return {}
+        return {f"watch_{name}": np.array(value, float) for name, value in self._asdict().items()}
+
+    @classmethod
+    def restored(cls, problem: Problem, state: dict[str, np.ndarray]) -> "Watch":
+        """A state without a watch, such as release 0.1 saved, is searched at the next pull."""
+        if "watch_draws" not in state:
+            return cls.without_rivals(problem, problem.no_rows).made_due()
+        return cls(
+            pulls_left=state["watch_pulls_left"],
+            draws=state["watch_draws"],
+            log_likelihoods=state["watch_log_likelihoods"],
+            allowances=state["watch_allowances"],
+            is_split=bool(state["watch_is_split"]),
+        )

@@ -75,6 +75,7 @@ class Density:
         self._power = pt.dscalar("power")
         self._weights = pt.dvector("weights")
         self._kept = pt.tensor("kept", shape=(len(outcomes.arms),), dtype="bool")
+        self._every_arm = np.ones((len(outcomes.arms), 1), bool)
 
     def _mask(self, names: Collection[str]) -> np.ndarray:
         found = np.zeros(self.size, bool)
@@ -245,8 +246,7 @@ class Density:
         return flatten(self._constrain(z), len(z))
 
     def log_base(self, z: np.ndarray) -> np.ndarray:
-        every_arm = np.ones((*self._kept.type.shape, 1), bool)
-        return _possible(self._values[0](z, np.zeros(1), every_arm)[0] + self._cauchy(z)[0])
+        return _possible(self._values[0](z, np.zeros(1), self._every_arm)[0] + self._cauchy(z)[0])
 
     @cached_property
     def typical_log_base(self) -> np.ndarray:
@@ -263,6 +263,17 @@ class Density:
 
     def with_gradient(self, z: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return self.given(rows, len(z), gradient=True)(z)
+
+    def likelihood_gradient(self, z: np.ndarray, rows: Rows, power: float) -> np.ndarray:
+        """The gradient of what the rows, and the rest raised to `power`, add to the base's log density."""
+        fixed, history = self._gradients
+        total = np.zeros_like(z)
+        for piece in rows.pieces(max(CELLS // len(z), 64)):
+            total += flatten(history(z, *piece.columns(), piece.weights[:, None])[1:], len(z))
+        if self.has_rest:
+            total += flatten(fixed(z, np.array([power]), self._every_arm)[1:], len(z))
+            total -= flatten(fixed(z, np.zeros(1), self._every_arm)[1:], len(z))
+        return total
 
     def given(
         self, rows: Rows, batch: int, power: float = 1.0, *, idle: bool = True, gradient: bool = False
