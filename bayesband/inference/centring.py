@@ -22,7 +22,7 @@ from bayesband.inference.moves import WithGradient
 from bayesband.inference.target import Target
 from bayesband.model.hierarchy import Coefficients, Hierarchy
 
-_FITTED_ON = 128  # Particles.
+_FITTED_ON = 48  # Particles.
 
 
 class AsWritten:
@@ -161,7 +161,9 @@ def _fit_likelihood(target: Target, hierarchy: Hierarchy, z: np.ndarray) -> tupl
     """p and b, from a regression over the particles of the log likelihood's derivative on the value."""
     given = hierarchy.coefficients(z)
     values = given.intercept + given.slope * z[:, hierarchy.entries]
-    scores = target.density.likelihood_gradient(z, target.rows, target.power)[:, hierarchy.entries] / given.slope
+    scores = (
+        target.density.likelihood_gradient(z, target.rows, target.power)[:, hierarchy.entries] / given.slope
+    )
     deviations = values - values.mean(axis=0)
     precision = -(deviations * scores).sum(axis=0) / (deviations**2).sum(axis=0)
     pull = scores.mean(axis=0) + precision * values.mean(axis=0)

@@ -13,6 +13,7 @@ from bayesband.model.rows import Rows
 _GROWTH = 2.0  # Of an arm's pulls, from one search to the next.
 _GROWTH_IN_CONFLICT = 1.15
 _LEAST_PULLS = 2
+_LEAST_TRIALS = 16  # A success or a failure says far less than a measurement.
 _DRAWS = 64
 _NEGLIGIBLE = -8.0  # Log odds.
 _GAIN = 1.0  # In the log odds of a mode that is not negligible, past which its particles are too few.
@@ -46,8 +47,9 @@ class Watch(NamedTuple):
     def without_rivals(cls, problem: Problem, rows: Rows, in_conflict: bool = False) -> "Watch":
         pulls = np.bincount(rows.arms, rows.weights, len(problem.arms))
         growth = _GROWTH_IN_CONFLICT if in_conflict else _GROWTH
+        least = _LEAST_TRIALS if problem.outcomes.is_trial else _LEAST_PULLS
         return cls(
-            pulls_left=np.maximum((growth - 1) * pulls, _LEAST_PULLS),
+            pulls_left=np.maximum((growth - 1) * pulls, least),
             draws=np.empty((0, _DRAWS, problem.density.size)),
             log_likelihoods=np.empty((0, _DRAWS)),
             allowances=np.empty(0),
