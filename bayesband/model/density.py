@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import scipy.optimize
 from pytensor.graph.basic import Variable
@@ -23,6 +22,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bayesband.errors import ModelError
 from bayesband.model.evidence import Evidence
+from bayesband.model.gradients import with_gradients
 from bayesband.model.graphs import Rebuilder, constant, family, shape_of, simplified
 from bayesband.model.hierarchy import Hierarchy
 from bayesband.model.intervals import Intervals
@@ -151,12 +151,7 @@ class Density:
     def _program(self, extra: list[Variable], graph: Variable, gradient: bool) -> Program:
         outputs = [graph]
         if gradient:
-            symbols = list(self.layout.symbols.values())
-            slopes = pytensor.grad(graph, symbols, disconnected_inputs="ignore", null_gradients="return")
-            usable = [
-                s if hasattr(s, "dtype") else z.zeros_like() for s, z in zip(slopes, symbols, strict=True)
-            ]
-            outputs = simplified(graph, *usable)
+            outputs = with_gradients(graph, list(self.layout.symbols.values()))
         return Program([self.layout, *extra], outputs)
 
     @cached_property

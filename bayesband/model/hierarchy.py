@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from bayesband.model.gradients import gradients
 from bayesband.model.layers import Layer
 from bayesband.model.parameters import Parameters
 from bayesband.model.program import Layout, Program, flatten
@@ -59,7 +59,7 @@ class Hierarchy:
         )
         spreads = parameters.used_by(*(each for layer in layers for each in (layer.scale, layer.slope)))
         self.spreads = np.isin(owners, spreads)
-        # A non-centred intercept is written with the spread in it, times an offset of 0.
+        # A non-centred intercept still holds the spread, times an offset of 0.
         self.centres = np.isin(owners, centres) & ~self.spreads
         others = sizes.keys() - {layer.name for layer in layers}
         self.is_whole_model = all(name in (*centres, *spreads) and sizes[name] == 1 for name in others)
@@ -81,6 +81,4 @@ class Hierarchy:
         given = [pt.tensor(name, shape=self.entries.shape, dtype="float64") for name in Coefficients._fields]
         product = sum((part * graph).sum() for part, graph in zip(given, self._graphs, strict=True))
         symbols = list(self._layout.symbols.values())
-        slopes = pytensor.grad(product, symbols, disconnected_inputs="ignore", null_gradients="return")
-        usable = [s if hasattr(s, "dtype") else z.zeros_like() for s, z in zip(slopes, symbols, strict=True)]
-        return Program([self._layout, *given], usable)
+        return Program([self._layout, *given], gradients(product, symbols))
