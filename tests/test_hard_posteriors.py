@@ -139,6 +139,18 @@ def test_the_shares_are_right_after_every_pull(arms):
     grid.assert_means(agent.summary()["mean"].to_numpy())
 
 
+def test_a_mode_that_takes_over_between_two_searches_is_seen_at_once():
+    outcomes = np.random.default_rng(0).normal(299, 2, (100, 2))
+    agent = give_all(bb.Agent(shared_noise(), seed=0), outcomes[:80])
+    assert far_share(agent) > 0.999
+    for pulls in range(81, 101):
+        give_all(agent, outcomes[pulls - 1 : pulls])
+        assert_share(
+            far_share(agent), np.clip(NoiseGrid.of(outcomes[:pulls].T).far_share, 0.005, 0.995), PARTICLES / 2
+        )
+    assert far_share(agent) == 0
+
+
 def test_arms_with_their_own_noise_each_weigh_their_own_modes():
     outcomes = outcomes_near(126, arms=5)
     expected = np.array([NoiseGrid.of([each]).far_share for each in outcomes.T])

@@ -9,8 +9,10 @@ import zoo
 from support import same_moments
 
 import bayesband as bb
-from bayesband.inference.centring import PartlyCentred, centring_for
+from bayesband.inference.centring import AsWritten, PartlyCentred, centring_for
 from bayesband.inference.frames import Frame
+from bayesband.inference.jumps import Component
+from bayesband.inference.modes import Mode
 from bayesband.inference.stream import Stream
 from bayesband.inference.target import Target
 from bayesband.model.rows import Rows
@@ -177,3 +179,16 @@ def test_partial_centring_makes_normal_arms_standard_normal(name):
     w = np.random.default_rng(0).normal(size=(50, 5))
     in_w = centring_for(target, w).log_density(target.log_density(len(w), gradient=True), gradient=True)
     np.testing.assert_allclose(in_w(w)[1][:, 2:], -w[:, 2:], atol=1e-6)
+
+
+def test_a_jump_s_proposal_has_the_density_that_it_claims():
+    rng = np.random.default_rng(0)
+    scouts = rng.normal(size=(20_000, 3)) @ np.array([[1, 0.5, 0], [0, 2, 1], [0, 0, 3]])
+    component = Component(Mode(scouts, AsWritten()), np.arange(3))
+    draws = component.redraw(scouts, rng)
+    shape = np.cov(scouts.T, bias=True)
+    expected = scipy.stats.multivariate_t(scouts.mean(axis=0), shape, df=8).logpdf(draws)
+    assert np.ptp(component.log_density(draws) - expected) < 1e-3
+    centred = draws - scouts.mean(axis=0)
+    squares = (centred * np.linalg.solve(shape, centred.T).T).sum(axis=1)
+    assert scipy.stats.kstest(squares / 3, scipy.stats.f(3, 8).cdf).pvalue > 1e-3
