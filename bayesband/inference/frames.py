@@ -15,8 +15,15 @@ class Whitening:
     def __init__(self, z: np.ndarray, count: float) -> None:
         self._centre, self._root = z.mean(axis=0), _root(z, count)
 
+    @property
+    def log_volume(self) -> float:
+        """The log determinant of the root."""
+        return np.log(self._root.diagonal()).sum()
+
     def whiten(self, z: np.ndarray) -> np.ndarray:
-        return scipy.linalg.solve_triangular(self._root, (z - self._centre).T, lower=True).T
+        return scipy.linalg.solve_triangular(
+            self._root, (z - self._centre).T, lower=True, check_finite=False
+        ).T
 
     def colour(self, x: np.ndarray) -> np.ndarray:
         return (self._root @ x.T + self._centre[:, None]).T

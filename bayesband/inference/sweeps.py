@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesband.inference import moves
+from bayesband.inference.centring import Centring, centring_for
 from bayesband.inference.enumeration import whole_ranges
 from bayesband.inference.frames import Frame
+from bayesband.inference.target import Target
 from bayesband.model.density import Density
-from bayesband.model.problem import Problem
-from bayesband.model.rows import Rows
 
 _GRADIENTS_FROM = 30  # Entries; with fewer, gradients are used only once simpler moves have failed.
 _SIMPLE_SWEEPS = 25
@@ -34,12 +34,16 @@ def first_tuning(density: Density) -> dict[str, float]:
     }
 
 
-class Target(NamedTuple):
-    """The posterior given `rows`, with the rest of the prior raised to `power`."""
+class Moved(NamedTuple):
+    """Particles after their moves.
 
-    problem: Problem
-    rows: Rows
-    power: float
+    They are `drifting` if the last pass still moved them as a whole, and `stalled` if it used all its sweeps and
+    they still remember where they began.
+    """
+
+    z: np.ndarray
+    drifting: bool
+    stalled: bool
 
 
 def settle(
@@ -47,49 +51,67 @@ def settle(
     z: np.ndarray,
     distinct: float,
     most: int,
-    thorough: bool,
     tuning: dict,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, bool]:
-    """The moved particles, and whether they came to rest. It adapts `tuning`, and leaves the statistics there.
+    *,
+    thorough: bool = False,
+    patient: bool = True,
+) -> Moved:
+    """Passes of at most `most` sweeps. It adapts `tuning`, and leaves the statistics there.
 
     Where the target's mass lies beyond every particle, as when the noise proves far smaller than its prior,
     the weights cannot show it, and the particles decorrelate among themselves. But they drift towards it as
     a whole, so passes of sweeps repeat, each in a new frame, until that stops. `thorough` passes use
-    gradients, which reach further into the tails.
+    gradients, which reach further into the tails. Unless it is `patient`, it ends at a pass that stalls.
     """
-    density, calm_needed = target.problem.density, _THOROUGH_PASSES if thorough else 1
+    density = target.density
+    calm_needed = _THOROUGH_PASSES if thorough else 1
     tuning["moves"] += 1
     for passes in range(1, _MOST_PASSES + 1):
-        z, drifted = _Pass(target, z, distinct).run(most, thorough, tuning, rng)
-        calm_needed = max(calm_needed, 2) if drifted else calm_needed - 1
-        if not calm_needed:
+        centring = centring_for(target, z)
+        moved = _Pass(target, centring, centring.standardise(z), distinct).run(most, thorough, tuning, rng)
+        z = centring.restore(moved.z)
+        calm_needed = max(calm_needed, 2) if moved.drifting else calm_needed - 1
+        if not calm_needed or (moved.stalled and not patient):
             break
-        if drifted and passes >= _SIMPLE_PASSES and not density.discrete.any():
+        if moved.drifting and passes >= _SIMPLE_PASSES and not density.discrete.any():
             tuning["gradients"] = 1.0
-    return density.draw_idle(z, target.rows, rng), not calm_needed
+    return Moved(density.draw_idle(z, target.rows, rng), drifting=calm_needed > 0, stalled=moved.stalled)
 
 
 class _Pass:
-    """Continuous entries move in a frame's coordinates x. Idle ones are integrated out, and left at 0."""
+    """Continuous entries move in a frame's coordinates x. Idle ones are integrated out, and left at 0.
 
-    def __init__(self, target: Target, z: np.ndarray, distinct: float) -> None:
-        (self._problem, self._rows, self._power), self._distinct = target, distinct
-        density = self._density = self._problem.density
-        self._moving = ~density.idle(self._rows)
+    Here z is in the coordinates of `centring`.
+    """
+
+    def __init__(self, target: Target, centring: Centring, z: np.ndarray, distinct: float) -> None:
+        self._target = target
+        self._centring = centring
+        self._distinct = distinct
+        density = self._density = target.density
+        self._moving = target.moving()
         self._z = np.asfortranarray(np.where(self._moving, z, 0.0))
         self._smooth = np.flatnonzero(self._moving & ~density.discrete)
         self._discrete = np.flatnonzero(density.discrete)
+        self._frame = Frame(self._z[:, self._smooth], distinct, self._hubs())
+        self._values = centring.log_density(target.log_density(len(z)), gradient=False)
+
+    def _hubs(self) -> np.ndarray:
+        """The continuous entries on which the frame lets the others' scales depend."""
+        none = np.zeros(0, int)
+        if not self._centring.leaves_funnels:
+            return none
         # A funnel needs entries besides its hubs, and enough particles to fit it.
-        most = min(len(self._smooth) - 1, _MOST_HUBS, distinct / _PARTICLES_PER_HUB)
-        choices = (np.flatnonzero(mask[self._smooth]) for mask in density.hubs)
-        hubs = next((each for each in choices if len(each) <= most), np.zeros(0, int))
-        self._frame = Frame(self._z[:, self._smooth], distinct, hubs)
-        self._values = density.given(self._rows, len(z), self._power, idle=False)
+        most = min(len(self._smooth) - 1, _MOST_HUBS, self._distinct / _PARTICLES_PER_HUB)
+        choices = (np.flatnonzero(mask[self._smooth]) for mask in self._density.hubs)
+        return next((each for each in choices if len(each) <= most), none)
 
     @cached_property
     def _gradients(self) -> moves.WithGradient:
-        return self._density.given(self._rows, len(self._z), self._power, idle=False, gradient=True)
+        return self._centring.log_density(
+            self._target.log_density(len(self._z), gradient=True), gradient=True
+        )
 
     def _with(self, entries: np.ndarray, values: np.ndarray) -> np.ndarray:
         if len(entries) == self._density.size:
@@ -109,13 +131,12 @@ class _Pass:
         value, gradient = self._gradients(self._with(self._smooth, part))
         return value + self._frame.log_jacobian(part), pull_back(gradient[:, self._smooth])
 
-    def run(
-        self, most: int, thorough: bool, tuning: dict, rng: np.random.Generator
-    ) -> tuple[np.ndarray, bool]:
-        """The moved particles, and whether their log density or an entry drifted."""
+    def run(self, most: int, thorough: bool, tuning: dict, rng: np.random.Generator) -> Moved:
+        """The particles drift if their log density or an entry does."""
         start, worst, noise = self._z[:, self._moving], 0.0, 2 / np.sqrt(self._distinct)
         x, density = self._frame.whiten(self._z[:, self._smooth]), self._log_density(self._z)
         before = np.column_stack([density, start])
+        sweep = 0
         for sweep in range(1, most + 1 if start.size else 0):
             gradients = x.size and (thorough or tuning["gradients"] or len(self._smooth) >= _GRADIENTS_FROM)
             if gradients:
@@ -144,14 +165,15 @@ class _Pass:
         tuning["correlation"] = worst
         drift = moves.drift(before, np.column_stack([density, self._z[:, self._moving]]), self._distinct)
         # The largest of many entries' figures is larger by chance.
-        return self._z, drift[0] > _DRIFT or drift.max() > np.sqrt(_DRIFT**2 + 2 * np.log(len(drift)))
+        drifting = drift[0] > _DRIFT or drift.max() > np.sqrt(_DRIFT**2 + 2 * np.log(len(drift)))
+        return Moved(self._z, drifting, stalled=sweep == most and worst > 0.5 + noise)
 
     def _move_discrete(self, density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         def target(values: np.ndarray) -> np.ndarray:
             return self._log_density(self._with(self._discrete, values))
 
         for _ in range(min(len(self._discrete), 30)):
-            ranges = whole_ranges(self._problem)
+            ranges = whole_ranges(self._target.problem)
             values, density = moves.discrete_step(self._z[:, self._discrete], density, target, ranges, rng)
             self._z = self._with(self._discrete, values)
         return density

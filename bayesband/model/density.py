@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import scipy.optimize
 from pytensor.graph.basic import Variable
@@ -23,8 +22,11 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bayesband.errors import ModelError
 from bayesband.model.evidence import Evidence
+from bayesband.model.gradients import with_gradients
 from bayesband.model.graphs import Rebuilder, constant, family, shape_of, simplified
+from bayesband.model.hierarchy import Hierarchy
 from bayesband.model.intervals import Intervals
+from bayesband.model.layers import read_layers
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters, draw
 from bayesband.model.program import Layout, Program, flatten
@@ -73,6 +75,7 @@ class Density:
         self._power = pt.dscalar("power")
         self._weights = pt.dvector("weights")
         self._kept = pt.tensor("kept", shape=(len(outcomes.arms),), dtype="bool")
+        self._every_arm = np.ones((len(outcomes.arms), 1), bool)
 
     def _mask(self, names: Collection[str]) -> np.ndarray:
         found = np.zeros(self.size, bool)
@@ -85,6 +88,15 @@ class Density:
         if transform is None:
             return value if direction != "log_jac_det" else constant(0.0)
         return Rebuilder()(getattr(transform, direction)(value, *self._parameters.priors[name].owner.inputs))
+
+    @cached_property
+    def hierarchy(self) -> Hierarchy | None:
+        """The layers of a location-scale hierarchy, if the model has any."""
+        distributions = [rv for rv, _ in self._evidence.terms.values()]
+        if not self._evidence.no_pull:
+            distributions += [part for channel in self._outcomes.channels.values() for part in channel.parts]
+        layers = read_layers(self._parameters, distributions)
+        return Hierarchy(self._parameters, layers, self.layout, self._in_z) if layers else None
 
     @cached_property
     def _by_arm(self) -> list[str]:
@@ -139,12 +151,7 @@ class Density:
     def _program(self, extra: list[Variable], graph: Variable, gradient: bool) -> Program:
         outputs = [graph]
         if gradient:
-            symbols = list(self.layout.symbols.values())
-            slopes = pytensor.grad(graph, symbols, disconnected_inputs="ignore", null_gradients="return")
-            usable = [
-                s if hasattr(s, "dtype") else z.zeros_like() for s, z in zip(slopes, symbols, strict=True)
-            ]
-            outputs = simplified(graph, *usable)
+            outputs = with_gradients(graph, list(self.layout.symbols.values()))
         return Program([self.layout, *extra], outputs)
 
     @cached_property
@@ -233,6 +240,15 @@ class Density:
     def constrain(self, z: np.ndarray) -> np.ndarray:
         return flatten(self._constrain(z), len(z))
 
+    def log_base(self, z: np.ndarray) -> np.ndarray:
+        return _possible(self._values[0](z, np.zeros(1), self._every_arm)[0] + self._cauchy(z)[0])
+
+    @cached_property
+    def typical_log_base(self) -> np.ndarray:
+        """`log_base` at draws from the base itself, which say how low a value is surprising."""
+        found = self.log_base(self.draw_base(1000, np.random.default_rng(0)))
+        return np.maximum(found, -1e300)
+
     def log_rest(self, z: np.ndarray) -> np.ndarray:
         return _possible(self._rest(z)[0] - self._cauchy(z)[0])
 
@@ -242,6 +258,17 @@ class Density:
 
     def with_gradient(self, z: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return self.given(rows, len(z), gradient=True)(z)
+
+    def likelihood_gradient(self, z: np.ndarray, rows: Rows, power: float) -> np.ndarray:
+        """The gradient of what the rows, and the rest raised to `power`, add to the base's log density."""
+        fixed, history = self._gradients
+        total = np.zeros_like(z)
+        for piece in rows.pieces(max(CELLS // len(z), 64)):
+            total += flatten(history(z, *piece.columns(), piece.weights[:, None])[1:], len(z))
+        if self.has_rest:
+            total += flatten(fixed(z, np.array([power]), self._every_arm)[1:], len(z))
+            total -= flatten(fixed(z, np.zeros(1), self._every_arm)[1:], len(z))
+        return total
 
     def given(
         self, rows: Rows, batch: int, power: float = 1.0, *, idle: bool = True, gradient: bool = False
