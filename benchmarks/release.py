@@ -12,6 +12,7 @@ import tempfile
 import time
 
 import numpy as np
+import pymc as pm
 from timing import ROOT, bernoulli, hierarchical_logit, per_arm_linear, play, table
 
 import bayesband as bb
@@ -29,6 +30,22 @@ def live(bandit, runs, policy="thompson", horizon=1000):
     return work
 
 
+def unknown_noise():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", shape=5), pm.HalfNormal("noise"))
+    bandit = bb.Bandit(model)
+
+    def work():
+        for seed in range(4):
+            agent, rng = bb.Agent(bandit, seed=seed), np.random.default_rng(seed)
+            means = rng.normal(size=5)
+            for noise in rng.normal(size=1000):
+                arm = agent.choose()
+                agent.update(arm, means[arm] + noise)
+
+    return work
+
+
 def simulated(bandit, horizon, runs, **options):
     return lambda: bb.simulate(bandit, horizon, runs, seed=0, workers=1, **options)
 
@@ -40,6 +57,7 @@ def jobs():
         "A live round, Bernoulli": live(beta, 50),
         "A live round, Bernoulli under `Floor`": live(beta, 1, bb.Floor(0.02), 500),
         "A live round, hierarchical logit": live(logit, 6),
+        "A live round, Normal with unknown noise": unknown_noise(),
         "`simulate`, Bernoulli": simulated(beta, 1000, 1000, information=False),
         "`simulate`, Bernoulli with information": simulated(beta, 1000, 50),
         "`simulate`, contextual linear": simulated(

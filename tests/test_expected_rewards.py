@@ -119,7 +119,7 @@ def test_a_switch_gives_what_the_product_gives():
 
     arms = np.repeat(["A", "B"], 100_000)
     bought = np.concatenate([np.arange(100_000) < buyers for buyers in (2000, 2200)])
-    spend = np.tile(np.random.default_rng(0).lognormal(4, 1, 100_000), 2)
+    spend = np.tile(np.exp(4 + norm.ppf((np.arange(50) + 0.5) / 50)), 4000)
     summaries = []
     for combine in (lambda b, v: pt.switch(b, v, 0), lambda b, v: b * v):
         agent = bb.Agent(declared(lambda: spending(combine), "AB"), seed=0)  # noqa: B023

@@ -19,14 +19,17 @@ RENEW_BELOW = 0.5
 """The share of the draws that the effective size may fall to."""
 
 
-@kernel(sums=True, entry=True)
-def _reweight(weights: np.ndarray, likelihood: np.ndarray) -> tuple[np.ndarray, float]:
-    """The new weights, and their effective size; 0 if too little weight is left to trust the rounding."""
-    product, total, squares = weights * likelihood, 0.0, 0.0
-    for weight in product:
-        total += weight
-        squares += weight * weight
-    return product * (1 / total), total * total / squares if total > 1e-100 else 0.0
+@kernel(allocates=False, sums=True, entry=True)
+def _reweight(weights: np.ndarray, likelihood: np.ndarray, out: np.ndarray) -> float:
+    """Put the new weights in `out`. Returns their effective size; 0 if too little is left to trust the rounding."""
+    total, squares = 0.0, 0.0
+    for draw in range(len(out)):
+        out[draw] = weights[draw] * likelihood[draw]
+        total += out[draw]
+        squares += out[draw] * out[draw]
+    for draw in range(len(out)):
+        out[draw] *= 1 / total
+    return total * total / squares if total > 1e-100 else 0.0
 
 
 class Particles(Weighted):
@@ -93,7 +96,8 @@ class Particles(Weighted):
 
     def observe(self, arm: int, value: float, context: np.ndarray, stream: Stream) -> None:
         row, likelihood = self._likelihood(arm, value, context)
-        weights, size = _reweight(self.weights, likelihood)
+        weights = np.empty(len(likelihood))
+        size = _reweight(self.weights, likelihood, weights)
         if size < RENEW_BELOW * len(weights) or self._due(1) or self.needs_review(row):
             # Scoring again is exact where the likelihood has underflowed, and explains an impossible pull.
             return self._take_in(row, np.log(likelihood) if likelihood.all() else self.score(row), stream)

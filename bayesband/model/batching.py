@@ -68,8 +68,13 @@ def rule(node: Any) -> Callable:
 
 
 def _batch(values: Sequence[Any]) -> int:
-    sizes = [value.shape[-1] for value in values if isinstance(value, np.ndarray)]
-    return max(sizes + [value.size for value in values if isinstance(value, Randomness)], default=1)
+    size = 1
+    for value in values:
+        if isinstance(value, np.ndarray):
+            size = max(size, value.shape[-1])
+        elif isinstance(value, Randomness):
+            size = max(size, value.size)
+    return size
 
 
 def _member(value: Any, position: int = 0) -> Any:
@@ -255,7 +260,15 @@ def _blockwise(node: Any) -> Callable | None:
 _STACKED: dict[str, Callable] = {"Cholesky": _cholesky, "SolveTriangular": _solve_triangular}
 
 
+@functools.lru_cache(maxsize=256)
+def _indexes_first_axis(op: Any) -> bool:
+    """Whether an op with one operand is ``array[operand]``: the common case, which is worth a short cut."""
+    return index_tuple(op, [0]) == (0,)
+
+
 def _index(node: Any, operands: Sequence[Any]) -> tuple:
+    if len(operands) == 1 and isinstance(operands[0], np.ndarray) and _indexes_first_axis(node.op):
+        return (operands[0][..., 0][()],)
     members = [_member(operand) for operand in operands]
     return index_tuple(node.op, [m[()] if isinstance(m, np.ndarray) else m for m in members])
 

@@ -8,10 +8,7 @@ from pytensor.graph.rewriting.basic import WalkingGraphRewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.tensor.rewriting.math import local_zero_div
 
-from bayesband.model.graphs import Rebuilder
-
-# The last two keep a gradient's 0 · inf out of a branch that is not taken.
-_REWRITES = ("canonicalize", "stabilize", "local_mul_switch_sink", "local_div_switch_sink")
+from bayesband.model.graphs import REWRITES, Rebuilder
 
 
 def gradients(graph: Variable, symbols: Sequence[Variable]) -> list[Variable]:
@@ -29,4 +26,4 @@ def with_gradients(graph: Variable, symbols: Sequence[Variable]) -> list[Variabl
     outputs = [copy(each) for each in (graph, *gradients(graph, symbols))]
     # Under PyMC 5, rewriting 0 / x among the others never ends for a negative binomial. So it runs once, last.
     zero_numerators = WalkingGraphRewriter(local_zero_div, ignore_newtrees=True)
-    return list(rewrite_graph(outputs, _REWRITES, custom_rewrite=zero_numerators, exclude=["local_zero_div"]))
+    return list(rewrite_graph(outputs, REWRITES, custom_rewrite=zero_numerators, exclude=["local_zero_div"]))

@@ -23,6 +23,8 @@ from bayesband.model.stacks import index_tuple
 
 BOUNDING = ("Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip")
 """The ops that hold a value within bounds."""
+# The last two keep a gradient's 0 · inf out of a branch that is not taken.
+REWRITES = ("canonicalize", "stabilize", "local_mul_switch_sink", "local_div_switch_sink")
 
 
 def op_name(variable: Variable) -> str:
@@ -234,6 +236,4 @@ class _StableLogits(Rebuilder):
 def simplified(*outputs: Variable) -> list[Variable]:
     """Copies in PyTensor's numerically stable forms, such as softplus for the log of a sigmoid."""
     copy = _StableLogits()  # The rewrites work in place, and the leaves must stay the same objects.
-    # The last two keep a gradient's 0 · inf out of a branch that is not taken.
-    rewrites = ("canonicalize", "stabilize", "local_mul_switch_sink", "local_div_switch_sink")
-    return list(rewrite_graph([copy(each) for each in outputs], include=rewrites))
+    return list(rewrite_graph([copy(each) for each in outputs], include=REWRITES))
