@@ -18,7 +18,7 @@ from timing import ROOT, bernoulli, hierarchical_logit, per_arm_linear, play, ta
 import bayesband as bb
 
 RELEASE = "cf4c77d"
-TURNS = 7
+TURNS = 9
 
 
 def live(bandit, runs, policy="thompson", horizon=1000):
@@ -61,7 +61,7 @@ def jobs():
         "`simulate`, Bernoulli": simulated(beta, 1000, 1000, information=False),
         "`simulate`, Bernoulli with information": simulated(beta, 1000, 50),
         "`simulate`, contextual linear": simulated(
-            per_arm_linear(4, 5), 1000, 50, contexts=contexts, information=False
+            per_arm_linear(4, 5), 1000, 200, contexts=contexts, information=False
         ),
         "`simulate`, hierarchical logit": simulated(logit, 1000, 5, information=False),
         "`simulate`, hierarchical logit with information": simulated(logit, 200, 3),

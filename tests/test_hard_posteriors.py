@@ -15,7 +15,10 @@ from support import flat
 import bayesband as bb
 from bayesband.inference.stream import Stream
 
-pytestmark = pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
+# Where the prior's mode holds the mass, the data do contradict the model.
+pytestmark = pytest.mark.filterwarnings(
+    "error::bayesband.InferenceWarning", "ignore:the data contradict the model"
+)
 
 PARTICLES = 1000
 SCALES = np.geomspace(1e-6, 1e4, 6000)

@@ -14,6 +14,7 @@ from bayesband.model.density import Density
 
 _GRADIENTS_FROM = 30  # Entries; with fewer, gradients are used only once simpler moves have failed.
 _SIMPLE_SWEEPS = 25
+_LABELLED_SWEEPS = 8
 _MOST_HUBS = 12
 _PARTICLES_PER_HUB = 20
 _SIMPLE_PASSES = 4
@@ -136,6 +137,7 @@ class _Pass:
         start, worst, noise = self._z[:, self._moving], 0.0, 2 / np.sqrt(self._distinct)
         x, density = self._frame.whiten(self._z[:, self._smooth]), self._log_density(self._z)
         before = np.column_stack([density, start])
+        first = self._z
         sweep = 0
         for sweep in range(1, most + 1 if start.size else 0):
             gradients = x.size and (thorough or tuning["gradients"] or len(self._smooth) >= _GRADIENTS_FROM)
@@ -154,6 +156,8 @@ class _Pass:
             density = self._move_discrete(density, rng)
             if measures:
                 correlation = moves.memory(start, self._z[:, self._moving])
+                if sweep >= _LABELLED_SWEEPS and self._may_swap_labels:
+                    correlation = moves.memory(self._means(first), self._means(self._z))
                 worst = float(correlation.max())
                 if correlation.mean() < 0.2 + noise / 2 and worst < 0.5 + noise:
                     break
@@ -167,6 +171,16 @@ class _Pass:
         # The largest of many entries' figures is larger by chance.
         drifting = drift[0] > _DRIFT or drift.max() > np.sqrt(_DRIFT**2 + 2 * np.log(len(drift)))
         return Moved(self._z, drifting, stalled=sweep == most and worst > 0.5 + noise)
+
+    @property
+    def _may_swap_labels(self) -> bool:
+        """Clusters keep their labels however well they mix, so after some sweeps the arms' means are the judge."""
+        return len(self._discrete) > 0 and self._target.problem.reward.expected.formula is not None
+
+    def _means(self, z: np.ndarray) -> np.ndarray:
+        problem = self._target.problem
+        theta = self._density.constrain(self._centring.restore(z))
+        return np.hstack([problem.reward.expected(theta, each[None]) for each in problem.contexts.probes()])
 
     def _move_discrete(self, density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         def target(values: np.ndarray) -> np.ndarray:

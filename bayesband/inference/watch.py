@@ -10,7 +10,7 @@ from bayesband.inference.target import Target
 from bayesband.model.problem import Problem
 from bayesband.model.rows import Rows
 
-_GROWTH = 4.0  # Of an arm's pulls, from one search to the next.
+_GROWTH = 8.0  # Of an arm's pulls, from one search to the next.
 _GROWTH_IN_CONFLICT = 1.15
 _LEAST_PULLS = 2
 _LEAST_TRIALS = 16  # A success or a failure says far less than a measurement.
