@@ -3,7 +3,15 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from bayesband.errors import BayesbandError, DataError, InferenceWarning, LimitError, ModelError, ModelWarning
+from bayesband.errors import (
+    BayesbandError,
+    DataError,
+    DataWarning,
+    InferenceWarning,
+    LimitError,
+    ModelError,
+    ModelWarning,
+)
 
 __version__ = "0.2.0.dev0"
 
@@ -52,6 +60,7 @@ __all__ = [
     "Belief",
     "BoundReport",
     "DataError",
+    "DataWarning",
     "Decision",
     "Floor",
     "InferenceWarning",

@@ -23,3 +23,7 @@ class InferenceWarning(UserWarning):
 
 class ModelWarning(UserWarning):
     """A model probably means something else than it says, or has no finite mean. The message shows the rewrite."""
+
+
+class DataWarning(UserWarning):
+    """A log can be read, but something in it is suspect. The message names the column and the remedy."""

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numba
+from numba.core import event
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
+
+from bayesband import interrupts
 
 
 def _compiles(source: bytes) -> bool:
@@ -28,6 +31,35 @@ class _Inner(CPUDispatcher):
 
     def __call__(self, *arguments: Any) -> NoReturn:
         raise TypeError(f"{self.__name__} is for other kernels; declare it with entry=True to call it")
+
+
+class _Entry(CPUDispatcher):
+    """A kernel that Python calls. An interrupt inside the compiler would be lost, or turn into another error."""
+
+    def _compile_for_args(self, *arguments: Any) -> Any:
+        with interrupts.held() as hold, event.install_listener("numba:run_pass", _BetweenPasses(hold)):
+            return super()._compile_for_args(*arguments)
+
+
+class _Allocating(_Entry):
+    """Numba runs Python code to hand back an array or a named tuple, and crashes if that is interrupted."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        with interrupts.held():
+            return super().__call__(*arguments)
+
+
+class _BetweenPasses(event.Listener):
+    """Lets an interrupt through where the compiler can take it."""
+
+    def __init__(self, hold: interrupts.Hold) -> None:
+        self._hold = hold
+
+    def on_start(self, _: Any) -> None:
+        self._hold.deliver()
+
+    def on_end(self, _: Any) -> None:
+        pass
 
 
 def chosen_by_type(choose: Callable[[Any], Any]) -> Any:
@@ -70,8 +102,7 @@ def kernel(
             no_cpython_wrapper=not entry,
             no_cfunc_wrapper=True,
         )
-        if not entry:
-            compiled.__class__ = _Inner
+        compiled.__class__ = (_Allocating if allocates else _Entry) if entry else _Inner
         with contextlib.suppress(RuntimeError):  # No folder is writable: each process compiles.
             compiled.enable_caching()
         return compiled

@@ -4,6 +4,8 @@ import ast
 import contextlib
 import difflib
 import inspect
+import os
+import re
 import runpy
 import traceback
 from collections.abc import Callable, Iterator, Mapping
@@ -37,7 +39,7 @@ def model_path(model: str | Path) -> Path:
     if model in gallery.__all__:
         return Path(gallery.__path__[0], f"{model}.py")
     path = Path(model).expanduser()
-    if path.is_file():
+    if os.path.isfile(path):
         return path
     if isinstance(model, Path) or path.suffix or len(path.parts) > 1:
         raise ModelError(f'there is no model file "{model}"')
@@ -100,7 +102,7 @@ def load_contexts(model: str | Path, arguments: Mapping[str, Any]) -> Any:
 
 def load_policy(path: Path, name: str, arguments: Mapping[str, Any]) -> Any:
     """Call a file's class or function of this name."""
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise DataError(f'there is no file "{path}"')
     if not callable(make := _run(path).get(name)):
         raise DataError(f'"{path}" defines no class or function "{name}"')
@@ -131,5 +133,12 @@ def _blaming(model: str | Path, arguments: Mapping[str, Any]) -> Iterator[None]:
         where = f", line {lines[-1]}" if lines and model not in gallery.__all__ else ""
         settings = ", ".join(f"{name}={value!r:.40}" for name, value in arguments.items())
         cause = error if isinstance(error, BayesbandError) else f"{type(error).__name__}: {error}"
+        quoted = [
+            name
+            for name, value in arguments.items()
+            if re.search(r"""['"][-+.]?\d[\d.,e-]*['"]""", repr(value))
+        ]
+        if quoted:
+            cause = f"{quoted[0]} is text, not a number; write it with no quotes, and with a decimal point ({cause})"
         what = "model" if model in gallery.__all__ else "file"
         raise ModelError(f'{what} "{model}"{where}{settings and f", with {settings}"}: {cause}') from error

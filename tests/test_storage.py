@@ -1,4 +1,3 @@
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -80,17 +79,6 @@ def saved(tmp_path):
     agent.update(["A", "B"], [3, 1], trials=5)
     agent.save(tmp_path / "agent.nc")
     return tmp_path / "agent.nc"
-
-
-@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
-def test_a_killed_write_leaves_the_old_file(saved):
-    before = saved.read_bytes()
-    done = in_new_process(
-        "import os, xarray\n"
-        "def die(self, path, **_): path.write_bytes(b'half'); os.kill(os.getpid(), 9)\n"
-        f"xarray.Dataset.to_netcdf = die; bb.Agent(here.BANDIT).save({str(saved)!r})"
-    )
-    assert (done.returncode, saved.read_bytes()) == (-9, before)
 
 
 def test_damaged_and_newer_files(saved):

@@ -16,7 +16,6 @@ from bayesband import policies
 from bayesband.agent import checks, logs, storage
 from bayesband.agent.export import Export
 from bayesband.agent.learner import Learner
-from bayesband.agent.overlap import unseen
 from bayesband.errors import BayesbandError, DataError
 from bayesband.inference.engines import Engine
 from bayesband.inference.posterior import Inference
@@ -150,7 +149,7 @@ class Agent:
         return items
 
     def update(self, arm: Any, outcome: Any, *, trials: Any = None, context: Any = None) -> None:
-        """Add one observation or many, in any order and at any delay. An error leaves the agent as it was.
+        """Add one observation or many, in any order and at any delay. An error or a Ctrl-C adds none.
 
         Parameters
         ----------
@@ -182,8 +181,7 @@ class Agent:
             else self._problem.contexts.one(context)
         )
         with self._lock:
-            self._learner.posterior.observe(position, float(outcome), flat, self._learner.stream)
-            self._learner.history.add_pull(position, float(outcome), flat)
+            self._learner.add_pull(position, float(outcome), flat)
         if self._learner.posterior.trouble and "engine" not in self._warned:
             self._warn()
 
@@ -200,22 +198,32 @@ class Agent:
         *,
         arm: str | None = None,
         outcome: str | list[str] | None = None,
-        trials: str | None = None,
-        blank: Literal["error", "skip"] = "error",
+        trials: str | Literal[False] | None = None,
+        weight: str | None = None,
+        blank: Literal["error", "skip", "zero"] = "error",
         decimal: Literal[".", ","] | None = None,
         totals: Literal["error", "skip", "keep"] = "error",
         cumulative: bool | None = None,
         seen: Literal["error", "skip", "keep"] = "error",
+        sheet: str | int | None = None,
+        encoding: str | None = None,
     ) -> None:
-        """Add every row of a log of events or of counts: a DataFrame, or a CSV, TSV or Parquet file.
+        """Add every row of a log of events or of counts.
 
         Parameters
         ----------
+        log
+            A DataFrame; a CSV or TSV file, which may be gzipped; an .xlsx file; or a Parquet file or folder.
         arm, outcome, trials
             The columns' names. One that is left out is inferred where that is unambiguous. A context's
-            column has its name; a vector's are ``x[0]``, ``x[1]`` and so on.
-        blank, totals
-            What to do with a row that has a blank cell, and with one that is the total of others.
+            column has its name; a vector's are ``x[0]``, ``x[1]`` and so on. ``trials=False`` says that no
+            column is the trials, so that each row is one pull.
+        weight
+            The column that says how many pulls a row stands for, all with that row's outcome.
+        blank
+            For a blank cell, or a missing number such as N/A: refuse it, skip its whole row, or read it as 0.
+        totals
+            What to do with a row that is the total of others.
         decimal
             The decimal mark, for a file that does not show it.
         cumulative
@@ -223,14 +231,20 @@ class Agent:
         seen
             ``"skip"`` takes the log as the whole history, and adds only what the agent lacks.
             ``"keep"`` adds every row. By default, a log that seems to repeat the history is refused.
+        sheet
+            The sheet of a workbook that has several.
+        encoding
+            That of a text file which is not UTF-8, such as ``"cp1252"``.
+
+        Warns
+        -----
+        DataWarning
+            If an id repeats, labels look alike, or there are no rows.
         """
-        options = {"blank": blank, "decimal": decimal, "totals": totals, "cumulative": cumulative}
-        read = logs.read_for(self._problem, log, arm=arm, outcome=outcome, trials=trials, **options)
-        rows = logs.observations(self._problem, read)
-        with self._lock:
-            self._learner.add(
-                unseen(self._problem, self._learner.history.everything(), rows, seen, cumulative)
-            )
+        columns = {"arm": arm, "outcome": outcome, "trials": trials, "weight": weight}
+        rows = {"blank": blank, "decimal": decimal, "totals": totals, "cumulative": cumulative}
+        read = logs.read_for(self._problem, log, **columns, **rows, sheet=sheet, encoding=encoding)
+        logs.add_log(self._learner, read, seen)
         self._warn()
 
     def allocation(self, *, among: Iterable | None = None, context: Any = None) -> xr.DataArray:

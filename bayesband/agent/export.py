@@ -137,5 +137,5 @@ class Export:
     def _by_pull(self, name: str, values: np.ndarray, lead: tuple[str, ...] = ()) -> xr.DataArray:
         dims = [*lead, "pull", *(f"{name}_dim_{axis}" for axis in range(1, values.ndim - len(lead)))]
         coords = {dim: np.arange(size) for dim, size in zip([*lead, "pull"], values.shape, strict=False)}
-        arms = self._problem.arms.index().to_numpy()[self._seen.arms]
+        arms = self._problem.arms.storable()[self._seen.arms]
         return xr.DataArray(values, {**coords, "pull_arm": ("pull", arms)}, dims)

@@ -1,6 +1,7 @@
 """Every observation that an agent was given."""
 
 from array import array
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,85 +11,93 @@ from bayesband.model.problem import Problem
 from bayesband.model.rows import Rows
 
 
+class _Store(NamedTuple):
+    """Batches as they came, with their rounds and each arm's pulls; and the single pulls since.
+
+    Those gather in `buffer`, as (arm, outcome, context...), which costs the live path least.
+    """
+
+    batches: tuple[Observations, ...]
+    rounds: int
+    pulls: np.ndarray
+    buffer: array
+
+    def with_batch(self, batch: Observations) -> "_Store":
+        """The buffer is left behind, so it must be empty or be this batch."""
+        batches = [*self.batches, batch._replace(rounds=batch.rounds + self.rounds)]
+        # Merging neighbours of like size keeps the list short at little cost.
+        while len(batches) > 1 and len(batches[-2].arms) <= len(batches[-1].arms) < 4096:
+            batches[-2:] = [Observations.joined(batches[-2:])]
+        pulls = self.pulls + np.bincount(batch.arms, batch.pulls * batch.chosen, len(self.pulls))
+        return _Store(tuple(batches), self.rounds + int(batch.rounds[-1]) + 1, pulls, array("d"))
+
+
 class History:
-    """Batches are kept as they came. Single pulls gather in compact buffers, which costs the live path least."""
+    """Each change is a single step, so an interrupt can come only before it or after it."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._batches: list[Observations] = []
-        self._arms, self._values, self._contexts = array("q"), array("d"), array("d")
-        self.rounds = 0
+        self._store = _Store((), 0, np.zeros(len(problem.arms)), array("d"))
+        self._width = 2 + problem.contexts.size
+        self._records = 0, problem.evidence.rows.digests(len(problem.arms))
+
+    @property
+    def rounds(self) -> int:
         """The number of rounds, with a row of counts as one."""
-        self._pulls = np.zeros(len(problem.arms))
-        self._records = problem.evidence.rows.digests(len(problem.arms))
-        self._recorded = 0
+        return self._store.rounds + len(self._store.buffer) // self._width
 
     def add_pull(self, arm: int, value: float, context: np.ndarray) -> None:
-        self._arms.append(arm)
-        self._values.append(value)
-        if context.size:
-            self._contexts.frombytes(context.tobytes())
-        self.rounds += 1
+        self._store.buffer.fromlist([arm, value, *context[0].tolist()] if context.size else [arm, value])
 
     def add(self, batch: Observations) -> None:
-        self._flush()
         if len(batch.arms):
-            self._keep(batch._replace(rounds=batch.rounds + self.rounds))
-            self.rounds += int(batch.rounds[-1]) + 1
+            self._store = self._flushed().with_batch(batch)
 
-    def _keep(self, batch: Observations) -> None:
-        self._batches.append(batch)
-        weights = batch.pulls * batch.chosen
-        self._pulls = self._pulls + np.bincount(batch.arms, weights, len(self._pulls))
-        # Merging neighbours of like size keeps the list short at little cost.
-        while len(self._batches) > 1 and len(self._batches[-2].arms) <= len(self._batches[-1].arms) < 4096:
-            self._batches[-2:] = [Observations.joined(self._batches[-2:])]
+    def checkpoint(self) -> tuple[_Store, int]:
+        return self._store, len(self._store.buffer)
 
-    def _flush(self) -> None:
-        if count := len(self._arms):
-            rounds, contexts = (
-                np.arange(self.rounds - count, self.rounds),
-                np.array(self._contexts).reshape(count, -1),
-            )
-            values, trials = np.array(self._values)[:, None], np.full(count, np.nan)
-            self._keep(
-                Observations(rounds, np.array(self._arms), np.ones(count, bool), values, trials, contexts)
-            )
-            self._arms, self._values, self._contexts = array("q"), array("d"), array("d")
+    def roll_back(self, checkpoint: tuple[_Store, int]) -> None:
+        self._store, buffered = checkpoint
+        del self._store.buffer[buffered:]
+
+    def _flushed(self) -> _Store:
+        if self._store.buffer:
+            table = np.array(self._store.buffer).reshape(-1, self._width)
+            rows = Rows.once(table[:, 0].astype(np.int64), table[:, 1:2].copy(), table[:, 2:].copy())
+            self._store = self._store.with_batch(Observations.of(rows, np.full(rows.size, np.nan)))
+        return self._store
 
     def pulls(self) -> np.ndarray:
         """How often each arm was played, the model's own observations included."""
-        self._flush()
-        return self._pulls + self._problem.evidence.pulls
+        return self._flushed().pulls + self._problem.evidence.pulls
 
     def records(self) -> np.ndarray:
         """A number for each arm, equal for arms that have seen the same outcomes at the same contexts."""
-        self._flush()
-        for batch in reversed(self._batches):
-            first = np.searchsorted(batch.rounds, self._recorded)
+        recorded, records = self._records
+        for batch in reversed(self._flushed().batches):
+            first = np.searchsorted(batch.rounds, recorded)
             if first == len(batch.rounds):
                 break
-            new = batch.take(slice(first, None))
-            self._records = self._records + new.rows().digests(len(self._records))
-        self._recorded = self.rounds
-        return self._records
+            records = records + batch.take(slice(first, None)).rows().digests(len(records))
+        self._records = self.rounds, records
+        return records
 
     def played(self) -> int:
         """The number of rounds played, with each trial of a count as one."""
         return int(self.pulls().sum()) if self._problem.actions.single else self.rounds
 
     def everything(self) -> Observations:
-        self._flush()
-        return Observations.joined([Observations.of(self._problem.no_rows, np.empty(0)), *self._batches])
+        nothing = Observations.of(self._problem.no_rows, np.empty(0))
+        return Observations.joined([nothing, *self._flushed().batches])
 
     def sample(self, most: int, rng: np.random.Generator) -> Rows:
         """The distinct observations, the model's own included. An arm with many rows gives about `most`."""
-        self._flush()
-        arms = len(self._pulls)
-        counts = sum((np.bincount(batch.arms, minlength=arms) for batch in self._batches), np.zeros(arms))
+        batches = self._flushed().batches
+        arms = len(self._problem.arms)
+        counts = sum((np.bincount(batch.arms, minlength=arms) for batch in batches), np.zeros(arms))
         chances = most / np.maximum(counts, 1)
         parts = [self._problem.evidence.rows]
-        for batch in self._batches:
+        for batch in batches:
             kept = np.flatnonzero(rng.random(len(batch.arms), np.float32) < chances[batch.arms])
             parts.append(batch.take(kept).rows())
         return Rows.joined(parts).distinct()

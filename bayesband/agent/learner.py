@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesband import policies
+from bayesband import interrupts, policies
 from bayesband.agent import checks, streams
 from bayesband.agent.history import History
 from bayesband.errors import BayesbandError
@@ -39,6 +39,8 @@ class Learner:
         self._use_stream(Stream(entropy, _ACTING), entropy, seeded)
         self.posterior = make_posterior(self.problem, self.engine, self.stream, state)
         self.history, self.lock = History(self.problem), threading.RLock()
+        self.data_warnings: dict[str, str] = {}
+        """What was suspect in the logs that were read: the latest of each kind."""
 
     def _use_stream(self, stream: Stream, entropy: int, seeded: bool) -> None:
         self.stream = stream
@@ -55,8 +57,29 @@ class Learner:
         self._use_stream(Stream(entropy, _ACTING, self.history.rounds), entropy, seed is not None)
 
     def add(self, seen: Observations) -> None:
-        self.posterior.update(seen.rows(), self.stream)
-        self.history.add(seen)
+        """Update the posterior and the history: both or, after any error or interrupt, neither."""
+        before = self.posterior.checkpoint(), self.history.checkpoint()
+        try:
+            self.posterior.update(seen.rows(), self.stream)
+            self.history.add(seen)
+        except BaseException:
+            self._roll_back(*before)
+            raise
+
+    def add_pull(self, arm: int, value: float, context: np.ndarray) -> None:
+        """As `add`, for one scalar outcome."""
+        before = self.posterior.checkpoint(), self.history.checkpoint()
+        try:
+            self.posterior.observe(arm, value, context, self.stream)
+            self.history.add_pull(arm, value, context)
+        except BaseException:
+            self._roll_back(*before)
+            raise
+
+    def _roll_back(self, posterior: Any, history: Any) -> None:
+        with interrupts.held():
+            self.posterior.roll_back(posterior)
+            self.history.roll_back(history)
 
     def reporting(self, *key: int) -> Stream:
         """A stream for a report on this state, so that asking changes no later choice."""
@@ -120,6 +143,7 @@ class Learner:
         _, rows, of_the_fit = self._fit
         trouble = self._refined[2] if self._refined[0] == rounds else ""
         found = [*checks.of_the_model(self.problem), *checks.of_the_engine(trouble or self.posterior.trouble)]
+        found += [checks.Finding(kind, text) for kind, text in self.data_warnings.items()]
         found += of_the_fit
         if context is not None:
             found += checks.of_the_mean(self.posterior, rows, context, assessment, self.reporting(3))
@@ -152,9 +176,15 @@ class Learner:
                 self.posterior.state(),
                 self.seeded,
             )
-            own = self.inference, self.stream, self.posterior.trouble, self.history.everything()
+            own = (
+                self.inference,
+                self.stream,
+                self.posterior.trouble,
+                self.data_warnings,
+                self.history.everything(),
+            )
             return Learner, arguments, own
 
     def __setstate__(self, own: tuple) -> None:
-        self.inference, self.stream, self.posterior.trouble, seen = own
+        self.inference, self.stream, self.posterior.trouble, self.data_warnings, seen = own
         self.history.add(seen)

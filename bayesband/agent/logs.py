@@ -1,13 +1,19 @@
 """A log's columns as a bandit's observations."""
 
 import os
+import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bayesband.errors import DataError
+from bayesband.agent.learner import Learner
+from bayesband.agent.overlap import unseen
+from bayesband.errors import DataError, DataWarning
 from bayesband.files.log import Log, read_contexts, read_log
+from bayesband.files.readings import Pull
 from bayesband.files.table import Table
+from bayesband.limits import require_memory
 from bayesband.model.labels import listed
 from bayesband.model.observations import Observations
 from bayesband.model.problem import Problem
@@ -21,16 +27,17 @@ def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table,
     if len(names) > 1:
         options["outcome"] = options.get("outcome") or names
     labels, numbers = _context_columns(problem)
-    return read_log(source, hint=names[0], labels=labels, numbers=numbers, **options)
+    pull = Pull(problem.outcomes.is_trial, is_amount=not problem.outcomes.limits[2].any())
+    return read_log(source, hint=names[0], pull=pull, labels=labels, numbers=numbers, **options)
 
 
 def read_contexts_for(
-    problem: Problem, source: str | os.PathLike, decimal: str | None = None
+    problem: Problem, source: str | os.PathLike, decimal: str | None = None, encoding: str | None = None
 ) -> pd.DataFrame:
     """A table of contexts alone, as `simulate` takes it. Other columns are ignored."""
     if not problem.contexts.data:
         raise DataError(f'the model takes no context, so leave the table "{source}" out')
-    columns, place = read_contexts(source, *_context_columns(problem), decimal)
+    columns, place = read_contexts(source, *_context_columns(problem), decimal, encoding)
     flat = problem.contexts.read(_shaped(problem, columns), place, as_text=True)[0]
     if not len(flat):
         raise DataError(f'"{source}" has no rows')
@@ -61,4 +68,28 @@ def observations(problem: Problem, log: Log) -> Observations:
         raise DataError(f"name a column for each of the outcomes {listed(names)}, in that order")
     context = _shaped(problem, log.contexts)
     outcomes = dict(zip(names, log.outcomes.values(), strict=True))
-    return problem.reader.read(log.arms, outcomes, log.trials, context or None, log.place, as_text=True)
+    seen = problem.reader.read(log.arms, outcomes, log.trials, context or None, log.place, as_text=True)
+    return seen if log.weights is None else _weighted(problem, seen, log.weights)
+
+
+def _weighted(problem: Problem, seen: Observations, weights: np.ndarray) -> Observations:
+    """Rows that each stand for many: as counts where a pull is a trial, and otherwise written out."""
+    if problem.outcomes.is_trial:
+        return seen._replace(values=seen.values * weights[:, None], trials=seen.pulls * weights)
+    row_size = 64 + 24 * (seen.values.shape[1] + seen.contexts.shape[1])
+    require_memory(row_size * weights.sum(), f"{weights.sum():,.0f} pulls", "read a sample of them")
+    repeated = seen.take(np.arange(len(weights)).repeat(weights.astype(np.int64)))
+    return repeated._replace(rounds=np.arange(len(repeated.arms)))
+
+
+def add_log(learner: Learner, log: Log, seen: str) -> None:
+    """Add the rows that are new, under the `seen` of `Agent.update_from_log`. The warnings come before any change."""
+    problem = learner.problem
+    rows = observations(problem, log)
+    with learner.lock:
+        rows = unseen(problem, learner.history.everything(), rows, seen, log.is_cumulative)
+        for text in log.warnings.values():
+            warnings.warn(text, DataWarning, stacklevel=3)
+        learner.add(rows)
+        if len(rows.arms):
+            learner.data_warnings = learner.data_warnings | log.warnings

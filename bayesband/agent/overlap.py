@@ -65,7 +65,7 @@ def unseen(
     if problem.evidence.rows.size and (seen == "skip" or cumulative or repeats_observed(problem, log)):
         raise DataError(
             "the log may hold the pulls that the model has as observed=, which would count twice. If it does, "
-            'leave them out of one of the two; if not, read it into a new agent with seen="keep"'
+            'leave them out of one of the two; if not, read it into a new agent with seen="keep" (--seen keep)'
         )
     if not len(history.arms) or not (len(log.arms) or seen == "skip"):
         return log

@@ -51,6 +51,7 @@ def save(learner: Learner, path: str | os.PathLike) -> None:
         "inference": {"method": learner.engine.method, **dataclasses.asdict(learner.engine)},
         "reason": learner.inference.reason,
         "trouble": learner.posterior.trouble,
+        "data_warnings": learner.data_warnings,
         "seed": learner.entropy,
         "seeded": learner.seeded,
         "generator": generator.state,
@@ -76,8 +77,20 @@ def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool, see
     resumes = seed is None or (isinstance(seed, str) and seed == "resume")
     if isinstance(seed, str) and seed not in ("resume", "fresh"):
         raise BayesbandError(f'seed={seed!r} must be "resume", "fresh", an integer or a numpy Generator')
-    problem, saved = problem_of(bandit), _read(path)
-    settings = saved.settings
+    try:
+        saved = _read(path)
+        learner = _restored(saved, bandit, policy, replay, path)
+    except KeyError as error:
+        raise DataError(f'"{path}" is damaged: it lacks a part of a saved agent ({error})') from error
+    if resumes:
+        streams.note_resumed(saved.digest(), path, seed is not None)
+    else:
+        learner.reseed(None if isinstance(seed, str) else seed)
+    return learner
+
+
+def _restored(saved: Saved, bandit: Bandit, policy: Any, replay: bool, path: str | os.PathLike) -> Learner:
+    problem, settings = problem_of(bandit), saved.settings
     if policy is None and settings["policy"] is None:
         raise DataError(f'"{path}" was saved with a policy of your own; pass it again as policy=')
     policy, engine = settings["policy"] if policy is None else policy, dict(settings["inference"])
@@ -93,16 +106,13 @@ def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool, see
         learner.inference = dataclasses.replace(learner.inference, reason=settings["reason"])
         learner.posterior.trouble = settings["trouble"]
         learner.history.add(Observations(**saved.history))
+    learner.data_warnings = settings["data_warnings"]
     learner.stream.rng.spawn(settings["spawned"])
     learner.stream.rng.bit_generator.state = settings["generator"]
     learner.stream.state[:] = settings["stream"]
     if replay and len(seen.arms):
         problem.require_pull()
         learner.add(seen)
-    if resumes:
-        streams.note_resumed(saved.digest(), path, seed is not None)
-    else:
-        learner.reseed(None if isinstance(seed, str) else seed)
     return learner
 
 

@@ -17,15 +17,14 @@ def upgraded(settings: dict) -> dict:
     """The settings as version 2 has them."""
     reason = settings["reason"].partition("; expected rewards are approximate")[0]
     # The file does not say whether a seed was given, but one that was drawn has 63 bits.
-    return {**settings, "reason": reason, "seeded": settings["seed"] < 2**40}
+    return {**settings, "reason": reason, "data_warnings": {}, "seeded": settings["seed"] < 2**40}
 
 
 def difference(problem: Problem, outline: dict, points: dict, values: dict) -> str | None:
     """As `fingerprint.difference`. A reward that has only been corrected is no difference."""
     if problem.reward.expected.is_linear:
         return fingerprint.difference(problem, outline, points, values)
-    others = {part: found for part, found in values.items() if part != "reward"}
-    if part := fingerprint.difference(problem, outline, points, others):
+    if part := fingerprint.difference(problem, outline, points, values, ignored="reward"):
         return part
     return (
         None

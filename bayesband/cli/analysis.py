@@ -125,10 +125,10 @@ def print_as_json(facts: dict[str, Any], analyses: Sequence[Analysis], each_labe
     print_json(facts | ({"contexts": parts} if each_label else parts[0]))
 
 
-def print_as_text(model: str, facts: dict[str, Any], analyses: Sequence[Analysis]) -> None:
+def print_as_text(model: str, facts: dict[str, Any], reading: str, analyses: Sequence[Analysis]) -> None:
     floor = f" with a floor of {facts['floor']:g}" if facts["floor"] else ""
     goal = "; lower is better" if facts["goal"] == "min" else ""
     methods = f"{facts['policy']} policy{floor}, {facts['inference']} inference"
-    typer.echo(f"{model}: {counted(facts['rows'], 'row')}, {methods}{goal}")
+    typer.echo(f"{model}: {counted(facts['rows'], 'row')}, {methods}{goal}\n{reading}")
     for analysis in analyses:
         analysis.print()

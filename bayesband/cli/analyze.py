@@ -16,7 +16,9 @@ _MOST_POINTWISE = 2000
 
 def analyze(
     model: options.Model,
-    log: Annotated[Path, Argument(help="The whole history, as events or counts: CSV, TSV or Parquet.")],
+    log: Annotated[
+        Path, Argument(help="The whole history, as events or counts: CSV, TSV, .xlsx or Parquet.")
+    ],
     policy: options.Policy = "thompson",
     floor: Annotated[float | None, Option(help="The least share of the allocation for each arm.")] = None,
     inference: options.Inference = "auto",
@@ -49,12 +51,18 @@ def analyze(
     arm: options.ArmColumn = None,
     outcome: options.OutcomeColumns = None,
     trials: options.TrialsColumn = None,
+    no_trials: options.NoTrials = False,
+    weight: options.WeightColumn = None,
     blank: options.Blank = "error",
     decimal: options.Decimal = None,
     totals: options.Totals = "error",
     cumulative: options.Cumulative = None,
+    seen: options.Seen = "error",
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Read an experiment's log: where each arm stands, how to split the traffic next, and whether to stop."""
+    reading = options.for_the_log(locals())
     arguments, asked = options.model_arguments(settings), options.pairs("--context", context)
     options.require_picture(plot)
     options.require_writable([plot, idata], [sources.model_path(model), log])
@@ -64,44 +72,33 @@ def analyze(
     with keeping_stdout_clean():
         from bayesband import SMC, Agent, Floor, StoppingRule
         from bayesband.agent import learner_of
+        from bayesband.agent.logs import add_log
         from bayesband.cli import analysis
-        from bayesband.cli.experiment import add_log, read_experiment
-        from bayesband.files.netcdf import atomic
+        from bayesband.cli.experiment import described, how_read, read_experiment
+        from bayesband.files import netcdf
         from bayesband.inference.engines import choose_engine
         from bayesband.model.bandit import problem_of
 
         rule = StoppingRule(expected_loss=expected_loss, prob_best=prob_best, value_remaining=value_remaining)
-        bandit, rows = read_experiment(
-            model,
-            arguments,
-            log,
-            outcome,
-            arm=arm,
-            trials=trials,
-            blank=blank,
-            decimal=decimal,
-            totals=totals,
-            cumulative=cumulative,
-        )
+        bandit, rows = read_experiment(model, arguments, log, reading)
         contexts = analysis.contexts_to_report(problem_of(bandit), asked)
         method = choose_engine(problem_of(bandit), inference)[1].method
         # One fit serves the whole report, so it can afford more particles than a live agent has.
         engine = SMC(particles=_PARTICLES) if method == "smc" else inference
         agent = Agent(bandit, policy if floor is None else Floor(floor, policy), engine, seed)
-        add_log(agent, rows)
+        add_log(learner_of(agent), rows, seen)
         analyses = [analysis.Analysis.of(agent, rule, each) for each in contexts]
         if idata:
-            if len(rows.arms) > _MOST_POINTWISE:
+            if (size := learner_of(agent).history.rounds) > _MOST_POINTWISE:
                 tell(
                     f"--idata has no log likelihood or replicates, as the log has over {_MOST_POINTWISE:,} rows"
                 )
-            small = 0 < len(rows.arms) <= _MOST_POINTWISE
+            small = 0 < size <= _MOST_POINTWISE
             can_replicate = small and problem_of(bandit).outcomes.can_draw
             draws = agent.to_inference_data(
                 log_likelihood=small, log_prior=True, posterior_predictive=can_replicate
             )
-            with atomic(idata) as partial:
-                draws.to_netcdf(str(partial), engine="h5netcdf")
+            netcdf.write_groups(draws.to_datatree() if hasattr(draws, "to_datatree") else draws, idata)
         if plot:
             from bayesband.cli.figures import save_analyses
 
@@ -111,6 +108,7 @@ def analyze(
         "arms": bandit.arms,
         "rows": len(rows.arms),
         "skipped": rows.skipped + rows.totals,
+        "read": how_read(rows),
         "goal": bandit.goal,
         "policy": policy,
         "floor": floor,
@@ -121,4 +119,4 @@ def analyze(
     if as_json:
         analysis.print_as_json(facts, analyses, each_label=set(asked) != set(contexts[0]))
     else:
-        analysis.print_as_text(model, facts, analyses)
+        analysis.print_as_text(model, facts, described(rows), analyses)

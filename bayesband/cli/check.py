@@ -17,7 +17,9 @@ _KEPT_ROUNDS = 2000
 
 def check(
     model: options.Model,
-    arms: Annotated[int | None, Option(min=1, help="The number of arms.", show_default="10")] = None,
+    arms: Annotated[
+        int | None, Option(min=1, max=10**7, help="The number of arms.", show_default="10")
+    ] = None,
     log: Annotated[Path | None, Option(metavar="FILE", help="Forecast from this log's posterior.")] = None,
     horizon: Annotated[
         int | None, Option(min=1, help="Rounds in a run.", show_default="1000, or fewer for slow models")
@@ -40,50 +42,47 @@ def check(
     arm: options.ArmColumn = None,
     outcome: options.OutcomeColumns = None,
     trials: options.TrialsColumn = None,
+    no_trials: options.NoTrials = False,
+    weight: options.WeightColumn = None,
     blank: options.Blank = "error",
     decimal: options.Decimal = None,
     totals: options.Totals = "error",
     cumulative: options.Cumulative = None,
+    seen: options.Seen = "error",
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = None,
 ) -> None:
     """Simulate a model, and compare its regret with the proved bound. Exits with 1 if that is violated."""
+    reading = options.for_the_log(locals())
     arguments = options.model_arguments(settings)
     options.require_picture(plot)
     options.require_writable([plot], [sources.model_path(model), log, contexts])
     if log and arms:
         raise BayesbandError("the log names the arms, so leave --arms out")
-    if not log and (arm or outcome or trials):
+    if not log and (arm or outcome or trials or weight):
         raise BayesbandError(
-            "--arm, --outcome and --trials name the columns of --log; a number of arms is --arms"
+            "--arm, --outcome, --trials and --weight name the columns of --log; a number of arms is --arms"
         )
 
     with keeping_stdout_clean():
         from bayesband import Agent, check_bound, simulate
+        from bayesband.agent import learner_of
+        from bayesband.agent.logs import add_log
         from bayesband.cli import forecast
-        from bayesband.cli.experiment import add_log, read_experiment
+        from bayesband.cli.experiment import described, how_read, read_experiment
 
         start: Any
         if log:
-            bandit, rows = read_experiment(
-                model,
-                arguments,
-                log,
-                outcome,
-                arm=arm,
-                trials=trials,
-                blank=blank,
-                decimal=decimal,
-                totals=totals,
-                cumulative=cumulative,
-            )
+            bandit, rows = read_experiment(model, arguments, log, reading)
             start = Agent(bandit, policy, inference, seed)
-            add_log(start, rows)
+            add_log(learner_of(start), rows, seen)
         else:
             start = bandit = sources.load_bandit(model, sources.default_arms(arms or 10), arguments)
         request: dict[str, Any] = {
             "policy": policy,
             "inference": inference,
             "information": information,
-            "contexts": forecast.contexts_for(start, model, arguments, contexts, decimal),
+            "contexts": forecast.contexts_for(start, model, arguments, contexts, decimal, encoding),
             "batch_size": batch_size,
             "delay": delay,
             "seed": seed,
@@ -104,10 +103,16 @@ def check(
 
     method = played["inference"].values[0]
     if as_json:
-        print_json({**report.to_dict(), "arms": bandit.arms, "policy": policy, "inference": method})
+        facts = {
+            "arms": bandit.arms,
+            "policy": policy,
+            "inference": method,
+            "read": how_read(rows) if log else None,
+        }
+        print_json(report.to_dict() | facts)
     else:
         size = counted(len(bandit.arms), "arm")
-        origin = f", from the posterior of {log}" if log else ""
+        origin = f", from the posterior of {log}\n{described(rows)}" if log else ""
         typer.echo(f"{model}: {size}, {policy} policy, {method} inference{origin}\n\n{report}")
     if report.verdict == "violated":
         raise typer.Exit(VIOLATED)

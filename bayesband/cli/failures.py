@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from bayesband.cli.output import one_line, tell
-from bayesband.errors import BayesbandError, InferenceWarning, ModelWarning
+from bayesband.errors import BayesbandError, DataWarning, InferenceWarning, ModelWarning
 
 VIOLATED, BAD_INPUT, FAULT, INTERRUPTED = 1, 2, 70, 130
 
@@ -21,7 +21,7 @@ class Commands(TyperGroup):
         tell_once = functools.cache(tell)  # A model is built again once the log has named its arms.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
-            for category in (InferenceWarning, ModelWarning):
+            for category in (DataWarning, InferenceWarning, ModelWarning):
                 warnings.simplefilter("always", category)
             warnings.showwarning = lambda message, *_, **__: tell_once(f"warning: {one_line(str(message))}")
             try:

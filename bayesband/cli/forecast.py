@@ -22,12 +22,17 @@ _MOST_VISITORS = 100_000
 
 
 def contexts_for(
-    start: Bandit | Agent, model: str, arguments: Mapping[str, Any], path: Path | None, decimal: str | None
+    start: Bandit | Agent,
+    model: str,
+    arguments: Mapping[str, Any],
+    path: Path | None,
+    decimal: str | None,
+    encoding: str | None,
 ) -> Any:
     """A file's contexts; or else the log's; or else those that the model makes up."""
     problem = problem_of(start.bandit if isinstance(start, Agent) else start)
     if path:
-        return read_contexts_for(problem, path, decimal)
+        return read_contexts_for(problem, path, decimal, encoding)
     if not problem.contexts.data:
         return None
     if isinstance(start, Agent) and learner_of(start).history.rounds:

@@ -1,13 +1,14 @@
 """The arguments that several commands share."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from bayesband.errors import BayesbandError
+from bayesband.files import paths
 
 _LOG = "Reading the log"
 
@@ -34,7 +35,27 @@ OutcomeColumns = Annotated[
 TrialsColumn = Annotated[
     str | None, Option(metavar="COLUMN", help="The trials, in a log of counts.", rich_help_panel=_LOG)
 ]
-Blank = Annotated[Literal["error", "skip"], Option(help="For a row with a blank cell.", rich_help_panel=_LOG)]
+NoTrials = Annotated[
+    bool, Option("--no-trials", help="No column is the trials: each row is one pull.", rich_help_panel=_LOG)
+]
+WeightColumn = Annotated[
+    str | None, Option(metavar="COLUMN", help="How many pulls a row stands for.", rich_help_panel=_LOG)
+]
+Blank = Annotated[
+    Literal["error", "skip", "zero"],
+    Option(help="For a blank cell: refuse it, skip its row, or read it as 0.", rich_help_panel=_LOG),
+]
+Seen = Annotated[
+    Literal["error", "keep"],
+    Option(help="For a log that may repeat the model's observed= pulls.", rich_help_panel=_LOG),
+]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The sheet of an .xlsx file.", rich_help_panel=_LOG)
+]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="For text that is not UTF-8, such as cp1252.", rich_help_panel=_LOG),
+]
 Decimal = Annotated[
     Literal[".", ","] | None, Option(help="The decimal mark, where it is ambiguous.", rich_help_panel=_LOG)
 ]
@@ -45,6 +66,18 @@ Cumulative = Annotated[
     bool | None,
     Option("--cumulative/--no-cumulative", help="Whether counts are running totals.", rich_help_panel=_LOG),
 ]
+
+
+def for_the_log(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Of a command's arguments, the options for reading its log, as `read_log` takes them."""
+    if given["no_trials"] and given["trials"]:
+        raise BayesbandError("give --trials or --no-trials, not both")
+    names = "arm", "weight", "blank", "decimal", "totals", "cumulative", "sheet", "encoding"
+    found = {name: given[name] for name in names}
+    return found | {
+        "outcome": given["outcome"] or None,
+        "trials": False if given["no_trials"] else given["trials"],
+    }
 
 
 def pairs(flag: str, given: Sequence[str] | None) -> dict[str, str]:
@@ -80,9 +113,7 @@ def require_writable(outputs: Sequence[Path | None], inputs: Sequence[str | Path
         target = path.expanduser().resolve()
         if target in read:
             raise BayesbandError(f'cannot write "{path}": this command also uses it for something else')
-        if target.is_dir() or not target.parent.is_dir():
-            cause = "it is a folder" if target.is_dir() else "its folder does not exist"
-            raise BayesbandError(f'cannot write "{path}": {cause}')
+        paths.require_writable(path)
         read.add(target)
 
 

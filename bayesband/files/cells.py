@@ -21,6 +21,21 @@ def in_order(codes: np.ndarray, names: pd.Index) -> pd.Categorical:
     return pd.Categorical.from_codes(recode(codes, ranks), names[seen], validate=False)
 
 
+def groups(columns: list, size: int) -> np.ndarray:
+    """A number for each row, shared by the rows that agree in every column."""
+    frame = pd.DataFrame(dict(enumerate([np.zeros(size, int), *map(np.asarray, columns)])))
+    return frame.groupby(list(frame), sort=False, dropna=False).ngroup().to_numpy()
+
+
+def labels_as_written(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's position among the distinct ones, or -1 where it is blank; and those."""
+    if column.dtype.kind in "biufM":
+        return pd.factorize(column)
+    cells, spread = distinct_text(column)
+    codes, distinct = pd.factorize(cells.where(cells != ""))
+    return codes[spread], distinct
+
+
 def composed(label: object) -> str:
     """A label's text, with "é" as one character even where it was typed as "e" and an accent."""
     return unicodedata.normalize("NFC", str(label))

@@ -6,9 +6,10 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from bayesband.errors import DataError
-from bayesband.files.columns import SUCCESSES, Columns, key
-from bayesband.files.numbers import matches, to_numbers
+from bayesband.errors import DataError, LimitError
+from bayesband.files.columns import key
+from bayesband.files.numbers import matches
+from bayesband.limits import LARGEST_COUNT
 
 TOTAL = r"(?:(?:grand |sub)?totals?|sum|summe|gesamt)(?: ?[:(].*)?"
 _TOTAL_OF_COUNTS = rf"{TOTAL}|.* total|overall|all(?: arms| variants)?:?"
@@ -36,6 +37,18 @@ def total_rows(
     return found
 
 
+def check_whole(name: object, values: np.ndarray, place: Callable[[int], str]) -> None:
+    if (bad := (values < 0) | (values != np.floor(values))).any():
+        row = int(bad.argmax())
+        raise DataError(
+            f'{values[row]:.15g} in column "{name}" ({place(row)}) is not a count; trials, successes and weights '
+            'are whole numbers from 0 up (if a point marks thousands, pass decimal=",")'
+        )
+    if (bad := values > LARGEST_COUNT).any():
+        row = int(bad.argmax())
+        raise LimitError(f'{values[row]:g} in column "{name}" ({place(row)}) is past the largest count, 2^53')
+
+
 def check_counts(
     arms: pd.Categorical,
     outcomes: dict[str, np.ndarray],
@@ -44,51 +57,12 @@ def check_counts(
     place: Callable[[int], str],
 ) -> None:
     for name, values in ((trials_name, trials), *outcomes.items()):
-        if (bad := (values < 0) | (values != np.floor(values))).any():
-            row = int(bad.argmax())
-            raise DataError(
-                f'{values[row]:.15g} in column "{name}" ({place(row)}) is not a count; trials and '
-                'successes are whole numbers from 0 up (if a point marks thousands, pass decimal=",")'
-            )
+        check_whole(name, values, place)
         if (bad := values > trials).any():
             row = int(bad.argmax())
             raise DataError(
                 f'{place(row)} (arm "{arms[row]}") has more successes than trials: '
                 f'{values[row]:.0f} "{name}" of {trials[row]:.0f} "{trials_name}"; if the columns are '
-                "swapped, name them with outcome= and trials= (--outcome, --trials)"
+                "swapped, name them with outcome= and trials= (--outcome, --trials); if each row is one pull, pass "
+                "trials=False (--no-trials)"
             )
-
-
-def check_events(
-    arms: pd.Categorical,
-    outcomes: dict[str, np.ndarray],
-    pool: Columns,
-    keep: np.ndarray,
-    chosen: bool,
-    named: bool,
-) -> None:
-    """Refuse what may be counts whose trials are missing, or under an unknown header."""
-    (name, values), *others = outcomes.items()
-    row_per_arm = len(values) == len(arms.categories)
-    if others or not len(values) or not (row_per_arm or (not chosen and values.max() > 1)):
-        return
-    spare = pool.left("numbers")
-    lacks_trials = row_per_arm and not named and values.max() > 1 and re.search(SUCCESSES, key(name))
-    if not (spare or lacks_trials) or (values < 0).any() or (values % 1).any():
-        return
-    for column in spare:
-        try:
-            sizes = to_numbers(column[keep], str, whole=True)[0]
-        except DataError:
-            sizes = np.full(len(values), np.nan)  # Unreadable trials are no reason to go on.
-        if not ((sizes < values) | (sizes % 1 > 0) | (sizes <= 1).all()).any():
-            escape = "remove that column" if row_per_arm else f'pass outcome="{name}" (--outcome)'
-            raise pool.error(
-                f'"{name}" may count successes, with "{column.name}" as the trials',
-                f'if so pass trials="{column.name}" (--trials); if each row is one pull, {escape}',
-            )
-    if lacks_trials:
-        raise pool.error(
-            f'"{name}" looks like a count of successes for each arm, but no column gives the trials',
-            f'add or name one with trials= (--trials); if each row is one pull, pass outcome="{name}"',
-        )

@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from bayesband.errors import DataError
-from bayesband.files.numbers import is_number
+from bayesband.files.numbers import is_missing, is_number, unit_of
 from bayesband.files.table import Table
 
 SUCCESSES = "clicks|conversions|successes|wins|purchases|orders|signups|opens"
@@ -16,10 +16,14 @@ KNOWN = {
     "outcome": f"{SUCCESSES}|click(ed)?|conversion|converted|success|rewards?|outcomes?|y|response|result",
 }
 _FILLER = {"n", "num", "number", "of", "total", "unique", "count", "id", "name", "label", "test"}
-_BOOKKEEPING = (
-    r"(.* )?(day|date|datetime|timestamp|week|month|year|round|step|id|uuid|index|at)"
-    r"|time|hour|t|ts|trial|row|user|period|batch|unnamed \d+|"
-)
+_DATE = "day|date|datetime|timestamp|week|month|year|round|step|at"
+_TIME = rf"(.* )?({_DATE}|time|hour|period|batch)|t|ts"
+_TIME_CELL = r"\s*\d{1,4}([-/. ])\w{1,9}\1\d{1,4}.*"
+# "Load time" may well be an outcome, so some words for a time count only when they stand alone.
+_BOOKKEEPING = rf"(.* )?({_DATE}|id|uuid|index)|time|hour|t|ts|trial|row|user|period|batch|unnamed \d+|"
+_PERSON = "user|visitor|customer|client|member|subscriber|person|participant|subject|patient|player|account"
+_EVENT = "session|event|visit|order|transaction|request|impression|cookie|device|anonymous|distinct"
+_ID = rf"(.* )?({_PERSON}|{_EVENT}) ?(pseudo )?(id|uuid|key|hash)|{_PERSON}|id|uid|uuid|e ?mail"
 
 
 def key(name: object) -> str:
@@ -30,6 +34,11 @@ def words(name: object) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold())
 
 
+def phrase(name: object) -> str:
+    """A header as lower-case words with spaces between them."""
+    return " ".join(words(name))
+
+
 def is_known(role: str, name: object) -> bool:
     """Whether a header is well known for a role, as "Unique Visitors" and "n_trials" are for trials."""
     parts = words(name)
@@ -37,7 +46,18 @@ def is_known(role: str, name: object) -> bool:
 
 
 def is_bookkeeping(name: object) -> bool:
-    return bool(re.fullmatch(_BOOKKEEPING, " ".join(words(name))))
+    return bool(re.fullmatch(_BOOKKEEPING, phrase(name)))
+
+
+def is_id(name: object) -> bool:
+    """Whether a header names a person or a single event."""
+    return bool(re.fullmatch(_ID, phrase(name)))
+
+
+def is_time(column: pd.Series) -> bool:
+    if column.dtype.kind == "M" or re.fullmatch(_TIME, phrase(column.name)):
+        return True
+    return bool(column.head(20).astype("str").str.fullmatch(_TIME_CELL).all())
 
 
 def _kind(column: pd.Series) -> str | None:
@@ -45,7 +65,10 @@ def _kind(column: pd.Series) -> str | None:
     if column.dtype.kind in "mM":
         return None
     cells = [cell for cell in column.head(200).dropna().astype("str").str.strip() if cell]
-    return None if not cells else "numbers" if 2 * sum(map(is_number, cells)) >= len(cells) else "text"
+    if not cells:
+        return None
+    numbers = sum(map(is_number, cells))
+    return "numbers" if numbers and 2 * numbers >= len(cells) - sum(map(is_missing, cells)) else "text"
 
 
 class Columns:
@@ -103,6 +126,8 @@ class Columns:
 
     def last_left(self, role: str) -> pd.Series:
         found = self.left("text" if role == "arm" else "numbers")
+        if role == "outcome" and not found:  # Reading a column of prices gives the better message.
+            found = [column for column in self.left("text") if unit_of(str(column.iloc[0]))]
         if not found or (len(found) > 1 and len(self.table.lines)):
             rows_are_arms = role == "arm" and not found
             fix = "name it with arm= (--arm), or if each row is an arm, add a column of labels"

@@ -1,6 +1,5 @@
 """Logs of counts whose rows are running totals, as dashboards export them."""
 
-import re
 from collections.abc import Callable
 from functools import cached_property
 
@@ -8,25 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bayesband.errors import DataError
-from bayesband.files.columns import Columns, words
+from bayesband.files.cells import groups
+from bayesband.files.columns import Columns, is_time
 
-_TIME_NAME = r"(.* )?(day|date|datetime|time|timestamp|hour|week|month|year|round|step|period|batch|at)|t|ts"
-_TIME_CELL = r"\s*\d{1,4}([-/. ])\w{1,9}\1\d{1,4}.*"
 _LEAST_TIMES = 3
 _LEAST_GROWTH = 1.5
 _LEAST_RISES = 4
-
-
-def _groups(columns: list, size: int) -> np.ndarray:
-    """A number for each row, shared by the rows that agree in every column."""
-    frame = pd.DataFrame(dict(enumerate([np.zeros(size, int), *map(np.asarray, columns)])))
-    return frame.groupby(list(frame), sort=False, dropna=False).ngroup().to_numpy()
-
-
-def _is_time(column: pd.Series) -> bool:
-    if column.dtype.kind == "M" or re.fullmatch(_TIME_NAME, " ".join(words(column.name))):
-        return True
-    return bool(column.head(20).astype("str").str.fullmatch(_TIME_CELL).all())
 
 
 class Snapshots:
@@ -45,12 +31,12 @@ class Snapshots:
     ) -> None:
         size = len(arms)
         entries = [entry for values in contexts.values() for entry in np.asarray(values).reshape(size, -1).T]
-        self._series = _groups([arms.codes, *entries], size)
-        times = [column[kept] for column in pool.free if _is_time(column)]
-        self._labels = [column[kept] for column in pool.left("text") if not _is_time(column)]
+        self._series = groups([arms.codes, *entries], size)
+        times = [column[kept] for column in pool.free if is_time(column)]
+        self._labels = [column[kept] for column in pool.left("text") if not is_time(column)]
         self._is_timed = bool(times)
-        self._snapshot = _groups([self._series, *times], size) if times else np.arange(size)
-        self._is_crowded = _groups([self._snapshot, *self._labels], size).max() < size - 1
+        self._snapshot = groups([self._series, *times], size) if times else np.arange(size)
+        self._is_crowded = groups([self._snapshot, *self._labels], size).max() < size - 1
         if self._is_crowded:
             self._snapshot = np.arange(size)
         self._first = np.unique(self._snapshot, return_index=True)[1]

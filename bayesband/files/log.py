@@ -3,18 +3,21 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from bayesband.errors import DataError
+from bayesband.files import readings, suspicions
 from bayesband.files.cells import context_values, in_order, labels_of
-from bayesband.files.checks import TOTAL, check_counts, check_events, total_rows
-from bayesband.files.columns import KNOWN, Columns, is_bookkeeping, is_known, key, words
+from bayesband.files.checks import TOTAL, check_counts, check_whole, total_rows
+from bayesband.files.columns import KNOWN, Columns, is_bookkeeping, is_id, is_known, key, words
 from bayesband.files.cumulative import Snapshots
-from bayesband.files.numbers import to_numbers
+from bayesband.files.numbers import is_missing, to_numbers
+from bayesband.files.readings import Pull
+from bayesband.files.roles import Roles, assign_roles
 from bayesband.files.table import Table, read_table
 
 
@@ -30,20 +33,37 @@ class Log:
         Columns, keyed by their names as requested; an inferred outcome by its column's name.
     trials
         Whole numbers as float64 for a log of counts; otherwise None.
+    weights
+        How many pulls each row stands for, if a column says.
     lines, separator
         As in a `Table`.
     skipped, totals
         The numbers of rows dropped under ``blank="skip"``, and under ``totals="skip"``.
+    columns, is_cumulative
+        The name of the column in each role, and whether the rows were running totals.
+    warnings
+        What is suspect, by its kind.
     """
 
     arms: pd.Categorical
     outcomes: dict[str, np.ndarray]
     trials: np.ndarray | None
+    weights: np.ndarray | None
     contexts: dict[str, pd.Categorical | np.ndarray]
     lines: np.ndarray
     separator: str | None
-    skipped: int
-    totals: int
+    skipped: int = 0
+    totals: int = 0
+    columns: dict[str, Any] = field(default_factory=dict)
+    is_cumulative: bool = False
+    warnings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        """What a row is."""
+        if self.trials is not None:
+            return "running totals" if self.is_cumulative else "counts"
+        return "events" if self.weights is None else "grouped events"
 
     def place(self, row: int) -> str:
         return Table([], self.lines, self.separator).place(row)
@@ -62,17 +82,26 @@ class Log:
             arms=kept(self.arms),
             outcomes={name: kept(values) for name, values in self.outcomes.items()},
             trials=kept(self.trials),
+            weights=kept(self.weights),
             contexts={name: kept(values) for name, values in self.contexts.items()},
             lines=kept(self.lines),
         )
 
 
-def open_log(source: str | os.PathLike | pd.DataFrame, names: Iterable[str | None], least: int = 2) -> Table:
+def open_log(
+    source: str | os.PathLike | pd.DataFrame,
+    names: Iterable[Any],
+    least: int = 2,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+) -> Table:
     """Parse a log, for `read_log`. The `names` of expected columns help to find its header."""
     given = {key(name) for name in names if name}
-    return read_table(
-        source, lambda name: key(name) in given or any(is_known(role, name) for role in KNOWN), least
-    )
+
+    def is_header(name: str) -> bool:
+        return key(name) in given or any(is_known(role, name) for role in KNOWN)
+
+    return read_table(source, is_header, least, sheet, encoding)
 
 
 def likely_arms(table: Table, arm: str | None, totals: str) -> list[str]:
@@ -91,10 +120,19 @@ def likely_arms(table: Table, arm: str | None, totals: str) -> list[str]:
 
 
 def read_contexts(
-    source: str | os.PathLike, labels: Sequence[str], numbers: Mapping[str, int], decimal: Any = None
+    source: str | os.PathLike,
+    labels: Sequence[str],
+    numbers: Mapping[str, int],
+    decimal: Any = None,
+    encoding: str | None = None,
 ) -> tuple[dict[str, pd.Categorical | np.ndarray], Callable[[int], str]]:
     """A table of contexts alone, and the function that names its rows. The arguments are `read_log`'s."""
-    table = open_log(source, [*labels, *numbers], least=1 if len(labels) + sum(numbers.values()) == 1 else 2)
+    table = open_log(
+        source,
+        [*labels, *numbers],
+        least=1 if len(labels) + sum(numbers.values()) == 1 else 2,
+        encoding=encoding,
+    )
     pool, usual = Columns(table), "." if table.separator == "," else None
     label_columns = {name: pool.named(name) for name in labels}
     vector_columns = {name: pool.vector(name, size) for name, size in numbers.items()}
@@ -110,34 +148,30 @@ def read_log(
     *,
     arm: str | None = None,
     outcome: str | Sequence[str] | None = None,
-    trials: str | None = None,
-    hint: str | None = None,
-    labels: Sequence[str] = (),
-    numbers: Mapping[str, int] | None = None,
-    blank: Literal["error", "skip"] = "error",
+    trials: str | Literal[False] | None = None,
+    weight: str | None = None,
+    blank: Literal["error", "skip", "zero"] = "error",
     decimal: Literal[".", ","] | None = None,
     totals: Literal["error", "skip", "keep"] = "error",
     cumulative: bool | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    hint: str | None = None,
+    pull: Pull = Pull(),  # noqa: B008
+    labels: Sequence[str] = (),
+    numbers: Mapping[str, int] | None = None,
 ) -> Log:
-    """Read a log from a DataFrame, or from a CSV, TSV or Parquet file.
+    """Read a log. The first options are those of `Agent.update_from_log`, and the others describe the model.
 
     Parameters
     ----------
-    arm, outcome, trials
-        Column names. One left out is inferred where that is unambiguous.
-    hint
-        The model's name for its outcome; a column so named is preferred when `outcome` is None.
+    hint, pull
+        The model's name for its outcome, which is preferred when `outcome` is None; and what a pull shows.
     labels, numbers
         Context columns: the names of those kept as labels, and the size of each numeric one.
-    blank, totals
-        What to do with a row that has a blank cell, and with one that totals others.
-    decimal
-        The decimal mark, for a file that does not show it.
-    cumulative
-        Whether counts are running totals, of which the latest are kept. By default, counts that look so are refused.
     """
     for option, value, allowed in (
-        ("blank", blank, ("error", "skip")),
+        ("blank", blank, ("error", "skip", "zero")),
         ("decimal", decimal, (".", ",", None)),
         ("cumulative", cumulative, (True, False, None)),
         ("totals", totals, ("error", "skip", "keep")),
@@ -146,74 +180,148 @@ def read_log(
             raise DataError(f"{option}={value!r} is not one of {', '.join(map(repr, allowed))}")
     wanted = [outcome] if isinstance(outcome, str) else list(outcome or ())
     sizes = dict(numbers or {})
-    expected = arm, trials, hint, *wanted, *labels, *sizes
-    table = source if isinstance(source, Table) else open_log(source, expected)
-
-    # Everything that the caller named is claimed before anything is inferred.
+    expected = arm, trials, weight, hint, *wanted, *labels, *sizes
+    table = source if isinstance(source, Table) else open_log(source, expected, 2, sheet, encoding)
     pool = Columns(table)
-    label_columns = {name: pool.named(name) for name in labels}
-    vector_columns = {name: pool.vector(name, size) for name, size in sizes.items()}
-    arm_column = None if arm is None else pool.named(arm)
-    trials_column = None if trials is None else pool.named(trials)
-    if not wanted and hint and any(key(column.name) == key(hint) for column in pool.free):
-        wanted = [hint]
-    outcome_columns = {name: pool.named(name) for name in wanted}
-    arm_column = pool.well_known("arm") if arm_column is None else arm_column
-    trials_column = pool.well_known("trials") if trials_column is None else trials_column
-    inferred = None if wanted else pool.well_known("outcome")
-    arm_column = pool.last_left("arm") if arm_column is None else arm_column
-    if not wanted:
-        inferred = pool.last_left("outcome") if inferred is None else inferred
-        outcome_columns = {str(inferred.name): inferred}
+    roles = assign_roles(pool, arm, wanted, trials, weight, hint, labels, sizes)
 
-    usual, counts = "." if table.separator == "," else None, None
-    if trials_column is not None and (table.separator or not trials_column.isna().all()):
-        counts, usual = to_numbers(trials_column, table.place, decimal, usual, whole=True)
+    whole = _as_written(table, roles, sizes, decimal)
+    is_total = _totals(whole, roles, pool, totals)
+    is_blank = _blanks(whole, roles, ~is_total, blank)
+    kept = ~(is_total | is_blank)
+    log = replace(whole.take(kept), skipped=int(is_blank.sum()), totals=int(is_total.sum()))
+
+    contexts = [each for each in log.contexts.values() if isinstance(each, pd.Categorical)]
+    rows = readings.Rows(log.arms, contexts, pool, kept)
+    (name, values), *other_outcomes = log.outcomes.items()
+    is_guess = trials is None and weight is None and not cumulative
+    if is_guess and roles.trials is None and not other_outcomes:
+        readings.require_events(rows, name, values, pool, outcome is not None, not roles.outcome_is_guessed)
+    if is_guess and roles.trials is not None and log.trials is not None:
+        are_trials = readings.are_trials(rows, roles.trials, log.trials, roles.outcomes[name], values, pull)
+        if not are_trials:
+            roles.trials, log = None, replace(log, trials=None)
+    if pull.is_amount and roles.outcome_is_guessed:
+        readings.require_amount(rows, name, values)
+
+    if roles.weight is not None and log.weights is not None:
+        check_whole(roles.weight.name, log.weights, log.place)
+    if cumulative and log.trials is None:
+        raise pool.error("running totals need a column of trials", "name it with trials= (--trials)")
+    log = replace(log, columns=roles.names(), warnings=_warnings(log, roles, pool, kept))
+    return log if log.trials is None else _counts(log, roles, pool, kept, cumulative, pull)
+
+
+def _as_written(table: Table, roles: Roles, sizes: Mapping[str, int], decimal: str | None) -> Log:
+    """Every row, with NaN or a missing label for each blank."""
+    usual = "." if table.separator == "," else None
+    if roles.trials is not None and not table.separator and roles.trials.isna().all():
+        roles.trials = None
+    # Whole numbers show the decimal mark where others may not, so they are read first.
+    whole: list[np.ndarray | None] = []
+    for column in (roles.trials, roles.weight):
+        values, usual = (
+            (None, usual) if column is None else to_numbers(column, table.place, decimal, usual, True)
+        )
+        whole.append(values)
 
     def read(column: pd.Series) -> np.ndarray:
         return to_numbers(column, table.place, decimal, usual)[0]
 
-    arms = labels_of(arm_column, table)
-    outcomes = {name: read(column) for name, column in outcome_columns.items()}
-    contexts = context_values(table, label_columns, vector_columns, sizes, read)
-    tallies = (
-        outcomes if trials_column is None or counts is None else {trials_column.name: counts, **outcomes}
+    outcomes = {name: read(column) for name, column in roles.outcomes.items()}
+    contexts = context_values(table, roles.labels, roles.vectors, sizes, read)
+    return Log(
+        labels_of(roles.arm, table), outcomes, whole[0], whole[1], contexts, table.lines, table.separator
     )
 
-    drop = np.zeros(len(arms), bool)
-    if totals != "keep":
-        days = [column for column in pool.free if words(column.name) and is_bookkeeping(column.name)]
-        drop = total_rows(arms, list(tallies.values()), days, counts is not None)
-        if totals == "error" and drop.any():
-            row = int(drop.argmax())
-            raise DataError(
-                f'{table.place(row)} (arm "{arm_column.iloc[row]}") looks like a total of other rows; '
-                'pass totals="skip" to drop it, or totals="keep" if it is data (--totals)'
-            )
-    summed = int(drop.sum())
-    for name, values in ((arm_column.name, arms), *tallies.items(), *contexts.items()):
-        missing = pd.isna(values) if values.ndim == 1 else np.isnan(values).any(axis=1)
-        if blank == "error" and (missing := missing & ~drop).any():
-            raise DataError(
-                f'column "{name}" is blank on {table.place(int(missing.argmax()))} '
-                f'({missing.sum()} of {len(arms)} rows); fill it in, or pass blank="skip" (--blank skip)'
-            )
-        drop |= missing
 
-    whole = Log(
-        arms, outcomes, counts, contexts, table.lines, table.separator, int(drop.sum()) - summed, summed
+def _totals(log: Log, roles: Roles, pool: Columns, totals: str) -> np.ndarray:
+    """A mask of the rows to drop as totals of others."""
+    if totals == "keep":
+        return np.zeros(len(log.arms), bool)
+    days = [column for column in pool.free if words(column.name) and is_bookkeeping(column.name)]
+    if log.trials is None and log.weights is not None:  # Grouped rows add up in their weights alone.
+        found = total_rows(log.arms, [log.weights], days, True)
+    else:
+        tallies = [each for each in (log.trials, *log.outcomes.values()) if each is not None]
+        found = total_rows(log.arms, tallies, days, log.trials is not None)
+    if totals == "error" and found.any():
+        row = int(found.argmax())
+        raise DataError(
+            f'{log.place(row)} (arm "{roles.arm.iloc[row]}") looks like a total of other rows; '
+            'pass totals="skip" to drop it, or totals="keep" if it is data (--totals)'
+        )
+    return found
+
+
+def _blanks(log: Log, roles: Roles, among: np.ndarray, blank: str) -> np.ndarray:
+    """A mask of the rows to drop for a blank cell. Under ``blank="zero"`` it fills in the numbers instead."""
+    contexts = {**roles.labels, **{name: columns[0] for name, columns in roles.vectors.items()}}
+    pairs = [(roles.arm, log.arms), (roles.trials, log.trials), (roles.weight, log.weights)]
+    pairs += [(column, log.outcomes[name]) for name, column in roles.outcomes.items()]
+    pairs += [(column, log.contexts[name]) for name, column in contexts.items()]
+    found = np.zeros(len(log.arms), bool)
+    for column, values in pairs:
+        if column is None or values is None:
+            continue
+        is_number = isinstance(values, np.ndarray)
+        missing = among & (pd.isna(values) if values.ndim == 1 else np.isnan(values).any(axis=1))
+        if blank == "zero" and is_number:
+            np.nan_to_num(values, copy=False)
+        elif blank == "skip":
+            found |= missing
+        elif missing.any():
+            raise _blank_error(column, missing, log, is_number)
+    return found
+
+
+def _blank_error(column: pd.Series, missing: np.ndarray, log: Log, is_number: bool) -> DataError:
+    row = int(missing.argmax())
+    cell = column.iloc[row]
+    spelling = f' ("{cell}")' if isinstance(cell, str) and is_missing(cell.strip()) and cell.strip() else ""
+    as_zero = 'pass blank="zero" (--blank zero) if a blank means none; ' if is_number else ""
+    return DataError(
+        f'column "{column.name}" is blank{spelling} on {log.place(row)} ({missing.sum()} of {len(missing)} rows). '
+        f'Fill it in; {as_zero}or pass blank="skip" (--blank skip) if it is unknown. Skipping drops the whole row, '
+        "with all its pulls"
     )
-    log = whole.take(~drop)
-    if cumulative and log.trials is None:
-        raise pool.error("running totals need a column of trials", "name it with trials= (--trials)")
-    if trials_column is None:
-        check_events(log.arms, log.outcomes, pool, ~drop, outcome is not None, bool(wanted))
-    elif log.trials is not None:
-        check_counts(log.arms, log.outcomes, log.trials, str(trials_column.name), log.place)
-        if cumulative is not False and len(log.arms) > len(log.arms.categories):
-            frame = pd.DataFrame({name: values[~drop] for name, values in tallies.items()})
-            snapshots = Snapshots(log.arms, log.contexts, frame, pool, ~drop)
-            if cumulative:
-                return log.take(snapshots.latest(log.place))
-            snapshots.refuse_running_totals()
+
+
+def _warnings(log: Log, roles: Roles, pool: Columns, kept: np.ndarray) -> dict[str, str]:
+    labelled = [
+        (roles.arm, log.arms),
+        *((column, log.contexts[name]) for name, column in roles.labels.items()),
+    ]
+    found = {
+        f"labels in {column.name}": suspicions.look_alikes(column.name, labels, log.place)
+        for column, labels in labelled
+    }
+    if log.kind == "events":
+        for column in pool.free:
+            if is_id(column.name):
+                found[f"ids in {column.name}"] = suspicions.repeated_id(column[kept], log.arms, log.place)
+    if not len(log.arms):
+        found["no rows"] = "the log has a header but no rows to use, so nothing was learned from it"
+    return {kind: text for kind, text in found.items() if text}
+
+
+def _counts(
+    log: Log, roles: Roles, pool: Columns, kept: np.ndarray, cumulative: bool | None, pull: Pull
+) -> Log:
+    """A log of counts, checked; and of running totals, the latest."""
+    assert roles.trials is not None and log.trials is not None
+    if not pull.is_trial:
+        raise DataError(
+            f'trials= counts successes, but this model\'s pull is not one success or failure, so "{roles.trials.name}" '
+            "cannot be its trials; give each pull's outcome, and pass trials=False (--no-trials)"
+        )
+    check_counts(log.arms, log.outcomes, log.trials, str(roles.trials.name), log.place)
+    log = replace(log, is_cumulative=bool(cumulative))
+    if cumulative is False or len(log.arms) == len(log.arms.categories):
+        return log
+    tallies = pd.DataFrame({roles.trials.name: log.trials, **log.outcomes})
+    snapshots = Snapshots(log.arms, log.contexts, tallies, pool, kept)
+    if cumulative:
+        return log.take(snapshots.latest(log.place))
+    snapshots.refuse_running_totals()
     return log

@@ -3,14 +3,19 @@
 import contextlib
 import re
 from collections.abc import Callable
+from decimal import Decimal
+from numbers import Real
 
 import numpy as np
 import pandas as pd
 
 from bayesband.errors import DataError
 
+_NUMBER_TYPES = (Real, Decimal, np.bool_)
 PADDING = " \t\n\u00a0\u202f\u200b\ufeff"
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "(null)", "none", "nil", "missing", "\\n"}
+_MISSING |= {"-", "--", "–", "—", ".", "?"}
 _GROUPING = {".": "[, '’\u00a0\u202f\u2009]", ",": "[. '’\u00a0\u202f\u2009]"}
 _NUMBER = {
     mark: f"[-+−]?(?:(?:[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{2,3}})*{gap}[0-9]{{3}}|[0-9]+)(?:[{mark}][0-9]*)?"
@@ -22,6 +27,19 @@ _NUMBER = {
 def is_number(cell: str) -> bool:
     """Whether some convention reads this text as a number."""
     return cell.lower() in _TRUTHS or any(re.fullmatch(pattern, cell) for pattern in _NUMBER.values())
+
+
+def is_missing(cell: str) -> bool:
+    """Whether this is one of the usual spellings of a missing number."""
+    return cell.lower() in _MISSING
+
+
+def unit_of(cell: str) -> str:
+    """The unit in a cell such as $12.50 or 5 %; otherwise nothing."""
+    found = re.fullmatch(
+        r"[-+−]?(?:[A-Z]{0,3}[$€£¥₹₩]|[A-Z]{3} ) ?([\d.,' ]+)|([-+−]?[\d.,' ]*\d)\s*[^\d\s.,]{1,5}", cell
+    )
+    return cell.replace(found[1] or found[2], "").strip(" -+−\u00a0") if found else ""
 
 
 def distinct_text(column: pd.Series) -> tuple[pd.Series, np.ndarray | slice]:
@@ -65,12 +83,17 @@ def to_numbers(
             row = int(rows.argmax())
             raise DataError(f'"{column.iloc[row]}" in column "{column.name}" ({place(row)}) {problem}')
 
+    typed = _typed_numbers(column)
+    refuse(np.isinf(typed), "is not a finite number; correct it or remove the row")
     if column.dtype.kind in "biuf":
-        values = column.to_numpy(float, na_value=np.nan, copy=True)
-        refuse(np.isinf(values), "is not a finite number; correct it or remove the row")
-        return values, None
+        return typed, None
+    if not np.isnan(typed).all():  # A spreadsheet's column may hold text among its numbers.
+        texts = column.astype(object).where(np.isnan(typed))
+        values, mark = to_numbers(texts, place, decimal, usual, whole)
+        return np.where(np.isnan(typed), values, typed), mark
 
     cells, spread = distinct_text(column)
+    cells = cells.mask(cells.str.lower().isin(_MISSING), "")
     mark = decimal or _shown_mark(cells.head(1000)) or _shown_mark(cells) or usual
     values = _parse(cells, mark or ".")
     if mark is None:
@@ -88,10 +111,25 @@ def to_numbers(
     bad = ~np.isfinite(values) & (cells != "").to_numpy(bool)
     if bad.any():
         rows = bad[spread]
-        if is_number(str(column.iloc[rows.argmax()]).strip(PADDING)):
+        cell = str(column.iloc[rows.argmax()]).strip(PADDING)
+        if unit := unit_of(cell):
+            refuse(rows, f'has the unit "{unit}"; save the column as plain numbers, all in one unit')
+        if is_number(cell):
             refuse(rows, f'is no finite number with "{mark or "."}" as the decimal mark; keep to one mark')
         refuse(rows, "is not a finite number; correct it or remove the row")
     return values[spread], mark
+
+
+def _typed_numbers(column: pd.Series) -> np.ndarray:
+    """The cells that are already numbers, which never go through text; NaN for the others. Text alone gives one NaN."""
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float, na_value=np.nan, copy=True)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        distinct = _typed_numbers(pd.Series(column.cat.categories))
+        return distinct[:1] if np.isnan(distinct).all() else np.append(distinct, np.nan)[column.array.codes]
+    if column.dtype != object and pd.api.types.is_string_dtype(column.dtype):
+        return np.full(1, np.nan)
+    return np.array([float(cell) if isinstance(cell, _NUMBER_TYPES) else np.nan for cell in column])
 
 
 def _shown_mark(cells: pd.Series) -> str | None:

@@ -1,9 +1,11 @@
-"""A text file, a Parquet file or a DataFrame as named columns that remember their lines."""
+"""A text file, a workbook, Parquet or a DataFrame as named columns that remember their lines."""
 
 import csv
+import gzip
 import io
 import os
 import re
+import zlib
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,8 +17,10 @@ import pandas as pd
 
 from bayesband.errors import DataError
 from bayesband.files.numbers import PADDING, is_number, matches, recode
+from bayesband.files.spreadsheet import read_sheet
 
 _SEPARATORS = "\t;|,"  # A tie goes to the earlier, since commas also occur in numbers.
+_WORKBOOKS = (".xlsx", ".xlsm")
 _SAMPLE_ROWS = 20_000
 _PIECE_SIZE = 1 << 20
 _GUARD = "\U0010ffff"
@@ -42,32 +46,84 @@ class Table:
 
 
 def read_table(
-    source: str | os.PathLike | pd.DataFrame, is_header: Callable[[str], bool], least: int = 2
+    source: str | os.PathLike | pd.DataFrame,
+    is_header: Callable[[str], bool],
+    least: int = 2,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
 ) -> Table:
     """Read a table of at least `least` columns. `is_header` knows names that tell the header from a title."""
     if isinstance(source, pd.DataFrame):
         return _from_frame(source)
+    if not isinstance(source, str | os.PathLike):
+        raise DataError(f"a log is a file's path or a DataFrame, not a {type(source).__name__}")
     path = Path(source).expanduser()
-    if path.is_dir():
-        raise DataError(f'"{path}" is a directory; name a CSV, TSV or Parquet file')
-    not_text = f'"{path}" is not UTF-8 text; save it as "CSV UTF-8"'
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".zip"):
+        raise DataError(f'cannot read a {suffix} file; save "{path}" as CSV or .xlsx')
+    if sheet is not None and suffix not in _WORKBOOKS:
+        raise DataError(f'sheet= (--sheet) is for an .xlsx file, and "{path}" is not one')
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            with path.open("rb") as file:
-                return _from_frame(pd.read_parquet(file))
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise DataError(not_text) from error
-    except (OSError, ValueError) as error:
-        raise DataError(f'cannot read "{path}": {getattr(error, "strerror", None) or error}') from error
-    if "\0" in text:
-        raise DataError(not_text)
-    if not text or text.isspace():
-        raise DataError(f'"{path}" is empty; a log needs at least a header, such as arm,y')
-    try:
-        return _from_text(text, is_header, least)
+        if suffix in _WORKBOOKS:
+            return _from_grid(read_sheet(path, sheet), is_header, least)
+        if suffix in (".parquet", ".pq") or path.is_dir():
+            return _from_frame(_read_parquet(path))
+        return _from_text(_read_text(path, encoding), is_header, least)
+    except DataError:
+        raise
     except csv.Error as error:
         raise DataError(f'cannot read "{path}": {error}; look for a quote that is never closed') from error
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        raise DataError(f'cannot read "{path}": {getattr(error, "strerror", None) or error}') from error
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    path.stat()  # pyarrow would not say why a missing file fails.
+    if path.is_dir() and not any(each.suffix in (".parquet", ".pq") for each in path.rglob("*")):
+        raise DataError(f'"{path}" is a directory with no Parquet file in it; name the log\'s own file')
+    # Without nullable types, one missing id would turn the others into floats.
+    return pd.read_parquet(path.absolute(), dtype_backend="numpy_nullable")
+
+
+def _read_text(path: Path, encoding: str | None) -> str:
+    not_text = DataError(
+        f'"{path}" is not {encoding or "UTF-8"} text; name its encoding with encoding= (--encoding), such as "cp1252" '
+        'for Excel\'s CSV or "utf-16" for its Unicode text, or save it as "CSV UTF-8"'
+    )
+    opener: Callable = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding=encoding or "utf-8") as file:
+            text = file.read().removeprefix("\ufeff")
+    except LookupError:
+        raise DataError(f'there is no encoding "{encoding}"; try "cp1252", "latin-1" or "utf-16"') from None
+    except UnicodeError as error:
+        raise not_text from error
+    if "\0" in text:
+        raise not_text
+    if not text or text.isspace():
+        raise DataError(f'"{path}" is empty; a log needs at least a header, such as arm,y')
+    return text
+
+
+def _from_grid(grid: pd.DataFrame, is_header: Callable[[str], bool], least: int) -> Table:
+    """A sheet's table, which may have a title above it and a margin beside it."""
+    rows = {
+        line: ["" if pd.isna(cell) else str(cell) for cell in row] for line, row in grid.head(100).iterrows()
+    }
+    ranks = _header_ranks(rows, is_header, least)
+    if not ranks:
+        raise DataError("found no header in the sheet; name two or more columns, such as arm and y")
+    header = max(ranks, key=ranks.__getitem__)
+    body = grid.loc[header + 1 :]
+    body = body[~(body.fillna("") == rows[header]).all(axis=1)]
+    columns = [
+        cells.infer_objects().rename(name)
+        for (_, cells), name in zip(body.items(), rows[header], strict=True)
+    ]
+    return Table(
+        [each.reset_index(drop=True) for each in columns if each.name or each.notna().any()],
+        body.index.to_numpy(),
+    )
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:
@@ -143,6 +199,19 @@ def _find_header(
     reader = csv.reader((line + "\n" for line in head), delimiter=separator, skipinitialspace=True)
     stripped = [([cell.strip(PADDING) for cell in row], reader.line_num) for row in reader]
     rows = {line: row for row, line in stripped if any(row)}
+    ranks = _header_ranks(rows, is_header, least)
+    if not ranks:
+        return None
+    header = max(ranks, key=ranks.__getitem__)
+    below = [row for line, row in rows.items() if line >= header and not row[0].startswith("#")]
+    fit = sum(1 if len(row) > 1 else -3 for row in below) + 3 * ranks[header][0]
+    return fit, separator, rows[header], header
+
+
+def _header_ranks(
+    rows: dict[int, list[str]], is_header: Callable[[str], bool], least: int
+) -> dict[int, tuple]:
+    """By line, how well each row that could be the header would serve. The number of familiar names comes first."""
     usual_width = max((width for width, _ in Counter(map(len, rows.values())).most_common(1)), default=0)
     ranks = {}
     for line, row in rows.items():
@@ -150,12 +219,7 @@ def _find_header(
         # One familiar word proves nothing: an arm may well be called "treatment".
         if known >= least or (filled >= 2 and not comment and not any(map(is_number, row))):
             ranks[line] = (max(known, 1), not comment, min(filled, usual_width), line + 1 in rows, -line)
-    if not ranks:
-        return None
-    header = max(ranks, key=ranks.__getitem__)
-    below = [row for line, row in rows.items() if line >= header and not row[0].startswith("#")]
-    fit = sum(1 if len(row) > 1 else -3 for row in below) + 3 * ranks[header][0]
-    return fit, separator, rows[header], header
+    return ranks
 
 
 def _split(body: str, separator: str, width: int, piece_size: int) -> list[pd.Series]:

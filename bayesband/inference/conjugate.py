@@ -94,6 +94,14 @@ class Conjugate(Posterior):
         families.marginals(state, design, self.problem.sign, shapes, means)
         return (shapes, means) if np.isfinite(shapes).all() else None
 
+    def checkpoint(self) -> Any:
+        """`observe` changes the first table in place, and `update` replaces them all."""
+        return self.states, self.states[0].table.copy()
+
+    def roll_back(self, checkpoint: Any) -> None:
+        self.states, first_table = checkpoint
+        self.states[0].table[...] = first_table
+
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin.states = [type(state)(state.table.copy()) for state in self.states]

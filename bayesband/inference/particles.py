@@ -138,6 +138,14 @@ class Particles(Weighted):
     def report(self, trouble: str) -> None:
         self.trouble = self.trouble or trouble
 
+    def checkpoint(self) -> Any:
+        return super().checkpoint(), len(self._waiting)
+
+    def roll_back(self, checkpoint: Any) -> None:
+        attributes, waiting = checkpoint
+        super().roll_back(attributes)
+        del self._waiting[waiting:]
+
     def copy(self) -> Self:
         twin = super().copy()
         twin.tuning = dict(self.tuning)

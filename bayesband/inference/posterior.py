@@ -75,7 +75,7 @@ class Population(NamedTuple):
 
 
 class Posterior(ABC):
-    """The distribution of θ. Only `update` and `observe` change it, and they do all or nothing."""
+    """The distribution of θ. Only `update` and `observe` change it, and `roll_back` undoes them."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -123,6 +123,13 @@ class Posterior(ABC):
     def chains(self, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """θ with the axes (chain, draw, parameter), and statistics by chain or by chain and draw."""
         return self.draw(chains * draws, stream).reshape(chains, draws, -1), {}
+
+    def checkpoint(self) -> Any:
+        """What `roll_back` needs to undo one update, cheaply."""
+        return vars(self).copy()
+
+    def roll_back(self, checkpoint: Any) -> None:
+        vars(self).update(checkpoint)
 
     @abstractmethod
     def copy(self) -> Self: ...

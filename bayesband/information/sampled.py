@@ -155,9 +155,10 @@ class Sampled(Assessment):
     def gains(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         estimator, count = self._estimator, len(self)
         if self._known_gains is None:
-            self._known_gains, self._variances = np.zeros((len(self._edges), count)), np.zeros(count)
+            self._variances = np.zeros(count)
             # With one best action in every draw, they show nothing to learn.
             self._pending = np.full(count, np.count_nonzero(self.shares[0]) > 1)
+            self._known_gains = np.zeros((len(self._edges), count))
         gains, todo = self._known_gains, np.flatnonzero(wanted & self._pending)
         items = np.arange(self.actions.items) if self._items is None else self._items
         if len(todo) and self._problem.feedback == "full":

@@ -28,7 +28,7 @@ def labelled(problem: Problem, arrays: Mapping[str, np.ndarray], lead: tuple[str
         for dim, length in zip(dims, array.shape, strict=True):
             values = model.coords.get(dim)
             distinct = values is not None and len(set(values)) == len(values) == length
-            coords[dim] = Labels(values, dim).index() if distinct else np.array(values or range(length))
+            coords[dim] = Labels(values, dim).storable() if distinct else np.array(values or range(length))
     return xr.Dataset(variables, {dim: (dim, np.asarray(values)) for dim, values in coords.items()})
 
 
@@ -149,6 +149,8 @@ def _aligned(problem: Problem, name: str, draws: xr.DataArray, lead: list[str]) 
         if wanted is None or dim not in draws.coords or len(set(wanted)) < len(wanted):
             continue
         given, labels = Labels(draws[dim].values, str(dim)), Labels(wanted, str(dim))
+        if set(given.values) != set(labels.values):
+            labels = Labels(labels.storable(), str(dim))
         if set(given.values) == set(labels.values):
             if given.values != labels.values:
                 draws = draws.isel({dim: [given.positions[label] for label in labels.values]})

@@ -108,11 +108,11 @@ def agree(found: np.ndarray, stored: np.ndarray, tolerance: float = 1e-6) -> boo
     return found.shape == stored.shape and np.allclose(found, stored, tolerance, 2e-5, equal_nan=True)
 
 
-def difference(problem: Problem, stored: dict, points: dict, values: dict) -> str | None:
-    """The first part in which a problem differs from a stored fingerprint, of the parts that this has."""
+def difference(problem: Problem, stored: dict, points: dict, values: dict, ignored: str = "") -> str | None:
+    """The first part in which a problem differs from a stored fingerprint."""
     if changed := [part for part, found in outline(problem).items() if found != stored[part]]:
         return changed[0]
     for part, found in probe_values(problem, points).items():
-        if part in values and not agree(found, values[part]):
+        if part != ignored and not agree(found, values[part]):
             return "observed= values" if part == "observed" else part
     return None

@@ -1,5 +1,6 @@
 """The labels of arms and segments, and their positions."""
 
+import datetime
 import difflib
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -88,19 +89,50 @@ class Labels:
             codes, distinct = pd.factorize(series, use_na_sentinel=False)
         except TypeError:
             codes, distinct = np.arange(len(labels)), list(labels)
-        texts = {composed(label): i for i, label in enumerate(self.values)} if as_text else {}
+        texts = self._spellings() if as_text else {}
         found = [self.find(label) for label in distinct]
         for code, label in enumerate(distinct):
             if found[code] is None:
-                found[code] = texts.get(composed(label))
+                found[code] = next((texts[text] for text in _spelled(label) if text in texts), None)
             if found[code] is None:
                 self.position(label, f" ({place(int((codes == code).argmax()))})")
         return np.array(found, np.int64)[codes]
 
+    def _spellings(self) -> dict[str, int]:
+        """Positions by text. A label's own text comes before another's variant."""
+        found = {text: position for position, label in enumerate(self.values) for text in _spelled(label)}
+        return found | {composed(label): position for position, label in enumerate(self.values)}
+
     def index(self, name: str | None = None) -> pd.Index:
         """The labels as pandas and xarray take them, with tuples left whole."""
-        mixed = len({type(label) for label in self.values}) > 1 or not isinstance(self.values[0], int | float)
-        return pd.Index(self.values, name=name, tupleize_cols=False, dtype=object if mixed else None)
+        kinds = {type(label) for label in self.values}
+        is_numeric = kinds in ({int}, {float}, {bool}) or (
+            kinds == {int, float} and max(map(abs, self.values)) < 2**53
+        )
+        return pd.Index(self.values, name=name, tupleize_cols=False, dtype=None if is_numeric else object)
+
+    def storable(self) -> np.ndarray:
+        """The labels as netCDF can hold them. Those that are not all numbers, all text or all times become text."""
+        labels = self.index().to_numpy()
+        if all(isinstance(label, pd.Timestamp) and label.tz is None for label in self.values):
+            return pd.DatetimeIndex(labels).to_numpy()
+        return np.array([str(label) for label in self.values], object) if labels.dtype == object else labels
+
+
+def _spelled(label: Any) -> list[str]:
+    """A label's text, and then the other ways in which a table writes a number or a date."""
+    found = [composed(label)]
+    if (
+        isinstance(label, int | float)
+        and not isinstance(label, bool)
+        and abs(label) < 2**53
+        and label % 1 == 0
+    ):
+        found += [f"{label:.0f}", f"{label:.1f}"]
+    if isinstance(label, datetime.date):
+        time = pd.Timestamp(label)
+        found += [str(time), time.isoformat(), *[str(time.date())] * (time == time.normalize())]
+    return found
 
 
 def _dtype(labels: Any) -> Any:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesband.errors import DataError
+from bayesband.errors import DataError, LimitError
+from bayesband.limits import LARGEST_COUNT
 from bayesband.model.actions import Actions
 from bayesband.model.contexts import Contexts
 from bayesband.model.labels import Labels, aligned, listed, shown
@@ -193,6 +194,8 @@ class Reader:
                 f"{successes[row]:.15g} successes in {counts[row]:.15g} trials is impossible ({where}); "
                 "both are whole numbers, and the outcome is at most trials="
             )
+        if (counts > LARGEST_COUNT).any():
+            raise LimitError(f"trials={counts.max():g} is past the largest count, 2^53")
         return counts
 
     def _values(self, outcome: Any, place: Place, lead: tuple[int, ...] | None) -> tuple[np.ndarray, tuple]:

@@ -1,5 +1,6 @@
 """Which plans the compiled loops can play, and the arrays that they need."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayesband.inference.stream import Stream
 from bayesband.information import independent, stopping
 from bayesband.information.exact import MOST_EXACT_ARMS
 from bayesband.information.grid import FAST
+from bayesband.limits import require_memory
 from bayesband.model.bandit import problem_of
 from bayesband.model.properties import same_noise
 from bayesband.model.rows import Rows
@@ -21,7 +23,8 @@ from bayesband.simulation.world import AGENT, BLOCK, CONTEXTS, by_block
 _MOST_TRIALS = 100
 _MOST_SHARPNESS = 30.0
 """Past this ratio of a mean's spread to the noise, the loops' fixed rules for the gain grow too slow."""
-_MOST_DESIGN_CELLS = 1 << 26
+_SPAN_CELLS = 1 << 20
+"""With contexts, a run is played in spans of rounds whose designs hold about this many numbers."""
 
 
 class Compiled:
@@ -44,8 +47,8 @@ class Compiled:
         self._policy = loops.POLICIES.index(name)
         self._watchful = plan.information or plan.stop is not None or self._policy >= loops.IDS
         designs = self._designs(contexts[:2000])
-        too_large = problem.contexts.size and designs[0].size * plan.horizon > _MOST_DESIGN_CELLS
-        self.usable = not too_large and self._can_play(designs)
+        self._span = max(_SPAN_CELLS // designs[0].size, 1)
+        self.usable = self._can_play(designs)
 
     def _designs(self, contexts: np.ndarray) -> np.ndarray:
         count, assured = len(self._problem.arms), self._term
@@ -76,6 +79,10 @@ class Compiled:
             self._family.independent(table, each) for each in distinct
         )
 
+    def compile(self, theta: np.ndarray) -> None:
+        """Compile in this thread, where Ctrl-C is heard, by starting a run that is already cancelled."""
+        self.play(range(1), theta, self._plan.blank(1), np.ones(1, np.uint8))
+
     def play(self, runs: range, thetas: np.ndarray, out: Results, cancelled: np.ndarray) -> list[int]:
         """Fill in `out`. Returns the positions of the runs whose contexts need the general loop after all."""
         plan, problem, truth = self._plan, self._problem, problem_of(self._plan.truth)
@@ -89,59 +96,117 @@ class Compiled:
                 truth.means(each, problem.contexts.nothing) for each in np.split(blocks, len(blocks) // BLOCK)
             ]
             means = np.concatenate(found)[runs[0] % BLOCK :][: len(runs), None] * truth.sign
-            self._play(self._designs(problem.contexts.nothing), means, seeds, out, cancelled)
+            setting = self._setting(self._designs(problem.contexts.nothing), range(plan.horizon), cancelled)
+            self._play_together(setting, np.array(means, order="C"), seeds, out)
             return []
         left = []
         for position, run in enumerate(runs):
-            contexts = plan.contexts.draw(problem, plan.horizon, Stream(plan.entropy, CONTEXTS, run).rng)
-            designs, one = self._designs(contexts), slice(position, position + 1)
-            if self._can_play(designs):
-                self._play(
-                    designs,
-                    truth.means(thetas[one], contexts)[None] * truth.sign,
-                    seeds[one],
-                    out.part(one),
-                    cancelled,
-                )
-            else:
+            one = slice(position, position + 1)
+            if not self._play_in_spans(run, thetas[one], seeds[one], out.part(one), cancelled):
                 left.append(position)
+                for target, blank in zip(out.part(one), plan.blank(1), strict=True):
+                    target[...] = blank
         return left
 
-    def _play(
-        self, designs: np.ndarray, means: np.ndarray, seeds: np.ndarray, out: Results, cancelled: np.ndarray
+    def _play_together(
+        self, setting: loops.Setting, means: np.ndarray, seeds: np.ndarray, out: Results
     ) -> None:
-        plan, means = self._plan, np.array(means, order="C")
-        setting = loops.Setting(
-            np.array(designs, order="C"),
-            self._problem.sign,
-            self._policy,
-            plan.ends,
-            plan.batch_size,
-            plan.delay,
-            plan.pulls,
-            cancelled,
-        )
+        """Whole runs with no context."""
+        scratch = self._scratch(setting)
         if not self._watchful:
-            loops.play_plainly(self._fresh_state(), setting, means, seeds, out.actions, out.curves[0])
+            loops.play_plainly(
+                self._fresh_state(), setting, means, seeds, scratch, out.actions, out.curves[0]
+            )
             return
-        limits = np.full(3, np.nan) if plan.stop is None else stopping.thresholds(plan.stop)
         memories = self._memory(setting), self._memory(setting)
         for run in range(len(means)):
-            acting, curves = self._fresh_state(), np.zeros(out.curves[:, run].shape)
-            states = acting, self._fresh_state() if plan.stale else acting
-            loops.play_watchfully(
-                states,
-                memories,
-                setting,
-                FAST,
-                limits,
-                means[run],
-                seeds[run],
-                out.actions[run],
-                curves,
-                out.totals[run],
-            )
+            curves = np.zeros(out.curves[:, run].shape)
+            given = means[run], seeds[run], scratch, out.actions[run], curves, out.totals[run]
+            loops.play_watchfully(self._fresh_states(), memories, setting, FAST, self._limits, *given)
             out.curves[:, run] = curves
+
+    def _play_in_spans(
+        self, run: int, theta: np.ndarray, seeds: np.ndarray, out: Results, cancelled: np.ndarray
+    ) -> bool:
+        """One run with contexts. False if it meets one that the compiled loops cannot play."""
+        plan, truth = self._plan, problem_of(self._plan.truth)
+        rng = Stream(plan.entropy, CONTEXTS, run).rng
+        states = self._fresh_states()
+        curves = np.zeros(out.curves[:, 0].shape)
+        span = 1 if cancelled[0] else self._span
+        for first in range(0, plan.horizon, span):
+            rounds = range(first, min(first + span, plan.horizon))
+            contexts, designs = self._next_contexts(len(rounds), rng)
+            if designs is None:
+                return False
+            setting = self._setting(designs, rounds, cancelled)
+            means = np.array(truth.means(theta, contexts) * truth.sign, order="C")
+            if not first:
+                scratch = self._scratch(setting)
+            if self._watchful:
+                memories = self._memory(setting), self._memory(setting)
+                given = means, seeds[0], scratch, out.actions[0], curves, out.totals[0]
+                loops.play_watchfully(states, memories, setting, FAST, self._limits, *given)
+            else:
+                loops.play_plainly(states[0], setting, means[None], seeds, scratch, out.actions, curves)
+            if cancelled[0]:
+                break
+        out.curves[:, 0] = curves
+        return True
+
+    def _next_contexts(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
+        """The contexts of some rounds, and their designs if the compiled loops can play them all."""
+        source = self._plan.contexts
+        if source.table is not None and self._designs_of_the_table is not None:
+            rows = source.rows(count, rng)
+            return source.table[rows], self._designs_of_the_table[rows]
+        contexts = source.draw(self._problem, count, rng)
+        designs = self._designs(contexts)
+        return contexts, designs if self._can_play(designs) else None
+
+    @cached_property
+    def _designs_of_the_table(self) -> np.ndarray | None:
+        """A small table's designs are worked out once."""
+        table = self._plan.contexts.table
+        if table is None or len(table) > self._span:
+            return None
+        designs = self._designs(table)
+        return designs if self._can_play(designs) else None
+
+    def _setting(self, designs: np.ndarray, rounds: range, cancelled: np.ndarray) -> loops.Setting:
+        plan = self._plan
+        last_batch = max(rounds.start - 1, 0) // plan.batch_size * plan.batch_size
+        return loops.Setting(
+            designs=np.array(designs, order="C"),
+            varies=self._problem.contexts.size > 0,
+            first=rounds.start,
+            last=rounds.stop,
+            slot=int(np.searchsorted(plan.ends, rounds.start, "right")),
+            delivered=max(last_batch - plan.delay, 0),
+            sign=self._problem.sign,
+            policy=self._policy,
+            ends=plan.ends,
+            batch_size=plan.batch_size,
+            delay=plan.delay,
+            pulls=plan.pulls,
+            cancelled=cancelled,
+        )
+
+    def _scratch(self, setting: loops.Setting) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Room for a draw, for its means, and for the outcomes that wait to be delivered."""
+        _, arms, columns = setting.designs.shape
+        ring = min(setting.batch_size + setting.delay, self._plan.horizon), 2 + columns * setting.varies
+        require_memory(8 * ring[0] * ring[1], "the outcomes that wait", "use a smaller batch_size or delay")
+        return np.empty(len(self._state.table)), np.empty(arms), np.empty(ring)
+
+    @property
+    def _limits(self) -> np.ndarray:
+        return np.full(3, np.nan) if self._plan.stop is None else stopping.thresholds(self._plan.stop)
+
+    def _fresh_states(self) -> tuple[Any, Any]:
+        """The posterior that acts, and the one that has seen every outcome."""
+        acting = self._fresh_state()
+        return acting, self._fresh_state() if self._plan.stale else acting
 
     def _fresh_state(self) -> Any:
         return type(self._state)(self._state.table.copy())

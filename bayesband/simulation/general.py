@@ -38,16 +38,16 @@ def _rounds(
 ) -> Iterator[tuple[np.ndarray, np.ndarray, float, np.ndarray]]:
     """Each round's context, signed true means, best reward, and what every arm would show."""
     problem, truth = problem_of(plan.bandit), problem_of(plan.truth)
-    contexts = plan.contexts.draw(problem, plan.horizon, Stream(plan.entropy, CONTEXTS, run).rng)
+    for_contexts = Stream(plan.entropy, CONTEXTS, run).rng
     rng, step = Stream(plan.entropy, OUTCOMES, run).rng, max(min(1024, (1 << 17) // len(problem.arms)), 1)
     for start in range(0, plan.horizon, step):
         count = min(step, plan.horizon - start)
-        some = contexts[start : start + count] if contexts.size else contexts
-        if contexts.size or not start:
+        some = plan.contexts.draw(problem, count, for_contexts)
+        if some.size or not start:
             means = _true_means(truth, theta, some) * (truth.sign * problem.sign)
             best = problem.actions.best_value(means)
         for row, outcomes in enumerate(truth.outcomes.draw(theta, some, rng, count)):
-            at = row if contexts.size else 0
+            at = row if some.size else 0
             yield some[at : at + 1], means[at], best[at], outcomes
 
 

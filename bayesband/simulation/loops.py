@@ -33,9 +33,18 @@ THOMPSON, GREEDY, UNIFORM, IDS, VARIANCE_IDS = range(5)
 
 
 class Setting(NamedTuple):
-    """`designs` has one design for all rounds, or one for each."""
+    """The rounds from `first` up to `last`, of runs that end at ``ends[-1]``.
+
+    If the design `varies`, `designs` has one for each of these rounds; otherwise it has one for all. At `first`, the
+    results are in `slot`, and the outcomes of `delivered` rounds have reached the agent.
+    """
 
     designs: np.ndarray
+    varies: bool
+    first: int
+    last: int
+    slot: int
+    delivered: int
     sign: float
     policy: int
     ends: np.ndarray
@@ -67,12 +76,22 @@ def _choose_directly(
     return pick_highest(random, means)
 
 
+@kernel(allocates=False, inline=True)
+def _hold(setting: Setting, waiting: np.ndarray, t: int, arm: int, value: float, row: np.ndarray) -> None:
+    """`waiting` is a ring of (arm, outcome); if the design varies, the arm's row of it follows."""
+    entry = waiting[t % len(waiting)]
+    entry[0], entry[1] = arm, value
+    for column in range(len(entry) - 2):
+        entry[2 + column] = row[column]
+
+
 @kernel(allocates=False)
 def _deliver(state: Any, setting: Setting, waiting: np.ndarray, delivered: int, t: int) -> int:
-    """Pass on the outcomes that are at least `delay` rounds old. `waiting` is a ring of (arm, outcome)."""
+    """Pass on the outcomes that are at least `delay` rounds old."""
     for s in range(delivered, t - setting.delay):
-        arm, value = waiting[s % len(waiting)]
-        families.observe(state)(state.table, setting.designs[s % len(setting.designs), int(arm)], value, 1.0)
+        entry = waiting[s % len(waiting)]
+        row = entry[2:] if setting.varies else setting.designs[0, int(entry[0])]
+        families.observe(state)(state.table, row, entry[1], 1.0)
     return max(delivered, t - setting.delay)
 
 
@@ -87,12 +106,16 @@ def _play_plainly(
     regrets: np.ndarray,
 ) -> None:
     cells, means, waiting = scratch
-    stale, varies, sign = setting.batch_size > 1 or setting.delay > 0, len(setting.designs) > 1, setting.sign
-    t, delivered, best = np.int64(0), np.int64(0), truth[0, _highest(truth[0], sign)]
-    for slot in range(len(setting.ends)):
-        regret, arm = 0.0, 0
-        while t < setting.ends[slot] and not setting.cancelled[0]:
-            design, true_means = setting.designs[t * varies], truth[t * varies]
+    stale, varies, sign = setting.batch_size > 1 or setting.delay > 0, setting.varies, setting.sign
+    t, delivered, best = setting.first, setting.delivered, truth[0, _highest(truth[0], sign)]
+    slot = setting.slot
+    while t < setting.last and not setting.cancelled[0]:
+        regret, arm, end = regrets[slot], 0, min(setting.ends[slot], setting.last)
+        while t < end and not setting.cancelled[0]:
+            design, true_means = (
+                setting.designs[(t - setting.first) * varies],
+                truth[(t - setting.first) * varies],
+            )
             if varies:
                 best = true_means[_highest(true_means, sign)]
             if stale and t % setting.batch_size == 0:
@@ -101,11 +124,12 @@ def _play_plainly(
             regret += sign * (best - true_means[arm])
             value = families.pull(state)(true_means[arm], design[arm], random)
             if stale:
-                waiting[t % len(waiting), 0], waiting[t % len(waiting), 1] = arm, value
+                _hold(setting, waiting, t, arm, value, design[arm])
             else:
                 families.observe(state)(state.table, design[arm], value, 1.0)
             t += 1
         actions[slot], regrets[slot] = arm, regret
+        slot += 1
 
 
 @kernel(allocates=False, inline=True)
@@ -115,26 +139,24 @@ def _reset(state: Any, prior: np.ndarray) -> None:
             state.table[row, column] = prior[row, column]
 
 
-@kernel()
-def _scratch(state: Any, setting: Setting) -> tuple:
-    ring = min(setting.batch_size + setting.delay, setting.ends[-1])
-    return np.empty(len(state.table)), np.empty(setting.designs.shape[1]), np.empty((ring, 2))
-
-
 @kernel(entry=True)
 def play_plainly(
     state: Any,
     setting: Setting,
     truths: np.ndarray,
     seeds: np.ndarray,
+    scratch: tuple,
     actions: np.ndarray,
     regrets: np.ndarray,
 ) -> None:
-    """Runs that need no view of the arms. `truths` holds their means, with the axes (run, design, arm)."""
-    prior, scratch = state.table.copy(), _scratch(state, setting)
+    """Runs that need no view of the arms. `truths` holds their means, with the axes (run, design, arm).
+
+    Each run starts from `state`. The last leaves it, its seed and `scratch` ready for the rounds that follow.
+    """
+    start = state.table.copy()
     for run in range(len(truths)):
-        _reset(state, prior)
-        _play_plainly(state, setting, truths[run], seeds[run, 0].copy(), scratch, actions[run], regrets[run])
+        _reset(state, start)
+        _play_plainly(state, setting, truths[run], seeds[run, 0], scratch, actions[run], regrets[run])
 
 
 @kernel()
@@ -196,6 +218,7 @@ def play_watchfully(
     limits: np.ndarray,
     truth: np.ndarray,
     seeds: np.ndarray,
+    scratch: tuple,
     actions: np.ndarray,
     curves: np.ndarray,
     totals: np.ndarray,
@@ -205,28 +228,22 @@ def play_watchfully(
     The first state and memory act. With batches or delays, the second have seen every outcome.
     """
     (acting, current), (memory, latest) = states, memories
-    stale, varies, sign = setting.batch_size > 1 or setting.delay > 0, len(setting.designs) > 1, setting.sign
+    stale, varies, sign = setting.batch_size > 1 or setting.delay > 0, setting.varies, setting.sign
     informed, stops, horizon, arms = (
         len(curves) > 1,
         not np.isnan(limits).all(),
         setting.ends[-1],
         truth.shape[1],
     )
-    (cells, means, waiting), random, deciding, measuring = (
-        _scratch(acting, setting),
-        seeds[0],
-        seeds[1],
-        seeds[2],
-    )
+    cells, means, waiting = scratch
+    random, deciding, measuring = seeds[0], seeds[1], seeds[2]
     view, shares, gains = blank_view(arms), np.empty(arms), np.empty(arms)
     now = blank_view(arms) if stale else view
-    arm, slot, delivered, entropy = ANEW, 0, np.int64(0), 0.0
+    arm, slot, delivered, entropy = ANEW, setting.slot, setting.delivered, 0.0
     pulls, counted = setting.pulls.copy(), 0
-    for t in range(horizon + 1):
-        design, true_means = (
-            setting.designs[min(t, horizon - 1) * varies],
-            truth[min(t, horizon - 1) * varies],
-        )
+    for t in range(setting.first, setting.last + (setting.last == horizon)):
+        position = (min(t, horizon - 1) - setting.first) * varies
+        design, true_means = setting.designs[position], truth[position]
         fresh, stopping_still = (
             t % setting.batch_size == 0 or t == horizon,
             stops and np.isnan(totals[STOP_ROUND]),
@@ -273,7 +290,7 @@ def play_watchfully(
             curves[ENTROPY, slot] = entropy
         value = families.pull(acting)(true_means[arm], design[arm], random)
         families.observe(current)(current.table, design[arm], value, 1.0)
-        waiting[t % len(waiting), 0], waiting[t % len(waiting), 1] = arm, value
+        _hold(setting, waiting, t, arm, value, design[arm])
         if informed and varies:
             latest = lookout.look(latest)(latest, current, design, sign, rule, now, ANEW, measuring)
             totals[ENTROPY_DROP] += entropy - lookout.entropy(latest)(latest, now)

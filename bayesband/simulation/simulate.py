@@ -162,7 +162,6 @@ class Simulation:
         require_memory(
             most_runs * each_run, "the result", "use fewer runs, or keep fewer rounds with record=1000"
         )
-        require_memory(16 * horizon * problem.contexts.size, "one run's contexts", "use a shorter horizon")
         problem.require_pull()
         if stop is not None and not isinstance(stop, StoppingRule):
             raise BayesbandError("stop= takes a rule, such as bb.StoppingRule(prob_best=0.95)")

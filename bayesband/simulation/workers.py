@@ -84,6 +84,8 @@ def play_all(
             play(plan, compiled, runs[piece], thetas[piece], out.part(piece), cancelled)
             advance(1)
         return out
+    if not remote:
+        compiled.compile(thetas[:1])
     payload = cloudpickle.dumps((plan, contexts[:2000])) if remote else b""
     # Even one compiled worker is a thread, which leaves this one free to hear Ctrl-C.
     with remote_executor(count, executor) if remote else concurrent.futures.ThreadPoolExecutor(count) as pool:

@@ -123,13 +123,18 @@ class ContextSource:
             raise DataError("contexts= has no rows")
 
     def draw(self, problem: Problem, count: int, rng: np.random.Generator) -> np.ndarray:
-        """A context for each round, or a single empty one if there are none."""
+        """A context for each of the next rounds, or a single empty one if there are none."""
         if self.function:
             return np.vstack(
                 [problem.contexts.one(_named(problem, self.function(rng))) for _ in range(count)]
             )
         assert self.table is not None
-        return self.table[rng.integers(len(self.table), size=count)] if self.table.size else self.table
+        return self.table[self.rows(count, rng)] if self.table.size else self.table
+
+    def rows(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The positions in the table that `draw` takes."""
+        assert self.table is not None
+        return rng.integers(len(self.table), size=count)
 
     def distribution(self, problem: Problem, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The distinct contexts and their probabilities: exact for a table, and a sample's for a function."""

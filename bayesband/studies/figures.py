@@ -17,7 +17,7 @@ from matplotlib.ticker import NullLocator
 
 from bayesband import plots
 from bayesband.bounds.report import BoundReport
-from bayesband.files.netcdf import atomic
+from bayesband.files.paths import atomic
 from bayesband.plots.axes import AS_TEXT, NEUTRAL, legend, line
 from bayesband.studies.grid import Cell, Grid, cell_name
 

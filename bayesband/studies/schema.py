@@ -1,6 +1,7 @@
 """A study file's keys, and the messages for a file that breaks them."""
 
 import os
+import re
 import tomllib
 import typing
 from collections.abc import Mapping
@@ -25,6 +26,18 @@ _SYNONYMS = {
     "file": "model",
     "args": "arguments",
     "set": "arguments",
+}
+_SLIPS = {
+    r"\\": "write paths with / or in 'single quotes'",
+    "[“”„‘’«»]": 'the quotes are curly; use straight ones, as in "text"',
+    "[\u00a0\u202f\u200b]": "it has a no-break or invisible space; type a plain one",
+    r"\b(True|False|TRUE|FALSE|yes|no)\b": "write true and false in lower case",
+    r"\b(None|null)\b": "TOML has no None; leave the key out",
+    r"(?<![\w.])\.\d|\d\.(?!\d)": "a number needs a digit on each side of its point, as in 0.95",
+    r"=\s*\d+[, ]\d+\s*(\"\")?$": "write a number with a decimal point, and with no separator for thousands",
+    r"\d\s*%": "write a percentage as a fraction, as in 0.95",
+    r"^[^=]*:": "write = between a key and its value",
+    r"[=\[,]\s*(?!true|false)[A-Za-z][\w./-]*\s*([,\]}]|$)": 'put text in quotes, as in "text"',
 }
 
 
@@ -162,15 +175,24 @@ def read_study(source: str | os.PathLike | Mapping[str, Any]) -> tuple[Study, Pa
 
 def _parsed(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise DataError(f'cannot read the study "{path}": {error.strerror}') from None
     except UnicodeDecodeError:
         raise DataError(f'"{path}" is not UTF-8 text; save it as UTF-8') from None
+    try:
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        backslash = "'\\'" in str(error) or "hex value" in str(error)
-        advice = "; write paths with / or in 'single quotes'" if backslash else ""
-        raise DataError(f'"{path}" is not valid TOML: {error}{advice}') from None
+        raise DataError(f'"{path}" is not valid TOML: {error}{_advice(text, str(error))}') from None
+
+
+def _advice(text: str, error: str) -> str:
+    """The line that the parser stopped at, and the likely slip in it."""
+    number = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
+    outside_quotes = re.sub(r'"[^"\\]*"|\'[^\']*\'|#.*', '""', line)
+    slips = [advice for pattern, advice in _SLIPS.items() if re.search(pattern, outside_quotes)]
+    return "; ".join([f", in `{line.strip()[:80]}`", *slips[:1]])
 
 
 def _plain(value: Any) -> Any:
@@ -193,6 +215,8 @@ def _explained(error: pydantic_core.ErrorDetails) -> str:
         if error["type"] == "value_error":
             return f"{_place(error['loc'])}: {error['ctx']['error']}"
         wanted = error["msg"].replace("Input ", "").partition(" or instance of ")[0]
+        if isinstance(error["input"], str) and error["type"] in ("int_type", "float_type", "bool_type"):
+            wanted += ", with no quotes"
         return f"{_place(error['loc'])} = {error['input']!r}: {wanted.replace('dictionary', 'table')}"
     table = typing.cast(
         Any, {"models": Model, "truths": Truth, "stop": Stop}[str(inside[0])] if inside else Study

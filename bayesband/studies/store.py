@@ -34,7 +34,7 @@ def locked(out: str | os.PathLike) -> Iterator[Path]:
         raise DataError(f'cannot write in the folder "{out}": {error.strerror}') from None
     try:
         for place in ("", "chunks/", "figures/"):
-            for abandoned in folder.glob(f"{place}.*.????????.partial.*"):
+            for abandoned in folder.glob(f"{place}.*.partial.*"):
                 abandoned.unlink()
         yield folder
     finally:

@@ -1,0 +1,45 @@
+"""Holds Ctrl-C back for the length of a step that must not be cut short."""
+
+import _signal  # type: ignore[import-not-found]  # The public wrapper takes ten times as long.
+import threading
+from typing import Any
+
+
+class Hold:
+    """Stands in for SIGINT's handler within a ``with`` block, and calls it at the end if the signal came."""
+
+    def __init__(self) -> None:
+        self._handler: Any = None
+        self._pending: tuple | None = None
+
+    def __enter__(self) -> "Hold":
+        # Only the main thread runs handlers, and only one that is written in Python can raise.
+        if threading.current_thread() is threading.main_thread() and callable(
+            _signal.getsignal(_signal.SIGINT)
+        ):
+            self._handler = _signal.signal(_signal.SIGINT, self)
+        return self
+
+    def __call__(self, number: int, frame: Any) -> None:
+        self._pending = number, frame
+
+    def __exit__(self, *_: object) -> None:
+        if self._handler is not None:
+            _signal.signal(_signal.SIGINT, self._handler)
+            self._pass_on()
+
+    def deliver(self) -> None:
+        """Call the program's own handler now, past any outer holds, if the signal has come."""
+        if threading.current_thread() is threading.main_thread():
+            self._pass_on()
+            if isinstance(self._handler, Hold):
+                self._handler.deliver()
+
+    def _pass_on(self) -> None:
+        pending, self._pending = self._pending, None
+        if pending is not None:
+            self._handler(*pending)
+
+
+def held() -> Hold:
+    return Hold()

@@ -1,0 +1,77 @@
+"""Run as a script by test_interrupts: a live loop that gets real SIGINTs at random moments."""
+
+import os
+import signal
+import sys
+import threading
+import time
+import warnings
+
+import numpy as np
+from support import beta_arms, hierarchical_logit
+
+import bayesband as bb
+from bayesband.agent import learner_of
+
+AGENTS = {
+    "thompson": lambda: bb.Agent(beta_arms(4), seed=0),
+    "floor": lambda: bb.Agent(beta_arms(4), bb.Floor(0.05), seed=0),
+    "top_two": lambda: bb.Agent(beta_arms(4), "top_two", seed=0),
+    "ids": lambda: bb.Agent(beta_arms(4), "ids", seed=0),
+    "smc": lambda: bb.Agent(hierarchical_logit(4), inference=bb.SMC(particles=300, refit_every=40), seed=0),
+}
+
+
+def require_whole(agent):
+    """The posterior has seen just what the history holds."""
+    history = agent.history
+    state = learner_of(agent).posterior.state()
+    right = np.zeros((len(agent.bandit.arms), 2))
+    np.add.at(right, (history["arm"].to_numpy(int), history["y"].to_numpy(int)), 1)
+    if agent.inference.exact:
+        replay = bb.Agent(agent.bandit)
+        replay.update(history["arm"], history["y"])
+        np.testing.assert_array_equal(state["table_0"], learner_of(replay).posterior.state()["table_0"])
+    else:
+        seen = np.zeros_like(right)
+        np.add.at(seen, (state["seen_arms"], state["seen_values"][:, 0].astype(int)), state["seen_weights"])
+        np.testing.assert_array_equal(seen, right)
+
+
+def play_until_interrupted(agent, rng, delay):
+    armed = threading.Event()
+    timer = threading.Thread(
+        target=lambda: (armed.wait(), time.sleep(delay), os.kill(os.getpid(), signal.SIGINT))
+    )
+    timer.start()
+    deadline = time.monotonic() + 60
+    try:
+        armed.set()
+        while time.monotonic() < deadline:
+            agent.update(agent.choose(), int(rng.random() < 0.4))
+            if rng.random() < 0.02:
+                agent.update(agent.choose(3), [0, 1, 0])
+    except KeyboardInterrupt:
+        return timer.join()
+    raise AssertionError("the interrupt was lost")
+
+
+def main(name, count, path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    sys.setswitchinterval(1e-4)
+    warnings.simplefilter("ignore")
+    agent, rng = AGENTS[name](), np.random.default_rng(0)
+    for _ in range(50):
+        agent.update(agent.choose(2), [0, 1])
+        agent.update(agent.choose(), 0)
+    for _ in range(count):
+        play_until_interrupted(agent, rng, rng.uniform(0, 0.01))
+        require_whole(agent)
+        agent.save(path)
+        loaded = bb.Agent.load(path, agent.bandit, seed="resume")
+        assert loaded.history.equals(agent.history)
+        assert loaded.choose(20) == agent.choose(20)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3])
