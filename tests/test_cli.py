@@ -206,7 +206,7 @@ def test_analyze_at_a_vector_context():
         (["analyze", "bernoulli", UPWORTHY, "--prob-best", 95], "below 1"),
         (["analyze", "bernoulli", UPWORTHY, "--context", "x=1"], "unknown context"),
         (["analyze", "segmented", DEVICES, "--context", "segment=phone"], '"phone"'),
-        (["analyze", "gaussian", UPWORTHY], "counts successes"),
+        (["analyze", "gaussian", UPWORTHY], "a total or a mean"),
         (["analyze", "semi_bandit", UPWORTHY], "other feedback"),
     ],
 )

@@ -116,7 +116,12 @@ class Labels:
         labels = self.index().to_numpy()
         if all(isinstance(label, pd.Timestamp) and label.tz is None for label in self.values):
             return pd.DatetimeIndex(labels).to_numpy()
-        return np.array([str(label) for label in self.values], object) if labels.dtype == object else labels
+        if labels.dtype != object:
+            return labels
+        texts = list(map(str, self.values))
+        if len(set(texts)) < len(texts):  # As with 1 and "1".
+            texts = list(map(repr, self.values))
+        return np.array(texts, object)
 
 
 def _spelled(label: Any) -> list[str]:
