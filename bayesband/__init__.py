@@ -17,33 +17,35 @@ __version__ = "0.2.0.dev0"
 
 if TYPE_CHECKING:
     from bayesband import gallery, plots
-    from bayesband.agent import Agent
+    from bayesband.agent.agent import Agent
     from bayesband.bounds.check import check_bound
     from bayesband.bounds.report import BoundReport
-    from bayesband.inference.engines import ADVI, NUTS, SMC, Laplace
+    from bayesband.core.policy import Policy
     from bayesband.information.belief import Belief
     from bayesband.information.dataset import estimate_information
     from bayesband.information.stopping import Decision, StoppingRule
     from bayesband.model.bandit import Bandit
-    from bayesband.policies import Floor, Policy, TopTwo
+    from bayesband.policies.floor import Floor
+    from bayesband.policies.top_two import TopTwo
+    from bayesband.posteriors.engines import ADVI, NUTS, SMC, Laplace
     from bayesband.simulation.simulate import simulate
     from bayesband.studies import run_study
 
 # PyMC, Numba and Matplotlib take seconds to import, so each name is loaded on first use.
 _HOMES = {
-    "ADVI": "inference.engines",
-    "Agent": "agent",
+    "ADVI": "posteriors.engines",
+    "Agent": "agent.agent",
     "Bandit": "model.bandit",
     "Belief": "information.belief",
     "BoundReport": "bounds.report",
     "Decision": "information.stopping",
-    "Floor": "policies",
-    "Laplace": "inference.engines",
-    "NUTS": "inference.engines",
-    "Policy": "policies",
-    "SMC": "inference.engines",
+    "Floor": "policies.floor",
+    "Laplace": "posteriors.engines",
+    "NUTS": "posteriors.engines",
+    "Policy": "core.policy",
+    "SMC": "posteriors.engines",
     "StoppingRule": "information.stopping",
-    "TopTwo": "policies",
+    "TopTwo": "policies.top_two",
     "check_bound": "bounds.check",
     "estimate_information": "information.dataset",
     "run_study": "studies",

@@ -36,7 +36,8 @@ class Hold:
                 self._handler.deliver()
 
     def _pass_on(self) -> None:
-        pending, self._pending = self._pending, None
+        pending = self._pending
+        self._pending = None
         if pending is not None:
             self._handler(*pending)
 

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numba
 from numba.core import event
@@ -12,6 +12,8 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
 from bayesband import interrupts
+
+_Class = TypeVar("_Class")
 
 
 def _compiles(source: bytes) -> bool:
@@ -62,14 +64,30 @@ class _BetweenPasses(event.Listener):
         pass
 
 
-def chosen_by_type(choose: Callable[[Any], Any]) -> Any:
-    """For kernels: ``f(value)`` is the kernel that `choose` picks, at compile time, from the value's type."""
+def chosen_by_type(choose: Callable[[type], Any]) -> Any:
+    """For kernels: ``f(value)`` is the kernel that `choose` picks, at compile time, from a named tuple's class."""
 
     def typed(typing_context: Any, value: Any) -> Any:
-        signature = numba.types.Dispatcher(choose(value))(value)
+        signature = numba.types.Dispatcher(choose(value.instance_class))(value)
         return signature, lambda context, *_: context.get_dummy_value()
 
     return intrinsic(typed)
+
+
+def methods(**kernels: Any) -> Callable[[_Class], _Class]:
+    """Give a named tuple these kernels, for `method` to find."""
+
+    def decorate(kind: _Class) -> _Class:
+        for name, each in kernels.items():
+            setattr(kind, name, staticmethod(each))
+        return kind
+
+    return decorate
+
+
+def method(name: str) -> Any:
+    """Kernels cannot call methods. With ``f = method("f")``, write ``f(value)(...)`` for ``type(value).f(...)``."""
+    return chosen_by_type(lambda kind: getattr(kind, name))
 
 
 def kernel(

@@ -64,7 +64,8 @@ def _builder(model: str | Path, arguments: Mapping[str, Any]) -> tuple[Callable,
     names = _run(model)
     if not callable(build := names.get("bandit")):
         raise ModelError(f'"{model}" must define a function bandit(arms, ...) that returns a Bandit')
-    own, for_contexts = _keywords(build)[1:], _keywords(names.get("contexts"))
+    own = _keywords(build)[1:]
+    for_contexts = _keywords(names.get("contexts"))
     given = {name: value for name, value in arguments.items() if name in own or name not in for_contexts}
     takes_any = any(each.kind is each.VAR_KEYWORD for each in inspect.signature(build).parameters.values())
     if not takes_any and (unknown := [name for name in given if name not in own]):

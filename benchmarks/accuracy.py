@@ -12,7 +12,7 @@ import scipy.special
 from timing import hierarchical_logit, play, table
 
 import bayesband as bb
-from bayesband.inference.stream import Stream
+from bayesband.core.stream import Stream
 
 
 def long_nuts(model, **options):
@@ -30,7 +30,7 @@ def long_nuts(model, **options):
 
 def held(agent):
     """Draws from the very particles that the agent acts on."""
-    return agent.bandit._problem.parameters.layout.named(agent._learner.posterior.draw(50_000, Stream(0)))
+    return agent.bandit._problem.parameters.layout.named(agent._experiment.posterior.draw(50_000, Stream(0)))
 
 
 def errors(draws, reference):

@@ -13,7 +13,7 @@ import pytest
 import scipy.stats
 
 import bayesband as bb
-from bayesband.inference.stream import Stream
+from bayesband.core.stream import Stream
 
 pytestmark = pytest.mark.slow
 
@@ -112,7 +112,7 @@ def ranks(case, engine):
     for seed, truth in enumerate(truths[:, None]):
         agent = bb.Agent(bandit, inference=engine, seed=seed)
         feed(agent, case, truth, rng)
-        theta = np.vstack([truth, agent._learner.posterior.draw(DRAWS, Stream(seed))])
+        theta = np.vstack([truth, agent._experiment.posterior.draw(DRAWS, Stream(seed))])
         values = np.hstack([theta, problem.means(theta, problem.contexts.nothing)])
         found.append((values[1:] < values[0]).sum(axis=0))
     return (found + rng.random(np.shape(found))) / (DRAWS + 1)

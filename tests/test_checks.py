@@ -15,7 +15,7 @@ from support import declared
 import bayesband as bb
 from bayesband.cli import main
 from bayesband.gallery import bernoulli, contextual_linear, counts, gaussian, segmented
-from bayesband.inference.smc import SequentialMonteCarlo
+from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
 
 pytestmark = pytest.mark.filterwarnings("error::bayesband.ModelWarning", "error::bayesband.InferenceWarning")
 LOGS = Path(__file__).with_name("logs")
@@ -182,7 +182,9 @@ def test_nuts_checks_the_chains_that_a_report_rests_on():
 
     agent = bb.Agent(declared(two_modes), inference=bb.NUTS(chains=1), seed=0)
     agent.update(["A", "B", "C"], [9.0, 9.1, 8.9])
-    agent._learner.posterior.z[::3] *= -1  # One chain stays in one mode, so the report's are started in two.
+    agent._experiment.posterior.z[
+        ::3
+    ] *= -1  # One chain stays in one mode, so the report's are started in two.
     assert "chains disagree" in doubts(agent)
 
 
@@ -280,7 +282,7 @@ def test_warnings_are_rare_where_nothing_is_wrong(name):
     """Thompson sampling in five batches, of 2 to 1,000 pulls each, against a truth from the model's own prior."""
     bandit = getattr(bb.gallery, name).bandit(["A", "B", "C", "D"])
     problem, rng, warned = bandit._problem, np.random.default_rng(0), 0
-    for seed, truth in enumerate(problem.density.constrain(problem.density.draw_base(200, rng))):
+    for seed, truth in enumerate(problem.draw_prior(200, rng)):
         agent, size = bb.Agent(bandit, seed=seed), int(np.exp(rng.uniform(np.log(2), np.log(1000))))
         with warnings.catch_warnings(action="ignore"):
             for _ in range(5):

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import bayesband as bb
 from bayesband import sources
 from bayesband.cli import app, options
-from bayesband.files import log as log_files
+from bayesband.io import log as log_files
 
 ROOT = Path(__file__).parents[1]
 UPWORTHY, DEVICES = ROOT / "examples" / "upworthy.csv", ROOT / "examples" / "devices.csv"

@@ -130,7 +130,7 @@ def test_the_gain_is_the_expected_fall_in_entropy(name):
     theta = problem.parameters.completer([])(np.zeros((6600, problem.parameters.size)), rng)
     best = np.eye(3)[problem.means(theta[:6000], problem.contexts.nothing).argmax(axis=1)]
     outcomes = problem.outcomes.draw(theta[6000:], problem.contexts.nothing, rng)[:, 1]
-    rows = problem.no_rows.once(np.ones(600, int), outcomes, problem.contexts.nothing)
+    rows = problem.observed.emptied().once(np.ones(600, int), outcomes, problem.contexts.nothing)
     after = scipy.special.softmax(problem.log_likelihood(theta[:6000], rows), axis=0).T @ best
     found = agent.information()
     assert_mean(

@@ -13,8 +13,8 @@ from reference import CASES, EXACT, bandit_of
 from support import beta_arms, normal_arms, revealing_action, uniform_arms
 
 import bayesband as bb
-from bayesband.inference.stream import Stream
-from bayesband.information.exact import assess
+from bayesband.core.stream import Stream
+from bayesband.information.assess import assess
 
 FIELDS = ["prob_best", "arm_regret", "arm_gain", "entropy", "expected_regret", "gain", "ratio"]
 
@@ -27,7 +27,9 @@ def test_reference_cases(name):
         np.testing.assert_allclose(found[field], expected, rtol=1e-6)
         assert (found[f"{field}_mcse"] == 0).all()
     assert found.reliable
-    fast = assess(agent._learner.posterior, np.empty((1, 0)), Stream(0), precise=False)
+    fast = assess(
+        agent._experiment.posterior, agent.bandit._problem.actions, np.empty((1, 0)), Stream(0), precise=False
+    )
     np.testing.assert_allclose(fast.gain @ fast.prob_best, CASES[name]["expected"]["gain"], rtol=1e-3)
 
 
@@ -87,7 +89,7 @@ def test_the_other_families_agree_with_draws(name, goal):
         np.testing.assert_array_less(abs(exact[field] - drawn[field]), 5 * drawn[f"{field}_mcse"])
     problem, summary = agent.bandit._problem, agent.summary()
     means = problem.reward.expected(
-        agent._learner.posterior.draw(40_000, Stream(0)), problem.contexts.nothing
+        agent._experiment.posterior.draw(40_000, Stream(0)), problem.contexts.nothing
     )
     for column, level in (("lower", 0.025), ("upper", 0.975)):
         np.testing.assert_allclose(
@@ -164,7 +166,7 @@ def test_invariants_of_beta_arms(table, order):
         np.testing.assert_allclose(shuffled[field], found[field][order], rtol=1e-6, atol=1e-18)
         np.testing.assert_allclose(mirrored[field], found[field], rtol=1e-6, atol=1e-18)
     full = bb.Agent(uniform_arms(4, feedback="full"))
-    full._learner.posterior.restore(agent._learner.posterior.state())
+    full._experiment.posterior.restore(agent._experiment.posterior.state())
     everything = full.information()
     assert everything.gain >= found.arm_gain.max() * (1 - 1e-6) - 1e-18
     assert everything.ratio <= 1 / 2

@@ -10,7 +10,7 @@ import zoo
 from support import assert_mean
 
 import bayesband as bb
-from bayesband.model.rows import Rows
+from bayesband.core.rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:No safe default transform")
 SLOW = {"correlated", "hurdle_counts", "truncated", "zero_inflated", "gaussian_process"}

@@ -13,7 +13,7 @@ import scipy.stats
 from support import flat
 
 import bayesband as bb
-from bayesband.inference.stream import Stream
+from bayesband.core.stream import Stream
 
 # Where the prior's mode holds the mass, the data do contradict the model.
 pytestmark = pytest.mark.filterwarnings(
@@ -33,7 +33,7 @@ def assert_share(found, expected, draws=PARTICLES):
 
 def chance(agent, name, event):
     """Under the weighted particles that the agent acts on."""
-    posterior = agent._learner.posterior
+    posterior = agent._experiment.posterior
     return posterior.weights @ event(posterior.problem.parameters.layout.named(posterior.points.theta)[name])
 
 
@@ -202,11 +202,11 @@ def test_weights_that_cannot_be_settled_are_reported():
 
 
 def test_trouble_in_refining_is_passed_on():
-    posterior = bb.Agent(shared_noise(), inference=bb.SMC(particles=20), seed=0)._learner.posterior
+    posterior = bb.Agent(shared_noise(), inference=bb.SMC(particles=20), seed=0)._experiment.posterior
     twin = posterior.copy()
     twin.refined(400, Stream(0))
-    assert "collapsed" in twin.trouble
-    assert not posterior.trouble
+    assert "collapsed" in twin.warning
+    assert not posterior.warning
 
 
 def test_a_saved_agent_keeps_watch_on_the_other_mode(tmp_path):
@@ -220,15 +220,15 @@ def test_a_saved_agent_keeps_watch_on_the_other_mode(tmp_path):
             each.update(0, pair[0])
             each.update(1, pair[1])
     for twin in twins:
-        np.testing.assert_array_equal(twin._learner.posterior.z, agent._learner.posterior.z)
-        np.testing.assert_array_equal(twin._learner.posterior.weights, agent._learner.posterior.weights)
+        np.testing.assert_array_equal(twin._experiment.posterior.z, agent._experiment.posterior.z)
+        np.testing.assert_array_equal(twin._experiment.posterior.weights, agent._experiment.posterior.weights)
 
 
 def test_a_state_that_was_never_searched_is_searched_at_the_next_pull():
     outcomes = outcomes_near(100)
     agent = give_all(bb.Agent(shared_noise(), seed=0), outcomes)
-    stuck = give_all(bb.Agent(shared_noise(), seed=0), outcomes_near(200))._learner.posterior.state()
-    posterior = agent._learner.posterior
+    stuck = give_all(bb.Agent(shared_noise(), seed=0), outcomes_near(200))._experiment.posterior.state()
+    posterior = agent._experiment.posterior
     state = posterior.state() | {name: stuck[name] for name in ("z", "theta", "weights")}
     posterior.restore({name: value for name, value in state.items() if not name.startswith("watch_")})
     assert far_share(agent) > 0.999

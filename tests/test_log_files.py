@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from bayesband.errors import DataError
-from bayesband.files.log import read_log
+from bayesband.io.log import read_log
 
 LOGS = Path(__file__).parent / "logs"
 HEADLINES = {"A": (68, 2629), "B": (63, 2661), "C": (49, 2539), "D": (39, 2551)}
@@ -218,7 +218,7 @@ def test_continuous_values_are_exact(read, form):
 
 @pytest.mark.parametrize("note", ["plain", "two\nlines"])
 def test_a_file_read_in_pieces(read, monkeypatch, note):
-    monkeypatch.setattr("bayesband.files.table._PIECE_SIZE", 500)
+    monkeypatch.setattr("bayesband.io.table._PIECE_SIZE", 500)
     arms = [f"{number:03}" for number in np.random.default_rng(0).integers(300, size=600)]
     text = pd.DataFrame({"note": note, "arm": arms, "y": range(600)}).to_csv(index=False, lineterminator="\n")
     log = read(text)

@@ -9,13 +9,13 @@ import zoo
 from support import same_moments
 
 import bayesband as bb
-from bayesband.inference.centring import AsWritten, PartlyCentred, centring_for
-from bayesband.inference.frames import Frame
-from bayesband.inference.jumps import Component
-from bayesband.inference.modes import Mode
-from bayesband.inference.stream import Stream
-from bayesband.inference.target import Target
-from bayesband.model.rows import Rows
+from bayesband.core.rows import Rows
+from bayesband.core.stream import Stream
+from bayesband.posteriors.smc.centring import AsWritten, PartlyCentred, centring_for
+from bayesband.posteriors.smc.frames import Frame
+from bayesband.posteriors.smc.jumps import Component
+from bayesband.posteriors.smc.modes import Mode
+from bayesband.posteriors.smc.target import Target
 
 
 def funnel(count):
@@ -84,7 +84,7 @@ def test_a_centred_hierarchy_given_one_group_at_a_time(seen):
     centre, spread, has_data = centre[kept], spread[kept], np.arange(45) < seen
     precision = spread**-2 + has_data
     mu = rng.normal((centre / spread**2 + np.pad(outcomes, (0, 45 - seen))) / precision, precision**-0.5)
-    draws = agent._learner.posterior.draw(20_000, Stream(0))
+    draws = agent._experiment.posterior.draw(20_000, Stream(0))
     draws[:, -1] = np.log(draws[:, -1])
     same_moments(draws, np.hstack([centre, mu, np.log(spread)]), 300)
 
@@ -101,7 +101,7 @@ def test_noise_far_below_its_prior(level, noise, vague):
     squares = ((outcomes - outcomes.mean(axis=0)) ** 2).sum()
     sigma = np.sqrt(squares / rng.chisquare(200 - 4 - 1, (50_000, 1)))
     exact = np.hstack([rng.normal(outcomes.mean(axis=0), sigma / np.sqrt(50)), sigma])
-    same_moments(agent._learner.posterior.draw(20_000, Stream(0)), exact, 300)
+    same_moments(agent._experiment.posterior.draw(20_000, Stream(0)), exact, 300)
 
 
 @pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
@@ -111,7 +111,7 @@ def test_a_flat_prior_whose_data_are_far_from_zero():
     with pm.Model() as model:
         pm.Normal("y", pm.Flat("mu", shape=3), 2000, observed=outcomes)
     exact = rng.normal(outcomes.mean(axis=0), 2000 / np.sqrt(10), (50_000, 3))
-    same_moments(bb.Agent(bb.Bandit(model), seed=0)._learner.posterior.draw(20_000, Stream(0)), exact, 300)
+    same_moments(bb.Agent(bb.Bandit(model), seed=0)._experiment.posterior.draw(20_000, Stream(0)), exact, 300)
 
 
 def test_tempering_from_a_flat_priors_stand_in():
@@ -119,7 +119,9 @@ def test_tempering_from_a_flat_priors_stand_in():
     with pm.Model() as model:
         pm.Normal("y", pm.Flat("mu", shape=2), 1, observed=[[49.0, -49.0], [51.0, -51.0]])
     problem, z = bb.Bandit(model)._problem, np.random.default_rng(0).normal(0, 80, (20, 2))
-    start, end = (problem.density.given(problem.no_rows, len(z), power)(z)[0] for power in (0.0, 1.0))
+    start, end = (
+        problem.density.given(problem.observed.emptied(), len(z), power)(z)[0] for power in (0.0, 1.0)
+    )
     assert np.ptp(start - scipy.stats.cauchy(0, 50).logpdf(z).sum(axis=1)) < 1e-6
     np.testing.assert_allclose(problem.density.log_rest(z), end - start)
 

@@ -18,7 +18,7 @@ from support import beta_arms
 import bayesband as bb
 from bayesband import interrupts
 from bayesband.cli import main
-from bayesband.simulation import compiled
+from bayesband.simulation.compiled import player
 from bayesband.simulation.simulate import Simulation
 
 HERE = Path(__file__).parent
@@ -105,7 +105,7 @@ def test_ctrl_c_during_the_first_compilation(kernels, tmp_path):
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
         assert (process.stderr.read().strip(), process.wait()) == ("interrupted", 130)
-    assert not list(tmp_path.rglob("*play_watchfully*"))
+    assert not list(tmp_path.rglob("*play_runs*"))
 
 
 @pytest.fixture
@@ -233,7 +233,7 @@ TABLE = bb.gallery.contextual_linear.contexts()
 )
 def test_playing_a_run_in_spans_changes_nothing(contexts, options, monkeypatch):
     whole = bb.simulate(CONTEXTUAL, 90, 2, contexts=contexts, seed=0, **options)
-    monkeypatch.setattr(compiled, "_SPAN_CELLS", 11 * 3 * 14)
+    monkeypatch.setattr(player, "_SPAN_CELLS", 11 * 3 * 14)
     xr.testing.assert_allclose(bb.simulate(CONTEXTUAL, 90, 2, contexts=contexts, seed=0, **options), whole)
 
 

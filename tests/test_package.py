@@ -25,9 +25,14 @@ def test_every_public_name_is_there_and_documented():
 
 
 def test_kernels_work_with_nowhere_to_cache():
-    """With only the locator for IPython cells, Numba finds no folder, as in a read-only install and home."""
-    code = "from bayesband.information.independent import entropy as f; print(f._cache, f(__import__('numpy').ones(1)))"
-    assert "NullCache" in output_of(code, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator")
+    """With no locator, Numba finds no folder, as in a read-only install and home."""
+    code = """
+import numba.core.caching, numpy as np
+numba.core.caching.CacheImpl._locator_classes = []
+from bayesband.information.independent import entropy
+print(entropy._cache, entropy(np.ones(1)))
+"""
+    assert "NullCache" in output_of(code)
 
 
 def test_no_global_state_changes():

@@ -65,9 +65,14 @@ def test_the_variance_of_conditional_means():
     covariance = (draws - ALPHA / (ALPHA + BETA)).transpose(0, 2, 1) @ groups / 20_000
     expected = (covariance**2 / groups.mean(axis=1)[:, None]).sum(axis=2)
     empty = np.empty((1, 0))
-    assert_mean(expected, bb.Agent(BANDIT)._learner.consider(empty, None)[0].mean_variance)
+    assert_mean(
+        expected,
+        bb.Agent(BANDIT)._learner.allocate(BANDIT._problem.actions, empty).assessment.mean_variance(),
+    )
     drawn = [
-        bb.Agent(BANDIT, inference="smc", seed=seed)._learner.consider(empty, None)[0].mean_variance
+        bb.Agent(BANDIT, inference="smc", seed=seed)
+        ._learner.allocate(BANDIT._problem.actions, empty)
+        .assessment.mean_variance()
         for seed in range(30)
     ]
     assert_mean(drawn, expected.mean(axis=0))

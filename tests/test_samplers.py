@@ -4,15 +4,16 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from bayesband.inference import families
-from bayesband.inference.stream import Stream, pick
+from bayesband.core.samplers import pick
+from bayesband.core.stream import Stream
+from bayesband.posteriors.conjugate import families
 
 COUNT = 2_000_000
 
 
 def draws(family, row):
     out = np.empty((COUNT, 1))
-    families.draw_many(family.State(np.array([row], float)), Stream(1).state, out)
+    families.draw_many(family.FAMILY.State(np.array([row], float)), Stream(1).state, out)
     return out[:, 0]
 
 

@@ -65,7 +65,7 @@ def test_version_1_from_either_stack(name, stack):
     loaded, stored = bb.Agent.load(path, made.bandit), xr.load_dataset(path)
     pd.testing.assert_frame_equal(loaded.history, made.history)
     assert (stored.attrs["format_version"], repr(loaded)) == (1, repr(made))
-    for key, array in loaded._learner.posterior.state().items():
+    for key, array in loaded._experiment.posterior.state().items():
         np.testing.assert_allclose(array, stored[f"posterior_{key}"])
     context = {"z": "south"} if name == "segments" else None
     ours, theirs = (agent.summary(context=context) for agent in (loaded, made))

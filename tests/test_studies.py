@@ -18,7 +18,7 @@ from typer.testing import CliRunner
 import bayesband as bb
 from bayesband import sources
 from bayesband.cli import app
-from bayesband.files import netcdf
+from bayesband.io import netcdf
 from bayesband.simulation.simulate import Simulation
 from bayesband.studies import grid, report, schedule, store
 from bayesband.studies.results import RESULTS_FORMAT
@@ -445,5 +445,5 @@ def test_the_command_prints_strict_json_and_says_that_a_cell_failed(run):
 def test_only_a_violation_of_a_bound_that_applies_fails_the_command(run, monkeypatch):
     done = command(HEAD.replace("20", "2000").replace("6", "40") + "policies = 'uniform'\n" + TABLE)
     assert (done.exit_code, "violated" in done.stdout) == (0, True)
-    monkeypatch.setattr("bayesband.bounds.check._verdict", lambda excess: "violated")
+    monkeypatch.setattr("bayesband.bounds.check.verdict_on", lambda excess: "violated")
     assert command(HEAD + TABLE).exit_code == 1

@@ -1,5 +1,5 @@
-"""A posterior, a policy and a history."""
+"""A posterior, a policy and a history.
 
-from bayesband.agent.agent import Agent, learner_of, warn_of_findings
-
-__all__ = ["Agent", "learner_of", "warn_of_findings"]
+`agent.Agent` is the public face: it checks arguments, and labels results. Its state is an `Experiment`, which keeps
+the `history`, runs the `checks`, and chooses and learns through a `Learner`, as a simulated run does.
+"""

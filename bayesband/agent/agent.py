@@ -12,22 +12,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband import policies
 from bayesband.agent import checks, logs, storage
+from bayesband.agent.experiment import Experiment
 from bayesband.agent.export import Export
-from bayesband.agent.learner import Learner
+from bayesband.core.actions import Actions
+from bayesband.core.events import Event
+from bayesband.core.policy import Policy
+from bayesband.core.stream import Seed, root_seed
 from bayesband.errors import BayesbandError, DataError
-from bayesband.inference.engines import Engine
-from bayesband.inference.posterior import Inference
-from bayesband.inference.stream import Seed, entropy_of
-from bayesband.information.dataset import as_dataset, by_round, set_labels
+from bayesband.graph.stacks import inference_data
+from bayesband.information.dataset import as_dataset, by_round
 from bayesband.information.stopping import Decision, StoppingRule, decide
 from bayesband.information.summary import summary_frame
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit
 from bayesband.model.draws import log_prior_group
-from bayesband.model.stacks import inference_data
-from bayesband.policies.simple import Thompson
+from bayesband.posteriors.engines import Engine, Inference
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
@@ -49,47 +49,58 @@ class Agent:
     seed
         An integer or a NumPy generator. Only `choose` and `update` affect later choices. An agent with
         no seed gets a new stream in a forked process.
+
+    Examples
+    --------
+    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+    >>> for _ in range(100):
+    ...     arm = agent.choose()
+    ...     agent.update(arm, arm == "B")
+    >>> agent.summary()["prob_best"].idxmax()
+    'B'
     """
 
     def __init__(
         self,
         bandit: Bandit,
-        policy: str | policies.Policy = "thompson",
+        policy: str | Policy = "thompson",
         inference: str | Engine = "auto",
         seed: Seed = None,
     ) -> None:
-        self._adopt(Learner(bandit, policy, inference, entropy_of(seed), seeded=seed is not None), set())
+        self._adopt(Experiment(bandit, policy, inference, root_seed(seed), seeded=seed is not None), set())
         self._warn()
 
-    def _adopt(self, learner: Learner, warned: set[str]) -> None:
-        self._learner, self._problem, self._warned = learner, learner.problem, warned
-        problem, self._lock = learner.problem, learner.lock
+    def _adopt(self, experiment: Experiment, warned: set[str]) -> None:
+        self._experiment = experiment
+        self._learner = experiment.learner
+        self._problem = problem = experiment.problem
+        self._lock = experiment.lock
+        self._warned = warned
         # What the common case, one arm and one number, needs at hand.
         self._labels = problem.arms.values
-        self._nothing = None if problem.contexts.data else problem.contexts.nothing
-        self._draws_directly = type(learner.policy) is Thompson and problem.actions.single
+        self._no_context = None if problem.contexts.data else problem.contexts.nothing
         self._limits = {} if problem.evidence.no_pull else problem.reader.scalar_limits()
 
     @property
     def bandit(self) -> Bandit:
         """The problem."""
-        return self._learner.bandit
+        return self._experiment.bandit
 
     @property
-    def policy(self) -> policies.Policy:
+    def policy(self) -> Policy:
         """The policy, as an object that `Agent` and `simulate` take."""
-        return self._learner.policy
+        return self._experiment.policy
 
     @property
     def inference(self) -> Inference:
         """How the posterior is computed: ``.method``, ``.exact`` and ``.reason``."""
-        return self._learner.inference.with_reward(self._problem)
+        return self._experiment.inference.with_reward(self._problem)
 
     @property
     def history(self) -> pd.DataFrame:
         """Every observation given to `update`, with a row for each arm that was seen in each round."""
         with self._lock:
-            return self._learner.history.frame()
+            return self._experiment.history.frame()
 
     def choose(
         self,
@@ -111,42 +122,54 @@ class Agent:
             ``{name: value}``, or a DataFrame with a row for each round.
         with_probability
             Also return the probability with which each choice was made.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B", "C"]), seed=0)
+        >>> agent.update(["A", "B", "C"], [10, 90, 50], trials=100)
+        >>> agent.choose(), agent.choose(2, among=["A", "C"])
+        ('B', ['C', 'C'])
         """
-        nothing = self._nothing if context is None else None
-        contexts, several = self._problem.contexts.read(context) if nothing is None else (nothing, False)
-        if self._draws_directly and n is None and among is None and not (several or with_probability):
+        contexts, several = self._no_context, False
+        if context is not None or contexts is None:
+            contexts, several = self._problem.contexts.read(context)
+        if n is None and among is None and not (several or with_probability):
             with self._lock:
-                return self._labels[self._learner.posterior.draw_best(contexts, self._learner.stream)]
-        count = whole_number("n", n, 0) if n is not None else len(contexts)
+                choice = self._learner.choose(contexts)
+            return self._problem.actions.label(choice.action, self._problem.arms)
+        count = len(contexts) if n is None else whole_number("n", n, 0)
         if several and count != len(contexts):
             raise DataError(f"n={n}, but there are contexts for {len(contexts)} rounds")
-        require_memory(40 * count, f"{count:,} choices", "ask for fewer at a time")
-        items = self._items(among)
-        with self._lock:
-            chosen, chances = self._learner.choose(contexts, items, count, with_probability)
-        labels = self._problem.arms.objects if items is None else self._problem.arms.objects[items]
-        found = (
-            [tuple(labels[mask]) for mask in chosen]
-            if chosen.ndim > 1
-            else labels[chosen.astype(int)].tolist()
-        )
+        labels, chances = self._choose_many(self._open_actions(among), contexts, count, with_probability)
         if n is None and not several:
-            return (found[0], float(chances[0])) if with_probability else found[0]
-        return (found, chances) if with_probability else found
+            return (labels[0], float(chances[0])) if with_probability else labels[0]
+        return (labels, chances) if with_probability else labels
 
-    def _items(self, among: Iterable | None) -> np.ndarray | None:
+    def _choose_many(
+        self, actions: Actions, contexts: np.ndarray, count: int, with_chances: bool
+    ) -> tuple[list, np.ndarray]:
+        require_memory(40 * count, f"{count:,} choices", "ask for fewer at a time")
+        chances = np.empty(0)
+        if not count:
+            return [], chances
+        with self._lock:
+            if with_chances:
+                chosen, chances = self._experiment.choose_with_chances(actions, contexts, count)
+            else:
+                chosen = self._learner.policy.choose_many(self._learner, actions, contexts, count)
+        return actions.labels(chosen, self._problem.arms), chances
+
+    def _open_actions(self, among: Any) -> Actions:
         if among is None:
-            return None
+            return self._problem.actions
         arms = self._problem.arms
-        given = (
-            [among]
-            if arms.find(among) is not None or isinstance(among, str) or not np.iterable(among)
-            else among
+        is_one_label = arms.find(among) is not None or isinstance(among, str) or not np.iterable(among)
+        positions = np.unique(
+            [arms.position(label, " in among=") for label in ([among] if is_one_label else among)]
         )
-        items = np.unique([arms.position(label, " in among=") for label in given])
-        if not len(items):
+        if not len(positions):
             raise DataError("among= is empty; leave at least one arm open")
-        return items
+        return self._problem.actions.among(positions)
 
     def update(self, arm: Any, outcome: Any, *, trials: Any = None, context: Any = None) -> None:
         """Add one observation or many, in any order and at any delay. An error or a Ctrl-C adds none.
@@ -162,32 +185,38 @@ class Agent:
             Makes `outcome` a count of successes in this many pulls.
         context
             As in `choose`.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+        >>> agent.update("A", 1)
+        >>> agent.update(["A", "B"], [30, 45], trials=1000)
+        >>> agent.summary()["pulls"].tolist()
+        [1001, 1000]
         """
         try:
             position, low, high, whole = self._limits[arm]
-            plain = trials is None and isinstance(outcome, _NUMBERS) and low <= outcome <= high
-            plain = plain and (outcome % 1 == 0 if whole else outcome - outcome == 0)
+            is_plain = trials is None and isinstance(outcome, _NUMBERS) and low <= outcome <= high
+            is_plain = is_plain and (outcome % 1 == 0 if whole else outcome - outcome == 0)
         except (KeyError, TypeError):
-            plain = False
-        if not plain:
+            is_plain = False
+        if not is_plain:
             self._problem.require_pull()
-            seen = self._problem.reader.read(arm, outcome, trials, context)
+            events = self._problem.reader.read(arm, outcome, trials, context)
             with self._lock:
-                self._learner.add(seen)
+                self._experiment.add(events)
             return self._warn()
-        flat = (
-            self._nothing
-            if context is None and self._nothing is not None
-            else self._problem.contexts.one(context)
-        )
+        flat = self._no_context
+        if context is not None or flat is None:
+            flat = self._problem.contexts.one(context)
         with self._lock:
-            self._learner.add_pull(position, float(outcome), flat)
-        if self._learner.posterior.trouble and "engine" not in self._warned:
+            self._experiment.add_event(Event(position, flat, (position,), ((float(outcome),),)))
+        if self._learner.posterior.warning and "engine" not in self._warned:
             self._warn()
 
     def _warn(self, findings: Iterable[checks.Finding] = ()) -> None:
         """Raise one warning for each check that fails, the first time that it does."""
-        for finding in (*findings, *checks.of_the_engine(self._learner.posterior.trouble)):
+        for finding in (*findings, *checks.of_the_engine(self._experiment.posterior.warning)):
             if finding.category and finding.check not in self._warned:
                 self._warned.add(finding.check)
                 warnings.warn(finding.message, finding.category, stacklevel=3)
@@ -240,37 +269,64 @@ class Agent:
         -----
         DataWarning
             If an id repeats, labels look alike, or there are no rows.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.update_from_log(pd.DataFrame({"variant": ["A", "B"], "visitors": [900, 950], "orders": [31, 47]}))
+        >>> agent.history["trials"].tolist()
+        [900, 950]
         """
         columns = {"arm": arm, "outcome": outcome, "trials": trials, "weight": weight}
         rows = {"blank": blank, "decimal": decimal, "totals": totals, "cumulative": cumulative}
         read = logs.read_for(self._problem, log, **columns, **rows, sheet=sheet, encoding=encoding)
-        logs.add_log(self._learner, read, seen)
+        logs.add_log(self._experiment, read, seen)
         self._warn()
 
     def allocation(self, *, among: Iterable | None = None, context: Any = None) -> xr.DataArray:
         """The probability that `choose` gives each arm; under semi-bandit feedback, that it is included.
 
         Where P(A*) has no exact method, Thompson sampling's is estimated from draws.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+        >>> agent.update("A", 1)
+        >>> agent.allocation().values.round(3)
+        array([0.667, 0.333])
         """
-        (contexts, several), items = self._problem.contexts.read(context), self._items(among)
+        contexts, several = self._problem.contexts.read(context)
+        actions = self._open_actions(among)
         shares = np.zeros((len(contexts), len(self._labels)))
         with self._lock:
             for row, flat in zip(shares, contexts, strict=True):
-                row[slice(None) if items is None else items] = self._learner.shares(flat[None], items)
+                row[:] = self._experiment.inclusion(actions, flat[None])
         coords = {"round": np.arange(len(shares)), "arm": self._problem.arms.index("arm")}
         found = xr.DataArray(shares, coords, ["round", "arm"], name="allocation")
         return found if several else found.isel(round=0, drop=True)
 
     def information(self, *, context: Any = None) -> xr.Dataset:
-        """As `estimate_information`, under this agent's allocation, and exactly where that can be done."""
+        """As `estimate_information`, under this agent's allocation, and exactly where that can be done.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> found = agent.information()
+        >>> print(f"Δ = {found.expected_regret:.4f}, I = {found.gain:.4f}, Γ = {found.ratio:.3f}")
+        Δ = 0.1667, I = 0.0566, Γ = 0.490
+        """
         contexts, several = self._problem.contexts.read(context)
-        learner, parts, findings = self._learner, [], []
+        experiment = self._experiment
+        parts = []
+        findings = []
         with self._lock:
             for flat in contexts[:, None]:
-                allocation = None if type(learner.policy) is Thompson else learner.consider(flat, None)[1]
-                assessment = learner.best_assessment(flat)
+                allocation = None
+                if not self._learner.policy.plays_prob_best:
+                    allocation = self._learner.allocate(self._problem.actions, flat).shares
+                assessment = experiment.best_assessment(flat)
                 parts.append(as_dataset(self._problem, assessment, allocation))
-                findings += learner.findings(flat, assessment)
+                findings += experiment.findings(flat, assessment)
         self._warn(findings)
         return by_round(parts, several)
 
@@ -280,17 +336,34 @@ class Agent:
 
         Under an approximate engine, ``allocation`` comes from the draws that the agent acts on, and the other
         columns from more draws, so Thompson sampling's differs from ``prob_best`` by Monte Carlo error.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.update(["A", "B"], [30, 45], trials=1000)
+        >>> agent.summary()[["mean", "prob_best"]].round(3).to_dict("list")
+        {'mean': [0.031, 0.046], 'prob_best': [0.04, 0.96]}
         """
         if not (isinstance(prob, float | np.floating) and 0 < prob < 1):
             raise BayesbandError(f"prob={prob!r} must be between 0 and 1")
         contexts, several = self._problem.contexts.read(context)
-        learner, frames, findings = self._learner, [], []
+        experiment = self._experiment
+        frames = []
+        findings = []
         with self._lock:
-            pulls = learner.history.pulls()
+            pulls = experiment.history.pulls()
             for flat in contexts[:, None]:
-                assessment = learner.best_assessment(flat)
-                frames.append(summary_frame(self._problem, assessment, pulls, learner.shares(flat), prob))
-                findings += learner.findings(flat, assessment)
+                assessment = experiment.best_assessment(flat)
+                frames.append(
+                    summary_frame(
+                        self._problem,
+                        assessment,
+                        pulls,
+                        experiment.inclusion(self._problem.actions, flat),
+                        prob,
+                    )
+                )
+                findings += experiment.findings(flat, assessment)
         self._warn(findings)
         return pd.concat(frames, keys=range(len(frames)), names=["round"]) if several else frames[0]
 
@@ -300,18 +373,25 @@ class Agent:
         It never stops on an arm that has no pulls while others have some: that lead rests on the prior alone.
         Nor on one with no pulls in this context, unless the model shares what it learns across contexts.
         The decision's ``warnings`` list what else is in doubt.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.update(["A", "B"], [30, 45], trials=1000)
+        >>> agent.should_stop(bb.StoppingRule(prob_best=0.99)).stop
+        False
         """
         if not isinstance(rule, StoppingRule):
             raise BayesbandError("should_stop takes a rule, such as bb.StoppingRule(prob_best=0.95)")
-        learner, flat = self._learner, self._problem.contexts.one(context)
+        experiment = self._experiment
+        flat = self._problem.contexts.one(context)
         with self._lock:
-            assessment = learner.best_assessment(flat)
-            sets = assessment.sets
-            labels = list(self._labels) if sets is None else set_labels(self._problem, sets)
-            pulls = learner.history.pulls() if self._problem.feedback == "bandit" else None
-            objection = functools.partial(learner.objection, assessment=assessment, context=flat)
-            decision = decide(rule, assessment, labels, pulls, objection, learner.reporting(1))
-            findings = learner.findings(flat, assessment)
+            assessment = experiment.best_assessment(flat)
+            labels = assessment.actions.labels(assessment.candidates.every, self._problem.arms)
+            pulls = experiment.history.pulls() if self._problem.actions.is_one_pull else None
+            objection = functools.partial(experiment.objection, assessment=assessment, context=flat)
+            decision = decide(rule, assessment, labels, pulls, objection, experiment.reporting(1))
+            findings = experiment.findings(flat, assessment)
         self._warn(findings)
         return dataclasses.replace(decision, warnings=tuple(finding.message for finding in findings))
 
@@ -335,17 +415,24 @@ class Agent:
             Add these groups, for ``az.loo``, ``az.compare`` and prior-sensitivity checks.
         posterior_predictive
             Add replicates of every observation, each with its own arm, trials and context.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.to_inference_data(draws=500, chains=2)["posterior"]["p"].shape
+        (2, 500, 2)
         """
-        draws, chains = whole_number("draws", draws, 1), whole_number("chains", chains, 1)
+        draws = whole_number("draws", draws, 1)
+        chains = whole_number("chains", chains, 1)
         require_memory(32 * draws * chains * self._problem.parameters.size, "the draws", "ask for fewer")
         with self._lock:
-            stream = self._learner.reporting(2)
-            theta, statistics = self._learner.posterior.chains(chains, draws, stream)
-            seen = self._learner.history.everything()
-            findings = self._learner.findings(None)
+            stream = self._experiment.reporting(2)
+            theta, statistics = self._experiment.posterior.chains(chains, draws, stream)
+            seen = self._experiment.history.everything()
+            findings = self._experiment.findings(None)
         self._warn(findings)
         export = Export(self._problem, theta, seen)
-        groups = export.usual_groups(statistics, self._learner.inference.method)
+        groups = export.usual_groups(statistics, self._experiment.inference.method)
         if log_prior:
             groups["log_prior"] = log_prior_group(self._problem, theta)
         if log_likelihood:
@@ -355,9 +442,15 @@ class Agent:
         return inference_data({name: group for name, group in groups.items() if group.data_vars})
 
     def save(self, path: str | os.PathLike) -> None:
-        """Write the agent to a netCDF file, atomically. The file holds data only, and not the model."""
+        """Write the agent to a netCDF file, atomically. The file holds data only, and not the model.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.save("agent.nc")
+        """
         with self._lock:
-            storage.save(self._learner, path)
+            storage.save(self._experiment, path)
 
     @classmethod
     def load(
@@ -365,7 +458,7 @@ class Agent:
         path: str | os.PathLike,
         bandit: Bandit,
         *,
-        policy: str | policies.Policy | None = None,
+        policy: str | Policy | None = None,
         replay: bool = False,
         seed: Literal["resume", "fresh"] | Seed = None,
     ) -> Self:
@@ -383,17 +476,25 @@ class Agent:
             ``"fresh"``, or a number, starts another random stream: a service that loads one file more than once
             needs that, or every copy chooses alike. ``"resume"`` continues the saved stream. So does leaving
             it out, with a warning if this process has resumed that stream before.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.update("A", 1)
+        >>> agent.save("agent.nc")
+        >>> bb.Agent.load("agent.nc", agent.bandit, seed="fresh").history.to_dict("list")
+        {'arm': ['A'], 'y': [1.0]}
         """
         agent = cls.__new__(cls)
-        learner = storage.load(path, bandit, policy, replay, seed)
-        agent._adopt(learner, {"engine"} if learner.posterior.trouble and not replay else set())
+        experiment = storage.load(path, bandit, policy, replay, seed)
+        agent._adopt(experiment, {"engine"} if experiment.posterior.warning and not replay else set())
         agent._warn()
         return agent
 
-    def __getstate__(self) -> tuple[Learner, set[str]]:
-        return self._learner, self._warned
+    def __getstate__(self) -> tuple[Experiment, set[str]]:
+        return self._experiment, self._warned
 
-    def __setstate__(self, state: tuple[Learner, set[str]]) -> None:
+    def __setstate__(self, state: tuple[Experiment, set[str]]) -> None:
         self._adopt(*state)
 
     def __copy__(self) -> Self:
@@ -402,19 +503,19 @@ class Agent:
 
     def __repr__(self) -> str:
         with self._lock:
-            pulls = int(self._learner.history.pulls().sum())
+            pulls = int(self._experiment.history.pulls().sum())
         return (
-            f"<Agent: {policies.describe(self._learner.policy)} policy; {self._learner.inference.method} inference; "
+            f"<Agent: {self._learner.policy.describe()} policy; {self._experiment.inference.method} inference; "
             f"{len(self._labels)} arms; {pulls:,} pulls>"
         )
 
 
-def learner_of(agent: Agent) -> Learner:
-    return agent._learner
+def experiment_of(agent: Agent) -> Experiment:
+    return agent._experiment
 
 
 def warn_of_findings(agent: Agent, context: np.ndarray) -> None:
     """Raise the warnings that a report at this context would."""
     with agent._lock:
-        findings = agent._learner.findings(context)
+        findings = agent._experiment.findings(context)
     agent._warn(findings)

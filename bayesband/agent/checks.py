@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesband.agent import misfit
+from bayesband.core.labels import listed, shown
+from bayesband.core.posterior import Posterior
+from bayesband.core.rows import Rows
+from bayesband.core.stream import Stream
 from bayesband.errors import InferenceWarning, ModelWarning
-from bayesband.inference import misfit
-from bayesband.inference.posterior import Posterior
-from bayesband.inference.stream import Stream
 from bayesband.information.assessment import Assessment
 from bayesband.model import properties, tails
 from bayesband.model.expectation.simulation import SIMULATED
-from bayesband.model.labels import listed, shown
 from bayesband.model.problem import Problem
-from bayesband.model.rows import Rows
 
 _TYPICAL_DRAWS = 100
 _PULLS_IN_TAILS = 32  # Of each arm at each context. More would only steepen a tail that already falls.
@@ -39,18 +39,18 @@ def of_the_model(problem: Problem) -> list[Finding]:
     return found
 
 
-def of_the_engine(trouble: str) -> list[Finding]:
-    return [Finding("engine", trouble, InferenceWarning)] if trouble else []
+def of_the_engine(warning: str) -> list[Finding]:
+    return [Finding("engine", warning, InferenceWarning)] if warning else []
 
 
 def of_the_fit(posterior: Posterior, rows: Rows, is_exact: bool, stream: Stream) -> list[Finding]:
     if not rows.size:
         return []
-    problem = posterior.problem
-    misfits = misfit.misfits(problem, rows, posterior.draw(misfit.DRAWS, stream), stream.rng)
+    model = posterior.model
+    misfits = misfit.misfits(model, rows, posterior.draw(misfit.DRAWS, stream), stream.rng)
     if not misfits:
         return []
-    labels = [problem.arms.values[each.arm] for each in misfits]
+    labels = [model.arms.values[each.arm] for each in misfits]
     message = (
         f"the data contradict the model: its posterior cannot have produced the outcomes of {listed(labels)}. Arm "
         f"{shown(labels[0])} showed {misfits[0].seen}, where it predicts {misfits[0].predicted}. Put the prior and "
@@ -62,10 +62,14 @@ def of_the_fit(posterior: Posterior, rows: Rows, is_exact: bool, stream: Stream)
 
 
 def of_the_mean(
-    posterior: Posterior, rows: Rows, context: np.ndarray, assessment: Assessment | None, stream: Stream
+    problem: Problem,
+    posterior: Posterior,
+    rows: Rows,
+    context: np.ndarray,
+    assessment: Assessment | None,
+    stream: Stream,
 ) -> list[Finding]:
     """Whether each arm's expected reward is finite, and within the reach of draws."""
-    problem = posterior.problem
     if problem.reward.expected.infinite:
         return [Finding("mean", problem.reward.expected.infinite, ModelWarning)]
     if properties.means_are_bounded(problem) or posterior.marginals(context) is not None:
@@ -87,6 +91,6 @@ def of_the_mean(
 
 
 def _few(rows: Rows) -> Rows:
-    cells = rows._replace(values=rows.values[:, :0]).codes()
+    cells = rows.cells()
     ranks = pd.Series(cells).groupby(cells).cumcount().to_numpy()
     return rows.take(np.argsort(ranks, kind="stable")[: min(np.sum(ranks < _PULLS_IN_TAILS), _ROWS_IN_TAILS)])

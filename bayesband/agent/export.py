@@ -10,12 +10,12 @@ import scipy
 import xarray as xr
 
 from bayesband import __version__
+from bayesband.core.events import Events
+from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
 from bayesband.limits import require_memory
 from bayesband.model import draws
-from bayesband.model.observations import Observations
 from bayesband.model.problem import Problem
-from bayesband.model.rows import Rows
 
 _SAMPLE = ("chain", "draw")
 
@@ -23,7 +23,7 @@ _SAMPLE = ("chain", "draw")
 class Export:
     """θ has the axes (chain, draw, parameter)."""
 
-    def __init__(self, problem: Problem, theta: np.ndarray, history: Observations) -> None:
+    def __init__(self, problem: Problem, theta: np.ndarray, history: Events) -> None:
         self._problem = problem
         self._theta = theta
         self._from_history = len(history.arms)
@@ -33,10 +33,11 @@ class Export:
         is_merged = evidence.observations is not None and self._from_history > 0
         self._merged = as_pulls if is_merged else []
         self._apart = [name for name in evidence.values if name not in self._merged]
-        self._seen = Observations.joined([evidence.observations, history]) if is_merged else history  # type: ignore[list-item]
+        self._seen = Events.joined([evidence.observations, history]) if is_merged else history  # type: ignore[list-item]
 
     def usual_groups(self, statistics: dict[str, np.ndarray], method: str) -> dict[str, xr.Dataset]:
-        problem, seen = self._problem, self._seen
+        problem = self._problem
+        seen = self._seen
         chains, count = self._theta.shape[:2]
         attrs = {"inference_library": "bayesband", "inference_library_version": __version__, "method": method}
         constants = draws.constant_group(problem)
@@ -59,7 +60,8 @@ class Export:
 
     def log_likelihood(self) -> xr.Dataset:
         """Each observation's log likelihood, in one variable. A count of successes is one Binomial observation."""
-        seen, of_pulls = self._seen, {}
+        seen = self._seen
+        of_pulls = {}
         if len(seen.arms):
             counted = ~np.isnan(seen.trials)
             values = np.where(counted[:, None], 1.0, seen.values)
@@ -91,10 +93,12 @@ class Export:
         return self._group(written, self._outcomes(values, _SAMPLE))
 
     def _replicated_pulls(self, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        problem, seen = self._problem, self._seen
+        problem = self._problem
+        seen = self._seen
         values = np.empty((len(theta), *seen.values.shape))
         is_count = ~np.isnan(seen.trials) | problem.outcomes.is_trial
-        counts, others = seen.take(is_count), np.flatnonzero(~is_count)
+        counts = seen.take(is_count)
+        others = np.flatnonzero(~is_count)
         if is_count.any():
             chances = np.exp(self._scores(theta, counts._replace(values=np.ones_like(counts.values))))
             values[:, is_count, 0] = rng.binomial(counts.pulls.astype(np.int64), np.minimum(chances, 1.0))
@@ -123,14 +127,15 @@ class Export:
         require_memory(24 * len(flat) * self._seen.values.size, what, "ask for fewer draws")
         return flat
 
-    def _scores(self, theta: np.ndarray, seen: Observations) -> np.ndarray:
+    def _scores(self, theta: np.ndarray, seen: Events) -> np.ndarray:
         rows = Rows.once(seen.arms, seen.values, seen.contexts)
         return self._problem.log_likelihood(theta, rows.distinct())[:, rows.codes()]
 
     def _outcomes(self, values: np.ndarray, lead: tuple[str, ...] = ()) -> dict[str, xr.DataArray]:
-        found, outcomes = {}, self._problem.outcomes
+        found = {}
+        outcomes = self._problem.outcomes
         for name, array in outcomes.entry.named(values).items() if values.size else ():
-            is_whole = outcomes.limits[2][:, outcomes.entry.spans[name]].all()
+            is_whole = outcomes.limits.whole[:, outcomes.entry.spans[name]].all()
             found[name] = self._by_pull(name, array.astype(np.int64) if is_whole else array, lead)
         return found
 

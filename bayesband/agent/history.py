@@ -1,14 +1,16 @@
 """Every observation that an agent was given."""
 
+import math
 from array import array
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayesband.model.observations import Observations
+from bayesband.core.events import Event, Events
+from bayesband.core.rows import Rows
+from bayesband.model import symmetry
 from bayesband.model.problem import Problem
-from bayesband.model.rows import Rows
 
 
 class _Store(NamedTuple):
@@ -17,17 +19,17 @@ class _Store(NamedTuple):
     Those gather in `buffer`, as (arm, outcome, context...), which costs the live path least.
     """
 
-    batches: tuple[Observations, ...]
+    batches: tuple[Events, ...]
     rounds: int
     pulls: np.ndarray
     buffer: array
 
-    def with_batch(self, batch: Observations) -> "_Store":
+    def with_batch(self, batch: Events) -> "_Store":
         """The buffer is left behind, so it must be empty or be this batch."""
         batches = [*self.batches, batch._replace(rounds=batch.rounds + self.rounds)]
         # Merging neighbours of like size keeps the list short at little cost.
         while len(batches) > 1 and len(batches[-2].arms) <= len(batches[-1].arms) < 4096:
-            batches[-2:] = [Observations.joined(batches[-2:])]
+            batches[-2:] = [Events.joined(batches[-2:])]
         pulls = self.pulls + np.bincount(batch.arms, batch.pulls * batch.chosen, len(self.pulls))
         return _Store(tuple(batches), self.rounds + int(batch.rounds[-1]) + 1, pulls, array("d"))
 
@@ -38,6 +40,7 @@ class History:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._store = _Store((), 0, np.zeros(len(problem.arms)), array("d"))
+        self._buffers = problem.actions.is_one_pull and problem.outcomes.entry.size == 1
         self._width = 2 + problem.contexts.size
         self._records = 0, problem.evidence.rows.digests(len(problem.arms))
 
@@ -46,10 +49,13 @@ class History:
         """The number of rounds, with a row of counts as one."""
         return self._store.rounds + len(self._store.buffer) // self._width
 
-    def add_pull(self, arm: int, value: float, context: np.ndarray) -> None:
-        self._store.buffer.fromlist([arm, value, *context[0].tolist()] if context.size else [arm, value])
+    def add_event(self, event: Event) -> None:
+        if not (self._buffers and math.isnan(event.probability)):
+            return self.add(Events.of([event], self._problem.actions))
+        pull = [event.action, event.values[0][0]]
+        self._store.buffer.fromlist(pull + event.context[0].tolist() if event.context.size else pull)
 
-    def add(self, batch: Observations) -> None:
+    def add(self, batch: Events) -> None:
         if len(batch.arms):
             self._store = self._flushed().with_batch(batch)
 
@@ -64,14 +70,17 @@ class History:
         if self._store.buffer:
             table = np.array(self._store.buffer).reshape(-1, self._width)
             rows = Rows.once(table[:, 0].astype(np.int64), table[:, 1:2].copy(), table[:, 2:].copy())
-            self._store = self._store.with_batch(Observations.of(rows, np.full(rows.size, np.nan)))
+            self._store = self._store.with_batch(Events.of_pulls(rows))
         return self._store
 
     def pulls(self) -> np.ndarray:
         """How often each arm was played, the model's own observations included."""
         return self._flushed().pulls + self._problem.evidence.pulls
 
-    def records(self) -> np.ndarray:
+    def twins(self) -> np.ndarray:
+        return symmetry.twins(self._problem, self._digests())
+
+    def _digests(self) -> np.ndarray:
         """A number for each arm, equal for arms that have seen the same outcomes at the same contexts."""
         recorded, records = self._records
         for batch in reversed(self._flushed().batches):
@@ -84,11 +93,11 @@ class History:
 
     def played(self) -> int:
         """The number of rounds played, with each trial of a count as one."""
-        return int(self.pulls().sum()) if self._problem.actions.single else self.rounds
+        return int(self.pulls().sum()) if self._problem.actions.largest == 1 else self.rounds
 
-    def everything(self) -> Observations:
-        nothing = Observations.of(self._problem.no_rows, np.empty(0))
-        return Observations.joined([nothing, *self._flushed().batches])
+    def everything(self) -> Events:
+        nothing = Events.of_pulls(self._problem.observed.emptied())
+        return Events.joined([nothing, *self._flushed().batches])
 
     def sample(self, most: int, rng: np.random.Generator) -> Rows:
         """The distinct observations, the model's own included. An arm with many rows gives about `most`."""
@@ -104,16 +113,18 @@ class History:
 
     def contexts_of(self, arm: int) -> np.ndarray:
         """A row for each time that an arm was seen, in the model's own observations too."""
-        own, seen = self._problem.evidence.rows, self.everything()
+        own = self._problem.evidence.rows
+        seen = self.everything()
         return np.vstack(
             [own.contexts[own.arms == arm], seen.contexts[(seen.arms == arm) & (seen.pulls > 0)]]
         )
 
     def frame(self) -> pd.DataFrame:
-        problem, seen = self._problem, self.everything()
-        columns = {"round": seen.rounds + 1} if problem.feedback != "bandit" else {}
+        problem = self._problem
+        seen = self.everything()
+        columns = {"round": seen.rounds + 1} if not problem.actions.is_one_pull else {}
         columns["arm"] = problem.arms.index().to_numpy()[seen.arms]
-        if problem.feedback == "full":
+        if not problem.actions.hides_unplayed:
             columns["chosen"] = seen.chosen
         if seen.has_counts:
             columns["trials"] = seen.pulls.astype(np.int64)

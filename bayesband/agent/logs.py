@@ -7,27 +7,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesband.agent.learner import Learner
+from bayesband.agent.experiment import Experiment
 from bayesband.agent.overlap import unseen
+from bayesband.core.events import Events
+from bayesband.core.labels import listed
 from bayesband.errors import DataError, DataWarning
-from bayesband.files.log import Log, read_contexts, read_log
-from bayesband.files.readings import Pull
-from bayesband.files.table import Table
+from bayesband.io.log import Log, read_contexts, read_log
+from bayesband.io.readings import Pull
+from bayesband.io.table import Table
 from bayesband.limits import require_memory
-from bayesband.model.labels import listed
-from bayesband.model.observations import Observations
 from bayesband.model.problem import Problem
 
 
 def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table, **options: Any) -> Log:
     """Read the columns that a problem needs."""
     names = list(problem.outcomes.channels)
-    if problem.feedback != "bandit" or problem.outcomes.entry.size > len(names):
+    if not problem.actions.is_one_pull or problem.outcomes.entry.size > len(names):
         raise DataError("a log has one arm and scalar outcomes in each row; give other feedback to update()")
     if len(names) > 1:
         options["outcome"] = options.get("outcome") or names
     labels, numbers = _context_columns(problem)
-    pull = Pull(problem.outcomes.is_trial, is_amount=not problem.outcomes.limits[2].any())
+    pull = Pull(problem.outcomes.is_trial, is_amount=not problem.outcomes.limits.whole.any())
     return read_log(source, hint=names[0], pull=pull, labels=labels, numbers=numbers, **options)
 
 
@@ -61,7 +61,7 @@ def _shaped(problem: Problem, columns: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def observations(problem: Problem, log: Log) -> Observations:
+def observations(problem: Problem, log: Log) -> Events:
     problem.require_pull()
     names = list(problem.outcomes.channels)
     if len(log.outcomes) != len(names):
@@ -72,7 +72,7 @@ def observations(problem: Problem, log: Log) -> Observations:
     return seen if log.weights is None else _weighted(problem, seen, log.weights)
 
 
-def _weighted(problem: Problem, seen: Observations, weights: np.ndarray) -> Observations:
+def _weighted(problem: Problem, seen: Events, weights: np.ndarray) -> Events:
     """Rows that each stand for many: as counts where a pull is a trial, and otherwise written out."""
     if problem.outcomes.is_trial:
         return seen._replace(values=seen.values * weights[:, None], trials=seen.pulls * weights)
@@ -82,14 +82,14 @@ def _weighted(problem: Problem, seen: Observations, weights: np.ndarray) -> Obse
     return repeated._replace(rounds=np.arange(len(repeated.arms)))
 
 
-def add_log(learner: Learner, log: Log, seen: str) -> None:
+def add_log(experiment: Experiment, log: Log, seen: str) -> None:
     """Add the rows that are new, under the `seen` of `Agent.update_from_log`. The warnings come before any change."""
-    problem = learner.problem
+    problem = experiment.problem
     rows = observations(problem, log)
-    with learner.lock:
-        rows = unseen(problem, learner.history.everything(), rows, seen, log.is_cumulative)
+    with experiment.lock:
+        rows = unseen(problem, experiment.history.everything(), rows, seen, log.is_cumulative)
         for text in log.warnings.values():
             warnings.warn(text, DataWarning, stacklevel=3)
-        learner.add(rows)
+        experiment.add(rows)
         if len(rows.arms):
-            learner.data_warnings = learner.data_warnings | log.warnings
+            experiment.data_warnings = experiment.data_warnings | log.warnings

@@ -4,20 +4,21 @@ import numpy as np
 import pandas as pd
 
 from bayesband.agent.repeats import codes_of, repeats
+from bayesband.core.events import Events
+from bayesband.core.rows import Rows
 from bayesband.errors import DataError
-from bayesband.model.observations import Observations
 from bayesband.model.problem import Problem
-from bayesband.model.rows import Rows
 
 
-def _totals(rows: Rows) -> Observations:
+def _totals(rows: Rows) -> Events:
     """Rows of 1 and 0, as one row of counts for each arm and context."""
     series = rows._replace(values=rows.values[:, :0])
-    trials, successes = series.distinct(), series.scaled(rows.values[:, 0]).distinct()
-    return Observations.of(trials._replace(values=successes.weights[:, None]), trials.weights)
+    trials = series.distinct()
+    successes = series.scaled(rows.values[:, 0]).distinct()
+    return Events.of_pulls(trials._replace(values=successes.weights[:, None]), trials.weights)
 
 
-def repeats_observed(problem: Problem, log: Observations) -> bool:
+def repeats_observed(problem: Problem, log: Events) -> bool:
     """Whether a log seems to hold a model's own `observed=` pulls."""
     observed = problem.evidence.rows
     if not observed.size or not len(log.arms):
@@ -25,10 +26,10 @@ def repeats_observed(problem: Problem, log: Observations) -> bool:
     if problem.outcomes.is_trial and (log.has_counts or (observed.weights != 1).any()):
         totals = _totals(observed)
         return repeats(totals, _totals(log.rows())) or repeats(totals, log)
-    return repeats(Observations.of(observed, np.full(observed.size, np.nan)), log)
+    return repeats(Events.of_pulls(observed), log)
 
 
-def _new_rows(history: Observations, log: Observations) -> Observations:
+def _new_rows(history: Events, log: Events) -> Events:
     old, given = codes_of(history, log)
     held = np.bincount(old, minlength=given.max(initial=0) + 1)
     new = pd.Series(given).groupby(given).cumcount().to_numpy() >= held[given]
@@ -40,11 +41,12 @@ def _new_rows(history: Observations, log: Observations) -> Observations:
     return log.take(new)._replace(rounds=np.arange(np.count_nonzero(new)))
 
 
-def _growth(history: Observations, log: Observations) -> Observations:
+def _growth(history: Events, log: Events) -> Events:
     """What running totals add to the history. An arm that they no longer list has not grown."""
-    old, given = history.rows(), log.rows()
+    old = history.rows()
+    given = log.rows()
     both = Rows.joined([given, old.scaled(-1)])
-    series = both._replace(values=both.values[:, :0]).codes()
+    series = both.cells()
     change = both.take(np.isin(series, series[: given.size])).distinct()
     if (change.weights < 0).any():
         raise DataError(
@@ -54,9 +56,7 @@ def _growth(history: Observations, log: Observations) -> Observations:
     return _totals(change.take(change.weights > 0))
 
 
-def unseen(
-    problem: Problem, history: Observations, log: Observations, seen: str, cumulative: bool | None
-) -> Observations:
+def unseen(problem: Problem, history: Events, log: Events, seen: str, cumulative: bool | None) -> Events:
     """The rows to add, under the `seen` of `Agent.update_from_log`."""
     if seen not in ("error", "skip", "keep"):
         raise DataError(f"seen={seen!r} is not one of 'error', 'skip', 'keep'")

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
-from bayesband.model.observations import Observations
-from bayesband.model.rows import Rows
+from bayesband.core.events import Events
+from bayesband.core.rows import Rows
 
 _CHANCE = 1e-3
 _CHANCE_AT_AN_END = 0.05  # A file read twice, or grown, is the common mistake, so less evidence will do.
@@ -13,7 +13,7 @@ _LEAST_PULLS = 20
 _PROBES = 16
 
 
-def codes_of(history: Observations, log: Observations) -> list[np.ndarray]:
+def codes_of(history: Events, log: Events) -> list[np.ndarray]:
     """A number for each row of either, shared by equal rows."""
     parts = [
         Rows.once(each.arms, np.column_stack([each.values, each.pulls]), each.contexts)
@@ -27,12 +27,13 @@ def _occurrences(values: np.ndarray) -> np.ndarray:
     return np.bincount(codes)[codes]
 
 
-def _counts_repeat(history: Observations, log: Observations) -> bool:
+def _counts_repeat(history: Events, log: Events) -> bool:
     old, given = codes_of(history, log)
     holds_all = history.pulls.sum() >= _LEAST_PULLS and np.isin(old, given).all()
     if holds_all or (log.pulls.sum() >= _LEAST_PULLS and np.array_equal(old[-len(given) :], given)):
         return True
-    trials, successes = log.pulls, log.values[:, 0]
+    trials = log.pulls
+    successes = log.values[:, 0]
     # Two independent counts of variance v are equal with a chance near 1 / sqrt(4πv). Planned sizes recur.
     same_trials = np.maximum((1 + 4 * np.pi * trials) ** -0.5, _occurrences(trials) > 1)
     same_successes = (1 + 4 * np.pi * successes * (1 - successes / np.maximum(trials, 1))) ** -0.5
@@ -54,7 +55,7 @@ def _surprisal(codes: np.ndarray, arms: np.ndarray) -> np.ndarray:
     return -np.log(np.maximum(share, follows))
 
 
-def _events_repeat(history: Observations, log: Observations) -> bool:
+def _events_repeat(history: Events, log: Events) -> bool:
     """Equal events are common, so this looks for an unlikely stretch of the shorter log in the longer."""
     short, long = sorted(codes_of(history, log), key=len)
     if len(short) < _LEAST_PULLS:
@@ -69,10 +70,11 @@ def _events_repeat(history: Observations, log: Observations) -> bool:
     is_sorted = np.count_nonzero(np.diff(short)) < len(pd.unique(short)) < len(short) / 2
     if told[-1] < needed or is_sorted:
         return False
-    starts, text = np.linspace(0, told[-1] - needed, _PROBES), (long + 1).tobytes()
+    starts = np.linspace(0, told[-1] - needed, _PROBES)
+    text = (long + 1).tobytes()
     spans = zip(np.searchsorted(told, starts), np.searchsorted(told, starts + needed) + 1, strict=True)
     return any((short[start:stop] + 1).tobytes() in text for start, stop in spans)
 
 
-def repeats(history: Observations, log: Observations) -> bool:
+def repeats(history: Events, log: Events) -> bool:
     return _counts_repeat(history, log) if log.has_counts else _events_repeat(history, log)

@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesband import policies
 from bayesband.agent import streams, version_1
-from bayesband.agent.learner import Learner
+from bayesband.agent.experiment import Experiment
+from bayesband.core.events import Events
 from bayesband.errors import BayesbandError, DataError, ModelError
-from bayesband.files import netcdf
-from bayesband.inference.engines import Engine, make_engine
+from bayesband.io import netcdf
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.model.observations import Observations, check_possible
+from bayesband.model.observations import check_possible
 from bayesband.model.problem import Problem
+from bayesband.policies.base import strategy_of
+from bayesband.posteriors.engines import Engine, make_engine
 
 FORMAT_VERSION = 2
 _FINGERPRINTS: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
@@ -43,26 +44,29 @@ class Saved:
         return hashlib.sha256(b"".join(parts)).hexdigest()
 
 
-def save(learner: Learner, path: str | os.PathLike) -> None:
-    problem, seen, state = learner.problem, learner.history.everything(), learner.posterior.state()
-    generator: Any = learner.stream.rng.bit_generator
+def save(experiment: Experiment, path: str | os.PathLike) -> None:
+    problem = experiment.problem
+    seen = experiment.history.everything()
+    state = experiment.posterior.state()
+    generator: Any = experiment.learner.stream.rng.bit_generator
     settings = {
-        "policy": policies.settings(learner.policy),
-        "inference": {"method": learner.engine.method, **dataclasses.asdict(learner.engine)},
-        "reason": learner.inference.reason,
-        "trouble": learner.posterior.trouble,
-        "data_warnings": learner.data_warnings,
-        "seed": learner.entropy,
-        "seeded": learner.seeded,
+        "policy": strategy_of(experiment.policy).settings(),
+        "inference": {"method": experiment.engine.method, **dataclasses.asdict(experiment.engine)},
+        "reason": experiment.inference.reason,
+        "engine_was_asked_for": experiment.engine_was_asked_for,
+        "warning": experiment.posterior.warning,
+        "data_warnings": experiment.data_warnings,
+        "seed": experiment.seed,
+        "seeded": experiment.seeded,
         "generator": generator.state,
         "spawned": generator.seed_seq.n_children_spawned,
-        "stream": learner.stream.state.tolist(),
+        "stream": experiment.learner.stream.state.tolist(),
     }
     if problem not in _FINGERPRINTS:
         points = fingerprint.probe_points(problem)
         _FINGERPRINTS[problem] = points, fingerprint.probe_values(problem, points)
     variables = {}
-    for section, arrays in zip(_SECTIONS, (seen._asdict(), state, *_FINGERPRINTS[problem]), strict=True):
+    for section, arrays in zip(_SECTIONS, (seen.columns(), state, *_FINGERPRINTS[problem]), strict=True):
         for name, array in arrays.items():
             dims = [f"{section}_{name}_dim_{axis}" for axis in range(array.ndim)]
             variables[f"{section}_{name}"] = (
@@ -73,47 +77,54 @@ def save(learner: Learner, path: str | os.PathLike) -> None:
     netcdf.write(xr.Dataset(variables, attrs={"settings": text}), path, "agent", FORMAT_VERSION)
 
 
-def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool, seed: Any) -> Learner:
+def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool, seed: Any) -> Experiment:
     resumes = seed is None or (isinstance(seed, str) and seed == "resume")
     if isinstance(seed, str) and seed not in ("resume", "fresh"):
         raise BayesbandError(f'seed={seed!r} must be "resume", "fresh", an integer or a numpy Generator')
     try:
         saved = _read(path)
-        learner = _restored(saved, bandit, policy, replay, path)
+        experiment = _restored(saved, bandit, policy, replay, path)
     except KeyError as error:
         raise DataError(f'"{path}" is damaged: it lacks a part of a saved agent ({error})') from error
     if resumes:
         streams.note_resumed(saved.digest(), path, seed is not None)
     else:
-        learner.reseed(None if isinstance(seed, str) else seed)
-    return learner
+        experiment.reseed(None if isinstance(seed, str) else seed)
+    return experiment
 
 
-def _restored(saved: Saved, bandit: Bandit, policy: Any, replay: bool, path: str | os.PathLike) -> Learner:
-    problem, settings = problem_of(bandit), saved.settings
+def _restored(saved: Saved, bandit: Bandit, policy: Any, replay: bool, path: str | os.PathLike) -> Experiment:
+    problem = problem_of(bandit)
+    settings = saved.settings
     if policy is None and settings["policy"] is None:
         raise DataError(f'"{path}" was saved with a policy of your own; pass it again as policy=')
-    policy, engine = settings["policy"] if policy is None else policy, dict(settings["inference"])
+    policy = settings["policy"] if policy is None else policy
+    engine = dict(settings["inference"])
     request: str | Engine = make_engine(engine.pop("method"), engine)
     if replay:
-        seen, asked = _replayed(saved, problem), settings["reason"].startswith('"') and engine
-        learner = Learner(
+        seen = _replayed(saved, problem)
+        asked = settings["engine_was_asked_for"] and engine
+        experiment = Experiment(
             bandit, policy, request if asked else "auto", settings["seed"], None, settings["seeded"]
         )
     else:
         _require_same_model(saved, problem)
-        learner = Learner(bandit, policy, request, settings["seed"], saved.posterior, settings["seeded"])
-        learner.inference = dataclasses.replace(learner.inference, reason=settings["reason"])
-        learner.posterior.trouble = settings["trouble"]
-        learner.history.add(Observations(**saved.history))
-    learner.data_warnings = settings["data_warnings"]
-    learner.stream.rng.spawn(settings["spawned"])
-    learner.stream.rng.bit_generator.state = settings["generator"]
-    learner.stream.state[:] = settings["stream"]
+        experiment = Experiment(
+            bandit, policy, request, settings["seed"], saved.posterior, settings["seeded"]
+        )
+        experiment.inference = dataclasses.replace(experiment.inference, reason=settings["reason"])
+        experiment.posterior.warning = settings["warning"]
+        experiment.engine_was_asked_for = settings["engine_was_asked_for"]
+        experiment.history.add(Events(**saved.history))
+        experiment.learner.tell_the_policy(Events(**saved.history))
+    experiment.data_warnings = settings["data_warnings"]
+    experiment.learner.stream.rng.spawn(settings["spawned"])
+    experiment.learner.stream.rng.bit_generator.state = settings["generator"]
+    experiment.learner.stream.state[:] = settings["stream"]
     if replay and len(seen.arms):
         problem.require_pull()
-        learner.add(seen)
-    return learner
+        experiment.add(seen)
+    return experiment
 
 
 def _read(path: str | os.PathLike) -> Saved:
@@ -123,7 +134,7 @@ def _read(path: str | os.PathLike) -> Saved:
         for name, variable in dataset.variables.items():
             section, _, field = str(name).partition("_")
             sections[section][field] = variable.to_numpy()
-        Observations(**sections["history"])
+        Events(**sections["history"])
         version = int(dataset.attrs["format_version"])
         settings = json.loads(dataset.attrs["settings"])
         return Saved(version, version_1.upgraded(settings) if version == 1 else settings, **sections)
@@ -140,9 +151,11 @@ def _require_same_model(saved: Saved, problem: Problem) -> None:
         )
 
 
-def _replayed(saved: Saved, problem: Problem) -> Observations:
+def _replayed(saved: Saved, problem: Problem) -> Events:
     """The saved history in another model's terms, with arms and context labels matched by name."""
-    old, new, seen = saved.settings["model"], fingerprint.outline(problem), Observations(**saved.history)
+    old = saved.settings["model"]
+    new = fingerprint.outline(problem)
+    seen = Events(**saved.history)
     single = (
         len(old["outcomes"]) == len(new["outcomes"]) == 1 and old["outcomes"][0][1] == new["outcomes"][0][1]
     )

@@ -5,8 +5,8 @@ Its fingerprint holds expected rewards as release 0.1.0 found them, and two of t
 
 import numpy as np
 
+from bayesband.graph.graphs import family, sources
 from bayesband.model import fingerprint
-from bayesband.model.graphs import family, sources
 from bayesband.model.problem import Problem
 
 _SIMULATED_PULLS = 2000
@@ -14,10 +14,17 @@ _QUADRATURE_TOLERANCE = 1e-3
 
 
 def upgraded(settings: dict) -> dict:
-    """The settings as version 2 has them."""
+    """The settings as version 2 has them. Version 1 said some things only in its "reason", whose wording is frozen."""
     reason = settings["reason"].partition("; expected rewards are approximate")[0]
-    # The file does not say whether a seed was given, but one that was drawn has 63 bits.
-    return {**settings, "reason": reason, "data_warnings": {}, "seeded": settings["seed"] < 2**40}
+    return {
+        **settings,
+        "reason": reason,
+        "engine_was_asked_for": reason.startswith('"'),
+        "warning": settings["trouble"],
+        "data_warnings": {},
+        # The file does not say whether a seed was given, but one that was drawn has 63 bits.
+        "seeded": settings["seed"] < 2**40,
+    }
 
 
 def difference(problem: Problem, outline: dict, points: dict, values: dict) -> str | None:

@@ -1,74 +1,102 @@
-"""The steps of the proof that the runs measure, and the two identities that test a posterior."""
+"""The steps of the classical proof, as the runs measure them.
+
+    E[Regret] = E Σ Δ_t                     identity 1
+              = E Σ √(Γ_t·I_t)
+              ≤ √(E Σ Γ_t · E Σ I_t)        Cauchy-Schwarz
+              ≤ √(E Σ Γ_t · H(A*))          identity 2: E Σ I_t is the entropy's mean fall
+
+The identities hold under any policy if the posterior is right, so they test it.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import scipy.special
 import xarray as xr
 
-
-def mean_and_error(values: np.ndarray) -> tuple[float, float]:
-    finite = len(values) > 1 and np.isfinite(values).all()
-    return float(values.mean()), float(values.std(ddof=1) / math.sqrt(len(values))) if finite else math.nan
+from bayesband.bounds.judgement import mean_and_error
 
 
-def identities(
-    runs: xr.Dataset,
-    totals: np.ndarray,
-    budgets: np.ndarray,
-    whole: bool,
-    ladder: dict,
-    curves: dict,
-    notes: list[str],
-) -> tuple[float, bool | None]:
-    """Add the measured rungs and curves. Returns the measured bound, and whether the identities hold."""
-    regret, gain, ratio, entropy = (
-        runs[name].to_numpy() for name in ("expected_regret", "gain", "ratio", "entropy")
-    )
-    # A run's spans are between the rounds that it recorded, which after a join need not be all of them.
-    rounds = (
-        np.where(np.isnan(ratio), 0, runs["round"].to_numpy())
-        if np.isnan(ratio).any()
-        else runs["round"].to_numpy()[None]
-    )
-    spans = np.diff(np.maximum.accumulate(rounds, axis=1), prepend=0)
-    ratio_sums = np.nansum(ratio * spans, axis=0).cumsum() / len(totals)
-    regrets, gains, budget = np.nansum(regret, axis=1), np.nansum(gain, axis=1), budgets.mean()
+class Measured(NamedTuple):
+    """Each rung's value and standard error by its name, curves over the rounds, and whether the identities hold."""
+
+    rungs: dict[str, tuple[float, float]]
+    curves: dict[str, np.ndarray]
+    bound: float
+    calibrated: bool | None
+    notes: list[str]
+
+
+def measured(runs: xr.Dataset, regrets: np.ndarray) -> Measured:
+    """`regrets` has each run's total."""
+    if "gain" not in runs or np.isnan(runs["gain"].to_numpy()[:, 0]).any():
+        return Measured({}, {}, math.nan, None, [])
+    expected = runs["expected_regret"].to_numpy()
+    gain = runs["gain"].to_numpy()
+    ratio = runs["ratio"].to_numpy()
+    budget = runs["prior_entropy"].to_numpy().mean()
+
+    def running_mean(values: np.ndarray) -> np.ndarray:
+        return np.nansum(values, axis=0).cumsum() / len(regrets)
+
+    ratio_sums = running_mean(ratio * _spans(runs["round"].to_numpy(), ratio))
+    spent = running_mean(gain)
     with np.errstate(invalid="ignore"):
-        curves["measured_bound"] = np.sqrt(ratio_sums * budget)
-        ladder["= E Σ Δ_t (identity 1)"] = mean_and_error(regrets)
-        ladder["≤ √(E Σ Γ_t · E Σ I_t)"] = (math.sqrt(ratio_sums[-1] * gains.mean()), math.nan)
-        ladder["≤ √(E Σ Γ_t · H), measured"] = (float(curves["measured_bound"][-1]), math.nan)
-    spent = np.nansum(gain, axis=0).cumsum() / len(totals)
-    curves |= {
-        "expected_regret": np.nansum(regret, axis=0).cumsum() / len(totals),
-        "entropy": np.nanmean(entropy, axis=0),
+        bounds = np.sqrt(ratio_sums * budget)
+        rungs = {
+            "= E Σ Δ_t (identity 1)": mean_and_error(np.nansum(expected, axis=1)),
+            "≤ √(E Σ Γ_t · E Σ I_t)": (math.sqrt(ratio_sums[-1] * spent[-1]), math.nan),
+            "≤ √(E Σ Γ_t · H), measured": (float(bounds[-1]), math.nan),
+        }
+    curves = {
+        "measured_bound": bounds,
+        "expected_regret": running_mean(expected),
+        "entropy": np.nanmean(runs["entropy"].to_numpy(), axis=0),
         "entropy_spent": budget - np.append(0, spent[:-1]),
         "ratio": np.nanmean(ratio, axis=0),
         "ratio_max": np.nanmax(ratio, axis=0),
     }
-    pairs = {"Identity 1 fails: realised regret is {:.4g}, but E Σ Δ_t is {:.4g}": (totals, regrets)}
+    return Measured(rungs, curves, float(bounds[-1]), *_identities(runs, regrets))
+
+
+def _spans(rounds: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The rounds since each run's last kept one. After a join, a run need not have kept them all."""
+    kept = np.where(np.isnan(values), 0, rounds) if np.isnan(values).any() else rounds[None]
+    return np.diff(np.maximum.accumulate(kept, axis=1), prepend=0)
+
+
+def _identities(runs: xr.Dataset, regrets: np.ndarray) -> tuple[bool | None, list[str]]:
+    """Whether both hold, and notes on any that fails or is not checked."""
+    expected = np.nansum(runs["expected_regret"].to_numpy(), axis=1)
+    failures = _failure(
+        "Identity 1 fails: realised regret is {:.4g}, but E Σ Δ_t is {:.4g}", regrets, expected
+    )
+    notes = []
     drops = runs["entropy_drop"].to_numpy()
-    if whole and not np.isnan(drops).any():
-        pairs["Identity 2 fails: the entropy fell by {:.4g}, but E Σ I_t is {:.4g}"] = (drops, gains)
+    if (runs["horizon"] > runs["round"][-1]).any():
+        notes.append("Identity 2 is not checked: the runs are cut short.")
+    elif np.isnan(drops).any():
+        notes.append("Identity 2 is not checked: draws cannot resolve the entropy.")
     else:
-        notes.append(
-            "Identity 2 is not checked: "
-            + ("draws cannot resolve the entropy." if whole else "the runs are cut short.")
+        gains = np.nansum(runs["gain"].to_numpy(), axis=1)
+        failures += _failure(
+            "Identity 2 fails: the entropy fell by {:.4g}, but E Σ I_t is {:.4g}", drops, gains
         )
-    calibrated = None if len(totals) < 2 else True
-    # With few runs the standard error is itself uncertain, so take Student's quantile at the same level.
-    allowed = 4 if len(totals) >= 30 else scipy.special.stdtrit(len(totals) - 1, scipy.special.ndtr(4))
-    for text, (left, right) in pairs.items():
-        difference, error = mean_and_error(left - right)
-        if abs(difference) > allowed * error + 1e-6 * abs(right.mean()) + 1e-12:
-            calibrated = False
-            notes.append(
-                f"{text.format(left.mean(), right.mean())} (standard error {error:.2g}). "
-                "This points to a wrong prior or poor inference."
-            )
-    if calibrated is False and (runs["exact"] == 1).all() and (runs["truth"] == "prior").all():
+    notes += failures
+    if failures and (runs["exact"] == 1).all() and (runs["truth"] == "prior").all():
         notes.append(
             "Here both are right, so the likely cause is too few runs to meet the rare cases that carry the means."
         )
-    return float(curves["measured_bound"][-1]), calibrated
+    return None if len(regrets) < 2 else not failures, notes
+
+
+def _failure(sentence: str, left: np.ndarray, right: np.ndarray) -> list[str]:
+    """The sentence, if the two means differ by more than four standard errors."""
+    # With few runs the standard error is itself uncertain, so take Student's quantile at the same level.
+    allowed = 4 if len(left) >= 30 else scipy.special.stdtrit(len(left) - 1, scipy.special.ndtr(4))
+    difference, error = mean_and_error(left - right)
+    if not abs(difference) > allowed * error + 1e-6 * abs(right.mean()) + 1e-12:
+        return []
+    figures = sentence.format(left.mean(), right.mean())
+    return [f"{figures} (standard error {error:.2g}). This points to a wrong prior or poor inference."]

@@ -11,12 +11,12 @@ import pandas as pd
 import typer
 import xarray as xr
 
-from bayesband.agent import Agent
+from bayesband.agent.agent import Agent
 from bayesband.cli.options import parsed
 from bayesband.cli.output import counted, number, one_line, print_json, print_table
+from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError
 from bayesband.information.stopping import Decision, StoppingRule
-from bayesband.model.labels import listed
 from bayesband.model.problem import Problem
 
 _MOST_CONTEXTS = 200
@@ -93,7 +93,8 @@ class Analysis(NamedTuple):
 
 def contexts_to_report(problem: Problem, asked: Mapping[str, str]) -> list[dict[str, Any]]:
     """The context that was asked for, with every label of each label context that was not."""
-    known, choices = problem.contexts, {}
+    known = problem.contexts
+    choices = {}
     if unknown := [name for name in asked if name not in known.data]:
         raise DataError(f"unknown context {listed(unknown)}; this model takes {listed(known.data) or 'none'}")
     for name, shape in known.layout.shapes.items():

@@ -63,7 +63,8 @@ def analyze(
 ) -> None:
     """Read an experiment's log: where each arm stands, how to split the traffic next, and whether to stop."""
     reading = options.for_the_log(locals())
-    arguments, asked = options.model_arguments(settings), options.pairs("--context", context)
+    arguments = options.model_arguments(settings)
+    asked = options.pairs("--context", context)
     options.require_picture(plot)
     options.require_writable([plot, idata], [sources.model_path(model), log])
     if prob_best is None and expected_loss is None and value_remaining is None:
@@ -71,13 +72,13 @@ def analyze(
 
     with keeping_stdout_clean():
         from bayesband import SMC, Agent, Floor, StoppingRule
-        from bayesband.agent import learner_of
+        from bayesband.agent.agent import experiment_of
         from bayesband.agent.logs import add_log
         from bayesband.cli import analysis
         from bayesband.cli.experiment import described, how_read, read_experiment
-        from bayesband.files import netcdf
-        from bayesband.inference.engines import choose_engine
+        from bayesband.io import netcdf
         from bayesband.model.bandit import problem_of
+        from bayesband.posteriors.engines import choose_engine
 
         rule = StoppingRule(expected_loss=expected_loss, prob_best=prob_best, value_remaining=value_remaining)
         bandit, rows = read_experiment(model, arguments, log, reading)
@@ -86,10 +87,10 @@ def analyze(
         # One fit serves the whole report, so it can afford more particles than a live agent has.
         engine = SMC(particles=_PARTICLES) if method == "smc" else inference
         agent = Agent(bandit, policy if floor is None else Floor(floor, policy), engine, seed)
-        add_log(learner_of(agent), rows, seen)
+        add_log(experiment_of(agent), rows, seen)
         analyses = [analysis.Analysis.of(agent, rule, each) for each in contexts]
         if idata:
-            if (size := learner_of(agent).history.rounds) > _MOST_POINTWISE:
+            if (size := experiment_of(agent).history.rounds) > _MOST_POINTWISE:
                 tell(
                     f"--idata has no log likelihood or replicates, as the log has over {_MOST_POINTWISE:,} rows"
                 )
@@ -114,7 +115,7 @@ def analyze(
         "floor": floor,
         "inference": method,
         "exact": agent.inference.exact,
-        "warning": learner_of(agent).posterior.trouble or None,
+        "warning": experiment_of(agent).posterior.warning or None,
     }
     if as_json:
         analysis.print_as_json(facts, analyses, each_label=set(asked) != set(contexts[0]))

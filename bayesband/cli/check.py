@@ -66,7 +66,7 @@ def check(
 
     with keeping_stdout_clean():
         from bayesband import Agent, check_bound, simulate
-        from bayesband.agent import learner_of
+        from bayesband.agent.agent import experiment_of
         from bayesband.agent.logs import add_log
         from bayesband.cli import forecast
         from bayesband.cli.experiment import described, how_read, read_experiment
@@ -75,7 +75,7 @@ def check(
         if log:
             bandit, rows = read_experiment(model, arguments, log, reading)
             start = Agent(bandit, policy, inference, seed)
-            add_log(learner_of(start), rows, seen)
+            add_log(experiment_of(start), rows, seen)
         else:
             start = bandit = sources.load_bandit(model, sources.default_arms(arms or 10), arguments)
         request: dict[str, Any] = {
@@ -89,7 +89,8 @@ def check(
         }
         if not (horizon and runs):
             usual = forecast.usual_size(start, request)
-            horizon, runs = horizon or usual[0], runs or usual[1]
+            horizon = horizon or usual[0]
+            runs = runs or usual[1]
             if usual != forecast.FULL_SIZE:
                 tell(f"this is slow to simulate: taking --runs {runs} --horizon {horizon}")
         played = simulate(

@@ -6,10 +6,10 @@ from typing import Any
 
 from bayesband.agent.logs import read_for
 from bayesband.cli.output import counted, one_line, tell
+from bayesband.core.labels import listed
 from bayesband.errors import DataError, ModelError
-from bayesband.files.log import Log, likely_arms, open_log
+from bayesband.io.log import Log, likely_arms, open_log
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.model.labels import listed
 from bayesband.sources import load_bandit
 
 

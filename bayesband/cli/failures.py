@@ -11,7 +11,10 @@ from typer.core import TyperGroup
 from bayesband.cli.output import one_line, tell
 from bayesband.errors import BayesbandError, DataWarning, InferenceWarning, ModelWarning
 
-VIOLATED, BAD_INPUT, FAULT, INTERRUPTED = 1, 2, 70, 130
+VIOLATED = 1
+BAD_INPUT = 2
+FAULT = 70
+INTERRUPTED = 130
 
 
 class Commands(TyperGroup):

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from bayesband import plots
 from bayesband.bounds.report import BoundReport
 from bayesband.cli.output import tell
-from bayesband.files.paths import atomic
+from bayesband.io.paths import atomic
 from bayesband.plots.axes import AS_TEXT
 
 if TYPE_CHECKING:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesband.agent import Agent, learner_of
+from bayesband.agent.agent import Agent, experiment_of
 from bayesband.agent.logs import read_contexts_for
+from bayesband.core.labels import listed
 from bayesband.errors import BayesbandError
-from bayesband.inference.engines import choose_engine
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.conjugacy import beta
-from bayesband.model.labels import listed
+from bayesband.posteriors.engines import choose_engine
 from bayesband.simulation.simulate import Simulation
 from bayesband.sources import load_contexts
 
@@ -35,8 +35,8 @@ def contexts_for(
         return read_contexts_for(problem, path, decimal, encoding)
     if not problem.contexts.data:
         return None
-    if isinstance(start, Agent) and learner_of(start).history.rounds:
-        seen = learner_of(start).history.everything()
+    if isinstance(start, Agent) and experiment_of(start).history.rounds:
+        seen = experiment_of(start).history.everything()
         # A row of counts stands for as many visitors as it has trials.
         if seen.has_counts and seen.trials.sum() > 0:
             counts = seen.trials * min(1, _MOST_VISITORS / seen.trials.sum())
@@ -53,7 +53,8 @@ def contexts_for(
 def usual_size(start: Bandit | Agent, request: Mapping[str, Any]) -> tuple[int, int]:
     """A horizon and a number of runs that take a minute at most. They never depend on the machine."""
     problem = problem_of(start.bandit if isinstance(start, Agent) else start)
-    inference, information = choose_engine(problem, request["inference"])[1], request["information"]
+    inference = choose_engine(problem, request["inference"])[1]
+    information = request["information"]
     if inference.method == "conjugate" and Simulation(start, FULL_SIZE[0], 1, **request).is_compiled:
         # Other families' gains need an integral over the outcome, or draws, at every round.
         quick = problem.conjugacy.blocks[0].family == beta.NAME and not problem.contexts.size

@@ -43,7 +43,8 @@ def run(
         except KeyboardInterrupt:
             tell("finished runs are kept; the same command resumes the study")
             raise
-    summary, report = result.summary, out / "report.html"
+    summary = result.summary
+    report = out / "report.html"
     if as_json:
         cells = summary.astype(object).where(summary.notna(), None).to_dict("records")
         print_json({"report": report, "cells": cells, "failures": result.failures})

@@ -2,33 +2,63 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.inference.stream import Stream
+from bayesband.core.actions import Actions, Listed
+from bayesband.core.stream import Stream
 from bayesband.information.jackknife import corrected_positive
-from bayesband.model.actions import Actions
+
+
+class Gains(NamedTuple):
+    """Each candidate's replicated gain, and the variance that simulated outcomes add to it."""
+
+    replicated: np.ndarray
+    variance: np.ndarray
+
+
+class Reliability(NamedTuple):
+    """Why some figures may not be trusted, and how many draws would do."""
+
+    warnings: list[str]
+    draws_needed: float = 1.0
 
 
 class Assessment(ABC):
-    """The figures that `Belief` describes, and their replicates as in `jackknife`."""
+    """The figures that `Belief` describes, with an entry for each candidate. Replicates are as in `jackknife`.
 
-    sets: np.ndarray | None = None
+    Attributes
+    ----------
+    actions, candidates
+        The open actions, and those that are weighed: all of them, or a sample where they are too many to list.
+    is_estimated
+        Whether a figure that has been asked for so far came from draws.
+    """
+
+    actions: Actions
+    candidates: Listed
     mean: np.ndarray
     prob_best: np.ndarray
     regret: np.ndarray
-    actions: Actions
     is_estimated: bool
-    """Whether a figure that has been asked for so far came from draws."""
 
     def __len__(self) -> int:
-        return self.actions.items if self.sets is None else len(self.sets)
+        return self.candidates.count
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every open action is a candidate."""
+        return self.candidates is self.actions
 
     @cached_property
     def gain(self) -> np.ndarray:
-        return corrected_positive(self.gains(np.ones(len(self), bool))[0])
+        return corrected_positive(self.gains(np.ones(len(self), bool)).replicated)
 
-    @property
+    @abstractmethod
+    def gains(self, wanted: np.ndarray) -> Gains:
+        """The gains of the candidates in a mask. The others' may be left at 0."""
+
     @abstractmethod
     def mean_variance(self) -> np.ndarray: ...
 
@@ -39,24 +69,40 @@ class Assessment(ABC):
     def draws(self, count: int) -> np.ndarray: ...
 
     @abstractmethod
-    def gains(self, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The replicated gains of the wanted actions, and the variance that sampling outcomes adds."""
-
-    @abstractmethod
-    def replicated(self, name: str) -> np.ndarray:
-        """The replicated "prob_best", "regret" or "entropy", or the items' "inclusion" in the best action."""
+    def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
+        """Draws of a candidate's regret."""
 
     @abstractmethod
     def entropy(self) -> float:
         """H(A*), with the bias of draws removed."""
 
-    @abstractmethod
-    def doubts(self) -> tuple[list[str], float]:
-        """Why the figures may not be trusted, and how many draws would do."""
+    def replicated_prob_best(self) -> np.ndarray:
+        return self.prob_best[None]
 
-    @abstractmethod
+    def replicated_regret(self) -> np.ndarray:
+        return self.regret[None]
+
+    def replicated_entropy(self) -> np.ndarray:
+        return np.array([self.entropy()])
+
+    def replicated_inclusion(self) -> np.ndarray:
+        """For each arm, the chance that the best action plays it."""
+        return self.candidates.inclusion(self.replicated_prob_best())
+
+    def sampling_variance(self, shares: np.ndarray, values: np.ndarray) -> float:
+        """What weighing only a sample of the actions adds to the variance of Σ share·value."""
+        return 0.0
+
+    def reliability(self) -> Reliability:
+        return Reliability([])
+
     def resolution(self) -> float:
         """The smallest chance that can be told from 0."""
+        return 0.0
+
+    def leading_chance(self) -> float:
+        """The largest chance of being best, of any action."""
+        return float(self.prob_best.max())
 
     def resolves_entropy(self) -> bool:
         return True
@@ -65,13 +111,6 @@ class Assessment(ABC):
         """Whether a mean is estimated from draws of which a few make up much of it."""
         return False
 
-    def single_items(self) -> "Assessment":
-        """The assessment of the items, as if each were an action."""
+    def of_single_arms(self) -> "Assessment":
+        """The assessment of the arms, as if each were an action."""
         return self
-
-    @abstractmethod
-    def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
-        """Draws of an action's regret."""
-
-    def by_item(self, allocation: np.ndarray) -> np.ndarray:
-        return allocation if self.sets is None else allocation @ self.sets

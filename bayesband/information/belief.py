@@ -11,12 +11,23 @@ class Belief:
     Each array has an entry for each action that is open, and is the policy's own copy. Rewards are signed so
     that more is better under either goal. Figures are worked out on first use: exactly where that can be
     done, and otherwise from draws.
+
+    Examples
+    --------
+    >>> class Optimist:
+    ...     def allocation(self, belief):
+    ...         return np.eye(len(belief))[belief.quantile(0.9).argmax()]
+    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), Optimist())
+    >>> agent.update("A", 50, trials=100)
+    >>> agent.choose()
+    'B'
     """
 
     __slots__ = ("_assessment", "_round")
 
     def __init__(self, assessment: Assessment, round_: int) -> None:
-        self._assessment, self._round = assessment, round_
+        self._assessment = assessment
+        self._round = round_
 
     def __len__(self) -> int:
         return len(self._assessment)
@@ -29,12 +40,12 @@ class Belief:
     @property
     def sets(self) -> np.ndarray | None:
         """Under semi-bandit feedback, a boolean matrix with the axes (action, item); otherwise None."""
-        return None if self._assessment.sets is None else self._assessment.sets.copy()
+        return self._assessment.candidates.members()
 
     @property
     def is_complete(self) -> bool:
         """False where the sets are too many to list: the actions are then the best sets of some draws."""
-        return self._assessment.actions.listed
+        return self._assessment.is_complete
 
     @property
     def mean(self) -> np.ndarray:
@@ -59,7 +70,7 @@ class Belief:
     @property
     def mean_variance(self) -> np.ndarray:
         """The variance over A* of each action's conditional mean reward."""
-        return self._assessment.mean_variance.copy()
+        return self._assessment.mean_variance()
 
     def quantile(self, level: float) -> np.ndarray:
         """A quantile of each action's mean reward."""

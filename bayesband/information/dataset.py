@@ -2,23 +2,25 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesband.core.actions import Actions, Listed
+from bayesband.core.labels import Labels
+from bayesband.core.model import Model
+from bayesband.core.posterior import Population
+from bayesband.core.stream import Seed, Stream, root_seed
 from bayesband.errors import DataError
-from bayesband.inference.posterior import Population
-from bayesband.inference.stream import Seed, Stream, entropy_of
-from bayesband.information import jackknife
-from bayesband.information.assessment import Assessment
+from bayesband.information import estimator, jackknife
+from bayesband.information.assessment import Assessment, Gains
 from bayesband.information.independent import information_ratio
-from bayesband.information.sampled import Sampled
+from bayesband.information.jackknife import standard_error
+from bayesband.information.sampled import from_draws
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.draws import read_draws
-from bayesband.model.labels import Labels
-from bayesband.model.problem import Problem
 
 
 def estimate_information(
@@ -49,13 +51,21 @@ def estimate_information(
         ``prob_best``, ``arm_regret``, ``arm_gain`` and ``allocation`` by arm; ``entropy``,
         ``expected_regret``, ``gain`` and ``ratio``; ``<field>_mcse`` for the estimates; and ``reliable``.
         Where that is false, ``reason`` says why. Information is in nats.
+
+    Examples
+    --------
+    >>> bandit = bb.gallery.bernoulli.bandit(["A", "B"])
+    >>> idata = bb.Agent(bandit, seed=0).to_inference_data()
+    >>> found = bb.estimate_information(idata, bandit, seed=0)
+    >>> print(f"{found.gain:.2f} nats, reliable: {found.reliable.item()}")
+    0.06 nats, reliable: True
     """
     problem = problem_of(bandit)
     contexts, several = problem.contexts.read(context)
-    shares = None if allocation is None else _read_allocation(allocation, problem)
+    shares = None if allocation is None else _read_allocation(allocation, problem.actions, problem.arms)
     population = Population.of(problem, read_draws(problem, idata))
-    stream = Stream(entropy_of(seed))
-    assessments = (Sampled(population, row[None], None, problem.actions, stream, True) for row in contexts)
+    stream = Stream(root_seed(seed))
+    assessments = (from_draws(population, problem.actions, row[None], stream) for row in contexts)
     return by_round([as_dataset(problem, assessment, shares) for assessment in assessments], several)
 
 
@@ -68,11 +78,10 @@ def by_round(parts: list, several: bool) -> Any:
     return xr.concat(parts, pd.RangeIndex(len(parts), name="round")) if several else parts[0]
 
 
-def _read_allocation(allocation: Any, problem: Problem) -> np.ndarray:
-    actions = problem.actions
-    if not actions.listed:
+def _read_allocation(allocation: Any, actions: Actions, arms: Labels) -> np.ndarray:
+    if not isinstance(actions, Listed):
         raise DataError("allocation= needs the actions to be listed; pass them to Bandit as a 0/1 matrix")
-    labels = problem.arms if actions.sets is None else Labels(set_labels(problem, actions.sets), "action")
+    labels = Labels(actions.labels(actions.every, arms), actions.dimension)
     if (
         isinstance(allocation, xr.DataArray)
         and allocation.ndim == 1
@@ -95,83 +104,88 @@ def _read_allocation(allocation: Any, problem: Problem) -> np.ndarray:
     return shares / shares.sum()
 
 
-def set_labels(problem: Problem, sets: np.ndarray) -> list[tuple]:
-    return [tuple(problem.arms.values[item] for item in np.flatnonzero(mask)) for mask in sets]
+class _Estimate(NamedTuple):
+    """A figure and its Monte Carlo standard error, along a dimension or none."""
+
+    dimension: str | tuple
+    value: Any
+    error: Any
 
 
-def as_dataset(problem: Problem, assessment: Assessment, allocation: np.ndarray | None) -> xr.Dataset:
-    """`allocation` runs over the assessment's actions; None stands for Thompson sampling's."""
-    unlisted, count = not assessment.actions.listed, len(assessment)
-    shares = assessment.replicated("prob_best") if allocation is None else allocation[None]
-    if problem.evidence.no_pull:
-        gains, variances = np.full((1, count), np.nan), np.zeros(count)
-    else:
-        gains, variances = assessment.gains(np.ones(count, bool))
-    regrets, entropy, resolution = (
-        assessment.replicated("regret"),
-        assessment.entropy(),
-        assessment.resolution(),
-    )
-    inclusion = assessment.replicated("inclusion")
-    arm_gain = np.minimum(jackknife.corrected_positive(gains), entropy)
-    total_regrets, total_gains = (shares * regrets).sum(axis=1), (shares * gains).sum(axis=1)
-
-    # Thompson sampling's shares come from the same draws as the gains, so their product is corrected whole.
-    regret = float(shares[0] @ assessment.regret)
-    gain = float(
-        np.minimum(jackknife.corrected_positive(total_gains), entropy)
-        if len(shares) > 1
-        else shares[0] @ arm_gain
-    )
-
-    # Under full feedback the actions share one set of simulated outcomes.
-    noise = variances[0] if problem.feedback == "full" else shares[0] ** 2 @ variances
-    regret_noise = 0.0
-    if unlisted:  # The candidates are a sample of the sets.
-        noise += (shares[0] @ shares[0]) * (shares[0] @ (arm_gain - gain) ** 2)
-        regret_noise = (shares[0] @ shares[0]) * (shares[0] @ (assessment.regret - regret) ** 2)
-    ratio = information_ratio(regret, gain)
-    ratio_error = math.inf if resolution and count > 1 else 0.0
-    if gain > 0:
-        relative = jackknife.standard_error(2 * regret / gain * total_regrets - ratio / gain * total_gains)
-        ratio_error = math.sqrt(
-            relative**2 + (ratio / gain) ** 2 * noise + (2 * regret / gain) ** 2 * regret_noise
-        )
-
-    # An event that no draw shows may still have a chance of one in the effective number of draws.
-    unseen = resolution * (count > 1 or unlisted)
-    spread = float(np.abs(assessment.mean - assessment.mean.max()).max()) * unseen if entropy == 0 else 0.0
-    small = unseen * (entropy == 0)
-    over = "arm" if assessment.sets is None else "action"
-    fields = {
-        "prob_best": ("arm", inclusion[0], np.maximum(jackknife.standard_error(inclusion), unseen)),
-        "arm_regret": (over, assessment.regret, np.maximum(jackknife.standard_error(regrets), spread)),
-        "arm_gain": (
-            over,
-            arm_gain,
-            np.maximum(np.sqrt(jackknife.standard_error(gains) ** 2 + variances), small),
-        ),
-        "entropy": ((), entropy, max(jackknife.standard_error(assessment.replicated("entropy")), unseen)),
-        "expected_regret": (
-            (),
-            regret,
-            max(math.hypot(jackknife.standard_error(total_regrets), regret_noise**0.5), spread),
-        ),
-        "gain": ((), gain, max(math.hypot(jackknife.standard_error(total_gains), noise**0.5), small)),
-        "ratio": ((), ratio, ratio_error),
-    }
-    variables: dict[str, Any] = {name: (dim, value) for name, (dim, value, _) in fields.items()}
-    for name, (dim, value, error) in fields.items():
-        variables[f"{name}_mcse"] = (dim, np.where(np.isnan(value), np.nan, error))
-    variables["allocation"] = ("arm", inclusion[0] if allocation is None else assessment.by_item(allocation))
-    reason = problem.evidence.no_pull or _explained(assessment)
-    coords = {"arm": problem.arms.index("arm")}
-    if assessment.sets is not None:
-        coords["action"] = Labels(set_labels(problem, assessment.sets), "action").index("action")
+def as_dataset(model: Model, assessment: Assessment, allocation: np.ndarray | None) -> xr.Dataset:
+    """`allocation` runs over the assessment's candidates; None stands for Thompson sampling's."""
+    candidates = assessment.candidates
+    estimates = _estimates(model, assessment, allocation)
+    variables: dict[str, Any] = {name: (each.dimension, each.value) for name, each in estimates.items()}
+    for name, each in estimates.items():
+        variables[f"{name}_mcse"] = each.dimension, np.where(np.isnan(each.value), np.nan, each.error)
+    played = estimates["prob_best"].value if allocation is None else candidates.inclusion(allocation)
+    variables["allocation"] = "arm", played
+    reason = model.traits.no_pull or _explained(assessment)
+    labels = Labels(candidates.labels(candidates.every, model.arms), candidates.dimension)
+    coords = {"arm": model.arms.index("arm"), candidates.dimension: labels.index(candidates.dimension)}
     return xr.Dataset({**variables, "reliable": not reason, "reason": reason}, coords)
 
 
+def _estimates(model: Model, assessment: Assessment, allocation: np.ndarray | None) -> dict[str, _Estimate]:
+    count = len(assessment)
+    shares = assessment.replicated_prob_best() if allocation is None else allocation[None]
+    if model.traits.no_pull:
+        gains = Gains(np.full((1, count), np.nan), np.zeros(count))
+    else:
+        gains = assessment.gains(np.ones(count, bool))
+    regrets = assessment.replicated_regret()
+    inclusion = assessment.replicated_inclusion()
+    entropy = assessment.entropy()
+
+    arm_gain = np.minimum(jackknife.corrected_positive(gains.replicated), entropy)
+    regret = float(shares[0] @ assessment.regret)
+    gain = float(shares[0] @ arm_gain)
+    if len(shares) > 1:
+        gain = float(np.minimum(estimator.policy_gain(shares, gains.replicated), entropy))
+    ratio = information_ratio(regret, gain)
+
+    # The errors: the jackknife's, and what simulated outcomes and a sample of the actions add.
+    total_regrets = (shares * regrets).sum(axis=1)
+    total_gains = (shares * gains.replicated).sum(axis=1)
+    sighting = assessment.candidates.sightings.of_action  # Actions that reveal the same share their outcomes.
+    gain_noise = (shares[0] * np.bincount(sighting, shares[0])[sighting]) @ gains.variance
+    gain_noise += assessment.sampling_variance(shares[0], arm_gain)
+    regret_noise = assessment.sampling_variance(shares[0], assessment.regret)
+    ratio_error = math.inf if assessment.resolution() and count > 1 else 0.0
+    if gain > 0:  # The delta method.
+        by_regret = 2 * regret / gain
+        by_gain = ratio / gain
+        of_draws = standard_error(by_regret * total_regrets - by_gain * total_gains)
+        ratio_error = math.sqrt(of_draws**2 + by_gain**2 * gain_noise + by_regret**2 * regret_noise)
+
+    # An event that no draw shows may still have a chance of one in the effective number of draws.
+    unseen = assessment.resolution() * (assessment.actions.count > 1)
+    least_for_gain = unseen * (entropy == 0)
+    least_for_regret = least_for_gain * float(np.ptp(assessment.mean))
+
+    over = assessment.candidates.dimension
+    arm_gain_error = np.sqrt(standard_error(gains.replicated) ** 2 + gains.variance)
+    regret_error = math.hypot(standard_error(total_regrets), regret_noise**0.5)
+    gain_error = math.hypot(standard_error(total_gains), gain_noise**0.5)
+    return {
+        "prob_best": _Estimate("arm", inclusion[0], np.maximum(standard_error(inclusion), unseen)),
+        "arm_regret": _Estimate(
+            over, assessment.regret, np.maximum(standard_error(regrets), least_for_regret)
+        ),
+        "arm_gain": _Estimate(over, arm_gain, np.maximum(arm_gain_error, least_for_gain)),
+        "entropy": _Estimate(
+            (), entropy, max(float(standard_error(assessment.replicated_entropy())), unseen)
+        ),
+        "expected_regret": _Estimate((), regret, max(regret_error, least_for_regret)),
+        "gain": _Estimate((), gain, max(gain_error, least_for_gain)),
+        "ratio": _Estimate((), ratio, ratio_error),
+    }
+
+
 def _explained(assessment: Assessment) -> str:
-    doubts, needed = assessment.doubts()
+    warnings, needed = assessment.reliability()
+    if not warnings:
+        return ""
     rounded = float(f"{1.2 * needed:.1e}")
-    return f"{'; '.join(doubts)}; at least {rounded:,.0f} such draws are needed" if doubts else ""
+    return f"{'; '.join(warnings)}; at least {rounded:,.0f} such draws are needed"

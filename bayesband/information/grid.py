@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from bayesband.inference.families.shapes import basis, bend, log_density, mode_and_width
 from bayesband.kernels import kernel
+from bayesband.posteriors.conjugate.shapes import basis, bend, log_density, mode_and_width
 
 
 class Rule(NamedTuple):
@@ -75,8 +75,10 @@ def _excess(shapes: np.ndarray, peaks: np.ndarray, left: float, right: float, ru
     for arm in range(len(shapes)):
         if right < peaks[arm, 4] or left > peaks[arm, 5]:
             continue
-        shape, height = shapes[arm], peaks[arm, 2]
-        at_left, at_right = log_density(shape, l1, l2) - height, log_density(shape, r1, r2) - height
+        shape = shapes[arm]
+        height = peaks[arm, 2]
+        at_left = log_density(shape, l1, l2) - height
+        at_right = log_density(shape, r1, r2) - height
         top = 0.0 if left <= peaks[arm, 0] <= right else max(at_left, at_right)
         if top < -rule.depth:
             continue
@@ -92,23 +94,31 @@ def _excess(shapes: np.ndarray, peaks: np.ndarray, left: float, right: float, ru
 @kernel()
 def lay(shapes: np.ndarray, sharpness: np.ndarray, rule: Rule, most_nodes: int) -> Grid:
     """A grid that also resolves densities `sharpness` times narrower. It is empty if it would be too large."""
-    arms, order = len(shapes), rule.panel.shape[1]
+    arms = len(shapes)
+    order = rule.panel.shape[1]
     peaks = np.empty((arms, 6))  # mode, width, height, refinement, left end, right end
     crowding = max(math.sqrt(math.log(arms) / 2.3), 1.0)  # The best of many arms is narrower than any one.
     for arm in range(arms):
         peak = peaks[arm]
         peak[0], peak[1] = mode_and_width(shapes[arm])
         first, second = basis(shapes[arm], peak[0])
-        peak[2], peak[3] = log_density(shapes[arm], first, second), sharpness[arm] * crowding
+        peak[2] = log_density(shapes[arm], first, second)
+        peak[3] = sharpness[arm] * crowding
         peak[4], peak[5] = (
             _edge(shapes[arm], peak, -1.0, rule.depth),
             _edge(shapes[arm], peak, 1.0, rule.depth),
         )
-    start, end, live_from, width = math.inf, -math.inf, -math.inf, 0.0
+    start = math.inf
+    end = -math.inf
+    live_from = -math.inf
+    width = 0.0
     for arm in range(arms):
         start, width = (peaks[arm, 4], peaks[arm, 1]) if peaks[arm, 4] < start else (start, width)
-        end, live_from = max(end, peaks[arm, 5]), max(live_from, peaks[arm, 4])
-    edges, panels, skipped = np.empty(most_nodes // order + 2), 0, 0
+        end = max(end, peaks[arm, 5])
+        live_from = max(live_from, peaks[arm, 4])
+    edges = np.empty(most_nodes // order + 2)
+    panels = 0
+    skipped = 0
     edges[0] = start
     while edges[panels] < end:
         left = edges[panels]
@@ -121,12 +131,15 @@ def lay(shapes: np.ndarray, sharpness: np.ndarray, rule: Rule, most_nodes: int) 
         skipped += left + width <= live_from
         width *= min(1.0 / max(excess, 0.1), 4.0)
         if panels * order > most_nodes:
-            panels, skipped = 0, 0
+            panels = 0
+            skipped = 0
             break
     count = panels * order
     nodes = np.empty((4, count))
     for node in range(count):
-        left, right, within = edges[node // order], edges[node // order + 1], node % order
+        left = edges[node // order]
+        right = edges[node // order + 1]
+        within = node % order
         nodes[0, node] = u = left + (right - left) * rule.panel[0, within]
         nodes[1, node] = (right - left) * rule.panel[1, within]
         nodes[2, node], nodes[3, node] = basis(shapes[0], u)
@@ -142,10 +155,15 @@ def tabulate(
     nodes: np.ndarray, shape: np.ndarray, rule: Rule, density: np.ndarray, cdf: np.ndarray, hazard: np.ndarray
 ) -> None:
     """Fill in one arm's F and f / F. `density` is scratch."""
-    panel, count, live = rule.panel, nodes.shape[1], len(cdf)
-    order, skipped = panel.shape[1], count - live
+    panel = rule.panel
+    count = nodes.shape[1]
+    live = len(cdf)
+    order = panel.shape[1]
+    skipped = count - live
     first, second = basis(shape, mode_and_width(shape)[0])
-    height, below, total = log_density(shape, first, second), 0.0, 1e-300
+    height = log_density(shape, first, second)
+    below = 0.0
+    total = 1e-300
     for node in range(count):
         level = log_density(shape, nodes[2, node], nodes[3, node]) - height
         density[node] = math.exp(level) if level > -rule.depth - 8 else 0.0
@@ -154,8 +172,10 @@ def tabulate(
     for node in range(skipped):
         below += density[node] * nodes[1, node]
     for start in range(0, live, order):
-        values, out = density[skipped + start : skipped + start + order], cdf[start : start + order]
-        width, mass = nodes[1, skipped + start] / panel[1, 0], 0.0
+        values = density[skipped + start : skipped + start + order]
+        out = cdf[start : start + order]
+        width = nodes[1, skipped + start] / panel[1, 0]
+        mass = 0.0
         for i in range(order):
             out[i] = below
             mass += values[i] * panel[1, i]
@@ -169,7 +189,8 @@ def tabulate(
     for node in range(live):
         # The same floored F stands in the product and in the divisor, so the floor cancels.
         value = max(cdf[node], 1e-40 * total)
-        cdf[node], hazard[node] = value * (1 / total), tail[node] / value
+        cdf[node] = value * (1 / total)
+        hazard[node] = tail[node] / value
 
 
 @kernel(allocates=False, inline=True)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband import ties
-from bayesband.inference.posterior import Points, Population
-from bayesband.model.actions import Actions
+from bayesband.core import ties
+from bayesband.core.actions import Actions, Listed
+from bayesband.core.posterior import Points, Population
 
 _MOST_CELLS = 1 << 22  # Copies times items. Past it, a draw's copies take a random few of its ties.
 _PIECE = 1024
@@ -22,9 +22,9 @@ class Grouping(NamedTuple):
     Attributes
     ----------
     means, highest
-        The open items' mean rewards, and the best action's.
+        The arms' mean rewards, and the best action's.
     winners, groups
-        The actions that are ever best, and each row's position among them.
+        The actions that are ever best, as their positions if they are listed; and each row's position among them.
     copies, origins
         Where there are ties: the rows as points, and the draw that each is a copy of.
     """
@@ -44,36 +44,31 @@ class Grouping(NamedTuple):
         return Population(self.copies, weights, population.exact, self.origins)
 
 
-def group(
-    population: Population, context: np.ndarray, items: np.ndarray | None, actions: Actions
-) -> Grouping:
-    """The grouping of the open `items`, or of all. The points keep it, since it does not depend on their weights."""
+def group(population: Population, actions: Actions, context: np.ndarray) -> Grouping:
+    """The points keep their latest grouping, since it does not depend on their weights."""
     memo = population.points.memo(context)
-    key = actions.single, None if items is None else items.tobytes()
-    if memo.get("grouping", [False])[0] != key:
+    if memo.get("grouped by") is not actions:
         means = population.points.means(context)
-        means = means if items is None else means[:, items]
         rng = np.random.default_rng(0)
-        found = (
-            _of_listed(population.points, means, actions, rng)
-            if actions.listed
-            else _of_sets(means, actions, rng)
-        )
-        memo["grouping"] = key, found
-    return memo["grouping"][1]
+        if isinstance(actions, Listed):
+            memo["grouping"] = _of_listed(population.points, means, actions, rng)
+        else:
+            memo["grouping"] = _of_unlisted(means, actions, rng)
+        memo["grouped by"] = actions
+    return memo["grouping"]
 
 
-def _of_sets(means: np.ndarray, actions: Actions, rng: np.random.Generator) -> Grouping:
-    """Sets that are too many to list have their ties broken at random."""
-    best = actions.best_sets(means, rng)
-    packed = np.ascontiguousarray(np.packbits(best, axis=1))
+def _of_unlisted(means: np.ndarray, actions: Actions, rng: np.random.Generator) -> Grouping:
+    """Actions that are too many to list have their ties broken at random."""
+    best = actions.best_of_each(means, rng)
+    rows = np.ascontiguousarray(best.reshape(len(best), -1))
     _, first, groups = np.unique(
-        packed.view(f"V{packed.shape[1]}")[:, 0], return_index=True, return_inverse=True
+        rows.view(f"V{rows[0].nbytes}")[:, 0], return_index=True, return_inverse=True
     )
-    return Grouping(means, (means * best).sum(axis=1), best[first], groups)
+    return Grouping(means, actions.reward(best, means), best[first], groups)
 
 
-def _of_listed(points: Points, means: np.ndarray, actions: Actions, rng: np.random.Generator) -> Grouping:
+def _of_listed(points: Points, means: np.ndarray, actions: Listed, rng: np.random.Generator) -> Grouping:
     most_copies = max(_MOST_CELLS // (len(means) * max(actions.items, points.theta.shape[1])), 1)
     pieces = []
     for start in range(0, len(means), _PIECE):
@@ -84,9 +79,8 @@ def _of_listed(points: Points, means: np.ndarray, actions: Actions, rng: np.rand
     winners, groups = np.unique(best, return_inverse=True)
     if len(origins) == len(means):
         return Grouping(means, highest, winners, groups)
-    return Grouping(
-        means[origins], highest, winners, groups, Points(points.problem, points.theta[origins]), origins
-    )
+    copies = Points(points.model, points.theta[origins])
+    return Grouping(means[origins], highest, winners, groups, copies, origins)
 
 
 def _at_most(count: int, mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,22 +1,26 @@
-"""Exact information for independent arms, as integrals over a grid.
+"""Exact information for independent arms, as integrals over a `grid`.
 
-With h = f / F and P = Π F, the chance that b is best is ∫ h_b P. Stein's identity gives the covariance of
-arm a's mean with that event as -∫ τ_a h_a h_b P, and so the regrets. An outcome's gain compares the
-present chances with those under each posterior that the outcome could lead to. All of it is quadratic in K.
+Let f_a and F_a be the density and the distribution function of arm a's mean, h_a = f_a / F_a, and P = Π_a F_a. Then
+
+    α(b) = ∫ h_b·P                Cov(μ_a, 1{A* = b}) = -∫ τ_a·h_a·h_b·P    for a ≠ b
+
+where τ is the kernel of Stein's identity, `shapes.stein`. The covariances give the regrets. An outcome's gain compares
+α with the chances under each posterior that the outcome could lead to. All of it is quadratic in the arms.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.inference import families
-from bayesband.inference.families.shapes import BETA, INVERSE_GAMMA, STUDENT, stein
+from bayesband.core.posterior import ConjugateArms
 from bayesband.information.grid import Grid, Rule, lay, tabulate
 from bayesband.kernels import kernel
+from bayesband.posteriors.conjugate import families
+from bayesband.posteriors.conjugate.shapes import BETA, INVERSE_GAMMA, STUDENT, stein
 
 
-class View(NamedTuple):
+class Figures(NamedTuple):
     """What is known of each arm. ``covariance[a, b]`` is Cov(μ_a, 1{A* = b})."""
 
     shapes: np.ndarray
@@ -27,17 +31,20 @@ class View(NamedTuple):
 
 
 @kernel(entry=True)
-def blank_view(arms: int) -> View:
-    return View(np.zeros((arms, 4)), np.zeros(arms), np.zeros(arms), np.zeros(arms), np.zeros((arms, arms)))
+def blank_figures(arms: int) -> Figures:
+    return Figures(
+        np.zeros((arms, 4)), np.zeros(arms), np.zeros(arms), np.zeros(arms), np.zeros((arms, arms))
+    )
 
 
 @kernel(entry=True)
-def new_grid(state: Any, design: np.ndarray, sign: float, rule: Rule, most_nodes: int, view: View) -> Grid:
-    families.marginals(state, design, sign, view.shapes, view.mean)
-    sharpness = np.empty(len(design))
-    for arm in range(len(design)):
-        sharpness[arm] = families.sharpness(state)(state.table, design[arm])
-    return lay(view.shapes, sharpness, rule, most_nodes)
+def new_grid(arms: ConjugateArms, rule: Rule, most_nodes: int, figures: Figures) -> Grid:
+    """A grid for these arms, whose shapes and means it puts in `figures`."""
+    families.marginals(arms, figures.shapes, figures.mean)
+    sharpness = np.empty(len(arms.design))
+    for arm in range(len(arms.design)):
+        sharpness[arm] = families.sharpness(arms.state)(arms.state.table, arms.design[arm])
+    return lay(figures.shapes, sharpness, rule, most_nodes)
 
 
 @kernel(allocates=False, inline=True, sums=True)
@@ -49,11 +56,18 @@ def _dot(left: np.ndarray, right: np.ndarray) -> float:
 
 
 @kernel(allocates=False, sums=True, entry=True)
-def survey(grid: Grid, rule: Rule, view: View) -> None:
-    """Fill in the view's chances, covariances and regrets."""
+def integrate(grid: Grid, rule: Rule, figures: Figures) -> None:
+    """Fill in the chances, the covariances and the regrets. P, with the weights, stays in ``grid.work[1]``."""
+    _fill_prob_best(grid, rule, figures.prob_best)
+    _fill_covariance(grid, figures)
+    fill_regret(figures)
+
+
+@kernel(allocates=False, inline=True, sums=True)
+def _fill_prob_best(grid: Grid, rule: Rule, alpha: np.ndarray) -> None:
     arms, live = grid.cdf.shape
-    skipped, alpha, covariance = grid.nodes.shape[1] - live, view.prob_best, view.covariance
-    product, weighted, weights = grid.work[1, :live], grid.work[2, :live], grid.nodes[1, skipped:]
+    product = grid.work[1, :live]
+    weights = grid.nodes[1, grid.nodes.shape[1] - live :]
     for node in range(live):
         product[node] = weights[node]
     for arm in range(arms):
@@ -66,38 +80,53 @@ def survey(grid: Grid, rule: Rule, view: View) -> None:
         chance = _dot(product, grid.hazard[arm])
         alpha[arm] = chance if chance >= rule.floor else 0.0
         total += alpha[arm]
-    varies = view.shapes[0, 3] in (STUDENT, INVERSE_GAMMA)
+    for arm in range(arms):
+        alpha[arm] /= total
+
+
+@kernel(allocates=False, inline=True, sums=True)
+def _fill_covariance(grid: Grid, figures: Figures) -> None:
+    arms, live = grid.cdf.shape
+    skipped = grid.nodes.shape[1] - live
+    alpha = figures.prob_best
+    covariance = figures.covariance
+    product = grid.work[1, :live]
+    weighted = grid.work[2, :live]
+    tau_varies = figures.shapes[0, 3] in (STUDENT, INVERSE_GAMMA)
     for a in range(arms):
-        alpha[a] /= total
         hazard = grid.hazard[a]
-        for node in range(live if alpha[a] else 0):
-            weighted[node] = product[node] * hazard[node]
-        for node in range(live if alpha[a] and varies else 0):
-            weighted[node] *= stein(view.shapes[a], grid.nodes[0, skipped + node])
+        if alpha[a]:
+            for node in range(live):
+                weighted[node] = product[node] * hazard[node]
+        if alpha[a] and tau_varies:
+            for node in range(live):
+                weighted[node] *= stein(figures.shapes[a], grid.nodes[0, skipped + node])
         # Where τ is constant, the integral is symmetric in the two arms.
-        for b in range(0 if varies else a + 1, arms):
+        for b in range(0 if tau_varies else a + 1, arms):
             covariance[a, b] = -_dot(weighted, grid.hazard[b]) if a != b and alpha[a] and alpha[b] else 0.0
-            if not varies:
+            if not tau_varies:
                 covariance[b, a] = covariance[a, b]
     for a in range(arms):
-        factor, covariance[a, a], others = 1.0 if varies else stein(view.shapes[a], 0.0), 0.0, 0.0
+        tau = 1.0 if tau_varies else stein(figures.shapes[a], 0.0)
+        covariance[a, a] = 0.0
+        others = 0.0
         for b in range(arms):
-            covariance[a, b] *= factor
+            covariance[a, b] *= tau
             others += covariance[a, b]
-        covariance[a, a] = -others
-    fill_regret(view)
+        covariance[a, a] = -others  # The events A* = b make up certainty, with which nothing covaries.
 
 
 @kernel(allocates=False, inline=True)
-def fill_regret(view: View) -> None:
+def fill_regret(figures: Figures) -> None:
     """E max μ is Σ_b (α_b·Eμ_b + Cov(μ_b, 1{A* = b})). Measuring from the top mean keeps the digits."""
-    top, excess = -math.inf, 0.0
-    for mean in view.mean:
+    top = -math.inf
+    excess = 0.0
+    for mean in figures.mean:
         top = max(top, mean)
-    for b in range(len(view.mean)):
-        excess += view.prob_best[b] * (view.mean[b] - top) + view.covariance[b, b]
-    for a in range(len(view.mean)):
-        view.regret[a] = max(excess, 0.0) + (top - view.mean[a])
+    for b in range(len(figures.mean)):
+        excess += figures.prob_best[b] * (figures.mean[b] - top) + figures.covariance[b, b]
+    for a in range(len(figures.mean)):
+        figures.regret[a] = max(excess, 0.0) + (top - figures.mean[a])
 
 
 @kernel(allocates=False, inline=True, sums=True)
@@ -116,24 +145,32 @@ def is_single_trial(shape: np.ndarray) -> bool:
 
 
 @kernel(allocates=False)
-def trial_gain(view: View, arm: int) -> float:
+def trial_gain(figures: Figures, arm: int) -> float:
     """The gain of one Bernoulli trial, whose joint distribution with A* the covariances already give."""
-    a, b = view.shapes[arm, 0], view.shapes[arm, 1]
-    success, failure, gain = a / (a + b), b / (a + b), 0.0
-    up, down = 1 / success, -1 / failure
-    for best in range(len(view.mean)):
-        alpha = view.prob_best[best]
+    a, b = figures.shapes[arm, 0], figures.shapes[arm, 1]
+    success = a / (a + b)
+    failure = b / (a + b)
+    gain = 0.0
+    up = 1 / success
+    down = -1 / failure
+    for best in range(len(figures.mean)):
+        alpha = figures.prob_best[best]
         if alpha > 0:
-            shift = view.covariance[arm, best] / alpha
+            shift = figures.covariance[arm, best] / alpha
             gain += alpha * (success * divergence(shift * up) + failure * divergence(shift * down))
     return gain
 
 
 @kernel(entry=True)
-def futures(state: Any, row: np.ndarray, sign: float, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
+def futures(arms: ConjugateArms, arm: int, rule: Rule) -> tuple[np.ndarray, np.ndarray]:
     """The shapes that one more pull could give an arm, and their probabilities."""
+    state = arms.state
+    row = arms.design[arm]
     values, logs = families.predictive(state)(state.table, row, rule.precise)
-    shapes, table, highest, total = np.empty((len(values), 4)), np.empty(state.table.shape), -math.inf, 0.0
+    shapes = np.empty((len(values), 4))
+    table = np.empty(state.table.shape)
+    highest = -math.inf
+    total = 0.0
     for log in logs:
         highest = max(highest, log)
     for future in range(len(values)):
@@ -141,7 +178,7 @@ def futures(state: Any, row: np.ndarray, sign: float, rule: Rule) -> tuple[np.nd
             for column in range(table.shape[1]):
                 table[cell, column] = state.table[cell, column]
         families.observe(state)(table, row, values[future], 1.0)
-        families.marginal(state)(table, row, sign, shapes[future])
+        families.marginal(state)(table, row, arms.sign, shapes[future])
         logs[future] = math.exp(logs[future] - highest)
         total += logs[future]
     for future in range(len(values)):
@@ -150,15 +187,19 @@ def futures(state: Any, row: np.ndarray, sign: float, rule: Rule) -> tuple[np.nd
 
 
 @kernel(sums=True, entry=True)
-def arm_gain(state: Any, row: np.ndarray, sign: float, grid: Grid, rule: Rule, view: View, arm: int) -> float:
-    """I(A*; Y) for one pull of an arm, after `survey`."""
-    alpha, live = view.prob_best, grid.cdf.shape[1]
-    if alpha[arm] == 0 or view.covariance[arm, arm] == 0:  # Never best, or with no rival.
+def arm_gain(arms: ConjugateArms, arm: int, grid: Grid, rule: Rule, figures: Figures) -> float:
+    """I(A*; Y) for one pull of an arm, after `integrate`."""
+    alpha = figures.prob_best
+    live = grid.cdf.shape[1]
+    if alpha[arm] == 0 or figures.covariance[arm, arm] == 0:  # Never best, or with no rival.
         return 0.0
-    if is_single_trial(view.shapes[arm]):
-        return trial_gain(view, arm)
-    shapes, chances = futures(state, row, sign, rule)
-    product, cdf, unused, now = grid.work[1, :live], grid.work[3, :live], grid.work[4, :live], grid.cdf[arm]
+    if is_single_trial(figures.shapes[arm]):
+        return trial_gain(figures, arm)
+    shapes, chances = futures(arms, arm, rule)
+    product = grid.work[1, :live]
+    cdf = grid.work[3, :live]
+    unused = grid.work[4, :live]
+    now = grid.cdf[arm]
     gain = 0.0
     for future in range(len(chances)):
         if chances[future] < 1e-4 * rule.floor:
@@ -166,7 +207,8 @@ def arm_gain(state: Any, row: np.ndarray, sign: float, grid: Grid, rule: Rule, v
         tabulate(grid.nodes, shapes[future], rule, grid.work[0], cdf, unused)
         for node in range(live):
             cdf[node] = product[node] * (cdf[node] / now[node] - 1)
-        own, total = 0.0, 0.0
+        own = 0.0
+        total = 0.0
         for best in range(len(alpha)):
             if best != arm and alpha[best] > 0:
                 change = _dot(cdf, grid.hazard[best])
@@ -188,7 +230,10 @@ def mean_variance(covariance: np.ndarray, prob_best: np.ndarray, out: np.ndarray
 
 @kernel(allocates=False, entry=True)
 def entropy(prob_best: np.ndarray) -> float:
-    leader, total, others = 0, 0.0, 0.0
+    """H(A*) = -Σ α·log α."""
+    leader = 0
+    total = 0.0
+    others = 0.0
     for action in range(len(prob_best)):
         leader = action if prob_best[action] > prob_best[leader] else leader
     for action in range(len(prob_best)):
@@ -201,7 +246,12 @@ def entropy(prob_best: np.ndarray) -> float:
 
 @kernel(allocates=False, inline=True, entry=True)
 def information_ratio(regret: float, gain: float) -> float:
-    return regret * regret / gain if gain > 0 else math.inf if regret > 0 else regret + gain
+    """Γ_t = Δ_t² / I_t. With no regret it is 0, even where there is nothing to learn."""
+    if gain > 0:
+        return regret * regret / gain
+    if regret > 0:
+        return math.inf
+    return regret + gain  # 0, or the NaN of a gain that is not known.
 
 
 @kernel()
@@ -210,7 +260,8 @@ def _halves(tables: np.ndarray) -> np.ndarray:
 
     `tables` holds F and f / F with the axes (arm, outcome, which, node).
     """
-    arms, nodes = len(tables), tables.shape[3]
+    arms = len(tables)
+    nodes = tables.shape[3]
     out = np.ones((arms + 1, 1 << arms, nodes))
     for joint in range(1 << arms):
         for arm in range(arms):
@@ -225,19 +276,23 @@ def _halves(tables: np.ndarray) -> np.ndarray:
 
 
 @kernel(sums=True, entry=True)
-def all_trials_gain(state: Any, design: np.ndarray, sign: float, grid: Grid, rule: Rule, view: View) -> float:
+def all_trials_gain(conjugate: ConjugateArms, grid: Grid, rule: Rule, figures: Figures) -> float:
     """I(A*; Y) when a Bernoulli trial of every arm is seen: a sum over their joint outcomes."""
-    arms, live = np.flatnonzero(view.prob_best), grid.cdf.shape[1]
+    arms = np.flatnonzero(figures.prob_best)
+    live = grid.cdf.shape[1]
     if len(arms) < 2:
         return 0.0
-    tables, chances, split = np.empty((len(arms), 2, 2, live)), np.empty((len(arms), 2)), len(arms) // 2
+    tables = np.empty((len(arms), 2, 2, live))
+    chances = np.empty((len(arms), 2))
+    split = len(arms) // 2
     for i, arm in enumerate(arms):
-        shapes, found = futures(state, design[arm], sign, rule)
+        shapes, found = futures(conjugate, arm, rule)
         for y in range(2):
             chances[i, y] = found[y]
             tabulate(grid.nodes, shapes[y], rule, grid.work[0], tables[i, y, 0], tables[i, y, 1])
     low, high = _halves(tables[:split]), _halves(tables[split:])
-    weights, joint_chance = grid.nodes[1, -live:], np.ones(1 << len(arms))
+    weights = grid.nodes[1, -live:]
+    joint_chance = np.ones(1 << len(arms))
     for joint in range(len(joint_chance)):
         for i in range(len(arms)):
             joint_chance[joint] *= chances[i, joint >> i & 1]

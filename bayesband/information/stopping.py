@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from bayesband.core.posterior import ConjugateArms
+from bayesband.core.samplers import pick_highest
+from bayesband.core.stream import Stream
 from bayesband.errors import BayesbandError
-from bayesband.inference import families
-from bayesband.inference.stream import Stream
 from bayesband.information.assessment import Assessment
 from bayesband.kernels import kernel
+from bayesband.posteriors.conjugate import families
 
 _FEW_PULLS = 30
 
@@ -31,6 +33,14 @@ class Decision:
         That arm's figures, as `StoppingRule` defines them.
     warnings
         What is in doubt about this decision, as sentences. Read them before you act on it.
+
+    Examples
+    --------
+    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+    >>> agent.update(["A", "B"], [30, 60], trials=100)
+    >>> decision = agent.should_stop(bb.StoppingRule(prob_best=0.95))
+    >>> decision.stop, decision.arm, decision.warnings
+    (True, 'B', ())
     """
 
     stop: bool
@@ -56,6 +66,13 @@ class StoppingRule:
     value_remaining
         Stop when the 95th percentile of the leader's regret, over the size of its posterior mean, is at most
         this. It is estimated from draws.
+
+    Examples
+    --------
+    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+    >>> agent.update(["A", "B"], [50, 51], trials=100)
+    >>> agent.should_stop(bb.StoppingRule(prob_best=0.95, expected_loss=0.03)).reason
+    'Stop on B: its expected loss is 0.02328, at most 0.03.'
     """
 
     expected_loss: float | None = None
@@ -74,19 +91,34 @@ class StoppingRule:
                 )
 
 
-def thresholds(rule: StoppingRule) -> np.ndarray:
-    """The rule as kernels take it, with NaN for a threshold that is not set."""
-    return np.array([rule.expected_loss, rule.prob_best, rule.value_remaining], float)
+class Criteria(NamedTuple):
+    """The three figures that a rule looks at; or its thresholds, with NaN for one that is not set."""
+
+    expected_loss: float
+    prob_best: float
+    value_remaining: float
+
+
+EXPECTED_LOSS, PROB_BEST, VALUE_REMAINING = range(3)
+NONE_MET = -1
+DRAWS_IN_A_RUN = 2000
+"""The draws behind value remaining, at each look within a simulated run."""
+
+
+def thresholds(rule: StoppingRule | None) -> Criteria:
+    given = [None] * 3 if rule is None else [rule.expected_loss, rule.prob_best, rule.value_remaining]
+    return Criteria(*np.array(given, float).tolist())
 
 
 @kernel(entry=True)
-def drawn_losses(
-    state: Any, design: np.ndarray, sign: float, random: np.ndarray, arm: int, count: int
-) -> np.ndarray:
+def drawn_losses(arms: ConjugateArms, random: np.ndarray, arm: int, count: int) -> np.ndarray:
     """Draws of an arm's regret under a conjugate posterior."""
-    cells, means, losses = np.empty(len(state.table)), np.empty(len(design)), np.empty(count)
+    cells = np.empty(len(arms.state.table))
+    means = np.empty(len(arms.design))
+    losses = np.empty(count)
     for draw in range(count):
-        losses[draw] = means[families.draw_means(state, design, sign, random, cells, means)] - means[arm]
+        families.draw_means(arms.state, arms.design, arms.sign, random, cells, means)
+        losses[draw] = means[pick_highest(random, means)] - means[arm]
     return losses
 
 
@@ -97,7 +129,8 @@ def value_remaining(losses: np.ndarray, mean: float) -> float:
     for loss in losses:
         high = max(high, loss)
     for _ in range(45):
-        middle, above = (low + high) / 2, 0
+        middle = (low + high) / 2
+        above = 0
         for draw in range(len(losses)):
             above += losses[draw] > middle
         low, high = (middle, high) if above > 0.05 * len(losses) else (low, middle)
@@ -105,15 +138,22 @@ def value_remaining(losses: np.ndarray, mean: float) -> float:
 
 
 @kernel(allocates=False, entry=True)
-def met(limits: np.ndarray, regret: np.ndarray, prob_best: np.ndarray, remaining: float) -> tuple[int, int]:
-    """The position of a threshold that is met, or -1, and the action that it points to."""
-    leader, likeliest = 0, 0
+def met(limits: Criteria, regret: np.ndarray, prob_best: np.ndarray, remaining: float) -> tuple[int, int]:
+    """Which threshold is met, and the action that it points to."""
+    leader = 0
+    likeliest = 0
     for action in range(len(regret)):
-        leader = action if regret[action] < regret[leader] else leader
-        likeliest = action if prob_best[action] > prob_best[likeliest] else likeliest
-    if prob_best[likeliest] >= limits[1]:
-        return 1, likeliest
-    return 0 if regret[leader] <= limits[0] else 2 if remaining <= limits[2] else -1, leader
+        if regret[action] < regret[leader]:
+            leader = action
+        if prob_best[action] > prob_best[likeliest]:
+            likeliest = action
+    if prob_best[likeliest] >= limits.prob_best:
+        return PROB_BEST, likeliest
+    if regret[leader] <= limits.expected_loss:
+        return EXPECTED_LOSS, leader
+    if remaining <= limits.value_remaining:
+        return VALUE_REMAINING, leader
+    return NONE_MET, leader
 
 
 def remaining_of(assessment: Assessment, action: int, draws: int, stream: Stream) -> float:
@@ -138,19 +178,16 @@ def decide(
 
     `objection` says why not to stop on an action though a threshold is met, or is empty.
     """
-    limits, leader = thresholds(rule), int(assessment.regret.argmin())
+    limits = thresholds(rule)
+    leader = int(assessment.regret.argmin())
     remaining = remaining_of(assessment, leader, 20_000, stream)
     which, action = met(limits, assessment.regret, assessment.prob_best, remaining)
-    remaining = remaining if action == leader else remaining_of(assessment, action, 20_000, stream)
+    if action != leader:
+        remaining = remaining_of(assessment, action, 20_000, stream)
     label = labels[action]
-    figures = float(assessment.regret[action]), float(assessment.prob_best[action]), remaining
-    names = ("expected loss", "chance of being best", "value remaining")
-    sides = ("at most", "at least", "at most") if which >= 0 else ("above", "below", "above")
-    facts = " and ".join(
-        f"its {names[i]} is {figures[i]:.4g}, {sides[i]} {limits[i]:g}"
-        for i in ([which] if which >= 0 else np.flatnonzero(~np.isnan(limits)))
-    )
-    if which < 0:
+    figures = Criteria(float(assessment.regret[action]), float(assessment.prob_best[action]), remaining)
+    facts = _in_words(figures, limits, which)
+    if which == NONE_MET:
         return Decision(False, label, f"Go on: {label} leads, but {facts}.", *figures)
     if pulls is not None and is_untried(pulls, action):
         reason = f"Go on: {label} has no pulls, so it leads by its prior alone ({facts}). Check that prior."
@@ -161,3 +198,15 @@ def decide(
     if pulls is not None and pulls[action] < min(_FEW_PULLS, pulls.max() / 20):
         reason += f" It has few pulls ({pulls[action]:.0f}), so check that its lead is not the prior's."
     return Decision(True, label, reason, *figures)
+
+
+def _in_words(figures: Criteria, limits: Criteria, which: int) -> str:
+    """The threshold that is met, or else all those that are set."""
+    names = ("expected loss", "chance of being best", "value remaining")
+    if which == NONE_MET:
+        told = np.flatnonzero(~np.isnan(limits)).tolist()
+        sides = ("above", "below", "above")
+    else:
+        told = [which]
+        sides = ("at most", "at least", "at most")
+    return " and ".join(f"its {names[i]} is {figures[i]:.4g}, {sides[i]} {limits[i]:g}" for i in told)

@@ -3,23 +3,23 @@
 import numpy as np
 import pandas as pd
 
+from bayesband.core.model import Model
 from bayesband.information.assessment import Assessment
-from bayesband.model.problem import Problem
 
 
 def summary_frame(
-    problem: Problem, assessment: Assessment, pulls: np.ndarray, allocation: np.ndarray, prob: float
+    model: Model, assessment: Assessment, pulls: np.ndarray, allocation: np.ndarray, prob: float
 ) -> pd.DataFrame:
     """Under semi-bandit feedback, an item's regret is against the best single item."""
-    items = assessment.single_items()
-    ends = [problem.sign * items.quantile(level) for level in ((1 - prob) / 2, (1 + prob) / 2)]
+    items = assessment.of_single_arms()
+    ends = [model.sign * items.quantile(level) for level in ((1 - prob) / 2, (1 + prob) / 2)]
     columns = {
         "pulls": np.rint(pulls).astype(np.int64),
-        "mean": problem.sign * items.mean,
+        "mean": model.sign * items.mean,
         "lower": np.minimum(*ends),
         "upper": np.maximum(*ends),
-        "prob_best": assessment.replicated("inclusion")[0],
+        "prob_best": assessment.replicated_inclusion()[0],
         "arm_regret": items.regret,
         "allocation": allocation,
     }
-    return pd.DataFrame(columns, problem.arms.index("arm"))
+    return pd.DataFrame(columns, model.arms.index("arm"))

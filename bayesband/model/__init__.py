@@ -1,10 +1,8 @@
-"""Reads the PyMC graph and builds functions from it. The only package that touches PyTensor."""
+"""What a PyMC model means as a bandit.
 
-from bayesband.errors import BayesbandError
+`bandit.Bandit` is the public face, and `problem.Problem` the `core.Model` that is read from the graph. Its parts are
+the `parameters`, `contexts`, `outcomes`, `rewards` and `evidence`. `conjugacy` finds exact updates, `expectation` the
+mean rewards, and `density` the log posterior.
+"""
 
-try:
-    import pymc  # noqa: F401
-except (OSError, ValueError) as error:  # On import, PyTensor and ArviZ write to the home folder.
-    raise BayesbandError(
-        f"PyMC could not start ({error}). If the home folder is read-only, set HOME to one that can be written to"
-    ) from error
+import bayesband.graph  # noqa: F401  It explains a PyMC that cannot start.

@@ -9,10 +9,10 @@ import cloudpickle
 import pymc as pm
 from numpy.typing import ArrayLike
 
+from bayesband.core.labels import listed
 from bayesband.errors import BayesbandError, ModelError, ModelWarning
+from bayesband.graph.custom import custom_rules, restore_rules
 from bayesband.model import questions
-from bayesband.model.custom import custom_rules, restore_rules
-from bayesband.model.labels import listed
 from bayesband.model.problem import Problem
 
 
@@ -51,6 +51,14 @@ class Bandit:
     -----
     ModelWarning
         If the model probably means something else than it says. The message shows the rewrite.
+
+    Examples
+    --------
+    >>> with pm.Model(coords={"arm": ["A", "B"]}) as model:
+    ...     p = pm.Beta("p", 2, 50, dims="arm")
+    ...     y = pm.Bernoulli("y", p, dims="arm")
+    >>> bb.Bandit(model)
+    <Bandit: arms "A", "B"; outcome "y"; goal max; bandit feedback>
     """
 
     __slots__ = ("_problem", "_source")
@@ -100,7 +108,7 @@ class Bandit:
     @property
     def feedback(self) -> str:
         """``"bandit"``, ``"full"`` or ``"semi"``."""
-        return self._problem.feedback
+        return self._problem.actions.name
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError("a Bandit cannot be changed; make a new one")

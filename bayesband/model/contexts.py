@@ -9,13 +9,13 @@ import scipy.sparse
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Variable
 
+from bayesband.core.labels import Labels, aligned, listed
 from bayesband.errors import DataError, ModelError
-from bayesband.model.batching import GATHERS
-from bayesband.model.elementwise import wide
-from bayesband.model.graphs import depends, indexed_axis, op_name, shape_of, sources
-from bayesband.model.labels import Labels, aligned, listed
+from bayesband.graph.batching import GATHERS
+from bayesband.graph.elementwise import wide
+from bayesband.graph.graphs import depends, indexed_axis, op_name, shape_of, sources
+from bayesband.graph.program import Layout
 from bayesband.model.parameters import Parameters
-from bayesband.model.program import Layout
 
 
 def find_data(model: Any, name: str, role: str) -> Variable:
@@ -141,7 +141,8 @@ class Contexts:
         return flat
 
     def _part(self, name: str, value: Any, place: Callable, as_text: bool) -> tuple[np.ndarray, bool]:
-        shape, labels = self.layout.shapes[name], self.labels.get(name)
+        shape = self.layout.shapes[name]
+        labels = self.labels.get(name)
         if labels and not shape:
             if labels.find(value) is not None or isinstance(value, str | tuple) or not np.iterable(value):
                 return np.array([[labels.position(value)]], float), False
@@ -169,7 +170,8 @@ class Contexts:
             valid &= flat == flat.astype(self._types[name]) if valid.all() else valid
         if not valid.all():
             row = int(valid.all(axis=1).argmin())
-            value, where = flat[~valid][0], f" ({place(row)})" * many
+            value = flat[~valid][0]
+            where = f" ({place(row)})" * many
             rounded = labels is None and bool(np.isfinite(value))
             advice = "; its pm.Data holds integers, so for fractions give that a float placeholder" * rounded
             raise DataError(f'context "{name}" holds {value}{where}{advice}')

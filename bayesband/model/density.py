@@ -1,14 +1,11 @@
-"""The posterior's log density over unconstrained parameters z, for a batch of them.
+"""A PyMC model's posterior density, in the three parts that `core.density` describes.
 
-It has three parts. The *base* can be drawn from: the prior, with a Cauchy in place of any part that cannot.
-The *rest* turns the base into the prior conditioned on `observed=`. The *rows* are the history.
-
-An entry is *idle* if only one arm reads it and the rows lack that arm. Given the others it still has its prior,
-so it can be integrated out, and drawn afterwards.
+The base is the prior, with a Cauchy in place of any part that cannot be drawn from. The rest turns the base into the
+prior conditioned on `observed=`.
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
@@ -20,44 +17,47 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor.random.op import RandomVariable
 
+from bayesband.core.density import Density, WithGradient
+from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
+from bayesband.graph.gradients import with_gradients
+from bayesband.graph.graphs import Rebuilder, constant, family, shape_of, simplified
+from bayesband.graph.intervals import Intervals
+from bayesband.graph.program import Layout, Program, flatten
+from bayesband.graph.scoring import Guards, log_density
 from bayesband.model.evidence import Evidence
-from bayesband.model.gradients import with_gradients
-from bayesband.model.graphs import Rebuilder, constant, family, shape_of, simplified
 from bayesband.model.hierarchy import Hierarchy
-from bayesband.model.intervals import Intervals
 from bayesband.model.layers import read_layers
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters, draw
-from bayesband.model.program import Layout, Program, flatten
-from bayesband.model.rows import Rows
 from bayesband.model.rowwise import RowInputs
-from bayesband.model.scoring import Guards, log_density
 
 CELLS = 1 << 16
 """Particles times rows in one evaluation, so that its arrays stay in the processor's cache."""
 _FARTHEST = 30.0
 
 
-class Density:
-    """Functions of z, a (batch, size) matrix."""
+class GraphDensity(Density):
+    """z is θ under the transforms that PyMC gives the parameters."""
 
     def __init__(
         self, parameters: Parameters, outcomes: Outcomes, evidence: Evidence, rows: RowInputs
     ) -> None:
-        self._parameters, self._outcomes, self._evidence, self._rows = parameters, outcomes, evidence, rows
-        self.improper = [
-            name for name, prior in parameters.priors.items() if family(prior) in ("Flat", "HalfFlat")
-        ]
-        if self.improper and not (evidence.terms or evidence.potentials or evidence.rows.size):
+        self._parameters = parameters
+        self._outcomes = outcomes
+        self._evidence = evidence
+        self._rows = rows
+        flat = [name for name, prior in parameters.priors.items() if family(prior) in ("Flat", "HalfFlat")]
+        if flat and not (evidence.terms or evidence.potentials or evidence.rows.size):
             raise ModelError(
-                f'the prior of "{self.improper[0]}" is improper, so no first arm can be drawn; give it a scale'
+                f'the prior of "{flat[0]}" is improper, so no first arm can be drawn; give it a scale'
             )
         self._forward = [
             self._transform(name, "forward", symbol) for name, symbol in parameters.symbols.items()
         ]
         self.layout = Layout(dict(zip(parameters.symbols, map(shape_of, self._forward), strict=True)))
         self.size = self.layout.size
+        self.improper = {name: self.layout.spans[name] for name in flat}
         self.discrete = self._mask(parameters.discrete)
         self._irregular = self._mask(parameters.irregular)
         self.is_hierarchy = bool(parameters.parents)
@@ -65,13 +65,13 @@ class Density:
         parents = scalars.intersection(parameters.parents)
         bounded = {name for name in scalars if parameters.transforms[name] is not None}
         self.hubs = [self._mask(names) for names in (scalars, parents | bounded, parents)]
-        """Ever fewer entries on which the others' scales may depend, such as hyperparameters and shared noise."""
         self._in_z = Rebuilder()
         for name in parameters.priors:
             symbol = parameters.symbols[name]
             value = self._in_z(self._transform(name, "backward", self.layout.symbols[name]))
             self._in_z.made[symbol] = pt.specify_shape(value, symbol.type.shape)
         self.has_rest = bool(parameters.irregular or evidence.terms or evidence.potentials)
+        self.has_other_data = bool(evidence.terms)
         self._power = pt.dscalar("power")
         self._weights = pt.dvector("weights")
         self._kept = pt.tensor("kept", shape=(len(outcomes.arms),), dtype="bool")
@@ -91,7 +91,6 @@ class Density:
 
     @cached_property
     def hierarchy(self) -> Hierarchy | None:
-        """The layers of a location-scale hierarchy, if the model has any."""
         distributions = [rv for rv, _ in self._evidence.terms.values()]
         if not self._evidence.no_pull:
             distributions += [part for channel in self._outcomes.channels.values() for part in channel.parts]
@@ -99,9 +98,15 @@ class Density:
         return Hierarchy(self._parameters, layers, self.layout, self._in_z) if layers else None
 
     @cached_property
+    def whole_ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._parameters.whole_ranges
+
+    @cached_property
     def _by_arm(self) -> list[str]:
         """The parameters that have an independent part for each arm, which nothing else reads."""
-        parameters, evidence, arms = self._parameters, self._evidence, self._kept.type.shape
+        parameters = self._parameters
+        evidence = self._evidence
+        arms = self._kept.type.shape
         if evidence.no_pull:
             return []
         tied = parameters.used_by(*(rv for rv, _ in evidence.terms.values()), *evidence.potentials.values())
@@ -121,8 +126,8 @@ class Density:
         return np.bincount(rows.arms, minlength=self._kept.type.shape[0]) > 0
 
     def idle(self, rows: Rows) -> np.ndarray:
-        """A mask of z's idle entries."""
-        found, unseen = np.zeros(self.size, bool), ~self._seen(rows)
+        found = np.zeros(self.size, bool)
+        unseen = ~self._seen(rows)
         for name in self._by_arm if unseen.any() else ():
             found[self.layout.spans[name]] = unseen.repeat(math.prod(self.layout.shapes[name][1:]))
         return found
@@ -130,7 +135,9 @@ class Density:
     @cached_property
     def _fixed(self) -> tuple[Variable, Variable]:
         """The base and the rest, as graphs, without the Cauchy."""
-        parameters, base, rest = self._parameters, [constant(0.0)], [constant(0.0)]
+        parameters = self._parameters
+        base = [constant(0.0)]
+        rest = [constant(0.0)]
         for name, prior in parameters.priors.items():
             z = self.layout.symbols[name]
             parts = [log_density(prior, parameters.symbols[name]), self._transform(name, "log_jac_det", z)]
@@ -206,7 +213,8 @@ class Density:
         flat = self._mask([name for name in self.improper if self._parameters.transforms[name] is None])
         if not flat.any():
             return np.ones(self.size)
-        target, rng = self.given(self._evidence.rows.distinct(), 1, gradient=True), np.random.default_rng(0)
+        target = self.given(self._evidence.rows.distinct(), 1, gradient=True)
+        rng = np.random.default_rng(0)
         z = np.median(_drawn(self._base_sampler, np.zeros((99, self.size)), rng), axis=0)
 
         def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
@@ -233,7 +241,6 @@ class Density:
         return _drawn(self._base_sampler, z, rng)
 
     def draw_idle(self, z: np.ndarray, rows: Rows, rng: np.random.Generator) -> np.ndarray:
-        """z with its idle entries drawn afresh, given the others."""
         idle = self.idle(rows)
         return np.where(idle, _drawn(self._idle_sampler, z, rng), z) if idle.any() else z
 
@@ -243,24 +250,10 @@ class Density:
     def log_base(self, z: np.ndarray) -> np.ndarray:
         return _possible(self._values[0](z, np.zeros(1), self._every_arm)[0] + self._cauchy(z)[0])
 
-    @cached_property
-    def typical_log_base(self) -> np.ndarray:
-        """`log_base` at draws from the base itself, which say how low a value is surprising."""
-        found = self.log_base(self.draw_base(1000, np.random.default_rng(0)))
-        return np.maximum(found, -1e300)
-
     def log_rest(self, z: np.ndarray) -> np.ndarray:
         return _possible(self._rest(z)[0] - self._cauchy(z)[0])
 
-    def log_posterior(self, z: np.ndarray, rows: Rows, *, idle: bool = True) -> np.ndarray:
-        """The unnormalised log density, with or without the idle entries."""
-        return self.given(rows, len(z), idle=idle)(z)[0]
-
-    def with_gradient(self, z: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        return self.given(rows, len(z), gradient=True)(z)
-
     def likelihood_gradient(self, z: np.ndarray, rows: Rows, power: float) -> np.ndarray:
-        """The gradient of what the rows, and the rest raised to `power`, add to the base's log density."""
         fixed, history = self._gradients
         total = np.zeros_like(z)
         for piece in rows.pieces(max(CELLS // len(z), 64)):
@@ -272,8 +265,7 @@ class Density:
 
     def given(
         self, rows: Rows, batch: int, power: float = 1.0, *, idle: bool = True, gradient: bool = False
-    ) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
-        """A function from z to `log_posterior`, with the rest raised to `power`, and its gradient if asked for."""
+    ) -> WithGradient:
         (fixed, history), kept = self._gradients if gradient else self._values, self._seen(rows) | idle
         programs = [fixed.given(np.array([power]), kept[:, None])]
         # Each piece repeats the work that is done by arm.
@@ -286,7 +278,8 @@ class Density:
             totals = programs[0](z)
             for program in programs[1:]:
                 totals = [total + part for total, part in zip(totals, program(z), strict=True)]
-            value, slopes = totals[0], flatten(totals[1:], len(z))
+            value = totals[0]
+            slopes = flatten(totals[1:], len(z))
             if power < 1:
                 stand_in, its_slopes = self._cauchy(z)
                 value = value + (1 - power) * stand_in
@@ -300,7 +293,8 @@ class Density:
         ends = np.cumsum([1, self._rows.values.type.shape[1], self._rows.contexts.type.shape[1]])
         with pm.Model(model=None) as model:
             z = pm.Flat("z", shape=self.size)
-            spans, shapes = self.layout.spans, self.layout.shapes
+            spans = self.layout.spans
+            shapes = self.layout.shapes
             leaves = {
                 symbol: z[spans[name]].reshape(shapes[name]) for name, symbol in self.layout.symbols.items()
             }

@@ -7,22 +7,25 @@ import numpy as np
 import xarray as xr
 from pytensor.graph.basic import Variable
 
+from bayesband.core.labels import Labels, listed
 from bayesband.errors import DataError
-from bayesband.model.graphs import Rebuilder, constant, depends, simplified
-from bayesband.model.intervals import Intervals
-from bayesband.model.labels import Labels, listed
+from bayesband.graph.graphs import Rebuilder, constant, depends, simplified
+from bayesband.graph.intervals import Intervals
+from bayesband.graph.program import Program
+from bayesband.graph.scoring import Guards, log_density
+from bayesband.graph.stacks import group
 from bayesband.model.parameters import can_draw, draw
 from bayesband.model.problem import Problem
-from bayesband.model.program import Program
-from bayesband.model.scoring import Guards, log_density
-from bayesband.model.stacks import group
 
 
 def labelled(problem: Problem, arrays: Mapping[str, np.ndarray], lead: tuple[str, ...] = ()) -> xr.Dataset:
     """Arrays named after the model's variables, under its dims and coords."""
-    model, variables, coords = problem.model, {}, {}
+    model = problem.pymc_model
+    variables = {}
+    coords = {}
     for name, array in arrays.items():
-        own, count = model.named_vars_to_dims.get(name) or (), array.ndim - len(lead)
+        own = model.named_vars_to_dims.get(name) or ()
+        count = array.ndim - len(lead)
         dims = [*lead, *(own[i] if i < len(own) and own[i] else f"{name}_dim_{i}" for i in range(count))]
         variables[name] = (dims, array)
         for dim, length in zip(dims, array.shape, strict=True):
@@ -41,7 +44,8 @@ def _evaluated(problem: Problem, graphs: Mapping[str, Variable], theta: np.ndarr
 
 def posterior_group(problem: Problem, theta: np.ndarray) -> xr.Dataset:
     """The parameters, and the Deterministics that need neither a pull nor a context."""
-    model, copy = problem.model, problem.parameters.as_written
+    model = problem.pymc_model
+    copy = problem.parameters.as_written
     free = [rv for rv in model.free_RVs if rv.name in problem.parameters.symbols]
     unknown = [*(rv for rv in model.free_RVs if rv not in free), *problem.contexts.data.values()]
     wanted = free + [each for each in model.deterministics if not depends(each, unknown)]
@@ -50,22 +54,9 @@ def posterior_group(problem: Problem, theta: np.ndarray) -> xr.Dataset:
 
 
 def constant_group(problem: Problem) -> xr.Dataset:
-    observed = [problem.model.rvs_to_values[rv] for rv in problem.model.observed_RVs]
-    data = [each for each in problem.model.data_vars if each not in observed]
+    observed = [problem.pymc_model.rvs_to_values[rv] for rv in problem.pymc_model.observed_RVs]
+    data = [each for each in problem.pymc_model.data_vars if each not in observed]
     return labelled(problem, {each.name: np.array(each.get_value()) for each in data})
-
-
-def prior_graphs(problem: Problem) -> dict[str, Variable]:
-    parameters = problem.parameters
-    return {name: log_density(parameters.priors[name], symbol) for name, symbol in parameters.symbols.items()}
-
-
-def log_prior_graph(problem: Problem) -> Variable:
-    """The log density of θ, up to a constant, given all of the model's own evidence that is not pulls."""
-    evidence = problem.evidence
-    terms = [*prior_graphs(problem).values(), *evidence.potentials.values()]
-    terms += [log_density(rv, constant(values)) for rv, values in evidence.terms.values()]
-    return simplified(Guards(Intervals({}))(sum(term.sum() for term in terms)))[0]
 
 
 def _densities(problem: Problem, graphs: Mapping[str, Variable], theta: np.ndarray) -> xr.Dataset:
@@ -77,15 +68,16 @@ def _densities(problem: Problem, graphs: Mapping[str, Variable], theta: np.ndarr
 
 
 def log_prior_group(problem: Problem, theta: np.ndarray) -> xr.Dataset:
-    return _densities(problem, prior_graphs(problem), theta)
+    return _densities(problem, problem.prior_graphs, theta)
 
 
 def observed_log_likelihood(problem: Problem, theta: np.ndarray) -> xr.Dataset:
     """The pointwise log likelihood of the model's own `observed=` values."""
-    copy, values = problem.parameters.as_written, problem.evidence.values
+    copy = problem.parameters.as_written
+    values = problem.evidence.values
     graphs = {
         rv.name: log_density(copy.distribution(rv), constant(values[rv.name]))
-        for rv in problem.model.observed_RVs
+        for rv in problem.pymc_model.observed_RVs
     }
     return _densities(problem, graphs, theta)
 
@@ -95,7 +87,7 @@ def observed_replicates(
 ) -> xr.Dataset:
     """The model's own observed variables of these names, as they might have been under each draw."""
     copy = problem.parameters.as_written
-    graphs = {name: copy.distribution(problem.model[name]) for name in names}
+    graphs = {name: copy.distribution(problem.pymc_model[name]) for name in names}
     graphs = {name: graph for name, graph in graphs.items() if can_draw(graph)}
     program = Program([problem.parameters.layout], list(graphs.values()))
     drawn = draw(program, theta.reshape(-1, theta.shape[-1]), rng=rng)
@@ -126,7 +118,8 @@ def read_draws(problem: Problem, idata: Any) -> np.ndarray:
     for name in needed:
         values = _aligned(problem, name, posterior[name], lead).reshape(count, -1)
         low, high = (end.ravel() for end in parameters.supports[parameters.symbols[name]])
-        least, most = values.min(axis=0), values.max(axis=0)
+        least = values.min(axis=0)
+        most = values.max(axis=0)
         if not (np.isfinite(least) & np.isfinite(most) & (least >= low - 1e-9) & (most <= high + 1e-9)).all():
             raise DataError(f'the draws of "{name}" hold NaN, or values that its prior rules out')
         theta[:, parameters.layout.spans[name]] = values
@@ -135,7 +128,8 @@ def read_draws(problem: Problem, idata: Any) -> np.ndarray:
 
 def _aligned(problem: Problem, name: str, draws: xr.DataArray, lead: list[str]) -> np.ndarray:
     """A variable's draws with the model's order of axes and of labels."""
-    shape, dims = problem.parameters.layout.shapes[name], problem.model.named_vars_to_dims.get(name) or ()
+    shape = problem.parameters.layout.shapes[name]
+    dims = problem.pymc_model.named_vars_to_dims.get(name) or ()
     rest = [dim for dim in draws.dims if dim not in lead]
     if not set(lead) <= set(draws.dims):
         raise DataError(f'the draws of "{name}" lack the dimensions {listed(lead)}')
@@ -145,10 +139,11 @@ def _aligned(problem: Problem, name: str, draws: xr.DataArray, lead: list[str]) 
             f'the draws of "{name}" have shape {draws.shape[len(lead) :]}, but the model has {shape}'
         )
     for axis, dim in enumerate(draws.dims[len(lead) :]):
-        wanted = problem.model.coords.get(dims[axis]) if axis < len(dims) else None
+        wanted = problem.pymc_model.coords.get(dims[axis]) if axis < len(dims) else None
         if wanted is None or dim not in draws.coords or len(set(wanted)) < len(wanted):
             continue
-        given, labels = Labels(draws[dim].values, str(dim)), Labels(wanted, str(dim))
+        given = Labels(draws[dim].values, str(dim))
+        labels = Labels(wanted, str(dim))
         if set(given.values) != set(labels.values):
             labels = Labels(labels.storable(), str(dim))
         if set(given.values) == set(labels.values):

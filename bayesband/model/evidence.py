@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from bayesband.core.events import Events
+from bayesband.core.labels import listed
+from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
+from bayesband.graph.graphs import arguments, depends, value_of
 from bayesband.model.contexts import Contexts
-from bayesband.model.graphs import arguments, depends, value_of
-from bayesband.model.labels import listed
-from bayesband.model.observations import Observations
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters
-from bayesband.model.rows import Rows
 
 
 class Evidence:
@@ -48,7 +48,7 @@ class Evidence:
         observed = [rv for rv in variables if rv.name in self.values]
         self.pulls = np.zeros(len(outcomes.arms))
         self.rows = Rows.none(outcomes.entry.size, contexts.size)
-        self.observations: Observations | None = None
+        self.observations: Events | None = None
         """The observed outcomes as they were written, with a count of successes as one."""
         converted: list[Variable] = []
         if observed and (outcomes.by_arm or len(observed) == len(variables)):
@@ -58,7 +58,9 @@ class Evidence:
                     self.pulls, self._arms(arms, self.values[sums[0]].size), self._trials[sums[0]].ravel()
                 )
             elif (seen := self._as_observations(observed, arms, contexts)) is not None:
-                self.observations, self.rows, converted = seen, seen.rows(), observed
+                self.observations = seen
+                self.rows = seen.rows()
+                converted = observed
                 self.pulls = np.bincount(seen.arms, seen.pulls, len(outcomes.arms))
         rest = [rv for rv in model.observed_RVs if rv not in converted]
         self.terms = {rv.name: (copy.distribution(rv), self.values[rv.name]) for rv in rest}
@@ -81,7 +83,7 @@ class Evidence:
 
     def _as_observations(
         self, observed: list[Variable], index: np.ndarray | None, contexts: Contexts
-    ) -> Observations | None:
+    ) -> Events | None:
         outcomes = self._outcomes
         if outcomes.by_arm:
             position = {rv: arm for arm, rv in enumerate(outcomes.variables["outcome"])}
@@ -102,7 +104,7 @@ class Evidence:
             arms, values.astype(float), np.hstack(given, dtype=float) if given else contexts.nothing
         )
         if not self._trials or len(outcomes.channels) > 1:
-            return Observations.of(rows, np.full(rows.size, np.nan))
+            return Events.of_pulls(rows)
         # Each entry's trials; NaN marks an outcome that is not a count.
         trials = np.concatenate(
             [
@@ -110,10 +112,11 @@ class Evidence:
                 for rv in observed
             ]
         )
-        counts, successes = trials >= 0, rows.values[:, 0]
+        counts = trials >= 0
+        successes = rows.values[:, 0]
         if (bad := counts & ((successes < 0) | (successes > trials))).any():
             row = int(bad.argmax())
             raise ModelError(
                 f"observed= has {successes[row]:.0f} successes in {trials[row]:.0f} trials (entry {row})"
             )
-        return Observations.of(rows, trials)
+        return Events.of_pulls(rows, trials)

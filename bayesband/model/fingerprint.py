@@ -9,12 +9,11 @@ import json
 import numpy as np
 
 from bayesband.errors import ModelError
-from bayesband.model.draws import prior_graphs
-from bayesband.model.graphs import constant
-from bayesband.model.intervals import Intervals
+from bayesband.graph.graphs import constant
+from bayesband.graph.intervals import Intervals
+from bayesband.graph.program import Program, flatten
+from bayesband.graph.scoring import Guards, log_density
 from bayesband.model.problem import Problem
-from bayesband.model.program import Program, flatten
-from bayesband.model.scoring import Guards, log_density
 
 _POINTS = 9
 _VARIATIONS = 64
@@ -35,8 +34,8 @@ def outline(problem: Problem) -> dict:
         "context labels": {
             n: list(map(label_key, found.values)) for n, found in problem.contexts.labels.items()
         },
-        "feedback": problem.feedback,
-        "actions": actions.members or (None if actions.sets is None else actions.sets.astype(int).tolist()),
+        "feedback": actions.name,
+        "actions": actions.outline(),
         "goal": problem.sign,
         "parameters": list(problem.parameters.layout.shapes.items()),
         "transformed priors": sorted(problem.parameters.reshaped),
@@ -47,7 +46,7 @@ def outline(problem: Problem) -> dict:
 def probe_points(problem: Problem) -> dict[str, np.ndarray]:
     """Parameters, contexts and outcomes at which to look at a model."""
     rng = np.random.default_rng(0)
-    theta = problem.density.constrain(problem.density.draw_base(_POINTS, rng))
+    theta = problem.draw_prior(_POINTS, rng)
     contexts = problem.contexts.probes().repeat(_POINTS // 3, axis=0)
     low, high, _ = problem.outcomes.limits
     values = np.clip(np.arange(_POINTS)[:, None, None] % 3, low, high)
@@ -57,7 +56,9 @@ def probe_points(problem: Problem) -> dict[str, np.ndarray]:
 
 
 def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    theta, contexts, evidence = points["parameters"], points["contexts"], problem.evidence
+    theta = points["parameters"]
+    contexts = points["contexts"]
+    evidence = problem.evidence
     guards = Guards(Intervals({}))
     inputs = [problem.parameters.layout, problem.contexts.layout, problem.outcomes.layout]
 
@@ -75,7 +76,7 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
     supports = [end.ravel() for ends in problem.parameters.supports.values() for end in ends]
     return {
         "prior": np.concatenate(
-            [at_points([*prior_graphs(problem).values(), *evidence.potentials.values()]), *supports]
+            [at_points([*problem.prior_graphs.values(), *evidence.potentials.values()]), *supports]
         ),
         "likelihood": at_points([problem.outcomes.log_likelihood]),
         "reward": _rewards(problem, points).ravel(),
@@ -85,7 +86,8 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
 
 def _rewards(problem: Problem, points: dict[str, np.ndarray]) -> np.ndarray:
     """The expected rewards; or, where finding them takes a numerical method, the rewards of fixed outcomes."""
-    theta, contexts = points["parameters"], points["contexts"]
+    theta = points["parameters"]
+    contexts = points["contexts"]
     if problem.reward.expected.is_linear:
         return problem.reward.expected(theta, contexts)
     low, high, whole = problem.outcomes.limits

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Constant, Variable
 
+from bayesband.core.labels import Labels, listed
 from bayesband.errors import ModelError
-from bayesband.model.batching import GATHERS
-from bayesband.model.graphs import (
+from bayesband.graph.batching import GATHERS
+from bayesband.graph.graphs import (
     arguments,
     depends,
     indexed_axis,
@@ -17,9 +18,8 @@ from bayesband.model.graphs import (
     shape_of,
     sources,
 )
-from bayesband.model.labels import Labels, listed
+from bayesband.graph.stacks import index_tuple
 from bayesband.model.parameters import Parameters
-from bayesband.model.stacks import index_tuple
 
 
 def find_variable(model: Any, name: Any, role: str) -> Variable:
@@ -134,7 +134,8 @@ def arms_of(
 ) -> tuple[Labels, str | None, int]:
     """An outcome's arms, the name of their dimension, and its axis. Earlier axes are observed rounds."""
     distribution = parameters.as_written.distribution(variable)
-    shape, name = shape_of(distribution), variable.name
+    shape = shape_of(distribution)
+    name = variable.name
     batch = len(shape) - (distribution.owner.op.ndim_supp or 0)
     if not shape:
         raise ModelError(

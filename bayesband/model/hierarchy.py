@@ -9,10 +9,10 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from bayesband.model.gradients import gradients
+from bayesband.graph.gradients import gradients
+from bayesband.graph.program import Layout, Program, flatten
 from bayesband.model.layers import Layer
 from bayesband.model.parameters import Parameters
-from bayesband.model.program import Layout, Program, flatten
 
 
 class Coefficients(NamedTuple):

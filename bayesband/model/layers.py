@@ -19,10 +19,10 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import toposort
 
-from bayesband.model.batching import GATHERS, VIEWS
-from bayesband.model.graphs import Rebuilder, arguments, constant, depends, family, op_name, shape_of, sources
+from bayesband.graph.batching import GATHERS, VIEWS
+from bayesband.graph.graphs import Rebuilder, arguments, constant, depends, family, op_name, shape_of, sources
+from bayesband.graph.program import Program
 from bayesband.model.parameters import Parameters
-from bayesband.model.program import Program
 
 # The last two arguments of each are a location and a scale, on the unconstrained scale.
 _ON_THE_LINE = ("Normal", "StudentT", "Laplace", "Cauchy", "Logistic", "Gumbel")

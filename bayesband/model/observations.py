@@ -1,63 +1,21 @@
 """From what a user passes to `update` to checked rows."""
 
-from collections.abc import Callable, KeysView, Mapping, Sequence, Set
-from typing import Any, NamedTuple
+from collections.abc import Callable, KeysView, Mapping, Set
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesband.core.actions import Actions
+from bayesband.core.events import Events
+from bayesband.core.labels import Labels, aligned, is_sequence, listed, shown
+from bayesband.core.rows import Rows
 from bayesband.errors import DataError, LimitError
 from bayesband.limits import LARGEST_COUNT
-from bayesband.model.actions import Actions
 from bayesband.model.contexts import Contexts
-from bayesband.model.labels import Labels, aligned, listed, shown
 from bayesband.model.outcomes import Outcomes
-from bayesband.model.rows import Rows
 
 Place = Callable[[int], str]
-
-
-class Observations(NamedTuple):
-    """Observations as they were given, an entry for each arm that was seen in each round.
-
-    `rounds` counts from 0, `chosen` says whether the arm was played, and `trials` is NaN for a single pull.
-    """
-
-    rounds: np.ndarray
-    arms: np.ndarray
-    chosen: np.ndarray
-    values: np.ndarray
-    trials: np.ndarray
-    contexts: np.ndarray
-
-    @classmethod
-    def of(cls, rows: Rows, trials: np.ndarray) -> "Observations":
-        """Rows that were each played in a round of their own."""
-        return cls(
-            np.arange(rows.size), rows.arms, np.ones(rows.size, bool), rows.values, trials, rows.contexts
-        )
-
-    @classmethod
-    def joined(cls, parts: Sequence["Observations"]) -> "Observations":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
-    def take(self, which: np.ndarray | slice) -> "Observations":
-        return Observations(*(column[which] for column in self))
-
-    @property
-    def pulls(self) -> np.ndarray:
-        """How many pulls each entry stands for."""
-        return np.where(np.isnan(self.trials), 1.0, self.trials)
-
-    @property
-    def has_counts(self) -> bool:
-        return not np.isnan(self.trials).all()
-
-    def rows(self) -> Rows:
-        rows, counted = Rows.once(self.arms, self.values, self.contexts), ~np.isnan(self.trials)
-        if not counted.any():
-            return rows
-        return Rows.joined([rows.take(~counted), rows.take(counted).as_trials(self.trials[counted])])
 
 
 def check_possible(outcomes: Outcomes, rows: Rows, place: Place, error: type[Exception] = DataError) -> None:
@@ -74,7 +32,8 @@ def check_possible(outcomes: Outcomes, rows: Rows, place: Place, error: type[Exc
         return
     row, entry = np.argwhere(~valid)[0]
     name = next(name for name, span in outcomes.entry.spans.items() if entry < span.stop)
-    arm, value = rows.arms[row], values[row, entry]
+    arm = rows.arms[row]
+    value = values[row, entry]
     variable = outcomes.variables[name][arm if outcomes.by_arm else 0].name
     advice = "; if it is a count of successes, pass trials=" if outcomes.is_trial and value > 1 else ""
     advice = "; leave out a pull whose outcome is not known yet" if np.isnan(value) else advice
@@ -104,15 +63,9 @@ def _holds_text(array: np.ndarray) -> bool:
     return any(isinstance(entry, str) for entry in array.flat)
 
 
-def _is_sequence(value: Any) -> bool:
-    if isinstance(value, pd.Categorical):  # np.iterable would first copy out every label.
-        return True
-    return np.iterable(value) and not isinstance(value, str | bytes | Mapping)
-
-
 def _in_order_of(arms: Any, value: Any) -> Any:
     """A Series that is indexed by these very arms, as a groupby gives it, in their order."""
-    if not (isinstance(value, pd.Series) and _is_sequence(arms) and value.index.is_unique):
+    if not (isinstance(value, pd.Series) and is_sequence(arms) and value.index.is_unique):
         return value
     if isinstance(arms, pd.Series) and len(arms) == len(value) and value.index.isin(arms.index).all():
         if not value.index.equals(arms.index):
@@ -127,13 +80,15 @@ def _in_order_of(arms: Any, value: Any) -> Any:
 class Reader:
     """Reads `update`'s arguments for one problem."""
 
-    def __init__(self, outcomes: Outcomes, contexts: Contexts, actions: Actions, feedback: str) -> None:
-        self._outcomes, self._contexts, self._actions, self._feedback = outcomes, contexts, actions, feedback
+    def __init__(self, outcomes: Outcomes, contexts: Contexts, actions: Actions) -> None:
+        self._outcomes = outcomes
+        self._contexts = contexts
+        self._actions = actions
         self._arms: Labels = outcomes.arms
 
     def scalar_limits(self) -> dict[Any, tuple[int, float, float, bool]]:
         """If a round is one number: each arm's position, least and greatest outcome, and whether it is whole."""
-        if self._feedback != "bandit" or self._outcomes.entry.size > 1:
+        if not self._actions.is_one_pull or self._outcomes.entry.size > 1:
             return {}
         columns = (each[:, 0].tolist() for each in self._outcomes.limits)
         return dict(zip(self._arms.values, zip(range(len(self._arms)), *columns, strict=True), strict=True))
@@ -146,18 +101,19 @@ class Reader:
         context: Any,
         place: Place = "row {}".format,
         as_text: bool = False,
-    ) -> Observations:
+    ) -> Events:
         contexts, several = self._contexts.read(context, place, as_text)
-        if self._feedback == "bandit":
+        if self._actions.is_one_pull:
             if isinstance(arm, Set) and len(arm) > 1 and not isinstance(arm, KeysView):
                 raise DataError("a set of arms has no order to pair with the outcomes; give a list")
-            outcome, trials = _in_order_of(arm, outcome), _in_order_of(arm, trials)
+            outcome = _in_order_of(arm, outcome)
+            trials = _in_order_of(arm, trials)
             rounds, arms, values, many = self._pulls(arm, outcome, place, as_text)
             chosen = np.ones(len(arms), bool)
         else:
             if trials is not None:
                 raise DataError(
-                    f'trials= is for bandit feedback; give each round of "{self._feedback}" feedback'
+                    f'trials= is for bandit feedback; give each round of "{self._actions.name}" feedback'
                 )
             rounds, arms, chosen, values, many = self._rounds(arm, outcome, place)
         count = int(rounds[-1]) + 1 if len(rounds) else 0
@@ -173,7 +129,7 @@ class Reader:
             check_possible(self._outcomes, Rows(arms, values, contexts, counts), row_place)
         else:
             counts = self._trials(trials, arms, values, row_place)
-        return Observations(rounds, arms, chosen, values, counts, contexts)
+        return Events(rounds, arms, chosen, values, counts, contexts)
 
     def _trials(self, trials: Any, arms: np.ndarray, values: np.ndarray, place: Place) -> np.ndarray:
         if not self._outcomes.is_trial:
@@ -181,7 +137,8 @@ class Reader:
                 f"trials= counts successes, but a pull of {listed(self._outcomes.channels)} is not one success "
                 "or failure; give each pull's outcome"
             )
-        counts, successes = _numbers(trials, "trials", place), values[:, 0]
+        counts = _numbers(trials, "trials", place)
+        successes = values[:, 0]
         if counts.shape not in ((), arms.shape):
             raise DataError(f"there are {counts.size} values of trials= for {len(arms)} outcomes")
         counts = np.broadcast_to(counts, arms.shape)
@@ -203,7 +160,8 @@ class Reader:
         shapes = self._outcomes.entry.shapes
         by_name = isinstance(outcome, Mapping | pd.DataFrame)
         if isinstance(outcome, pd.Series) and len(shapes) > 1:
-            outcome, by_name = outcome.to_dict(), True
+            outcome = outcome.to_dict()
+            by_name = True
         if (by_name and set(outcome) != set(shapes)) or (not by_name and len(shapes) > 1):
             given = f", not {listed(outcome)}" if by_name else ""
             raise DataError(f"give the outcomes as a mapping with the names {listed(shapes)}{given}")
@@ -222,7 +180,7 @@ class Reader:
         return (columns[0] if len(columns) == 1 else np.hstack(columns)), lead
 
     def _pulls(self, arm: Any, outcome: Any, place: Place, as_text: bool) -> tuple:
-        several = self._arms.find(arm) is None and _is_sequence(arm)
+        several = self._arms.are_several(arm)
         if several and not (
             isinstance(arm, tuple) and isinstance(self._arms.values[0], tuple) and _flat(arm)
         ):
@@ -239,26 +197,23 @@ class Reader:
         return np.arange(len(arms)), arms, values, bool(lead)
 
     def _rounds(self, arm: Any, outcome: Any, place: Place) -> tuple:
-        """Full and semi-bandit feedback, where a round shows several arms."""
-        semi = self._feedback == "semi"
-        if semi and not _is_sequence(arm):
-            raise DataError("a semi-bandit's action is a tuple of items, as choose() returns it")
-        if semi:
-            arm = list(arm)
-            many = not arm or (self._arms.find(arm[0]) is None and _is_sequence(arm[0]))
-        else:
-            many = self._arms.find(arm) is None and _is_sequence(arm)
-        actions = list(arm) if many else [arm]
+        """Rounds that show several arms."""
+        actions, many = self._actions.in_labels(arm, self._arms)
         outcomes = self._by_round(outcome, len(actions)) if many else [outcome]
         parts = [
             (np.empty(0, int), np.empty(0, int), np.empty(0, bool), np.empty((0, self._outcomes.entry.size)))
         ]
-        for number, (action, seen) in enumerate(zip(actions, outcomes, strict=True)):
+        for number, (labels, seen) in enumerate(zip(actions, outcomes, strict=True)):
             where = f" ({place(number)})" if many else ""
-            played = [self._arms.position(each, where) for each in (action if semi else [action])]
-            if semi:
-                self._check_set(played, where)
-            arms = np.array(played) if semi else np.arange(len(self._arms))
+            played = [self._arms.position(label, where) for label in labels]
+            action = self._actions.playing(played)
+            if action is None:
+                raise DataError(f"({listed(labels)}){where} is not one of the actions")
+            arms = np.array(self._actions.revealed(action))
+            if set(arms) == set(
+                played
+            ):  # A sequence of outcomes is in the order that the action was given in.
+                arms = np.array(played)
             values = self._by_arm(seen, arms, place, where)
             parts.append((np.full(len(arms), number), arms, np.isin(arms, played), values))
         return *map(np.concatenate, zip(*parts, strict=True)), many
@@ -271,19 +226,11 @@ class Reader:
         if isinstance(outcome, Mapping):
             columns = {key: Reader._by_round(value, count) for key, value in outcome.items()}
             return [{key: column[row] for key, column in columns.items()} for row in range(count)]
-        if not _is_sequence(outcome) or len(outcome) != count:
+        if not is_sequence(outcome) or len(outcome) != count:
             raise DataError(
                 f"the lengths differ: there are {count} actions, so give outcomes for {count} rounds"
             )
         return list(outcome)
-
-    def _check_set(self, items: list[int], where: str) -> None:
-        sets, mask = self._actions.sets, np.isin(np.arange(len(self._arms)), items)
-        known = mask.sum() == self._actions.members if sets is None else (sets == mask).all(axis=1).any()
-        if not known or len(items) != mask.sum():
-            raise DataError(
-                f"({listed(self._arms.values[i] for i in items)}){where} is not one of the actions"
-            )
 
     def _by_arm(self, seen: Any, arms: np.ndarray, place: Place, where: str) -> np.ndarray:
         if isinstance(seen, pd.Series):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
@@ -12,10 +12,9 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
+from bayesband.core.labels import Labels, listed
 from bayesband.errors import ModelError
-from bayesband.model.contexts import Contexts
-from bayesband.model.forms import arms_by_index, arms_of, relabelled, same_along
-from bayesband.model.graphs import (
+from bayesband.graph.graphs import (
     Rebuilder,
     arguments,
     constant,
@@ -26,13 +25,22 @@ from bayesband.model.graphs import (
     shape_of,
     simplified,
 )
-from bayesband.model.intervals import Intervals
-from bayesband.model.labels import Labels, listed
+from bayesband.graph.intervals import Intervals
+from bayesband.graph.program import Layout, Program, new_symbol
+from bayesband.graph.scoring import Guards, log_density
+from bayesband.model.contexts import Contexts
+from bayesband.model.forms import arms_by_index, arms_of, relabelled, same_along
 from bayesband.model.parameters import Parameters, can_draw, draw
-from bayesband.model.program import Layout, Program, new_symbol
-from bayesband.model.scoring import Guards, log_density
 
 _UNREADABLE = (AssertionError, IndexError, TypeError, ValueError)
+
+
+class Limits(NamedTuple):
+    """By (arm, entry): the least and the greatest possible outcome, and whether it is a whole number."""
+
+    low: np.ndarray
+    high: np.ndarray
+    whole: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -74,8 +82,10 @@ class Outcomes:
         contexts: Contexts,
         labels: Any,
     ) -> None:
-        self.variables, self.by_arm = variables, by_arm is not None
-        self._parameters, self._contexts = parameters, contexts
+        self.variables = variables
+        self.by_arm = by_arm is not None
+        self._parameters = parameters
+        self._contexts = contexts
         everything = [rv for group in variables.values() for rv in group]
         self.one_round = Rebuilder({k: v for k, v in parameters.replacements.items() if k not in everything})
         self.axes = dict.fromkeys(variables, 0)
@@ -93,7 +103,8 @@ class Outcomes:
                 if hasattr(self, "arms") and len(arms) != len(self.arms):
                     raise ModelError(f"outcomes {listed(variables)} have different numbers of arms")
                 if dim or not self.dim:
-                    self.arms, self.dim = arms, dim
+                    self.arms = arms
+                    self.dim = dim
         if labels is not None:
             self.arms = relabelled(self.arms, labels)
         for name, data in contexts.data.items():
@@ -113,7 +124,8 @@ class Outcomes:
         self.symbols = list(self.layout.symbols.values())
 
     def _channel(self, model: Any, name: str, index: Variable | None) -> Channel:
-        count, group = len(self.arms), self.variables[name]
+        count = len(self.arms)
+        group = self.variables[name]
         if self.by_arm:
             if tied := [rv.name for rv in group if any(depends(each, group) for each in rv.owner.inputs)]:
                 raise ModelError(
@@ -238,15 +250,14 @@ class Outcomes:
         return np.concatenate([part.reshape(len(flat), len(self.arms), -1) for part in parts], axis=2)
 
     @cached_property
-    def limits(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """By (arm, entry): the least and greatest possible outcome, and whether it is a whole number."""
-        count, columns = len(self.arms), []
+    def limits(self) -> Limits:
+        count = len(self.arms)
+        columns = []
         for channel in self.channels.values():
             low, high = (end.reshape(count, -1) for end in self.intervals(channel.value))
             whole = [is_whole(part) for part in channel.parts]
             columns.append((low, high, np.broadcast_to(np.array(whole)[:, None], low.shape)))
-        lows, highs, wholes = (np.hstack(parts) for parts in zip(*columns, strict=True))
-        return lows, highs, wholes
+        return Limits(*(np.hstack(parts) for parts in zip(*columns, strict=True)))
 
     @cached_property
     def is_trial(self) -> bool:

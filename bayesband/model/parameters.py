@@ -1,5 +1,6 @@
 """A model's parameters: one flat vector θ, with its prior."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -8,12 +9,12 @@ import numpy as np
 from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import Variable
 
+from bayesband.core.labels import aligned, listed
 from bayesband.errors import DataError, ModelError
-from bayesband.model.graphs import Rebuilder, constant, depends, family, is_whole, shape_of
-from bayesband.model.intervals import Interval, Intervals
-from bayesband.model.labels import aligned, listed
-from bayesband.model.program import Layout, Program, flatten, new_symbol
-from bayesband.model.quadrature import atoms
+from bayesband.graph.graphs import Rebuilder, constant, depends, family, is_whole, shape_of
+from bayesband.graph.intervals import Interval, Intervals
+from bayesband.graph.program import Layout, Program, flatten, new_symbol
+from bayesband.graph.quadrature import atoms
 
 
 def _transform_kind(transform: Any) -> Any:
@@ -93,6 +94,20 @@ class Parameters:
         """The least and the greatest value of each entry of θ."""
         lows, highs = zip(*self.supports.values(), strict=True)
         return np.concatenate(lows, axis=None), np.concatenate(highs, axis=None)
+
+    @cached_property
+    def whole_ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest value of each entry of each discrete parameter."""
+        positions = self.positions(self.discrete)
+        low, high = self.limits
+        return low[positions] * 1.0, high[positions] * 1.0
+
+    @property
+    def support_size(self) -> float:
+        """The number of values that θ can take: inf if any parameter is continuous or unbounded."""
+        low, high = self.whole_ranges
+        is_finite = len(low) == self.size and np.isfinite(high - low).all()
+        return math.prod(map(int, high - low + 1)) if is_finite else math.inf
 
     @cached_property
     def irregular(self) -> list[str]:

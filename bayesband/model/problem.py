@@ -1,4 +1,4 @@
-"""A PyMC model, read as a bandit problem. Every layer above works from this."""
+"""A PyMC model, read as a bandit problem."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -7,29 +7,31 @@ from typing import Any
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from bayesband.actions.reading import read_actions
+from bayesband.core.labels import listed
+from bayesband.core.model import Model, Traits
+from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
-from bayesband.model.actions import read_actions
-from bayesband.model.conjugacy import Conjugacy, read_conjugacy
+from bayesband.graph.graphs import constant, depends, simplified
+from bayesband.graph.intervals import Intervals
+from bayesband.graph.program import Program
+from bayesband.graph.scoring import Guards, log_density
+from bayesband.model.conjugacy.blocks import Conjugacy, read_conjugacy
 from bayesband.model.contexts import Contexts, find_data
-from bayesband.model.density import CELLS, Density
+from bayesband.model.density import CELLS, GraphDensity
 from bayesband.model.evidence import Evidence
 from bayesband.model.forms import outcome_variables
-from bayesband.model.graphs import constant, depends
-from bayesband.model.intervals import Intervals
-from bayesband.model.labels import listed
 from bayesband.model.observations import Reader, check_possible
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters
-from bayesband.model.program import Program
 from bayesband.model.rewards import Reward
-from bayesband.model.rows import Rows
 from bayesband.model.rowwise import RowInputs
-from bayesband.model.scoring import Guards, log_density
+from bayesband.model.tables import Tabulator
 from bayesband.model.unsupported import require_supported, require_unscaled
 
 
-class Problem:
-    """θ is a (batch, size) matrix of parameters, and contexts a (batch, size) matrix; either batch may be 1."""
+class Problem(Model):
+    """The `Model` that a PyMC graph describes, with its `actions`. Code that needs no graph takes it as a `Model`."""
 
     questions: tuple[str, ...] = ()
     """Where the model probably means something else than it says."""
@@ -48,23 +50,22 @@ class Problem:
     ) -> None:
         if goal not in ("max", "min"):
             raise ModelError(f'goal={goal!r} must be "max" or "min"')
-        if feedback not in ("bandit", "full", "semi"):
-            raise ModelError(f'feedback={feedback!r} must be "bandit", "full" or "semi"')
-        self.model, self.feedback, self.sign = model.root, feedback, 1.0 if goal == "max" else -1.0
-        require_supported(self.model)
+        self.pymc_model = model.root
+        self.sign = 1.0 if goal == "max" else -1.0
+        require_supported(self.pymc_model)
         variables = outcome_variables(model, outcome, reward is not None)
         seen = [rv for group in variables.values() for rv in group]
         require_unscaled(seen)
-        free = [rv for rv in self.model.free_RVs if rv not in seen]
+        free = [rv for rv in self.pymc_model.free_RVs if rv not in seen]
         self._refuse_dependence(free, seen, "is drawn once for a run, but depends on an outcome")
         self.index: Any = None if index is None else find_data(model, index, "index")
-        self.parameters = Parameters(self.model, free)
+        self.parameters = Parameters(self.pymc_model, free)
         if not self.parameters.size:
             raise ModelError(
                 "the model has no parameters, so there is nothing to learn; give the arms a prior"
             )
         self.contexts = Contexts(
-            model, context, self.parameters, seen + self.model.deterministics, self.index
+            model, context, self.parameters, seen + self.pymc_model.deterministics, self.index
         )
         self._refuse_dependence(free, list(self.contexts.data.values()), "cannot depend on a round's context")
         by_arm = list(outcome) if isinstance(outcome, Mapping) else None
@@ -72,22 +73,24 @@ class Problem:
         self.arms_are_named = arms is not None
         self.arms = self.outcomes.arms
         self.actions = read_actions(feedback, actions, len(self.arms))
-        self.evidence = Evidence(self.model, self.index, self.parameters, self.contexts, self.outcomes)
+        self.evidence = Evidence(self.pymc_model, self.index, self.parameters, self.contexts, self.outcomes)
         check_possible(self.outcomes, self.evidence.rows, "entry {} of observed=".format, ModelError)
         self.reward = Reward(model, reward, self.parameters, self.contexts, self.outcomes)
         self.rows = RowInputs(self.outcomes.layout, self.contexts.layout)
-        self.reader = Reader(self.outcomes, self.contexts, self.actions, feedback)
-        self.no_rows = Rows.none(self.outcomes.entry.size, self.contexts.size)
+        self.reader = Reader(self.outcomes, self.contexts, self.actions)
+        self.observed = self.evidence.rows
         if self.index is not None and self.evidence.rows.size:
             self._require_faithful_rows()
 
     def _refuse_dependence(self, free: list[Variable], on: list[Variable], why: str) -> None:
         others = [
-            rv for rv in self.model.observed_RVs if rv not in on and not depends(rv, self.model.data_vars)
+            rv
+            for rv in self.pymc_model.observed_RVs
+            if rv not in on and not depends(rv, self.pymc_model.data_vars)
         ]
-        unobserved = [each for each in on if each not in self.model.observed_RVs]
+        unobserved = [each for each in on if each not in self.pymc_model.observed_RVs]
         tied = [rv.name for rv in free if depends(rv, on)]
-        tied += [each.name for each in self.model.potentials + others if depends(each, unobserved)]
+        tied += [each.name for each in self.pymc_model.potentials + others if depends(each, unobserved)]
         if tied:
             raise ModelError(
                 f"{listed(tied)} {why}; if it is new at each pull, make it an outcome, as in outcome=[...]"
@@ -95,11 +98,15 @@ class Problem:
 
     def _require_faithful_rows(self) -> None:
         """Taken one by one, the rows must have the likelihood that the model gives them together."""
-        density, rng, rows = self.density, np.random.default_rng(0), self.evidence.rows.distinct()
+        density = self.density
+        rng = np.random.default_rng(0)
+        rows = self.evidence.rows.distinct()
         theta = density.constrain(
             np.where(density.discrete, density.draw_base(4, rng), rng.normal(0, 0.5, (4, density.size)))
         )
-        copy, values, guards = self.parameters.as_written, self.evidence.values, Guards(Intervals({}))
+        copy = self.parameters.as_written
+        values = self.evidence.values
+        guards = Guards(Intervals({}))
         seen = [rv for group in self.outcomes.variables.values() for rv in group]
         together = sum(
             guards(log_density(copy.distribution(rv), constant(values[rv.name]))).sum() for rv in seen
@@ -120,35 +127,79 @@ class Problem:
                 "pm.Data that has a value for each row in context=, and centre or scale it beforehand"
             )
 
-    def means(
+    def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """A wide stand-in takes the place of a prior that cannot be drawn from."""
+        return self.density.constrain(self.density.draw_base(count, rng))
+
+    def log_prior(self, theta: np.ndarray) -> np.ndarray:
+        """It includes what the model has observed besides pulls."""
+        return self._log_prior(theta)[0]
+
+    @cached_property
+    def prior_graphs(self) -> dict[str, Variable]:
+        """Each parameter's log prior density."""
+        priors = self.parameters.priors
+        return {name: log_density(priors[name], symbol) for name, symbol in self.parameters.symbols.items()}
+
+    @cached_property
+    def log_prior_graph(self) -> Variable:
+        terms = [*self.prior_graphs.values(), *self.evidence.potentials.values()]
+        terms += [log_density(rv, constant(values)) for rv, values in self.evidence.terms.values()]
+        return simplified(Guards(Intervals({}))(sum(term.sum() for term in terms)))[0]
+
+    @cached_property
+    def _log_prior(self) -> Program:
+        return Program([self.parameters.layout], [self.log_prior_graph])
+
+    def expected_rewards(
         self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator | None = None
     ) -> np.ndarray:
-        """Each arm's expected reward, signed so that more is better. `rng` serves one that is simulated."""
-        means = self.reward.expected(theta, contexts, rng)
-        if not np.isfinite(means).all():
-            bad = means[~np.isfinite(means)][0]
-            raise ModelError(
-                f"an arm's expected reward is {bad} at parameters that the model allows; "
-                "use a tighter prior, or keep the reward's arguments in their valid range"
-            )
-        return means if self.sign > 0 else -means
+        return self.reward.expected(theta, contexts, rng)
 
-    def require_pull(self) -> None:
-        if self.evidence.no_pull:
-            raise ModelError(self.evidence.no_pull)
+    def draw_outcomes(
+        self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator, size: int = 1
+    ) -> np.ndarray:
+        return self.outcomes.draw(theta, contexts, rng, size)
+
+    def realised_rewards(self, rows: Rows) -> np.ndarray:
+        if self.reward.is_outcome or not rows.size:
+            return rows.values[:, 0]
+        if not self.reward.is_observable:
+            return np.full(rows.size, np.nan)
+        # An arm's reward reads its own outcomes alone, so the other arms may show the same.
+        values = rows.values[:, None].repeat(len(self.arms), axis=1)
+        rewards = self.reward.realised(np.zeros((1, self.parameters.size)), rows.contexts, values)
+        return rewards[np.arange(rows.size), rows.arms]
+
+    @cached_property
+    def traits(self) -> Traits:
+        return Traits(
+            is_trial=self.outcomes.is_trial,
+            has_whole_outcomes=bool(self.outcomes.limits.whole.all()),
+            has_simulated_means=self.reward.expected.is_simulated,
+            has_mean_formula=self.reward.expected.formula is not None,
+            can_draw=self.outcomes.can_draw,
+            no_pull=self.evidence.no_pull,
+            probe_contexts=self.contexts.probes(),
+        )
+
+    @cached_property
+    def tables(self) -> Tabulator:
+        return Tabulator(self.outcomes, [self.parameters.layout, self.contexts.layout], self.log_likelihood)
 
     @cached_property
     def conjugacy(self) -> Conjugacy:
         return read_conjugacy(self.parameters, self.contexts, self.outcomes, self.evidence)
 
     @cached_property
-    def density(self) -> Density:
-        return Density(self.parameters, self.outcomes, self.evidence, self.rows)
+    def density(self) -> GraphDensity:
+        return GraphDensity(self.parameters, self.outcomes, self.evidence, self.rows)
 
     @cached_property
     def _likelihoods(self) -> list[Program]:
         """One program for many rows, and one for rows that touch few of the arms."""
-        graph, layout = self.outcomes.stable_log_likelihood, self.parameters.layout
+        graph = self.outcomes.stable_log_likelihood
+        layout = self.parameters.layout
         graphs = [self.rows.graph(graph), self.rows.graph(graph, layout.symbols.values())]
         return [Program([layout, *self.rows.symbols], [each]) for each in graphs]
 
@@ -161,9 +212,3 @@ class Problem:
             found[start : start + step] = program(theta, *piece.columns())[0].T
         found[~(found < np.inf)] = -np.inf
         return found.T
-
-    def total_log_likelihood(self, theta: np.ndarray, rows: Rows) -> np.ndarray:
-        total = np.zeros(len(theta))
-        for piece in rows.pieces(16 * CELLS // len(theta)):
-            total += (self.log_likelihood(theta, piece) * piece.weights).sum(axis=1)
-        return total

@@ -6,12 +6,12 @@ import numpy as np
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.elemwise import Elemwise
 
-from bayesband.model.batching import VIEWS
+from bayesband.graph.batching import VIEWS
+from bayesband.graph.graphs import Rebuilder, arguments, depends, family, is_random, op_name, shape_of
+from bayesband.graph.intervals import Intervals, exactly
+from bayesband.graph.program import Layout, Program
 from bayesband.model.conjugacy.structure import Structure
-from bayesband.model.graphs import Rebuilder, arguments, depends, family, is_random, op_name, shape_of
-from bayesband.model.intervals import Intervals, exactly
 from bayesband.model.problem import Problem
-from bayesband.model.program import Layout, Program
 
 
 def _intervals(problem: Problem, contexts: np.ndarray) -> Intervals:
@@ -49,9 +49,12 @@ def bounded_mean_constant(problem: Problem, contexts: np.ndarray) -> np.ndarray:
 
 def ranks(problem: Problem, contexts: np.ndarray) -> np.ndarray:
     """At each context, the dimension of the space that the actions' mean rewards are known to vary in."""
-    graph, actions, count = problem.reward.expected.formula, problem.actions, len(problem.arms)
-    sets = actions.sets
-    most = count if sets is None else int(np.linalg.matrix_rank(sets * 1.0))
+    graph = problem.reward.expected.formula
+    actions = problem.actions
+    count = len(problem.arms)
+    if not actions.is_additive:
+        return np.full(len(contexts), float(actions.count))
+    most = count if actions.largest == 1 else int(np.linalg.matrix_rank(actions.spanning(np.eye(count))))
     leaves = [] if graph is None else Structure(problem.parameters).affine_leaves(graph)
     shapes = {f"leaf {i}": shape_of(leaf) for i, leaf in enumerate(leaves)}
     size = sum(map(math.prod, shapes.values()))
@@ -60,11 +63,12 @@ def ranks(problem: Problem, contexts: np.ndarray) -> np.ndarray:
     layout = Layout(shapes)
     affine = Rebuilder(dict(zip(leaves, layout.symbols.values(), strict=True)))(graph)
     program = Program([layout, problem.contexts.layout, problem.parameters.layout], [affine])
-    probes, unused = 2.0**60 * np.eye(size + 1, size), np.zeros((1, problem.parameters.size))
+    probes = 2.0**60 * np.eye(size + 1, size)
+    unused = np.zeros((1, problem.parameters.size))
     found = []
     for context in contexts:
         [means] = program(probes, context[None], unused)
-        features = actions.values(means[:-1] - means[-1])
+        features = actions.spanning(means[:-1] - means[-1])
         for axis in (1, 0):  # The rank must not depend on the units.
             features = features / np.maximum(
                 np.abs(features).max(axis=axis, keepdims=True, initial=0), 1e-300
@@ -75,7 +79,8 @@ def ranks(problem: Problem, contexts: np.ndarray) -> np.ndarray:
 
 def arms_are_independent(problem: Problem) -> bool:
     """Whether each arm has its own parameters, independent under the prior and so under any history."""
-    parameters, count = problem.parameters, len(problem.arms)
+    parameters = problem.parameters
+    count = len(problem.arms)
     priors = {symbol: parameters.priors[name] for name, symbol in parameters.symbols.items()}
     channels = {channel.value: channel.distribution for channel in problem.outcomes.channels.values()}
 

@@ -8,16 +8,16 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable, equal_computations
 
+from bayesband.core.labels import listed
 from bayesband.errors import ModelError
+from bayesband.graph.graphs import Rebuilder, depends, family, shape_of, unwrap
+from bayesband.graph.program import Program
 from bayesband.model.contexts import Contexts
 from bayesband.model.expectation import ExpectedReward
 from bayesband.model.expectation.distributions import distribution_mean
 from bayesband.model.forms import find_variable
-from bayesband.model.graphs import Rebuilder, depends, family, shape_of, unwrap
-from bayesband.model.labels import listed
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters
-from bayesband.model.program import Program
 
 
 class Reward:
@@ -26,7 +26,9 @@ class Reward:
     def __init__(
         self, model: Any, reward: Any, parameters: Parameters, contexts: Contexts, outcomes: Outcomes
     ) -> None:
-        self._parameters, self._contexts, self._outcomes = parameters, contexts, outcomes
+        self._parameters = parameters
+        self._contexts = contexts
+        self._outcomes = outcomes
         self._inputs = [parameters.layout, contexts.layout]
         self.graph = self._outcome_itself() if reward is None else self._named(model, reward)
         self.is_named = reward is not None
@@ -43,7 +45,8 @@ class Reward:
         return channel.value
 
     def _named(self, model: Any, reward: Any) -> Variable:
-        outcomes, arms = self._outcomes, self._outcomes.arms.values
+        outcomes = self._outcomes
+        arms = self._outcomes.arms.values
         by_arm = isinstance(reward, Mapping)
         if by_arm and set(reward) != set(arms):
             raise ModelError(f"reward= names the arms {listed(reward)}, but they are {listed(arms)}")
@@ -93,7 +96,8 @@ class Reward:
         return _same(distribution_mean(channel.distribution, self._outcomes.intervals), graph)
 
     def _refuse_mixing(self, graph: Variable, name: str) -> None:
-        outcomes, count = self._outcomes, len(self._outcomes.arms)
+        outcomes = self._outcomes
+        count = len(self._outcomes.arms)
         low, high, _ = outcomes.limits
         # Any two arms differ in some bit of their positions, so some row changes one and not the other.
         bits = np.arange(count) >> np.arange(count.bit_length())[:, None] & 1 == 1

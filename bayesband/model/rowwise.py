@@ -10,10 +10,10 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
-from bayesband.model.batching import GATHERS, VIEWS
-from bayesband.model.graphs import Rebuilder, depends, op_name, sources, unwrap
-from bayesband.model.program import Layout
-from bayesband.model.stacks import index_tuple
+from bayesband.graph.batching import GATHERS, VIEWS
+from bayesband.graph.graphs import Rebuilder, depends, op_name, sources, unwrap
+from bayesband.graph.program import Layout
+from bayesband.graph.stacks import index_tuple
 
 _WHOLE = slice(None)
 
@@ -76,7 +76,8 @@ def over_rows(graph: Variable, rows: Mapping[Variable, Variable]) -> Variable:
 
 def _over_rows(node: Any, made: Mapping[Variable, Variable]) -> list[Variable]:
     """PyTensor's own vectorisation, except where that would loop over the rows."""
-    name, first = op_name(node.outputs[0]), node.inputs[0]
+    name = op_name(node.outputs[0])
+    first = node.inputs[0]
     if name in ("ScalarFromTensor", "TensorFromScalar"):
         return [made[first]]
     if name == "Dot" and node.outputs[0].ndim == 2 and (first in made) != (node.inputs[1] in made):
@@ -110,7 +111,8 @@ class RowInputs:
     """The symbols for a table of rows: each has an arm, a flat outcome and a flat context."""
 
     def __init__(self, outcomes: Layout, contexts: Layout) -> None:
-        self._outcomes, self._contexts = outcomes, contexts
+        self._outcomes = outcomes
+        self._contexts = contexts
         self._entries = Layout({name: shape[1:] for name, shape in outcomes.shapes.items()})
         self.arms = pt.lvector("arms")
         self.values = pt.tensor("values", shape=(None, self._entries.size), dtype="float64")

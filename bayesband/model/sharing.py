@@ -3,20 +3,20 @@
 import numpy as np
 import scipy.stats
 
-from bayesband.model.problem import Problem
+from bayesband.core.model import Model
 
 _DRAWS = 2000
 _MOST_CONTEXTS = 32
 _LEAST_CORRELATION = 5 / _DRAWS**0.5  # Five standard errors.
 
 
-def shares_across_contexts(problem: Problem, arm: int, context: np.ndarray, others: np.ndarray) -> bool:
+def shares_across_contexts(model: Model, arm: int, context: np.ndarray, others: np.ndarray) -> bool:
     """Whether the prior clearly correlates an arm's mean at `context` with its mean at any of the `others`."""
     rng = np.random.default_rng(0)
-    theta = problem.density.constrain(problem.density.draw_base(_DRAWS, rng))
+    theta = model.draw_prior(_DRAWS, rng)
 
     def ranks(at: np.ndarray) -> np.ndarray:
-        means = problem.reward.expected(theta, at[None], rng)[:, arm]
+        means = model.expected_rewards(theta, at[None], rng)[:, arm]
         found = scipy.stats.rankdata(np.nan_to_num(means))
         return (found - found.mean()) / max(found.std(), 1.0)
 

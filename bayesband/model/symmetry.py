@@ -4,13 +4,20 @@ import weakref
 
 import numpy as np
 
+from bayesband.graph.program import Program
 from bayesband.model import fingerprint
-from bayesband.model.draws import log_prior_graph
 from bayesband.model.problem import Problem
-from bayesband.model.program import Program
 
 _MOST_SWAPS = 1000
 _KNOWN: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
+
+
+def twins(problem: Problem, records: np.ndarray) -> np.ndarray:
+    """A number for each arm, shared by exchangeable arms whose `records` of their data are equal."""
+    by_data = np.unique(records, return_inverse=True)[1]
+    if by_data.max() == len(by_data) - 1:
+        return by_data
+    return np.unique(by_data * len(by_data) + exchangeable_arms(problem), return_inverse=True)[1]
 
 
 def exchangeable_arms(problem: Problem) -> np.ndarray:
@@ -41,7 +48,7 @@ class _Swaps:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._points = fingerprint.probe_points(problem)
-        graphs = [log_prior_graph(problem), problem.outcomes.log_likelihood, problem.reward.graph]
+        graphs = [problem.log_prior_graph, problem.outcomes.log_likelihood, problem.reward.graph]
         inputs = [problem.parameters.layout, problem.contexts.layout, problem.outcomes.layout]
         self._program = Program(inputs, graphs)
         self._as_they_are = self._evaluate(np.arange(len(problem.arms)))
@@ -65,7 +72,7 @@ class _Swaps:
 
     def _reordered(self, name: str, values: np.ndarray, order: np.ndarray) -> np.ndarray:
         """A parameter's values, with the points first, in another order along the axis that is the arms'."""
-        dims = self._problem.model.named_vars_to_dims.get(name) or ()
+        dims = self._problem.pymc_model.named_vars_to_dims.get(name) or ()
         axes = [axis for axis in range(1, values.ndim) if values.shape[axis] == len(order)]
         if dims and all(dims) and self._problem.outcomes.dim:
             axes = [axis for axis in axes if dims[axis - 1] == self._problem.outcomes.dim]

@@ -2,17 +2,19 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
 
+from bayesband.core.model import OutcomeTables
+from bayesband.core.rows import Rows
+from bayesband.graph import quadrature
+from bayesband.graph.graphs import Rebuilder, arguments, family
+from bayesband.graph.program import Layout, Program
 from bayesband.kernels import kernel
-from bayesband.model import quadrature
-from bayesband.model.graphs import Rebuilder, arguments, family
-from bayesband.model.problem import Problem
-from bayesband.model.program import Program
-from bayesband.model.rows import Rows
+from bayesband.model.outcomes import Outcomes
 
 MOST_NODES = 1100
 
@@ -25,24 +27,27 @@ def normal_table(means: np.ndarray, noise: float) -> np.ndarray:
     for draw in range(len(means)):
         first, offset = divmod((means[draw] - low) / noise, 1.0)
         value = math.exp(-0.5 * (4.5 + offset) ** 2) / math.sqrt(2 * math.pi)
-        factor, row = math.exp(4.0 + offset), table[draw, int(first) :]
+        factor = math.exp(4.0 + offset)
+        row = table[draw, int(first) :]
         for node in range(11):
             row[node] = value
-            value, factor = value * factor, factor * math.exp(-1.0)
+            value = value * factor
+            factor = factor * math.exp(-1.0)
     return table
 
 
-class Tabulator:
-    """Tables with the axes (draw, node), whose rows sum to 1."""
+class Tabulator(OutcomeTables):
+    """`inputs` are the layouts of the parameters and of the context."""
 
-    def __init__(self, problem: Problem) -> None:
-        self._problem, outcomes = problem, problem.outcomes
+    def __init__(self, outcomes: Outcomes, inputs: list[Layout], log_likelihood: Callable) -> None:
+        self._inputs = inputs
+        self._log_likelihood = log_likelihood
+        self._arms = len(outcomes.arms)
         self._low, self._high, self._whole = outcomes.limits
         sizes = np.prod(np.where(self._whole, self._high - self._low + 1, np.inf), axis=1)
         self.sizes = np.where(sizes <= MOST_NODES, sizes, np.inf)
-        """The number of each arm's outcomes, where they can be listed."""
         parts = next(iter(outcomes.channels.values())).parts
-        self._parts = parts * len(problem.arms) if len(parts) == 1 else parts
+        self._parts = parts * self._arms if len(parts) == 1 else parts
         self._atoms: dict = {}
 
     def listed(self, theta: np.ndarray, arms: np.ndarray, context: np.ndarray) -> np.ndarray:
@@ -50,7 +55,7 @@ class Tabulator:
         ranges = (map(np.arange, self._low[arm], self._high[arm] + 1) for arm in arms)
         values = np.array([point for each in ranges for point in itertools.product(*each)])
         sizes = self.sizes[arms].astype(int)
-        return np.exp(self._problem.log_likelihood(theta, Rows.once(arms.repeat(sizes), values, context)))
+        return np.exp(self._log_likelihood(theta, Rows.once(arms.repeat(sizes), values, context)))
 
     def scalar(self, theta: np.ndarray, arm: int, context: np.ndarray, tolerance: float) -> np.ndarray | None:
         """One arm's table, by a sum or by quadrature. None if its rows miss more mass than `tolerance`."""
@@ -63,9 +68,7 @@ class Tabulator:
                 return normal_table(np.array(means), noise[0])
 
         def log_density(y: np.ndarray, at: np.ndarray = theta) -> np.ndarray:
-            return self._problem.log_likelihood(
-                at, Rows.once(np.full(y.size, arm), y.reshape(-1, 1), context)
-            )
+            return self._log_likelihood(at, Rows.once(np.full(y.size, arm), y.reshape(-1, 1), context))
 
         low, high = self._low[arm, 0], self._high[arm, 0]
         atoms = np.empty(0) if self._whole[arm, 0] else self._atom_values(theta, arm, context)
@@ -93,18 +96,18 @@ class Tabulator:
         centre, scale = quadrature.locate(predictive, *ends)
         for attempt in range(8):
             if whole:
-                middle, terms = np.rint(quadrature.nodes(*ends, centre)[0][0]), 16 << attempt
+                middle = np.rint(quadrature.nodes(*ends, centre)[0][0])
+                terms = 16 << attempt
                 y = np.arange(max(low, middle - terms), min(high, middle + terms) + 1)
                 weights = np.ones(len(y))
             else:
-                step, reach = 0.24 / 1.6**attempt, 2.6 + 0.6 * attempt
+                step = 0.24 / 1.6**attempt
+                reach = 2.6 + 0.6 * attempt
                 y, weights = (
                     each[:, 0] for each in quadrature.trapezoid(*ends, centre, 2 * scale, step, reach)
                 )
-                y, weights = (
-                    np.append(y[weights > 0], atoms),
-                    np.append(weights[weights > 0], np.ones(len(atoms))),
-                )
+                y = np.append(y[weights > 0], atoms)
+                weights = np.append(weights[weights > 0], np.ones(len(atoms)))
             if len(y) > MOST_NODES:
                 break
             # A sample of the draws settles the grid before all of them are scored.
@@ -120,18 +123,16 @@ class Tabulator:
     @cached_property
     def _normal(self) -> Program | None:
         """A Normal outcome's means and noise, from which its table follows directly."""
-        part, problem = self._parts[0], self._problem
+        part = self._parts[0]
         if family(part) != "Normal" or part.ndim != 1:
             return None
-        graphs = [each * pt.ones(len(problem.arms), "float64") for each in arguments(part)]
-        return Program([problem.parameters.layout, problem.contexts.layout], graphs)
+        graphs = [each * pt.ones(self._arms, "float64") for each in arguments(part)]
+        return Program(self._inputs, graphs)
 
     def _atom_values(self, theta: np.ndarray, arm: int, context: np.ndarray) -> np.ndarray:
-        part, problem = self._parts[arm], self._problem
+        part = self._parts[arm]
         if part not in self._atoms:
-            graphs = [
-                Rebuilder()(point.flatten() * pt.ones(len(problem.arms))) for point in quadrature.atoms(part)
-            ]
-            self._atoms[part] = Program([problem.parameters.layout, problem.contexts.layout], graphs)
+            graphs = [Rebuilder()(point.flatten() * pt.ones(self._arms)) for point in quadrature.atoms(part)]
+            self._atoms[part] = Program(self._inputs, graphs)
         found = np.unique([points[:, arm] for points in self._atoms[part](theta, context)])
         return found[np.isfinite(found)]

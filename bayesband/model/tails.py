@@ -14,12 +14,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from bayesband.model.batching import GATHERS, VIEWS
-from bayesband.model.draws import log_prior_graph
-from bayesband.model.graphs import op_name, sources
+from bayesband.core.rows import Rows
+from bayesband.graph.batching import GATHERS, VIEWS
+from bayesband.graph.graphs import op_name, sources
+from bayesband.graph.program import Program
 from bayesband.model.problem import Problem
-from bayesband.model.program import Program
-from bayesband.model.rows import Rows
 
 _STEPS = np.array([1e3, 1e4, 1e6, 1e12])
 _MOST_ENTRIES = 8  # Of one parameter: those that the data have pinned down least.
@@ -42,7 +41,7 @@ def infinite_under(problem: Problem, draws: np.ndarray, rows: Rows, context: np.
         return None
     if problem not in _PROGRAMS:
         inputs = [problem.parameters.layout, problem.contexts.layout]
-        _PROGRAMS[problem] = Program(inputs, [log_prior_graph(problem), _log_size(formula).max()])
+        _PROGRAMS[problem] = Program(inputs, [problem.log_prior_graph, _log_size(formula).max()])
     theta = np.vstack([ray.theta for ray in rays])
     log_prior, log_mean = (each.reshape(len(rays), -1) for each in _PROGRAMS[problem](theta, context))
     with np.errstate(all="ignore"):

@@ -9,7 +9,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.type import TensorType
 
 from bayesband.errors import ModelError
-from bayesband.model.graphs import op_name
+from bayesband.graph.graphs import op_name
 
 
 def require_supported(model: Any) -> None:

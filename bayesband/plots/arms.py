@@ -27,14 +27,16 @@ def plot_arms(information: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         raise DataError("plot_arms takes a result of estimate_information or agent.information()")
     if "round" in information.dims:
         raise DataError("plot_arms takes one context; select it with .sel(round=0)")
-    ax, [over] = axes_or_new(ax), information["arm_gain"].dims
+    ax = axes_or_new(ax)
+    [over] = information["arm_gain"].dims
     gain, regret, gain_error, regret_error = (
         information[name].to_numpy()
         for name in ("arm_gain", "arm_regret", "arm_gain_mcse", "arm_regret_mcse")
     )
     ax.errorbar(gain, regret, 2 * regret_error, 2 * gain_error, "o", elinewidth=1)
     for position in _apart(gain, regret):
-        name, point = _shortened(information[over].values[position]), (gain[position], regret[position])
+        name = _shortened(information[over].values[position])
+        point = (gain[position], regret[position])
         ax.annotate(name, point, (5, 4), textcoords="offset points", fontsize="small", **AS_TEXT)
     if 0 < (ratio := float(information["ratio"])) < np.inf:
         gains = np.linspace(0, np.sqrt(np.nanmax(gain)), 100) ** 2
@@ -66,7 +68,8 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     if summary.index.names[0] == "round":
         raise DataError("plot_summary takes one context; select it with .loc[0]")
     shown = summary[summary["arm_regret"].rank(method="first") <= _MOST_LABELS]
-    ax, rows = axes_or_new(ax), np.arange(len(shown))
+    ax = axes_or_new(ax)
+    rows = np.arange(len(shown))
     [points] = ax.plot(shown["mean"].to_numpy(), rows, "o")
     ax.hlines(rows, shown["lower"].to_numpy(), shown["upper"].to_numpy(), color=points.get_color())
     size = "x-small" if len(shown) > 20 else None

@@ -30,9 +30,12 @@ def plot_regret(
     measured
         Draw the measured bound, where the runs have information.
     """
-    report, ax = _report(runs), axes_or_new(ax)
-    curves, rounds = report.curves, report.curves["round"].to_numpy()
-    regret, error = curves["regret"].to_numpy(), 2 * curves["regret_se"].to_numpy()
+    report = _report(runs)
+    ax = axes_or_new(ax)
+    curves = report.curves
+    rounds = report.curves["round"].to_numpy()
+    regret = curves["regret"].to_numpy()
+    error = 2 * curves["regret_se"].to_numpy()
     uncovered = " (not covered)" * (report.bound is not None and not report.applies)
     colour = line(ax, rounds, regret, _named(label, "regret") + uncovered).get_color()
     ax.fill_between(rounds, np.maximum(regret - error, 0), regret + error, color=colour, alpha=0.25, lw=0)
@@ -48,8 +51,10 @@ def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) 
 
     The arguments are as for `plot_regret`.
     """
-    report, ax = _report(runs, "plot_ratio"), axes_or_new(ax)
-    curves, rounds = report.curves, report.curves["round"].to_numpy()
+    report = _report(runs, "plot_ratio")
+    ax = axes_or_new(ax)
+    curves = report.curves
+    rounds = report.curves["round"].to_numpy()
     colour = line(ax, rounds, curves["ratio"], _named(label, "mean Γₜ, measured")).get_color()
     line(ax, rounds, curves["ratio_max"], "largest Γₜ, measured", color=colour, ls=":", lw=1)
     if report.gamma is not None:
@@ -63,8 +68,10 @@ def plot_entropy(runs: Runs, *, ax: Axes | None = None, label: str | None = None
     For a contextual problem H_t is at the round's own context, so the budget is left out.
     The arguments are as for `plot_regret`.
     """
-    report, ax = _report(runs, "plot_entropy"), axes_or_new(ax)
-    curves, rounds = report.curves, report.curves["round"].to_numpy()
+    report = _report(runs, "plot_entropy")
+    ax = axes_or_new(ax)
+    curves = report.curves
+    rounds = report.curves["round"].to_numpy()
     colour = line(ax, rounds, curves["entropy"], _named(label, "Hₜ")).get_color()
     if report.budget == "H(A*)":
         line(ax, rounds, curves["entropy_spent"], "H(A*) − Σ Iₜ", color=colour, ls=":", lw=3, alpha=0.6)
@@ -76,12 +83,14 @@ def plot_ladder(runs: Runs, *, ax: Axes | None = None, label: str | None = None)
 
     The arguments are as for `plot_regret`.
     """
-    ladder, ax = _report(runs).ladder, axes_or_new(ax)
+    ladder = _report(runs).ladder
+    ax = axes_or_new(ax)
     ladder = ladder[np.isfinite(ladder["value"])].rename(lambda rung: rung.replace("_t", "ₜ"))
     # Runs with and without information have different rungs, and may share the axes.
     rungs = [tick.get_text() for tick in ax.get_yticklabels()] if ax.get_lines() else []
     rungs += [rung for rung in ladder.index if rung not in rungs]
-    rows, values = np.array([rungs.index(rung) for rung in ladder.index]), ladder["value"].to_numpy()
+    rows = np.array([rungs.index(rung) for rung in ladder.index])
+    values = ladder["value"].to_numpy()
     first = not ax.get_lines()
     colour = line(ax, values, rows, _named(label, "regret"), marker="o", lw=0.5).get_color()
     errors = 2 * ladder["se"].fillna(0).to_numpy()

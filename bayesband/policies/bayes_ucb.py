@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesband.information.belief import Belief
-from bayesband.policies.protocol import certain
+from bayesband.policies.base import Strategy, on_the_highest
 
 
 @dataclass(frozen=True)
-class BayesUCB:
+class BayesUCB(Strategy):
     """Play the largest 1 - 1/t quantile of the mean reward. S draws cannot show a level past 1 - 1/S."""
 
     name = "bayes_ucb"
+    plays_the_highest = True
 
     def allocation(self, belief: Belief) -> np.ndarray:
-        return certain(belief.quantile(1 - 1 / belief.round))
+        return on_the_highest(belief.quantile(1 - 1 / belief.round))

@@ -1,17 +1,19 @@
 """A least share for every arm."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from bayesband.core.policy import Feedback
 from bayesband.errors import BayesbandError
 from bayesband.information.belief import Belief
-from bayesband.policies.protocol import checked_allocation
+from bayesband.policies.base import Strategy, strategy_of
 
 
 @dataclass(frozen=True)
-class Floor:
+class Floor(Strategy):
     """Another policy, with every open action played with probability at least `share`.
 
     Actions below the floor are raised to it, and the others are scaled down in proportion.
@@ -22,6 +24,13 @@ class Floor:
         The least probability.
     policy
         A policy's name, or a policy.
+
+    Examples
+    --------
+    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), bb.Floor(0.1))
+    >>> agent.update(["A", "B"], [90, 10], trials=100)
+    >>> agent.allocation().values
+    array([0.9, 0.1])
     """
 
     name = "floor"
@@ -42,7 +51,7 @@ class Floor:
             raise BayesbandError(
                 f"a floor of {self.share:g} does not fit {len(belief):,} actions; use 1/{len(belief)} at most"
             )
-        wanted = checked_allocation(self.policy, belief)
+        wanted = strategy_of(self.policy).allocation(belief)
         raised = np.zeros(len(wanted), bool)
         while not raised.all():
             shares = np.where(
@@ -52,3 +61,17 @@ class Floor:
                 return shares
             raised |= shares < self.share
         return np.full(len(wanted), 1 / len(wanted))
+
+    @property
+    def plays_the_highest(self) -> bool:
+        return strategy_of(self.policy).plays_the_highest
+
+    def observers(self) -> list[Callable[[Feedback], None]]:
+        return strategy_of(self.policy).observers()
+
+    def settings(self) -> dict | None:
+        inner = strategy_of(self.policy).settings()
+        return inner and {"name": self.name, "share": self.share, "policy": inner}
+
+    def describe(self) -> str:
+        return f"{strategy_of(self.policy).describe()} with a floor of {self.share:g}"

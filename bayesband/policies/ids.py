@@ -1,11 +1,15 @@
-"""Information-directed sampling (Russo and Van Roy, 2014)."""
+"""Information-directed sampling (Russo and Van Roy, 2014): the allocation π that minimises (π·Δ)² / (π·g)."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesband.core.samplers import pick
+from bayesband.information import tracking
 from bayesband.information.belief import Belief
-from bayesband.kernels import kernel
+from bayesband.kernels import kernel, methods
+from bayesband.policies.base import Strategy, Turn
 
 _ROUNDING = 1e-9  # Equal arms' integrals differ by less than this share.
 
@@ -16,18 +20,26 @@ def least_ratio(regret: np.ndarray, gain: np.ndarray, out: np.ndarray) -> None:
     first = 0
     for action in range(len(out)):
         out[action] = 0.0
-        first = action if regret[action] < regret[first] else first
-    second, share, least = first, 0.0, np.inf
+        if regret[action] < regret[first]:
+            first = action
+    second = first
+    share = 0.0  # Of the second.
+    least = np.inf
     for low in range(len(out) if regret[first] > 0 else 0):
         if gain[low] > 0 and regret[low] ** 2 < least * gain[low]:
-            first, second, share, least = low, low, 0.0, regret[low] ** 2 / gain[low]
+            first = second = low
+            share = 0.0
+            least = regret[low] ** 2 / gain[low]
         for high in range(len(out)):
-            cost, benefit = regret[high] - regret[low], gain[high] - gain[low]
+            cost = regret[high] - regret[low]
+            benefit = gain[high] - gain[low]
             if cost > 0 and benefit > 0:
                 weight = regret[low] / cost - 2 * gain[low] / benefit  # Where the ratio's slope is 0.
                 ratio = (regret[low] + weight * cost) ** 2 / (gain[low] + weight * benefit)
                 if 0 < weight < 1 and ratio < least:
-                    first, second, share, least = low, high, weight, ratio
+                    first, second = low, high
+                    share = weight
+                    least = ratio
     _share_out(1 - share, first, regret, gain, out)
     if share > 0:
         _share_out(share, second, regret, gain, out)
@@ -58,21 +70,56 @@ def _mixture(regret: np.ndarray, gain: np.ndarray) -> np.ndarray:
     return shares
 
 
+@kernel(allocates=False, inline=True)
+def _choose(turn: Turn) -> int:
+    return pick(turn.random, turn.shares)
+
+
+@kernel(allocates=False)
+def _allocate_by_gain(tracker: Any, turn: Turn) -> None:
+    for arm in range(len(turn.shares)):
+        turn.shares[arm] = 1.0
+    tracking.gains(tracker)(tracker, turn.arms, turn.shares)
+    least_ratio(tracker.figures.regret, tracker.gain, turn.shares)
+
+
+@kernel(allocates=False)
+def _allocate_by_variance(tracker: Any, turn: Turn) -> None:
+    tracking.mean_variance(tracker)(tracker, turn.means)
+    least_ratio(tracker.figures.regret, turn.means, turn.shares)
+
+
+@methods(choose=_choose, allocate=_allocate_by_gain)
+class IDSKernels(NamedTuple):
+    """The same policy in the compiled loop."""
+
+
+@methods(choose=_choose, allocate=_allocate_by_variance)
+class VarianceIDSKernels(NamedTuple):
+    """The same policy in the compiled loop."""
+
+
 @dataclass(frozen=True)
-class IDS:
+class IDS(Strategy):
     """Minimise Δ_t² / I_t. With exact gains its ratio is never above Thompson sampling's."""
 
     name = "ids"
+    plays_the_highest = True
+    kernels = IDSKernels()
+    kernels_need_shares = True
 
     def allocation(self, belief: Belief) -> np.ndarray:
         return _mixture(belief.regret, belief.gain)
 
 
 @dataclass(frozen=True)
-class VarianceIDS:
+class VarianceIDS(Strategy):
     """IDS with Var_A*(E[μ_a | A*]) in place of the gain. It is cheaper, and blind to what else a pull shows."""
 
     name = "variance_ids"
+    plays_the_highest = True
+    kernels = VarianceIDSKernels()
+    kernels_need_shares = True
 
     def allocation(self, belief: Belief) -> np.ndarray:
         return _mixture(belief.regret, belief.mean_variance)

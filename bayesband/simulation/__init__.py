@@ -1,1 +1,6 @@
-"""Many runs: a general loop that serves every model, and a compiled loop for conjugate ones."""
+"""Many runs of one problem, each against its own true parameters.
+
+Start with `play`, the one loop. A `run` gives it a `world`, a learner, a `delay` and some `recorders`. `compiled`
+takes the same steps in kernels, for conjugate arms. Around them, `simulate` checks a request and makes a `plan`,
+`workers` share out the runs, and `facts` adds what the theorems need to know.
+"""

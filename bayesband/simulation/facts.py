@@ -1,164 +1,187 @@
-"""What `check_bound` needs to know of a problem. It derives Γ from these; none is stored."""
+"""What `check_bound` needs to know of a problem. It derives each bound from these, and none is stored."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
 
-from bayesband.inference.conjugate import Conjugate
-from bayesband.inference.posterior import Population
-from bayesband.inference.stream import Stream
-from bayesband.information.exact import REPORT_DRAWS, assess
-from bayesband.information.sampled import Sampled
+from bayesband.core.posterior import Population, Posterior
+from bayesband.core.stream import Stream
+from bayesband.information.assess import REPORT_DRAWS, assess
 from bayesband.model import properties
-from bayesband.simulation.world import FACTS, ContextSource, Reference
+from bayesband.model.problem import Problem
+from bayesband.posteriors.conjugate import families
+from bayesband.simulation.plan import Plan
+from bayesband.simulation.streams import FACTS
+from bayesband.simulation.truths import Reference
 
 _MOST_CONTEXTS = 2000
+_ENOUGH_RIVALS = 20
+
+
+class _Spreads(NamedTuple):
+    """For a Gaussian model, with the axes (context, arm): the variance of each mean, and of its noise."""
+
+    mean: np.ndarray
+    noise: np.ndarray
+
+
+class _Budget(NamedTuple):
+    """A bound on the information that all the rounds together can gain, its name, and how it was found."""
+
+    value: float
+    name: str
+    source: str = "exact"
 
 
 def problem_facts(
-    reference: Reference,
-    source: ContextSource,
-    contexts: np.ndarray,
-    chances: np.ndarray,
-    horizon: int,
-    entropy: int,
+    reference: Reference, plan: Plan, contexts: np.ndarray, chances: np.ndarray
 ) -> dict[str, Any]:
-    problem, posterior = reference.problem, reference.posterior
-    gaussian = _gaussian_spreads(posterior, contexts)
-    sigma2, why = _sub_gaussian(reference, contexts, gaussian)
-    ranks = np.minimum(properties.ranks(problem, contexts), float(problem.actions.count))
+    """`contexts` are the distinct ones, with their `chances`."""
+    problem = reference.problem
+    actions = problem.actions
+    spreads = _gaussian_spreads(reference.posterior, contexts)
+    sigma2, sigma2_source = _sub_gaussian(problem, contexts, spreads)
+    ranks = np.minimum(properties.ranks(problem, contexts), float(actions.count))
     # Weighted by σ², so that 2·rank·σ² is the mean of Γ(x).
     weights = chances * sigma2 if 0 < chances @ sigma2 < np.inf else chances
-    entropies = _Entropies(reference, Stream(entropy, FACTS))
+    entropies = _Entropies(reference, Stream(plan.seed, FACTS))
     if problem.contexts.size:
-        budget, name = _budget(reference, source, contexts, chances, gaussian, horizon, entropies)
+        budget = _contextual_budget(problem, plan, contexts, chances, spreads, entropies)
+        kind_of_contexts = "function" if plan.contexts.function else "table"
     else:
-        budget, name = entropies(contexts), "H(A*)"
+        budget = _Budget(entropies(contexts), "H(A*)", entropies.source)
+        kind_of_contexts = "none"
     return {
-        "prior_entropy": budget,
-        "budget": name,
-        "entropy_source": entropies.source if name.endswith("H(A*)") or name.startswith("Σ") else "exact",
-        "n_actions": float(problem.actions.count),
+        "prior_entropy": budget.value,
+        "budget": budget.name,
+        "entropy_source": budget.source,
+        "n_actions": float(actions.count),
         "n_items": len(problem.arms),
-        "set_size": problem.actions.largest,
+        "set_size": actions.largest,
         "rank": float(ranks[0] if (ranks == ranks[0]).all() else weights @ ranks / weights.sum()),
         "sigma2": float(chances @ sigma2),
-        "sigma2_source": why,
+        "sigma2_source": sigma2_source,
         "unit_rewards": properties.rewards_in_unit_interval(problem),
-        "independent_items": _independent(reference, contexts),
-        "feedback": problem.feedback,
-        "contexts": "none" if not problem.contexts.size else "function" if source.function else "table",
+        "independent_items": actions.largest > 1 and _arms_stay_independent(reference, contexts),
+        "feedback": actions.name,
+        "contexts": kind_of_contexts,
     }
 
 
-def _gaussian_spreads(posterior: Any, contexts: np.ndarray) -> np.ndarray | None:
-    """For a Gaussian model: each mean's variance and its noise variance, with the axes (which, context, arm)."""
-    if not (isinstance(posterior, Conjugate) and posterior.term and hasattr(posterior.family, "variances")):
-        return None
-    designs = (posterior.term.design(context[None]) for context in contexts)
-    found = [
-        (posterior.family.variances(posterior.states[0].table, each), each[:, -1] ** 2) for each in designs
-    ]
-    return np.array(found).transpose(1, 0, 2)
+def _gaussian_spreads(posterior: Posterior, contexts: np.ndarray) -> _Spreads | None:
+    means = []
+    noises = []
+    for context in contexts:
+        arms = posterior.conjugate_arms(context[None])
+        if arms is None or (variances := families.of_state(type(arms.state)).variances) is None:
+            return None
+        means.append(variances(arms.state.table, arms.design))
+        noises.append(arms.design[:, -1] ** 2)
+    return _Spreads(np.array(means), np.array(noises))
 
 
-def _sub_gaussian(
-    reference: Reference, contexts: np.ndarray, gaussian: np.ndarray | None
-) -> tuple[np.ndarray, str]:
+def _sub_gaussian(problem: Problem, contexts: np.ndarray, spreads: _Spreads | None) -> tuple[np.ndarray, str]:
     """σ² of one arm's reward under every posterior predictive, at each context, and how it is known."""
-    problem = reference.problem
-    if gaussian is not None:
-        return gaussian.sum(axis=0).max(
+    unknown = np.full(len(contexts), np.inf)
+    if not problem.actions.is_additive:
+        return unknown, "an action's reward is not known to be the sum of arms that it shows"
+    if spreads is not None:
+        return (spreads.mean + spreads.noise).max(
             axis=1
         ), "the largest prior variance of a mean plus its noise variance"
     if not problem.reward.is_observable:
-        return np.full(
-            len(contexts), np.inf
-        ), "the reward is a function of the parameters, not of what is seen"
+        return unknown, "the reward is a function of the parameters, not of what is seen"
     if np.isfinite(ranges := properties.reward_range(problem, contexts)).all():
         return ranges**2 / 4, f"rewards lie within a range of {ranges.max():.4g}"
     if np.isfinite(constants := properties.bounded_mean_constant(problem, contexts)).all():
         return constants, "bounded means with Gaussian noise"
-    return np.full(len(contexts), np.inf), "the reward is unbounded, and not known to be sub-Gaussian"
+    return unknown, "the reward is unbounded, and not known to be sub-Gaussian"
 
 
-def _independent(reference: Reference, contexts: np.ndarray) -> bool:
-    problem = reference.problem
-    if problem.feedback != "semi":
-        return False
-    # Independence now survives every update only if no context can tie the arms together.
-    return properties.arms_are_independent(problem) or (
-        not problem.contexts.size and reference.posterior.independent_arms(contexts) is not None
-    )
+def _arms_stay_independent(reference: Reference, contexts: np.ndarray) -> bool:
+    """Independence now survives every update only if no context can tie the arms together."""
+    if properties.arms_are_independent(reference.problem):
+        return True
+    return not contexts.size and reference.posterior.independent_arms(contexts) is not None
 
 
 class _Entropies:
     """H(A*) at a context. `source` records the weakest way in which one was found."""
 
     def __init__(self, reference: Reference, stream: Stream) -> None:
-        self._reference, self._stream, self.source = reference, stream, "exact"
+        self._reference = reference
+        self._actions = reference.problem.actions
+        self._stream = stream
         self._population: Population | None = None
+        self._is_estimated = False
+        self._is_unresolved = False
+
+    @property
+    def source(self) -> str:
+        if self._is_unresolved:
+            return "the log of the number of actions, since draws cannot resolve it"
+        return "estimated from draws" if self._is_estimated else "exact"
 
     def __call__(self, context: np.ndarray) -> float:
-        reference, problem = self._reference, self._reference.problem
-        exact = getattr(reference.posterior, "exact", False) or (
-            problem.actions.single and reference.posterior.independent_arms(context)
+        posterior = self._reference.posterior
+        is_exact = posterior.is_enumerated or (
+            self._actions.largest == 1 and posterior.independent_arms(context)
         )
-        if self._population is None and not exact:
-            size = (
-                REPORT_DRAWS
-                if problem.reward.expected.formula is None or problem.contexts.size
-                else 4 * REPORT_DRAWS
-            )
-            draws = reference.draw(size, self._stream) if reference.is_direct else None
-            self._population = (
-                reference.posterior.refined(REPORT_DRAWS, self._stream)
-                if draws is None
-                else Population.of(problem, draws)
-            )
-        assessment = assess(reference.posterior, context, self._stream, population=self._population)
-        if not isinstance(assessment, Sampled) or not assessment.resolution() or problem.actions.count == 1:
+        if self._population is None and not is_exact:
+            self._population = self._draws()
+        assessment = assess(posterior, self._actions, context, self._stream, population=self._population)
+        if not assessment.resolution() or self._actions.count == 1:
             return assessment.entropy()
         if not assessment.resolves_entropy():
-            self.source = "the log of the number of actions, since draws cannot resolve it"
-            return math.log(problem.actions.count)
-        self.source = "estimated from draws" if self.source == "exact" else self.source
-        rivals = (1 - assessment.shares[0].max()) / assessment.resolution()
-        if rivals >= 20:
+            self._is_unresolved = True
+            return math.log(self._actions.count)
+        self._is_estimated = True
+        rivals = (1 - assessment.leading_chance()) / assessment.resolution()
+        if rivals >= _ENOUGH_RIVALS:
             return assessment.entropy()
         # Too few draws have another winner, so allow for more: Fano's bound at a generous chance.
         chance = min((rivals + 3 * math.sqrt(max(rivals, 0)) + 3) * assessment.resolution(), 0.5)
         return float(scipy.special.entr([chance, 1 - chance]).sum()) + chance * math.log(
-            problem.actions.count - 1
+            self._actions.count - 1
         )
 
+    def _draws(self) -> Population:
+        reference = self._reference
+        if not reference.is_direct:
+            return reference.posterior.refined(REPORT_DRAWS, self._stream)
+        traits = reference.problem.traits
+        size = 4 * REPORT_DRAWS if traits.has_mean_formula and not traits.has_contexts else REPORT_DRAWS
+        return Population.of(reference.problem, reference.draw(size, self._stream))
 
-def _budget(
-    reference: Reference,
-    source: ContextSource,
+
+def _contextual_budget(
+    problem: Problem,
+    plan: Plan,
     contexts: np.ndarray,
     chances: np.ndarray,
-    gaussian: np.ndarray | None,
-    horizon: int,
+    spreads: _Spreads | None,
     entropies: _Entropies,
-) -> tuple[float, str]:
-    """The smaller bound on the information that all the rounds together can gain."""
-    problem, best, name = reference.problem, math.inf, "none"
-    if gaussian is not None:
-        size, seen = len(problem.conjugacy.blocks[0].positions), problem.actions.largest
-        signal = np.sort(gaussian[0] / gaussian[1], axis=1)[
-            :, 0 if problem.feedback == "full" else -seen :
-        ].sum(axis=1)
-        best, name = size / 2 * math.log1p(horizon * (chances @ signal) / size), "(p/2)·log(1 + T·v/(p·s²))"
-    finite = problem.contexts.every() if source.function else contexts
-    if finite is not None:
-        total, summed = 0.0, "Σ_x H(A*(x))"
-        if len(finite) > _MOST_CONTEXTS:
-            total, summed = len(finite) * math.log(problem.actions.count), "(number of contexts)·log K"
-        for context in finite if len(finite) <= _MOST_CONTEXTS else []:
-            if (total := total + entropies(context[None])) >= best:
+) -> _Budget:
+    """The smaller of a Gaussian model's capacity, and the sum of the entropies at every context."""
+    best = _Budget(math.inf, "none")
+    actions = problem.actions
+    if spreads is not None:
+        size = len(problem.conjugacy.blocks[0].positions)
+        most_seen = actions.largest if actions.hides_unplayed else actions.items
+        signal = np.sort(spreads.mean / spreads.noise, axis=1)[:, -most_seen:].sum(axis=1)
+        capacity = size / 2 * math.log1p(plan.horizon * (chances @ signal) / size)
+        best = _Budget(capacity, "(p/2)·log(1 + T·v/(p·s²))")
+    every = problem.contexts.every() if plan.contexts.function else contexts
+    if every is not None and len(every) > _MOST_CONTEXTS:
+        best = min(best, _Budget(len(every) * math.log(actions.count), "(number of contexts)·log K"))
+    elif every is not None:
+        total = 0.0
+        for context in every:
+            total += entropies(context[None])
+            if total >= best.value:
                 break
-        best, name = (total, summed) if total < best else (best, name)
-    return best if best < math.inf else math.nan, name
+        else:
+            best = _Budget(total, "Σ_x H(A*(x))", entropies.source)
+    return best if best.value < math.inf else best._replace(value=math.nan)

@@ -1,72 +1,64 @@
-"""All that a worker needs to play runs, and the arrays that it fills."""
+"""All that a worker needs to play runs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.inference.engines import Engine
 from bayesband.information.stopping import StoppingRule
-from bayesband.model.bandit import Bandit, problem_of
-from bayesband.simulation.world import ContextSource
+from bayesband.model.bandit import Bandit
+from bayesband.policies.base import Strategy
+from bayesband.posteriors.engines import Engine
+from bayesband.simulation.contexts import ContextSource
 
-CURVES = ("regret", "expected_regret", "gain", "ratio", "entropy")
-TOTALS = ("final_entropy", "entropy_drop", "stop_round", "stop_action", "stop_correct", "unresolved")
-REGRET, EXPECTED_REGRET, GAIN, RATIO, ENTROPY = range(5)
-FINAL_ENTROPY, ENTROPY_DROP, STOP_ROUND, STOP_ACTION, STOP_CORRECT, UNRESOLVED = range(6)
-VALUE_DRAWS = 2000
-"""The draws behind value remaining, at each look within a run."""
+Results = dict[str, np.ndarray]
+"""What recorders found, by name, with the runs along the first axis."""
 
 
-class Results(NamedTuple):
-    """Some runs' records. A curve's entry is the sum over its span of rounds; entropy's is its last value."""
+class Start(NamedTuple):
+    """Where every run begins.
 
-    actions: np.ndarray
-    curves: np.ndarray
-    totals: np.ndarray
-    troubles: np.ndarray
+    Attributes
+    ----------
+    state
+        A stored posterior, or None where each run makes its own from the prior.
+    played, seen
+        The rounds played so far, and how often each arm has been seen.
+    """
 
-    def part(self, runs: slice) -> "Results":
-        return Results(self.actions[runs], self.curves[:, runs], self.totals[runs], self.troubles[runs])
+    state: dict[str, np.ndarray] | None
+    played: int
+    seen: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
-    """`start` is a stored posterior, or None where each run makes its own from the prior.
+    """The arguments of `simulate`, checked.
 
-    `pulls` counts each arm's pulls before the run.
+    `ends` are the rounds that are kept, from 1: each ends a *span* of rounds. `recorders` make any further recorder
+    from a `Run`.
     """
 
     bandit: Bandit
     truth: Bandit
     engine: Engine
-    start: dict[str, np.ndarray] | None
-    played: int
-    policy: Any
+    start: Start
+    policy: Strategy
     contexts: ContextSource
     ends: np.ndarray
     information: bool
     batch_size: int
     delay: int
     stop: StoppingRule | None
-    pulls: np.ndarray
-    entropy: int
+    seed: int
+    recorders: tuple[Callable[[Any], Any], ...] = ()
 
     @property
     def horizon(self) -> int:
         return int(self.ends[-1])
 
     @property
-    def stale(self) -> bool:
+    def is_stale(self) -> bool:
+        """Whether the learner acts without some earlier outcomes."""
         return self.batch_size > 1 or self.delay > 0
-
-    def blank(self, runs: int) -> Results:
-        actions, slots = problem_of(self.bandit).actions, len(self.ends)
-        chosen = (
-            np.zeros((runs, slots), np.int32)
-            if actions.single
-            else np.zeros((runs, slots, actions.items), bool)
-        )
-        curves = np.zeros((len(CURVES) if self.information else 1, runs, slots))
-        totals = np.tile([np.nan, 0.0, np.nan, -1.0, 0.0, 0.0], (runs, 1))
-        return Results(chosen, curves, totals, np.full(runs, "", object))

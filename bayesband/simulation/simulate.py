@@ -1,26 +1,35 @@
 """Many runs of one problem, as a dataset."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from bayesband import policies
-from bayesband.agent import Agent, checks, learner_of, warn_of_findings
+from bayesband.agent import checks
+from bayesband.agent.agent import Agent, experiment_of, warn_of_findings
 from bayesband.blas import one_blas_thread
+from bayesband.core.actions import Listed
+from bayesband.core.policy import Policy
+from bayesband.core.rows import Rows
+from bayesband.core.stream import Seed, Stream, root_seed
 from bayesband.errors import BayesbandError, InferenceWarning
-from bayesband.inference.engines import Engine, choose_engine, make_posterior
-from bayesband.inference.stream import Seed, Stream, entropy_of
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.simulation.compiled import Compiled
+from bayesband.model.problem import Problem
+from bayesband.policies.base import strategy_of
+from bayesband.policies.catalogue import make_policy
+from bayesband.posteriors.engines import Engine, choose_engine, make_posterior
+from bayesband.simulation.contexts import ContextSource
 from bayesband.simulation.facts import problem_facts
-from bayesband.simulation.plan import CURVES, RATIO, TOTALS, Plan, Results
+from bayesband.simulation.plan import Plan, Results, Start
 from bayesband.simulation.progress import progress
+from bayesband.simulation.run import Player
+from bayesband.simulation.streams import AGENT, CONTEXTS, FACTS
+from bayesband.simulation.truths import Reference, Truths
 from bayesband.simulation.workers import play_all
-from bayesband.simulation.world import AGENT, CONTEXTS, FACTS, ContextSource, Reference, Truths
 
 
 def simulate(
@@ -28,7 +37,7 @@ def simulate(
     horizon: int,
     runs: int,
     *,
-    policy: str | policies.Policy | None = None,
+    policy: str | Policy | None = None,
     inference: str | Engine | None = None,
     truth: Bandit | dict[str, Any] | None = None,
     information: bool = True,
@@ -72,7 +81,7 @@ def simulate(
     seed
         An integer or a NumPy generator.
     workers
-        Threads for a compiled loop (by default, one for each core), or processes for the general loop (by
+        Threads for a compiled loop (by default, one for each core), or processes for any other model or policy (by
         default, none).
     executor
         A ``concurrent.futures`` executor or a Dask ``Client``, in place of `workers`.
@@ -85,22 +94,35 @@ def simulate(
         ``action`` and ``regret`` over ``(run, round)``; with `information`, also ``expected_regret``,
         ``gain``, ``ratio`` and ``entropy``. With `stop`: ``stop_round`` (NaN if the rule was never met),
         ``stop_action`` and ``stop_correct``. The other variables over ``run`` are for `check_bound`.
+
+    Examples
+    --------
+    >>> runs = bb.simulate(bb.gallery.bernoulli.bandit(["A", "B", "C"]), horizon=100, runs=50, seed=0)
+    >>> runs["gain"].dims, runs["gain"].shape
+    (('run', 'round'), (50, 100))
     """
     runs = whole_number("runs", runs, 1)
     workers = None if workers is None else whole_number("workers", workers, 1)
-    options: dict[str, Any] = {
-        "batch_size": batch_size,
-        "delay": delay,
-        "stop": stop,
-        "record": record,
-        "seed": seed,
-    }
-    simulation = Simulation(start, horizon, runs, policy, inference, truth, information, contexts, **options)
+    simulation = Simulation(
+        start,
+        horizon,
+        runs,
+        policy=policy,
+        inference=inference,
+        truth=truth,
+        information=information,
+        contexts=contexts,
+        batch_size=batch_size,
+        delay=delay,
+        stop=stop,
+        record=record,
+        seed=seed,
+    )
     simulation.warn_of_the_start(start)
     with progress("Simulating", runs, progressbar) as advance:
         dataset = simulation.play(range(runs), workers, executor, advance)
-    if troubles := [text for text in dataset["warning"].values if text]:
-        warnings.warn(f"in {len(troubles)} of {runs} runs, {troubles[0]}", InferenceWarning, stacklevel=2)
+    if texts := [text for text in dataset["warning"].values if text]:
+        warnings.warn(f"in {len(texts)} of {runs} runs, {texts[0]}", InferenceWarning, stacklevel=2)
     return dataset
 
 
@@ -113,132 +135,119 @@ def recorded_rounds(horizon: int, record: int | None) -> np.ndarray:
     return np.unique(np.minimum(ends, horizon))
 
 
-def _beginning(start: Bandit | Agent) -> tuple:
-    """The policy, the engine, its state, the distinct history, the rounds played and each arm's pulls."""
-    if not isinstance(start, Agent):
-        problem = problem_of(start)
-        return (
-            "thompson",
-            "auto",
-            None,
-            problem.no_rows,
-            int(problem.evidence.pulls.sum()),
-            problem.evidence.pulls,
-        )
-    learner = learner_of(start)
-    with learner.lock:
-        history, state = learner.history, learner.posterior.state()
-        seen = history.everything().rows().distinct()
-        return learner.policy, learner.engine, state, seen, history.played(), history.pulls()
+class _Beginning(NamedTuple):
+    """What a bandit or an agent brings: its `history` as distinct rows, and the `state` of its engine."""
+
+    policy: Any
+    engine: str | Engine
+    state: dict[str, np.ndarray] | None
+    history: Rows
+    played: int
+
+    @classmethod
+    def of(cls, start: Bandit | Agent) -> "_Beginning":
+        if not isinstance(start, Agent):
+            problem = problem_of(start)
+            return cls(
+                "thompson", "auto", None, problem.observed.emptied(), int(problem.evidence.pulls.sum())
+            )
+        experiment = experiment_of(start)
+        with experiment.lock:
+            history = experiment.history
+            rows = history.everything().rows().distinct()
+            return cls(
+                experiment.policy, experiment.engine, experiment.posterior.state(), rows, history.played()
+            )
 
 
 class Simulation:
-    """A checked request. Any range of its runs can be played, and gives what it would in the whole."""
+    """A checked request. Any range of its runs can be played, and gives what it would in the whole.
+
+    `recorders` each make a `Recorder` from a `Run`. What they find joins the dataset.
+    """
 
     def __init__(
         self,
         start: Bandit | Agent,
         horizon: int,
         most_runs: int,
+        *,
         policy: Any = None,
         inference: Any = None,
         truth: Any = None,
         information: bool = True,
         contexts: Any = None,
-        *,
         batch_size: int = 1,
         delay: int = 0,
         stop: StoppingRule | None = None,
         record: int | None = None,
         seed: Seed = None,
+        recorders: Sequence[Callable] = (),
     ) -> None:
         bandit = start.bandit if isinstance(start, Agent) else start
-        problem, horizon = problem_of(bandit), whole_number("horizon", horizon, 1)
+        problem = problem_of(bandit)
+        horizon = whole_number("horizon", horizon, 1)
         record = None if record is None else whole_number("record", record, 2)
-        each_round = (8 * len(CURVES) if information else 8) + (
-            4 if problem.actions.single else len(problem.arms)
-        )
-        each_run = each_round * min(record or horizon, horizon) + 8 * problem.parameters.size + 400
-        require_memory(
-            most_runs * each_run, "the result", "use fewer runs, or keep fewer rounds with record=1000"
-        )
+        _require_room(problem, most_runs, min(record or horizon, horizon), information)
         problem.require_pull()
-        if stop is not None and not isinstance(stop, StoppingRule):
-            raise BayesbandError("stop= takes a rule, such as bb.StoppingRule(prob_best=0.95)")
-        if stop is not None and (problem.contexts.size or not problem.actions.listed):
-            raise BayesbandError(
-                "stop= needs one best action to find: no contexts, and actions few enough to list"
-            )
-
-        own_policy, own_engine, state, history, played, pulls = _beginning(start)
-        engine, self._inference = choose_engine(problem, own_engine if inference is None else inference)
-        entropy = entropy_of(seed)
-        batch_size, delay = whole_number("batch_size", batch_size, 1), whole_number("delay", delay, 0)
-        self._reference = Reference(problem, history, entropy)
-        self._truths = Truths(truth, bandit, self._reference, entropy)
-        source = ContextSource(problem, contexts)
-        self._contexts, self._chances = source.distribution(problem, Stream(entropy, CONTEXTS).rng)
-        policy = policies.make_policy(own_policy if policy is None else policy)
-        informed = (
-            history.size
-            or problem.evidence.rows.size
-            or problem.evidence.terms
-            or problem.evidence.potentials
-        )
-        if engine != own_engine or not informed:
-            state = None
+        _require_a_best_action(problem, stop)
+        beginning = _Beginning.of(start)
+        engine, self._inference = choose_engine(problem, beginning.engine if inference is None else inference)
+        seed = root_seed(seed)
+        batch_size = whole_number("batch_size", batch_size, 1)
+        delay = whole_number("delay", delay, 0)
+        self._reference = Reference(problem, beginning.history, seed)
+        self._truths = Truths(truth, bandit, self._reference, seed)
+        source = ContextSource(problem.contexts, contexts)
+        self._contexts, self._chances = source.distribution(problem.contexts, Stream(seed, CONTEXTS).rng)
+        strategy = strategy_of(make_policy(beginning.policy if policy is None else policy))
         with one_blas_thread():
-            if state is None and (informed or self._inference.exact):
-                stream = Stream(entropy, AGENT)
-                posterior = make_posterior(problem, engine, stream)
-                posterior.update(history, stream)
-                state = posterior.state()
+            first = _start(problem, beginning, engine, Stream(seed, AGENT))
             self._reference.posterior.require_finite_mean(self._contexts[:1])
-        ends = recorded_rounds(horizon, record)
         self.plan = Plan(
-            bandit,
-            self._truths.bandit,
-            engine,
-            state,
-            played,
-            policy,
-            source,
-            ends,
-            bool(information),
-            batch_size,
-            delay,
-            stop,
-            pulls,
-            entropy,
+            bandit=bandit,
+            truth=self._truths.bandit,
+            engine=engine,
+            start=first,
+            policy=strategy,
+            contexts=source,
+            ends=recorded_rounds(horizon, record),
+            information=bool(information),
+            batch_size=batch_size,
+            delay=delay,
+            stop=stop,
+            seed=seed,
+            recorders=tuple(recorders),
         )
 
     def warn_of_the_start(self, start: Bandit | Agent) -> None:
         """A forecast is no better than the posterior that it starts from."""
         if isinstance(start, Agent):
             return warn_of_findings(start, self._contexts[:1])
-        posterior, stream = self._reference.posterior, Stream(self.plan.entropy, FACTS, 1)
-        rows = posterior.problem.evidence.rows.distinct()
+        problem = self._reference.problem
+        posterior = self._reference.posterior
+        stream = Stream(self.plan.seed, FACTS, 1)
+        rows = problem.observed.distinct()
         findings = checks.of_the_fit(posterior, rows, self._inference.exact, stream)
-        for finding in findings + checks.of_the_mean(posterior, rows, self._contexts[:1], None, stream):
+        findings += checks.of_the_mean(problem, posterior, rows, self._contexts[:1], None, stream)
+        for finding in findings:
             warnings.warn(finding.message, finding.category, stacklevel=3)
 
     @property
     def is_compiled(self) -> bool:
-        return Compiled(self.plan, self._contexts).usable
+        return Player(self.plan, self._contexts).compiled is not None
 
     def play(
         self, runs: range, workers: int | None = 1, executor: Any = None, advance: Any = id
     ) -> xr.Dataset:
         plan = self.plan
         with one_blas_thread():
-            facts = problem_facts(
-                self._reference, plan.contexts, self._contexts, self._chances, plan.horizon, plan.entropy
-            )
+            facts = problem_facts(self._reference, plan, self._contexts, self._chances)
             results = play_all(plan, self._contexts, runs, self._truths.of(runs), workers, executor, advance)
         facts |= {
             "horizon": plan.horizon,
             "recorded": len(plan.ends),
-            "policy": policies.describe(plan.policy),
+            "policy": plan.policy.describe(),
             "inference": self._inference.method,
             "exact": self._inference.with_reward(problem_of(plan.bandit)).exact,
             "truth": self._truths.source,
@@ -248,29 +257,48 @@ class Simulation:
         return _as_dataset(plan, runs, results, facts)
 
 
+def _require_room(problem: Problem, runs: int, kept: int, information: bool) -> None:
+    action = problem.actions.at_random(1, np.random.default_rng(0)).size
+    each_round = (40 if information else 8) + max(action, 4)
+    each_run = each_round * kept + 8 * problem.parameters.size + 400
+    require_memory(runs * each_run, "the result", "use fewer runs, or keep fewer rounds with record=1000")
+
+
+def _require_a_best_action(problem: Problem, stop: Any) -> None:
+    if stop is None:
+        return
+    if not isinstance(stop, StoppingRule):
+        raise BayesbandError("stop= takes a rule, such as bb.StoppingRule(prob_best=0.95)")
+    if problem.contexts.size or not isinstance(problem.actions, Listed):
+        raise BayesbandError(
+            "stop= needs one best action to find: no contexts, and actions few enough to list"
+        )
+
+
+def _start(problem: Problem, beginning: _Beginning, engine: Engine, stream: Stream) -> Start:
+    """The runs share one first posterior, unless it would only be draws from the prior: then each makes its own."""
+    history = beginning.history
+    evidence = problem.evidence
+    is_informed = history.size or evidence.rows.size or evidence.terms or evidence.potentials
+    state = beginning.state if is_informed and engine == beginning.engine else None
+    if state is None and (is_informed or engine.is_exact):
+        posterior = make_posterior(problem, engine, stream)
+        posterior.condition(history, stream)
+        state = posterior.state()
+    return Start(
+        state,
+        beginning.played,
+        evidence.pulls + np.bincount(history.arms, history.weights, len(problem.arms)),
+    )
+
+
 def _as_dataset(plan: Plan, runs: range, results: Results, facts: dict[str, Any]) -> xr.Dataset:
-    labels = np.array([str(label) for label in problem_of(plan.bandit).arms.values], object)
-    totals = dict(zip(TOTALS, results.totals.T, strict=True))
+    labels = np.array([str(label) for label in plan.bandit.arms], object)
     variables: dict[str, Any] = {
-        "action": (("run", "round", "position")[: results.actions.ndim], results.actions)
-    }
-    if plan.information:
-        results.curves[RATIO] /= np.diff(plan.ends, prepend=0)
-    variables |= {
-        name: (("run", "round"), curve) for name, curve in zip(CURVES, results.curves, strict=False)
+        name: (("run", "round", "position")[: values.ndim], values)
+        for name, values in sorted(results.items(), key=lambda item: item[1].ndim == 1)
     }
     variables["arm_label"] = ("run", "position"), np.tile(labels, (len(runs), 1))
-    if plan.information:
-        variables["final_entropy"] = "run", totals["final_entropy"]
-        variables["entropy_drop"] = "run", np.where(totals["unresolved"] > 0, np.nan, totals["entropy_drop"])
-    if plan.stop:
-        variables["stop_round"] = "run", totals["stop_round"]
-        variables["stop_action"] = "run", totals["stop_action"].astype(np.int32)
-        variables["stop_correct"] = (
-            "run",
-            np.where(np.isnan(totals["stop_round"]), np.nan, totals["stop_correct"]),
-        )
-    variables["warning"] = "run", results.troubles
     for name, value in facts.items():
         variables[name] = "run", np.full(len(runs), value, object if isinstance(value, str) else None)
     return xr.Dataset(

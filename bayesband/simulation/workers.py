@@ -4,7 +4,7 @@ import concurrent.futures
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import cloudpickle
@@ -13,36 +13,24 @@ import numpy as np
 
 from bayesband.blas import one_blas_thread
 from bayesband.errors import BayesbandError
-from bayesband.simulation.compiled import Compiled
-from bayesband.simulation.general import Run
+from bayesband.simulation.compiled.model import MOST_CONTEXTS
 from bayesband.simulation.lifetime import follow_parent
 from bayesband.simulation.plan import Plan, Results
+from bayesband.simulation.run import Player
 
 
 def cores() -> int:
     return loky.cpu_count()
 
 
-def play(
-    plan: Plan, compiled: Compiled, runs: range, thetas: np.ndarray, out: Results, cancelled: np.ndarray
-) -> None:
-    for position in compiled.play(runs, thetas, out, cancelled) if compiled.usable else range(len(runs)):
-        one = slice(position, position + 1)
-        Run(plan, runs[position], out.part(one)).play(thetas[one], cancelled)
-
-
 @functools.lru_cache(maxsize=2)
-def _unpacked(payload: bytes) -> tuple[Plan, Compiled]:
-    plan, contexts = cloudpickle.loads(payload)
-    return plan, Compiled(plan, contexts)
+def _unpacked(payload: bytes) -> Player:
+    return Player(*cloudpickle.loads(payload))
 
 
 def _play_remotely(payload: bytes, runs: range, thetas: np.ndarray) -> Results:
-    plan, compiled = _unpacked(payload)
-    out = plan.blank(len(runs))
     with one_blas_thread():
-        play(plan, compiled, runs, thetas, out, np.zeros(1, np.uint8))
-    return out
+        return _unpacked(payload).play(runs, thetas, np.zeros(1, np.uint8))
 
 
 @contextlib.contextmanager
@@ -70,38 +58,56 @@ def play_all(
     thetas: np.ndarray,
     workers: int | None,
     executor: Any,
-    advance: Callable,
+    advance: Callable[[int], Any],
 ) -> Results:
-    out, compiled, cancelled = plan.blank(len(runs)), Compiled(plan, contexts), np.zeros(1, np.uint8)
-    count = workers or (cores() if compiled.usable or executor is not None else 1)
-    remote = executor is not None or (count > 1 and len(runs) > 1 and not compiled.usable)
-    step = max(len(runs) // (16 * count), 1) if compiled.usable or remote else 1
-    if compiled.usable and not plan.information:
+    """Compiled runs go to threads. Others stay in this one, unless there is an executor or more than one worker."""
+    player = Player(plan, contexts)
+    count = workers or (cores() if player.compiled or executor is not None else 1)
+    is_remote = executor is not None or (count > 1 and len(runs) > 1 and not player.compiled)
+    step = max(len(runs) // (16 * count), 1) if player.compiled or is_remote else 1
+    if player.compiled and not plan.information:
         step = max(step, min(20_000 // plan.horizon, len(runs)))
     pieces = [slice(start, start + step) for start in range(0, len(runs), step)]
-    if not (remote or compiled.usable):
+    cancelled = np.zeros(1, np.uint8)
+    results: Results = {}
+
+    def keep(piece: slice, found: Results) -> None:
+        for name, values in found.items():
+            if name not in results:
+                results[name] = np.empty((len(runs), *values.shape[1:]), values.dtype)
+            results[name][piece] = values
+        advance(len(runs[piece]))
+
+    if is_remote:
+        payload = cloudpickle.dumps((plan, contexts[:MOST_CONTEXTS]))
+        with remote_executor(count, executor) as pool:
+            tasks = (pool.submit(_play_remotely, payload, runs[piece], thetas[piece]) for piece in pieces)
+            _gather(zip(tasks, pieces, strict=True), keep, cancels=executor is not None)
+    elif player.compiled:
+        # Compile in this thread, where Ctrl-C is heard, by starting a run that is already cancelled.
+        with contextlib.suppress(concurrent.futures.CancelledError):
+            player.play(runs[:1], thetas[:1], np.ones(1, np.uint8))
+        # Even one worker is a thread, which leaves this one free to hear Ctrl-C.
+        with concurrent.futures.ThreadPoolExecutor(count) as pool:
+            try:
+                tasks = (pool.submit(player.play, runs[piece], thetas[piece], cancelled) for piece in pieces)
+                _gather(zip(tasks, pieces, strict=True), keep, cancels=True)
+            finally:
+                cancelled[0] = 1
+    else:
         for piece in pieces:
-            play(plan, compiled, runs[piece], thetas[piece], out.part(piece), cancelled)
-            advance(1)
-        return out
-    if not remote:
-        compiled.compile(thetas[:1])
-    payload = cloudpickle.dumps((plan, contexts[:2000])) if remote else b""
-    # Even one compiled worker is a thread, which leaves this one free to hear Ctrl-C.
-    with remote_executor(count, executor) if remote else concurrent.futures.ThreadPoolExecutor(count) as pool:
-        futures = {}
-        try:
-            for piece in pieces:
-                task = (_play_remotely, payload) if remote else (play, plan, compiled)
-                local = () if remote else (out.part(piece), cancelled)
-                futures[pool.submit(*task, runs[piece], thetas[piece], *local)] = piece
-            for future in concurrent.futures.as_completed(futures):
-                found, piece = future.result(), futures.pop(future)
-                for target, values in zip(out.part(piece), found or (), strict=False):
-                    target[...] = values
-                advance(len(runs[piece]))
-        finally:
-            cancelled[0] = 1
-            for future in futures if executor is not None or not remote else ():
-                future.cancel()
-    return out
+            keep(piece, player.play(runs[piece], thetas[piece], cancelled))
+    return results
+
+
+def _gather(tasks: Iterable[tuple[concurrent.futures.Future, slice]], keep: Callable, cancels: bool) -> None:
+    """Keep each piece as it is done. A pool of processes that is about to be killed needs no cancelling."""
+    pending = {}
+    try:
+        for future, piece in tasks:
+            pending[future] = piece
+        for future in concurrent.futures.as_completed(pending):
+            keep(pending.pop(future), future.result())
+    finally:
+        for future in pending if cancels else ():
+            future.cancel()

@@ -17,7 +17,7 @@ from matplotlib.ticker import NullLocator
 
 from bayesband import plots
 from bayesband.bounds.report import BoundReport
-from bayesband.files.paths import atomic
+from bayesband.io.paths import atomic
 from bayesband.plots.axes import AS_TEXT, NEUTRAL, legend, line
 from bayesband.studies.grid import Cell, Grid, cell_name
 
@@ -137,7 +137,8 @@ def _thinned(report: BoundReport) -> BoundReport:
     count = report.curves.sizes["round"]
     if count <= _MOST_POINTS:
         return report
-    early, even = np.geomspace(1, count, _MOST_POINTS // 4), np.linspace(1, count, _MOST_POINTS // 2)
+    early = np.geomspace(1, count, _MOST_POINTS // 4)
+    even = np.linspace(1, count, _MOST_POINTS // 2)
     kept = np.unique(np.rint([*early, *even]).astype(int)) - 1
     return dataclasses.replace(report, curves=report.curves.isel(round=kept))
 

@@ -20,7 +20,7 @@ from bayesband.errors import BayesbandError, DataError, LimitError
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory
 from bayesband.model.bandit import problem_of
-from bayesband.simulation.world import ContextSource
+from bayesband.simulation.contexts import ContextSource
 from bayesband.studies import schema
 from bayesband.studies.methods import engine_of, policy_of
 from bayesband.studies.models import Source, located
@@ -64,7 +64,8 @@ class Cell:
 
     def job(self, run: int) -> Job:
         truth = self.truth.bandit(run) if isinstance(self.truth, Source) else self.truth
-        source, contexts = self.variant.source, self.variant.contexts
+        source = self.variant.source
+        contexts = self.variant.contexts
         if source.run_argument and contexts is not None and not self.variant.table:
             contexts = sources.load_contexts(source.model, source.arguments_for(run))
         return Job(self.settings | {"start": source.bandit(run), "truth": truth, "contexts": contexts})
@@ -100,7 +101,8 @@ def make_grid(study: schema.Study, folder: Path) -> Grid:
         if (twice := pd.Index(along).duplicated()).any():
             advice = "remove one" + (', or give each a label = "..."' if axis in schema.AXES[:4] else "")
             raise DataError(f'{axis} has "{along[twice.argmax()]}" twice; {advice}')
-    chosen, engines = [], [engine_of(each) for each in study.engines]
+    chosen = []
+    engines = [engine_of(each) for each in study.engines]
     for entry, label in zip(study.policies, axes["policies"], strict=True):
         with _naming(f'the policy "{label}"'):
             chosen.append(policy_of(entry, folder))
@@ -185,7 +187,8 @@ def _label(name: str, settings: dict[str, Any]) -> str:
 
 def _variants(entry: schema.Model, folder: Path) -> Iterator[Variant]:
     model = located(entry.model, folder)
-    text, family = sources.model_text(model), entry.label or _label(_stem(entry.model), entry.arguments)
+    text = sources.model_text(model)
+    family = entry.label or _label(_stem(entry.model), entry.arguments)
     table = folder / Path(entry.contexts).expanduser() if entry.contexts else None
     if table and not table.is_file():
         raise DataError(f'there is no file "{table}"; paths start from the study\'s folder')
@@ -236,6 +239,8 @@ def _key(cell: Cell, policy: Any) -> str:
 def _contexts_key(variant: Variant) -> str:
     """A table's rows, or a sample from a function."""
     problem = problem_of(variant.source.bandit())
-    source = ContextSource(problem, variant.contexts)
-    rows = source.draw(problem, 100, np.random.default_rng(0)) if source.table is None else source.table
+    source = ContextSource(problem.contexts, variant.contexts)
+    rows = (
+        source.draw(problem.contexts, 100, np.random.default_rng(0)) if source.table is None else source.table
+    )
     return hashlib.sha256(rows.tobytes()).hexdigest()

@@ -4,29 +4,32 @@ import hashlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bayesband import policies, sources
+from bayesband import sources
+from bayesband.core.policy import Policy
 from bayesband.errors import DataError
-from bayesband.inference.engines import Engine, make_engine
+from bayesband.policies.base import strategy_of
+from bayesband.policies.catalogue import POLICIES, make_policy
+from bayesband.posteriors.engines import Engine, make_engine
 from bayesband.studies import schema
 
 
 class Chosen(NamedTuple):
     """A policy, and plain data that changes whenever it does."""
 
-    policy: policies.Policy
+    policy: Policy
     identity: Any
 
 
 def policy_of(entry: schema.Policy, folder: Path) -> Chosen:
     if entry.file:
         path = folder / Path(entry.file).expanduser()
-        policy = policies.make_policy(sources.load_policy(path, entry.name, entry.settings))
+        policy = make_policy(sources.load_policy(path, entry.name, entry.settings))
         return Chosen(policy, [hashlib.sha256(path.read_bytes()).hexdigest(), entry.name, entry.settings])
-    if entry.name not in policies.POLICIES:
-        advice = sources.suggestion(entry.name, [*policies.POLICIES, 'or add file = "..." for your own'])
+    if entry.name not in POLICIES:
+        advice = sources.suggestion(entry.name, [*POLICIES, 'or add file = "..." for your own'])
         raise DataError(f'unknown policy "{entry.name}" ({advice})')
-    policy = policies.make_policy({"name": entry.name, **entry.settings})
-    return Chosen(policy, policies.settings(policy))
+    policy = make_policy({"name": entry.name, **entry.settings})
+    return Chosen(policy, strategy_of(policy).settings())
 
 
 def engine_of(entry: schema.Method) -> Engine | str:

@@ -10,7 +10,7 @@ import jinja2
 import pandas as pd
 
 from bayesband.bounds.report import BoundReport
-from bayesband.files.paths import atomic
+from bayesband.io.paths import atomic
 from bayesband.studies.figures import save_figures
 from bayesband.studies.grid import Cell, Grid
 from bayesband.studies.tasks import versions

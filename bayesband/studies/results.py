@@ -17,7 +17,8 @@ _BLANKS = {"f": np.nan, "i": -1, "b": False, "O": ""}
 
 def assemble(grid: Grid, chunks: Chunks) -> xr.Dataset:
     """Failed cells, and the positions past a model's last arm, are left blank."""
-    study, shape = grid.study, tuple(map(len, grid.axes.values()))
+    study = grid.study
+    shape = tuple(map(len, grid.axes.values()))
     parts = [
         (index, chunk.rename(action="action_set") if "position" in chunk["action"].dims else chunk)
         for index, cell in zip(np.ndindex(shape), grid.cells, strict=True)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesband.files import netcdf
+from bayesband.io import netcdf
 from bayesband.limits import whole_number
 from bayesband.simulation.progress import progress
 from bayesband.studies.grid import Grid, make_grid

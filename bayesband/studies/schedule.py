@@ -22,7 +22,8 @@ class Backlog:
     """The missing runs of a cell, cut into chunks by the pace of the last."""
 
     def __init__(self, cell: Cell, missing: list[range]) -> None:
-        self.cell, self.missing = cell, missing
+        self.cell = cell
+        self.missing = missing
         self._size = max(2000 // cell.settings["horizon"], 1)
 
     @property
@@ -45,7 +46,8 @@ class Backlog:
                 _MOST_REDRAWN if self.cell.is_redrawn else math.inf,
             )
         )
-        runs, rest = self.missing[0][:size], self.missing[0][size:]
+        runs = self.missing[0][:size]
+        rest = self.missing[0][size:]
         self.missing[:1] = [rest] if rest else []
         return runs
 
@@ -63,7 +65,8 @@ class Scheduler:
     """Plays backlogs to the end. An error fails its own cell; one in `save` stops the study."""
 
     def __init__(self, save: Callable[[str, xr.Dataset], None], advance: Callable[[int], None]) -> None:
-        self._save, self._advance = save, advance
+        self._save = save
+        self._advance = advance
 
     def play(self, backlogs: list[Backlog], workers: int | None, executor: Any) -> None:
         if executor is not None:
@@ -154,7 +157,8 @@ class Scheduler:
 
     def _fail(self, backlog: Backlog, cause: str) -> None:
         self._advance(backlog.left)
-        backlog.cell.failure, backlog.missing = backlog.cell.failure or cause, []
+        backlog.cell.failure = backlog.cell.failure or cause
+        backlog.missing = []
 
 
 def _next(backlogs: list[Backlog]) -> Backlog | None:

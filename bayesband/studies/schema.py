@@ -161,10 +161,14 @@ class Study(pydantic.BaseModel, extra="forbid", strict=True):
 def read_study(source: str | os.PathLike | Mapping[str, Any]) -> tuple[Study, Path]:
     """A checked study, and the folder that its paths start from."""
     if isinstance(source, Mapping):
-        name, folder, data = "the study", Path.cwd(), source
+        name = "the study"
+        folder = Path.cwd()
+        data = source
     elif isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        name, folder, data = f'"{source}"', path.absolute().parent, _parsed(path)
+        name = f'"{source}"'
+        folder = path.absolute().parent
+        data = _parsed(path)
     else:
         raise BayesbandError(f"a study is a TOML file's path or a mapping, not a {type(source).__name__}")
     try:

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from bayesband.errors import BayesbandError, DataError
-from bayesband.files import netcdf
+from bayesband.io import netcdf
 
 CHUNK_FORMAT = "study chunk", 1
 
@@ -60,12 +60,14 @@ class Chunks:
     """Files named KEY-FIRST-LAST.nc, each with some consecutive runs of the cells that have that key."""
 
     def __init__(self, folder: Path, runs: int) -> None:
-        self._folder, self._runs = folder / "chunks", runs
+        self._folder = folder / "chunks"
+        self._runs = runs
         self._held: dict[str, list[xr.Dataset]] = defaultdict(list)
 
     def resume(self, key: str) -> list[range]:
         """Load a cell's finished runs. Returns the ranges that are missing."""
-        missing, reached = [], 0
+        missing = []
+        reached = 0
         for path in sorted(self._folder.glob(f"{key}-{'[0-9]' * 9}-{'[0-9]' * 9}.nc")):
             first, last = map(int, path.stem.split("-")[1:])
             if last < reached or max(first, reached) >= self._runs:

@@ -12,7 +12,7 @@ import xarray as xr
 
 from bayesband.bounds.check import check_bound
 from bayesband.bounds.report import BoundReport
-from bayesband.files.paths import atomic
+from bayesband.io.paths import atomic
 from bayesband.studies.grid import Cell, Grid
 from bayesband.studies.schema import AXES
 

@@ -6,9 +6,9 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import DataError
-from bayesband.model.conjugacy.pattern import numbered, require_positive
+from bayesband.graph.graphs import arguments, constant, family
+from bayesband.model.conjugacy.pattern import Pattern, numbered, require_positive
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
-from bayesband.model.graphs import arguments, constant, family
 
 NAME = "Beta-Binomial"
 probes = numbered
@@ -47,3 +47,6 @@ def design(chance: np.ndarray, trials: np.ndarray) -> np.ndarray:
 def greatest(design: np.ndarray) -> np.ndarray:
     """The greatest possible outcome of each row, which may depend on its context."""
     return design[..., 1]
+
+
+PATTERN = Pattern(NAME, accepts, inputs, prior, probes, design, greatest=greatest)

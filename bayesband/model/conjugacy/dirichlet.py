@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from bayesband.model.batching import GATHERS, VIEWS
-from bayesband.model.conjugacy.pattern import numbered, require_positive
+from bayesband.graph.batching import GATHERS, VIEWS
+from bayesband.graph.graphs import arguments, family, op_name
+from bayesband.graph.stacks import index_tuple
+from bayesband.model.conjugacy.pattern import Pattern, numbered, require_positive
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
-from bayesband.model.graphs import arguments, family, op_name
-from bayesband.model.stacks import index_tuple
 
 NAME = "Dirichlet-Categorical"
 probes = numbered
@@ -60,3 +60,6 @@ def prior(names: Sequence[str], structure: Structure) -> np.ndarray:
 
 def design(first: np.ndarray) -> np.ndarray:
     return first.T.copy()
+
+
+PATTERN = Pattern(NAME, accepts, inputs, prior, probes, design)

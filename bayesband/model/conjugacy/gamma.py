@@ -10,9 +10,9 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import ModelError
-from bayesband.model.conjugacy.pattern import cell_and_factor, require_positive, scaling_probes
+from bayesband.graph.graphs import arguments, constant, family
+from bayesband.model.conjugacy.pattern import Pattern, cell_and_factor, require_positive, scaling_probes
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
-from bayesband.model.graphs import arguments, constant, family
 
 NAME = "Gamma-rate"
 probes = scaling_probes
@@ -53,3 +53,6 @@ def design(rate: np.ndarray, shape: np.ndarray) -> np.ndarray:
 def greatest(design: np.ndarray) -> np.ndarray:
     """With no exposure there are no events."""
     return np.where(design[..., 1] > 0, np.inf, 0.0)
+
+
+PATTERN = Pattern(NAME, accepts, inputs, prior, probes, design, greatest=greatest)

@@ -11,10 +11,10 @@ import scipy.linalg
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import LimitError, ModelError
+from bayesband.graph.graphs import arguments
 from bayesband.model.conjugacy import normal
-from bayesband.model.conjugacy.pattern import require_positive
+from bayesband.model.conjugacy.pattern import Pattern, require_positive
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
-from bayesband.model.graphs import arguments
 
 NAME = "linear-Gaussian"
 MOST_PARAMETERS = 10_000
@@ -33,7 +33,8 @@ def prior(names: Sequence[str], structure: Structure) -> np.ndarray:
         raise LimitError(
             f"a linear model may have {MOST_PARAMETERS:,} parameters, not {count:,}; use fewer features"
         )
-    roots, means = [], []
+    roots = []
+    means = []
     for name, (kind, (mean, spread)) in priors.items():
         means.append(structure.entries(name, mean)[:, 0])
         if kind == "Normal":
@@ -65,5 +66,9 @@ def probes(cells: int) -> np.ndarray:
 def design(mean: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     rows = np.empty((mean.shape[1], len(mean) + 1))
     rows[:, :-2] = ((mean[:-1] - mean[-1]) / _STEP).T
-    rows[:, -2], rows[:, -1] = mean[-1], normal.checked_noise(sigma[0])
+    rows[:, -2] = mean[-1]
+    rows[:, -1] = normal.checked_noise(sigma[0])
     return rows
+
+
+PATTERN = Pattern(NAME, accepts, inputs, prior, probes, design)

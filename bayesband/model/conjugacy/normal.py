@@ -6,9 +6,9 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import ModelError
-from bayesband.model.conjugacy.pattern import numbered, require_positive
+from bayesband.graph.graphs import arguments, family
+from bayesband.model.conjugacy.pattern import Pattern, numbered, require_positive
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
-from bayesband.model.graphs import arguments, family
 
 NAME = "Normal-Normal"
 probes = numbered
@@ -41,3 +41,6 @@ def checked_noise(sigma: np.ndarray) -> np.ndarray:
 
 def design(mean: np.ndarray, sigma: np.ndarray) -> np.ndarray:
     return np.column_stack([mean[0], checked_noise(sigma[0])])
+
+
+PATTERN = Pattern(NAME, accepts, inputs, prior, probes, design)

@@ -11,11 +11,11 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
+from bayesband.graph.graphs import arguments, family, value_of
+from bayesband.graph.program import Program
 from bayesband.model.conjugacy.gamma import shape_and_rate
-from bayesband.model.conjugacy.pattern import cell_and_factor, require_positive, scaling_probes
+from bayesband.model.conjugacy.pattern import Pattern, cell_and_factor, require_positive, scaling_probes
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
-from bayesband.model.graphs import arguments, family, value_of
-from bayesband.model.program import Program
 
 NAME = "Normal-InverseGamma"
 probes = scaling_probes
@@ -46,7 +46,8 @@ def inputs(likelihood: Variable, structure: Structure) -> list[Variable]:
 
 
 def prior(names: Sequence[str], structure: Structure) -> np.ndarray:
-    parameters, rows = structure.parameters, []
+    parameters = structure.parameters
+    rows = []
     positions = parameters.positions(names)
     theta = np.ones((2, parameters.size))
     theta[:, positions] = probes(len(positions))
@@ -83,3 +84,6 @@ def confirm(table: np.ndarray, design: np.ndarray | None) -> None:
         shared = bool((table[design[:, 0].astype(int), 2] == design[:, 1]).all())
     if not shared:
         raise NotConjugateError("an arm's noise and its mean's prior do not provably share one variance")
+
+
+PATTERN = Pattern(NAME, accepts, inputs, prior, probes, design, confirm=confirm)

@@ -1,7 +1,7 @@
 """What a conjugate family must say about a model."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from pytensor.graph.basic import Variable
@@ -10,28 +10,43 @@ from bayesband.errors import ModelError
 from bayesband.model.conjugacy.structure import Structure
 
 
-class Pattern(Protocol):
-    """A module that recognises one family. Its *cells* are the entries of the parameters, in order.
+def _always_right(prior: np.ndarray, design: np.ndarray | None) -> None:
+    """For a family whose graph alone settles that it is conjugate."""
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """How one conjugate family is recognised. Its *cells* are the entries of the parameters, in order.
 
     A *design* has a row for each observation: all that the family's update needs besides the outcome. It is
     worked out from the values that `inputs` take when the cells are set to each row of `probes`.
+
+    Attributes
+    ----------
+    accepts
+        Whether a likelihood is of this family's kind.
+    inputs
+        The graphs that a likelihood's design is read from. Raises NotConjugateError.
+    prior
+        The prior of the named parameters, in the table that the family's posterior keeps. Raises NotConjugateError.
+    probes
+        Values for this many cells, with the axes (probe, cell).
+    design
+        The design, from each input's values with the axes (probe, observation).
+    confirm
+        Checks the prior against the design, which is None if it varies with the context. Raises NotConjugateError.
+    greatest
+        The greatest possible outcome of each row of a design, if a context can limit it.
     """
 
-    NAME: str
-
-    def accepts(self, likelihood: Variable, structure: Structure) -> bool:
-        """Whether the likelihood is of this family's kind."""
-
-    def inputs(self, likelihood: Variable, structure: Structure) -> list[Variable]:
-        """The graphs that the design is read from. Raises NotConjugateError."""
-
-    def prior(self, names: Sequence[str], structure: Structure) -> np.ndarray:
-        """The prior, in the table that the family's posterior keeps. Raises NotConjugateError."""
-
-    def probes(self, cells: int) -> np.ndarray: ...
-
-    def design(self, *values: np.ndarray) -> np.ndarray:
-        """The design, from each input's values with the axes (probe, observation)."""
+    name: str
+    accepts: Callable[[Variable, Structure], bool]
+    inputs: Callable[[Variable, Structure], list[Variable]]
+    prior: Callable[[Sequence[str], Structure], np.ndarray]
+    probes: Callable[[int], np.ndarray]
+    design: Callable[..., np.ndarray]
+    confirm: Callable[[np.ndarray, np.ndarray | None], None] = _always_right
+    greatest: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 def require_positive(name: str, *values: np.ndarray) -> None:

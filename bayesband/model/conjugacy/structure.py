@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from pytensor.graph.basic import Constant, Variable
 
-from bayesband.model.batching import GATHERS, SCATTERS, VIEWS
-from bayesband.model.graphs import arguments, depends, family, op_name, value_of
+from bayesband.graph.batching import GATHERS, SCATTERS, VIEWS
+from bayesband.graph.graphs import arguments, depends, family, op_name, value_of
+from bayesband.graph.stacks import first_joined
 from bayesband.model.parameters import Parameters
-from bayesband.model.stacks import first_joined
 
 _COPIES = {*VIEWS, *GATHERS, "Alloc", "DimShuffle", "Identity", "Reshape"}
 _SUMS = {"Add", "Sub", "Neg", "Sum", "MakeVector", "Join"}
@@ -30,7 +30,8 @@ class Structure:
 
     def _copied(self, graph: Variable) -> Sequence[Variable] | None:
         """The inputs whose entries an op merely rearranges."""
-        name, inputs = op_name(graph), graph.owner.inputs
+        name = op_name(graph)
+        inputs = graph.owner.inputs
         if name in _COPIES and self.known(*inputs[1:]):
             return inputs[:1]
         if name == "Second":
@@ -52,7 +53,8 @@ class Structure:
         """e, if each entry is a known factor times one positive parameter entry to the power e."""
         if graph in self._symbols or self.known(graph):
             return float(graph in self._symbols)
-        name, inputs = op_name(graph), graph.owner.inputs
+        name = op_name(graph)
+        inputs = graph.owner.inputs
         if (copied := self._copied(graph)) is not None:
             found = set(map(self.power, copied))
             return found.pop() if len(found) == 1 else None
@@ -71,7 +73,8 @@ class Structure:
         """The inputs in which an op is affine, if they hold all of its dependence on the parameters."""
         if graph.owner is None:
             return None
-        name, inputs = op_name(graph), graph.owner.inputs
+        name = op_name(graph)
+        inputs = graph.owner.inputs
         if (copied := self._copied(graph)) is not None:
             return copied
         unknown = [not self.known(each) for each in inputs]
@@ -88,7 +91,9 @@ class Structure:
 
     def affine_leaves(self, graph: Variable) -> list[Variable]:
         """The parameters, and the nonlinear functions of them, in which a graph is affine."""
-        leaves, waiting, seen = [], [graph], set()
+        leaves = []
+        waiting = [graph]
+        seen = set()
         while waiting:
             variable = waiting.pop()
             if variable not in seen and not self.known(variable):

@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import walk
 from pytensor.tensor.random.op import RandomVariable
 
-from bayesband.model.graphs import (
+from bayesband.graph.graphs import (
     BOUNDING,
     Rebuilder,
     arguments,
@@ -24,9 +24,9 @@ from bayesband.model.graphs import (
     sources,
     written_out,
 )
-from bayesband.model.intervals import Intervals
+from bayesband.graph.intervals import Intervals
+from bayesband.graph.scoring import Guards
 from bayesband.model.outcomes import Channel
-from bayesband.model.scoring import Guards
 
 _MOST_VALUES = 8
 _MIXTURES = ("Mixture", "Hurdle")

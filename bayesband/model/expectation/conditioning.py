@@ -8,7 +8,9 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import Elemwise
 
-from bayesband.model.batching import VIEWS
+from bayesband.graph.batching import VIEWS
+from bayesband.graph.graphs import Rebuilder, depends, is_whole, op_name
+from bayesband.graph.intervals import Intervals
 from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.cases import SPLITS, Case
 from bayesband.model.expectation.distributions import NoClosedFormError
@@ -16,8 +18,6 @@ from bayesband.model.expectation.integration import Integrator
 from bayesband.model.expectation.linearity import Channels, Linearity, involved
 from bayesband.model.expectation.simulation import Simulator
 from bayesband.model.expectation.summation import JointSum
-from bayesband.model.graphs import Rebuilder, depends, is_whole, op_name
-from bayesband.model.intervals import Intervals
 from bayesband.model.outcomes import Channel
 from bayesband.model.parameters import Parameters
 

@@ -7,8 +7,8 @@ from pymc.distributions.moments.means import mean
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import ModelError
-from bayesband.model.graphs import arguments, family, shape_of
-from bayesband.model.intervals import Intervals
+from bayesband.graph.graphs import arguments, family, shape_of
+from bayesband.graph.intervals import Intervals
 
 # The mean is finite only where the first argument, the tail's exponent, is above 1.
 _POWER_TAILS = {
@@ -48,7 +48,8 @@ def _scores(mu: Variable, sigma: Variable, *bounds: Variable) -> list[Variable]:
 def _truncated_score(low: Variable, high: Variable) -> Variable:
     """The mean of a standard Normal between two bounds, in a form that holds far into either tail."""
     side = pt.switch(low + high < 0, -1.0, 1.0)
-    near, far = pt.maximum(pt.minimum(side * low, side * high), -35.0), pt.maximum(side * low, side * high)
+    near = pt.maximum(pt.minimum(side * low, side * high), -35.0)
+    far = pt.maximum(side * low, side * high)
     ratio = pt.exp((near - far) * (near + far) / 2)
     return (
         side
@@ -69,7 +70,8 @@ def _censored_normal_mean(mu: Variable, sigma: Variable, lower: Variable, upper:
 
 def distribution_mean(distribution: Variable, intervals: Intervals) -> Variable:
     """E[Y | θ], in the distribution's shape."""
-    name, given = family(distribution), arguments(distribution)
+    name = family(distribution)
+    given = arguments(distribution)
     if name in _POWER_TAILS:
         tail, (low, high) = _POWER_TAILS[name], intervals(given[0])
         if ((low < 1) | (high <= 1)).any():

@@ -8,10 +8,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import ModelError
-from bayesband.model import quadrature
-from bayesband.model.contexts import Contexts
-from bayesband.model.expectation.distributions import infinite_mean
-from bayesband.model.graphs import (
+from bayesband.graph import quadrature
+from bayesband.graph.graphs import (
     BOUNDING,
     Rebuilder,
     depends,
@@ -22,12 +20,14 @@ from bayesband.model.graphs import (
     sources,
     unwrap,
 )
-from bayesband.model.intervals import Intervals, exactly
+from bayesband.graph.intervals import Intervals, exactly
+from bayesband.graph.program import Program
+from bayesband.graph.scoring import Guards
+from bayesband.model.contexts import Contexts
+from bayesband.model.expectation.distributions import infinite_mean
 from bayesband.model.outcomes import Channel
 from bayesband.model.parameters import Parameters
-from bayesband.model.program import Program
 from bayesband.model.rowwise import over_rows
-from bayesband.model.scoring import Guards
 
 _CORNERS = ("GT", "GE", "LT", "LE", *BOUNDING)
 _TOLERANCE = 1e-4
@@ -60,7 +60,8 @@ class Integrator:
     def __init__(
         self, reward: Variable, channel: Channel, parameters: Parameters, contexts: Contexts
     ) -> None:
-        self._channel, self._layouts = channel, [parameters.layout, contexts.layout]
+        self._channel = channel
+        self._layouts = [parameters.layout, contexts.layout]
         self._whole = is_whole(channel.parts[0])
         self._may_hide_modes = any(
             family(each) in ("CustomDist", "Mixture") for each in sources(channel.parts)
@@ -138,10 +139,12 @@ def _in_pieces(integrand: Callable, low: np.ndarray, high: np.ndarray, points: l
 
 def _integral(integrand: Callable, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     centre, scale = quadrature.locate(lambda y: integrand(y)[0], low, high)
-    step, reach = 0.125, 4.0
+    step = 0.125
+    reach = 4.0
     while True:
         terms = _terms(integrand, *quadrature.trapezoid(low, high, centre, scale, step, reach))
-        total, coarse = terms.sum(axis=1), 2 * terms[:, ::2].sum(axis=1)
+        total = terms.sum(axis=1)
+        coarse = 2 * terms[:, ::2].sum(axis=1)
         allowed = _TOLERANCE * np.array([np.ones_like(total[2]), total[2] + 1e-300])
         # Far out, where the density has not yet underflowed, the terms must have died away.
         last = np.where(terms[0] > 0, np.arange(terms.shape[1])[:, None, None], -1)
@@ -166,14 +169,17 @@ def _integral(integrand: Callable, low: np.ndarray, high: np.ndarray) -> np.ndar
 
 def _sum(integrand: Callable, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     total = np.zeros((3, *low.shape))
-    origin, done, size = np.clip(0, low, high), 0, 16
+    origin = np.clip(0, low, high)
+    done = 0
+    size = 16
     while done < _MOST_TERMS:
         steps = np.arange(done, done + size)
         offsets = np.concatenate([steps, -1 - steps]) if (low < origin).any() else steps
         y = origin + offsets[:, None, None]
         added = _terms(integrand, np.clip(y, low, high), ((y >= low) & (y <= high)) * 1.0).sum(axis=1)
         total += added
-        done, size = done + size, min(2 * size, 1024)
+        done = done + size
+        size = min(2 * size, 1024)
         exhausted = (origin + done > high) & (origin - done <= low)
         if (exhausted | ((total[0] > 1 - 1e-6) & (added[2] <= 1e-6 * total[2]))).all():
             return total[1] / total[0]

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from bayesband.model.batching import GATHERS, VIEWS
+from bayesband.graph.batching import GATHERS, VIEWS
+from bayesband.graph.graphs import depends, is_random, is_whole, op_name, sources, value_of
+from bayesband.graph.intervals import Intervals
 from bayesband.model.expectation.distributions import NoClosedFormError, distribution_mean
-from bayesband.model.graphs import depends, is_random, is_whole, op_name, sources, value_of
-from bayesband.model.intervals import Intervals
 from bayesband.model.outcomes import Channel
 
 Channels = Mapping[Variable, Channel]

@@ -7,15 +7,15 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import ModelError
+from bayesband.graph.graphs import Rebuilder, depends
+from bayesband.graph.program import Program
 from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.conditioning import Numerically, NumericalMean
 from bayesband.model.expectation.distributions import InfiniteMeanError, NoClosedFormError
 from bayesband.model.expectation.linearity import Linearity, involved
 from bayesband.model.expectation.simulation import Simulator
-from bayesband.model.graphs import Rebuilder, depends
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters
-from bayesband.model.program import Program
 
 
 class ExpectedReward:

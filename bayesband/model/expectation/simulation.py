@@ -7,11 +7,11 @@ and it widens the posterior of the means: it reaches P(A*), the regrets and the 
 import numpy as np
 from pytensor.graph.basic import Variable
 
+from bayesband.graph.graphs import Rebuilder
+from bayesband.graph.program import Program
 from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.linearity import Channels, involved
-from bayesband.model.graphs import Rebuilder
 from bayesband.model.parameters import Parameters, draw
-from bayesband.model.program import Program
 
 SIMULATED_PULLS = 2000
 SIMULATED = f"expected rewards are approximate, from {SIMULATED_PULLS:,} simulated pulls"

@@ -7,14 +7,14 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import ModelError
+from bayesband.graph.graphs import Rebuilder, simplified
+from bayesband.graph.intervals import Intervals
+from bayesband.graph.program import Layout, Program
+from bayesband.graph.scoring import Guards
 from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.linearity import Channels, involved
-from bayesband.model.graphs import Rebuilder, simplified
-from bayesband.model.intervals import Intervals
 from bayesband.model.parameters import Parameters
-from bayesband.model.program import Layout, Program
 from bayesband.model.rowwise import over_rows
-from bayesband.model.scoring import Guards
 
 _MOST_TERMS = 1 << 15
 _MASS_LEFT_OUT = 1e-9

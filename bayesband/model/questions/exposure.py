@@ -12,8 +12,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Constant, Variable
 
 from bayesband.errors import ModelError
-from bayesband.model.expectation.distributions import NoClosedFormError, distribution_mean
-from bayesband.model.graphs import (
+from bayesband.graph.graphs import (
     Rebuilder,
     arguments,
     constant,
@@ -24,8 +23,9 @@ from bayesband.model.graphs import (
     sources,
     untruncated,
 )
+from bayesband.graph.program import Program
+from bayesband.model.expectation.distributions import NoClosedFormError, distribution_mean
 from bayesband.model.problem import Problem
-from bayesband.model.program import Program
 
 _UNREADABLE = (AssertionError, IndexError, TypeError, ValueError)
 
@@ -99,7 +99,8 @@ class _Probe:
 
     def exposures(self, mean: Variable) -> np.ndarray:
         """The known factor of each arm's mean; all 1 if it cannot be an exposure."""
-        problem, means = self._problem, self.values(mean)
+        problem = self._problem
+        means = self.values(mean)
         ones = np.ones(len(problem.arms))
         is_amount = (problem.outcomes.limits[0] >= 0).all() or problem.evidence.pulls.any()
         if not is_amount:  # A factor of a signed mean is as likely the scale of its prior.
@@ -158,8 +159,9 @@ class _Probe:
 
     def named_rate(self, mean: Variable, exposures: np.ndarray) -> str | None:
         """A variable of the model that is in proportion to the mean per unit of exposure."""
-        problem, means = self._problem, self.values(mean)
-        for variable in [*problem.model.deterministics, *problem.model.free_RVs]:
+        problem = self._problem
+        means = self.values(mean)
+        for variable in [*problem.pymc_model.deterministics, *problem.pymc_model.free_RVs]:
             with contextlib.suppress(*_UNREADABLE), np.errstate(all="ignore"):
                 graph = problem.outcomes.one_round(variable)
                 is_known = not (

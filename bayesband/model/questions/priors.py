@@ -2,7 +2,8 @@
 
 from pytensor.graph.basic import Variable
 
-from bayesband.model.graphs import (
+from bayesband.core.labels import listed
+from bayesband.graph.graphs import (
     BOUNDING,
     depends,
     family,
@@ -12,13 +13,14 @@ from bayesband.model.graphs import (
     sources,
     written_out,
 )
-from bayesband.model.labels import listed
 from bayesband.model.problem import Problem
 
 
 def uninformed_rewards(problem: Problem) -> str | None:
     """A variable that stands beside the outcomes in a reward was probably meant to be drawn at each pull."""
-    parameters, outcomes, evidence = problem.parameters, problem.outcomes, problem.evidence
+    parameters = problem.parameters
+    outcomes = problem.outcomes
+    evidence = problem.evidence
     if not depends(problem.reward.graph, outcomes.symbols):
         return None
     likelihoods = [part for channel in outcomes.channels.values() for part in channel.parts]
@@ -71,7 +73,8 @@ def _is_flattened(graph: Variable) -> bool:
         return True
     if is_random(graph):
         return _has_point_mass(graph)
-    name, operands = op_name(graph), graph.owner.inputs
+    name = op_name(graph)
+    operands = graph.owner.inputs
     if name in ("RoundHalfToEven", "RoundHalfAwayFromZero", "Floor", "Ceil", "Sign") or graph.dtype == "bool":
         return True
     if name in ("Switch", *BOUNDING):

@@ -2,7 +2,7 @@
 
 import re
 
-from bayesband.model.graphs import sources
+from bayesband.graph.graphs import sources
 from bayesband.model.problem import Problem
 
 _ROW_NAMES = r"(.*_)?_*(obs|observations?|rows?|records?|events?)(_(id|idx|ind|index|dim))?_*"
@@ -15,7 +15,7 @@ def rows_as_arms(problem: Problem) -> str | None:
     is_declared = (
         problem.arms_are_named or outcomes.by_arm or problem.index is not None or outcomes.dim == "arm"
     )
-    if is_declared or variable not in problem.model.observed_RVs or not _looks_like_rows(problem):
+    if is_declared or variable not in problem.pymc_model.observed_RVs or not _looks_like_rows(problem):
         return None
     return (
         f'the {len(problem.arms):,} entries of observed outcome "{name}" are taken for arms, but they look like '

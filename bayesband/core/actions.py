@@ -1,0 +1,187 @@
+"""What can be chosen in a round, what it earns, and what it reveals."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesband.core import ties
+from bayesband.core.labels import Labels
+from bayesband.core.samplers import pick_evenly, pick_highest
+from bayesband.core.stream import Stream
+
+
+class Actions(ABC):
+    """The actions over a model's arms. An action is an integer or an array, and many stack along a first axis.
+
+    `means` are the arms' mean rewards along the last axis, signed so that more is better. The flags promise
+    something that other code can use, so each is off unless a kind turns it on.
+
+    Attributes
+    ----------
+    name
+        What `Bandit.feedback` and stored files call this kind.
+    items, open
+        The number of arms in the model, and the positions of those that an action may play.
+    count, largest
+        The number of actions, and the most arms that one plays.
+    is_additive
+        An action earns the sum of the arms that it plays, and reveals each of them.
+    is_one_pull
+        A round is one arm's label and that arm's outcome, and shows nothing else.
+    hides_unplayed
+        An action reveals no arm that it does not play.
+    """
+
+    name: str
+    items: int
+    open: np.ndarray
+    count: int
+    largest: int
+    is_additive = False
+    is_one_pull = False
+    hides_unplayed = False
+
+    @abstractmethod
+    def reward(self, action: Any, means: np.ndarray) -> np.ndarray:
+        """What an action earns. `action` may be a stack, with a row of `means` for each."""
+
+    @abstractmethod
+    def best_of_each(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The best action for each row of `means`. Only ties use random numbers."""
+
+    def best(self, means: np.ndarray, stream: Stream) -> Any:
+        """The best action for one vector of means."""
+        return self.best_of_each(means[None], stream.rng)[0]
+
+    @abstractmethod
+    def at_random(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """A stack of actions, with every action as likely."""
+
+    def one_at_random(self, stream: Stream) -> Any:
+        return self.at_random(1, stream.rng)[0]
+
+    @abstractmethod
+    def even_inclusion(self) -> np.ndarray:
+        """The chance that each arm is played by an action at random."""
+
+    @abstractmethod
+    def played(self, action: Any) -> Sequence[int] | np.ndarray:
+        """The arms that an action plays."""
+
+    def revealed(self, action: Any) -> Sequence[int] | np.ndarray:
+        """The arms whose outcomes an action shows."""
+        return self.played(action)
+
+    @abstractmethod
+    def playing(self, arms: Sequence[int]) -> Any:
+        """The action that plays just these arms, or None if there is none."""
+
+    @abstractmethod
+    def among(self, arms: np.ndarray) -> "Actions":
+        """The actions that play none but these arms."""
+
+    @abstractmethod
+    def listing(self, actions: np.ndarray) -> "Listed":
+        """A stack of these actions, as candidates to weigh."""
+
+    @abstractmethod
+    def labels(self, actions: np.ndarray, arms: Labels) -> list[Hashable]:
+        """What users call each of a stack of actions."""
+
+    def label(self, action: Any, arms: Labels) -> Hashable:
+        return self.labels(np.array([action]), arms)[0]
+
+    @abstractmethod
+    def in_labels(self, given: Any, arms: Labels) -> tuple[list[Sequence[Hashable]], bool]:
+        """From what a user passes as the action: the arms' labels in each round, and whether it is a list of rounds."""
+
+    def spanning(self, means: np.ndarray) -> np.ndarray:
+        """Additive rewards, along the last axis, of which every action's is a linear combination."""
+        return means
+
+    def outline(self) -> Any:
+        """What tells these actions from others of the same `name`, as JSON can hold it."""
+        return None
+
+
+class Sightings(NamedTuple):
+    """The distinct things that some listed actions reveal. Actions that reveal the same have one gain.
+
+    Attributes
+    ----------
+    arms
+        The arms that each sighting shows.
+    lone_arm
+        For each sighting, the one arm that it shows, or -1 if it shows several.
+    of_action
+        Each action's sighting.
+    """
+
+    arms: Sequence[np.ndarray] | np.ndarray
+    lone_arm: np.ndarray
+    of_action: np.ndarray
+
+
+class Listed(Actions):
+    """Actions that are few enough to weigh one by one.
+
+    Attributes
+    ----------
+    every
+        The stack of all the actions.
+    lone_arms
+        The arm that each action plays and earns the mean of, if every action is one such arm.
+    dimension
+        What a dataset calls an axis over the actions.
+    """
+
+    every: np.ndarray
+    lone_arms: np.ndarray | None = None
+    dimension = "action"
+
+    @abstractmethod
+    def values(self, means: np.ndarray) -> np.ndarray:
+        """What every action earns, along the last axis."""
+
+    @abstractmethod
+    def inclusion(self, shares: np.ndarray) -> np.ndarray:
+        """The chance that each arm is played, if the actions have these chances along the last axis."""
+
+    def members(self) -> np.ndarray | None:
+        """`Belief.sets`: a mask with the axes (action, open arm), unless each action is an arm."""
+        return None
+
+    def best_of_each(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.every[ties.highest(self.values(means), rng)]
+
+    def best(self, means: np.ndarray, stream: Stream) -> Any:
+        return self.every[pick_highest(stream.state, self.values(means))]
+
+    def at_random(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.every[rng.integers(self.count, size=count)]
+
+    def one_at_random(self, stream: Stream) -> Any:
+        return self.every[pick_evenly(stream.state, self.count)]
+
+    def even_inclusion(self) -> np.ndarray:
+        return self.inclusion(np.full(self.count, 1 / self.count))
+
+    def spanning(self, means: np.ndarray) -> np.ndarray:
+        return self.values(means)
+
+    def average_values(self, average: Callable[[np.ndarray], np.ndarray], means: np.ndarray) -> np.ndarray:
+        """An `average` over draws of `values`. A sum's average needs no table of draws by actions."""
+        return self.values(average(means)) if self.is_additive else average(self.values(means))
+
+    @cached_property
+    def sightings(self) -> Sightings:
+        distinct: dict[tuple, int] = {}
+        of_action = [distinct.setdefault(tuple(sorted(self.revealed(a))), len(distinct)) for a in self.every]
+        return Sightings(
+            arms=[np.array(arms) for arms in distinct],
+            lone_arm=np.array([arms[0] if len(arms) == 1 else -1 for arms in distinct]),
+            of_action=np.array(of_action),
+        )

@@ -1,0 +1,68 @@
+"""Signs that a log's rows are not what they seem, and would give plausible wrong numbers."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from bayesband.errors import DataError, LimitError
+from bayesband.io.columns import key
+from bayesband.io.numbers import matches
+from bayesband.limits import LARGEST_COUNT
+
+TOTAL = r"(?:(?:grand |sub)?totals?|sum|summe|gesamt)(?: ?[:(].*)?"
+_TOTAL_OF_COUNTS = rf"{TOTAL}|.* total|overall|all(?: arms| variants)?:?"
+
+
+def total_rows(
+    arms: pd.Categorical, tallies: list[np.ndarray], days: list[pd.Series], counts: bool
+) -> np.ndarray:
+    """A mask of the rows that are named like totals, or come last and equal the sum of the rest."""
+    pattern = _TOTAL_OF_COUNTS if counts else TOTAL
+    found = np.zeros(len(arms), bool)
+    # An arm that is pulled again and again is an arm, whatever its name.
+    for column in [pd.Series(arms), *(day for day in days if counts and day.dtype.kind == "O")]:
+        found |= matches(column, lambda cells: cells.str.lower().str.fullmatch(pattern))
+    if np.count_nonzero(found) > 1 and (not counts or (tallies[0][found] == 1).all()):
+        found[:] = False
+    if len(arms) < 2 or (arms.codes[-1] >= 0 and (arms.codes[:-1] == arms.codes[-1]).any()):
+        return found
+    rest = [values[:-1][~found[:-1]] for values in tallies]
+    sums = np.allclose([values[-1] for values in tallies], [np.nansum(values) for values in rest], 1e-9, 0)
+    # A few small events add up by chance, so they need more evidence: the name, or more rows.
+    named = re.fullmatch(_TOTAL_OF_COUNTS, key(arms[-1]))
+    enough = np.count_nonzero(rest[0]) >= 2 and (counts or len(arms) > 5)
+    found[-1] |= bool(sums and (named or enough))
+    return found
+
+
+def check_whole(name: object, values: np.ndarray, place: Callable[[int], str]) -> None:
+    if (bad := (values < 0) | (values != np.floor(values))).any():
+        row = int(bad.argmax())
+        raise DataError(
+            f'{values[row]:.15g} in column "{name}" ({place(row)}) is not a count; trials, successes and weights '
+            'are whole numbers from 0 up (if a point marks thousands, pass decimal=",")'
+        )
+    if (bad := values > LARGEST_COUNT).any():
+        row = int(bad.argmax())
+        raise LimitError(f'{values[row]:g} in column "{name}" ({place(row)}) is past the largest count, 2^53')
+
+
+def check_counts(
+    arms: pd.Categorical,
+    outcomes: dict[str, np.ndarray],
+    trials: np.ndarray,
+    trials_name: str,
+    place: Callable[[int], str],
+) -> None:
+    for name, values in ((trials_name, trials), *outcomes.items()):
+        check_whole(name, values, place)
+        if (bad := values > trials).any():
+            row = int(bad.argmax())
+            raise DataError(
+                f'{place(row)} (arm "{arms[row]}") has more successes than trials: '
+                f'{values[row]:.0f} "{name}" of {trials[row]:.0f} "{trials_name}"; if the columns are '
+                "swapped, name them with outcome= and trials= (--outcome, --trials); if each row is one pull, pass "
+                "trials=False (--no-trials)"
+            )

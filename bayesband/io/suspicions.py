@@ -1,0 +1,51 @@
+"""What is suspect in a log that can still be read. Each function gives a warning's sentence, or None."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from bayesband.io.cells import labels_as_written
+
+# Marks, and Cyrillic and Greek letters, that print as these ASCII ones do.
+_TWINS = str.maketrans("‘’“”‐‑–—−аеорсхувкмнтαβεικμνορτχ", "''\"\"-----aeopcxybkmhtabeikmnoptx")
+
+
+def _appearance(label: object) -> str:
+    text = unicodedata.normalize("NFKC", str(label)).casefold()
+    text = "".join(each for each in text if unicodedata.category(each) != "Cf")
+    # A word that is wholly in another script means something else, unless it is one capital letter.
+    if re.search("[a-z]", text) or (len(text) == 1 and str(label).isupper()):
+        text = text.translate(_TWINS)
+    return re.sub(r"(?<=\d)\.0$", "", " ".join(text.split()).rstrip(" .,;:")) or text
+
+
+def look_alikes(column: str, labels: pd.Categorical, place: Callable[[int], str]) -> str | None:
+    """Labels that a reader would take for one."""
+    first_of: dict[str, object] = {}
+    for label in labels.categories:
+        first = first_of.setdefault(_appearance(label), label)
+        if first != label:
+            places = [place(int((labels == each).argmax())) for each in (first, label)]
+            return (
+                f'labels {first!a} ({places[0]}) and {label!a} ({places[1]}) in column "{column}" look alike, but '
+                "count as different; if they are the same, spell them alike"
+            )
+    return None
+
+
+def repeated_id(ids: pd.Series, arms: pd.Categorical, place: Callable[[int], str]) -> str | None:
+    """Rows of one user, or of one event, are not independent pulls."""
+    codes, distinct = labels_as_written(ids)
+    counts = np.bincount(codes[codes >= 0], minlength=1)
+    only_names_the_arm = len(distinct) <= len(arms.categories) and str(ids.name).casefold() == "id"
+    if counts.max() < 2 or only_names_the_arm:
+        return None
+    first = int((codes == counts.argmax()).argmax())
+    return (
+        f'"{ids.name}" repeats: {distinct[counts.argmax()]} is there {counts.max():,} times, first on {place(first)}, '
+        f"and {np.maximum(counts - 1, 0).sum():,} of {len(ids):,} rows repeat an earlier id. Each row counts as an "
+        "independent pull, so remove any duplicates, or keep one row for each id"
+    )

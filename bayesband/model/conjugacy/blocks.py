@@ -1,0 +1,212 @@
+"""A model's conjugate blocks: parameters that one family updates together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+
+from bayesband.core.labels import listed
+from bayesband.core.rows import Rows
+from bayesband.errors import DataError, ModelError
+from bayesband.graph.graphs import Rebuilder, depends, family, shape_of
+from bayesband.graph.intervals import Intervals
+from bayesband.graph.program import Program
+from bayesband.model.conjugacy import beta, dirichlet, gamma, linear, normal, normal_variance
+from bayesband.model.conjugacy.pattern import Pattern
+from bayesband.model.conjugacy.structure import NotConjugateError, Structure
+from bayesband.model.contexts import Contexts
+from bayesband.model.evidence import Evidence
+from bayesband.model.outcomes import Outcomes
+from bayesband.model.parameters import Parameters
+from bayesband.model.rowwise import RowInputs
+
+PATTERNS = [
+    beta.PATTERN,
+    normal.PATTERN,
+    linear.PATTERN,
+    gamma.PATTERN,
+    dirichlet.PATTERN,
+    normal_variance.PATTERN,
+]
+
+
+class Term:
+    """One likelihood in a conjugate block: it gives the design of observations."""
+
+    def __init__(
+        self,
+        pattern: Pattern,
+        likelihood: Variable,
+        probes: np.ndarray,
+        structure: Structure,
+        contexts: Contexts,
+    ) -> None:
+        shape = shape_of(likelihood)
+        graphs = [Rebuilder()(graph) for graph in pattern.inputs(likelihood, structure)]
+        self._graphs = [
+            g if g.type.shape == shape else Rebuilder()(pt.broadcast_to(g, shape)) for g in graphs
+        ]
+        self._pattern = pattern
+        self._probes = np.asfortranarray(probes)
+        self._layout = structure.parameters.layout
+        self._program = Program([self._layout, contexts.layout], self._graphs)
+        self._by_row: Program | None = None
+        self._latest: tuple[bytes | None, np.ndarray] = (None, np.empty(0))
+        self.varies = any(depends(graph, contexts.symbols) for graph in graphs)
+        self._greatest = pattern.greatest if self.varies and family(likelihood) != "Bernoulli" else None
+        self.is_capped = self._greatest is not None
+        """Whether a context can rule out an outcome."""
+
+    def design(self, context: np.ndarray) -> np.ndarray:
+        """A row for each arm at one context. The latest is kept, since `update` follows `choose`."""
+        key, design = self._latest
+        if key != (wanted := context.tobytes() if self.varies else b""):
+            values = self._program(self._probes, context)
+            design = self._pattern.design(*(value.reshape(len(value), -1) for value in values))
+            self._latest = wanted, design
+        return design
+
+    def require_possible(self, design: np.ndarray, values: np.ndarray) -> None:
+        """Refuse an outcome that its own context rules out."""
+        if self._greatest is not None and (over := values > self._greatest(design)).any():
+            row = int(over.argmax())
+            limit = self._greatest(design[row])
+            raise DataError(
+                f"outcome {values[row]:g} is impossible at its context, which allows at most {limit:g}"
+            )
+
+    def row_design(self, rows: Rows, inputs: RowInputs) -> np.ndarray:
+        """A row for each observation."""
+        if not self.varies or rows.size == 1:
+            return self.design(rows.contexts[:1])[rows.arms]
+        if self._by_row is None:
+            self._by_row = Program([self._layout, *inputs.symbols], [inputs.graph(g) for g in self._graphs])
+        pieces = rows.pieces((1 << 18) // len(self._probes))
+        return np.vstack([self._pattern.design(*self._by_row(self._probes, *p.columns())) for p in pieces])
+
+
+@dataclass
+class Block:
+    """Parameters that one family updates together, independently of the others."""
+
+    family: str
+    names: list[str]
+    positions: np.ndarray
+    prior: np.ndarray
+    outcomes: list[tuple[int, Term]] = field(default_factory=list)
+    """Each outcome's column in a row's values, with its term."""
+    observed: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    """The design and the values of each variable that is observed, but not as history."""
+
+
+@dataclass
+class Conjugacy:
+    """The model's conjugate blocks, or none and the reason."""
+
+    parameters: Parameters
+    blocks: list[Block]
+    reason: str
+
+    @cached_property
+    def complete(self) -> Any:
+        """Draws the parameters that no likelihood reads from their prior; None if there are none."""
+        names = [name for block in self.blocks for name in block.names]
+        return self.parameters.completer(names) if len(names) < len(self.parameters.symbols) else None
+
+
+def read_conjugacy(
+    parameters: Parameters, contexts: Contexts, outcomes: Outcomes, evidence: Evidence
+) -> Conjugacy:
+    try:
+        likelihoods = _likelihoods(parameters, outcomes, evidence)
+        groups = _groups(likelihoods, parameters)
+        blocks = [_block(names, group, parameters, contexts, outcomes, evidence) for names, group in groups]
+    except NotConjugateError as obstacle:
+        return Conjugacy(parameters, [], str(obstacle))
+    if not blocks:
+        return Conjugacy(parameters, [], "no outcome depends on the parameters")
+    return Conjugacy(parameters, blocks, "; ".join(f"{listed(b.names)} is {b.family}" for b in blocks))
+
+
+def _likelihoods(parameters: Parameters, outcomes: Outcomes, evidence: Evidence) -> dict[tuple, Variable]:
+    """Each likelihood, keyed by its name and by whether it is a pull's."""
+    if evidence.potentials:
+        raise NotConjugateError(f"the model has the Potential {listed(evidence.potentials)}")
+    if parameters.irregular:
+        raise NotConjugateError(
+            f'the prior of "{parameters.irregular[0]}" is improper, custom or transformed'
+        )
+    found = {(name, False): likelihood for name, (likelihood, _) in evidence.terms.items()}
+    for name, channel in {} if evidence.no_pull else outcomes.channels.items():
+        if channel.distribution is None or channel.value.ndim > 1:
+            raise NotConjugateError(f'outcome "{name}" is not one scalar distribution over the arms')
+        if depends(channel.distribution, outcomes.symbols):
+            raise NotConjugateError(f'outcome "{name}" depends on another outcome')
+        found[name, True] = channel.distribution
+    return found
+
+
+def _groups(likelihoods: dict[tuple, Variable], parameters: Parameters) -> list[tuple[list[str], dict]]:
+    """The likelihoods, grouped so that no two groups share a parameter."""
+    groups: list[tuple[set[str], dict]] = []
+    for key, likelihood in likelihoods.items():
+        names = set(parameters.used_by(likelihood))
+        members = {key: likelihood}
+        for other in [group for group in groups if group[0] & names]:
+            groups = [group for group in groups if group is not other]
+            names = names | other[0]
+            members = {**other[1], **members}
+        groups += [(names, members)] if names else []
+    return sorted(((sorted(names), members) for names, members in groups), key=lambda group: group[0])
+
+
+def _block(
+    names: Sequence[str],
+    likelihoods: dict[tuple, Variable],
+    parameters: Parameters,
+    contexts: Contexts,
+    outcomes: Outcomes,
+    evidence: Evidence,
+) -> Block:
+    structure = Structure(parameters)
+    positions = parameters.positions(names)
+    kinds = " with ".join(sorted({family(each) for each in likelihoods.values()}))
+    obstacle = NotConjugateError(f"no conjugate family has a {kinds} likelihood")
+    for pattern in PATTERNS:
+        if not all(pattern.accepts(each, structure) for each in likelihoods.values()):
+            continue
+        try:
+            for likelihood in likelihoods.values():
+                pattern.inputs(likelihood, structure)
+            block = Block(pattern.name, list(names), positions, pattern.prior(names, structure))
+            if not np.isfinite(block.prior).all():
+                raise ModelError(f"the prior of {listed(names)} has an argument that is not finite")
+            cells = pattern.probes(len(positions))
+            probes = np.ones((len(cells), parameters.size))
+            probes[:, positions] = cells
+            for (name, is_pull), likelihood in likelihoods.items():
+                term = Term(pattern, likelihood, probes, structure, contexts)
+                design = None if term.varies else term.design(contexts.probes()[:1])
+                pattern.confirm(block.prior, design)
+                if is_pull:
+                    block.outcomes.append((outcomes.entry.spans[name].start, term))
+                else:
+                    block.observed.append((np.asarray(design), _possible(name, evidence, parameters)))
+            return block
+        except NotConjugateError as error:
+            obstacle = error
+    raise obstacle
+
+
+def _possible(name: str, evidence: Evidence, parameters: Parameters) -> np.ndarray:
+    likelihood, values = evidence.terms[name]
+    low, high = Intervals(parameters.supports)(likelihood)
+    if not ((low[..., 0] <= values) & (values <= high[..., 0])).all():
+        raise ModelError(
+            f'the observed= values of "{name}" are impossible for a {family(likelihood)} variable'
+        )
+    return np.broadcast_to(values, shape_of(likelihood)).ravel().astype(float)

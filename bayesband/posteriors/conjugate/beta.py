@@ -1,0 +1,110 @@
+"""Beta posteriors for Bernoulli and Binomial outcomes.
+
+After y successes in n trials, Beta(a, b) becomes Beta(a + y, b + n - y).
+
+A cell holds (a, b), and a design row (cell, n).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesband.core.samplers import gamma_constant, gamma_from, log_gamma, uniform
+from bayesband.kernels import kernel
+from bayesband.model.conjugacy.beta import NAME
+from bayesband.posteriors.conjugate import shapes
+from bayesband.posteriors.conjugate.family import Family
+
+
+class Beta(NamedTuple):
+    table: np.ndarray
+
+
+@kernel(allocates=False, inline=True, entry=True)
+def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
+    table[int(row[0]), 0] += weight * value
+    table[int(row[0]), 1] += weight * (row[1] - value)
+
+
+@kernel(allocates=False, inline=True)
+def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
+    for cell in range(len(table)):
+        a, b = table[cell, 0], table[cell, 1]
+        if a >= 1 and b >= 1:
+            successes = gamma_from(random, a, gamma_constant(a))
+            cells[cell] = successes / (successes + gamma_from(random, b, gamma_constant(b)))
+        else:
+            cells[cell] = 1 / (1 + math.exp(log_gamma(random, b) - log_gamma(random, a)))
+
+
+@kernel(allocates=False, inline=True)
+def mean(cells: np.ndarray, row: np.ndarray) -> float:
+    return row[1] * cells[np.uint64(row[0])]
+
+
+@kernel(allocates=False)
+def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
+    for arm in range(len(design)):
+        cell = int(design[arm, 0])
+        out[arm] = design[arm, 1] * table[cell, 0] / (table[cell, 0] + table[cell, 1])
+
+
+@kernel(allocates=False, inline=True, entry=True)
+def pull(true_mean: float, row: np.ndarray, random: np.ndarray) -> float:
+    successes = 0.0
+    for _ in range(int(row[1])):
+        successes += uniform(random) * row[1] <= true_mean
+    return successes
+
+
+def independent(table: np.ndarray, design: np.ndarray) -> tuple[Beta, np.ndarray] | None:
+    same_trials = (design[:, 1] == design[0, 1]).all() and design[0, 1] > 0
+    return (Beta(table), design) if same_trials and shapes.distinct_cells(design[:, 0]) else None
+
+
+@kernel(allocates=False, inline=True)
+def marginal(table: np.ndarray, row: np.ndarray, sign: float, shape: np.ndarray) -> float:
+    a, b = table[int(row[0]), 0], table[int(row[0]), 1]
+    shape[0], shape[1] = (a, b) if sign > 0 else (b, a)
+    shape[2] = row[1]
+    shape[3] = shapes.BETA
+    return sign * row[1] * a / (a + b)
+
+
+@kernel(allocates=False, inline=True)
+def sharpness(table: np.ndarray, row: np.ndarray) -> float:
+    """A single trial's gain needs no posterior but the present one."""
+    return (
+        1.0
+        if row[1] == 1
+        else math.sqrt(1 + row[1] / max(table[int(row[0]), 0] + table[int(row[0]), 1], 0.5))
+    )
+
+
+@kernel()
+def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.ndarray, np.ndarray]:
+    a = table[int(row[0]), 0]
+    b = table[int(row[0]), 1]
+    n = row[1]
+    values = np.arange(n + 1)
+    logs = np.zeros(int(n) + 1)
+    for y in range(int(n)):
+        logs[y + 1] = logs[y] + math.log((n - y) * (a + y) / ((y + 1) * (b + n - y - 1)))
+    return values, logs
+
+
+FAMILY = Family(
+    NAME,
+    Beta,
+    observe,
+    draw,
+    mean=mean,
+    marginal=marginal,
+    sharpness=sharpness,
+    predictive=predictive,
+    independent=independent,
+    expected=expected,
+    pull=pull,
+    pull_cost=lambda design: design[:, 1].max(),
+)

@@ -1,0 +1,63 @@
+"""What a conjugate family provides. The live agent and the compiled loop call the same kernels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+def _never(table: np.ndarray, design: np.ndarray) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Family:
+    """A family's posterior is a `table` with a row for each *cell*, which is one entry of its parameters.
+
+    A *design* has a row for each arm or observation, with all that the update needs besides the outcome. The family's
+    pattern in `model.conjugacy` lays out both. Only the first four attributes are needed; each group after them lets
+    the family do more.
+
+    Attributes
+    ----------
+    name, State
+        Its pattern's name, and a named tuple around the table. Numba tells those apart by the class's name.
+    observe, draw
+        Kernels. ``observe(table, row, value, weight)`` is Bayes' rule for an outcome seen `weight` times, and
+        ``draw(table, random, cells)`` fills `cells` from the posterior.
+    mean
+        If the outcome can be the reward: the kernel ``mean(cells, row)``.
+    require_finite_mean
+        ``(table, design)`` raises if an arm's posterior mean is infinite.
+    marginal, sharpness, predictive
+        Kernels for exact information. ``marginal(table, row, sign, shape)`` fills in one arm's shape and returns its
+        signed mean. ``sharpness(table, row)`` is how many times narrower one pull makes it.
+        ``predictive(table, row, precise)`` gives outcomes to sum over, and their log weights.
+    independent, separately
+        ``(table, design)`` gives a state and a design with a `marginal`. The first does so only if the arms' means are
+        independent. The second is for a family with no `marginal` of its own, and drops the correlations.
+    expected, pull
+        Kernels for the compiled loop. ``expected(table, design, scratch, out)`` gives the posterior means, and
+        ``pull(true_mean, row, random)`` an outcome.
+    pull_cost
+        ``(design)`` gives how many random numbers the costliest pull takes.
+    variances
+        For a Gaussian family, whose design ends with the noise: ``(table, design)`` gives each mean's variance.
+    """
+
+    name: str
+    State: Any
+    observe: Callable
+    draw: Callable
+    mean: Callable | None = None
+    require_finite_mean: Callable = _never
+    marginal: Callable | None = None
+    sharpness: Callable | None = None
+    predictive: Callable | None = None
+    independent: Callable = _never
+    separately: Callable | None = None
+    expected: Callable | None = None
+    pull: Callable | None = None
+    pull_cost: Callable = lambda design: 1
+    variances: Callable | None = None

@@ -1,0 +1,118 @@
+"""Gamma posteriors for the rate of Poisson, Exponential and known-shape Gamma outcomes.
+
+The outcome's rate is c·λ, with λ ~ Gamma(a, rate b). A Poisson count y makes that Gamma(a + y, b + c), and a waiting
+time y of shape k makes it Gamma(a + k, b + c·y).
+
+A cell holds (a, b), and a design row (cell, c, k), with k = -1 for a count.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesband.core.samplers import gamma
+from bayesband.errors import ModelError
+from bayesband.kernels import kernel
+from bayesband.model.conjugacy.gamma import NAME
+from bayesband.posteriors.conjugate import shapes
+from bayesband.posteriors.conjugate.family import Family
+
+
+class Gamma(NamedTuple):
+    table: np.ndarray
+
+
+@kernel(allocates=False, inline=True, entry=True)
+def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
+    events, exposure = (value, row[1]) if row[2] < 0 else (row[2], row[1] * value)
+    table[int(row[0]), 0] += weight * events
+    table[int(row[0]), 1] += weight * exposure
+
+
+@kernel(allocates=False, inline=True)
+def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
+    for cell in range(len(table)):
+        cells[cell] = gamma(random, table[cell, 0]) / table[cell, 1]
+
+
+@kernel(allocates=False, inline=True)
+def mean(cells: np.ndarray, row: np.ndarray) -> float:
+    rate = row[1] * cells[int(row[0])]
+    return rate if row[2] < 0 else row[2] / rate
+
+
+def require_finite_mean(table: np.ndarray, design: np.ndarray) -> None:
+    if ((design[:, 2] > 0) & (table[design[:, 0].astype(int), 0] <= 1)).any():
+        raise ModelError(
+            "the expected reward is not finite: 1/rate has no mean while the rate's Gamma has alpha ≤ 1; "
+            "use a prior with alpha > 1, or first observe each arm"
+        )
+
+
+def independent(table: np.ndarray, design: np.ndarray) -> tuple[Gamma, np.ndarray] | None:
+    usable = (design[:, 1] > 0).all() and (design[:, 2] != 0).all() and shapes.distinct_cells(design[:, 0])
+    return (Gamma(table), design) if usable else None
+
+
+@kernel(allocates=False, inline=True)
+def marginal(table: np.ndarray, row: np.ndarray, sign: float, shape: np.ndarray) -> float:
+    a, b = table[int(row[0]), 0], table[int(row[0]), 1] / row[1]
+    if row[2] < 0:
+        shape[0] = a
+        shape[1] = b
+        shape[2] = sign
+        shape[3] = shapes.GAMMA
+        return sign * a / b
+    shape[0] = a
+    shape[1] = b * row[2]
+    shape[2] = -sign
+    shape[3] = shapes.INVERSE_GAMMA
+    return sign * shape[1] / (a - 1)
+
+
+@kernel(allocates=False, inline=True)
+def sharpness(table: np.ndarray, row: np.ndarray) -> float:
+    cell = int(row[0])
+    return math.sqrt(1 + (row[1] / table[cell, 1] if row[2] < 0 else row[2] / table[cell, 0]))
+
+
+@kernel()
+def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.ndarray, np.ndarray]:
+    a = table[int(row[0]), 0]
+    b = table[int(row[0]), 1] / row[1]
+    depth = 45.0 if precise else 18.0
+    if row[2] < 0:  # Negative binomial.
+        centre = a / b
+        spread = math.sqrt(2 * depth * a * (1 + b)) / b
+        # Where the counts are large their distribution is smooth, and every few of them will do.
+        stride = max(
+            int(spread / math.sqrt(2 * depth) * shapes.node_spacing(sharpness(table, row), precise)), 1
+        )
+        stride = stride if centre > spread else 1
+        values = np.arange(
+            max(np.floor(centre - spread), 0.0), centre + spread + depth / math.log1p(b), stride
+        )
+        logs = np.array([math.lgamma(a + y) - math.lgamma(y + 1) for y in values]) - values * math.log1p(b)
+        return values, logs
+    # The outcome over b is beta prime; integrate over its log.
+    shape = row[2]
+    width = math.sqrt(1 / row[2] + 1 / a)
+    step = min(width, 1.0) * shapes.node_spacing(sharpness(table, row), precise)
+    reach = math.sqrt(2 * depth) * width
+    t = math.log(shape / a) + np.arange(-reach - min(depth / shape, 600.0), reach + depth / a, step)
+    return b * np.exp(t), shape * t - (a + shape) * np.log1p(np.exp(t))
+
+
+FAMILY = Family(
+    NAME,
+    Gamma,
+    observe,
+    draw,
+    mean=mean,
+    require_finite_mean=require_finite_mean,
+    marginal=marginal,
+    sharpness=sharpness,
+    predictive=predictive,
+    independent=independent,
+)

@@ -1,0 +1,140 @@
+"""Linear-Gaussian posteriors.
+
+With θ ~ Normal(m, Σ) and y = xᵀθ + offset + Normal(0, s²), the posterior is Normal(m', Σ'):
+
+    Σ'⁻¹ = Σ⁻¹ + x·xᵀ/s²        Σ'⁻¹·m' = Σ⁻¹·m + x·(y - offset)/s²
+
+The table is [R | R·m], where R is upper triangular and RᵀR = Σ⁻¹. A design row is (x..., offset, s).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from bayesband.core.samplers import normal
+from bayesband.kernels import kernel
+from bayesband.model.conjugacy.linear import NAME
+from bayesband.posteriors.conjugate import normal as independent_normal
+from bayesband.posteriors.conjugate.family import Family
+
+pull = independent_normal.pull
+
+
+class Linear(NamedTuple):
+    table: np.ndarray
+
+
+@kernel(allocates=False, sums=True, entry=True)
+def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
+    """The update above, as a square-root information filter (Bierman, 1977).
+
+    Put the row [xᵀ | y - offset]/s under the table, and rotate it into each of the table's rows in turn until its x is
+    0. Givens rotations leave RᵀR + x·xᵀ/s² and Rᵀ(R·m) + x·(y - offset)/s² as they are, so what is left is
+    [R' | R'·m']. The precision is never formed, and cannot lose definiteness.
+    """
+    size = len(table)
+    scale = math.sqrt(weight) / row[-1]
+    # The first column is zero below the diagonal, and is never read there: it holds the rest of x meanwhile.
+    lead = row[0] * scale
+    for j in range(1, size):
+        table[j, 0] = row[j] * scale
+    target = (value - row[size]) * scale
+    for i in range(size):
+        if i:
+            lead = table[i, 0]
+            table[i, 0] = 0.0
+        if lead == 0:
+            continue
+        length = math.sqrt(table[i, i] ** 2 + lead**2)
+        cosine = table[i, i] / length
+        sine = lead / length
+        table[i, i] = length
+        for j in range(i + 1, size):
+            old = table[i, j]
+            new = table[j, 0]
+            table[i, j] = cosine * old + sine * new
+            table[j, 0] = cosine * new - sine * old
+        old = table[i, size]
+        table[i, size] = cosine * old + sine * target
+        target = cosine * target - sine * old
+
+
+@kernel(allocates=False, inline=True, sums=True)
+def _solve(table: np.ndarray, cells: np.ndarray) -> None:
+    """Replace `cells` by R⁻¹(Rm + cells)."""
+    size = len(table)
+    for i in range(size - 1, -1, -1):
+        total = cells[i] + table[i, size]
+        for j in range(np.uint64(i + 1), np.uint64(size)):
+            total -= table[i, j] * cells[j]
+        cells[i] = total / table[i, i]
+
+
+@kernel(allocates=False, inline=True)
+def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
+    """θ = m + R⁻¹·z, for a standard Normal z."""
+    for cell in range(len(table)):
+        cells[cell] = normal(random)
+    _solve(table, cells)
+
+
+@kernel(allocates=False, inline=True, sums=True)
+def mean(cells: np.ndarray, row: np.ndarray) -> float:
+    total = row[len(cells)]
+    for cell in range(len(cells)):
+        total += row[cell] * cells[cell]
+    return total
+
+
+@kernel(allocates=False, entry=True)
+def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
+    for cell in range(len(cells)):
+        cells[cell] = 0.0
+    _solve(table, cells)
+    for arm in range(len(design)):
+        out[arm] = mean(cells, design[arm])
+
+
+def _whitened(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """A column for each row of the design; their inner products are the covariances of the rows' means."""
+    return scipy.linalg.solve_triangular(table[:, :-1], design[:, :-2].T, trans="T", check_finite=False)
+
+
+def variances(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """The posterior variance of each row's mean."""
+    return (_whitened(table, design) ** 2).sum(axis=0)
+
+
+def separately(table: np.ndarray, design: np.ndarray) -> tuple[independent_normal.Normal, np.ndarray]:
+    """Each arm's mean as a Normal of its own, without their correlations."""
+    means = np.empty(len(design))
+    expected(table, design, np.empty(len(table)), means)
+    precisions = 1 / np.maximum(variances(table, design), 1e-300)
+    state = independent_normal.Normal(np.column_stack([means, precisions]))
+    return state, np.column_stack([np.arange(len(design)), design[:, -1]])
+
+
+def independent(table: np.ndarray, design: np.ndarray) -> tuple[independent_normal.Normal, np.ndarray] | None:
+    """Uncorrelated means are independent, as with separate weights for each arm."""
+    if len(design) > len(table):
+        return None
+    whitened = _whitened(table, design)
+    covariance = whitened.T @ whitened
+    diagonal = np.count_nonzero(covariance) == len(design) and covariance.diagonal().all()
+    return separately(table, design) if diagonal else None
+
+
+FAMILY = Family(
+    NAME,
+    Linear,
+    observe,
+    draw,
+    mean=mean,
+    independent=independent,
+    separately=separately,
+    expected=expected,
+    pull=pull,
+    variances=variances,
+)

@@ -1,0 +1,113 @@
+"""Independent Normal means with known noise.
+
+A mean with the posterior Normal(m, 1/p), seen as y with noise s, gets
+
+    p' = p + 1/s²        m' = m + (y - m) / (s²·p')
+
+A cell holds (m, p), and a design row (cell, s).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesband.core.samplers import normal
+from bayesband.kernels import kernel
+from bayesband.model.conjugacy.normal import NAME
+from bayesband.posteriors.conjugate import shapes
+from bayesband.posteriors.conjugate.family import Family
+
+_HERMITE = [np.polynomial.hermite_e.hermegauss(order) for order in (3, 6)]
+(_FEW, _FEW_WEIGHTS), (_SOME, _SOME_WEIGHTS) = _HERMITE
+
+
+class Normal(NamedTuple):
+    table: np.ndarray
+
+
+@kernel(allocates=False, inline=True, entry=True)
+def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
+    cell = int(row[0])
+    added = weight / row[1] ** 2
+    table[cell, 1] += added
+    table[cell, 0] += (value - table[cell, 0]) * added / table[cell, 1]
+
+
+@kernel(allocates=False, inline=True)
+def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
+    for cell in range(len(table)):
+        cells[cell] = table[cell, 0] + normal(random) / math.sqrt(table[cell, 1])
+
+
+@kernel(allocates=False, inline=True)
+def mean(cells: np.ndarray, row: np.ndarray) -> float:
+    return cells[np.uint64(row[0])]
+
+
+@kernel(allocates=False)
+def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
+    for arm in range(len(design)):
+        out[arm] = table[int(design[arm, 0]), 0]
+
+
+@kernel(allocates=False, inline=True, entry=True)
+def pull(true_mean: float, row: np.ndarray, random: np.ndarray) -> float:
+    return true_mean + row[-1] * normal(random)
+
+
+def variances(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """The posterior variance of each row's mean."""
+    return 1 / table[design[:, 0].astype(int), 1]
+
+
+def independent(table: np.ndarray, design: np.ndarray) -> tuple[Normal, np.ndarray] | None:
+    return (Normal(table), design) if shapes.distinct_cells(design[:, 0]) else None
+
+
+@kernel(allocates=False, inline=True)
+def marginal(table: np.ndarray, row: np.ndarray, sign: float, shape: np.ndarray) -> float:
+    cell = int(row[0])
+    shape[0] = sign * table[cell, 0]
+    shape[1] = table[cell, 1]
+    shape[2] = 0.0
+    shape[3] = shapes.NORMAL
+    return shape[0]
+
+
+@kernel(allocates=False, inline=True)
+def sharpness(table: np.ndarray, row: np.ndarray) -> float:
+    return math.sqrt(1 + 1 / (table[int(row[0]), 1] * row[1] ** 2))
+
+
+@kernel()
+def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.ndarray, np.ndarray]:
+    sharp = sharpness(table, row)
+    if precise or sharp > 1.15:
+        step = shapes.node_spacing(sharp, precise)
+        reach = int((10 if precise else 5.5) / step) + 1
+        scores = step * np.arange(-reach, reach + 1)
+        logs = -0.5 * scores**2
+    elif sharp > 1.01:
+        scores = _SOME.copy()
+        logs = np.log(_SOME_WEIGHTS)
+    else:
+        scores = _FEW.copy()
+        logs = np.log(_FEW_WEIGHTS)
+    return table[int(row[0]), 0] + row[1] * sharp * scores, logs
+
+
+FAMILY = Family(
+    NAME,
+    Normal,
+    observe,
+    draw,
+    mean=mean,
+    marginal=marginal,
+    sharpness=sharpness,
+    predictive=predictive,
+    independent=independent,
+    expected=expected,
+    pull=pull,
+    variances=variances,
+)

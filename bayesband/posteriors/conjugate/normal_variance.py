@@ -1,0 +1,109 @@
+"""Normal-InverseGamma posteriors for Normal outcomes of unknown variance.
+
+With v ~ InverseGamma(a, b), a mean ~ Normal(m, v/κ) and y ~ Normal(mean, c·v), one outcome gives
+
+    κ' = κ + 1/c      m' = m + (y - m) / (c·κ')      a' = a + 1/2      b' = b + κ·(y - m)² / (2·c·κ')
+
+(Gelman and others, 2013, section 3.3). A mean's cell holds (m, κ, v's cell), and a variance's (a, b, -1), or -2 if the
+parameter is the precision. A design row is (the mean's cell, v's cell, c).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesband.core.samplers import gamma, normal
+from bayesband.errors import ModelError
+from bayesband.kernels import kernel
+from bayesband.model.conjugacy.normal_variance import NAME
+from bayesband.posteriors.conjugate import normal as known_noise
+from bayesband.posteriors.conjugate import shapes
+from bayesband.posteriors.conjugate.family import Family
+
+mean = known_noise.mean
+
+
+class NormalVariance(NamedTuple):
+    table: np.ndarray
+
+
+@kernel(allocates=False, inline=True, entry=True)
+def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
+    cell = int(row[0])
+    variance = int(row[1])
+    added = weight / row[2]
+    surprise = value - table[cell, 0]
+    share = added / (table[cell, 1] + added)
+    table[variance, 0] += weight / 2
+    table[variance, 1] += table[cell, 1] * share * surprise**2 / 2
+    table[cell, 0] += share * surprise
+    table[cell, 1] += added
+
+
+@kernel(allocates=False)
+def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
+    for cell in range(len(table)):
+        if table[cell, 2] < 0:
+            precision = gamma(random, table[cell, 0]) / table[cell, 1]
+            cells[cell] = 1 / precision if table[cell, 2] == -1 else precision
+    for cell in range(len(table)):
+        if table[cell, 2] >= 0:
+            other = int(table[cell, 2])
+            variance = cells[other] if table[other, 2] == -1 else 1 / cells[other]
+            cells[cell] = table[cell, 0] + normal(random) * math.sqrt(variance / table[cell, 1])
+
+
+def require_finite_mean(table: np.ndarray, design: np.ndarray) -> None:
+    if (table[design[:, 1].astype(int), 0] <= 0.5).any():
+        raise ModelError(
+            "the expected reward is not finite: the mean's marginal is a Student-t with at most one degree of "
+            "freedom while the variance's prior has alpha ≤ 1/2; raise alpha, or first observe each arm"
+        )
+
+
+def independent(table: np.ndarray, design: np.ndarray) -> tuple[NormalVariance, np.ndarray] | None:
+    return (NormalVariance(table), design) if shapes.distinct_cells(design[:, 0], design[:, 1]) else None
+
+
+@kernel(allocates=False, inline=True)
+def marginal(table: np.ndarray, row: np.ndarray, sign: float, shape: np.ndarray) -> float:
+    cell = int(row[0])
+    variance = int(row[1])
+    shape[0] = sign * table[cell, 0]
+    shape[1] = 2 * table[variance, 1] / table[cell, 1]
+    shape[2] = 2 * table[variance, 0]
+    shape[3] = shapes.STUDENT
+    return shape[0]
+
+
+@kernel(allocates=False, inline=True)
+def sharpness(table: np.ndarray, row: np.ndarray) -> float:
+    return math.sqrt((1 + 1 / (row[2] * table[int(row[0]), 1])) * (1 + 0.5 / table[int(row[1]), 0]))
+
+
+@kernel()
+def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.ndarray, np.ndarray]:
+    """A Student-t, integrated over the inverse hyperbolic sine of the outcome."""
+    cell = int(row[0])
+    freedom = 2 * table[int(row[1]), 0]
+    depth = 40.0 if precise else 16.0
+    step = 0.6 * shapes.node_spacing(sharpness(table, row), precise) / math.sqrt(freedom + 1)
+    reach = int(math.acosh(math.exp(depth / freedom)) / step) + 1
+    t = step * np.arange(-reach, reach + 1)
+    scale = math.sqrt(2 * table[int(row[1]), 1] * (row[2] + 1 / table[cell, 1]))
+    return table[cell, 0] + scale * np.sinh(t), -freedom * np.log(np.cosh(t))
+
+
+FAMILY = Family(
+    NAME,
+    NormalVariance,
+    observe,
+    draw,
+    mean=mean,
+    require_finite_mean=require_finite_mean,
+    marginal=marginal,
+    sharpness=sharpness,
+    predictive=predictive,
+    independent=independent,
+)

@@ -1,0 +1,141 @@
+"""The exact posterior of a conjugate model: a product of its blocks' families."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from bayesband.core.events import Event
+from bayesband.core.posterior import ConjugateArms, Marginals, Posterior
+from bayesband.core.rows import Rows
+from bayesband.core.stream import Stream
+from bayesband.errors import DataError
+from bayesband.model.problem import Problem
+from bayesband.posteriors.conjugate import families
+
+_LARGEST = 1e150  # Its square still fits in a float.
+
+
+class Conjugate(Posterior):
+    """A table for each block of parameters that one family updates.
+
+    Attributes
+    ----------
+    states
+        Each block's table, in its family's named tuple.
+    family, term
+        The first block's family; and its likelihood, if that is the only one and its outcome is the reward. The
+        family's kernels then give the arms' means directly.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self._conjugacy = problem.conjugacy
+        self._blocks = problem.conjugacy.blocks
+        self._row_inputs = problem.rows
+        self.states = [families.named(block.family).State(block.prior.copy()) for block in self._blocks]
+        for block, state in zip(self._blocks, self.states, strict=True):
+            for design, values in block.observed:
+                families.update(state, design, values, np.ones(len(values)))
+        first = self._blocks[0]
+        self.family = families.named(first.family)
+        is_direct = len(self._blocks) == 1 and problem.reward.is_outcome and first.outcomes
+        self.term = first.outcomes[0][1] if is_direct else None
+        self._cells = np.empty(len(first.positions))
+        self._means = np.empty(len(problem.arms))
+        self.condition(problem.observed, None)
+
+    def condition(self, rows: Rows, stream: Stream | None) -> None:
+        if not rows.size:
+            return
+        if max(rows.values.max(), -rows.values.min()) > _LARGEST:
+            raise DataError(
+                f"an outcome is larger than {_LARGEST:g}, and would overflow; rescale the outcomes"
+            )
+        states = self._copied_states()
+        for piece in rows.pieces(1 << 16):
+            for block, state in zip(self._blocks, states, strict=True):
+                for column, term in block.outcomes:
+                    design = term.row_design(piece, self._row_inputs)
+                    term.require_possible(design, piece.values[:, column])
+                    families.update(state, design, np.array(piece.values[:, column]), np.array(piece.weights))
+        self.states = states
+
+    def observe(self, event: Event, stream: Stream) -> None:
+        term = self.term
+        value = event.values[0][0]
+        if term is None or term.is_capped or len(event.arms) > 1 or not -_LARGEST <= value <= _LARGEST:
+            return super().observe(event, stream)
+        self.family.observe(self.states[0].table, term.design(event.context)[event.arms[0]], value, 1.0)
+
+    def draw(self, count: int, stream: Stream) -> np.ndarray:
+        theta = np.zeros((count, self._conjugacy.parameters.size), order="F")
+        for block, state in zip(self._blocks, self.states, strict=True):
+            cells = np.empty((count, len(block.positions)))
+            families.draw_many(state, stream.state, cells)
+            theta[:, block.positions] = cells
+        complete = self._conjugacy.complete
+        return complete(theta, stream.rng) if complete else theta
+
+    def draw_means(self, context: np.ndarray, stream: Stream) -> np.ndarray:
+        if self.term is None:
+            return super().draw_means(context, stream)
+        design = self.term.design(context)
+        families.draw_means(self.states[0], design, self.model.sign, stream.state, self._cells, self._means)
+        return self._means
+
+    def draw_many_means(self, count: int, contexts: np.ndarray, stream: Stream) -> np.ndarray:
+        if self.term is None or len(contexts) > 1:
+            return super().draw_many_means(count, contexts, stream)
+        return families.drawn_means(self.conjugate_arms(contexts), stream.state, count)
+
+    def conjugate_arms(self, context: np.ndarray) -> ConjugateArms | None:
+        if self.term is None:
+            return None
+        return ConjugateArms(self.states[0], self.term.design(context), self.model.sign)
+
+    def independent_arms(self, context: np.ndarray) -> ConjugateArms | None:
+        arms = self.conjugate_arms(context)
+        found = arms and self.family.independent(arms.state.table, arms.design)
+        return ConjugateArms(found[0], found[1], self.model.sign) if found else None
+
+    def marginals(self, context: np.ndarray) -> Marginals | None:
+        if (arms := self.conjugate_arms(context)) is None:
+            return None
+        if self.family.separately:
+            state, design = self.family.separately(arms.state.table, arms.design)
+            arms = ConjugateArms(state, design, arms.sign)
+        found = Marginals(shapes=np.empty((len(arms.design), 4)), means=np.empty(len(arms.design)))
+        families.marginals(arms, found.shapes, found.means)
+        return found if np.isfinite(found.shapes).all() else None
+
+    def require_finite_mean(self, context: np.ndarray) -> None:
+        if arms := self.conjugate_arms(context):
+            self.family.require_finite_mean(arms.state.table, arms.design)
+
+    def checkpoint(self) -> Any:
+        """`observe` changes the first table in place, and `condition` replaces them all."""
+        return self.states, self.states[0].table.copy()
+
+    def roll_back(self, checkpoint: Any) -> None:
+        self.states, first_table = checkpoint
+        self.states[0].table[...] = first_table
+
+    def _copied_states(self) -> list:
+        return [type(state)(state.table.copy()) for state in self.states]
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.states = self._copied_states()
+        twin._cells = self._cells.copy()
+        twin._means = self._means.copy()
+        return twin
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {f"table_{number}": state.table.copy() for number, state in enumerate(self.states)}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        tables = [np.array(state[f"table_{number}"], float, order="C") for number in range(len(state))]
+        if [table.shape for table in tables] != [block.prior.shape for block in self._blocks]:
+            raise DataError("the stored posterior does not fit the model's conjugate families")
+        self.states = [type(old)(table) for old, table in zip(self.states, tables, strict=True)]

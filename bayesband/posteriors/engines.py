@@ -1,0 +1,299 @@
+"""The engines' settings, and the choice among them. An engine is one class here, and one entry in `ENGINES`."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from bayesband.blas import one_blas_thread
+from bayesband.core.labels import listed
+from bayesband.core.model import Model
+from bayesband.core.posterior import Posterior
+from bayesband.core.stream import Stream
+from bayesband.errors import BayesbandError, LimitError, ModelError
+from bayesband.limits import require_memory, whole_number
+from bayesband.model.expectation.simulation import SIMULATED
+from bayesband.model.problem import Problem
+from bayesband.posteriors.conjugate.posterior import Conjugate
+from bayesband.posteriors.enumeration import MOST_POINTS, Enumeration
+from bayesband.posteriors.gaussian.advi import VariationalFit
+from bayesband.posteriors.gaussian.laplace import LaplaceFit
+from bayesband.posteriors.improper import require_proper
+from bayesband.posteriors.nuts import NoUTurn
+from bayesband.posteriors.smc.moves import MOVES, Move
+from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
+
+_ENUMERATE_UP_TO = 100_000
+
+
+@dataclass(frozen=True)
+class Inference:
+    """How an agent's posterior is computed.
+
+    Attributes
+    ----------
+    method
+        ``"conjugate"``, ``"enumeration"``, ``"smc"``, ``"nuts"``, ``"advi"`` or ``"laplace"``.
+    exact
+        Whether the posterior is exact, and no expected reward is simulated.
+    reason
+        Why this method was chosen.
+    """
+
+    method: str
+    exact: bool
+    reason: str
+
+    def with_reward(self, problem: Problem) -> "Inference":
+        """The same, with what the problem's expected rewards add."""
+        if not problem.reward.expected.is_approximate:
+            return self
+        return Inference(self.method, False, f"{self.reason}; {SIMULATED}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Engine:
+    """The settings of one way to keep a posterior. `least` holds the least value of each whole setting."""
+
+    method: ClassVar[str]
+    posterior: ClassVar[Any]
+    least: ClassVar[dict[str, int]] = {}
+    is_exact: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        for name, least in self.least.items():
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+
+    def _require_suitable(self, problem: Problem) -> None:
+        """Refuse a model that this engine cannot take."""
+
+    def _make(self, model: Model, stream: Stream, state: dict | None) -> Posterior:
+        posterior = self.posterior(model)
+        if state is not None:
+            posterior.restore(state)
+        return posterior
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Conjugate(Engine):
+    method = "conjugate"
+    posterior = Conjugate
+
+    def _require_suitable(self, problem: Problem) -> None:
+        if not problem.conjugacy.blocks:
+            raise ModelError(f'{_conjugacy_in_words(problem)}; use inference="auto"')
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Enumeration(Engine):
+    method = "enumeration"
+    posterior = Enumeration
+
+    def _require_suitable(self, problem: Problem) -> None:
+        if problem.parameters.support_size == np.inf:
+            raise ModelError(
+                'enumeration needs every parameter to be discrete and bounded; use inference="auto"'
+            )
+        if problem.parameters.support_size > MOST_POINTS:
+            raise LimitError(
+                f'enumeration lists at most {MOST_POINTS:,} points, and this model has more; use "smc"'
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Approximate(Engine):
+    """An engine that keeps weighted draws, as many as its setting named `_size` says."""
+
+    is_exact = False
+    _size: ClassVar[str] = "draws"
+    _moves_whole_numbers: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (every := vars(self)["refit_every"]) is not None:
+            object.__setattr__(self, "refit_every", whole_number("refit_every", every, 1))
+
+    def _require_suitable(self, problem: Problem) -> None:
+        if problem.parameters.discrete and not self._moves_whole_numbers:
+            raise ModelError(
+                f'"{self.method}" cannot move the discrete {listed(problem.parameters.discrete)}; use "smc"'
+            )
+        width = max(problem.parameters.size, len(problem.arms))
+        require_memory(80 * getattr(self, self._size) * width, "the draws", "use fewer")
+
+    def _make(self, model: Model, stream: Stream, state: dict | None) -> Posterior:
+        posterior = self.posterior(model, self)
+        if state is not None:
+            posterior.restore(state)
+            return posterior
+        with one_blas_thread():
+            posterior.start(stream)
+            require_proper(model.density, posterior.z, posterior.history())
+        return posterior
+
+
+@dataclass(frozen=True, kw_only=True)
+class SMC(_Approximate):
+    """Sequential Monte Carlo, the default for models that are not conjugate.
+
+    Parameters
+    ----------
+    particles
+        The number of particles.
+    moves
+        The most MCMC sweeps in a pass, which ends once the particles have decorrelated. A pass follows each
+        resampling, and repeats while the particles drift.
+    refit_every
+        Resample and move after this many observations, even if the effective size has not halved.
+
+    Examples
+    --------
+    >>> bandit = bb.gallery.hierarchical_logit.bandit(["A", "B"])
+    >>> bb.Agent(bandit, inference=bb.SMC(particles=4000)).inference.method
+    'smc'
+    """
+
+    method = "smc"
+    posterior = SequentialMonteCarlo
+    least: ClassVar = {"particles": 4, "moves": 0}
+    _size = "particles"
+    _moves_whole_numbers = True
+    _sweep: ClassVar[tuple[Move, ...]] = MOVES
+
+    particles: int = 1000
+    moves: int = 50
+    refit_every: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NUTS(_Approximate):
+    """The No-U-Turn sampler, through nutpie. Between refits its draws are reweighted.
+
+    Parameters
+    ----------
+    draws, tune, chains, target_accept
+        As in ``pm.sample``.
+    refit_every
+        Refit after this many observations, even if the effective size has not halved.
+
+    Examples
+    --------
+    >>> bandit = bb.gallery.hierarchical_logit.bandit(["A", "B"])
+    >>> bb.Agent(bandit, inference=bb.NUTS(target_accept=0.95)).inference.method
+    'nuts'
+    """
+
+    method = "nuts"
+    posterior = NoUTurn
+    least: ClassVar = {"draws": 4, "tune": 1, "chains": 1}
+
+    draws: int = 1000
+    tune: int = 400
+    chains: int = 2
+    target_accept: float = 0.85
+    refit_every: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (isinstance(self.target_accept, float | np.floating) and 0 < self.target_accept < 1):
+            raise BayesbandError(f"target_accept={self.target_accept!r} must be between 0 and 1")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ADVI(_Approximate):
+    """A variational Gaussian approximation. Between refits its draws are reweighted.
+
+    Parameters
+    ----------
+    full_rank
+        Keep the correlations. The default, mean-field, drops them, and so tends to be too narrow.
+    draws
+        The number of draws that decisions rest on.
+    refit_every
+        Refit after this many observations, even if the effective size has not halved.
+
+    Examples
+    --------
+    >>> bandit = bb.gallery.heavy_tailed.bandit(["A", "B"])
+    >>> bb.Agent(bandit, inference=bb.ADVI(full_rank=True)).inference.exact
+    False
+    """
+
+    method = "advi"
+    posterior = VariationalFit
+    least: ClassVar = {"draws": 4}
+
+    full_rank: bool = False
+    draws: int = 2000
+    refit_every: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Laplace(_Approximate):
+    """A Gaussian at the posterior's mode: the fastest approximation. Between refits its draws are reweighted.
+
+    Parameters
+    ----------
+    draws
+        The number of draws that decisions rest on.
+    refit_every
+        Refit after this many observations, even if the effective size has not halved.
+
+    Examples
+    --------
+    >>> bandit = bb.gallery.heavy_tailed.bandit(["A", "B"])
+    >>> bb.Agent(bandit, inference=bb.Laplace(refit_every=100)).inference.method
+    'laplace'
+    """
+
+    method = "laplace"
+    posterior = LaplaceFit
+    least: ClassVar = {"draws": 4}
+
+    draws: int = 2000
+    refit_every: int | None = None
+
+
+ENGINES: dict[str, type[Engine]] = {
+    kind.method: kind for kind in (_Conjugate, _Enumeration, SMC, NUTS, ADVI, Laplace)
+}
+
+
+def make_engine(name: str, settings: dict[str, Any]) -> Engine:
+    if name == "fullrank_advi":
+        return make_engine("advi", {"full_rank": True, **settings})
+    if not isinstance(name, str) or name not in ENGINES:
+        raise BayesbandError(f"unknown inference {name!r}; use {listed(['auto', *ENGINES, 'fullrank_advi'])}")
+    known = [field.name for field in dataclasses.fields(ENGINES[name])]
+    if unknown := [key for key in settings if key not in known]:
+        raise BayesbandError(
+            f'inference "{name}" has no setting {listed(unknown)}; it has {listed(known) or "none"}'
+        )
+    return ENGINES[name](**settings)
+
+
+def choose_engine(problem: Problem, request: str | Engine) -> tuple[Engine, Inference]:
+    """The engine for a request, checked against the model. "auto" takes an exact one if it can, and SMC otherwise."""
+    reason = _conjugacy_in_words(problem)
+    if request != "auto":
+        engine = request if isinstance(request, Engine) else make_engine(request, {})
+        reason = f'"{engine.method}" was asked for; {reason}'
+    elif problem.conjugacy.blocks:
+        engine = _Conjugate()
+    elif problem.parameters.support_size <= _ENUMERATE_UP_TO:
+        engine = _Enumeration()
+        reason = f"the parameters take only {problem.parameters.support_size:,} values"
+    else:
+        engine = SMC()
+    engine._require_suitable(problem)
+    return engine, Inference(engine.method, engine.is_exact, reason)
+
+
+def _conjugacy_in_words(problem: Problem) -> str:
+    return f"the model is {'conjugate' if problem.conjugacy.blocks else 'not conjugate'}: {problem.conjugacy.reason}"
+
+
+def make_posterior(model: Model, engine: Engine, stream: Stream, state: dict | None = None) -> Posterior:
+    """The prior conditioned on the model's own observations, or a stored posterior."""
+    return engine._make(model, stream, state)

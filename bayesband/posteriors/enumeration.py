@@ -1,0 +1,48 @@
+"""The exact posterior of parameters with a small finite support."""
+
+import math
+
+import numpy as np
+
+from bayesband.core.model import Model
+from bayesband.core.posterior import Points
+from bayesband.core.rows import Rows
+from bayesband.core.stream import Stream
+from bayesband.errors import ModelError
+from bayesband.posteriors.weighted import Weighted, normalised
+
+MOST_POINTS = 1_000_000
+
+
+class Enumeration(Weighted):
+    """Weights are kept as logs too, so that a point which the data have buried can come back."""
+
+    is_enumerated = True
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        low, high = model.density.whole_ranges
+        sizes = (high - low + 1).astype(int)
+        theta = np.arange(sizes.prod())[:, None] // (sizes.prod() // np.cumprod(sizes)) % sizes + low
+        history = model.observed.distinct()
+        pieces = np.array_split(theta, math.ceil(len(theta) / 4096))
+        log_weights = np.concatenate([model.density.log_posterior(piece, history) for piece in pieces])
+        if not (possible := log_weights > -np.inf).any():
+            raise ModelError("the model's observed= values are impossible at every value of its parameters")
+        self.points = Points(model, theta[possible])
+        self.restore({"log_weights": log_weights[possible]})
+
+    def alive(self) -> np.ndarray:
+        return self._log_weights > -np.inf
+
+    def condition(self, rows: Rows, stream: Stream) -> None:
+        if rows.size:
+            log_weights = self._log_weights + self.score(rows.distinct())
+            self.restore({"log_weights": log_weights - log_weights.max()})
+
+    def state(self) -> dict[str, np.ndarray]:
+        return {"log_weights": self._log_weights}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._log_weights = state["log_weights"]
+        self.weights = normalised(self._log_weights)

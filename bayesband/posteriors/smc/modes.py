@@ -1,0 +1,104 @@
+"""The search for a posterior's modes. Each is held as *scouts*: draws that local moves have spread over it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesband.posteriors.smc.centring import Centring, centring_for
+from bayesband.posteriors.smc.conflict import spread
+from bayesband.posteriors.smc.mean_field import MeanField, climb
+from bayesband.posteriors.smc.sweeps import first_tuning, settle
+from bayesband.posteriors.smc.target import Target
+
+_SCOUTS = 400
+_SCOUT_SWEEPS = 12
+_FROM_PARTICLES = 4
+_FROM_PRIOR = 2
+_REACH = 3.0  # Standard deviations, within which a point belongs to a mode.
+
+
+class Mode(NamedTuple):
+    """Draws from one mode, and the coordinates in which they are nearest to Normal."""
+
+    scouts: np.ndarray
+    centring: Centring
+
+
+def find_modes(
+    target: Target, z: np.ndarray, leads: MeanField, blocks: Sequence[np.ndarray], rng: np.random.Generator
+) -> list[Mode]:
+    """The modes, or none if the only one is the one that the particles `z` are in.
+
+    It climbs from `leads`, from the prior and from the particles. `blocks` part the continuous entries. Arms
+    with two modes each make more combinations than can be listed, so a mode is kept only if it is new in a block.
+    """
+    prior = target.density.draw_base(_SCOUTS, rng)
+    middle = np.quantile(prior, 0.5, axis=0, method="lower")
+    starts = MeanField.joined(
+        leads,
+        MeanField.at(np.tile(middle, (_FROM_PRIOR, 1)), 0.1 * spread(prior)),
+        MeanField.at(rng.choice(z, _FROM_PARTICLES), 0.02 * spread(z)),
+        MeanField.at(_hierarchy_leads(target, z, middle, rng), 0.02 * spread(z)),
+    )
+    fits = climb(target, starts, rng)
+    smooth = target.smooth()
+    if _all_within(z[:, smooth], fits.centre[:, smooth]):
+        return []
+    modes: list[np.ndarray] = []
+    # The narrowest come first, since a wide mode's reach could hide one.
+    for fit in np.argsort(np.log(fits.width[:, smooth]).sum(axis=1)):
+        if _is_known(fits.centre[fit], modes, blocks):
+            continue
+        scouts = _explore(target, fits.centre[fit], fits.width[fit], rng)
+        if not _is_known(np.median(scouts, axis=0), modes, blocks):
+            modes.append(scouts)
+    if len(modes) == 1 and _are_alike(z[:, smooth], modes[0][:, smooth]):
+        return []
+    return [Mode(scouts, centring_for(target, scouts)) for scouts in modes]
+
+
+def _hierarchy_leads(
+    target: Target, z: np.ndarray, middle: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A hierarchy reaches far data by its centre or by its spread, so each in turn is held at its prior's `middle`."""
+    hierarchy = target.density.hierarchy
+    if hierarchy is None:
+        return z[:0]
+    centring = centring_for(target, z)
+    w = centring.standardise(z)
+    leads = []
+    for held in (hierarchy.spreads, hierarchy.centres):
+        start = MeanField.at(np.where(held, middle, rng.choice(w, 1)), 0.2 * spread(w))
+        leads.append(climb(target, start, rng, centring, np.flatnonzero(held)).centre)
+    found = np.concatenate(leads)
+    return centring.restore(found) if len(found) else found
+
+
+def reaches(scouts: np.ndarray, point: np.ndarray) -> bool:
+    """Whether a point belongs to the mode of these scouts."""
+    return bool((np.abs(point - np.median(scouts, axis=0)) < _REACH * spread(scouts)).all())
+
+
+def _is_known(point: np.ndarray, modes: Sequence[np.ndarray], blocks: Sequence[np.ndarray]) -> bool:
+    return all(any(reaches(scouts[:, block], point[block]) for scouts in modes) for block in blocks)
+
+
+def _all_within(z: np.ndarray, centres: np.ndarray) -> bool:
+    """Whether the climbs ended together, in the midst of the particles."""
+    if not len(centres):
+        return True
+    return bool((np.ptp(centres, axis=0) < spread(z)).all()) and reaches(z, centres[0])
+
+
+def _are_alike(z: np.ndarray, scouts: np.ndarray) -> bool:
+    return all(reaches(scouts, point) for point in np.quantile(z, [0.1, 0.9], axis=0))
+
+
+def _explore(target: Target, centre: np.ndarray, width: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    smooth = target.smooth()
+    scouts = np.tile(centre, (_SCOUTS, 1))
+    scouts[:, smooth] += width[smooth] * rng.standard_normal((_SCOUTS, len(smooth)))
+    possible = target.log_density(_SCOUTS)(scouts)[0] > -np.inf
+    scouts[~possible] = centre
+    return settle(target, scouts, _SCOUTS, _SCOUT_SWEEPS, first_tuning(target.density), rng, patient=False).z

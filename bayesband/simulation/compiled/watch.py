@@ -1,0 +1,163 @@
+"""What a run needs a view of the arms for: the policy's allocation, and the recorders of information and of stopping.
+
+They are the steps of `simulation.recorders`, on a tracker in place of an assessment.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesband.core.posterior import ConjugateArms
+from bayesband.information import stopping, tracking
+from bayesband.information.independent import information_ratio
+from bayesband.information.tracking import EVERY_ARM
+from bayesband.kernels import kernel, method
+from bayesband.policies.base import Turn
+from bayesband.posteriors.conjugate import families
+from bayesband.simulation.compiled.parts import Delay, Learner, Rounds, World, starts_a_batch
+
+_allocate = method("allocate")
+
+
+class Information(NamedTuple):
+    """The variables of `recorders.Information`, with the runs first. The ratio is still a sum."""
+
+    expected_regret: np.ndarray
+    gain: np.ndarray
+    ratio: np.ndarray
+    entropy: np.ndarray
+    final_entropy: np.ndarray
+    entropy_drop: np.ndarray
+
+
+class Stopping(NamedTuple):
+    stop_round: np.ndarray
+    stop_action: np.ndarray
+    stop_correct: np.ndarray
+
+
+class Watching(NamedTuple):
+    """What to watch for, in any run.
+
+    Attributes
+    ----------
+    settings
+        They say which kind of tracker to start.
+    state
+        A posterior that sees every outcome at once, for when the learner's does not.
+    """
+
+    settings: Any
+    state: Any
+    policy_needs_shares: bool
+    plays_prob_best: bool
+    records_information: bool
+    information: Information
+    has_rule: bool
+    limits: stopping.Criteria
+    stopping: Stopping
+
+
+class Watch(NamedTuple):
+    """One run's trackers: of the learner's posterior, and of the one that sees every outcome."""
+
+    watching: Watching
+    run: int
+    acting: Any
+    current: Any
+    measuring: np.ndarray
+    last_arm: np.ndarray
+
+
+@kernel()
+def start(
+    watching: Watching, run: int, arms: ConjugateArms, deciding: np.ndarray, measuring: np.ndarray
+) -> Watch:
+    settings = watching.settings
+    acting = tracking.start(settings)(settings, arms, deciding)
+    current = tracking.start(settings)(settings, arms, measuring)
+    return Watch(watching, run, acting, current, measuring, np.full(1, EVERY_ARM))
+
+
+@kernel(allocates=False)
+def allocate(watch: Watch, learner: Learner, delay: Delay, rounds: Rounds, turn: Turn, t: int) -> None:
+    """Bring the learner's tracker and `turn.shares` up to date, if they have changed and anything reads them."""
+    watching = watch.watching
+    is_wanted = watching.policy_needs_shares or watching.records_information or _awaits_a_stop(watch)
+    if is_wanted and (rounds.varies or starts_a_batch(delay, rounds, t)):
+        changed = EVERY_ARM if delay.is_stale or rounds.varies else watch.last_arm[0]
+        tracking.look(watch.acting)(watch.acting, turn.arms, changed)
+        _allocate(learner.policy)(watch.acting, turn)
+
+
+@kernel(allocates=False, inline=True)
+def _awaits_a_stop(watch: Watch) -> bool:
+    return watch.watching.has_rule and np.isnan(watch.watching.stopping.stop_round[watch.run])
+
+
+@kernel()
+def check_the_rule(watch: Watch, world: World, learner: Learner, arms: ConjugateArms, t: int) -> None:
+    if not _awaits_a_stop(watch):
+        return
+    figures = watch.acting.figures
+    limits = watch.watching.limits
+    remaining = np.inf
+    if not np.isnan(limits.value_remaining):
+        leader = figures.regret.argmin()
+        losses = stopping.drawn_losses(arms, watch.measuring, leader, np.int64(stopping.DRAWS_IN_A_RUN))
+        remaining = stopping.value_remaining(losses, figures.mean[leader])
+    which, arm = stopping.met(limits, figures.regret, figures.prob_best, remaining)
+    if which != stopping.NONE_MET and not stopping.is_untried(learner.seen, arm):
+        found = watch.watching.stopping
+        found.stop_round[watch.run] = t
+        found.stop_action[watch.run] = arm
+        found.stop_correct[watch.run] = world.means[0, arm] == world.best[0]
+
+
+@kernel(allocates=False)
+def record_information(
+    watch: Watch, delay: Delay, rounds: Rounds, turn: Turn, span: int, arm: int, value: float
+) -> None:
+    watching = watch.watching
+    found = watching.information
+    seen_at_once = ConjugateArms(watching.state, turn.arms.design, turn.arms.sign)
+    _catch_up(watch, delay, rounds, seen_at_once)
+    tracker = watch.current if delay.is_stale else watch.acting
+    arms = seen_at_once if delay.is_stale else turn.arms
+
+    entropy = tracking.entropy(tracker)(tracker)
+    regret = 0.0
+    for each in range(len(turn.shares)):
+        regret += turn.shares[each] * tracker.figures.regret[each]
+    are_prob_best = watching.plays_prob_best and not delay.is_stale
+    gain = min(tracking.policy_gain(tracker)(tracker, arms, turn.shares, are_prob_best), entropy)
+
+    found.expected_regret[watch.run, span] += regret
+    found.gain[watch.run, span] += gain
+    found.ratio[watch.run, span] += information_ratio(regret, gain)
+    found.entropy[watch.run, span] = entropy
+    if delay.is_stale or rounds.varies:
+        families.observe(watching.state)(watching.state.table, turn.arms.design[arm], value, 1.0)
+    if rounds.varies:
+        tracking.look(watch.current)(watch.current, seen_at_once, EVERY_ARM)
+        found.final_entropy[watch.run] = tracking.entropy(watch.current)(watch.current)
+        found.entropy_drop[watch.run] += entropy - found.final_entropy[watch.run]
+
+
+@kernel(allocates=False)
+def record_the_last_entropy(watch: Watch, delay: Delay, rounds: Rounds, turn: Turn) -> None:
+    """For a run with no contexts."""
+    found = watch.watching.information
+    seen_at_once = ConjugateArms(watch.watching.state, turn.arms.design, turn.arms.sign)
+    _catch_up(watch, delay, rounds, seen_at_once)
+    tracker = watch.current if delay.is_stale else watch.acting
+    found.final_entropy[watch.run] = tracking.entropy(tracker)(tracker)
+    found.entropy_drop[watch.run] = found.entropy[watch.run, 0] - found.final_entropy[watch.run]
+
+
+@kernel(allocates=False, inline=True)
+def _catch_up(watch: Watch, delay: Delay, rounds: Rounds, seen_at_once: ConjugateArms) -> None:
+    """Where the learner lags, bring the tracker that sees every outcome up to date."""
+    if delay.is_stale:
+        changed = EVERY_ARM if rounds.varies else watch.last_arm[0]
+        tracking.look(watch.current)(watch.current, seen_at_once, changed)

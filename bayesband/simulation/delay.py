@@ -1,0 +1,63 @@
+"""When a run's events reach its learner, and what the learner keeps of them."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesband.core.events import Event, Events
+
+
+class Delay:
+    """Events arrive only at the start of a batch, once they are `rounds` old. The horizon counts as such a start.
+
+    Attributes
+    ----------
+    played, batch_start
+        The rounds played so far, and those played before the present batch.
+    """
+
+    def __init__(self, batch_size: int, rounds: int, horizon: int) -> None:
+        self._batch_size = batch_size
+        self._rounds = rounds
+        self._horizon = horizon
+        self._waiting: deque[Event] = deque()
+        self.played = 0
+        self.batch_start = 0
+
+    def arrivals(self, event: Event) -> list[Event]:
+        """Take the latest event, and give those that arrive before the next round."""
+        self._waiting.append(event)
+        self.played += 1
+        if self.played % self._batch_size and self.played < self._horizon:
+            return []
+        self.batch_start = self.played
+        return [self._waiting.popleft() for _ in range(len(self._waiting) - self._rounds)]
+
+
+class Tally:
+    """A run's `Memory`: how often each arm has been `seen`. `twins_of` turns records of arms' data into twins."""
+
+    def __init__(self, played: int, seen: np.ndarray, delay: Delay, twins_of: Callable) -> None:
+        self.seen = seen.copy()
+        self._played_before = played
+        self._delay = delay
+        self._twins_of = twins_of
+
+    @property
+    def rounds(self) -> int:
+        return self._delay.batch_start
+
+    def played(self) -> int:
+        return self._played_before + self._delay.played
+
+    def twins(self) -> np.ndarray:
+        """With no history, only the arms that were never seen are known to have the same data."""
+        return self._twins_of(np.where(self.seen == 0, -1, np.arange(len(self.seen))))
+
+    def add_event(self, event: Event) -> None:
+        for arm in event.arms:
+            self.seen[arm] += 1
+
+    def add(self, events: Events) -> None:
+        self.seen += np.bincount(events.arms, events.pulls, len(self.seen))

@@ -1,0 +1,162 @@
+"""What is measured in a run: its regret, its information, and when it would have stopped."""
+
+import bisect
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesband.agent.learner import Learner
+from bayesband.core.actions import Listed
+from bayesband.core.events import Event
+from bayesband.core.stream import Stream
+from bayesband.information import estimator, stopping
+from bayesband.information.assess import assess
+from bayesband.information.assessment import Assessment
+from bayesband.information.independent import information_ratio
+from bayesband.simulation.delay import Tally
+from bayesband.simulation.plan import Plan
+from bayesband.simulation.world import World
+
+
+class Run(NamedTuple):
+    """What a recorder may look at, and the stream for whatever it draws."""
+
+    plan: Plan
+    world: World
+    learner: Learner
+    tally: Tally
+    measuring: Stream
+
+
+class Regret:
+    """The last action of each span of rounds, and the sum of its regrets, μ_A* - μ_A_t."""
+
+    def __init__(self, run: Run) -> None:
+        self._world = run.world
+        self._learner = run.learner
+        self._ends = run.plan.ends.tolist()
+        self._actions: list[Any] = [None] * len(self._ends)
+        self._regret = np.zeros(len(self._ends))
+
+    def record(self, t: int, event: Event) -> None:
+        span = bisect.bisect(self._ends, t)
+        self._actions[span] = event.action
+        self._regret[span] += self._world.regret(event.action)
+
+    def results(self) -> dict[str, Any]:
+        actions = np.array(self._actions)
+        return {
+            "action": actions.astype(np.int32) if actions.dtype.kind == "i" else actions,
+            "regret": self._regret,
+            "warning": self._learner.posterior.warning,
+        }
+
+
+class Information:
+    """Δ_t, I_t, Γ_t and H_t, under the allocation that acts and given *every* earlier outcome.
+
+    With batches or delays the learner lacks some of those, so this keeps a posterior of its own. The entropy's drop is
+    H_1 - H_T+1; with contexts it is the sum of each round's own drop, at that round's context.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._learner = run.learner
+        self._measuring = run.measuring
+        self._is_stale = run.plan.is_stale
+        self._posterior = run.learner.posterior.copy() if self._is_stale else run.learner.posterior
+        self._ends = run.plan.ends.tolist()
+        self._regret, self._gain, self._ratio, self._entropy = np.zeros((4, len(self._ends)))
+        self._drop = 0.0
+
+    def record(self, t: int, event: Event) -> None:
+        if t and event.context.size:
+            self._note_the_drop()
+        assessment, shares = self._learner.allocate(self._learner.actions, event.context)
+        replicated = shares[None]
+        if self._is_stale:
+            assessment = self._assess(event.context, assessment.candidates)
+        elif self._learner.policy.plays_prob_best:
+            replicated = assessment.replicated_prob_best()
+
+        entropy = assessment.entropy()
+        regret = shares @ assessment.regret
+        gain = min(estimator.policy_gain(replicated, assessment.gains(shares > 0).replicated), entropy)
+
+        span = bisect.bisect(self._ends, t)
+        self._regret[span] += regret
+        self._gain[span] += gain
+        self._ratio[span] += information_ratio(regret, gain)
+        self._entropy[span] = entropy
+        if t == 0 and not assessment.resolves_entropy():
+            self._drop = np.nan
+        if t == 0 or event.context.size:
+            self._context = event.context
+            self._entropy_before = entropy
+        if self._is_stale:
+            self._posterior.observe(event, self._measuring)
+
+    def results(self) -> dict[str, Any]:
+        final_entropy = self._note_the_drop()
+        return {
+            "expected_regret": self._regret,
+            "gain": self._gain,
+            "ratio": self._ratio / np.diff(self._ends, prepend=0),
+            "entropy": self._entropy,
+            "final_entropy": final_entropy,
+            "entropy_drop": self._drop,
+            "warning": self._learner.posterior.warning or self._posterior.warning,
+        }
+
+    def _note_the_drop(self) -> float:
+        after = self._assess(self._context).entropy()
+        self._drop += self._entropy_before - after
+        return after
+
+    def _assess(self, context: np.ndarray, candidates: Listed | None = None) -> Assessment:
+        actions = self._learner.actions
+        return assess(
+            self._posterior, actions, context, self._measuring, precise=False, candidates=candidates
+        )
+
+
+class Stopping:
+    """When a rule is first met, before a batch or at the horizon; on which action, and whether that is the best."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._limits = stopping.thresholds(run.plan.stop)
+        self._found: dict[str, Any] = {
+            "stop_round": np.nan,
+            "stop_action": np.int32(-1),
+            "stop_correct": np.nan,
+        }
+
+    def record(self, t: int, event: Event) -> None:
+        self._context = event.context
+        if t % self._run.plan.batch_size == 0:
+            self._check(t)
+
+    def results(self) -> dict[str, Any]:
+        self._check(self._run.plan.horizon)
+        return self._found
+
+    def _check(self, t: int) -> None:
+        if not np.isnan(self._found["stop_round"]):
+            return
+        _, world, learner, tally, measuring = self._run
+        assessment = learner.allocate(learner.actions, self._context).assessment
+        remaining = np.inf
+        if not np.isnan(self._limits.value_remaining):
+            leader = int(assessment.regret.argmin())
+            remaining = stopping.remaining_of(assessment, leader, stopping.DRAWS_IN_A_RUN, measuring)
+        which, action = stopping.met(self._limits, assessment.regret, assessment.prob_best, remaining)
+        if which == stopping.NONE_MET or (
+            learner.actions.is_one_pull and stopping.is_untried(tally.seen, action)
+        ):
+            return
+        is_best = world.regret(assessment.candidates.every[action]) == 0
+        self._found = {
+            "stop_round": float(t),
+            "stop_action": np.int32(action),
+            "stop_correct": float(is_best),
+        }

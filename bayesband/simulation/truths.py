@@ -1,0 +1,104 @@
+"""The true parameters that the runs face. They do not depend on the policy, the engine or the feedback."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesband.core.labels import listed
+from bayesband.core.posterior import Posterior
+from bayesband.core.rows import Rows
+from bayesband.core.stream import Stream
+from bayesband.errors import BayesbandError, DataError, ModelError
+from bayesband.model.bandit import Bandit, problem_of
+from bayesband.model.problem import Problem
+from bayesband.posteriors.engines import SMC, choose_engine, make_posterior
+from bayesband.posteriors.particles import Particles
+from bayesband.simulation.streams import BLOCK, REFERENCE, TRUTHS, by_block
+
+
+class Reference:
+    """A problem's distribution of θ after some history, by the best engine whatever the agent uses."""
+
+    def __init__(self, problem: Problem, history: Rows, seed: int) -> None:
+        self.problem = problem
+        self.history = history
+        self._seed = seed
+        engine = choose_engine(problem, "auto")[0]
+        self._engine = SMC(particles=4000) if isinstance(engine, SMC) else engine
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        stream = Stream(self._seed, REFERENCE)
+        posterior = make_posterior(self.problem, self._engine, stream)
+        posterior.condition(self.history, stream)
+        return posterior
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether `draw` gives exact, independent draws."""
+        posterior = self.posterior
+        return not isinstance(posterior, Particles) or not (
+            posterior.history().size or posterior.density.has_rest
+        )
+
+    def draw(self, count: int, stream: Stream) -> np.ndarray:
+        if isinstance(self.posterior, Particles) and self.is_direct:
+            return self.problem.draw_prior(count, stream.rng)
+        return self.posterior.draw(count, stream)
+
+
+class Truths:
+    """Each run's true θ, in the terms of `bandit`."""
+
+    def __init__(self, truth: Any, bandit: Bandit, prior: Reference, seed: int) -> None:
+        self._seed = seed
+        self._fixed = None
+        self._reference = prior
+        self.bandit = bandit
+        self.source = "prior"
+        own = problem_of(bandit)
+        if isinstance(truth, Mapping):
+            self._fixed = own.parameters.flat(truth, "truth=")
+            self.source = "fixed"
+            parts = [part for channel in own.outcomes.channels.values() for part in channel.parts]
+            if missing := [
+                name for name in own.parameters.used_by(own.reward.graph, *parts) if name not in truth
+            ]:
+                raise DataError(f"truth= lacks {listed(missing)}")
+            self._fixed = np.nan_to_num(self._fixed)
+        elif isinstance(truth, Bandit):
+            other = problem_of(truth)
+            _require_alike(own, other)
+            self.bandit = truth
+            self._reference = Reference(other, other.observed.emptied(), seed)
+            self.source = "prior" if truth is bandit and not prior.history.size else "another bandit"
+        elif truth is not None:
+            raise BayesbandError(
+                "truth= must be a Bandit to draw the truths from, or values by parameter name"
+            )
+
+    def of(self, runs: range) -> np.ndarray:
+        if self._fixed is not None:
+            return np.tile(self._fixed, (len(runs), 1))
+        return by_block(runs, lambda block: self._reference.draw(BLOCK, Stream(self._seed, TRUTHS, block)))
+
+
+def _require_alike(own: Problem, other: Problem) -> None:
+    other.require_pull()
+    numbered = tuple(range(len(own.arms)))
+    same_arms = own.arms.values == other.arms.values or numbered in (own.arms.values, other.arms.values)
+    if len(own.arms) != len(other.arms) or not same_arms:
+        raise ModelError(
+            f"truth= has the arms {listed(other.arms.values)}, not {listed(own.arms.values)} in that order"
+        )
+    names = [list(each.outcomes.channels) for each in (own, other)]
+    if own.outcomes.entry.size != other.outcomes.entry.size or (len(names[0]) > 1 and names[0] != names[1]):
+        raise ModelError(f"truth= has the outcomes {listed(names[1])}, which do not match {listed(names[0])}")
+    labels = [{name: each.values for name, each in p.contexts.labels.items()} for p in (own, other)]
+    if own.contexts.layout.shapes != other.contexts.layout.shapes or labels[0] != labels[1]:
+        raise ModelError("truth= must take the same contexts as the bandit")
+    (low, high, whole), (true_low, true_high, true_whole) = own.outcomes.limits, other.outcomes.limits
+    if (true_low < low).any() or (true_high > high).any() or (whole & ~true_whole).any():
+        raise ModelError("truth= can show outcomes that the bandit's own likelihood rules out")
