@@ -20,7 +20,7 @@ from bayesband.cli import main
 from bayesband.gallery import bernoulli, counts, gaussian, revenue
 
 pytestmark = pytest.mark.filterwarnings("error::bayesband.DataWarning")
-LOGS = Path(__file__).with_name("logs")
+LOGS = Path(__file__).parents[1] / "logs"
 COUNTS = pd.DataFrame({"variant": ["é", "B"], "visitors": [2629, 900], "conversions": [68, 7]})
 
 

@@ -21,13 +21,13 @@ from bayesband.cli import main
 from bayesband.simulation.compiled import player
 from bayesband.simulation.simulate import Simulation
 
-HERE = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")
 BANDIT = beta_arms(2)
 
 
 def python(*arguments, **environment):
-    paths = {"PYTHONPATH": os.pathsep.join([str(HERE), str(HERE.parent)])}
+    paths = {"PYTHONPATH": os.pathsep.join([str(TESTS), str(TESTS.parent)])}
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | paths | environment)
 
@@ -38,7 +38,7 @@ def python(*arguments, **environment):
     [("floor", 25), *(pytest.param(name, 50, marks=pytest.mark.slow) for name in interrupted.AGENTS)],
 )
 def test_sigints_at_random_moments(name, count, tmp_path):
-    done = python(HERE / "interrupted.py", name, count, tmp_path / "agent.nc")
+    done = python(TESTS / "agent" / "interrupted.py", name, count, tmp_path / "agent.nc")
     assert done.returncode == 0, done.stderr[-2000:]
 
 
@@ -96,7 +96,7 @@ def test_ctrl_c_during_the_first_compilation(kernels, tmp_path):
     with subprocess.Popen(
         command,
         env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
-        cwd=HERE.parent,
+        cwd=TESTS.parent,
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -190,7 +190,7 @@ def test_long_file_names(tmp_path):
 def test_a_home_that_cannot_be_written_to_works_or_is_named(tmp_path):
     (tmp_path / "file").touch()
     home = {"HOME": str(tmp_path / "file" / "home"), "XDG_CACHE_HOME": "", "PYTENSOR_FLAGS": ""}
-    done = python("-m", "bayesband", "analyze", "bernoulli", HERE / "logs" / "counts.csv", **home)
+    done = python("-m", "bayesband", "analyze", "bernoulli", TESTS / "logs" / "counts.csv", **home)
     assert done.returncode == 0 or (done.returncode == 2 and "set HOME" in done.stderr), done.stderr
 
 

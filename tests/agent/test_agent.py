@@ -17,7 +17,7 @@ from support import assert_mean, beta_arms, flat, normal_arms, uniform_arms
 import bayesband as bb
 
 BANDIT = beta_arms(3, labels=["A", "B", "C"])
-LOGS = Path(__file__).with_name("logs")
+LOGS = Path(__file__).parents[1] / "logs"
 
 
 def means(agent):

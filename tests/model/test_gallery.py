@@ -13,7 +13,7 @@ import pytest
 import bayesband as bb
 from bayesband.sources import default_arms, gallery_models, load_bandit, load_contexts, model_text
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 METHODS = {
     **dict.fromkeys(["bernoulli", "gaussian", "linear", "gaussian_process", "counts"], "conjugate"),
     **dict.fromkeys(["full_information", "semi_bandit", "contextual_linear", "segmented"], "conjugate"),

@@ -18,7 +18,7 @@ from bayesband.gallery import bernoulli, contextual_linear, counts, gaussian, se
 from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
 
 pytestmark = pytest.mark.filterwarnings("error::bayesband.ModelWarning", "error::bayesband.InferenceWarning")
-LOGS = Path(__file__).with_name("logs")
+LOGS = Path(__file__).parents[1] / "logs"
 RULE = bb.StoppingRule(prob_best=0.95)
 AB = ["A", "B"]
 

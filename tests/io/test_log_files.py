@@ -9,7 +9,7 @@ import pytest
 from bayesband.errors import DataError
 from bayesband.io.log import read_log
 
-LOGS = Path(__file__).parent / "logs"
+LOGS = Path(__file__).parents[1] / "logs"
 HEADLINES = {"A": (68, 2629), "B": (63, 2661), "C": (49, 2539), "D": (39, 2551)}
 
 

@@ -12,12 +12,12 @@ from support import beta_arms
 
 import bayesband as bb
 
-STORED = Path(__file__).with_name("stored")
+STORED = Path(__file__).parents[1] / "stored"
 BANDIT = beta_arms([1, 2], labels=["A", "B"])
 
 
 def in_new_process(code):
-    paths = [str(Path(__file__).parent), str(Path(__file__).parents[1])]
+    paths = [str(Path(__file__).parents[1]), str(Path(__file__).parents[2])]
     preamble = f"import sys; sys.path[:0] = {paths!r}\nimport bayesband as bb, test_storage as here, zoo\n"
     return subprocess.run([sys.executable, "-c", preamble + code], capture_output=True, text=True)
 

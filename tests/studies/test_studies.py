@@ -25,8 +25,8 @@ from bayesband.studies.results import RESULTS_FORMAT
 from bayesband.studies.schema import read_study
 from bayesband.studies.summary import write_csv
 
-ROOT = Path(__file__).parents[1]
-STORED = Path(__file__).parent / "stored"
+ROOT = Path(__file__).parents[2]
+STORED = Path(__file__).parents[1] / "stored"
 COIN = {"model": "bernoulli", "arms": 3}
 SMALL = {"horizon": 20, "runs": 6, "information": False, "models": [COIN]}
 HEAD = "horizon = 20\nruns = 6\ninformation = false\n"

@@ -16,7 +16,7 @@ from bayesband import sources
 from bayesband.cli import app, options
 from bayesband.io import log as log_files
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 UPWORTHY, DEVICES = ROOT / "examples" / "upworthy.csv", ROOT / "examples" / "devices.csv"
 LOGS = ROOT / "tests" / "logs"
 SMALL = "--horizon", 20, "--runs", 10

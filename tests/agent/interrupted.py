@@ -1,4 +1,4 @@
-"""Run as a script by test_interrupts: a live loop that gets real SIGINTs at random moments."""
+"""Run as a script by test_nothing_lost: a live loop that gets real SIGINTs at random moments."""
 
 import os
 import signal
