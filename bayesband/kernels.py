@@ -8,6 +8,8 @@ from typing import Any, NoReturn, TypeVar
 
 import numba
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
@@ -33,6 +35,28 @@ class _Inner(CPUDispatcher):
 
     def __call__(self, *arguments: Any) -> NoReturn:
         raise TypeError(f"{self.__name__} is for other kernels; declare it with entry=True to call it")
+
+
+class _CodeForCallers(JITCodeLibrary):
+    """Numba optimises a kernel, and then again inside each of its callers. An inner kernel is left to them."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = _with_linkage(self._final_module.clone(), "linkonce_odr")
+        _with_linkage(self._final_module, "available_externally")  # No machine code is made for these.
+
+
+def _with_linkage(module: Any, linkage: str) -> Any:
+    for function in module.functions:
+        if not function.is_declaration and function.linkage.name in ("external", "linkonce_odr"):
+            function.linkage = linkage
+    return module
+
+
+class _InnerCompiler(Compiler):
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _CodeForCallers(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
 
 
 class _Entry(CPUDispatcher):
@@ -119,6 +143,7 @@ def kernel(
             _nrt=allocates,
             no_cpython_wrapper=not entry,
             no_cfunc_wrapper=True,
+            pipeline_class=Compiler if entry else _InnerCompiler,
         )
         compiled.__class__ = (_Allocating if allocates else _Entry) if entry else _Inner
         with contextlib.suppress(RuntimeError):  # No folder is writable: each process compiles.

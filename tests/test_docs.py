@@ -43,3 +43,13 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     plt.close("all")
     assert ran
     assert "warning:" not in capsys.readouterr().err
+
+
+def test_the_architecture_quotes_the_code_that_runs():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    quotes = re.findall(r'```py title="(.+?)"\n(.*?)```', page, re.DOTALL)
+    assert len(quotes) == 2
+    for path, quote in quotes:
+        assert " ".join(quote.split()) in " ".join((ROOT / "bayesband" / path).read_text("utf-8").split())
+    for path in re.findall(r"`([\w/]+/\w+\.py)`", page):
+        assert (ROOT / path).exists() or (ROOT / "bayesband" / path).exists(), path

@@ -46,6 +46,12 @@ class BoundReport:
     curves
         Over ``round``: ``regret``, ``regret_se`` and ``bound``; with information, ``expected_regret``,
         ``measured_bound``, ``entropy``, ``entropy_spent`` (H(A*) - Σ I), ``ratio`` and ``ratio_max``.
+
+    Examples
+    --------
+    >>> runs = bb.simulate(bb.gallery.bernoulli.bandit(["A", "B"]), horizon=100, runs=50, seed=0)
+    >>> bb.check_bound(runs).to_dict()["theorem"]
+    'K actions, Γ = 2Kσ²'
     """
 
     regret: float

@@ -96,13 +96,17 @@ def mean_variance(groups: Groups, centred: np.ndarray) -> np.ndarray:
     return corrected_positive(_between_groups(groups, centred, True).spread)
 
 
-@register_jitable
+@kernel(entry=True)
 def policy_gain(shares: np.ndarray, gains: np.ndarray) -> float:
     """I_t from replicated gains, and shares that are replicated too or have a single row.
 
     Thompson sampling's shares come from the same draws as the gains, so their product is corrected whole.
     """
-    return corrected_positive((shares * gains).sum(axis=1))
+    totals = np.zeros(max(len(shares), len(gains)))
+    for block in range(len(totals)):
+        for action in range(gains.shape[1]):
+            totals[block] += shares[block % len(shares), action] * gains[block % len(gains), action]
+    return corrected_positive(totals)
 
 
 @kernel(allocates=False, inline=True)

@@ -22,6 +22,12 @@ def plot_arms(information: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         A result of `estimate_information` or `Agent.information`, at one context.
     ax
         The axes to draw on; by default, a new figure's.
+
+    Examples
+    --------
+    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+    >>> agent.update(["A", "B"], [12, 17], trials=100)
+    >>> bb.plots.plot_arms(agent.information()).figure.savefig("arms.png")
     """
     if not isinstance(information, xr.Dataset) or not {"arm_gain", "arm_regret"} <= set(information):
         raise DataError("plot_arms takes a result of estimate_information or agent.information()")
@@ -61,6 +67,12 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         A result of `Agent.summary`, at one context.
     ax
         The axes to draw on; by default, a new figure's.
+
+    Examples
+    --------
+    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+    >>> agent.update(["A", "B"], [12, 17], trials=100)
+    >>> bb.plots.plot_summary(agent.summary()).figure.savefig("summary.png")
     """
     needed = {"mean", "lower", "upper", "prob_best", "arm_regret"}
     if not isinstance(summary, pd.DataFrame) or not needed <= set(summary):

@@ -29,6 +29,11 @@ def plot_regret(
         The name of these runs in the legend.
     measured
         Draw the measured bound, where the runs have information.
+
+    Examples
+    --------
+    >>> runs = bb.simulate(bb.gallery.bernoulli.bandit(["A", "B"]), horizon=100, runs=50, seed=0)
+    >>> bb.plots.plot_regret(runs).figure.savefig("regret.png")
     """
     report = _report(runs)
     ax = axes_or_new(ax)
@@ -50,6 +55,11 @@ def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) 
     """The information ratio Γ_t, as the runs' mean and their largest, against the proved Γ.
 
     The arguments are as for `plot_regret`.
+
+    Examples
+    --------
+    >>> runs = bb.simulate(bb.gallery.bernoulli.bandit(["A", "B"]), horizon=100, runs=50, seed=0)
+    >>> bb.plots.plot_ratio(runs).figure.savefig("ratio.png")
     """
     report = _report(runs, "plot_ratio")
     ax = axes_or_new(ax)
@@ -67,6 +77,11 @@ def plot_entropy(runs: Runs, *, ax: Axes | None = None, label: str | None = None
 
     For a contextual problem H_t is at the round's own context, so the budget is left out.
     The arguments are as for `plot_regret`.
+
+    Examples
+    --------
+    >>> runs = bb.simulate(bb.gallery.bernoulli.bandit(["A", "B"]), horizon=100, runs=50, seed=0)
+    >>> bb.plots.plot_entropy(runs).figure.savefig("entropy.png")
     """
     report = _report(runs, "plot_entropy")
     ax = axes_or_new(ax)
@@ -82,6 +97,11 @@ def plot_ladder(runs: Runs, *, ax: Axes | None = None, label: str | None = None)
     """Each step of the proof, from the realised regret down to the proved bound, with two standard errors.
 
     The arguments are as for `plot_regret`.
+
+    Examples
+    --------
+    >>> runs = bb.simulate(bb.gallery.bernoulli.bandit(["A", "B"]), horizon=100, runs=50, seed=0)
+    >>> bb.plots.plot_ladder(runs).figure.savefig("ladder.png")
     """
     ladder = _report(runs).ladder
     ax = axes_or_new(ax)

@@ -73,6 +73,12 @@ def run_study(
         The folder to write in. It is made if need be.
     workers, executor, progressbar
         As for `simulate`. They never change a result.
+
+    Examples
+    --------
+    >>> study = {"horizon": 50, "runs": 20, "models": ["bernoulli"], "policies": ["thompson", "uniform"]}
+    >>> bb.run_study(study, "first").summary["policies"].tolist()
+    ['thompson', 'uniform']
     """
     workers = None if workers is None else whole_number("workers", workers, 1)
     grid = make_grid(*read_study(study))

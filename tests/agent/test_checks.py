@@ -192,7 +192,7 @@ def test_smc_s_trouble_in_a_report_is_not_lost(monkeypatch):
     agent = bb.Agent(bb.gallery.heavy_tailed.bandit(AB), seed=0)
     refined = SequentialMonteCarlo.refined
     monkeypatch.setattr(
-        SequentialMonteCarlo, "refined", lambda self, *a: self.report("stuck") or refined(self, *a)
+        SequentialMonteCarlo, "refined", lambda self, *a: self.warn("stuck") or refined(self, *a)
     )
     assert doubts(agent) == "stuck"
 

@@ -17,7 +17,7 @@ BANDIT = beta_arms([1, 2], labels=["A", "B"])
 
 
 def in_new_process(code):
-    paths = [str(Path(__file__).parents[1]), str(Path(__file__).parents[2])]
+    paths = [str(folder) for folder in Path(__file__).parents[:3]]
     preamble = f"import sys; sys.path[:0] = {paths!r}\nimport bayesband as bb, test_storage as here, zoo\n"
     return subprocess.run([sys.executable, "-c", preamble + code], capture_output=True, text=True)
 
@@ -65,7 +65,9 @@ def test_version_1_from_either_stack(name, stack):
     loaded, stored = bb.Agent.load(path, made.bandit), xr.load_dataset(path)
     pd.testing.assert_frame_equal(loaded.history, made.history)
     assert (stored.attrs["format_version"], repr(loaded)) == (1, repr(made))
-    for key, array in loaded._experiment.posterior.state().items():
+    state = loaded._experiment.posterior.state()
+    assert np.isnan(state.pop("log_evidence", np.nan))  # Version 1 kept none.
+    for key, array in state.items():
         np.testing.assert_allclose(array, stored[f"posterior_{key}"])
     context = {"z": "south"} if name == "segments" else None
     ours, theirs = (agent.summary(context=context) for agent in (loaded, made))

@@ -34,7 +34,7 @@ def assert_share(found, expected, draws=PARTICLES):
 def chance(agent, name, event):
     """Under the weighted particles that the agent acts on."""
     posterior = agent._experiment.posterior
-    return posterior.weights @ event(posterior.problem.parameters.layout.named(posterior.points.theta)[name])
+    return posterior.weights @ event(posterior.model.parameters.layout.named(posterior.points.theta)[name])
 
 
 def log_prior(distribution):

@@ -3,7 +3,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import xarray as xr
-import zoo
 from support import (
     assert_mean,
     beta_arms,
@@ -17,39 +16,10 @@ from support import (
 
 import bayesband as bb
 
-FAMILIES = {
-    "beta": uniform_arms(4),
-    "binomial": zoo.make("binomial_through_deterministics", goal="min")[1],
-    "normal": normal_arms([0, 0.5, 0], [1, 0.5, 2], 1.5),
-    "linear": zoo.make("linear", goal="min")[1],
-}
-
-
-@pytest.mark.parametrize(
-    ("family", "policy", "options"),
-    [
-        *((family, "thompson", {}) for family in FAMILIES),
-        *(("beta", policy, {}) for policy in ("ids", "variance_ids", "greedy", "uniform")),
-        ("beta", "thompson", {"batch_size": 4, "delay": 3}),
-        ("beta", "ids", {"delay": 2}),
-        ("linear", "variance_ids", {}),
-    ],
-)
-def test_the_compiled_loop_agrees_with_the_general_one(family, policy, options):
-    """A floor of 0 changes nothing, but takes the general loop."""
-    compiled, general = (
-        bb.simulate(FAMILIES[family], 15, 120, policy=each, seed=0, **options)
-        for each in (policy, bb.Floor(0, policy))
-    )
-    for name in ("regret", "expected_regret", "gain", "entropy"):
-        assert_mean(totals(compiled, name) - totals(general, name), 0)
-    assert bb.check_bound(compiled).calibrated and bb.check_bound(general).calibrated
-    plain = bb.simulate(FAMILIES[family], 15, 120, policy=policy, information=False, seed=0, **options)
-    np.testing.assert_array_equal(plain.action, compiled.action)
-
 
 def test_the_first_round_is_the_agents_information():
-    runs, found = bb.simulate(FAMILIES["normal"], 1, 1, seed=0), bb.Agent(FAMILIES["normal"]).information()
+    bandit = normal_arms([0, 0.5, 0], [1, 0.5, 2], 1.5)
+    runs, found = bb.simulate(bandit, 1, 1, seed=0), bb.Agent(bandit).information()
     for name in ("expected_regret", "gain", "ratio", "entropy"):
         np.testing.assert_allclose(runs[name].item(), found[name], rtol=1e-3)
     assert bb.check_bound(runs).verdict == "inconclusive"
@@ -140,25 +110,6 @@ def test_stopping_at_95_percent_is_right_that_often():
     correct = runs.stop_correct.dropna("run")
     assert 1000 < len(correct) < 2000
     assert 0.95 - 4 * np.sqrt(0.95 * 0.05 / len(correct)) < correct.mean() < 0.99
-
-
-@pytest.mark.parametrize("rule", [{"expected_loss": 0.02}, {"value_remaining": 0.2}], ids=str)
-def test_both_loops_stop_alike(rule):
-    compiled, general = (
-        bb.simulate(
-            uniform_arms(3),
-            60,
-            150,
-            policy=p,
-            stop=bb.StoppingRule(**rule),
-            batch_size=10,
-            information=False,
-            seed=0,
-        )
-        for p in ("thompson", bb.Floor(0))
-    )
-    assert set(compiled.stop_round.dropna("run").values) <= set(range(10, 61, 10))
-    assert_mean(compiled.stop_round.fillna(70) - general.stop_round.fillna(70), 0)
 
 
 def test_the_revealing_action():

@@ -1,6 +1,6 @@
 """The steps of `simulation.play`, as kernels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Regret(NamedTuple):
 def play(
     rounds: Rounds,
     world: World,
+    policy: Any,
     learner: Learner,
     delay: Delay,
     spans: Spans,
@@ -47,8 +48,8 @@ def play(
         row = row_of(rounds, t)
         turn = turn_at(learner, rounds.designs[row], world.random)
         if watch is not None:
-            watches.allocate(watch, learner, delay, rounds, turn, t)
-        arm = _choose(learner.policy)(turn)
+            watches.allocate(watch, policy, delay, rounds, turn, t)
+        arm = _choose(policy)(turn)
         value = families.pull(learner.state)(
             learner.sign * world.means[row, arm], turn.arms.design[arm], world.random
         )
@@ -71,7 +72,7 @@ def play(
 
     if watch is not None:  # noqa: SIM102  Numba drops the branch only if this test stands alone.
         if not rounds.varies:
-            _finish(rounds, world, learner, delay, watch)
+            _finish(rounds, world, policy, learner, delay, watch)
 
 
 @kernel(allocates=False, inline=True)
@@ -98,10 +99,10 @@ def _learn_later(learner: Learner, delay: Delay, rounds: Rounds, t: int, arm: in
 
 
 @kernel(allocates=False)
-def _finish(rounds: Rounds, world: World, learner: Learner, delay: Delay, watch: Watch) -> None:
+def _finish(rounds: Rounds, world: World, policy: Any, learner: Learner, delay: Delay, watch: Watch) -> None:
     """The recorders' last look, at the horizon. With contexts they need none."""
     turn = turn_at(learner, rounds.designs[0], world.random)
-    watches.allocate(watch, learner, delay, rounds, turn, rounds.horizon)
+    watches.allocate(watch, policy, delay, rounds, turn, rounds.horizon)
     watches.check_the_rule(watch, world, learner, turn.arms, rounds.horizon)
     if watch.watching.records_information:
         watches.record_the_last_entropy(watch, delay, rounds, turn)
@@ -126,6 +127,7 @@ def play_runs(
     rounds: Rounds,
     worlds: World,
     start: Start,
+    policy: Any,
     learner: Learner,
     delay: Delay,
     spans: Spans,
@@ -146,10 +148,10 @@ def play_runs(
         world = World(worlds.means[run], worlds.best[run], acting)
         own = Regret(found.action[run], found.regret[run])
         if watching is None:
-            play(rounds, world, learner, delay, spans, own, None)
+            play(rounds, world, policy, learner, delay, spans, own, None)
         else:
             if rounds.first == 0:
                 _copy(start.table, watching.state.table)
             arms = ConjugateArms(learner.state, rounds.designs[0], learner.sign)
             watch = watches.start(watching, run, arms, deciding, measuring)
-            play(rounds, world, learner, delay, spans, own, watch)
+            play(rounds, world, policy, learner, delay, spans, own, watch)

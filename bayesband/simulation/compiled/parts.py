@@ -32,9 +32,11 @@ class World(NamedTuple):
 
 
 class Learner(NamedTuple):
-    """A policy's kernels, a family's state, and how often each arm has been `seen`. The rest is as in `Turn`."""
+    """A family's state, and how often each arm has been `seen`. The rest is as in `Turn`.
 
-    policy: Any
+    The policy's kernels are passed beside it, so that what does not call them is compiled once for all policies.
+    """
+
     state: Any
     sign: float
     seen: np.ndarray

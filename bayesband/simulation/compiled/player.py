@@ -133,7 +133,6 @@ class _Arrays:
         _, arms, columns = designs.shape
         self._start = loop.Start(model.state.table, np.array(plan.start.seen, float))
         self._learner = parts.Learner(
-            policy=plan.policy.kernels,
             state=model.fresh_state(),
             sign=model.sign,
             seen=np.empty(arms),
@@ -181,6 +180,7 @@ class _Arrays:
             parts.Rounds(rounds.start, rounds.stop, self._plan.horizon, designs, self._varies, cancelled),
             parts.World(means, means.max(axis=2), self._random),
             self._start,
+            self._plan.policy.kernels,
             self._learner,
             self._delay,
             self._spans,

@@ -80,14 +80,14 @@ def start(
 
 
 @kernel(allocates=False)
-def allocate(watch: Watch, learner: Learner, delay: Delay, rounds: Rounds, turn: Turn, t: int) -> None:
+def allocate(watch: Watch, policy: Any, delay: Delay, rounds: Rounds, turn: Turn, t: int) -> None:
     """Bring the learner's tracker and `turn.shares` up to date, if they have changed and anything reads them."""
     watching = watch.watching
     is_wanted = watching.policy_needs_shares or watching.records_information or _awaits_a_stop(watch)
     if is_wanted and (rounds.varies or starts_a_batch(delay, rounds, t)):
         changed = EVERY_ARM if delay.is_stale or rounds.varies else watch.last_arm[0]
         tracking.look(watch.acting)(watch.acting, turn.arms, changed)
-        _allocate(learner.policy)(watch.acting, turn)
+        _allocate(policy)(watch.acting, turn)
 
 
 @kernel(allocates=False, inline=True)
