@@ -99,8 +99,23 @@ except bb.LimitError as error:
 """
 
 
+CONTEXTUAL = """
+import resource, sys
+sys.path.insert(0, "benchmarks")
+import bayesband as bb, numpy as np, timing
+contexts = np.random.default_rng(0).normal(size=(200, 10))
+bb.simulate(timing.per_arm_linear(10, 10), {horizon}, 2, contexts=contexts, record=100, information=False, seed=0)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000)
+"""
+
+
 def main():
     print(python("-c", REFUSAL).stdout)
+    _, short, long = (float(python("-c", CONTEXTUAL.format(horizon=n)).stdout) for n in (100, 100, 10**6))
+    table(
+        ["Contextual `simulate`, 100 rounds (MB)", "A million rounds (MB)", "Ratio"],
+        [(short, long, long / short)],
+    )
     with tempfile.TemporaryDirectory() as folder:
         table(
             ["Size", "Usual", "Time (ms)", "at 10×", "at 100×", "Peak (MB)", "at 10×", "at 100×"],

@@ -342,7 +342,7 @@ class Agent:
         >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
         >>> agent.update(["A", "B"], [30, 45], trials=1000)
         >>> agent.summary()[["mean", "prob_best"]].round(3).to_dict("list")
-        {'mean': [0.031, 0.046], 'prob_best': [0.04, 0.96]}
+        {'mean': [0.031, 0.046], 'prob_best': [0.039, 0.961]}
         """
         if not (isinstance(prob, float | np.floating) and 0 < prob < 1):
             raise BayesbandError(f"prob={prob!r} must be between 0 and 1")

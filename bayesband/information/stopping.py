@@ -72,7 +72,7 @@ class StoppingRule:
     >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
     >>> agent.update(["A", "B"], [50, 51], trials=100)
     >>> agent.should_stop(bb.StoppingRule(prob_best=0.95, expected_loss=0.03)).reason
-    'Stop on B: its expected loss is 0.02328, at most 0.03.'
+    'Stop on B: its expected loss is 0.0232, at most 0.03.'
     """
 
     expected_loss: float | None = None

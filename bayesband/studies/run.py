@@ -76,7 +76,7 @@ def run_study(
 
     Examples
     --------
-    >>> study = {"horizon": 50, "runs": 20, "models": ["bernoulli"], "policies": ["thompson", "uniform"]}
+    >>> study = {"horizon": 50, "runs": 20, "models": [{"model": "bernoulli"}], "policies": ["thompson", "uniform"]}
     >>> bb.run_study(study, "first").summary["policies"].tolist()
     ['thompson', 'uniform']
     """

@@ -58,15 +58,16 @@ def stored_agent(name):
     return agent
 
 
-@pytest.mark.parametrize("stack", ["pymc5", "pymc6"])
+@pytest.mark.parametrize(("version", "stack"), [(1, "pymc5"), (1, "pymc6"), (2, "pymc6")])
 @pytest.mark.parametrize("name", ["segments", "hierarchical_logit"])
-def test_version_1_from_either_stack(name, stack):
-    path, made = STORED / f"agent-1-{name}-{stack}.nc", stored_agent(name)
+def test_each_version_from_either_stack(name, version, stack):
+    path, made = STORED / f"agent-{version}-{name}-{stack}.nc", stored_agent(name)
     loaded, stored = bb.Agent.load(path, made.bandit), xr.load_dataset(path)
     pd.testing.assert_frame_equal(loaded.history, made.history)
-    assert (stored.attrs["format_version"], repr(loaded)) == (1, repr(made))
+    assert (stored.attrs["format_version"], repr(loaded)) == (version, repr(made))
     state = loaded._experiment.posterior.state()
-    assert np.isnan(state.pop("log_evidence", np.nan))  # Version 1 kept none.
+    if version == 1:
+        assert np.isnan(state.pop("log_evidence", np.nan))
     for key, array in state.items():
         np.testing.assert_allclose(array, stored[f"posterior_{key}"])
     context = {"z": "south"} if name == "segments" else None
