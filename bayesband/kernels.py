@@ -151,3 +151,12 @@ def kernel(
         return compiled
 
     return decorate
+
+
+def without_dispatch(entry: Any, *example: Any) -> Callable:
+    """Call an entry kernel, and return its machine code for arguments of just these types, which checks none.
+
+    Working out a named tuple's type takes longer than a small kernel does.
+    """
+    entry(*example)
+    return entry.compile(tuple(map(numba.typeof, example)))

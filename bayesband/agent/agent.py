@@ -77,7 +77,6 @@ class Agent:
         self._lock = experiment.lock
         self._warned = warned
         # What the common case, one arm and one number, needs at hand.
-        self._labels = problem.arms.values
         self._no_context = None if problem.contexts.data else problem.contexts.nothing
         self._limits = {} if problem.evidence.no_pull else problem.reader.scalar_limits()
 
@@ -130,13 +129,15 @@ class Agent:
         >>> agent.choose(), agent.choose(2, among=["A", "C"])
         ('B', ['C', 'C'])
         """
-        contexts, several = self._no_context, False
+        problem = self._problem
+        contexts = self._no_context
+        several = False
         if context is not None or contexts is None:
-            contexts, several = self._problem.contexts.read(context)
+            contexts, several = problem.contexts.read(context)
         if n is None and among is None and not (several or with_probability):
             with self._lock:
                 choice = self._learner.choose(contexts)
-            return self._problem.actions.label(choice.action, self._problem.arms)
+            return problem.actions.label(choice.action, problem.arms)
         count = len(contexts) if n is None else whole_number("n", n, 0)
         if several and count != len(contexts):
             raise DataError(f"n={n}, but there are contexts for {len(contexts)} rounds")
@@ -297,7 +298,7 @@ class Agent:
         """
         contexts, several = self._problem.contexts.read(context)
         actions = self._open_actions(among)
-        shares = np.zeros((len(contexts), len(self._labels)))
+        shares = np.zeros((len(contexts), len(self._problem.arms)))
         with self._lock:
             for row, flat in zip(shares, contexts, strict=True):
                 row[:] = self._experiment.inclusion(actions, flat[None])
@@ -506,7 +507,7 @@ class Agent:
             pulls = int(self._experiment.history.pulls().sum())
         return (
             f"<Agent: {self._learner.policy.describe()} policy; {self._experiment.inference.method} inference; "
-            f"{len(self._labels)} arms; {pulls:,} pulls>"
+            f"{len(self._problem.arms)} arms; {pulls:,} pulls>"
         )
 
 

@@ -110,20 +110,22 @@ class Experiment:
 
     def add(self, events: Events) -> None:
         """Update the posterior and the history: both or, after any error or interrupt, neither."""
-        before = self.posterior.checkpoint(), self.history.checkpoint()
+        posterior = self.posterior.checkpoint()
+        history = self.history.checkpoint()
         try:
             self.learner.learn_table(events)
         except BaseException:
-            self._roll_back(*before)
+            self._roll_back(posterior, history)
             raise
 
     def add_event(self, event: Event) -> None:
         """As `add`, for one round."""
-        before = self.posterior.checkpoint(), self.history.checkpoint()
+        posterior = self.posterior.checkpoint()
+        history = self.history.checkpoint()
         try:
             self.learner.learn((event,))
         except BaseException:
-            self._roll_back(*before)
+            self._roll_back(posterior, history)
             raise
 
     def _roll_back(self, posterior: Any, history: Any) -> None:

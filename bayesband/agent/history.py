@@ -53,7 +53,9 @@ class History:
         if not (self._buffers and math.isnan(event.probability)):
             return self.add(Events.of([event], self._problem.actions))
         pull = [event.action, event.values[0][0]]
-        self._store.buffer.fromlist(pull + event.context[0].tolist() if event.context.size else pull)
+        if self._width > 2:
+            pull += event.context[0].tolist()
+        self._store.buffer.fromlist(pull)
 
     def add(self, batch: Events) -> None:
         if len(batch.arms):

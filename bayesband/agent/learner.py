@@ -56,6 +56,7 @@ class Learner:
         self.use(stream)
 
     def use(self, stream: Stream) -> None:
+        """Carry on with this stream, and forget the allocation that was worked out."""
         self.stream = stream
         self._allocated_for: tuple | None = None
 
@@ -71,6 +72,7 @@ class Learner:
             self.learn_table(Events.of(events, self.actions))
 
     def learn_table(self, events: Events) -> None:
+        """The same, for many rounds at once."""
         self.posterior.update(events, self.stream)
         self.memory.add(events)
         self.tell_the_policy(events)
@@ -116,5 +118,7 @@ class Learner:
         if arms is not None and assessment.is_estimated and self.policy.plays_the_highest:
             # Draws would favour one of several equal arms, so those share what any of them gets.
             twins = self.memory.twins()[arms]
-            shares = np.bincount(twins, shares)[twins] / np.bincount(twins)[twins]
+            total = np.bincount(twins, shares)[twins]
+            count = np.bincount(twins)[twins]
+            shares = total / count
         return Allocation(assessment, shares)

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,8 @@ from bayesband.core.rows import Rows
 _MISSING = {"f": np.nan, "M": np.datetime64("NaT"), "O": ""}
 
 
-class Event(NamedTuple):
+@dataclass(slots=True)
+class Event:
     """One round, in a form that is cheap to make.
 
     Attributes

@@ -1,5 +1,6 @@
 """What a policy is, to a user who writes one."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -40,7 +41,8 @@ class Policy(Protocol):
         """The probability of playing each of the ``len(belief)`` actions, given a `Belief`."""
 
 
-class Choice(NamedTuple):
+@dataclass(slots=True)
+class Choice:
     """An action, and the chance with which it was chosen; NaN where that would take work to find."""
 
     action: Any

@@ -138,6 +138,7 @@ class Posterior(ABC):
         return None
 
     def marginals(self, context: np.ndarray) -> Marginals | None:
+        """Each arm's own posterior, if `conjugate_arms` gives them and every one is proper."""
         return None
 
     def require_finite_mean(self, context: np.ndarray) -> None:  # noqa: B027

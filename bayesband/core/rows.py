@@ -60,11 +60,11 @@ class Rows(NamedTuple):
         return [self.arms[..., None], self.values[..., None], self.contexts[..., None]]
 
     def cells(self) -> np.ndarray:
-        """Each row's position among the distinct pairs of an arm and a context."""
+        """A number for each row, shared by rows with the same arm and context."""
         return self._replace(values=self.values[:, :0]).codes()
 
     def codes(self) -> np.ndarray:
-        """Each row's position among the distinct rows."""
+        """A number for each row, shared by equal rows."""
         codes = self.arms
         for column in (*self.values.T, *self.contexts.T):
             inner, levels = pd.factorize(column)

@@ -45,19 +45,20 @@ def assess(
     posterior.require_finite_mean(context)
     arms = len(actions.open)
 
-    def sampled() -> Assessment:
+    def sampled(stream: Stream) -> Assessment:
         size = max(REPORT_DRAWS, min(40 * arms, 20_000)) if precise else draws_in_a_run(arms)
         drawn = population or posterior.population(size, stream)
         return from_draws(drawn, actions, context, stream, precise, posterior.marginals(context), candidates)
 
     if not isinstance(actions, Listed) or actions.lone_arms is None or arms > MOST_EXACT_ARMS:
-        return sampled()
+        return sampled(stream)
     if (conjugate := posterior.independent_arms(context)) is None:
-        return sampled()
+        return sampled(stream)
     conjugate = conjugate._replace(design=conjugate.design[actions.lone_arms])
     rule = PRECISE if precise else FAST
     figures = independent.blank_figures(actions.count)
     grid = independent.new_grid(conjugate, rule, int(min(_MOST_CELLS / actions.count, 2e5)), figures)
     if not grid.nodes.size:
-        return sampled()
-    return Exact(actions, conjugate, grid, rule, figures, stream, sampled)
+        return sampled(stream)
+    seed = stream.rng.bit_generator.random_raw()  # So asking for a gain changes no later draw.
+    return Exact(actions, conjugate, grid, rule, figures, stream, lambda: sampled(Stream(seed)))

@@ -16,8 +16,8 @@ from bayesband.core.stream import Seed, Stream, root_seed
 from bayesband.errors import DataError
 from bayesband.information import estimator, jackknife
 from bayesband.information.assessment import Assessment, Gains
-from bayesband.information.independent import information_ratio
 from bayesband.information.jackknife import standard_error
+from bayesband.information.ratio import information_ratio
 from bayesband.information.sampled import from_draws
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.draws import read_draws

@@ -7,7 +7,9 @@ Group the weighted draws θ_s by their best action. With p(y | θ_s) from the mo
     g(a) = Σ_y Σ_b α(b)·P(y | A* = b)·log(P(y | A* = b) / P(y))        I_t = Σ_a π(a)·g(a)
 
 `gain_terms` gives the term of each outcome y, and `policy_gain` gives I_t. The groups' noise biases g upwards, so
-every figure is *replicated*, as in `jackknife`, and corrected.
+every figure is *replicated*, as in `jackknife`, and corrected. What is reported is
+
+    I_t = min(H_t, max(the corrected estimate, a quarter of the raw one))
 """
 
 import math
@@ -102,7 +104,7 @@ def policy_gain(shares: np.ndarray, gains: np.ndarray) -> float:
 
     Thompson sampling's shares come from the same draws as the gains, so their product is corrected whole.
     """
-    totals = np.zeros(max(len(shares), len(gains)))
+    totals = np.zeros(max(len(shares), len(gains)))  # A single row serves for every block.
     for block in range(len(totals)):
         for action in range(gains.shape[1]):
             totals[block] += shares[block % len(shares), action] * gains[block % len(gains), action]

@@ -19,15 +19,16 @@ class GainsOfSeeing:
     """I(A*; Y) for the outcomes Y of some arms, from a population in its `groups`.
 
     `survivors` is the least effective number of draws that are left, on average, after any such outcome.
+    `seed` is for outcomes that have to be simulated.
     """
 
     def __init__(
-        self, population: Population, groups: Groups, context: np.ndarray, stream: Stream, precise: bool
+        self, population: Population, groups: Groups, context: np.ndarray, seed: int, precise: bool
     ) -> None:
         self._population = population
         self._groups = groups
         self._context = context
-        self._stream = stream
+        self._seed = seed
         self._precise = precise
         self._model = population.points.model
         self._theta = population.points.theta
@@ -113,12 +114,12 @@ class GainsOfSeeing:
         """The mean over simulated outcomes of KL(P(A* | y) ‖ P(A*))."""
         model = self._model
         population = self._population
-        rng = self._stream.rng
+        rng = Stream(self._seed, *arms.tolist()).rng
         count = 1024 if self._precise else 64
         step = max(min(_CELLS // (len(self._theta) * len(arms)), _CELLS // len(model.arms)), 1)
         sources = rng.permutation(systematic(population.weights, count, rng))
         divergences = []
-        survivors = []
+        inverse_sizes = []
         for start in range(0, count, step):
             source = sources[start : start + step]
             values = model.draw_outcomes(self._theta[source], self._context, rng)[:, arms]
@@ -134,9 +135,11 @@ class GainsOfSeeing:
             each = np.divide(parts, means, out=np.zeros_like(parts), where=usable)
             divergences.append(np.where(usable, each, each[0]))
             squares = population.weights**2 @ table**2
-            survivors.append(np.divide(squares, means[0] ** 2, out=np.ones(len(source)), where=squares > 0))
+            inverse_sizes.append(
+                np.divide(squares, means[0] ** 2, out=np.ones(len(source)), where=squares > 0)
+            )
         each = np.hstack(divergences)
-        self.survivors = min(self.survivors, 1 / np.concatenate(survivors).mean())
+        self.survivors = min(self.survivors, 1 / np.concatenate(inverse_sizes).mean())
         return each.mean(axis=1), each[0].var(ddof=1) / count
 
     def _log_likelihood(self, arms: np.ndarray, values: np.ndarray) -> np.ndarray:

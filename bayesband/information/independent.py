@@ -244,16 +244,6 @@ def entropy(prob_best: np.ndarray) -> float:
     return total - (1 - others) * math.log1p(-others)
 
 
-@kernel(allocates=False, inline=True, entry=True)
-def information_ratio(regret: float, gain: float) -> float:
-    """Γ_t = Δ_t² / I_t. With no regret it is 0, even where there is nothing to learn."""
-    if gain > 0:
-        return regret * regret / gain
-    if regret > 0:
-        return math.inf
-    return regret + gain  # 0, or the NaN of a gain that is not known.
-
-
 @kernel()
 def _halves(tables: np.ndarray) -> np.ndarray:
     """For each joint outcome of some arms: Π F, and then each arm's f·Π F over the others.

@@ -37,7 +37,10 @@ def corrected(replicated: np.ndarray) -> np.ndarray:
 
 @register_jitable
 def corrected_positive(replicated: np.ndarray) -> np.ndarray:
-    """For a gain or a variance. A correction past three quarters is noise, and must not make it 0."""
+    """For a gain or a variance.
+
+    It is never less than a quarter of the raw estimate, so noise cannot make it 0.
+    """
     return np.maximum(corrected(replicated), np.maximum(replicated[0], 0.0) / 4)
 
 

@@ -63,6 +63,9 @@ class Sampled(Assessment):
         self._means = self._grouping.means
         self._context = context
         self._stream = stream
+        self._outcome_seed = (
+            stream.rng.bit_generator.random_raw()
+        )  # So asking for a gain changes no later draw.
         self._precise = precise
         self._marginals = marginals if actions.is_additive else None
         edges = np.zeros(1, int)
@@ -163,7 +166,7 @@ class Sampled(Assessment):
 
     @cached_property
     def _seeing(self) -> GainsOfSeeing:
-        return GainsOfSeeing(self._population, self._groups, self._context, self._stream, self._precise)
+        return GainsOfSeeing(self._population, self._groups, self._context, self._outcome_seed, self._precise)
 
     @cached_property
     def _gains(self) -> Gains:

@@ -12,7 +12,7 @@ from bayesband.core.stream import Stream
 from bayesband.information import estimator, stopping
 from bayesband.information.assess import assess
 from bayesband.information.assessment import Assessment
-from bayesband.information.independent import information_ratio
+from bayesband.information.ratio import information_ratio
 from bayesband.simulation.delay import Tally
 from bayesband.simulation.plan import Plan
 from bayesband.simulation.world import World
@@ -54,6 +54,8 @@ class Regret:
 
 class Information:
     """Δ_t, I_t, Γ_t and H_t, under the allocation that acts and given *every* earlier outcome.
+
+    Over a span of rounds, Δ_t and I_t are summed, Γ_t is averaged, and H_t is the last one.
 
     With batches or delays the learner lacks some of those, so this keeps a posterior of its own. The entropy's drop is
     H_1 - H_T+1; with contexts it is the sum of each round's own drop, at that round's context.

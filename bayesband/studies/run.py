@@ -76,9 +76,10 @@ def run_study(
 
     Examples
     --------
-    >>> study = {"horizon": 50, "runs": 20, "models": [{"model": "bernoulli"}], "policies": ["thompson", "uniform"]}
+    >>> model = {"model": "bernoulli", "arms": 3}
+    >>> study = {"horizon": 50, "runs": 20, "models": [model], "policies": ["thompson", "ids"]}
     >>> bb.run_study(study, "first").summary["policies"].tolist()
-    ['thompson', 'uniform']
+    ['thompson', 'ids']
     """
     workers = None if workers is None else whole_number("workers", workers, 1)
     grid = make_grid(*read_study(study))

@@ -184,3 +184,10 @@ def test_a_starved_engine_is_not_calibrated():
 def test_bad_requests(options, message):
     with pytest.raises(bb.BayesbandError, match=message):
         bb.simulate(uniform_arms(2), **{"horizon": 2, "runs": 2, **options})
+
+
+@pytest.mark.parametrize("policy", ["variance_ids", "bayes_ucb", "ids"])
+def test_simulating_outcomes_for_a_gain_changes_no_choice(policy):
+    bandit = normal_arms(np.zeros(12), feedback="semi", actions=5)
+    measured, plain = (bb.simulate(bandit, 6, 2, policy=policy, information=i, seed=0) for i in (True, False))
+    np.testing.assert_array_equal(measured.action, plain.action)

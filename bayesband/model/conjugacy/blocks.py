@@ -67,6 +67,7 @@ class Term:
         if key != (wanted := context.tobytes() if self.varies else b""):
             values = self._program(self._probes, context)
             design = self._pattern.design(*(value.reshape(len(value), -1) for value in values))
+            design = np.ascontiguousarray(design, float)  # A kernel takes it unchecked.
             self._latest = wanted, design
         return design
 

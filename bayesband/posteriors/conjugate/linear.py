@@ -32,7 +32,8 @@ def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> 
 
     Put the row [xᵀ | y - offset]/s under the table, and rotate it into each of the table's rows in turn until its x is
     0. Givens rotations leave RᵀR + x·xᵀ/s² and Rᵀ(R·m) + x·(y - offset)/s² as they are, so what is left is
-    [R' | R'·m']. The precision is never formed, and cannot lose definiteness.
+    [R' | R'·m']. An outcome seen `weight` times has that row times √weight.
+    The precision is never formed, and cannot lose definiteness.
     """
     size = len(table)
     scale = math.sqrt(weight) / row[-1]

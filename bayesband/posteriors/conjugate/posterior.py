@@ -10,6 +10,7 @@ from bayesband.core.posterior import ConjugateArms, Marginals, Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
 from bayesband.errors import DataError
+from bayesband.kernels import without_dispatch
 from bayesband.model.problem import Problem
 from bayesband.posteriors.conjugate import families
 
@@ -64,9 +65,13 @@ class Conjugate(Posterior):
     def observe(self, event: Event, stream: Stream) -> None:
         term = self.term
         value = event.values[0][0]
-        if term is None or term.is_capped or len(event.arms) > 1 or not -_LARGEST <= value <= _LARGEST:
+        if term is None or term.is_capped or len(event.arms) > 1 or abs(value) > _LARGEST:
             return super().observe(event, stream)
-        self.family.observe(self.states[0].table, term.design(event.context)[event.arms[0]], value, 1.0)
+        self._observe(self.states[0].table, term.design(event.context)[event.arms[0]], value, 1.0)
+
+    def _observe(self, table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
+        """The family's `observe`. Its arguments' types never change, so later calls go straight to it."""
+        vars(self)["_observe"] = without_dispatch(self.family.observe, table, row, float(value), weight)
 
     def draw(self, count: int, stream: Stream) -> np.ndarray:
         theta = np.zeros((count, self._conjugacy.parameters.size), order="F")
@@ -81,8 +86,12 @@ class Conjugate(Posterior):
         if self.term is None:
             return super().draw_means(context, stream)
         design = self.term.design(context)
-        families.draw_means(self.states[0], design, self.model.sign, stream.state, self._cells, self._means)
+        self._draw_means(self.states[0], design, self.model.sign, stream.state, self._cells, self._means)
         return self._means
+
+    def _draw_means(self, state: Any, design: np.ndarray, sign: float, random: np.ndarray, *out: Any) -> None:
+        """`families.draw_means`, in the same way."""
+        vars(self)["_draw_means"] = without_dispatch(families.draw_means, state, design, sign, random, *out)
 
     def draw_many_means(self, count: int, contexts: np.ndarray, stream: Stream) -> np.ndarray:
         if self.term is None or len(contexts) > 1:
@@ -115,11 +124,11 @@ class Conjugate(Posterior):
 
     def checkpoint(self) -> Any:
         """`observe` changes the first table in place, and `condition` replaces them all."""
-        return self.states, self.states[0].table.copy()
+        return self.states, self.states[0].table.tobytes()
 
     def roll_back(self, checkpoint: Any) -> None:
         self.states, first_table = checkpoint
-        self.states[0].table[...] = first_table
+        self.states[0].table.flat = np.frombuffer(first_table)
 
     def _copied_states(self) -> list:
         return [type(state)(state.table.copy()) for state in self.states]

@@ -1,4 +1,7 @@
-"""The steps of `simulation.play`, as kernels."""
+"""The steps of `simulation.play`, as kernels.
+
+Kernels cannot call methods, so ``_choose(policy)(turn)`` stands for ``policy.choose(turn)``: see `kernels.method`.
+"""
 
 from typing import Any, NamedTuple
 
@@ -45,26 +48,32 @@ def play(
     for t in range(rounds.first, rounds.last):
         if rounds.cancelled[0]:
             return
+        # Choose.
         row = row_of(rounds, t)
         turn = turn_at(learner, rounds.designs[row], world.random)
         if watch is not None:
             watches.allocate(watch, policy, delay, rounds, turn, t)
         arm = _choose(policy)(turn)
+
+        # Respond.
         value = families.pull(learner.state)(
             learner.sign * world.means[row, arm], turn.arms.design[arm], world.random
         )
 
+        # Record.
         span = spans.current[0]
         found.action[span] = arm
         found.regret[span] += world.best[row] - world.means[row, arm]
         if watch is not None:
-            if starts_a_batch(delay, rounds, t):
+            if watches.awaits_a_stop(watch) and starts_a_batch(delay, rounds, t):
                 watches.check_the_rule(watch, world, learner, turn.arms, t)
             if watch.watching.records_information:
                 watches.record_information(watch, delay, rounds, turn, span, arm, value)
             watch.last_arm[0] = arm
-        spans.current[0] += t + 1 == spans.ends[span]
+        if t + 1 == spans.ends[span]:
+            spans.current[0] += 1
 
+        # Learn.
         if delay.is_stale:
             _learn_later(learner, delay, rounds, t, arm, value)
         else:
@@ -91,7 +100,7 @@ def _learn_later(learner: Learner, delay: Delay, rounds: Rounds, t: int, arm: in
         entry[2 + column] = rounds.designs[row_of(rounds, t), arm, column]
     if not starts_a_batch(delay, rounds, t + 1):
         return
-    while delay.delivered[0] < t + 1 - delay.rounds:
+    while delay.delivered[0] < t + 1 - delay.lag:
         entry = delay.waiting[delay.delivered[0] % len(delay.waiting)]
         pulled = int(entry[0])
         _learn(learner, pulled, entry[2:] if rounds.varies else rounds.designs[0, pulled], entry[1])
@@ -103,7 +112,8 @@ def _finish(rounds: Rounds, world: World, policy: Any, learner: Learner, delay: 
     """The recorders' last look, at the horizon. With contexts they need none."""
     turn = turn_at(learner, rounds.designs[0], world.random)
     watches.allocate(watch, policy, delay, rounds, turn, rounds.horizon)
-    watches.check_the_rule(watch, world, learner, turn.arms, rounds.horizon)
+    if watches.awaits_a_stop(watch):
+        watches.check_the_rule(watch, world, learner, turn.arms, rounds.horizon)
     if watch.watching.records_information:
         watches.record_the_last_entropy(watch, delay, rounds, turn)
 

@@ -24,7 +24,7 @@ class Rounds(NamedTuple):
 
 
 class World(NamedTuple):
-    """For each design: the arms' signed true means, and the best of them. `random` draws the outcomes."""
+    """For each design: the arms' signed true means, and the best of them. `random` is the acting stream."""
 
     means: np.ndarray
     best: np.ndarray
@@ -48,12 +48,12 @@ class Learner(NamedTuple):
 class Delay(NamedTuple):
     """`waiting` is a ring of (arm, outcome), with the arm's row of the design if that varies.
 
-    The events of the first `delivered` rounds have reached the learner.
+    An event waits at least `lag` rounds. Those of the first `delivered` rounds have reached the learner.
     """
 
     is_stale: bool
     batch_size: int
-    rounds: int
+    lag: int
     waiting: np.ndarray
     delivered: np.ndarray
 

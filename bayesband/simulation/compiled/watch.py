@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesband.core.posterior import ConjugateArms
 from bayesband.information import stopping, tracking
-from bayesband.information.independent import information_ratio
+from bayesband.information.ratio import information_ratio
 from bayesband.information.tracking import EVERY_ARM
 from bayesband.kernels import kernel, method
 from bayesband.policies.base import Turn
@@ -79,11 +79,11 @@ def start(
     return Watch(watching, run, acting, current, measuring, np.full(1, EVERY_ARM))
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inline=True)
 def allocate(watch: Watch, policy: Any, delay: Delay, rounds: Rounds, turn: Turn, t: int) -> None:
     """Bring the learner's tracker and `turn.shares` up to date, if they have changed and anything reads them."""
     watching = watch.watching
-    is_wanted = watching.policy_needs_shares or watching.records_information or _awaits_a_stop(watch)
+    is_wanted = watching.policy_needs_shares or watching.records_information or awaits_a_stop(watch)
     if is_wanted and (rounds.varies or starts_a_batch(delay, rounds, t)):
         changed = EVERY_ARM if delay.is_stale or rounds.varies else watch.last_arm[0]
         tracking.look(watch.acting)(watch.acting, turn.arms, changed)
@@ -91,14 +91,12 @@ def allocate(watch: Watch, policy: Any, delay: Delay, rounds: Rounds, turn: Turn
 
 
 @kernel(allocates=False, inline=True)
-def _awaits_a_stop(watch: Watch) -> bool:
+def awaits_a_stop(watch: Watch) -> bool:
     return watch.watching.has_rule and np.isnan(watch.watching.stopping.stop_round[watch.run])
 
 
 @kernel()
 def check_the_rule(watch: Watch, world: World, learner: Learner, arms: ConjugateArms, t: int) -> None:
-    if not _awaits_a_stop(watch):
-        return
     figures = watch.acting.figures
     limits = watch.watching.limits
     remaining = np.inf
@@ -114,7 +112,7 @@ def check_the_rule(watch: Watch, world: World, learner: Learner, arms: Conjugate
         found.stop_correct[watch.run] = world.means[0, arm] == world.best[0]
 
 
-@kernel(allocates=False)
+@kernel(allocates=False, inline=True)
 def record_information(
     watch: Watch, delay: Delay, rounds: Rounds, turn: Turn, span: int, arm: int, value: float
 ) -> None:
