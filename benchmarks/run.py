@@ -4,5 +4,5 @@ import importlib
 import sys
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["peers", "engines", "growth", "accuracy", "studies", "release"]:
+    for name in sys.argv[1:] or ["peers", "engines", "growth", "accuracy", "studies", "proofs", "release"]:
         importlib.import_module(name).main()

@@ -12,6 +12,7 @@ import bayesband as bb
 from bayesband.bounds.judgement import judge
 from bayesband.bounds.runs import kinds_of
 from bayesband.core.actions import Listed
+from bayesband.core.theorem import Estimate
 from bayesband.simulation.simulate import Simulation
 
 
@@ -141,7 +142,7 @@ class RandomPlay:
         return [] if facts.policy == "uniform" else ["It covers uniform play."]
 
     def bound(self, facts):
-        return self.factor * facts.horizon * (facts.n_actions / (facts.n_actions + 1) - 0.5)
+        return Estimate(self.factor * facts.horizon * (facts.n_actions / (facts.n_actions + 1) - 0.5))
 
 
 def test_a_theorem_of_another_form():

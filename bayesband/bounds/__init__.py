@@ -1,6 +1,15 @@
-"""Proved bounds on regret, and the check of runs against them.
+"""Proved bounds on regret, and the check of runs against them. `docs/theory.md` and `docs/theorems.md` have the proofs.
 
-The classical one is E[Regret] ≤ √(T·Γ·H(A*)), where Γ is at least the information ratio Γ_t = Δ_t²/I_t of every round
-(Russo and Van Roy, 2016). `theorems` has each proved Γ. `judgement` holds runs against any theorem, `ladder` measures
-the steps of the proof, and `check` puts both in a `report`.
+`theorems` lists them all. Each is an object with its `conditions`:
+
+| Module | Its bounds |
+|---|---|
+| `ratios` | √(T·Γ·H(A*)), for each proved Γ (Russo and Van Roy, 2016) |
+| `rare` | For rare and heavy-tailed rewards |
+| `width` | From how fast independent arms' posteriors narrow |
+| `stale` | With batches and delays |
+| `lower` | What no policy can beat |
+
+`runs` reads the facts that they need, and `judgement` holds the runs against one. `ladder` measures the steps of the
+classical proof, and `check` puts it all in a `report`.
 """

@@ -1,21 +1,28 @@
-"""The check of simulated runs against the bound, step by step."""
+"""The check of simulated runs against their bounds."""
 
+import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesband.bounds import rare
 from bayesband.bounds.classical import classical
-from bayesband.bounds.judgement import judge, mean_and_error, verdict_on
-from bayesband.bounds.ladder import measured
+from bayesband.bounds.judgement import by_run, mean_and_error, verdict_on
+from bayesband.bounds.ladder import above_the_ceiling, measured
+from bayesband.bounds.lower import lower_bound
 from bayesband.bounds.report import BoundReport
-from bayesband.bounds.runs import checked, kinds_of
-from bayesband.bounds.theorems import PRIOR_FREE
+from bayesband.bounds.runs import Kind, checked, kinds_of
+from bayesband.bounds.tightest import informative_from, theorem_table
+from bayesband.core.theorem import Estimate
 
 
 def check_bound(runs: xr.Dataset) -> BoundReport:
-    """Compare the runs' mean regret with sqrt(T·Γ·H(A*)), and measure each step of the proof.
+    """Compare the runs' mean regret with every bound that is proved for them, and with that of random play.
+
+    It also measures each step in the proof of the classical one, sqrt(T·Γ·H(A*)).
 
     Parameters
     ----------
@@ -29,6 +36,8 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
     >>> report = bb.check_bound(runs)
     >>> report.verdict, report.gamma, round(report.bound, 2)
     ('holds', 1.0, 8.33)
+    >>> report.tightest_verdict, report.informative, round(report.uniform_regret, 2)
+    ('holds', True, 16.67)
     """
     runs = checked(runs)
     kinds = kinds_of(runs)
@@ -41,6 +50,9 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
     bounds = np.sqrt(horizons * gammas * budgets)
     is_proved = not np.isnan(bounds).any()
     steps = measured(runs, regrets)
+    rates = by_run(lambda facts: Estimate(facts.uniform_regret_rate), kinds)[0]
+    sharper, leading_notes = _sharper(kinds, regrets, float(rates @ horizons) / len(rates))
+    rounds_above, ceiling_notes = above_the_ceiling(runs)
 
     if texts := [text for text in runs["warning"].to_numpy() if isinstance(text, str) and text]:
         notes.append(f"In {len(texts)} runs, {texts[0]}.")
@@ -51,7 +63,8 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
         last_rung: (float(bounds.mean()), math.nan),
     }
     curves = _regret_curves(runs["regret"].to_numpy())
-    curves["bound"] = _mean_by_horizon(np.sqrt(gammas * budgets), horizons, rounds)
+    curves["bound"] = _mean_by_horizon(np.sqrt(gammas * budgets), horizons, rounds, 0.5)
+    curves["uniform_regret"] = _mean_by_horizon(rates, horizons, rounds, 1.0)
     curves |= steps.curves
     return BoundReport(
         *ladder["realised regret"],
@@ -64,13 +77,63 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
         applies=is_proved and not obstacles,
         measured_bound=_or_none(steps.bound),
         calibrated=steps.calibrated,
-        prior_free_bound=_or_none(judge(PRIOR_FREE, kinds, regrets).bound),
+        prior_free_bound=_or_none(_prior_free_bound(kinds)),
         horizon=int(horizons.max()),
         runs=len(regrets),
-        notes=tuple(dict.fromkeys([*obstacles, *notes, *steps.notes])),
+        notes=tuple(dict.fromkeys([*ceiling_notes, *leading_notes, *obstacles, *notes, *steps.notes])),
         ladder=pd.DataFrame(ladder.values(), pd.Index(list(ladder), name="rung"), ["value", "se"]),
         curves=xr.Dataset({name: ("round", curve) for name, curve in curves.items()}, {"round": rounds}),
+        above_ceiling=rounds_above,
+        **sharper,
     )
+
+
+def _sharper(kinds: list[Kind], regrets: np.ndarray, uniform: float) -> tuple[dict[str, Any], list[str]]:
+    """The report's fields on every theorem, the lower bound and random play; and notes on them."""
+    theorems = theorem_table(kinds, regrets)
+    lower, lower_error = (each.mean() for each in by_run(lower_bound, kinds))
+    fields: dict[str, Any] = {
+        "theorems": theorems,
+        "lower_bound": _or_none(lower),
+        "lower_bound_se": _or_none(lower_error),
+        "uniform_regret": _or_none(uniform),
+        "informative": None if math.isnan(uniform) else False,
+    }
+    notes = [
+        f"The regret is above the bound of {row['bound']:.4g} that is proved for these runs ({name})."
+        for name, row in theorems[theorems["applies"] & (theorems["verdict"] == "violated")].iterrows()
+    ]
+    if len(theorems):
+        best = theorems.iloc[0]
+        fields |= {
+            "tightest": best.name,
+            "tightest_bound": float(best["bound"]),
+            "tightest_verdict": best["verdict"],
+        }
+        if not best["applies"]:
+            notes.append(f"The tightest bound is not proved for these runs. {best['obstacles']}")
+        if not math.isnan(uniform):
+            fields["informative"] = bool(best["bound"] < uniform)
+        if fields["informative"] is False:
+            fields["informative_from"] = informative_from(kinds)
+    notes += [
+        f"A1 gives no bound: {kind.facts.moment_obstacle}." for kind in kinds if kind.facts.moment_obstacle
+    ]
+    regret, error = mean_and_error(regrets)
+    if regret < lower - 4 * math.hypot(error, lower_error):
+        notes.append(
+            "The regret is below what any policy can reach. Either these runs missed the rare cases that carry it, as "
+            "few runs of a nearly decided experiment do, or the policy knows more than its outcomes."
+        )
+    return fields, notes
+
+
+def _prior_free_bound(kinds: list[Kind]) -> float:
+    """Like the classical bound, it is given even where batches or delays keep it from applying."""
+    prompt = [dataclasses.replace(kind.facts, batch_size=1, delay=0) for kind in kinds]
+    if any(map(rare.prior_free.problem_obstacle, prompt)):
+        return math.nan
+    return float(by_run(rare.prior_free.bound, kinds)[0].mean())
 
 
 def _or_none(value: float) -> float | None:
@@ -89,9 +152,11 @@ def _regret_curves(regret: np.ndarray) -> dict[str, np.ndarray]:
     return {"regret": total / count, "regret_se": np.sqrt(variance / count)}
 
 
-def _mean_by_horizon(factors: np.ndarray, horizons: np.ndarray, rounds: np.ndarray) -> np.ndarray:
-    """The runs' mean of factor·√t, where each run stops at its own horizon."""
+def _mean_by_horizon(
+    factors: np.ndarray, horizons: np.ndarray, rounds: np.ndarray, power: float
+) -> np.ndarray:
+    """The runs' mean of factor·t^power, where each run stops at its own horizon."""
     parts = (
-        factors[horizons == each].sum() * np.sqrt(np.minimum(rounds, each)) for each in np.unique(horizons)
+        factors[horizons == each].sum() * np.minimum(rounds, each) ** power for each in np.unique(horizons)
     )
     return np.sum(list(parts), axis=0) / len(factors)

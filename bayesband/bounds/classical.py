@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesband.bounds.conditions import usual_obstacles
+from bayesband.bounds.ratios import CLASSICAL, K_ACTIONS, RatioTheorem
 from bayesband.bounds.runs import Kind
-from bayesband.bounds.theorems import CLASSICAL, K_ACTIONS, RatioTheorem, usual_obstacles
 from bayesband.core.theorem import Facts
 
 
@@ -39,9 +40,18 @@ def classical(kinds: list[Kind], runs: int) -> Classical:
             names.append(theorem.name)
             obstacles += theorem.play_obstacles(facts)
             if len(kinds) == 1:
-                notes += [f"σ² = {facts.sigma2:.4g}: {facts.sigma2_source}.", *_passed_over(facts, theorem)]
+                notes += [_sigma2_in_words(facts), *_passed_over(facts, theorem)]
+        if facts.batch_size > 1:
+            obstacles.append("The theorem needs an update after every round; these runs have batches.")
+        if facts.delay > 0:
+            obstacles.append("The theorem needs each outcome at once; these runs have a delay.")
         notes += remarks
     return Classical(gammas, " or ".join(dict.fromkeys(names)), obstacles, notes)
+
+
+def _sigma2_in_words(facts: Facts) -> str:
+    of_sets = f" A sum of {facts.set_size} items that may be dependent takes {facts.set_size**2}σ²."
+    return f"σ² = {facts.sigma2:.4g}: {facts.sigma2_source}.{of_sets if facts.set_size > 1 else ''}"
 
 
 def _passed_over(facts: Facts, used: RatioTheorem) -> list[str]:

@@ -1,21 +1,23 @@
 """Runs held against one theorem."""
 
 import math
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.special
 
 from bayesband.bounds.runs import Kind
-from bayesband.core.theorem import Theorem
+from bayesband.core.theorem import Estimate, Facts, Theorem
 
 Verdict = Literal["holds", "violated", "inconclusive", "unproved"]
 
 
 class Judgement(NamedTuple):
-    """The mean of the runs' bounds, or NaN if some run has none; and what stands in the theorem's way."""
+    """The mean of the runs' bounds, or NaN if some run has none; its error; and what stands in the theorem's way."""
 
     bound: float
+    bound_se: float
     verdict: Verdict
     obstacles: list[str]
 
@@ -24,16 +26,32 @@ class Judgement(NamedTuple):
         return not self.obstacles
 
 
+def by_run(figure: Callable[[Facts], Estimate], kinds: list[Kind]) -> tuple[np.ndarray, np.ndarray]:
+    """Each run's value, and its error."""
+    found = np.empty((sum(len(kind.positions) for kind in kinds), 2))
+    for kind in kinds:
+        found[kind.positions] = figure(kind.facts)
+    return found[:, 0], found[:, 1]
+
+
 def judge(theorem: Theorem, kinds: list[Kind], regrets: np.ndarray) -> Judgement:
     """`regrets` has each run's total."""
-    bounds = np.empty(len(regrets))
-    obstacles = []
-    for facts, positions, _ in kinds:
-        if obstacle := theorem.problem_obstacle(facts):
-            return Judgement(math.nan, "unproved", [obstacle])
-        bounds[positions] = theorem.bound(facts)
-        obstacles += theorem.play_obstacles(facts)
-    return Judgement(float(bounds.mean()), verdict_on(regrets - bounds), list(dict.fromkeys(obstacles)))
+    for kind in kinds:
+        if obstacle := theorem.problem_obstacle(kind.facts):
+            return Judgement(math.nan, math.nan, "unproved", [obstacle])
+    bounds, errors = by_run(theorem.bound, kinds)
+    if not np.isfinite(bounds).all():
+        return Judgement(math.nan, math.nan, "unproved", ["the runs' facts do not settle its bound"])
+    verdict = verdict_on(regrets - bounds, float(np.nan_to_num(errors).mean()))
+    if verdict == "violated" and _may_be_chance(regrets, bounds):
+        verdict = "inconclusive"
+    obstacles = [each for kind in kinds for each in theorem.play_obstacles(kind.facts)]
+    return Judgement(float(bounds.mean()), float(errors.mean()), verdict, list(dict.fromkeys(obstacles)))
+
+
+def _may_be_chance(regrets: np.ndarray, bounds: np.ndarray) -> bool:
+    """A few runs with one and the same regret have no standard error. Markov's inequality then gives their chance."""
+    return np.ptp(regrets) <= 1e-9 * regrets[0] and (bounds.mean() / regrets[0]) ** len(regrets) > 0.001
 
 
 def mean_and_error(values: np.ndarray) -> tuple[float, float]:
@@ -42,9 +60,10 @@ def mean_and_error(values: np.ndarray) -> tuple[float, float]:
     return float(values.mean()), float(values.std(ddof=1) / math.sqrt(len(values)))
 
 
-def verdict_on(excess: np.ndarray) -> Verdict:
+def verdict_on(excess: np.ndarray, bound_error: float = 0.0) -> Verdict:
     """One-sided t tests of the runs' regret less their bound: at 2.5% that it holds, and at 0.1% that it fails."""
     mean, error = mean_and_error(excess)
+    error = math.hypot(error, bound_error)
     freedom = len(excess) - 1
     if not excess.any() or mean + scipy.special.stdtrit(freedom, 0.975) * error <= 0:
         return "holds"

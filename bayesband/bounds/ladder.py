@@ -57,7 +57,25 @@ def measured(runs: xr.Dataset, regrets: np.ndarray) -> Measured:
         "ratio": np.nanmean(ratio, axis=0),
         "ratio_max": np.nanmax(ratio, axis=0),
     }
+    if "ceiling" in runs and not np.isnan(runs["ceiling"].to_numpy()[:, 0]).any():
+        curves["ceiling"] = np.nanmean(runs["ceiling"].to_numpy(), axis=0)
     return Measured(rungs, curves, float(bounds[-1]), *_identities(runs, regrets))
+
+
+def above_the_ceiling(runs: xr.Dataset) -> tuple[int | None, list[str]]:
+    """In how many rounds Γ_t was above C_t by over four of its errors, and a note on any. None if none was tested."""
+    if "above_ceiling" not in runs or runs["above_ceiling"].isnull().all():
+        return None, []
+    firsts = runs["first_above_ceiling"].to_numpy()
+    failed = np.flatnonzero(firsts <= runs["round"].to_numpy()[-1])
+    if not len(failed):
+        return 0, []
+    count = int(runs["above_ceiling"].to_numpy()[failed].sum())
+    places = ", ".join(f"round {firsts[run]:.0f} of run {runs['run'].to_numpy()[run]}" for run in failed[:3])
+    return count, [
+        f"Γ_t is above its proved ceiling C_t (A2) in {count:,} rounds, such as {places}. "
+        "This points to a fault in the gains, or to too few draws behind them."
+    ]
 
 
 def _spans(rounds: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -1,36 +1,55 @@
 """The result of a bound check."""
 
-import html
-import math
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 import pandas as pd
 import xarray as xr
 
+from bayesband.bounds.display import as_html, as_text
+from bayesband.bounds.judgement import Verdict
+
 _PLAIN_FIELDS = (
     *("verdict", "regret", "regret_se", "entropy", "budget", "gamma", "bound", "theorem", "measured_bound"),
     *("prior_free_bound", "applies", "calibrated", "horizon", "runs", "notes"),
+    *("tightest", "tightest_bound", "tightest_verdict", "lower_bound", "lower_bound_se", "uniform_regret"),
+    *("informative", "informative_from", "above_ceiling"),
 )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BoundReport:
-    """Regret beside sqrt(T·Γ·H(A*)). It prints as a table.
+    """Regret beside its bounds. It prints as a sentence, a scale and a table.
 
     Attributes
     ----------
     regret, regret_se
         The mean cumulative regret at the horizon, and its standard error.
+    theorems
+        A row for each theorem that gives these runs an upper bound, by name and from the tightest down: its ``bound``,
+        ``bound_se`` (0 unless the bound is an estimate from draws), whether it ``applies``, its ``verdict``, and the
+        ``obstacles`` where it does not apply.
+    tightest, tightest_bound, tightest_verdict
+        The first row's name, bound and verdict. A policy that the theorem does not cover is still judged against it.
+        With no row: None, None and ``"unproved"``.
+    lower_bound, lower_bound_se
+        An estimate of what no policy can beat, and its standard error; or None.
+    uniform_regret
+        The expected regret of choosing at random. None for runs of release 0.1.0.
+    informative, informative_from
+        Whether `tightest_bound` is below `uniform_regret`. If it is not, the check could not have failed for a random
+        policy, and `informative_from` is about the least horizon at which it could.
+    above_ceiling
+        The number of rounds in which Γ_t was above its ceiling C_t by over four errors. None where none is proved.
     entropy, budget
         H(A*) at the start, or for a contextual problem the budget that takes its place; and its name.
     gamma, bound, theorem
-        The proved Γ, sqrt(T·Γ·H) and the theorem behind them; None where none is proved.
+        The classical Γ, sqrt(T·Γ·H) and the theorem behind them; None where none is proved.
     verdict
         ``"violated"`` if the regret is above `bound` at the 0.1% level, ``"holds"`` if it is below at the
         2.5% level, and otherwise ``"inconclusive"``. With no bound, ``"unproved"``.
     applies
-        Whether the theorem covers these runs. `notes` says what fails.
+        Whether the classical theorem covers these runs. `notes` says what fails.
     measured_bound
         sqrt(T·mean Γ_t·H). It is measured and any policy meets it, so it is never the ground of a verdict.
     calibrated
@@ -44,8 +63,9 @@ class BoundReport:
     ladder
         A row for each step of the proof, with its ``value`` and ``se``.
     curves
-        Over ``round``: ``regret``, ``regret_se`` and ``bound``; with information, ``expected_regret``,
-        ``measured_bound``, ``entropy``, ``entropy_spent`` (H(A*) - Σ I), ``ratio`` and ``ratio_max``.
+        Over ``round``: ``regret``, ``regret_se``, ``bound`` and ``uniform_regret``; with information,
+        ``expected_regret``, ``measured_bound``, ``entropy``, ``entropy_spent`` (H(A*) - Σ I), ``ratio`` and
+        ``ratio_max``; and ``ceiling``, the mean C_t, where that is proved.
 
     Examples
     --------
@@ -61,7 +81,7 @@ class BoundReport:
     gamma: float | None
     bound: float | None
     theorem: str | None
-    verdict: Literal["holds", "violated", "inconclusive", "unproved"]
+    verdict: Verdict
     applies: bool
     measured_bound: float | None
     calibrated: bool | None
@@ -69,52 +89,35 @@ class BoundReport:
     horizon: int
     runs: int
     notes: tuple[str, ...]
-    ladder: pd.DataFrame = field(kw_only=True)
-    curves: xr.Dataset = field(kw_only=True)
+    _: KW_ONLY
+    ladder: pd.DataFrame
+    curves: xr.Dataset
+    theorems: pd.DataFrame = field(default_factory=pd.DataFrame)
+    tightest: str | None = None
+    tightest_bound: float | None = None
+    tightest_verdict: Verdict = "unproved"
+    lower_bound: float | None = None
+    lower_bound_se: float | None = None
+    uniform_regret: float | None = None
+    informative: bool | None = None
+    informative_from: int | None = None
+    above_ceiling: int | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        """The scalar fields, the notes and the ladder, as plain data."""
+        """The scalar fields, the notes, the ladder and the theorems, as plain data."""
         found = {name: getattr(self, name) for name in _PLAIN_FIELDS}
-        return found | {"notes": list(self.notes), "ladder": self.ladder.reset_index().to_dict("records")}
-
-    def _rows(self) -> list[tuple[str, str]]:
-        def number(value: float | None, error: float = math.nan) -> str:
-            if value is None or math.isnan(value):
-                return "none"
-            return (f"{value:,.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}") + (
-                f" ± {error:.2g}" if error > 0 else ""
-            )
-
-        answer = {True: "yes", False: "no", None: "not checked"}
-        uncovered = self.bound is not None and not self.applies
-        rows = [
-            ("verdict", self.verdict + " (the theorem does not cover these runs)" * uncovered),
-            ("runs", f"{self.runs:,} of {self.horizon:,} rounds"),
-            (
-                self.budget if self.entropy is not None else "budget",
-                "none" if self.entropy is None else f"{self.entropy:.4f} nats",
-            ),
-            ("proved Γ", number(self.gamma) + (f" ({self.theorem})" if self.theorem else "")),
-            ("theorem applies", answer[self.applies]),
-            ("calibrated", answer[self.calibrated]),
-        ]
-        rows += [(str(rung), number(row["value"], row["se"])) for rung, row in self.ladder.iterrows()]
-        if self.prior_free_bound is not None and self.applies:
-            rows.append(("√(2KT), Thompson, any prior", number(self.prior_free_bound)))
-        return rows
+        tables = {"ladder": self.ladder, "theorems": self.theorems}
+        found |= {name: table.reset_index().to_dict("records") for name, table in tables.items()}
+        return found | {"notes": list(self.notes)}
 
     def __repr__(self) -> str:
-        rows = self._rows()
-        width = max(len(name) for name, _ in rows)
-        return "\n".join(
-            [*(f"{name:<{width}}  {value}" for name, value in rows), *(f"- {note}" for note in self.notes)]
-        )
+        return as_text(self)
 
     def _repr_html_(self) -> str:
-        cell = '<{0} style="text-align:left">{1}</{0}>'.format
-        rows = "".join(
-            f"<tr>{cell('th', html.escape(a))}{cell('td', html.escape(b))}</tr>" for a, b in self._rows()
-        )
-        return (
-            f"<table>{rows}</table><ul>{''.join(f'<li>{html.escape(note)}</li>' for note in self.notes)}</ul>"
-        )
+        return as_html(self)
+
+
+def breaks_a_theorem(report: BoundReport) -> bool:
+    """Whether any theorem that applies to the runs is violated."""
+    violated = report.theorems["applies"] & (report.theorems["verdict"] == "violated")
+    return bool(violated.any() or report.above_ceiling or (report.applies and report.verdict == "violated"))

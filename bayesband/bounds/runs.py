@@ -1,5 +1,6 @@
 """A dataset of simulated runs, read as the facts that theorems ask for."""
 
+import dataclasses
 import math
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.core.theorem import Facts
+from bayesband.core.theorem import ArmPriors, Estimate, Facts
 from bayesband.errors import DataError
 
 _STORED = (
@@ -15,6 +16,16 @@ _STORED = (
     *("prior_entropy", "budget", "entropy_source", "sigma2_source", "unit_rewards", "contexts"),
     *("horizon", "recorded", "policy", "inference", "exact", "truth", "batch_size", "delay", "warning"),
 )
+_ESTIMATES = [field.name for field in dataclasses.fields(Facts) if field.type is Estimate]
+# Runs of release 0.1.0 lack these, and other runs lack those that their problem has no use for.
+_OPTIONAL = {
+    **dict.fromkeys(["budget_parameters", "least_reward", "greatest_reward", "best_mean"], math.nan),
+    **dict.fromkeys(["average_mean", "uniform_regret_rate", "arm_variance_error"], math.nan),
+    **dict.fromkeys([*_ESTIMATES, *(f"{name}_se" for name in _ESTIMATES)], math.nan),
+    **dict.fromkeys(["moment_obstacle", "arm_law"], ""),
+    "exact_gains": False,
+}
+_BY_ARM = ("arm_variance", "arm_prior_pulls", "arm_law_0", "arm_law_1", "arm_law_2", "arm_law_3")
 
 
 class Kind(NamedTuple):
@@ -27,20 +38,45 @@ class Kind(NamedTuple):
 
 def kinds_of(runs: xr.Dataset) -> list[Kind]:
     """Runs that are cut short count as ending at their last round."""
-    table = pd.DataFrame({name: runs[name].to_numpy() for name in _STORED if name != "warning"})
+    names = [name for name in {*_STORED, *_OPTIONAL} - {"warning"} if name in runs]
+    table = pd.DataFrame({name: runs[name].to_numpy() for name in names})
     table["horizon"] = np.minimum(table["horizon"], int(runs["round"][-1]))
-    groups = table.groupby(list(table), dropna=False, sort=False).indices.values()
-    rows = table.iloc[[positions[0] for positions in groups]].to_dict("records")
-    return [Kind(_facts(row), positions, _remarks(row)) for row, positions in zip(rows, groups, strict=True)]
+    by_arm = {name: runs[name].to_numpy() for name in _BY_ARM if name in runs}
+    for name, values in by_arm.items():
+        table[name] = pd.util.hash_pandas_object(pd.DataFrame(values), index=False)
+    codes, distinct = pd.factorize(pd.util.hash_pandas_object(table, index=False))
+    kinds = []
+    for code in range(len(distinct)):
+        positions = np.flatnonzero(codes == code)
+        stored = _OPTIONAL | table.iloc[positions[0]].dropna().to_dict()
+        arms = _arm_priors(stored, {name: values[positions[0]] for name, values in by_arm.items()})
+        # The errors of many problems' bounds average out, so each needs fewer draws.
+        effort = max(len(positions) / len(codes), 1 / 16) if len(distinct) > 4 else 1.0
+        kinds.append(Kind(_facts(stored, arms, effort), positions, _remarks(stored)))
+    return kinds
 
 
-def _facts(stored: dict) -> Facts:
-    derived = {
+def _arm_priors(stored: dict, by_arm: dict[str, np.ndarray]) -> ArmPriors | None:
+    if math.isnan(stored["arm_variance_error"]):
+        return None
+    variances, pulls, *parameters = (
+        tuple(each[: int(stored["n_items"])].tolist()) for each in by_arm.values()
+    )
+    law = stored["arm_law"]
+    return ArmPriors(variances, stored["arm_variance_error"], pulls, law, tuple(parameters) if law else ())
+
+
+def _facts(stored: dict, arms: ArmPriors | None, effort: float) -> Facts:
+    derived: dict[str, Any] = {name: Estimate(stored[name], stored[f"{name}_se"]) for name in _ESTIMATES} | {
         "is_one_pull": stored["feedback"] == "bandit",
         "shows_every_arm": stored["feedback"] == "full",
         "has_contexts": stored["contexts"] != "none",
+        "arms": arms,
+        "effort": effort,
     }
-    return Facts(**{name: (stored | derived)[name] for name in Facts._fields})
+    if stored["entropy_source"] == "exact":
+        derived["prior_entropy"] = Estimate(stored["prior_entropy"])
+    return Facts(**{field.name: (stored | derived)[field.name] for field in dataclasses.fields(Facts)})
 
 
 def _remarks(stored: dict) -> list[str]:

@@ -99,7 +99,7 @@ def analyze(
             draws = agent.to_inference_data(
                 log_likelihood=small, log_prior=True, posterior_predictive=can_replicate
             )
-            netcdf.write_groups(draws.to_datatree() if hasattr(draws, "to_datatree") else draws, idata)
+            netcdf.write_groups(netcdf.as_tree(draws), idata)
         if plot:
             from bayesband.cli.figures import save_analyses
 

@@ -52,7 +52,10 @@ def check(
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Simulate a model, and compare its regret with the proved bound. Exits with 1 if that is violated."""
+    """Simulate a model, and compare its regret with the proved bounds.
+
+    It exits with 1 if the classical bound is violated, or any other that applies.
+    """
     reading = options.for_the_log(locals())
     arguments = options.model_arguments(settings)
     options.require_picture(plot)
@@ -68,6 +71,7 @@ def check(
         from bayesband import Agent, check_bound, simulate
         from bayesband.agent.agent import experiment_of
         from bayesband.agent.logs import add_log
+        from bayesband.bounds.report import breaks_a_theorem
         from bayesband.cli import forecast
         from bayesband.cli.experiment import described, how_read, read_experiment
 
@@ -115,5 +119,5 @@ def check(
         size = counted(len(bandit.arms), "arm")
         origin = f", from the posterior of {log}\n{described(rows)}" if log else ""
         typer.echo(f"{model}: {size}, {policy} policy, {method} inference{origin}\n\n{report}")
-    if report.verdict == "violated":
+    if report.verdict == "violated" or breaks_a_theorem(report):
         raise typer.Exit(VIOLATED)

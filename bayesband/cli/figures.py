@@ -33,7 +33,8 @@ def save_analyses(analyses: Sequence["Analysis"], path: Path) -> None:
     shown = analyses[:_MOST_CONTEXTS]
     figure = Figure((12, 4.5 * len(shown)), layout="constrained")
     for analysis, (left, right) in zip(shown, figure.subplots(len(shown), 2, squeeze=False), strict=True):
-        plots.plot_summary(analysis.summary, ax=left).set_title(analysis.title, **AS_TEXT)
+        left.set_title(analysis.title, **AS_TEXT)
+        plots.plot_summary(analysis.summary, ax=left)
         plots.plot_arms(analysis.information, ax=right)
     _save(figure, path)
 

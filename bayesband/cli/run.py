@@ -52,7 +52,7 @@ def run(
         typer.echo(f"{result!r}\n\nThe report is {report}")
     if result.failures:
         raise typer.Exit(CELL_FAILED)
-    if ((summary["verdict"] == "violated") & summary["applies"]).any():
+    if summary["breaks_a_theorem"].any():
         raise typer.Exit(VIOLATED)
 
 

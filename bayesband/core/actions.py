@@ -44,6 +44,11 @@ class Actions(ABC):
     is_one_pull = False
     hides_unplayed = False
 
+    @property
+    def are_the_arms(self) -> bool:
+        """Whether there is an action for each arm, which earns that arm's mean and shows it."""
+        return self.is_additive and self.largest == 1 and self.count == self.items
+
     @abstractmethod
     def reward(self, action: Any, means: np.ndarray) -> np.ndarray:
         """What an action earns. `action` may be a stack, with a row of `means` for each."""

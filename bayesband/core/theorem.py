@@ -1,17 +1,67 @@
-"""What a bound on regret is."""
+"""What a bound on regret is, and the facts that it may rest on."""
 
+import dataclasses
+import math
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 
-class Facts(NamedTuple):
-    """What a run records of its problem, and of how it was played. `docs/formats.md` describes each."""
+class Estimate(NamedTuple):
+    """A value and its standard error, which is 0 if the value is exact. Errors add as if they moved together."""
+
+    value: float
+    error: float = 0.0
+
+    def plus(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.value + other.value, self.error + other.error)
+
+    def times(self, other: "Estimate | float") -> "Estimate":
+        value, error = other if isinstance(other, Estimate) else (other, 0.0)
+        return Estimate(self.value * value, abs(self.value) * error + self.error * abs(value))
+
+    def root(self) -> "Estimate":
+        root = math.sqrt(self.value)
+        return Estimate(root, self.error / (2 * root) if root else math.sqrt(self.error))
+
+
+UNKNOWN = Estimate(math.nan, math.nan)
+
+
+class ArmPriors(NamedTuple):
+    """Arms that are independent under the prior. Each tuple has an entry for each arm.
+
+    Attributes
+    ----------
+    variances, relative_error
+        The prior variance of the arm's mean, and the standard error of those as a share.
+    pulls
+        n₀ = E Var(R | θ) / Var(μ): the number of pulls that the prior is worth.
+    law, parameters
+        For conjugate arms, what `posteriors.conjugate.laws` needs to simulate their posteriors.
+    """
+
+    variances: tuple[float, ...]
+    relative_error: float
+    pulls: tuple[float, ...]
+    law: str
+    parameters: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """What a run records of its problem, and of how it was played. `docs/formats.md` describes each.
+
+    Rewards are signed so that more is better. A fact that a run lacks is NaN. `effort` scales the number of draws
+    that a theorem takes, if it takes any.
+    """
 
     horizon: int
     n_actions: float
     n_items: int
     set_size: int
     rank: float
-    prior_entropy: float
+    prior_entropy: Estimate
+    budget_parameters: float
     sigma2: float
     sigma2_source: str
     unit_rewards: bool
@@ -23,6 +73,40 @@ class Facts(NamedTuple):
     truth: str
     batch_size: int
     delay: int
+    exact_gains: bool
+    least_reward: float
+    greatest_reward: float
+    best_mean: float
+    average_mean: float
+    moment_factor: Estimate
+    moment_obstacle: str
+    best_second_moment: Estimate
+    range_factor: Estimate
+    context_factor: Estimate
+    staleness_cost: Estimate
+    least_regret_rate: Estimate
+    uniform_regret_rate: float
+    arms: ArmPriors | None
+    effort: float = 1.0
+
+    @property
+    def is_stale(self) -> bool:
+        return self.batch_size > 1 or self.delay > 0
+
+    @property
+    def lag(self) -> int:
+        """L: in round t, every outcome from before round t - L has been seen."""
+        return min(self.batch_size - 1 + self.delay, self.horizon - 1)
+
+    def at(self, horizon: int, effort: float) -> "Facts":
+        """For a longer horizon. A budget of the form (p/2)·log(1 + T·x) grows with it."""
+        budget = self.prior_entropy
+        if (size := self.budget_parameters) > 0:
+            signal = math.expm1(2 * budget.value / size) * horizon / self.horizon
+            budget = Estimate(size / 2 * math.log1p(signal))
+        return dataclasses.replace(
+            self, horizon=horizon, prior_entropy=budget, least_regret_rate=UNKNOWN, effort=effort
+        )
 
 
 class Theorem(Protocol):
@@ -32,10 +116,10 @@ class Theorem(Protocol):
     def name(self) -> str: ...
 
     def problem_obstacle(self, facts: Facts) -> str:
-        """Why it gives no bound for this problem, or nothing if it gives one."""
+        """Why it gives no bound for this problem, with these batches and delays; or nothing if it gives one."""
 
     def play_obstacles(self, facts: Facts) -> list[str]:
-        """Why that bound is not proved for runs that were played in this way, as sentences."""
+        """Why that bound is not proved for this policy, or for these truths, as sentences."""
 
-    def bound(self, facts: Facts) -> float:
-        """The bound at the horizon, for a problem with no obstacle."""
+    def bound(self, facts: Facts) -> Estimate:
+        """The bound at the horizon, for a problem with no obstacle. NaN if the facts do not settle it."""

@@ -82,6 +82,10 @@ class Assessment(ABC):
     def replicated_regret(self) -> np.ndarray:
         return self.regret[None]
 
+    @abstractmethod
+    def replicated_own_covariance(self) -> np.ndarray:
+        """Cov(μ_a, 1{A* = a}) for each action, if they are listed."""
+
     def replicated_entropy(self) -> np.ndarray:
         return np.array([self.entropy()])
 

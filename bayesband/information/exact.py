@@ -64,6 +64,9 @@ class Exact(Assessment):
     def entropy(self) -> float:
         return independent.entropy(self.prob_best)
 
+    def replicated_own_covariance(self) -> np.ndarray:
+        return self._figures.covariance.diagonal()[None].copy()
+
     def gains(self, wanted: np.ndarray) -> Gains:
         known = self._gains
         if np.count_nonzero(self.prob_best) == 1:

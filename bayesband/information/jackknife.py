@@ -58,6 +58,18 @@ def replicated_mean(weights: np.ndarray, values: np.ndarray, edges: np.ndarray) 
     return np.array([whole, *((whole - part) / max(1 - share, 1e-300) for part, share in parts)])
 
 
+def replicated_sums(
+    weights: np.ndarray, terms: np.ndarray, groups: np.ndarray, count: int, edges: np.ndarray
+) -> np.ndarray:
+    """The sum in each of `count` groups, of terms that already include their weights."""
+    whole = np.bincount(groups, terms, count)
+    left = (
+        (whole - np.bincount(groups[a:b], terms[a:b], count)) / max(1 - weights[a:b].sum(), 1e-300)
+        for a, b in itertools.pairwise(edges)
+    )
+    return np.array([whole, *left])
+
+
 def effective_draws(weights: np.ndarray, series: np.ndarray) -> float:
     """How many independent draws the columns of `series` are worth on average, by batch means."""
     independent = 1 / (weights @ weights)

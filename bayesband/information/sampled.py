@@ -116,6 +116,11 @@ class Sampled(Assessment):
     def replicated_entropy(self) -> np.ndarray:
         return estimator.entropies(self.shares)
 
+    def replicated_own_covariance(self) -> np.ndarray:
+        best = self._grouping.winners[self._groups.best]
+        terms = self._weights * (self._grouping.highest - self.mean[best])
+        return jackknife.replicated_sums(self._weights, terms, best, len(self), self._groups.edges)
+
     def mean_variance(self) -> np.ndarray:
         centred = np.ascontiguousarray(self.candidates.values(self._means) - self.mean)
         return estimator.mean_variance(self._groups, centred)

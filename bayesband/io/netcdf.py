@@ -9,6 +9,7 @@ import hashlib
 import io
 import os
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
@@ -37,6 +38,11 @@ def write(dataset: xr.Dataset, path: str | os.PathLike, kind: str, version: int)
         if array.dtype.kind in "fiub" and array.ndim and array.size
     ]
     write_groups(dataset.assign_attrs(stamp), path, {name: {"fletcher32": True} for name in numeric})
+
+
+def as_tree(draws: Any) -> xr.DataTree:
+    """ArviZ 0 has an InferenceData where ArviZ 1 has a DataTree."""
+    return draws if isinstance(draws, xr.DataTree) else xr.DataTree.from_dict(dict(draws))
 
 
 def write_groups(

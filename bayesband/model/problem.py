@@ -28,6 +28,7 @@ from bayesband.model.rewards import Reward
 from bayesband.model.rowwise import RowInputs
 from bayesband.model.tables import Tabulator
 from bayesband.model.unsupported import require_supported, require_unscaled
+from bayesband.model.variance import RewardVariance
 
 
 class Problem(Model):
@@ -182,6 +183,10 @@ class Problem(Model):
             no_pull=self.evidence.no_pull,
             probe_contexts=self.contexts.probes(),
         )
+
+    @cached_property
+    def reward_variance(self) -> RewardVariance:
+        return RewardVariance(self.reward, self.parameters, self.contexts, self.outcomes)
 
     @cached_property
     def tables(self) -> Tabulator:

@@ -27,6 +27,15 @@ def reward_range(problem: Problem, contexts: np.ndarray) -> np.ndarray:
     return np.broadcast_to((high * 1.0 - low).max(axis=0), len(contexts))
 
 
+def reward_limits(problem: Problem, contexts: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest signed reward of any arm at these contexts; infinite unless the reward is seen."""
+    if not problem.reward.is_observable:
+        return -math.inf, math.inf
+    low, high = _intervals(problem, contexts)(problem.reward.graph)
+    least, greatest = sorted([problem.sign * float(low.min()), problem.sign * float(high.max())])
+    return least, greatest
+
+
 def rewards_in_unit_interval(problem: Problem) -> bool:
     low, high = problem.outcomes.intervals(problem.reward.graph)
     return problem.reward.is_observable and bool((low >= 0).all() and (high <= 1).all())

@@ -6,7 +6,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from bayesband.errors import DataError
-from bayesband.plots.axes import AS_TEXT, NEUTRAL, axes_or_new, legend, line
+from bayesband.plots.axes import AS_TEXT, NEUTRAL, axes_or_new, legend, line, title
 
 _MOST_LABELS = 40
 
@@ -46,13 +46,21 @@ def plot_arms(information: xr.Dataset, *, ax: Axes | None = None) -> Axes:
         ax.annotate(name, point, (5, 4), textcoords="offset points", fontsize="small", **AS_TEXT)
     if 0 < (ratio := float(information["ratio"])) < np.inf:
         gains = np.linspace(0, np.sqrt(np.nanmax(gain)), 100) ** 2
-        line(ax, gains, np.sqrt(ratio * gains), f"the policy's ratio, {ratio:.3g}", color=NEUTRAL, ls=":")
+        line(
+            ax,
+            gains,
+            np.sqrt(ratio * gains),
+            f"the policy's own regret²/information, {ratio:.3g}",
+            color=NEUTRAL,
+            ls=":",
+        )
         legend(ax)
     ax.update_datalim([(0, 0)])
     ax.margins(0.1)
     ax.ticklabel_format(scilimits=(-3, 4))
     caveat = "" if information["reliable"] else "; unreliable"
-    ax.set(xlabel=f"information about the best arm (nats{caveat})", ylabel="expected regret")
+    ax.set(xlabel=f"information about the best arm (nats{caveat})", ylabel="expected regret (reward units)")
+    title(ax, "What a pull of each arm would cost, and what it would teach")
     return ax
 
 
@@ -91,6 +99,7 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     chances.set_ylabel("chance of being best")
     part = f" (the leading {len(shown)} of {len(summary):,} arms)" if len(shown) < len(summary) else ""
     ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel=f"mean reward, with its interval{part}")
+    title(ax, "Each arm's mean reward")
     return ax
 
 

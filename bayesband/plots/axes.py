@@ -19,11 +19,14 @@ def axes_or_new(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1]
 
 
-def line(ax: Axes, x: Any, y: Any, label: str, **style: Any) -> Line2D:
-    """Draw a line that `legend` lists, whatever its label."""
+def line(ax: Axes, x: Any, y: Any, label: str, in_view: bool = True, **style: Any) -> Line2D:
+    """Draw a line that `legend` lists, whatever its label. Unless it is to be `in_view`, it leaves the limits alone."""
     if len(x) == 1:
         style.setdefault("marker", "o")
-    [drawn] = ax.plot(x, y, gid=_OURS, **style)
+    if in_view:
+        [drawn] = ax.plot(x, y, gid=_OURS, **style)
+    else:
+        ax.add_artist(drawn := Line2D(x, y, gid=_OURS, **style))
     drawn.set_label(label)
     return drawn
 
@@ -40,3 +43,9 @@ def legend(ax: Axes) -> None:
     entries |= {label: each for label, each in zip(labels, handles, strict=True) if label not in entries}
     for text in ax.legend(entries.values(), entries, fontsize="small").get_texts():
         text.update(AS_TEXT)
+
+
+def title(ax: Axes, text: str) -> None:
+    """Unless the axes have one of their own."""
+    if not ax.get_title():
+        ax.set_title(text, fontsize="medium", **AS_TEXT)

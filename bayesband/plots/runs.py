@@ -9,15 +9,18 @@ from matplotlib.axes import Axes
 from bayesband.bounds.check import check_bound
 from bayesband.bounds.report import BoundReport
 from bayesband.errors import DataError
-from bayesband.plots.axes import AS_TEXT, NEUTRAL, axes_or_new, legend, line
+from bayesband.plots.axes import AS_TEXT, NEUTRAL, axes_or_new, legend, line, title
 
 Runs = xr.Dataset | BoundReport
+_FAR = 4  # A classical bound this many times above all else would flatten the rest, so it may leave the view.
 
 
 def plot_regret(
     runs: Runs, *, ax: Axes | None = None, label: str | None = None, measured: bool = True
 ) -> Axes:
-    """Mean cumulative regret with a band of two standard errors, under the measured and proved bounds.
+    """Mean cumulative regret with a band of two standard errors, beside its bounds and random play.
+
+    The tightest bound and the lower bound are marked at the horizon.
 
     Parameters
     ----------
@@ -41,19 +44,35 @@ def plot_regret(
     rounds = report.curves["round"].to_numpy()
     regret = curves["regret"].to_numpy()
     error = 2 * curves["regret_se"].to_numpy()
-    uncovered = " (not covered)" * (report.bound is not None and not report.applies)
+    uncovered = " (not covered)" * (report.tightest is not None and not report.theorems["applies"].any())
     colour = line(ax, rounds, regret, _named(label, "regret") + uncovered).get_color()
     ax.fill_between(rounds, np.maximum(regret - error, 0), regret + error, color=colour, alpha=0.25, lw=0)
     if measured and report.measured_bound is not None and np.isfinite(report.measured_bound):
         line(ax, rounds, curves["measured_bound"], "measured bound √(Σ Γₜ · H)", color=colour, ls=":")
     if report.bound is not None:
-        _proved(ax, rounds, curves["bound"].to_numpy(), "proved bound √(t·Γ·H)", colour)
-    return _finished(ax, "cumulative regret (mean ± 2 s.e.)")
+        others = (report.regret, report.uniform_regret or 0, report.tightest_bound or np.inf)
+        bounds = curves["bound"].to_numpy()
+        _shared(
+            ax, rounds, bounds, "proved bound √(t·Γ·H)", colour, report.bound < _FAR * max(others), ls="--"
+        )
+    if report.uniform_regret is not None:
+        _shared(ax, rounds, curves["uniform_regret"].to_numpy(), "choosing at random", colour, ls="-.", lw=1)
+    marks = (
+        (report.tightest_bound, "tightest bound", "v"),
+        (report.lower_bound, "least that any policy loses", "^"),
+    )
+    for value, name, marker in marks:
+        if value is not None:
+            _shared(ax, rounds[-1:], np.array([value]), name, colour, ls="none", marker=marker)
+    return _finished(
+        ax, "Reward lost to not knowing the best arm", "cumulative regret (reward units, ± 2 s.e.)"
+    )
 
 
 def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) -> Axes:
     """The information ratio Γ_t, as the runs' mean and their largest, against the proved Γ.
 
+    For rewards between 0 and 1 it also draws the mean of C_t, the ceiling that is proved for each round.
     The arguments are as for `plot_regret`.
 
     Examples
@@ -65,11 +84,16 @@ def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) 
     ax = axes_or_new(ax)
     curves = report.curves
     rounds = report.curves["round"].to_numpy()
-    colour = line(ax, rounds, curves["ratio"], _named(label, "mean Γₜ, measured")).get_color()
-    line(ax, rounds, curves["ratio_max"], "largest Γₜ, measured", color=colour, ls=":", lw=1)
+    colour = line(ax, rounds, curves["ratio"], _named(label, "Γₜ, the mean over runs")).get_color()
+    line(ax, rounds, curves["ratio_max"], "Γₜ, the largest in any run", color=colour, ls=":", lw=1)
+    highest = np.inf
+    if "ceiling" in curves:
+        line(ax, rounds, curves["ceiling"], "proved ceiling Cₜ, the mean over runs", color=colour, ls="-.")
+        highest = max(float(curves[name].max()) for name in ("ceiling", "ratio_max"))
     if report.gamma is not None:
-        _proved(ax, rounds, np.full(len(rounds), report.gamma), "proved Γ", colour)
-    return _finished(ax, "information ratio")
+        gammas = np.full(len(rounds), report.gamma)
+        _shared(ax, rounds, gammas, "proved constant Γ", colour, report.gamma < _FAR * highest, ls="--")
+    return _finished(ax, "The price of information in each round", "regret² / information (reward² per nat)")
 
 
 def plot_entropy(runs: Runs, *, ax: Axes | None = None, label: str | None = None) -> Axes:
@@ -87,10 +111,19 @@ def plot_entropy(runs: Runs, *, ax: Axes | None = None, label: str | None = None
     ax = axes_or_new(ax)
     curves = report.curves
     rounds = report.curves["round"].to_numpy()
-    colour = line(ax, rounds, curves["entropy"], _named(label, "Hₜ")).get_color()
+    colour = line(ax, rounds, curves["entropy"], _named(label, "Hₜ, what is left to learn")).get_color()
     if report.budget == "H(A*)":
-        line(ax, rounds, curves["entropy_spent"], "H(A*) − Σ Iₜ", color=colour, ls=":", lw=3, alpha=0.6)
-    return _finished(ax, "entropy of the best arm (nats)")
+        line(
+            ax,
+            rounds,
+            curves["entropy_spent"],
+            "H(A*) − Σ Iₜ, the start less the gains",
+            color=colour,
+            ls=":",
+            lw=3,
+            alpha=0.6,
+        )
+    return _finished(ax, "Uncertainty about which arm is best", "entropy of the best arm (nats)")
 
 
 def plot_ladder(runs: Runs, *, ax: Axes | None = None, label: str | None = None) -> Axes:
@@ -121,7 +154,8 @@ def plot_ladder(runs: Runs, *, ax: Axes | None = None, label: str | None = None)
     ax.margins(x=0.15)
     ax.update_datalim([(0, 0)])
     ax.set_xlim(0, None, auto=None)
-    ax.set(ylim=(len(rungs) - 0.5, -0.5), xlabel="cumulative regret at the horizon")
+    ax.set(ylim=(len(rungs) - 0.5, -0.5), xlabel="cumulative regret at the horizon (reward units)")
+    title(ax, "Each step of the classical proof")
     if label is not None or not first:
         legend(ax)
     return ax
@@ -138,15 +172,26 @@ def _named(label: str | None, default: str) -> str:
     return default if label is None else str(label)
 
 
-def _proved(ax: Axes, rounds: np.ndarray, values: np.ndarray, label: str, colour: Any) -> None:
-    """Policies on one problem share a proved line. Another problem's takes the colour of its runs."""
+def _shared(
+    ax: Axes,
+    rounds: np.ndarray,
+    values: np.ndarray,
+    label: str,
+    colour: Any,
+    in_view: bool = True,
+    **style: Any,
+) -> None:
+    """Policies on one problem share this line. Another problem's takes the colour of its runs."""
+    if not in_view:
+        label += f", off the scale at {values[-1]:.3g}"
     drawn = [np.asarray(each.get_ydata()) for each in ax.get_lines() if each.get_label() == label]
     if not any(each.shape == values.shape and np.allclose(each, values) for each in drawn):
-        line(ax, rounds, values, label, color=colour if drawn else NEUTRAL, ls="--")
+        line(ax, rounds, values, label, in_view, color=colour if drawn else NEUTRAL, **style)
 
 
-def _finished(ax: Axes, ylabel: str) -> Axes:
+def _finished(ax: Axes, heading: str, ylabel: str) -> Axes:
     ax.set(xlabel="round", ylabel=ylabel)
+    title(ax, heading)
     # Zero stays in view, and the limits still follow whatever is drawn next.
     ax.update_datalim([(1, 0)])
     ax.autoscale_view()

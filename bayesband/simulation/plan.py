@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesband.information.stopping import StoppingRule
-from bayesband.model.bandit import Bandit
+from bayesband.model.bandit import Bandit, problem_of
+from bayesband.model.properties import rewards_in_unit_interval
 from bayesband.policies.base import Strategy
 from bayesband.posteriors.engines import Engine
 from bayesband.simulation.contexts import ContextSource
@@ -62,3 +64,15 @@ class Plan:
     def is_stale(self) -> bool:
         """Whether the learner acts without some earlier outcomes."""
         return self.batch_size > 1 or self.delay > 0
+
+    @cached_property
+    def has_ceiling(self) -> bool:
+        """Whether the runs measure Γ_t, and `ratio_ceiling` is proved for them."""
+        problem = problem_of(self.bandit)
+        return (
+            self.information
+            and not self.is_stale
+            and self.policy.describe() in ("thompson", "ids")
+            and problem.actions.are_the_arms
+            and rewards_in_unit_interval(problem)
+        )

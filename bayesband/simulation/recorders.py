@@ -1,4 +1,4 @@
-"""What is measured in a run: its regret, its information, and when it would have stopped."""
+"""What is measured in a run: its regret, its information, the ratio's ceiling, and when it would have stopped."""
 
 import bisect
 from typing import Any, NamedTuple
@@ -9,10 +9,10 @@ from bayesband.agent.learner import Learner
 from bayesband.core.actions import Listed
 from bayesband.core.events import Event
 from bayesband.core.stream import Stream
-from bayesband.information import estimator, stopping
+from bayesband.information import estimator, jackknife, stopping
 from bayesband.information.assess import assess
 from bayesband.information.assessment import Assessment
-from bayesband.information.ratio import information_ratio
+from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
 from bayesband.simulation.delay import Tally
 from bayesband.simulation.plan import Plan
 from bayesband.simulation.world import World
@@ -119,6 +119,46 @@ class Information:
         return assess(
             self._posterior, actions, context, self._measuring, precise=False, candidates=candidates
         )
+
+
+class Ceiling:
+    """C_t, as a mean over each span; how many rounds had Γ_t above it by over four errors; and the first of those."""
+
+    def __init__(self, run: Run) -> None:
+        self._learner = run.learner
+        self._ends = run.plan.ends.tolist()
+        self._ceiling = np.zeros(len(self._ends))
+        self._above: list[int] = []
+
+    def record(self, t: int, event: Event) -> None:
+        assessment, shares = self._learner.allocate(self._learner.actions, event.context)
+        sign = self._learner.posterior.model.sign
+        alphas = assessment.replicated_prob_best()
+        covariances = assessment.replicated_own_covariance()
+        ceiling = ratio_ceiling(alphas[0], assessment.mean, covariances[0], sign)
+        self._ceiling[bisect.bisect(self._ends, t)] += ceiling
+
+        regret = shares @ assessment.regret
+        gains = assessment.gains(shares > 0)
+        replicated = alphas if self._learner.policy.plays_prob_best else shares[None]
+        gain = estimator.policy_gain(replicated, gains.replicated)
+        if not is_above_ceiling(regret, gain, ceiling, 0.0):
+            return
+        ceilings = [
+            ratio_ceiling(a, assessment.mean, c, sign) for a, c in zip(alphas, covariances, strict=True)
+        ]
+        regrets = (replicated * assessment.replicated_regret()).sum(axis=1)
+        excess = regrets**2 - ceilings * (replicated * gains.replicated).sum(axis=1)
+        error = np.hypot(jackknife.standard_error(excess), ceiling * np.sqrt(shares**2 @ gains.variance))
+        if is_above_ceiling(regret, gain, ceiling, float(error)):
+            self._above.append(t + 1)
+
+    def results(self) -> dict[str, Any]:
+        return {
+            "ceiling": self._ceiling / np.diff(self._ends, prepend=0),
+            "above_ceiling": float(len(self._above)),
+            "first_above_ceiling": float(self._above[0]) if self._above else np.nan,
+        }
 
 
 class Stopping:

@@ -17,7 +17,7 @@ from bayesband.simulation.compiled.player import CompiledPlayer
 from bayesband.simulation.delay import Delay, Tally
 from bayesband.simulation.plan import Plan, Results
 from bayesband.simulation.play import Recorder, play
-from bayesband.simulation.recorders import Information, Regret, Run, Stopping
+from bayesband.simulation.recorders import Ceiling, Information, Regret, Run, Stopping
 from bayesband.simulation.streams import CONTEXTS, OUTCOMES, streams_of
 from bayesband.simulation.world import DrawnOutcomes, Outcomes, World
 
@@ -75,6 +75,8 @@ def _recorders(run: Run) -> list[Recorder]:
         recorders.append(Stopping(run))
     if run.plan.information:
         recorders.append(Information(run))
+    if run.plan.has_ceiling:
+        recorders.append(Ceiling(run))
     return recorders + [make(run) for make in run.plan.recorders]
 
 

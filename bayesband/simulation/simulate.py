@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from bayesband.policies.base import strategy_of
 from bayesband.policies.catalogue import make_policy
 from bayesband.posteriors.engines import Engine, choose_engine, make_posterior
 from bayesband.simulation.contexts import ContextSource
-from bayesband.simulation.facts import problem_facts
+from bayesband.simulation.facts.gather import problem_facts
 from bayesband.simulation.plan import Plan, Results, Start
 from bayesband.simulation.progress import progress
 from bayesband.simulation.run import Player
@@ -92,8 +93,9 @@ def simulate(
     -------
     xarray.Dataset
         ``action`` and ``regret`` over ``(run, round)``; with `information`, also ``expected_regret``,
-        ``gain``, ``ratio`` and ``entropy``. With `stop`: ``stop_round`` (NaN if the rule was never met),
-        ``stop_action`` and ``stop_correct``. The other variables over ``run`` are for `check_bound`.
+        ``gain``, ``ratio`` and ``entropy``, and the ratio's ``ceiling`` where one is proved.
+        With `stop`: ``stop_round`` (NaN if the rule was never met), ``stop_action`` and ``stop_correct``.
+        The other variables over ``run`` are for `check_bound`.
 
     Examples
     --------
@@ -242,25 +244,29 @@ class Simulation:
     ) -> xr.Dataset:
         plan = self.plan
         with one_blas_thread():
-            facts = problem_facts(self._reference, plan, self._contexts, self._chances)
+            facts = self._facts
             results = play_all(plan, self._contexts, runs, self._truths.of(runs), workers, executor, advance)
-        facts |= {
+        exact = self._inference.with_reward(problem_of(plan.bandit)).exact
+        return _as_dataset(plan, runs, results, facts | {"exact": exact})
+
+    @cached_property
+    def _facts(self) -> dict[str, Any]:
+        plan = self.plan
+        return problem_facts(self._reference, self._truths, plan, self._contexts, self._chances) | {
             "horizon": plan.horizon,
             "recorded": len(plan.ends),
             "policy": plan.policy.describe(),
             "inference": self._inference.method,
-            "exact": self._inference.with_reward(problem_of(plan.bandit)).exact,
             "truth": self._truths.source,
             "batch_size": plan.batch_size,
             "delay": plan.delay,
         }
-        return _as_dataset(plan, runs, results, facts)
 
 
 def _require_room(problem: Problem, runs: int, kept: int, information: bool) -> None:
     action = problem.actions.at_random(1, np.random.default_rng(0)).size
-    each_round = (40 if information else 8) + max(action, 4)
-    each_run = each_round * kept + 8 * problem.parameters.size + 400
+    each_round = (48 if information else 8) + max(action, 4)
+    each_run = each_round * kept + 8 * problem.parameters.size + 600
     require_memory(runs * each_run, "the result", "use fewer runs, or keep fewer rounds with record=1000")
 
 
@@ -300,7 +306,10 @@ def _as_dataset(plan: Plan, runs: range, results: Results, facts: dict[str, Any]
     }
     variables["arm_label"] = ("run", "position"), np.tile(labels, (len(runs), 1))
     for name, value in facts.items():
-        variables[name] = "run", np.full(len(runs), value, object if isinstance(value, str) else None)
+        if isinstance(value, np.ndarray):  # A view takes no memory for each run.
+            variables[name] = ("run", "position"), np.broadcast_to(value, (len(runs), len(value)))
+        else:
+            variables[name] = "run", np.full(len(runs), value, object if isinstance(value, str) else None)
     return xr.Dataset(
         variables, {"run": np.array(runs), "round": plan.ends, "position": np.arange(len(labels))}
     )

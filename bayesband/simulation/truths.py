@@ -79,10 +79,13 @@ class Truths:
                 "truth= must be a Bandit to draw the truths from, or values by parameter name"
             )
 
-    def of(self, runs: range) -> np.ndarray:
+    def draw(self, count: int, stream: Stream) -> np.ndarray:
         if self._fixed is not None:
-            return np.tile(self._fixed, (len(runs), 1))
-        return by_block(runs, lambda block: self._reference.draw(BLOCK, Stream(self._seed, TRUTHS, block)))
+            return np.tile(self._fixed, (count, 1))
+        return self._reference.draw(count, stream)
+
+    def of(self, runs: range) -> np.ndarray:
+        return by_block(runs, lambda block: self.draw(BLOCK, Stream(self._seed, TRUTHS, block)))
 
 
 def _require_alike(own: Problem, other: Problem) -> None:

@@ -24,11 +24,12 @@ from bayesband.studies.grid import Cell, Grid, cell_name
 _MOST_LINES = 6
 _MOST_POINTS = 1000
 _KINDS = {
-    "regret": (plots.plot_regret, "Regret under its bounds."),
+    "regret": (plots.plot_regret, "Regret beside its bounds, and beside choosing at random."),
     "ladder": (plots.plot_ladder, "Each step of the proof, at the horizon."),
-    "ratio": (plots.plot_ratio, "The information ratio Γ_t."),
+    "ratio": (plots.plot_ratio, "The information ratio Γ_t: squared regret for each nat that is learned."),
     "entropy": (plots.plot_entropy, "The entropy of the best arm."),
 }
+_BOUNDS = {"bound": ("proved bound √(T·Γ·H)", "--"), "tightest_bound": ("tightest bound", ":")}
 _OUR_FILES = re.compile(rf"\d+-({'|'.join(_KINDS)}|sweep)\.(svg|png)")
 # Text stays text in an SVG, and the same figure gives the same bytes.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayesband"}
@@ -96,18 +97,18 @@ def _sweeps(grid: Grid, reports: dict[Cell, BoundReport]) -> Iterator[tuple[str,
 
 
 def _plot_sweep(ax: Axes, argument: str, series: dict[str, dict[float, BoundReport]]) -> None:
-    drawn: list[np.ndarray] = []
+    drawn: dict[str, list[np.ndarray]] = defaultdict(list)
     for label, reports in series.items():
         values = sorted(reports)
-        rows = [(each.regret, each.regret_se, each.bound) for each in map(reports.__getitem__, values)]
-        regret, error, bound = np.array(rows, float).T
+        regret, error = np.array([(reports[each].regret, reports[each].regret_se) for each in values]).T
         colour = line(ax, values, regret, label, marker="o").get_color()
         ax.vlines(values, regret - 2 * error, regret + 2 * error, color=colour)
-        if np.isfinite(bound).any() and not any(
-            np.array_equal(bound, each, equal_nan=True) for each in drawn
-        ):
-            line(ax, values, bound, "proved bound √(T·Γ·H)", color=colour if drawn else NEUTRAL, ls="--")
-            drawn.append(bound)
+        for field, (name, dashes) in _BOUNDS.items():
+            bound = np.array([getattr(reports[each], field) for each in values], float)
+            is_new = not any(np.array_equal(bound, each, equal_nan=True) for each in drawn[field])
+            if np.isfinite(bound).any() and is_new:
+                line(ax, values, bound, name, color=colour if drawn[field] else NEUTRAL, ls=dashes)
+                drawn[field].append(bound)
     ticks = sorted({value for reports in series.values() for value in reports})
     if ticks[-1] >= 20 * ticks[0] > 0:
         ax.set_xscale("log")
@@ -115,7 +116,7 @@ def _plot_sweep(ax: Axes, argument: str, series: dict[str, dict[float, BoundRepo
     if len(ticks) <= 10:
         ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     ax.set_xlabel(argument, **AS_TEXT)
-    ax.set(ylabel="regret at the horizon (mean ± 2 s.e.)", ylim=(0, None))
+    ax.set(ylabel="regret at the horizon (reward units, ± 2 s.e.)", ylim=(0, None))
     legend(ax)
 
 

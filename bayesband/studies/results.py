@@ -11,7 +11,7 @@ from bayesband.studies.schema import AXES
 from bayesband.studies.store import Chunks
 from bayesband.studies.tasks import versions
 
-RESULTS_FORMAT = "study results", 1
+RESULTS_FORMAT = "study results", 2
 _BLANKS = {"f": np.nan, "i": -1, "b": False, "O": ""}
 
 

@@ -42,12 +42,10 @@ class StudyResult:
         varied = [axis for axis in AXES if self.results.sizes[axis] > 1] or ["models"]
         paired = ["difference", "difference_se"] * ("policies" in varied)
         stops = ["stopped", "stop_round", "stop_correct"] * ("stop_round" in self.results)
-        table = self.summary[[*varied, "regret", "regret_se", *paired, "bound", "verdict", "applies", *stops]]
-        text = (
-            table.astype({"applies": object})
-            .fillna({"applies": ""})
-            .to_string(index=False, na_rep="", float_format="{:.4g}".format)
-        )
+        bounds = ["tightest_bound", "tightest_verdict", "uniform_regret", "bound", "verdict", "applies"]
+        table = self.summary[[*varied, "regret", "regret_se", *paired, *bounds, *stops]]
+        table = table.assign(applies=["" if pd.isna(each) else each for each in table["applies"]])
+        text = table.to_string(index=False, na_rep="", float_format="{:.4g}".format)
         return "\n".join([text, *(f"{name} failed: {cause}" for name, cause in self.failures.items())])
 
 

@@ -14,7 +14,7 @@ import xarray as xr
 from bayesband.errors import BayesbandError, DataError
 from bayesband.io import netcdf
 
-CHUNK_FORMAT = "study chunk", 1
+CHUNK_FORMAT = "study chunk", 2
 
 
 @contextlib.contextmanager
@@ -42,7 +42,7 @@ def locked(out: str | os.PathLike) -> Iterator[Path]:
 
 
 def write_chunk(chunk: xr.Dataset, path: Path) -> None:
-    """The thirty small variables go as one, in JSON, since each variable costs HDF5 about 10 ms."""
+    """The many small variables go as one, in JSON, since each variable costs HDF5 about 10 ms."""
     small = {name: each for name, each in chunk.data_vars.items() if "round" not in each.dims}
     facts = {name: [each.dims, each.dtype.name, each.values.tolist()] for name, each in small.items()}
     packed = np.frombuffer(json.dumps(facts).encode(), np.uint8)

@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesband.bounds.check import check_bound
-from bayesband.bounds.report import BoundReport
+from bayesband.bounds.report import BoundReport, breaks_a_theorem
 from bayesband.io.paths import atomic
 from bayesband.studies.grid import Cell, Grid
 from bayesband.studies.schema import AXES
@@ -38,6 +38,14 @@ _COLUMNS = {
     "warned_runs": "Int64",
     "warning": "str",
     "failure": "str",
+    "tightest": "str",
+    "tightest_bound": "float64",
+    "tightest_verdict": "str",
+    "tightest_applies": "boolean",
+    "lower_bound": "float64",
+    "uniform_regret": "float64",
+    "informative": "boolean",
+    "breaks_a_theorem": "boolean",
 }
 # A spreadsheet set to a language with decimal commas also starts a cell after a semicolon.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])')
@@ -63,10 +71,15 @@ def summarise(grid: Grid, results: xr.Dataset, reports: dict[Cell, BoundReport])
         if cell.failure:
             row |= {"verdict": "failed", "failure": cell.failure}
         else:
-            row |= {name: value for name, value in vars(reports[cell]).items() if name in _COLUMNS}
+            report = reports[cell]
+            row |= {name: value for name, value in vars(report).items() if name in _COLUMNS}
+            row["tightest_applies"] = report.theorems["applies"].get(report.tightest)
+            row["breaks_a_theorem"] = breaks_a_theorem(report)
             row |= _measures(grid, results, cell)
         rows.append(row)
-    return pd.DataFrame(rows).astype(_COLUMNS)
+    table = pd.DataFrame(rows)
+    # Before pandas 3, a missing text would become "None".
+    return table.astype(_COLUMNS).mask(table.isna())
 
 
 def _measures(grid: Grid, results: xr.Dataset, cell: Cell) -> dict[str, Any]:

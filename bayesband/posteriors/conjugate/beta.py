@@ -13,7 +13,7 @@ import numpy as np
 from bayesband.core.samplers import gamma_constant, gamma_from, log_gamma, uniform
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.beta import NAME
-from bayesband.posteriors.conjugate import shapes
+from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate.family import Family
 
 
@@ -94,6 +94,11 @@ def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.nd
     return values, logs
 
 
+def law(table: np.ndarray, design: np.ndarray, sign: float) -> laws.Law:
+    a, b = table[design[:, 0].astype(int)].T
+    return laws.Rates(a, b, design[:, 1], np.full(len(a), sign))
+
+
 FAMILY = Family(
     NAME,
     Beta,
@@ -107,4 +112,5 @@ FAMILY = Family(
     expected=expected,
     pull=pull,
     pull_cost=lambda design: design[:, 1].max(),
+    law=law,
 )

@@ -42,8 +42,11 @@ class Family:
         ``pull(true_mean, row, random)`` an outcome.
     pull_cost
         ``(design)`` gives how many random numbers the costliest pull takes.
-    variances
-        For a Gaussian family, whose design ends with the noise: ``(table, design)`` gives each mean's variance.
+    variances, factor
+        For a Gaussian family, whose design ends with the noise. ``(table, design)`` gives each mean's variance, and a
+        matrix F with a column for each mean, such that FᵀF is their covariance.
+    law
+        For independent arms: ``(table, design, sign)`` gives them as one of `laws`.
     """
 
     name: str
@@ -61,3 +64,5 @@ class Family:
     pull: Callable | None = None
     pull_cost: Callable = lambda design: 1
     variances: Callable | None = None
+    factor: Callable | None = None
+    law: Callable | None = None

@@ -15,7 +15,7 @@ from bayesband.core.samplers import gamma
 from bayesband.errors import ModelError
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.gamma import NAME
-from bayesband.posteriors.conjugate import shapes
+from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate.family import Family
 
 
@@ -104,6 +104,14 @@ def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.nd
     return b * np.exp(t), shape * t - (a + shape) * np.log1p(np.exp(t))
 
 
+def law(table: np.ndarray, design: np.ndarray, sign: float) -> laws.Law:
+    a, b = table[design[:, 0].astype(int)].T
+    _, exposure, shape = design.T
+    if shape[0] < 0:
+        return laws.Counts(a, b, exposure, np.full(len(a), sign))
+    return laws.Waits(a, b / exposure, shape, np.full(len(a), sign))
+
+
 FAMILY = Family(
     NAME,
     Gamma,
@@ -115,4 +123,5 @@ FAMILY = Family(
     sharpness=sharpness,
     predictive=predictive,
     independent=independent,
+    law=law,
 )

@@ -98,14 +98,14 @@ def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.n
         out[arm] = mean(cells, design[arm])
 
 
-def _whitened(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+def factor(table: np.ndarray, design: np.ndarray) -> np.ndarray:
     """A column for each row of the design; their inner products are the covariances of the rows' means."""
     return scipy.linalg.solve_triangular(table[:, :-1], design[:, :-2].T, trans="T", check_finite=False)
 
 
 def variances(table: np.ndarray, design: np.ndarray) -> np.ndarray:
     """The posterior variance of each row's mean."""
-    return (_whitened(table, design) ** 2).sum(axis=0)
+    return (factor(table, design) ** 2).sum(axis=0)
 
 
 def separately(table: np.ndarray, design: np.ndarray) -> tuple[independent_normal.Normal, np.ndarray]:
@@ -121,7 +121,7 @@ def independent(table: np.ndarray, design: np.ndarray) -> tuple[independent_norm
     """Uncorrelated means are independent, as with separate weights for each arm."""
     if len(design) > len(table):
         return None
-    whitened = _whitened(table, design)
+    whitened = factor(table, design)
     covariance = whitened.T @ whitened
     diagonal = np.count_nonzero(covariance) == len(design) and covariance.diagonal().all()
     return separately(table, design) if diagonal else None
@@ -138,4 +138,5 @@ FAMILY = Family(
     expected=expected,
     pull=pull,
     variances=variances,
+    factor=factor,
 )

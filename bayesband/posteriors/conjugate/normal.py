@@ -15,7 +15,7 @@ import numpy as np
 from bayesband.core.samplers import normal
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.normal import NAME
-from bayesband.posteriors.conjugate import shapes
+from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate.family import Family
 
 _HERMITE = [np.polynomial.hermite_e.hermegauss(order) for order in (3, 6)]
@@ -97,6 +97,15 @@ def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.nd
     return table[int(row[0]), 0] + row[1] * sharp * scores, logs
 
 
+def factor(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+    return (np.arange(len(table))[:, None] == design[:, 0]) / np.sqrt(table[:, [1]])
+
+
+def law(table: np.ndarray, design: np.ndarray, sign: float) -> laws.Law:
+    centre, precision = table[design[:, 0].astype(int)].T
+    return laws.Measurements(centre, precision, design[:, 1], np.full(len(centre), sign))
+
+
 FAMILY = Family(
     NAME,
     Normal,
@@ -110,4 +119,6 @@ FAMILY = Family(
     expected=expected,
     pull=pull,
     variances=variances,
+    factor=factor,
+    law=law,
 )

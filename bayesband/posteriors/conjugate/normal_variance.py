@@ -17,8 +17,8 @@ from bayesband.core.samplers import gamma, normal
 from bayesband.errors import ModelError
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.normal_variance import NAME
+from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate import normal as known_noise
-from bayesband.posteriors.conjugate import shapes
 from bayesband.posteriors.conjugate.family import Family
 
 mean = known_noise.mean
@@ -95,6 +95,12 @@ def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.nd
     return table[cell, 0] + scale * np.sinh(t), -freedom * np.log(np.cosh(t))
 
 
+def law(table: np.ndarray, design: np.ndarray, sign: float) -> laws.Law:
+    centre, weight, _ = table[design[:, 0].astype(int)].T
+    a, b, _ = table[design[:, 1].astype(int)].T
+    return laws.UnknownNoise(sign * centre, weight * design[:, 2], a, b * design[:, 2])
+
+
 FAMILY = Family(
     NAME,
     NormalVariance,
@@ -106,4 +112,5 @@ FAMILY = Family(
     sharpness=sharpness,
     predictive=predictive,
     independent=independent,
+    law=law,
 )

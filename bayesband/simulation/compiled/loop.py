@@ -68,7 +68,7 @@ def play(
             if watches.awaits_a_stop(watch) and starts_a_batch(delay, rounds, t):
                 watches.check_the_rule(watch, world, learner, turn.arms, t)
             if watch.watching.records_information:
-                watches.record_information(watch, delay, rounds, turn, span, arm, value)
+                watches.record_information(watch, delay, rounds, turn, t, span, arm, value)
             watch.last_arm[0] = arm
         if t + 1 == spans.ends[span]:
             spans.current[0] += 1

@@ -165,6 +165,10 @@ class _Arrays:
             plays_prob_best=plan.policy.plays_prob_best,
             records_information=plan.information,
             information=watch.Information(*curves, np.full(runs, np.nan), np.zeros(runs)),  # type: ignore[call-arg]
+            has_ceiling=plan.has_ceiling,
+            ceiling=watch.Ceiling(
+                np.zeros((runs, len(plan.ends) * plan.has_ceiling)), np.zeros(runs), np.full(runs, np.nan)
+            ),
             has_rule=plan.stop is not None,
             limits=stopping.thresholds(plan.stop),
             stopping=watch.Stopping(
@@ -195,4 +199,7 @@ class _Arrays:
         if self._watching and self._plan.information:
             found |= self._watching.information._asdict()
             found["ratio"] /= np.diff(self._plan.ends, prepend=0)
+        if self._watching and self._plan.has_ceiling:
+            found |= self._watching.ceiling._asdict()
+            found["ceiling"] /= np.diff(self._plan.ends, prepend=0)
         return found

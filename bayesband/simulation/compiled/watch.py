@@ -9,7 +9,8 @@ import numpy as np
 
 from bayesband.core.posterior import ConjugateArms
 from bayesband.information import stopping, tracking
-from bayesband.information.ratio import information_ratio
+from bayesband.information.independent import Figures
+from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
 from bayesband.information.tracking import EVERY_ARM
 from bayesband.kernels import kernel, method
 from bayesband.policies.base import Turn
@@ -28,6 +29,14 @@ class Information(NamedTuple):
     entropy: np.ndarray
     final_entropy: np.ndarray
     entropy_drop: np.ndarray
+
+
+class Ceiling(NamedTuple):
+    """The variables of `recorders.Ceiling`. The ceiling is still a sum."""
+
+    ceiling: np.ndarray
+    above_ceiling: np.ndarray
+    first_above_ceiling: np.ndarray
 
 
 class Stopping(NamedTuple):
@@ -53,6 +62,8 @@ class Watching(NamedTuple):
     plays_prob_best: bool
     records_information: bool
     information: Information
+    has_ceiling: bool
+    ceiling: Ceiling
     has_rule: bool
     limits: stopping.Criteria
     stopping: Stopping
@@ -114,7 +125,7 @@ def check_the_rule(watch: Watch, world: World, learner: Learner, arms: Conjugate
 
 @kernel(allocates=False, inline=True)
 def record_information(
-    watch: Watch, delay: Delay, rounds: Rounds, turn: Turn, span: int, arm: int, value: float
+    watch: Watch, delay: Delay, rounds: Rounds, turn: Turn, t: int, span: int, arm: int, value: float
 ) -> None:
     watching = watch.watching
     found = watching.information
@@ -134,12 +145,29 @@ def record_information(
     found.gain[watch.run, span] += gain
     found.ratio[watch.run, span] += information_ratio(regret, gain)
     found.entropy[watch.run, span] = entropy
+    if watching.has_ceiling:
+        _record_ceiling(watching.ceiling, watch.run, t, span, tracker.figures, turn, regret, gain)
     if delay.is_stale or rounds.varies:
         families.observe(watching.state)(watching.state.table, turn.arms.design[arm], value, 1.0)
     if rounds.varies:
         tracking.look(watch.current)(watch.current, seen_at_once, EVERY_ARM)
         found.final_entropy[watch.run] = tracking.entropy(watch.current)(watch.current)
         found.entropy_drop[watch.run] += entropy - found.final_entropy[watch.run]
+
+
+@kernel(allocates=False)
+def _record_ceiling(
+    found: Ceiling, run: int, t: int, span: int, figures: Figures, turn: Turn, regret: float, gain: float
+) -> None:
+    """Only Beta arms have a ceiling here, and their figures are exact."""
+    for arm in range(len(turn.means)):
+        turn.means[arm] = figures.covariance[arm, arm]
+    ceiling = ratio_ceiling(figures.prob_best, figures.mean, turn.means, turn.arms.sign)
+    found.ceiling[run, span] += ceiling
+    if is_above_ceiling(regret, gain, ceiling, 0.0):
+        found.above_ceiling[run] += 1
+        if found.above_ceiling[run] == 1:
+            found.first_above_ceiling[run] = t + 1
 
 
 @kernel(allocates=False)

@@ -1,0 +1,73 @@
+"""The conditions that theorems share. Each gives what stands in the way, or nothing if it is met."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bayesband.core.theorem import Estimate, Facts
+
+Condition = Callable[[Facts], str]
+THOMPSON = ("thompson",)
+
+
+def outcomes_at_once(facts: Facts) -> str:
+    return "it needs each outcome before the next round" if facts.is_stale else ""
+
+
+def single_arms(facts: Facts) -> str:
+    return "" if facts.is_one_pull or facts.shows_every_arm else "it needs actions that are single arms"
+
+
+def only_its_own_arm(facts: Facts) -> str:
+    return "" if facts.is_one_pull else "it needs a pull to show its own arm alone"
+
+
+def every_arm_is_seen(facts: Facts) -> str:
+    return "" if facts.shows_every_arm else "it needs every arm's outcome to be seen"
+
+
+def no_contexts(facts: Facts) -> str:
+    return "it needs a problem with no contexts" if facts.has_contexts else ""
+
+
+def sub_gaussian(facts: Facts) -> str:
+    return "" if math.isfinite(facts.sigma2) else facts.sigma2_source
+
+
+def first_obstacle(conditions: tuple[Condition, ...], facts: Facts) -> str:
+    return next(filter(None, (condition(facts) for condition in conditions)), "")
+
+
+def usual_obstacles(facts: Facts, policies: tuple[str, ...]) -> list[str]:
+    """For a theorem about these policies, with truths from the prior."""
+    obstacles = []
+    if facts.policy not in policies:
+        obstacles.append(f"The theorem covers {', '.join(policies)}; the policy is {facts.policy}.")
+    if facts.truth != "prior":
+        source = "are fixed" if facts.truth == "fixed" else "come from another bandit"
+        obstacles.append(f"The theorem needs truths drawn from the agent's own prior; these {source}.")
+    return obstacles
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A `Theorem` that gives `formula` for these `policies`, under these `conditions`."""
+
+    name: str
+    policies: tuple[str, ...]
+    conditions: tuple[Condition, ...]
+    formula: Callable[[Facts], Estimate]
+
+    def problem_obstacle(self, facts: Facts) -> str:
+        return first_obstacle(self.conditions, facts)
+
+    def play_obstacles(self, facts: Facts) -> list[str]:
+        return usual_obstacles(facts, self.policies)
+
+    def bound(self, facts: Facts) -> Estimate:
+        return self.formula(facts)
+
+
+def theorem(name: str, policies: tuple[str, ...], *conditions: Condition) -> Callable[..., Statement]:
+    """Make a formula into a `Statement`."""
+    return lambda formula: Statement(name, policies, conditions, formula)

@@ -1,0 +1,159 @@
+"""A plan's facts, under the names that its runs store them by."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from bayesband.core.posterior import Population
+from bayesband.core.stream import Stream
+from bayesband.core.theorem import UNKNOWN, Estimate
+from bayesband.information.assess import REPORT_DRAWS
+from bayesband.model import properties
+from bayesband.model.bandit import problem_of
+from bayesband.simulation.facts import constants, moments
+from bayesband.simulation.facts.budget import contextual_budget, entropy_at
+from bayesband.simulation.facts.least_regret import least_regret_rate
+from bayesband.simulation.facts.prior import Draws, Prior, heavy_mean
+from bayesband.simulation.plan import Plan
+from bayesband.simulation.streams import FACTS
+from bayesband.simulation.truths import Reference, Truths
+
+_MOST_CONTEXTS = 64
+"""For the bounds that are summed over contexts."""
+
+
+def problem_facts(
+    reference: Reference, truths: Truths, plan: Plan, contexts: np.ndarray, chances: np.ndarray
+) -> dict[str, Any]:
+    """Each fact is a scalar, or an array over the arms. `contexts` are the distinct ones, with their `chances`."""
+    problem = reference.problem
+    actions = problem.actions
+    prior = Prior(reference, contexts, Stream(plan.seed, FACTS))
+    spreads = constants.gaussian_spreads(prior.posterior, contexts)
+    sigma2, sigma2_source = constants.sub_gaussian(problem, contexts, spreads)
+    if problem.contexts.size:
+        budget = contextual_budget(prior, plan, contexts, chances, spreads)
+        kind_of_contexts = "function" if plan.contexts.function else "table"
+    else:
+        budget = entropy_at(prior, contexts)
+        kind_of_contexts = "none"
+    facts = {
+        "prior_entropy": budget.nats,
+        "budget": budget.name,
+        "entropy_source": budget.source,
+        "budget_parameters": budget.parameters,
+        "n_actions": float(actions.count),
+        "n_items": len(problem.arms),
+        "set_size": actions.largest,
+        "rank": constants.mean_rank(problem, contexts, chances, sigma2),
+        "sigma2": float(chances @ sigma2),
+        "sigma2_source": sigma2_source,
+        "unit_rewards": properties.rewards_in_unit_interval(problem),
+        "least_reward": prior.least,
+        "greatest_reward": prior.greatest,
+        "independent_items": actions.largest > 1
+        and constants.arms_stay_independent(problem, prior.posterior, contexts),
+        "feedback": actions.name,
+        "contexts": kind_of_contexts,
+        "uniform_regret_rate": _uniform_regret_rate(prior, truths, contexts, chances),
+    }
+    if actions.are_the_arms:
+        facts |= _factors(prior, plan, contexts, chances, sigma2)
+    if not problem.contexts.size:
+        facts |= _without_contexts(prior, plan, contexts, math.isfinite(sigma2[0]))
+    errors = {f"{name}_se": fact.error for name, fact in facts.items() if isinstance(fact, Estimate)}
+    return {name: fact.value if isinstance(fact, Estimate) else fact for name, fact in facts.items()} | errors
+
+
+def _factors(
+    prior: Prior, plan: Plan, contexts: np.ndarray, chances: np.ndarray, sigma2: np.ndarray
+) -> dict[str, Any]:
+    """Bounds over √T. A context x has T·p_x of the rounds on average, so its own factor counts √p_x times."""
+    if plan.contexts.function or len(contexts) > _MOST_CONTEXTS:
+        return {
+            "moment_obstacle": f"with contexts it needs a table of at most {_MOST_CONTEXTS} distinct ones"
+        }
+    obstacle = moments.moment_obstacle(prior)
+    totals = dict.fromkeys(("moment_factor", "range_factor", "context_factor"), Estimate(0.0))
+    for context, chance, own_sigma2 in zip(contexts[:, None], chances, sigma2, strict=True):
+        gamma = 2 * (len(prior.problem.arms) - 1) * own_sigma2 if math.isfinite(own_sigma2) else math.nan
+        own = {
+            "moment_factor": UNKNOWN
+            if obstacle
+            else moments.moment_factor(prior, context, prior.draws(context)),
+            "range_factor": moments.range_factor(prior, context),
+            "context_factor": entropy_at(prior, context).nats.times(gamma).root(),
+        }
+        totals = {name: total.plus(own[name].times(math.sqrt(chance))) for name, total in totals.items()}
+    if not obstacle and math.isnan(totals["moment_factor"].value):
+        obstacle = "a few draws from the prior carry the rewards' second moments, so those cannot be measured"
+    return totals | {"moment_obstacle": obstacle}
+
+
+def _without_contexts(prior: Prior, plan: Plan, context: np.ndarray, is_sub_gaussian: bool) -> dict[str, Any]:
+    draws = prior.draws(context)
+    actions = prior.problem.actions
+    facts: dict[str, Any] = {}
+    if not (
+        actions.are_the_arms and prior.law(context)
+    ):  # From a stored law, `check_bound` finds it for any horizon.
+        facts["least_regret_rate"] = least_regret_rate(prior, context, draws, plan.horizon)
+    if not actions.are_the_arms:
+        return facts
+    assessment = prior.assessment(context)
+    facts |= {
+        "exact_gains": plan.engine.is_exact and actions.hides_unplayed and not assessment.resolution(),
+        "best_mean": float(assessment.mean.max() + assessment.regret.min()),
+        "average_mean": float(assessment.mean.mean()),
+    }
+    if plan.is_stale:
+        order = math.inf if is_sub_gaussian else prior.order
+        facts["staleness_cost"] = moments.staleness_cost(prior, context, draws, order)
+    if not (actions.hides_unplayed or moments.moment_obstacle(prior)):
+        facts["best_second_moment"] = moments.best_second_moment(prior, draws)
+    return facts | _arm_priors(prior, context, draws)
+
+
+def _arm_priors(prior: Prior, context: np.ndarray, draws: Draws) -> dict[str, Any]:
+    """The fields of `ArmPriors`, if the arms are independent."""
+    if law := prior.law(context):
+        parameters = {f"arm_law_{position}": np.array(values) for position, values in enumerate(law)}
+        exact = {"arm_variance": law.variance(), "arm_variance_error": 0.0, "arm_prior_pulls": law.pulls()}
+        return exact | parameters | {"arm_law": type(law).__name__}
+    problem = prior.problem
+    if not (problem.reward.is_observable and prior.order > 2 and properties.arms_are_independent(problem)):
+        return {}
+    variances = moments.mean_variances(draws, prior.order)
+    total = draws.estimate(lambda some: moments.mean_variances(some, prior.order).sum())
+    noises = heavy_mean(draws.weights, draws.variances, prior.order / 2)
+    is_measured = draws.exact or (variances.all() and total.error < total.value / 4)
+    if not (is_measured and np.isfinite(noises).all()):
+        return {}
+    return {
+        "arm_variance": variances,
+        "arm_variance_error": total.error and total.error / total.value,
+        "arm_prior_pulls": noises / np.maximum(variances, 1e-100),
+    }
+
+
+def _uniform_regret_rate(prior: Prior, truths: Truths, contexts: np.ndarray, chances: np.ndarray) -> float:
+    """What choosing at random loses in a round, against the truths that the runs face."""
+    actions = prior.problem.actions
+    truth = problem_of(truths.bandit)
+    rng = prior.stream.rng
+    if truths.source == "prior" and not contexts.size:
+        if actions.are_the_arms:
+            return float(prior.assessment(contexts).regret.mean())
+        population = prior.population(contexts)
+    else:
+        population = Population.of(truth, truths.draw(REPORT_DRAWS, prior.stream))
+    if contexts.size:
+        contexts = contexts[rng.choice(len(contexts), REPORT_DRAWS, p=chances)]
+    means = population.points.means(contexts) * (truth.sign * prior.problem.sign)
+    best = actions.reward(actions.best_of_each(means, rng), means)
+    if actions.is_additive:
+        at_random = means @ actions.even_inclusion()
+    else:
+        at_random = actions.reward(actions.at_random(len(means), rng), means)
+    return max(float(population.weights @ (best - at_random)), 0.0)

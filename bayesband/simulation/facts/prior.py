@@ -1,0 +1,151 @@
+"""The distribution that the runs start from, as assessments and as weighted draws."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesband.core.posterior import Population
+from bayesband.core.stream import Stream
+from bayesband.core.theorem import Estimate
+from bayesband.information.assess import REPORT_DRAWS, assess
+from bayesband.information.assessment import Assessment
+from bayesband.model import properties
+from bayesband.posteriors.conjugate import families
+from bayesband.posteriors.conjugate.laws import Law
+from bayesband.simulation.truths import Reference
+
+_BLOCKS = 8
+_CELLS = 200_000  # Draws times arms, where α is exact and the draws only give moments.
+
+
+class Draws(NamedTuple):
+    """Weighted values of θ at one context. If `exact`, they are the distribution itself.
+
+    `means` are the signed mean rewards, and `variances` at least the rewards' own. Both have the axes (draw, arm).
+    """
+
+    weights: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+    exact: bool
+
+    def take(self, which: np.ndarray | slice) -> "Draws":
+        weights = self.weights[which]
+        return Draws(weights / weights.sum(), self.means[which], self.variances[which], self.exact)
+
+    def thinned(self, most: int) -> "Draws":
+        return self if self.exact else self.take(slice(None, None, math.ceil(len(self.weights) / most)))
+
+    def estimate(self, figure: Callable[["Draws"], float]) -> Estimate:
+        """A figure from all the draws, with an error from its spread over contiguous blocks of them."""
+        if self.exact:
+            return Estimate(float(figure(self)))
+        blocks = np.array_split(np.arange(len(self.weights)), _BLOCKS)
+        each = [figure(self.take(block)) for block in blocks]
+        return Estimate(float(figure(self)), float(np.std(each, ddof=1) / math.sqrt(_BLOCKS)))
+
+
+class Prior:
+    """The reference's distribution of θ, at any of the runs' `contexts`.
+
+    Attributes
+    ----------
+    least, greatest
+        The limits of a signed reward.
+    """
+
+    def __init__(self, reference: Reference, contexts: np.ndarray, stream: Stream) -> None:
+        self.problem = reference.problem
+        self.posterior = reference.posterior
+        self.stream = stream
+        self._reference = reference
+        self._contexts = contexts
+        self._latest: tuple[bytes, Assessment] | None = None
+        self.least, self.greatest = properties.reward_limits(self.problem, contexts)
+
+    @property
+    def is_bounded(self) -> bool:
+        return math.isfinite(self.greatest - self.least)
+
+    def is_exact_at(self, context: np.ndarray) -> bool:
+        """Whether α, the regrets and the gains need no draws."""
+        if self.posterior.is_enumerated:
+            return not self.problem.traits.has_simulated_means
+        return self.problem.actions.largest == 1 and self.posterior.independent_arms(context) is not None
+
+    def assessment(self, context: np.ndarray) -> Assessment:
+        if self._latest is None or self._latest[0] != context.tobytes():
+            population = None if self.is_exact_at(context) else self._many_draws
+            found = assess(self.posterior, self.problem.actions, context, self.stream, population=population)
+            self._latest = context.tobytes(), found
+        return self._latest[1]
+
+    def population(self, context: np.ndarray) -> Population:
+        return self._few_draws if self.is_exact_at(context) else self._many_draws
+
+    @cached_property
+    def _few_draws(self) -> Population:
+        size = min(max(_CELLS // len(self.problem.arms), 256), REPORT_DRAWS)
+        return self.posterior.population(size, self.stream)
+
+    @cached_property
+    def _many_draws(self) -> Population:
+        if not self._reference.is_direct:
+            return self.posterior.refined(REPORT_DRAWS, self.stream)
+        traits = self.problem.traits
+        size = 4 * REPORT_DRAWS if traits.has_mean_formula and not traits.has_contexts else REPORT_DRAWS
+        return Population.of(self.problem, self._reference.draw(size, self.stream))
+
+    def draws(self, context: np.ndarray) -> Draws:
+        """A variance that is not known is infinite."""
+        population = self.population(context)
+        every = 1 if population.exact else math.ceil(len(population.weights) / REPORT_DRAWS)
+        kept = np.flatnonzero(population.weights)[::every]
+        means = population.points.means(context)[kept]
+        variances = np.full(means.shape, np.inf)
+        if self.is_bounded:  # Bhatia and Davis (2000).
+            variances = np.maximum((means - self.least) * (self.greatest - means), 0.0)
+        if not self.problem.traits.is_trial and self.problem.reward_variance.formula is not None:
+            variances = np.fmin(
+                variances, self.problem.reward_variance(population.points.theta[kept], context)
+            )
+        weights = population.weights[kept]
+        return Draws(weights / weights.sum(), means, variances, population.exact)
+
+    def law(self, context: np.ndarray) -> Law | None:
+        """For independent conjugate arms."""
+        if (arms := self.posterior.independent_arms(context)) is None:
+            return None
+        law = families.of_state(type(arms.state)).law
+        return law and law(arms.state.table, arms.design, arms.sign)
+
+    @cached_property
+    def order(self) -> float:
+        """A reward's mean and standard deviation are known to have every moment below this order.
+
+        A moment that is finite under the prior is so under almost every posterior.
+        """
+        problem = self.problem
+        if self.is_bounded or self.posterior.is_enumerated:
+            return math.inf
+        laws = [self.law(context[None]) for context in self._contexts]
+        if all(laws):
+            return min(float(law.order()) for law in laws if law)
+        if problem.reward_variance.formula is None or problem.evidence.potentials:
+            return 0.0
+        return problem.reward_variance.order
+
+
+def heavy_mean(weights: np.ndarray, values: np.ndarray, order: float) -> np.ndarray:
+    """The mean along the first axis of values that are at least 0, and have every moment below `order`.
+
+    Without a variance, draws usually fall short of the mean. So the top 1% also counts as a Pareto tail.
+    """
+    mean = weights @ values
+    if order > 2:
+        return mean
+    threshold = np.quantile(values, 0.99, axis=0)
+    return np.maximum(mean, weights @ np.minimum(values, threshold) + 0.01 * threshold / (order - 1))
