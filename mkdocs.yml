@@ -33,6 +33,7 @@ nav:
       - Policies and feedback: policies.md
   - Theory:
       - The bound: theory.md
+      - Sharper bounds: theorems.md
       - Estimating the gain: information.md
   - Reference:
       - How a model is read: models.md

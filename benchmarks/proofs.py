@@ -75,10 +75,11 @@ def revenue(rng, arms):
 
 
 class Family(NamedTuple):
-    """`declare` may return Bandit's other arguments. `rounds` is the most to play, over all the runs."""
+    """`declare` may return Bandit's other arguments. `rounds` is the most to play over all the runs."""
 
     declare: object
     rounds: int
+    arms: int = 30
 
 
 FAMILIES = {
@@ -96,8 +97,8 @@ FAMILIES = {
     "unknown variance": Family(unknown_variance, 40_000),
     "scenarios": Family(scenarios, 15_000),
     "Dirichlet": Family(stars, 4_000),
-    "hierarchical logit": Family(hierarchy, 3_000),
-    "revenue": Family(revenue, 1_500),
+    "hierarchical logit": Family(hierarchy, 2_000, arms=10),
+    "revenue": Family(revenue, 1_000, arms=4),
 }
 
 
@@ -123,8 +124,8 @@ class Outcome(NamedTuple):
 def try_problem(seed):
     rng = np.random.default_rng(seed)
     name = list(FAMILIES)[seed % len(FAMILIES)]
-    declare, rounds = FAMILIES[name]
-    arms = int(log_uniform(rng, 2, 31))
+    declare, rounds, most_arms = FAMILIES[name]
+    arms = int(log_uniform(rng, 2, most_arms + 1))
     feedback = "full" if rng.random() < 0.12 else "bandit"
     with pm.Model() as model:
         arguments = declare(rng, arms)
@@ -142,7 +143,7 @@ def try_problem(seed):
     policy = "ids" if name == "Bernoulli" and feedback == "bandit" and rng.random() < 0.4 else "thompson"
     rounds = min(rounds, 20_000) if feedback == "full" else rounds // (20 if policy == "ids" else 1)
     horizon = int(log_uniform(rng, 1, rounds / 100))
-    runs = min(rounds // horizon, 4000 if rounds > 100_000 else 400)
+    runs = min(rounds // horizon, 4000 if rounds > 100_000 else 400 if rounds > 3000 else 100)
     lags = {}
     if rng.random() < 0.3:
         lags = {

@@ -1,7 +1,7 @@
 """A Poisson count at each pull, with an independent Gamma prior on each arm's rate.
 
 Use it for pages per visit or faults per batch. The prior counts as `alpha` events in `beta` earlier
-pulls. Counts are not sub-Gaussian, so no regret bound is proved.
+pulls. Counts are not sub-Gaussian, so their regret is bounded through their moments.
 """
 
 from typing import Literal

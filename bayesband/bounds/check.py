@@ -116,6 +116,10 @@ def _sharper(kinds: list[Kind], regrets: np.ndarray, uniform: float) -> tuple[di
             fields["informative"] = bool(best["bound"] < uniform)
         if fields["informative"] is False:
             fields["informative_from"] = informative_from(kinds)
+    if not len(theorems) and any(kind.facts.is_stale for kind in kinds):
+        notes.append(
+            "With batches or delays, a bound needs sub-Gaussian rewards or provably independent arms."
+        )
     notes += [
         f"A1 gives no bound: {kind.facts.moment_obstacle}." for kind in kinds if kind.facts.moment_obstacle
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from bayesband.core.actions import Actions
 from bayesband.core.rows import Rows
 
-_MISSING = {"f": np.nan, "M": np.datetime64("NaT"), "O": ""}
+_MISSING = {"f": np.nan, "M": np.datetime64("NaT", "ns"), "O": ""}
 
 
 @dataclass(slots=True)

@@ -123,6 +123,8 @@ def test_a_new_arm_joins_by_replay(saved):
         bb.Agent.load(saved, beta_arms(2, labels=["A", "C"]), replay=True)
 
 
-def test_stored_runs_of_version_1():
-    report = bb.check_bound(xr.load_dataset(STORED / "runs-1.nc"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_runs(version):
+    report = bb.check_bound(xr.load_dataset(STORED / f"runs-{version}.nc"))
+    assert report.tightest.startswith({1: "A3", 2: "B2"}[version])
     assert (report.runs, report.gamma, report.bound) == (4, 1, pytest.approx(np.sqrt(5 * 0.63651417)))

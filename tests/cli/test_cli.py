@@ -85,6 +85,21 @@ def test_a_violated_bound_is_status_1():
     assert found["measured_bound"] is None and len(found["arms"]) == 10
 
 
+def test_the_main_job_could_fail():
+    job = "check", "bernoulli", "--log", UPWORTHY, "--no-information"
+    found = as_json(*job)
+    assert found["informative"] and found["regret"] < found["tightest_bound"] < 4
+    at_random = as_json(*job, "--policy", "uniform")
+    assert (at_random["tightest_verdict"], at_random["verdict"]) == ("violated", "holds")
+
+
+def test_any_violated_theorem_that_applies_is_status_1(monkeypatch):
+    false = conditions.Statement("false", ("thompson",), (), lambda facts: Estimate(0.01))
+    monkeypatch.setattr(theorems, "THEOREMS", (*theorems.THEOREMS, false))
+    found = as_json("check", "bernoulli", *SMALL, status=1)
+    assert (found["verdict"], found["tightest"]) == ("holds", "false")
+
+
 def test_a_slow_model_says_that_it_takes_fewer_runs():
     result = run("check", "revealing_action", "--horizon", 2, "--json")
     assert json.loads(result.stdout)["runs"] == 50 and "--runs 50" in result.stderr

@@ -11,6 +11,7 @@ import bayesband as bb
 from bayesband import plots
 
 AWKWARD = ["$a_b", "$x$", "_first", r"$\nope$"]
+SHARED = {"uniform_regret": "choosing", "tightest_bound": "tightest", "lower_bound": "least"}
 OF_RUNS = [plots.plot_regret, plots.plot_ratio, plots.plot_entropy, plots.plot_ladder]
 
 
@@ -51,9 +52,9 @@ def test_regret_lies_in_its_band_under_the_bounds(runs, ax):
     report = bb.check_bound(runs)
     assert plots.plot_regret(runs, ax=ax) is ax
     assert [curve[-1] for curve in heights(ax)] == pytest.approx(
-        [report.regret, report.measured_bound, report.bound]
+        [getattr(report, name) for name in ("regret", "measured_bound", "bound", *SHARED)]
     )
-    assert [label.split()[0] for label in legend(ax)] == ["regret", "measured", "proved"]
+    assert [label.split()[0] for label in legend(ax)] == ["regret", "measured", "proved", *SHARED.values()]
     band = ax.collections[0].get_paths()[0].vertices
     assert band[:, 1].max() == pytest.approx(report.regret + 2 * report.regret_se)
 
@@ -61,14 +62,28 @@ def test_regret_lies_in_its_band_under_the_bounds(runs, ax):
 def test_policies_share_one_proved_bound(bandit, runs, ax):
     plots.plot_regret(runs, ax=ax, label="thompson")
     plots.plot_regret(bb.simulate(bandit, 40, 30, policy="uniform", seed=0), ax=ax, label="uniform")
-    assert [label.split()[0] for label in legend(ax)] == ["thompson", "uniform", "measured", "proved"]
-    assert len(ax.get_lines()) == 5 and ax.get_ylim()[1] > max(curve.max() for curve in heights(ax))
+    assert [label.split()[0] for label in legend(ax)][:4] == ["thompson", "uniform", "measured", "proved"]
+    assert len(ax.get_lines()) == 8 and ax.get_ylim()[1] > max(curve.max() for curve in heights(ax))
 
 
 def test_ratio_is_drawn_against_the_proved_constant(runs, ax):
-    mean, largest, proved = heights(plots.plot_ratio(bb.check_bound(runs), ax=ax))
+    mean, largest, ceiling, proved = heights(plots.plot_ratio(bb.check_bound(runs), ax=ax))
     np.testing.assert_allclose(mean, runs["ratio"].mean("run"))
     assert (largest <= proved).all() and (proved == 2).all()
+    np.testing.assert_allclose(ceiling, runs["ceiling"].mean("run"))
+
+
+def test_a_far_classical_constant_does_not_flatten_the_figure(ax):
+    plots.plot_ratio(bb.simulate(bb.gallery.bernoulli.bandit(list("ABCD"), 2, 130), 20, 5, seed=0), ax=ax)
+    assert ax.get_ylim()[1] < 0.5 and legend(ax)[-1].endswith("off the scale at 2")
+
+
+@pytest.mark.parametrize("draw", OF_RUNS)
+def test_a_figure_has_a_title_and_units_and_keeps_a_given_title(draw, runs, ax):
+    draw(runs, ax=ax)
+    assert ax.get_title() and "(" in ax.get_xlabel() + ax.get_ylabel()
+    ax.set_title("mine")
+    assert draw(runs, ax=ax).get_title() == "mine"
 
 
 def test_entropy_starts_at_that_of_the_prior(runs, ax):
@@ -98,9 +113,9 @@ def test_one_run_of_one_round_is_visible(draw, bandit, ax):
     assert draw(bb.simulate(bandit, 1, 1, seed=0), ax=ax).get_lines()[0].get_marker() == "o"
 
 
-def test_no_bound_is_drawn_where_there_is_none(ax):
+def test_no_classical_bound_is_drawn_where_there_is_none(ax):
     runs = bb.simulate(bb.gallery.counts.bandit(["a", "b"]), 10, 4, information=False, seed=0)
-    assert legend(plots.plot_regret(runs, ax=ax)) == ["regret"]
+    assert not any("proved bound" in label for label in legend(plots.plot_regret(runs, ax=ax)))
     with pytest.raises(bb.DataError, match="information=True"):
         plots.plot_ratio(runs, ax=ax)
 

@@ -57,6 +57,8 @@ def test_both_loops_choose_and_measure_alike(family, policy):
             assert_mean((compiled[name] - general[name]).values.ravel(), 0)
         else:
             np.testing.assert_allclose(compiled[name], general[name], rtol=2e-3, atol=1e-6, err_msg=name)
+    if "ceiling" in compiled:
+        np.testing.assert_allclose(compiled.ceiling, general.ceiling, rtol=2e-3)
     unmeasured = both_loops(FAMILIES[family], policy=policy, information=False)[0]
     np.testing.assert_array_equal(unmeasured.action, compiled.action)
 

@@ -407,15 +407,16 @@ def test_the_csv_holds_no_formula_and_keeps_its_numbers(tmp_path):
     assert {row[1] for row in rows} == {"-1.5"}
 
 
-def test_version_1_files_are_still_read(tmp_path):
-    results = netcdf.read(STORED / "study-results-1.nc", *RESULTS_FORMAT)
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_files_of_each_version_are_read(version, tmp_path):
+    results = netcdf.read(STORED / f"study-results-{version}.nc", *RESULTS_FORMAT)
     cell = results.sel(policies="thompson")
     assert bb.check_bound(cell).regret == pytest.approx(float(cell["regret"].sum()) / 4)
     assert bb.check_bound(cell).bound == pytest.approx(np.sqrt(10 * 1.5 * np.log(3)))
     assert read_study(json.loads(results.attrs["study"]))[0].horizon == 10
     key = cell["key"].item()
     (tmp_path / "chunks").mkdir()
-    shutil.copy(STORED / "study-chunk-1.nc", tmp_path / f"chunks/{key}-000000000-000000003.nc")
+    shutil.copy(STORED / f"study-chunk-{version}.nc", tmp_path / f"chunks/{key}-000000000-000000003.nc")
     chunks = store.Chunks(tmp_path, 9)
     assert chunks.resume(key) == [range(4, 9)]
     assert_holds(cell, chunks.of(key)[0])

@@ -101,7 +101,10 @@ def _learning_from_trials(draws: Draws, sign: float, rng: np.random.Generator) -
 
 
 def least_regret_rate(prior: Prior, context: np.ndarray, draws: Draws, horizon: int) -> Estimate:
-    """The bound over T, where a `Learning` is known. Its terms fall with n, so the rate holds for fewer rounds too."""
+    """The bound over T, where a `Learning` is known. Its terms fall with n, so the rate holds for fewer rounds too.
+
+    Every simulation pays for this, so it takes few draws, and gives away two of its standard errors.
+    """
     problem = prior.problem
     rng = prior.stream.rng
     arms = prior.posterior.conjugate_arms(context)
@@ -121,4 +124,5 @@ def least_regret_rate(prior: Prior, context: np.ndarray, draws: Draws, horizon: 
         count = min(count, _MOST_POINTS**2 // 2 // min(len(draws.weights), _MOST_POINTS))
     else:
         return UNKNOWN
-    return least_regret(learning, problem.actions, horizon, count, rng).times(1 / horizon)
+    total, error = least_regret(learning, problem.actions, horizon, count, rng)
+    return Estimate(max(total - 2 * error, 0.0), error).times(1 / horizon)
