@@ -13,7 +13,9 @@ from typer.testing import CliRunner
 
 import bayesband as bb
 from bayesband import sources
+from bayesband.bounds import conditions, theorems
 from bayesband.cli import app, options
+from bayesband.core.theorem import Estimate
 from bayesband.io import log as log_files
 
 ROOT = Path(__file__).parents[2]
