@@ -27,7 +27,7 @@ def _number(value: float | None, error: float | None = None, digits: int = 4) ->
     if value is None or math.isnan(value):
         return "none"
     text = f"{value:,.0f}" if 10**digits <= value < 1e12 else f"{value:.{digits}g}"
-    return f"{text} ± {error:.2g}" if error and error > 0 else text
+    return f"{text} ± {_number(error, digits=2)}" if error and error > 0 else text
 
 
 def headline(report: Any) -> str:
@@ -81,7 +81,7 @@ def _classical_rows(report: Any) -> list[tuple[str, str]]:
         ("verdict on √(T·Γ·H)", report.verdict + " (the theorem does not cover these runs)" * uncovered),
         (report.budget, f"{report.entropy:.4f} nats") if has_budget else ("budget", "none"),
         ("proved Γ", _number(report.gamma) + (f" ({report.theorem})" if report.theorem else "")),
-        ("theorem applies", _ANSWERS[report.applies]),
+        ("its theorem applies", _ANSWERS[report.applies]),
         ("calibrated", _ANSWERS[report.calibrated]),
     ]
     if report.above_ceiling is not None:
