@@ -95,12 +95,26 @@ def rows(folders):
         side.communicate()
 
 
+def main_job(folders):
+    """From the start of a new process to its end. The first turn compiles, and is never the best."""
+    command = [sys.executable, "-m", "bayesband", "check", "bernoulli", "--log", "examples/upworthy.csv"]
+
+    def seconds(folder):
+        start = time.perf_counter()
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        return time.perf_counter() - start
+
+    today, released = np.min([[seconds(folder) for folder in folders] for _ in range(TURNS)], axis=0)
+    return "The README's main job", today, released, today / released
+
+
 def main():
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
     with tempfile.TemporaryDirectory() as folder:
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
-        table(["Work", "Today (s)", "Release (s)", "Ratio"], rows([ROOT, folder]))
+        folders = [ROOT, folder]
+        table(["Work", "Today (s)", "Release (s)", "Ratio"], [*rows(folders), main_job(folders)])
 
 
 if __name__ == "__main__":
