@@ -63,8 +63,8 @@ def jobs():
         "`simulate`, contextual linear": simulated(
             per_arm_linear(4, 5), 1000, 200, contexts=contexts, information=False
         ),
-        "`simulate`, hierarchical logit": simulated(logit, 1000, 5, information=False),
-        "`simulate`, hierarchical logit with information": simulated(logit, 200, 3),
+        "`simulate`, hierarchical logit": simulated(logit, 1000, 10, information=False),
+        "`simulate`, hierarchical logit with information": simulated(logit, 200, 12),
     }
 
 

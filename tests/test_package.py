@@ -20,6 +20,16 @@ def test_the_import_is_light():
     )
 
 
+def test_a_check_loads_no_more_of_scipy_stats_than_pymc_does():
+    code = """
+import sys, pymc, bayesband as bb
+before = "scipy.stats" in sys.modules
+bb.Agent, bb.simulate, bb.check_bound
+print(before == ("scipy.stats" in sys.modules))
+"""
+    assert output_of(code) == "True"
+
+
 def test_every_public_name_is_there_and_documented():
     assert all(getattr(bb, name).__doc__ for name in bb.__all__)
 

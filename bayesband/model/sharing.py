@@ -1,7 +1,7 @@
 """Whether what an arm shows at one context says anything of its mean at another."""
 
 import numpy as np
-import scipy.stats
+import scipy  # It loads scipy.stats, which is slow, only when that is used.
 
 from bayesband.core.model import Model
 
