@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from bayesband.information.dataset import estimate_information
     from bayesband.information.stopping import Decision, StoppingRule
     from bayesband.model.bandit import Bandit
+    from bayesband.model.steps import Redraw
     from bayesband.policies.floor import Floor
     from bayesband.policies.top_two import TopTwo
     from bayesband.posteriors.engines import ADVI, NUTS, SMC, Laplace
@@ -43,6 +44,7 @@ _HOMES = {
     "Laplace": "posteriors.engines",
     "NUTS": "posteriors.engines",
     "Policy": "core.policy",
+    "Redraw": "model.steps",
     "SMC": "posteriors.engines",
     "StoppingRule": "information.stopping",
     "TopTwo": "policies.top_two",
@@ -71,6 +73,7 @@ __all__ = [
     "ModelError",
     "ModelWarning",
     "Policy",
+    "Redraw",
     "StoppingRule",
     "TopTwo",
     "check_bound",

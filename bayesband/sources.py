@@ -59,6 +59,10 @@ def require_arguments(model: str | Path, arguments: Mapping[str, Any]) -> None:
     _builder(model, arguments)
 
 
+def takes_argument(model: str | Path, name: str) -> bool:
+    return name in _keywords(_run(model).get("bandit"))[1:]
+
+
 def _builder(model: str | Path, arguments: Mapping[str, Any]) -> tuple[Callable, dict[str, Any]]:
     """The file's ``bandit``, and the arguments that are for it and not for ``contexts`` alone."""
     names = _run(model)

@@ -3,6 +3,8 @@
 import importlib
 import sys
 
+USUAL = ["peers", "engines", "growth", "accuracy", "studies", "calendar_effects", "proofs", "release"]
+
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ["peers", "engines", "growth", "accuracy", "studies", "proofs", "release"]:
+    for name in sys.argv[1:] or USUAL:
         importlib.import_module(name).main()

@@ -47,6 +47,12 @@ def hierarchical_logit(count):
     return bb.Bandit(model)
 
 
+def random_walk(count, step=0.1, **arguments):
+    """With no `step`, the same arms stay fixed."""
+    drift = step and {"mu": lambda m: pm.Normal.dist(m, step)}
+    return normal_arms(np.zeros(count), drift=drift, **arguments)
+
+
 def revealing_action(count):
     arms = np.arange(count + 1)
     with pm.Model() as model:

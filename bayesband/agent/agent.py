@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import datetime
 import functools
 import os
 import warnings
@@ -12,14 +13,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.agent import checks, logs, storage
-from bayesband.agent.experiment import Experiment
+from bayesband.agent import checks, corrections, logs, storage
+from bayesband.agent.experiment import REPORTING, Experiment
 from bayesband.agent.export import Export
+from bayesband.agent.outlook import Occasion, Outlook, outlook_of
+from bayesband.agent.stamps import Stamps
+from bayesband.agent.timeline import timeline
 from bayesband.core.actions import Actions
 from bayesband.core.events import Event
 from bayesband.core.policy import Policy
 from bayesband.core.stream import Seed, root_seed
-from bayesband.errors import BayesbandError, DataError
+from bayesband.core.times import duration_text, read_duration
+from bayesband.errors import BayesbandError, DataError, DataWarning, ModelError
 from bayesband.graph.stacks import inference_data
 from bayesband.information.dataset import as_dataset, by_round
 from bayesband.information.stopping import Decision, StoppingRule, decide
@@ -49,6 +54,10 @@ class Agent:
     seed
         An integer or a NumPy generator. Only `choose` and `update` affect later choices. An agent with
         no seed gets a new stream in a forked process.
+    half_life
+        Forget: an event's weight in the likelihood halves with each half-life of its age. It is a length of time such
+        as ``"14D"``, or a number of rounds (of units, if the times are numbers). This is a heuristic for rewards that
+        change. The result is the posterior of no model, and no regret bound covers it.
 
     Examples
     --------
@@ -66,8 +75,13 @@ class Agent:
         policy: str | Policy = "thompson",
         inference: str | Engine = "auto",
         seed: Seed = None,
+        *,
+        half_life: float | str | datetime.timedelta | None = None,
     ) -> None:
-        self._adopt(Experiment(bandit, policy, inference, root_seed(seed), seeded=seed is not None), set())
+        length = None if half_life is None else read_duration("half_life", half_life)
+        self._adopt(
+            Experiment(bandit, policy, inference, root_seed(seed), None, seed is not None, length), set()
+        )
         self._warn()
 
     def _adopt(self, experiment: Experiment, warned: set[str]) -> None:
@@ -78,7 +92,8 @@ class Agent:
         self._warned = warned
         # What the common case, one arm and one number, needs at hand.
         self._no_context = None if problem.contexts.data else problem.contexts.nothing
-        self._limits = {} if problem.evidence.no_pull else problem.reader.scalar_limits()
+        is_plain = experiment.track.is_timeless and not problem.evidence.no_pull
+        self._limits = problem.reader.scalar_limits() if is_plain else {}
 
     @property
     def bandit(self) -> Bandit:
@@ -93,11 +108,20 @@ class Agent:
     @property
     def inference(self) -> Inference:
         """How the posterior is computed: ``.method``, ``.exact`` and ``.reason``."""
-        return self._experiment.inference.with_reward(self._problem)
+        found = self._experiment.inference.with_reward(self._problem)
+        if (half_life := self._experiment.half_life) is None:
+            return found
+        forgetting = (
+            f"events are discounted with a half-life of {duration_text(half_life)}, which is a heuristic"
+        )
+        return dataclasses.replace(found, reason=f"{found.reason}; {forgetting}")
 
     @property
     def history(self) -> pd.DataFrame:
-        """Every observation given to `update`, with a row for each arm that was seen in each round."""
+        """Every observation given to `update`, with a row for each arm that was seen in each round.
+
+        ``time``, ``id`` and ``probability`` are columns once they have been used.
+        """
         with self._lock:
             return self._experiment.history.frame()
 
@@ -108,6 +132,8 @@ class Agent:
         among: Iterable | None = None,
         context: Any = None,
         with_probability: bool = False,
+        time: Any = None,
+        average: Any = None,
     ) -> Any:
         """One label, or a list of `n`. Under semi-bandit feedback each is a tuple of labels.
 
@@ -121,6 +147,12 @@ class Agent:
             ``{name: value}``, or a DataFrame with a row for each round.
         with_probability
             Also return the probability with which each choice was made.
+        time
+            The time to decide for: by default the latest in the history, or without times the next round. It matters
+            under drift or forgetting, and it gives any context whose labels are weekdays or dates.
+        average
+            In place of `context`, judge each arm by its mean over contexts: ``True`` for those in the history, weighted
+            by their pulls, or a table of them.
 
         Examples
         --------
@@ -130,34 +162,35 @@ class Agent:
         ('B', ['C', 'C'])
         """
         problem = self._problem
-        contexts = self._no_context
-        several = False
-        if context is not None or contexts is None:
-            contexts, several = problem.contexts.read(context)
-        if n is None and among is None and not (several or with_probability):
-            with self._lock:
-                choice = self._learner.choose(contexts)
-            return problem.actions.label(choice.action, problem.arms)
-        count = len(contexts) if n is None else whole_number("n", n, 0)
-        if several and count != len(contexts):
-            raise DataError(f"n={n}, but there are contexts for {len(contexts)} rounds")
-        labels, chances = self._choose_many(self._open_actions(among), contexts, count, with_probability)
+        is_plain = n is None and among is None and not with_probability
+        with self._lock:
+            learner, contexts, several = self._learner, self._no_context, False
+            if contexts is None or not (is_plain and context is None and time is None and average is None):
+                outlook, contexts, several = Occasion.of(self._experiment, context, time, average)
+                learner = outlook.learner
+            if is_plain and not several:
+                return problem.actions.label(learner.choose(contexts).action, problem.arms)
+            count = len(contexts) if n is None else whole_number("n", n, 0)
+            if several and count != len(contexts):
+                raise DataError(f"n={n}, but there are contexts for {len(contexts)} rounds")
+            labels, chances = self._choose_many(
+                outlook, self._open_actions(among), contexts, count, with_probability
+            )
         if n is None and not several:
             return (labels[0], float(chances[0])) if with_probability else labels[0]
         return (labels, chances) if with_probability else labels
 
     def _choose_many(
-        self, actions: Actions, contexts: np.ndarray, count: int, with_chances: bool
+        self, outlook: Outlook, actions: Actions, contexts: np.ndarray, count: int, with_chances: bool
     ) -> tuple[list, np.ndarray]:
         require_memory(40 * count, f"{count:,} choices", "ask for fewer at a time")
         chances = np.empty(0)
         if not count:
             return [], chances
-        with self._lock:
-            if with_chances:
-                chosen, chances = self._experiment.choose_with_chances(actions, contexts, count)
-            else:
-                chosen = self._learner.policy.choose_many(self._learner, actions, contexts, count)
+        if with_chances:
+            chosen, chances = outlook.choose_with_chances(actions, contexts, count)
+        else:
+            chosen = outlook.choose_many(actions, contexts, count)
         return actions.labels(chosen, self._problem.arms), chances
 
     def _open_actions(self, among: Any) -> Actions:
@@ -172,7 +205,17 @@ class Agent:
             raise DataError("among= is empty; leave at least one arm open")
         return self._problem.actions.among(positions)
 
-    def update(self, arm: Any, outcome: Any, *, trials: Any = None, context: Any = None) -> None:
+    def update(
+        self,
+        arm: Any,
+        outcome: Any,
+        *,
+        trials: Any = None,
+        context: Any = None,
+        time: Any = None,
+        id: Any = None,
+        probability: Any = None,
+    ) -> None:
         """Add one observation or many, in any order and at any delay. An error or a Ctrl-C adds none.
 
         Parameters
@@ -186,6 +229,13 @@ class Agent:
             Makes `outcome` a count of successes in this many pulls.
         context
             As in `choose`.
+        time
+            When the arm was played: a date, its text or a number; one for all the rounds, or one for each.
+        id
+            An integer or a text that names the round. An event with a known id replaces the earlier one, and keeps
+            that one's time and probability unless it has its own.
+        probability
+            The chance with which the arm was chosen, as ``choose(with_probability=True)`` gives it.
 
         Examples
         --------
@@ -194,6 +244,10 @@ class Agent:
         >>> agent.update(["A", "B"], [30, 45], trials=1000)
         >>> agent.summary()["pulls"].tolist()
         [1001, 1000]
+        >>> agent.update("B", 0, id="visitor 7", time="2026-03-02")
+        >>> agent.update("B", 1, id="visitor 7")
+        >>> agent.history["y"].tolist()
+        [1.0, 30.0, 45.0, 1.0]
         """
         try:
             position, low, high, whole = self._limits[arm]
@@ -201,12 +255,9 @@ class Agent:
             is_plain = is_plain and (outcome % 1 == 0 if whole else outcome - outcome == 0)
         except (KeyError, TypeError):
             is_plain = False
-        if not is_plain:
-            self._problem.require_pull()
-            events = self._problem.reader.read(arm, outcome, trials, context)
-            with self._lock:
-                self._experiment.add(events)
-            return self._warn()
+        if not (is_plain and time is None and id is None and probability is None):
+            doubt = self._update(arm, outcome, trials, context, Stamps.read(time, id, probability))
+            return self._warn([checks.Finding("order", doubt, DataWarning)] if doubt else [])
         flat = self._no_context
         if context is not None or flat is None:
             flat = self._problem.contexts.one(context)
@@ -214,6 +265,17 @@ class Agent:
             self._experiment.add_event(Event(position, flat, (position,), ((float(outcome),),)))
         if self._learner.posterior.warning and "engine" not in self._warned:
             self._warn()
+
+    def _update(self, arm: Any, outcome: Any, trials: Any, context: Any, stamps: Stamps) -> str:
+        problem = self._problem
+        problem.require_pull()
+        context = problem.contexts.with_periods(context, stamps.times)
+        events = stamps.on(problem.reader.read(arm, outcome, trials, context))
+        with self._lock:
+            if events.when:
+                events.when.require_like(self._experiment.history.latest)
+            self._experiment.revise(corrections.by_id(self._experiment.history, events))
+            return self._experiment.track.doubt(events)
 
     def _warn(self, findings: Iterable[checks.Finding] = ()) -> None:
         """Raise one warning for each check that fails, the first time that it does."""
@@ -234,9 +296,13 @@ class Agent:
         decimal: Literal[".", ","] | None = None,
         totals: Literal["error", "skip", "keep"] = "error",
         cumulative: bool | None = None,
-        seen: Literal["error", "skip", "keep"] = "error",
+        seen: Literal["error", "skip", "keep", "replace"] = "error",
         sheet: str | int | None = None,
         encoding: str | None = None,
+        time: str | None = None,
+        id: str | None = None,
+        probability: str | None = None,
+        dayfirst: bool | None = None,
     ) -> None:
         """Add every row of a log of events or of counts.
 
@@ -259,17 +325,22 @@ class Agent:
         cumulative
             Whether an arm's counts are running totals. By default, counts that look so are refused.
         seen
-            ``"skip"`` takes the log as the whole history, and adds only what the agent lacks.
-            ``"keep"`` adds every row. By default, a log that seems to repeat the history is refused.
+            For a row with a known id, or counts for a known time, arm and context: refuse the log, ``"replace"`` the
+            earlier rows, ``"skip"`` the new ones, or ``"keep"`` both. With no id or time, a log that seems to repeat the
+            history is refused, and ``"skip"`` takes it as the whole history and adds only what the agent lacks.
         sheet
             The sheet of a workbook that has several.
         encoding
             That of a text file which is not UTF-8, such as ``"cp1252"``.
+        time, id, probability
+            The columns that hold these, as in `update`. They are never inferred.
+        dayfirst
+            Whether 03/04/2026 is 3 April, for a log whose dates do not show it.
 
         Warns
         -----
         DataWarning
-            If an id repeats, labels look alike, or there are no rows.
+            If an id repeats, labels look alike, there are no rows, or the log may restate earlier days.
 
         Examples
         --------
@@ -280,14 +351,17 @@ class Agent:
         """
         columns = {"arm": arm, "outcome": outcome, "trials": trials, "weight": weight}
         rows = {"blank": blank, "decimal": decimal, "totals": totals, "cumulative": cumulative}
-        read = logs.read_for(self._problem, log, **columns, **rows, sheet=sheet, encoding=encoding)
+        stamps = {"time": time, "id": id, "probability": probability, "dayfirst": dayfirst}
+        read = logs.read_for(self._problem, log, **columns, **rows, **stamps, sheet=sheet, encoding=encoding)
         logs.add_log(self._experiment, read, seen)
         self._warn()
 
-    def allocation(self, *, among: Iterable | None = None, context: Any = None) -> xr.DataArray:
+    def allocation(
+        self, *, among: Iterable | None = None, context: Any = None, time: Any = None, average: Any = None
+    ) -> xr.DataArray:
         """The probability that `choose` gives each arm; under semi-bandit feedback, that it is included.
 
-        Where P(A*) has no exact method, Thompson sampling's is estimated from draws.
+        Where P(A*) has no exact method, Thompson sampling's is estimated from draws. The arguments are as in `choose`.
 
         Examples
         --------
@@ -296,18 +370,20 @@ class Agent:
         >>> agent.allocation().values.round(3)
         array([0.667, 0.333])
         """
-        contexts, several = self._problem.contexts.read(context)
         actions = self._open_actions(among)
-        shares = np.zeros((len(contexts), len(self._problem.arms)))
         with self._lock:
+            outlook, contexts, several = Occasion.of(self._experiment, context, time, average)
+            shares = np.zeros((len(contexts), len(self._problem.arms)))
             for row, flat in zip(shares, contexts, strict=True):
-                row[:] = self._experiment.inclusion(actions, flat[None])
+                row[:] = outlook.inclusion(actions, flat[None])
         coords = {"round": np.arange(len(shares)), "arm": self._problem.arms.index("arm")}
         found = xr.DataArray(shares, coords, ["round", "arm"], name="allocation")
         return found if several else found.isel(round=0, drop=True)
 
-    def information(self, *, context: Any = None) -> xr.Dataset:
+    def information(self, *, context: Any = None, time: Any = None, average: Any = None) -> xr.Dataset:
         """As `estimate_information`, under this agent's allocation, and exactly where that can be done.
+
+        With `average`, A* is the arm that is best on average, and a pull comes at a context drawn from the same table.
 
         Examples
         --------
@@ -316,24 +392,25 @@ class Agent:
         >>> print(f"Δ = {found.expected_regret:.4f}, I = {found.gain:.4f}, Γ = {found.ratio:.3f}")
         Δ = 0.1667, I = 0.0566, Γ = 0.490
         """
-        contexts, several = self._problem.contexts.read(context)
-        experiment = self._experiment
         parts = []
         findings = []
         with self._lock:
+            outlook, contexts, several = Occasion.of(self._experiment, context, time, average)
             for flat in contexts[:, None]:
                 allocation = None
-                if not self._learner.policy.plays_prob_best:
-                    allocation = self._learner.allocate(self._problem.actions, flat).shares
-                assessment = experiment.best_assessment(flat)
+                if not outlook.learner.policy.plays_prob_best:
+                    allocation = outlook.learner.allocate(self._problem.actions, flat).shares
+                assessment = outlook.best_assessment(flat)
                 parts.append(as_dataset(self._problem, assessment, allocation))
-                findings += experiment.findings(flat, assessment)
+                findings += outlook.findings(flat, assessment)
         self._warn(findings)
         return by_round(parts, several)
 
-    def summary(self, *, context: Any = None, prob: float = 0.95) -> pd.DataFrame:
+    def summary(
+        self, *, context: Any = None, prob: float = 0.95, time: Any = None, average: Any = None
+    ) -> pd.DataFrame:
         """A row for each arm: ``pulls``, ``mean`` reward, ``lower``, ``upper``, ``prob_best``, ``arm_regret``
-        and ``allocation``. The interval is the central one with probability `prob`.
+        and ``allocation``. The interval is the central one with probability `prob`. The rest are as in `choose`.
 
         Under an approximate engine, ``allocation`` comes from the draws that the agent acts on, and the other
         columns from more draws, so Thompson sampling's differs from ``prob_best`` by Monte Carlo error.
@@ -345,30 +422,46 @@ class Agent:
         >>> agent.summary()[["mean", "prob_best"]].round(3).to_dict("list")
         {'mean': [0.031, 0.046], 'prob_best': [0.039, 0.961]}
         """
-        if not (isinstance(prob, float | np.floating) and 0 < prob < 1):
-            raise BayesbandError(f"prob={prob!r} must be between 0 and 1")
-        contexts, several = self._problem.contexts.read(context)
-        experiment = self._experiment
+        _require_chance(prob)
         frames = []
         findings = []
         with self._lock:
-            pulls = experiment.history.pulls()
+            outlook, contexts, several = Occasion.of(self._experiment, context, time, average)
+            pulls = self._experiment.history.pulls()
             for flat in contexts[:, None]:
-                assessment = experiment.best_assessment(flat)
-                frames.append(
-                    summary_frame(
-                        self._problem,
-                        assessment,
-                        pulls,
-                        experiment.inclusion(self._problem.actions, flat),
-                        prob,
-                    )
-                )
-                findings += experiment.findings(flat, assessment)
+                assessment = outlook.best_assessment(flat)
+                shares = outlook.inclusion(self._problem.actions, flat)
+                frames.append(summary_frame(self._problem, assessment, pulls, shares, prob))
+                findings += outlook.findings(flat, assessment)
         self._warn(findings)
         return pd.concat(frames, keys=range(len(frames)), names=["round"]) if several else frames[0]
 
-    def should_stop(self, rule: StoppingRule, *, context: Any = None) -> Decision:
+    def timeline(self, *, context: Any = None, average: Any = None, prob: float = 0.95) -> xr.Dataset:
+        """``pulls``, ``mean``, ``lower``, ``upper`` and ``prob_best`` over ``time`` and ``arm``, as they stood at each time.
+
+        Each time has the events up to it, as they are now corrected. Without times, ``time`` counts the rounds. More than
+        200 times are gathered by the minute, hour, day or week; under an approximate engine, more than 60. A contextual
+        bandit is averaged over its contexts so far, unless `context` or `average` says otherwise. The attribute ``exact``
+        is 0 if the figures come from draws.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+        >>> agent.update(["A", "B"], [30, 35], trials=1000, time="2026-03-02")
+        >>> agent.update(["A", "B"], [28, 47], trials=1000, time="2026-03-03")
+        >>> agent.timeline()["prob_best"].sel(arm="B").values.round(2)
+        array([0.73, 0.98])
+        """
+        _require_chance(prob)
+        with self._lock:
+            events = self._experiment.history.everything()
+            findings = outlook_of(self._experiment).findings(None)
+        self._warn(findings)
+        return timeline(self._experiment, events, context, average, prob)
+
+    def should_stop(
+        self, rule: StoppingRule, *, context: Any = None, time: Any = None, average: Any = None
+    ) -> Decision:
         """Whether `rule` says to end the experiment now, on which arm, and why.
 
         It never stops on an arm that has no pulls while others have some: that lead rests on the prior alone.
@@ -385,14 +478,16 @@ class Agent:
         if not isinstance(rule, StoppingRule):
             raise BayesbandError("should_stop takes a rule, such as bb.StoppingRule(prob_best=0.95)")
         experiment = self._experiment
-        flat = self._problem.contexts.one(context)
         with self._lock:
-            assessment = experiment.best_assessment(flat)
+            occasion = Occasion.of(experiment, context, time, average)
+            outlook = occasion.outlook
+            flat = occasion.one_context()
+            assessment = outlook.best_assessment(flat)
             labels = assessment.actions.labels(assessment.candidates.every, self._problem.arms)
             pulls = experiment.history.pulls() if self._problem.actions.is_one_pull else None
-            objection = functools.partial(experiment.objection, assessment=assessment, context=flat)
-            decision = decide(rule, assessment, labels, pulls, objection, experiment.reporting(1))
-            findings = experiment.findings(flat, assessment)
+            objection = functools.partial(outlook.objection, assessment=assessment, context=flat)
+            decision = decide(rule, assessment, labels, pulls, objection, experiment.stream(REPORTING, 1))
+            findings = outlook.findings(flat, assessment)
         self._warn(findings)
         return dataclasses.replace(decision, warnings=tuple(finding.message for finding in findings))
 
@@ -408,7 +503,8 @@ class Agent:
         """The posterior as ``pm.sample`` would return it, with the history and the engine's statistics.
 
         Under SMC the first chain is the agent's own particles and the others are independent reruns, so
-        that R-hat and the effective sample size expose a collapse.
+        that R-hat and the effective sample size expose a collapse. Under drift the draws are of the present parameters,
+        and all come from the one filter.
 
         Parameters
         ----------
@@ -425,12 +521,18 @@ class Agent:
         """
         draws = whole_number("draws", draws, 1)
         chains = whole_number("chains", chains, 1)
+        if (log_likelihood or posterior_predictive) and not self._experiment.track.is_timeless:
+            raise ModelError(
+                "under drift or forgetting the posterior is for the present, so it cannot score or replicate past events"
+            )
+        if log_prior and self._problem.drift:
+            raise ModelError("under drift the model's prior is for the first time, and not for these draws")
         require_memory(32 * draws * chains * self._problem.parameters.size, "the draws", "ask for fewer")
         with self._lock:
-            stream = self._experiment.reporting(2)
+            stream = self._experiment.stream(REPORTING, 2)
             theta, statistics = self._experiment.posterior.chains(chains, draws, stream)
             seen = self._experiment.history.everything()
-            findings = self._experiment.findings(None)
+            findings = outlook_of(self._experiment).findings(None)
         self._warn(findings)
         export = Export(self._problem, theta, seen)
         groups = export.usual_groups(statistics, self._experiment.inference.method)
@@ -511,6 +613,11 @@ class Agent:
         )
 
 
+def _require_chance(prob: Any) -> None:
+    if not (isinstance(prob, float | np.floating) and 0 < prob < 1):
+        raise BayesbandError(f"prob={prob!r} must be between 0 and 1")
+
+
 def experiment_of(agent: Agent) -> Experiment:
     return agent._experiment
 
@@ -518,5 +625,5 @@ def experiment_of(agent: Agent) -> Experiment:
 def warn_of_findings(agent: Agent, context: np.ndarray) -> None:
     """Raise the warnings that a report at this context would."""
     with agent._lock:
-        findings = agent._experiment.findings(context)
+        findings = outlook_of(agent._experiment).findings(context)
     agent._warn(findings)

@@ -1,5 +1,6 @@
 """A live agent's whole state, and its work on arguments that are already checked."""
 
+import functools
 import threading
 from typing import Any, NamedTuple
 
@@ -7,38 +8,28 @@ import numpy as np
 
 from bayesband import interrupts
 from bayesband.agent import checks, streams
-from bayesband.agent.history import History
+from bayesband.agent.confounding import confounding
+from bayesband.agent.history import History, Revision
 from bayesband.agent.learner import Learner
-from bayesband.core.actions import Actions, Listed
+from bayesband.agent.tracks import Filtering, Forgetting, Track
 from bayesband.core.events import Event, Events
-from bayesband.core.posterior import Population
+from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Seed, Stream, root_seed
-from bayesband.errors import BayesbandError
-from bayesband.information.assess import REPORT_DRAWS, assess
-from bayesband.information.assessment import Assessment
+from bayesband.core.times import Duration
+from bayesband.errors import BayesbandError, DataWarning
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.model.sharing import shares_across_contexts
 from bayesband.policies.base import strategy_of
 from bayesband.policies.catalogue import make_policy
 from bayesband.posteriors.engines import Engine, choose_engine, make_posterior
 
-_ACTING, _DECIDING, _REPORTING, _REFINING, _CHECKING = range(5)
+ACTING, DECIDING, REPORTING, REFINING, CHECKING, PREDICTING = range(6)
 _CHECKED_ROWS = 5000  # Of each arm.
 
 
-class _Refined(NamedTuple):
-    """The draws behind reports after this many rounds, and what the engine warned of in making them."""
+class Fit(NamedTuple):
+    """The rows that were checked against the posterior, and what the checks of the history found."""
 
-    rounds: int
-    population: Population
-    warning: str
-
-
-class _Fit(NamedTuple):
-    """The rows that were checked against the posterior after this many rounds, and what that found."""
-
-    rounds: int
     rows: Rows
     findings: list[checks.Finding]
 
@@ -64,26 +55,43 @@ class Experiment:
         seed: int,
         state: dict | None = None,
         seeded: bool = True,
+        half_life: Duration | None = None,
     ) -> None:
         self.bandit = bandit
         self.problem = problem_of(bandit)
         self.policy = make_policy(policy)
+        self.half_life = half_life
         self.engine, self.inference = choose_engine(self.problem, inference)
         self.engine_was_asked_for = inference != "auto"
         self._adopt_seed(seed, seeded)
-        stream = Stream(seed, _ACTING)
-        self.posterior = make_posterior(self.problem, self.engine, stream, state)
+        stream = Stream(seed, ACTING)
+        self.track = self._track(make_posterior(self.problem, self.engine, stream, state))
         self.history = History(self.problem)
-        self.learner = Learner(
-            self.posterior,
-            self.problem.actions,
-            strategy_of(self.policy),
-            self.history,
-            stream,
-            self._deciding,
-        )
+        self.learner = self.learner_of(self.track.posterior, stream)
         self.lock = threading.RLock()
         self.data_warnings: dict[str, str] = {}
+
+    def _track(self, posterior: Posterior) -> Track:
+        fresh = functools.partial(make_posterior, self.problem, self.engine)
+        if self.half_life is None:
+            return (Filtering if self.problem.drift else Track)(posterior, fresh)
+        if self.problem.drift:
+            raise BayesbandError(
+                "this bandit's drift= already says how old events fade, so leave half_life= out"
+            )
+        return Forgetting(posterior, fresh, self.half_life)
+
+    def learner_of(self, posterior: Posterior, stream: Stream) -> Learner:
+        deciding = functools.partial(self.stream, DECIDING)
+        learner = Learner(
+            posterior, self.problem.actions, strategy_of(self.policy), self.history, stream, deciding
+        )
+        learner.pools_twins = self.track.is_timeless
+        return learner
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.track.posterior
 
     def _adopt_seed(self, seed: int, seeded: bool) -> None:
         self.seed = seed
@@ -92,120 +100,102 @@ class Experiment:
             streams.UNSEEDED.discard(self)
         else:
             streams.UNSEEDED.add(self)
-        self._refined: _Refined | None = None
-        self._fit: _Fit | None = None
+        self._memo: tuple[int, dict] = -1, {}
 
     def reseed(self, seed: Seed) -> None:
         """Start another stream. With one seed it still differs as the history grows."""
         self._adopt_seed(root_seed(seed), seed is not None)
-        self.learner.use(Stream(self.seed, _ACTING, self.history.rounds))
+        self.learner.use(self.stream(ACTING))
 
-    def _deciding(self) -> Stream:
-        """It is keyed by the round, so that asking for an allocation changes no later choice."""
-        return Stream(self.seed, _DECIDING, self.history.rounds)
+    def stream(self, purpose: int, *key: int) -> Stream:
+        """It is keyed by the round, so that asking for an allocation or a report changes no later choice."""
+        return Stream(self.seed, purpose, self.history.rounds, *key)
 
-    def reporting(self, *key: int) -> Stream:
-        """The same, for a report."""
-        return Stream(self.seed, _REPORTING, self.history.rounds, *key)
+    def memo(self) -> dict:
+        """For what holds until the history next changes."""
+        if self._memo[0] != self.history.rounds:
+            self._memo = self.history.rounds, {}
+        return self._memo[1]
 
     def add(self, events: Events) -> None:
-        """Update the posterior and the history: both or, after any error or interrupt, neither."""
-        posterior = self.posterior.checkpoint()
+        self.revise(Revision.adding(events))
+
+    def revise(self, revision: Revision) -> None:
+        """Change the history and the posterior: both or, after any error or interrupt, neither."""
+        added, retracted, corrected = revision
+        for times in filter(None, (added.when, corrected.when)):
+            times.require_like(self.history.latest)
+        track = self.track.checkpoint()
         history = self.history.checkpoint()
         try:
-            self.learner.learn_table(events)
+            self.history.revise(revision)
+            if retracted.size:
+                self.track.revise(revision, self.history, self.learner.stream)
+            elif added.size:
+                self.track.learn(added, self.history, self.learner.stream)
+            self._follow_the_track()
+            self.learner.tell_the_policy(added)
         except BaseException:
-            self._roll_back(posterior, history)
+            with interrupts.held():
+                self.track.roll_back(track)
+                self.history.roll_back(history)
+                self._follow_the_track()
             raise
+
+    def _follow_the_track(self) -> None:
+        self.learner.posterior = self.track.posterior
+        self.learner.use(self.learner.stream)
+        self._memo = -1, {}
 
     def add_event(self, event: Event) -> None:
-        """As `add`, for one round."""
-        posterior = self.posterior.checkpoint()
+        """As `add`, for one round of a track that is timeless."""
+        learner = self.learner
+        posterior = learner.posterior.checkpoint()
         history = self.history.checkpoint()
         try:
-            self.learner.learn((event,))
+            learner.learn((event,))
         except BaseException:
-            self._roll_back(posterior, history)
+            with interrupts.held():
+                learner.posterior.roll_back(posterior)
+                self.history.roll_back(history)
             raise
 
-    def _roll_back(self, posterior: Any, history: Any) -> None:
-        with interrupts.held():
-            self.posterior.roll_back(posterior)
-            self.history.roll_back(history)
+    def resume(self, events: Events) -> None:
+        """Take on the history of the stored posterior that it was made with."""
+        self.history.add(events)
+        self.track.resume(events)
 
-    def choose_with_chances(
-        self, actions: Actions, contexts: np.ndarray, count: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """A stack of actions, at one context or at one for each, drawn from the allocation that gives their chances."""
-        learner = self.learner
-        if not (isinstance(actions, Listed) or learner.policy.needs_belief):
-            raise BayesbandError(
-                "with this many sets the chance of one is unknown; allocation() gives each item's"
-            )
-        each = count // len(contexts)
-        drawn = [
-            learner.allocate(actions, context[None]).draw(each, learner.stream.rng) for context in contexts
-        ]
-        chosen, chances = map(np.concatenate, zip(*drawn, strict=True))
-        return chosen, chances
+    def blank(self, engine: Engine | None = None) -> "Experiment":
+        """One like it that has seen nothing, and plays Thompson sampling."""
+        return Experiment(self.bandit, "thompson", engine or self.engine, self.seed, half_life=self.half_life)
 
-    def inclusion(self, actions: Actions, context: np.ndarray) -> np.ndarray:
-        """The chance that each arm is played."""
-        return self.learner.policy.inclusion(self.learner.allocate(actions, context))
+    def fit(self) -> Fit:
+        """The checks of the history against the posterior."""
+        memo = self.memo()
+        if "fit" not in memo:
+            memo["fit"] = self._new_fit(self.stream(CHECKING))
+        return memo["fit"]
 
-    def best_assessment(self, context: np.ndarray) -> Assessment:
-        """For a report, which can wait for more draws than a decision does."""
-        actions = self.problem.actions
-        if self.engine.is_exact or not isinstance(actions, Listed):
-            return self.learner.allocate(actions, context).assessment
-        rounds = self.history.rounds
-        if self._refined is None or self._refined.rounds != rounds:
-            twin = self.posterior.copy()
-            twin.warning = ""
-            population = twin.refined(REPORT_DRAWS, Stream(self.seed, _REFINING, rounds))
-            self._refined = _Refined(rounds, population, twin.warning)
-        return assess(self.posterior, actions, context, self.reporting(), population=self._refined.population)
-
-    def findings(
-        self, context: np.ndarray | None, assessment: Assessment | None = None
-    ) -> list[checks.Finding]:
-        """What is in doubt about the posterior; and, given a context, about the mean rewards there."""
-        rounds = self.history.rounds
-        if self._fit is None or self._fit.rounds != rounds:
-            stream = Stream(self.seed, _CHECKING, rounds)
+    def _new_fit(self, stream: Stream) -> Fit:
+        is_plain = self.track.is_timeless and not self.history.has_dates
+        events = Events.of_pulls(self.problem.observed.emptied()) if is_plain else self.history.everything()
+        weights = self.track.weights(events)
+        if weights is None:
             rows = self.history.sample(_CHECKED_ROWS, stream.rng)
-            self._fit = _Fit(
-                rounds, rows, checks.of_the_fit(self.posterior, rows, self.engine.is_exact, stream)
-            )
-        warning = self._refined.warning if self._refined and self._refined.rounds == rounds else ""
-        found = checks.of_the_model(self.problem)
-        found += checks.of_the_engine(warning or self.posterior.warning)
-        found += [checks.Finding(kind, text) for kind, text in self.data_warnings.items()]
-        found += self._fit.findings
-        if context is not None:
-            stream = self.reporting(3)
-            found += checks.of_the_mean(
-                self.problem, self.posterior, self._fit.rows, context, assessment, stream
-            )
-        return found
-
-    def objection(self, action: int, assessment: Assessment, context: np.ndarray) -> str:
-        """Why a rule that is met should still not stop on a candidate, or nothing."""
-        is_approximate = self.problem.reward.expected.is_approximate
-        if is_approximate and assessment.regret[action] > assessment.regret.min():
-            return "is usually best, but rare simulated outcomes give another the higher mean"
-        for arm in assessment.actions.played(assessment.candidates.every[action]) if context.size else ():
-            seen = self.history.contexts_of(arm)
-            if not (
-                (seen == context).all(axis=1).any()
-                or shares_across_contexts(self.problem, arm, context, seen)
-            ):
-                return "has no pulls in this context, so it leads there by its prior alone"
-        return ""
+        else:
+            heaviest = np.argsort(-weights, kind="stable")[
+                : min(_CHECKED_ROWS, np.count_nonzero(weights > 1e-3))
+            ]
+            rows = events.take(heaviest).rows(weights[heaviest]).distinct()
+        findings = checks.of_the_fit(self.posterior, rows, self.engine.is_exact, stream)
+        if text := confounding(self.posterior, events, weights, stream):
+            findings.append(checks.Finding("time", text, DataWarning))
+        return Fit(rows, findings)
 
     def __reduce__(self) -> tuple:
         with self.lock:
-            arguments = self.bandit, self.policy, self.engine, self.seed, self.posterior.state(), self.seeded
+            state = self.posterior.state()
+            arguments = self.bandit, self.policy, self.engine, self.seed, state, self.seeded, self.half_life
             own = {
                 "inference": self.inference,
                 "engine_was_asked_for": self.engine_was_asked_for,
@@ -221,4 +211,4 @@ class Experiment:
         own, stream, self.posterior.warning, events = state
         vars(self).update(own)
         self.learner.use(stream)
-        self.history.add(events)
+        self.resume(events)

@@ -44,6 +44,8 @@ class Export:
         if len(seen.arms):
             if seen.has_counts:
                 constants["pull_trials"] = "pull", seen.pulls
+            if seen.when:
+                constants["pull_time"] = "pull", seen.when.values
             for name, values in problem.contexts.layout.named(seen.contexts).items():
                 constants[f"pull_{name}"] = self._by_pull(f"pull_{name}", values)
         stats = {

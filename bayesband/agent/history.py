@@ -1,7 +1,10 @@
 """Every observation that an agent was given."""
 
+import functools
+import itertools
 import math
 from array import array
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +12,33 @@ import pandas as pd
 
 from bayesband.core.events import Event, Events
 from bayesband.core.rows import Rows
+from bayesband.core.times import Times
 from bayesband.model import symmetry
 from bayesband.model.problem import Problem
 
+_BATCH = 4096  # Rows. A correction copies one batch.
+
+
+class Revision(NamedTuple):
+    """A change to a history. The `retracted` rows go, the `corrected` take their rounds, and the `added` come last."""
+
+    added: Events
+    retracted: Events
+    corrected: Events
+
+    @classmethod
+    def adding(cls, events: Events) -> "Revision":
+        nothing = events.take(slice(0))
+        return cls(events, nothing, nothing)
+
+    def net_rows(self) -> Rows:
+        """What it does to the likelihood. A row that goes has a weight below 0."""
+        rows = [self.added.rows(), self.corrected.rows(), self.retracted.rows().scaled(-1.0)]
+        return Rows.joined(rows).distinct()
+
 
 class _Store(NamedTuple):
-    """Batches as they came, with their rounds and each arm's pulls; and the single pulls since.
+    """Batches as they came, with their rounds, each arm's pulls and the latest time; and the single pulls since.
 
     Those gather in `buffer`, as (arm, outcome, context...), which costs the live path least.
     """
@@ -22,32 +46,77 @@ class _Store(NamedTuple):
     batches: tuple[Events, ...]
     rounds: int
     pulls: np.ndarray
+    latest: Times | None
     buffer: array
+
+    @classmethod
+    def empty(cls, arms: int) -> "_Store":
+        return cls((), 0, np.zeros(arms), None, array("d"))
 
     def with_batch(self, batch: Events) -> "_Store":
         """The buffer is left behind, so it must be empty or be this batch."""
-        batches = [*self.batches, batch._replace(rounds=batch.rounds + self.rounds)]
+        batch = batch._replace(rounds=batch.rounds + self.rounds)
+        batches = [*self.batches, *([batch] if batch.ids is None else _pieces(batch))]
         # Merging neighbours of like size keeps the list short at little cost.
-        while len(batches) > 1 and len(batches[-2].arms) <= len(batches[-1].arms) < 4096:
+        while len(batches) > 1 and batches[-2].size <= batches[-1].size < _BATCH:
             batches[-2:] = [Events.joined(batches[-2:])]
-        pulls = self.pulls + np.bincount(batch.arms, batch.pulls * batch.chosen, len(self.pulls))
-        return _Store(tuple(batches), self.rounds + int(batch.rounds[-1]) + 1, pulls, array("d"))
+        pulls = self.pulls + _pulls(batch, len(self.pulls))
+        return _Store(
+            tuple(batches), int(batch.rounds[-1]) + 1, pulls, _later(self.latest, batch), array("d")
+        )
+
+    def holding(self, rounds: np.ndarray) -> np.ndarray:
+        """The positions of the batches that hold these rounds."""
+        starts = [batch.rounds[0] for batch in self.batches]
+        return np.unique(np.searchsorted(starts, rounds, side="right") - 1)
+
+
+def _pieces(batch: Events) -> list[Events]:
+    if batch.size <= 2 * _BATCH:
+        return [batch]
+    cuts = [*np.flatnonzero(batch.opens_a_round)[::_BATCH], batch.size]
+    return [batch.take(slice(*span)) for span in itertools.pairwise(cuts)]
+
+
+def _pulls(events: Events, arms: int) -> np.ndarray:
+    return np.bincount(events.arms, events.pulls * events.chosen, arms)
+
+
+def _later(latest: Times | None, events: Events) -> Times | None:
+    own = events.when and events.when.latest()
+    return own if own and (latest is None or own.values[0] > latest.values[0]) else latest
+
+
+def _revised(events: Events, retracted: Events, corrected: Events) -> Events:
+    both = Events.joined([events.take(~np.isin(events.rounds, retracted.rounds)), corrected])
+    return both.take(np.argsort(both.rounds, kind="stable"))
 
 
 class History:
-    """Each change is a single step, so an interrupt can come only before it or after it."""
+    """An interrupt can leave a change half made, so its caller takes a `checkpoint` first."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._store = _Store((), 0, np.zeros(len(problem.arms)), array("d"))
+        self._store = _Store.empty(len(problem.arms))
         self._buffers = problem.actions.is_one_pull and problem.outcomes.entry.size == 1
         self._width = 2 + problem.contexts.size
-        self._records = 0, problem.evidence.rows.digests(len(problem.arms))
+        self._forget_the_summaries()
+
+    def _forget_the_summaries(self) -> None:
+        """Each is kept with the number of rounds that it covers, and brought up to date when it is asked for."""
+        self._records = 0, self._problem.evidence.rows.digests(len(self._problem.arms))
+        self._distinct = 0, self._problem.observed.emptied()
+        self._rounds_by_id: tuple[int, dict[str, int]] = 0, {}
 
     @property
     def rounds(self) -> int:
         """The number of rounds, with a row of counts as one."""
         return self._store.rounds + len(self._store.buffer) // self._width
+
+    @property
+    def latest(self) -> Times | None:
+        """The latest time, if any event has one."""
+        return self._store.latest
 
     def add_event(self, event: Event) -> None:
         if not (self._buffers and math.isnan(event.probability)):
@@ -58,8 +127,38 @@ class History:
         self._store.buffer.fromlist(pull)
 
     def add(self, batch: Events) -> None:
-        if len(batch.arms):
+        if batch.size:
             self._store = self._flushed().with_batch(batch)
+
+    def revise(self, revision: Revision) -> None:
+        added, retracted, corrected = revision
+        if retracted.size and np.isin(retracted.rounds, corrected.rounds).all():
+            self._correct(retracted, corrected)
+        elif retracted.size:
+            left = _revised(self.everything(), retracted, corrected).renumbered()
+            self._store = _Store.empty(len(self._problem.arms))
+            self._forget_the_summaries()
+            self.add(left)
+        self.add(added)
+
+    def _correct(self, retracted: Events, corrected: Events) -> None:
+        """Every round keeps its number, so only the batches that hold these change."""
+        arms = len(self._problem.arms)
+        distinct = Rows.joined([self.rows(), corrected.rows()]).without(retracted.rows())
+        records = self._digests() + corrected.rows().digests(arms) - retracted.rows().digests(arms)
+        store = self._flushed()
+        batches = list(store.batches)
+        for position in store.holding(retracted.rounds):
+            rounds = batches[position].rounds
+            own = corrected.take((rounds[0] <= corrected.rounds) & (corrected.rounds <= rounds[-1]))
+            batches[position] = _revised(batches[position], retracted, own)
+        latest = store.latest
+        if latest and retracted.when and (retracted.when.values == latest.values).any():
+            latest = functools.reduce(_later, batches, None)
+        pulls = store.pulls + _pulls(corrected, arms) - _pulls(retracted, arms)
+        self._store = store._replace(batches=tuple(batches), pulls=pulls, latest=_later(latest, corrected))
+        self._distinct = self.rounds, distinct
+        self._records = self.rounds, records
 
     def checkpoint(self) -> tuple[_Store, int]:
         return self._store, len(self._store.buffer)
@@ -67,6 +166,7 @@ class History:
     def roll_back(self, checkpoint: tuple[_Store, int]) -> None:
         self._store, buffered = checkpoint
         del self._store.buffer[buffered:]
+        self._forget_the_summaries()
 
     def _flushed(self) -> _Store:
         if self._store.buffer:
@@ -74,6 +174,13 @@ class History:
             rows = Rows.once(table[:, 0].astype(np.int64), table[:, 1:2].copy(), table[:, 2:].copy())
             self._store = self._store.with_batch(Events.of_pulls(rows))
         return self._store
+
+    def _since(self, start: int) -> Iterator[Events]:
+        """The batches from this round on."""
+        recent = itertools.takewhile(
+            lambda batch: batch.rounds[-1] >= start, reversed(self._flushed().batches)
+        )
+        return (batch.take(slice(np.searchsorted(batch.rounds, start), None)) for batch in list(recent)[::-1])
 
     def pulls(self) -> np.ndarray:
         """How often each arm was played, the model's own observations included."""
@@ -84,22 +191,49 @@ class History:
 
     def _digests(self) -> np.ndarray:
         """A number for each arm, equal for arms that have seen the same outcomes at the same contexts."""
-        recorded, records = self._records
-        for batch in reversed(self._flushed().batches):
-            first = np.searchsorted(batch.rounds, recorded)
-            if first == len(batch.rounds):
-                break
-            records = records + batch.take(slice(first, None)).rows().digests(len(records))
+        covered, records = self._records
+        for batch in self._since(covered):
+            records = records + batch.rows().digests(len(records))
         self._records = self.rounds, records
         return records
+
+    def rows(self) -> Rows:
+        """The distinct observations."""
+        covered, rows = self._distinct
+        if covered < self.rounds:
+            rows = Rows.joined([rows, *(batch.rows() for batch in self._since(covered))]).distinct()
+            self._distinct = self.rounds, rows
+        return rows
+
+    def rounds_named(self, ids: np.ndarray) -> np.ndarray:
+        """The round that has each id, or -1. The id 7 is the id "7"."""
+        covered, known = self._rounds_by_id
+        for batch in self._since(covered):
+            if batch.ids is not None:
+                known.update(zip(map(str, batch.ids), batch.rounds.tolist(), strict=True))
+        known.pop("", None)
+        self._rounds_by_id = self.rounds, known
+        return np.array([known.get(str(each), -1) for each in ids]) if known else np.full(len(ids), -1)
+
+    def of_rounds(self, rounds: np.ndarray) -> Events:
+        store = self._flushed()
+        found = self._joined([store.batches[position] for position in store.holding(rounds)])
+        return found.take(np.isin(found.rounds, rounds))
 
     def played(self) -> int:
         """The number of rounds played, with each trial of a count as one."""
         return int(self.pulls().sum()) if self._problem.actions.largest == 1 else self.rounds
 
     def everything(self) -> Events:
-        nothing = Events.of_pulls(self._problem.observed.emptied())
-        return Events.joined([nothing, *self._flushed().batches])
+        return self._joined(self._flushed().batches)
+
+    def _joined(self, batches: Sequence[Events]) -> Events:
+        return Events.joined([Events.of_pulls(self._problem.observed.emptied()), *batches])
+
+    @property
+    def has_dates(self) -> bool:
+        """Whether any event has a time, named or only noted."""
+        return self.latest is not None or any(batch.noted_times is not None for batch in self._store.batches)
 
     def sample(self, most: int, rng: np.random.Generator) -> Rows:
         """The distinct observations, the model's own included. An arm with many rows gives about `most`."""
@@ -130,6 +264,14 @@ class History:
             columns["chosen"] = seen.chosen
         if seen.has_counts:
             columns["trials"] = seen.pulls.astype(np.int64)
+        if seen.when:
+            columns["time"] = seen.when.as_index()
+        if seen.ids is not None:
+            columns["id"] = pd.Series(
+                [each if each != "" else None for each in seen.ids], dtype=object
+            ).infer_objects()
+        if seen.probabilities is not None:
+            columns["probability"] = seen.probabilities
         entry = problem.outcomes.entry
         names = [column for name in entry.shapes for column in entry.column_names(name)]
         own = dict(zip(names, seen.values.T, strict=True))

@@ -34,7 +34,12 @@ class Memory(Protocol):
 
 
 class Learner:
-    """`stream` serves choices and updates. `deciding` gives the stream for the draws behind an allocation."""
+    """`stream` serves choices and updates. `deciding` gives the stream for the draws behind an allocation.
+
+    `pools_twins` is False where the order of events matters, so that arms with the same outcomes may still differ.
+    """
+
+    pools_twins = True
 
     def __init__(
         self,
@@ -115,7 +120,12 @@ class Learner:
         )
         shares = self.policy.allocation(Belief(assessment, self.memory.played() + 1))
         arms = assessment.candidates.lone_arms
-        if arms is not None and assessment.is_estimated and self.policy.plays_the_highest:
+        if (
+            arms is not None
+            and assessment.is_estimated
+            and self.policy.plays_the_highest
+            and self.pools_twins
+        ):
             # Draws would favour one of several equal arms, so those share what any of them gets.
             twins = self.memory.twins()[arms]
             total = np.bincount(twins, shares)[twins]

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesband.agent.experiment import Experiment
-from bayesband.agent.overlap import unseen
+from bayesband.agent.seen import Reconciliation
+from bayesband.agent.stamps import Stamps, ids_of
 from bayesband.core.events import Events
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, DataWarning
@@ -28,7 +29,10 @@ def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table,
         options["outcome"] = options.get("outcome") or names
     labels, numbers = _context_columns(problem)
     pull = Pull(problem.outcomes.is_trial, is_amount=not problem.outcomes.limits.whole.any())
-    return read_log(source, hint=names[0], pull=pull, labels=labels, numbers=numbers, **options)
+    periods = list(problem.contexts.periods)
+    return read_log(
+        source, hint=names[0], pull=pull, labels=labels, numbers=numbers, periods=periods, **options
+    )
 
 
 def read_contexts_for(
@@ -66,9 +70,11 @@ def observations(problem: Problem, log: Log) -> Events:
     names = list(problem.outcomes.channels)
     if len(log.outcomes) != len(names):
         raise DataError(f"name a column for each of the outcomes {listed(names)}, in that order")
-    context = _shaped(problem, log.contexts)
+    context = problem.contexts.with_periods(_shaped(problem, log.contexts), log.times, log.place)
     outcomes = dict(zip(names, log.outcomes.values(), strict=True))
     seen = problem.reader.read(log.arms, outcomes, log.trials, context or None, log.place, as_text=True)
+    stamps = Stamps(log.times, None if log.ids is None else ids_of(log.ids), log.probabilities)
+    seen = stamps.on(seen, log.place)._replace(noted_times=log.noted_times)
     return seen if log.weights is None else _weighted(problem, seen, log.weights)
 
 
@@ -76,6 +82,10 @@ def _weighted(problem: Problem, seen: Events, weights: np.ndarray) -> Events:
     """Rows that each stand for many: as counts where a pull is a trial, and otherwise written out."""
     if problem.outcomes.is_trial:
         return seen._replace(values=seen.values * weights[:, None], trials=seen.pulls * weights)
+    if seen.ids is not None:
+        raise DataError(
+            "an id names one pull, but a weight makes a row stand for many; leave out id= or weight="
+        )
     row_size = 64 + 24 * (seen.values.shape[1] + seen.contexts.shape[1])
     require_memory(row_size * weights.sum(), f"{weights.sum():,.0f} pulls", "read a sample of them")
     repeated = seen.take(np.arange(len(weights)).repeat(weights.astype(np.int64)))
@@ -87,9 +97,13 @@ def add_log(experiment: Experiment, log: Log, seen: str) -> None:
     problem = experiment.problem
     rows = observations(problem, log)
     with experiment.lock:
-        rows = unseen(problem, experiment.history.everything(), rows, seen, log.is_cumulative)
-        for text in log.warnings.values():
+        reconciliation = Reconciliation(problem, experiment.history, log, rows, seen)
+        revision = reconciliation.revision()
+        suspicions = log.warnings | reconciliation.warnings
+        for text in suspicions.values():
             warnings.warn(text, DataWarning, stacklevel=3)
-        experiment.add(rows)
-        if len(rows.arms):
-            experiment.data_warnings = experiment.data_warnings | log.warnings
+        experiment.revise(revision)
+        if doubt := experiment.track.doubt(revision.added):
+            warnings.warn(doubt, DataWarning, stacklevel=3)
+        if revision.added.size or revision.corrected.size:
+            experiment.data_warnings = experiment.data_warnings | suspicions

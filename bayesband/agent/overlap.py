@@ -1,4 +1,4 @@
-"""Which of a log's rows are new to an agent."""
+"""Which of a log's rows are new to an agent, where no id or time says so."""
 
 import numpy as np
 import pandas as pd
@@ -56,12 +56,15 @@ def _growth(history: Events, log: Events) -> Events:
     return _totals(change.take(change.weights > 0))
 
 
+def _alongside(history: Events, log: Events) -> Events:
+    """The history without its rows that are known to come before or after the log."""
+    if history.times is None or log.times is None:
+        return history
+    return history.take(~((history.times < log.times.min()) | (history.times > log.times.max())))
+
+
 def unseen(problem: Problem, history: Events, log: Events, seen: str, cumulative: bool | None) -> Events:
-    """The rows to add, under the `seen` of `Agent.update_from_log`."""
-    if seen not in ("error", "skip", "keep"):
-        raise DataError(f"seen={seen!r} is not one of 'error', 'skip', 'keep'")
-    if seen == "keep":
-        return log
+    """The rows to add, where `seen` is "error" or "skip"."""
     if problem.evidence.rows.size and (seen == "skip" or cumulative or repeats_observed(problem, log)):
         raise DataError(
             "the log may hold the pulls that the model has as observed=, which would count twice. If it does, "
@@ -71,7 +74,7 @@ def unseen(problem: Problem, history: Events, log: Events, seen: str, cumulative
         return log
     if seen == "skip":
         return _growth(history, log) if cumulative else _new_rows(history, log)
-    if np.isin(log.arms, history.arms).any() if cumulative else repeats(history, log):
+    if np.isin(log.arms, history.arms).any() if cumulative else repeats(_alongside(history, log), log):
         raise DataError(
             "the log seems to hold pulls that this agent has already seen, which would count twice. If it is "
             'the whole history, pass seen="skip"; if all its pulls are new, seen="keep"'

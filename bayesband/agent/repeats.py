@@ -19,7 +19,11 @@ def codes_of(history: Events, log: Events) -> list[np.ndarray]:
         Rows.once(each.arms, np.column_stack([each.values, each.pulls]), each.contexts)
         for each in (history, log)
     ]
-    return np.split(Rows.joined(parts).codes(), [len(history.arms)])
+    rows = Rows.joined(parts)
+    if all(each.when and each.when.known.all() for each in (history, log)):
+        moments = pd.factorize(Events.joined([history, log]).times)[0]
+        rows = rows._replace(contexts=np.column_stack([rows.contexts, moments]))
+    return np.split(rows.codes(), [history.size])
 
 
 def _occurrences(values: np.ndarray) -> np.ndarray:
@@ -77,4 +81,6 @@ def _events_repeat(history: Events, log: Events) -> bool:
 
 
 def repeats(history: Events, log: Events) -> bool:
+    if not history.size:
+        return False
     return _counts_repeat(history, log) if log.has_counts else _events_repeat(history, log)

@@ -13,6 +13,7 @@ import xarray as xr
 from bayesband.agent import streams, version_1
 from bayesband.agent.experiment import Experiment
 from bayesband.core.events import Events
+from bayesband.core.times import duration_text, read_duration
 from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.io import netcdf
 from bayesband.model import fingerprint
@@ -33,7 +34,7 @@ class Saved:
 
     version: int
     settings: dict
-    history: dict[str, np.ndarray]
+    history: Events
     posterior: dict[str, np.ndarray]
     probe: dict[str, np.ndarray]
     fingerprint: dict[str, np.ndarray]
@@ -56,6 +57,7 @@ def save(experiment: Experiment, path: str | os.PathLike) -> None:
         "engine_was_asked_for": experiment.engine_was_asked_for,
         "warning": experiment.posterior.warning,
         "data_warnings": experiment.data_warnings,
+        "half_life": None if experiment.half_life is None else duration_text(experiment.half_life),
         "seed": experiment.seed,
         "seeded": experiment.seeded,
         "generator": generator.state,
@@ -66,15 +68,36 @@ def save(experiment: Experiment, path: str | os.PathLike) -> None:
         points = fingerprint.probe_points(problem)
         _FINGERPRINTS[problem] = points, fingerprint.probe_values(problem, points)
     variables = {}
-    for section, arrays in zip(_SECTIONS, (seen.columns(), state, *_FINGERPRINTS[problem]), strict=True):
+    for section, arrays in zip(_SECTIONS, (_as_stored(seen), state, *_FINGERPRINTS[problem]), strict=True):
         for name, array in arrays.items():
             dims = [f"{section}_{name}_dim_{axis}" for axis in range(array.ndim)]
             variables[f"{section}_{name}"] = (
-                (["observation", *dims[1:]] if section == "history" else dims),
+                (["observation", *dims[1:]] if section == "history" and name != "ids" else dims),
                 array,
             )
     text = json.dumps({**settings, "model": fingerprint.outline(problem)})
     netcdf.write(xr.Dataset(variables, attrs={"settings": text}), path, "agent", FORMAT_VERSION)
+
+
+def _as_stored(events: Events) -> dict[str, np.ndarray]:
+    """Dates become nanoseconds since 1970, and the ids one JSON list in bytes."""
+    columns = {
+        name: each.view(np.int64) if each.dtype.kind == "M" else each
+        for name, each in events.columns().items()
+    }
+    if events.ids is not None:
+        columns["ids"] = np.frombuffer(json.dumps(events.ids.tolist()).encode(), np.uint8)
+    return columns
+
+
+def _from_stored(columns: dict[str, np.ndarray]) -> Events:
+    found = dict(columns)
+    for name in ("times", "noted_times"):
+        if name in found and found[name].dtype.kind == "i":
+            found[name] = found[name].view("M8[ns]")
+    if "ids" in found:
+        found["ids"] = np.array(json.loads(found["ids"].tobytes()), object)
+    return Events(**found)
 
 
 def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool, seed: Any) -> Experiment:
@@ -101,22 +124,20 @@ def _restored(saved: Saved, bandit: Bandit, policy: Any, replay: bool, path: str
     policy = settings["policy"] if policy is None else policy
     engine = dict(settings["inference"])
     request: str | Engine = make_engine(engine.pop("method"), engine)
+    half_life = settings.get("half_life") and read_duration("half_life", settings["half_life"])
+    own = settings["seeded"], None if replay and problem.drift else half_life
     if replay:
         seen = _replayed(saved, problem)
         asked = settings["engine_was_asked_for"] and engine
-        experiment = Experiment(
-            bandit, policy, request if asked else "auto", settings["seed"], None, settings["seeded"]
-        )
+        experiment = Experiment(bandit, policy, request if asked else "auto", settings["seed"], None, *own)
     else:
         _require_same_model(saved, problem)
-        experiment = Experiment(
-            bandit, policy, request, settings["seed"], saved.posterior, settings["seeded"]
-        )
+        experiment = Experiment(bandit, policy, request, settings["seed"], saved.posterior, *own)
         experiment.inference = dataclasses.replace(experiment.inference, reason=settings["reason"])
         experiment.posterior.warning = settings["warning"]
         experiment.engine_was_asked_for = settings["engine_was_asked_for"]
-        experiment.history.add(Events(**saved.history))
-        experiment.learner.tell_the_policy(Events(**saved.history))
+        experiment.resume(saved.history)
+        experiment.learner.tell_the_policy(saved.history)
     experiment.data_warnings = settings["data_warnings"]
     experiment.learner.stream.rng.spawn(settings["spawned"])
     experiment.learner.stream.rng.bit_generator.state = settings["generator"]
@@ -134,10 +155,10 @@ def _read(path: str | os.PathLike) -> Saved:
         for name, variable in dataset.variables.items():
             section, _, field = str(name).partition("_")
             sections[section][field] = variable.to_numpy()
-        Events(**sections["history"])
+        history = _from_stored(sections.pop("history"))
         version = int(dataset.attrs["format_version"])
         settings = json.loads(dataset.attrs["settings"])
-        return Saved(version, version_1.upgraded(settings) if version == 1 else settings, **sections)
+        return Saved(version, version_1.upgraded(settings) if version == 1 else settings, history, **sections)
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f'"{path}" is damaged: it lacks a part of a saved agent ({error})') from None
 
@@ -155,10 +176,20 @@ def _replayed(saved: Saved, problem: Problem) -> Events:
     """The saved history in another model's terms, with arms and context labels matched by name."""
     old = saved.settings["model"]
     new = fingerprint.outline(problem)
-    seen = Events(**saved.history)
+    seen = saved.history
     single = (
         len(old["outcomes"]) == len(new["outcomes"]) == 1 and old["outcomes"][0][1] == new["outcomes"][0][1]
     )
+    if (
+        seen.when
+        and not old["contexts"]
+        and new["contexts"]
+        and len(problem.contexts.periods) == len(new["contexts"])
+    ):
+        # The times give all of this model's contexts.
+        contexts = problem.contexts.read(problem.contexts.with_periods(None, seen.when))[0]
+        seen = seen._replace(contexts=contexts)
+        old = old | {part: new[part] for part in ("contexts", "context labels")}
     for part in ("feedback", "contexts", *(() if single else ("outcomes",))):
         if old[part] != new[part]:
             raise ModelError(

@@ -65,6 +65,10 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
     curves = _regret_curves(runs["regret"].to_numpy())
     curves["bound"] = _mean_by_horizon(np.sqrt(gammas * budgets), horizons, rounds, 0.5)
     curves["uniform_regret"] = _mean_by_horizon(rates, horizons, rounds, 1.0)
+    if any(
+        kind.facts.drift != "none" for kind in kinds
+    ):  # The rate is a mean over rounds in which it varies.
+        curves["uniform_regret"][:-1] = np.nan
     curves |= steps.curves
     return BoundReport(
         *ladder["realised regret"],
@@ -116,7 +120,7 @@ def _sharper(kinds: list[Kind], regrets: np.ndarray, uniform: float) -> tuple[di
             fields["informative"] = bool(best["bound"] < uniform)
         if fields["informative"] is False:
             fields["informative_from"] = informative_from(kinds)
-    if not len(theorems) and any(kind.facts.is_stale for kind in kinds):
+    if not len(theorems) and any(kind.facts.is_stale and kind.facts.drift == "none" for kind in kinds):
         notes.append(
             "With batches or delays, a bound needs sub-Gaussian rewards or provably independent arms."
         )

@@ -32,7 +32,9 @@ def classical(kinds: list[Kind], runs: int) -> Classical:
     notes = []
     for facts, positions, remarks in kinds:
         theorem = least_gamma(facts)
-        if theorem is None:
+        if facts.drift != "none":
+            obstacles.append("The classical theorem needs parameters that do not drift.")
+        elif theorem is None:
             notes.append(f"No constant is proved: {facts.sigma2_source}.")
             obstacles += usual_obstacles(facts, (facts.policy,))
         else:

@@ -14,6 +14,14 @@ def outcomes_at_once(facts: Facts) -> str:
     return "it needs each outcome before the next round" if facts.is_stale else ""
 
 
+def fixed_parameters(facts: Facts) -> str:
+    return "" if facts.drift == "none" else "it needs parameters that do not drift"
+
+
+def modelled_drift(facts: Facts) -> str:
+    return "" if facts.drift == "modelled" else "it needs an agent whose model has a drift"
+
+
 def single_arms(facts: Facts) -> str:
     return "" if facts.is_one_pull or facts.shows_every_arm else "it needs actions that are single arms"
 
@@ -43,6 +51,8 @@ def usual_obstacles(facts: Facts, policies: tuple[str, ...]) -> list[str]:
     obstacles = []
     if facts.policy not in policies:
         obstacles.append(f"The theorem covers {', '.join(policies)}; the policy is {facts.policy}.")
+    if math.isfinite(facts.half_life):
+        obstacles.append("The theorem needs the exact posterior; this agent forgets, which is a heuristic.")
     if facts.truth != "prior":
         source = "are fixed" if facts.truth == "fixed" else "come from another bandit"
         obstacles.append(f"The theorem needs truths drawn from the agent's own prior; these {source}.")
@@ -51,15 +61,16 @@ def usual_obstacles(facts: Facts, policies: tuple[str, ...]) -> list[str]:
 
 @dataclass(frozen=True)
 class Statement:
-    """A `Theorem` that gives `formula` for these `policies`, under these `conditions`."""
+    """A `Theorem` that gives `formula` for these `policies`, under these `conditions` and that on the `parameters`."""
 
     name: str
     policies: tuple[str, ...]
     conditions: tuple[Condition, ...]
     formula: Callable[[Facts], Estimate]
+    parameters: Condition = fixed_parameters
 
     def problem_obstacle(self, facts: Facts) -> str:
-        return first_obstacle(self.conditions, facts)
+        return first_obstacle((self.parameters, *self.conditions), facts)
 
     def play_obstacles(self, facts: Facts) -> list[str]:
         return usual_obstacles(facts, self.policies)

@@ -102,7 +102,8 @@ def _identities(runs: xr.Dataset, regrets: np.ndarray) -> tuple[bool | None, lis
             "Identity 2 fails: the entropy fell by {:.4g}, but E Σ I_t is {:.4g}", drops, gains
         )
     notes += failures
-    if failures and (runs["exact"] == 1).all() and (runs["truth"] == "prior").all():
+    forgets = "half_life" in runs and np.isfinite(runs["half_life"]).any()
+    if failures and not forgets and (runs["exact"] == 1).all() and (runs["truth"] == "prior").all():
         notes.append(
             "Here both are right, so the likely cause is too few runs to meet the rare cases that carry the means."
         )

@@ -30,7 +30,9 @@ class RatioTheorem:
         return first_obstacle((conditions.sub_gaussian, *self.needs), facts)
 
     def problem_obstacle(self, facts: Facts) -> str:
-        return self.gamma_obstacle(facts) or conditions.outcomes_at_once(facts)
+        return first_obstacle(
+            (conditions.fixed_parameters, self.gamma_obstacle, conditions.outcomes_at_once), facts
+        )
 
     def play_obstacles(self, facts: Facts) -> list[str]:
         return usual_obstacles(facts, self.policies)

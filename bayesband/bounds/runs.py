@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.core.theorem import ArmPriors, Estimate, Facts
+from bayesband.core.theorem import UNKNOWN, ArmPriors, Estimate, Facts
 from bayesband.errors import DataError
 
 _STORED = (
@@ -23,7 +23,10 @@ _OPTIONAL = {
     **dict.fromkeys(["average_mean", "uniform_regret_rate", "arm_variance_error"], math.nan),
     **dict.fromkeys([*_ESTIMATES, *(f"{name}_se" for name in _ESTIMATES)], math.nan),
     **dict.fromkeys(["moment_obstacle", "arm_law"], ""),
+    **dict.fromkeys(["drift_horizon", "walk_start", "walk_step", "walk_noise"], math.nan),
     "exact_gains": False,
+    "drift": "none",
+    "half_life": math.inf,
 }
 _BY_ARM = ("arm_variance", "arm_prior_pulls", "arm_law_0", "arm_law_1", "arm_law_2", "arm_law_3")
 
@@ -76,6 +79,10 @@ def _facts(stored: dict, arms: ArmPriors | None, effort: float) -> Facts:
     }
     if stored["entropy_source"] == "exact":
         derived["prior_entropy"] = Estimate(stored["prior_entropy"])
+    if (
+        stored["drift"] != "none" and stored["drift_horizon"] != stored["horizon"]
+    ):  # They are means over all rounds.
+        derived |= {"prior_entropy": UNKNOWN, "uniform_regret_rate": math.nan}
     return Facts(**{field.name: (stored | derived)[field.name] for field in dataclasses.fields(Facts)})
 
 
@@ -89,7 +96,13 @@ def _remarks(stored: dict) -> list[str]:
         remarks.append(f"{stored['budget']} is {stored['entropy_source']}.")
     if stored["contexts"] == "function":
         remarks.append("Means over the contexts are estimates from a sample of them, and so is the bound.")
-    if math.isnan(stored["prior_entropy"]):
+    if stored["drift"] == "ignored":
+        remarks.append("The truth drifts, and the agent takes it as fixed. No bound covers that.")
+    elif stored["drift"] != "none" and (
+        stored["contexts"] != "none" or stored["batch_size"] + stored["delay"] > 1
+    ):
+        remarks.append("Under drift, no bound is proved with contexts, batches or delays.")
+    elif math.isnan(stored["prior_entropy"]):
         remarks.append(
             "No budget is known: the contexts are not finitely many, and the model is not linear-Gaussian."
         )

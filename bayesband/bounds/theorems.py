@@ -1,6 +1,7 @@
 """Every upper bound. A theorem is one entry here, and one section of `docs/theorems.md`."""
 
 from bayesband.bounds import rare, ratios, width
+from bayesband.bounds.drifting import DRIFTING
 from bayesband.bounds.stale import STALE
 from bayesband.core.theorem import Facts, Theorem
 
@@ -21,4 +22,6 @@ THEOREMS: tuple[Theorem, ...] = (
 
 def theorems_for(problems: list[Facts]) -> tuple[Theorem, ...]:
     """With no lag, the theorems for batches and delays would only repeat the others."""
+    if any(facts.drift != "none" for facts in problems):
+        return DRIFTING
     return STALE if any(facts.is_stale for facts in problems) else THEOREMS

@@ -34,7 +34,7 @@ def theorem_table(kinds: list[Kind], regrets: np.ndarray) -> pd.DataFrame:
 
 def informative_from(kinds: list[Kind]) -> int | None:
     """About the least horizon at which some bound is below the regret of random play, rounded up to two digits."""
-    if len(kinds) > 1:
+    if len(kinds) > 1 or kinds[0].facts.drift != "none":
         return None
     [kind] = kinds
     theorems = [each for each in theorems_for([kind.facts]) if not each.problem_obstacle(kind.facts)]

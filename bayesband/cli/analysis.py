@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,16 +12,19 @@ import pandas as pd
 import typer
 import xarray as xr
 
-from bayesband.agent.agent import Agent
+from bayesband.agent.agent import Agent, experiment_of
 from bayesband.cli.options import parsed
-from bayesband.cli.output import counted, number, one_line, print_json, print_table
+from bayesband.cli.output import counted, number, one_line, print_json, print_table, tell
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError
 from bayesband.information.stopping import Decision, StoppingRule
+from bayesband.io import netcdf
+from bayesband.io.log import Log
 from bayesband.model.problem import Problem
 
 _MOST_CONTEXTS = 200
 _MOST_UNSORTED = 20
+_MOST_POINTWISE = 2000
 _FIGURES = {
     "entropy": "H(A*), nats",
     "expected_regret": "expected regret of a pull",
@@ -38,13 +42,13 @@ class Analysis(NamedTuple):
     decision: Decision
 
     @classmethod
-    def of(cls, agent: Agent, rule: StoppingRule, context: dict[str, Any]) -> Self:
-        at = context or None
+    def of(cls, agent: Agent, rule: StoppingRule, context: dict[str, Any], average: bool) -> Self:
+        at: dict[str, Any] = {"context": context or None, "average": average}
         return cls(
             context,
-            agent.summary(context=at),
-            agent.information(context=at),
-            agent.should_stop(rule, context=at),
+            agent.summary(**at),
+            agent.information(**at),
+            agent.should_stop(rule, **at),
         )
 
     @property
@@ -91,6 +95,35 @@ class Analysis(NamedTuple):
             typer.echo(f"These four figures are unreliable: {self.information['reason'].item()}.")
 
 
+def is_averaged(problem: Problem, average: bool | None, asked: Mapping[str, str], log: Log) -> bool:
+    """Periods are there to be allowed for, and not to be listed, so they are averaged over unless the user says not."""
+    contexts = problem.contexts
+    if average and asked:
+        raise DataError("give --context or --average, not both")
+    if average is None:
+        average = bool(log.times and not asked and len(contexts.periods) == len(contexts.data))
+    return average and bool(contexts.data)
+
+
+def save_draws(agent: Agent, path: Path) -> None:
+    experiment = experiment_of(agent)
+    size = experiment.history.rounds
+    is_pointwise = 0 < size <= _MOST_POINTWISE and experiment.track.is_timeless
+    if size and not is_pointwise:
+        why = (
+            f"the log has over {_MOST_POINTWISE:,} rows"
+            if size > _MOST_POINTWISE
+            else "the posterior is for the present"
+        )
+        tell(f"--idata has no log likelihood or replicates, as {why}")
+    draws = agent.to_inference_data(
+        log_likelihood=is_pointwise,
+        log_prior=not experiment.problem.drift,
+        posterior_predictive=is_pointwise and experiment.problem.outcomes.can_draw,
+    )
+    netcdf.write_groups(netcdf.as_tree(draws), path)
+
+
 def contexts_to_report(problem: Problem, asked: Mapping[str, str]) -> list[dict[str, Any]]:
     """The context that was asked for, with every label of each label context that was not."""
     known = problem.contexts
@@ -131,5 +164,11 @@ def print_as_text(model: str, facts: dict[str, Any], reading: str, analyses: Seq
     goal = "; lower is better" if facts["goal"] == "min" else ""
     methods = f"{facts['policy']} policy{floor}, {facts['inference']} inference"
     typer.echo(f"{model}: {counted(facts['rows'], 'row')}, {methods}{goal}\n{reading}")
+    if facts["average"]:
+        typer.echo("Each arm is judged by its mean over the log's contexts, weighted by their pulls.")
+    if facts["half_life"]:
+        typer.echo(
+            f"Events are discounted with a half-life of {one_line(facts['half_life'])}, which is a heuristic."
+        )
     for analysis in analyses:
         analysis.print()

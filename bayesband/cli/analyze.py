@@ -7,11 +7,10 @@ from typer import Argument, Option
 
 from bayesband import sources
 from bayesband.cli import options
-from bayesband.cli.output import keeping_stdout_clean, tell
+from bayesband.cli.output import keeping_stdout_clean
 
 _STOPPING = "Stop when any of these is met"
 _PARTICLES = 4000
-_MOST_POINTWISE = 2000
 
 
 def analyze(
@@ -26,6 +25,13 @@ def analyze(
     context: Annotated[
         list[str] | None,
         Option(metavar="NAME=VALUE", help="The context to report on.", show_default="each label"),
+    ] = None,
+    average: Annotated[
+        bool | None,
+        Option(
+            help="Judge each arm by its mean over the log's contexts.",
+            show_default="if they are periods of --time",
+        ),
     ] = None,
     seed: options.Seed = 0,
     plot: options.Plot = None,
@@ -60,6 +66,11 @@ def analyze(
     seen: options.Seen = "error",
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    time: options.TimeColumn = None,
+    id: options.IdColumn = None,
+    probability: options.ProbabilityColumn = None,
+    dayfirst: options.DayFirst = None,
+    half_life: options.HalfLife = None,
 ) -> None:
     """Read an experiment's log: where each arm stands, how to split the traffic next, and whether to stop."""
     reading = options.for_the_log(locals())
@@ -76,30 +87,23 @@ def analyze(
         from bayesband.agent.logs import add_log
         from bayesband.cli import analysis
         from bayesband.cli.experiment import described, how_read, read_experiment
-        from bayesband.io import netcdf
         from bayesband.model.bandit import problem_of
         from bayesband.posteriors.engines import choose_engine
 
         rule = StoppingRule(expected_loss=expected_loss, prob_best=prob_best, value_remaining=value_remaining)
         bandit, rows = read_experiment(model, arguments, log, reading)
-        contexts = analysis.contexts_to_report(problem_of(bandit), asked)
+        is_averaged = analysis.is_averaged(problem_of(bandit), average, asked, rows)
+        contexts = [{}] if is_averaged else analysis.contexts_to_report(problem_of(bandit), asked)
         method = choose_engine(problem_of(bandit), inference)[1].method
         # One fit serves the whole report, so it can afford more particles than a live agent has.
         engine = SMC(particles=_PARTICLES) if method == "smc" else inference
-        agent = Agent(bandit, policy if floor is None else Floor(floor, policy), engine, seed)
+        agent = Agent(
+            bandit, policy if floor is None else Floor(floor, policy), engine, seed, half_life=half_life
+        )
         add_log(experiment_of(agent), rows, seen)
-        analyses = [analysis.Analysis.of(agent, rule, each) for each in contexts]
+        analyses = [analysis.Analysis.of(agent, rule, each, is_averaged) for each in contexts]
         if idata:
-            if (size := experiment_of(agent).history.rounds) > _MOST_POINTWISE:
-                tell(
-                    f"--idata has no log likelihood or replicates, as the log has over {_MOST_POINTWISE:,} rows"
-                )
-            small = 0 < size <= _MOST_POINTWISE
-            can_replicate = small and problem_of(bandit).outcomes.can_draw
-            draws = agent.to_inference_data(
-                log_likelihood=small, log_prior=True, posterior_predictive=can_replicate
-            )
-            netcdf.write_groups(netcdf.as_tree(draws), idata)
+            analysis.save_draws(agent, idata)
         if plot:
             from bayesband.cli.figures import save_analyses
 
@@ -113,6 +117,8 @@ def analyze(
         "goal": bandit.goal,
         "policy": policy,
         "floor": floor,
+        "average": is_averaged,
+        "half_life": half_life,
         "inference": method,
         "exact": agent.inference.exact,
         "warning": experiment_of(agent).posterior.warning or None,

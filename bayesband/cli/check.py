@@ -51,6 +51,11 @@ def check(
     seen: options.Seen = "error",
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    time: options.TimeColumn = None,
+    id: options.IdColumn = None,
+    probability: options.ProbabilityColumn = None,
+    dayfirst: options.DayFirst = None,
+    half_life: options.HalfLife = None,
 ) -> None:
     """Simulate a model, and compare its regret with the proved bounds.
 
@@ -62,9 +67,9 @@ def check(
     options.require_writable([plot], [sources.model_path(model), log, contexts])
     if log and arms:
         raise BayesbandError("the log names the arms, so leave --arms out")
-    if not log and (arm or outcome or trials or weight):
+    if not log and (arm or outcome or trials or weight or time or id or probability):
         raise BayesbandError(
-            "--arm, --outcome, --trials and --weight name the columns of --log; a number of arms is --arms"
+            "--arm, --outcome, --trials, --time and their like name the columns of --log; a number of arms is --arms"
         )
 
     with keeping_stdout_clean():
@@ -78,10 +83,12 @@ def check(
         start: Any
         if log:
             bandit, rows = read_experiment(model, arguments, log, reading)
-            start = Agent(bandit, policy, inference, seed)
+            start = Agent(bandit, policy, inference, seed, half_life=half_life)
             add_log(experiment_of(start), rows, seen)
         else:
             start = bandit = sources.load_bandit(model, sources.default_arms(arms or 10), arguments)
+            if half_life is not None:
+                start = Agent(bandit, policy, inference, seed, half_life=half_life)
         request: dict[str, Any] = {
             "policy": policy,
             "inference": inference,

@@ -1,25 +1,39 @@
 """A model and its log, as a bandit and the rows that it has seen."""
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from bayesband.agent.logs import read_for
 from bayesband.cli.output import counted, one_line, tell
 from bayesband.core.labels import listed
-from bayesband.errors import DataError, ModelError
+from bayesband.errors import DataError, LimitError, ModelError
 from bayesband.io.log import Log, likely_arms, open_log
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.sources import load_bandit
+from bayesband.sources import load_bandit, takes_argument
+
+_MOST_PERIODS = 400
+_LONE_ROLES = ("trials", "weight", "time", "id", "probability")
 
 
 def read_experiment(
     model: str, arguments: Mapping[str, Any], path: Path, options: Mapping[str, Any]
 ) -> tuple[Bandit, Log]:
     """The log gives the arms, and the bandit says which columns matter. So a first bandit is a guess."""
-    named = [options["arm"], options["trials"], options["weight"], *(options["outcome"] or ())]
+    named = [
+        options["arm"],
+        options["trials"],
+        options["weight"],
+        options["time"],
+        options["id"],
+        *(options["outcome"] or ()),
+    ]
     table = open_log(path, named, sheet=options["sheet"], encoding=options["encoding"])
-    arms = likely_arms(table, options["arm"], options["totals"])
+    arms = likely_arms(table, options["arm"], options["totals"], [options["time"], options["id"]])
     if not arms and len(table.lines):
         # The reader words the error best, and needs a bandit to do so.
         arms = ["1", "2"]
@@ -30,8 +44,10 @@ def read_experiment(
             raise
         raise DataError(f'"{path}" has no rows, so it names no arms ({error})') from error
     log = read_for(problem_of(bandit), table, **options)
-    if (found := [str(label) for label in log.arms.categories]) != arms and found:
-        bandit = load_bandit(model, found, arguments)
+    found = [str(label) for label in log.arms.categories]
+    own = _own_periods(model, arguments, log)
+    if found and (own or found != arms):
+        bandit = load_bandit(model, found, {**arguments, **own})
     elif arms and not found:
         raise DataError(f'"{path}" has no complete row')
     for count, kind in ((log.skipped, "with a blank cell"), (log.totals, "of totals")):
@@ -40,9 +56,29 @@ def read_experiment(
     return bandit, log
 
 
+def _own_periods(model: str, arguments: Mapping[str, Any], log: Log) -> dict[str, list]:
+    """For a model whose `periods` are not set: the log's own labels for them, or else its days."""
+    if "periods" in arguments or not takes_argument(model, "periods"):
+        return {}
+    if isinstance(labels := log.contexts.get("period"), pd.Categorical):
+        periods = list(labels.categories)
+    elif log.times and log.times.are_dates:
+        periods = np.unique(log.times.local.astype("M8[D]")).astype(str).tolist()
+    elif log.times:
+        periods = log.times.as_index().unique().sort_values().tolist()
+    else:
+        return {}
+    if len(periods) > _MOST_PERIODS:
+        raise LimitError(
+            f"the log has {len(periods):,} periods, and at most {_MOST_PERIODS} are taken from it; give longer ones with "
+            '--set periods=..., as the dates that they start on, or in a column named "period"'
+        )
+    return {"periods": periods}
+
+
 def how_read(log: Log) -> dict[str, Any]:
     """What the rows were, and which column served as what."""
-    return {"rows": log.kind, **log.columns}
+    return {"rows": log.kind, **log.columns} | ({"suggested": log.likely} if log.likely else {})
 
 
 def described(log: Log) -> str:
@@ -52,8 +88,11 @@ def described(log: Log) -> str:
         ([columns["arm"]], "the arm"),
         (columns["outcome"], "the successes" if columns["trials"] else "the outcome"),
     ]
-    roles += [([columns[role]], f"the {role}") for role in ("trials", "weight") if columns[role]]
+    roles += [([columns[role]], f"the {role}") for role in _LONE_ROLES if columns.get(role)]
     roles += [(names, f"the context {context}") for context, names in columns["context"].items()]
-    return one_line(
-        f"Read as {log.kind}, with {', '.join(f'{listed(names)} as {role}' for names, role in roles)}."
-    )
+    read = f"Read as {log.kind}, with {', '.join(f'{listed(names)} as {role}' for names, role in roles)}."
+    hints = [
+        f'"{name}" looks like the {role}; to use it, pass --{role} {shlex.quote(name)}.'
+        for role, name in log.likely.items()
+    ]
+    return "\n".join(map(one_line, [read, *hints]))

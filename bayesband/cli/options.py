@@ -46,8 +46,32 @@ Blank = Annotated[
     Option(help="For a blank cell: refuse it, skip its row, or read it as 0.", rich_help_panel=_LOG),
 ]
 Seen = Annotated[
-    Literal["error", "keep"],
-    Option(help="For a log that may repeat the model's observed= pulls.", rich_help_panel=_LOG),
+    Literal["error", "keep", "replace", "skip"],
+    Option(
+        help="For an id that repeats, or a log that may repeat the model's observed= pulls.",
+        rich_help_panel=_LOG,
+    ),
+]
+TimeColumn = Annotated[
+    str | None, Option(metavar="COLUMN", help="When each row was played.", rich_help_panel=_LOG)
+]
+IdColumn = Annotated[
+    str | None, Option("--id", metavar="COLUMN", help="What names each event.", rich_help_panel=_LOG)
+]
+ProbabilityColumn = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The chance with which each arm was chosen.", rich_help_panel=_LOG),
+]
+DayFirst = Annotated[
+    bool | None,
+    Option("--dayfirst/--monthfirst", help="How to read a date such as 03/04/2026.", rich_help_panel=_LOG),
+]
+HalfLife = Annotated[
+    str | None,
+    Option(
+        metavar="LENGTH",
+        help="Discount old events, as a heuristic: rounds, or with --time a length such as 14D.",
+    ),
 ]
 Sheet = Annotated[
     str | None, Option(metavar="NAME", help="The sheet of an .xlsx file.", rich_help_panel=_LOG)
@@ -73,7 +97,7 @@ def for_the_log(given: Mapping[str, Any]) -> dict[str, Any]:
     if given["no_trials"] and given["trials"]:
         raise BayesbandError("give --trials or --no-trials, not both")
     names = "arm", "weight", "blank", "decimal", "totals", "cumulative", "sheet", "encoding"
-    found = {name: given[name] for name in names}
+    found = {name: given[name] for name in (*names, "time", "id", "probability", "dayfirst")}
     return found | {
         "outcome": given["outcome"] or None,
         "trials": False if given["no_trials"] else given["trials"],

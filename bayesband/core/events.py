@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesband.core.actions import Actions
 from bayesband.core.rows import Rows
+from bayesband.core.times import Times
 
 _MISSING = {"f": np.nan, "M": np.datetime64("NaT", "ns"), "O": ""}
 
@@ -54,8 +55,12 @@ class Events(NamedTuple):
     trials
         The row's weight: how many pulls it sums up, so that its value counts successes. NaN for a single pull.
     probabilities, times, ids
-        Of the row's round: the chance of its action, when it was played, and what names it. Each is None until
-        some round has one.
+        Of the row's round: the chance of its action, when it was played, and the integer or text that names it. Each
+        is None until some round has one.
+    offsets
+        With `times`, as in `Times`.
+    noted_times
+        The local times in a log's column of dates that was not named. Only warnings rest on them.
     """
 
     rounds: np.ndarray
@@ -67,6 +72,8 @@ class Events(NamedTuple):
     probabilities: np.ndarray | None = None
     times: np.ndarray | None = None
     ids: np.ndarray | None = None
+    offsets: np.ndarray | None = None
+    noted_times: np.ndarray | None = None
 
     @classmethod
     def of_pulls(cls, rows: Rows, trials: np.ndarray | None = None) -> "Events":
@@ -102,6 +109,7 @@ class Events(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":
         """One table after another. A column that only some have is missing in the others' rows."""
+        parts = [part for part in parts if part.size] or parts[:1]
         sizes = [part.size for part in parts]
         return cls(*(_joined(columns, sizes) for columns in zip(*parts, strict=True)))  # type: ignore[arg-type]
 
@@ -116,8 +124,36 @@ class Events(NamedTuple):
     def take(self, which: np.ndarray | slice) -> "Events":
         return Events(**{name: column[which] for name, column in self.columns().items()})
 
+    def renumbered(self) -> "Events":
+        """With its rounds counted from 0 in the order that they stand in."""
+        return self._replace(rounds=np.cumsum(self.opens_a_round) - 1)
+
+    @property
+    def opens_a_round(self) -> np.ndarray:
+        return np.diff(self.rounds, prepend=-1) != 0
+
+    @property
+    def when(self) -> Times | None:
+        """None unless some row has a time."""
+        if self.times is None or np.isnan(self.times).all():
+            return None
+        return Times(self.times, self.offsets)
+
+    def local_times(self) -> np.ndarray | None:
+        """The local time of each row, as named or else as noted."""
+        when = self.when
+        if when is None:
+            return self.noted_times
+        if self.noted_times is None or not when.are_dates:
+            return when.local
+        return np.where(when.known, when.local, self.noted_times)
+
+    def at(self, times: Times | None) -> "Events":
+        """With these times, one for each row."""
+        return self if times is None else self._replace(times=times.values, offsets=times.offsets)
+
     def by_round(self) -> Iterator["Events"]:
-        starts = np.flatnonzero(np.diff(self.rounds, prepend=-1))
+        starts = np.flatnonzero(self.opens_a_round)
         return (self.take(slice(*span)) for span in itertools.pairwise([*starts, self.size]))
 
     @property
@@ -129,9 +165,10 @@ class Events(NamedTuple):
     def has_counts(self) -> bool:
         return not np.isnan(self.trials).all()
 
-    def rows(self) -> Rows:
-        """All that the likelihood needs: single pulls with weights."""
+    def rows(self, weights: np.ndarray | None = None) -> Rows:
+        """All that the likelihood needs: single pulls with weights. By default, each pull has the weight 1."""
         rows = Rows.once(self.arms, self.values, self.contexts)
+        rows = rows if weights is None else rows.scaled(weights)
         counted = ~np.isnan(self.trials)
         if not counted.any():
             return rows

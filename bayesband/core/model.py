@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesband.core.density import Density, PlainDensity
+from bayesband.core.drift import Drift
 from bayesband.core.labels import Labels
 from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
@@ -77,11 +78,14 @@ class Model(ABC):
         1 if more reward is better, and -1 if less is.
     observed
         The pulls that the model itself holds, which come before any history.
+    drift
+        How θ moves in time, if it does.
     """
 
     arms: Labels
     sign = 1.0
     observed = Rows.none(outcome_size=1, context_size=0)
+    drift: Drift | None = None
 
     @abstractmethod
     def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:

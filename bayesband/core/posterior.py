@@ -68,7 +68,7 @@ class ConjugateArms(NamedTuple):
 class Posterior(ABC):
     """The distribution of θ given the events so far: p(θ | events) ∝ p(θ) · Π p(event | θ).
 
-    Only `update`, `observe` and `condition` change it, and `roll_back` undoes them.
+    Only `update`, `observe`, `condition`, `retract`, `advance` and `forget` change it, and `roll_back` undoes them.
 
     Attributes
     ----------
@@ -108,6 +108,17 @@ class Posterior(ABC):
     def observe(self, event: Event, stream: Stream) -> None:
         """Update on one round. An engine may have a shorter way."""
         self.condition(event.rows(), stream)
+
+    def retract(self, rows: Rows, stream: Stream) -> bool:
+        """Divide by the likelihood of rows that it has seen. False, with nothing changed, if it must be fitted afresh."""
+        return False
+
+    def advance(self, steps: int, stream: Stream) -> None:  # noqa: B027
+        """Predict θ after so many steps of the model's drift. Fixed parameters stay as they are."""
+
+    def forget(self, share: float, stream: Stream) -> None:
+        """Keep this share of the weight of each event so far: p(θ) becomes p(θ)^share · prior(θ)^(1 - share)."""
+        raise NotImplementedError
 
     def draw_means(self, context: np.ndarray, stream: Stream) -> np.ndarray:
         """The arms' signed mean rewards under one draw of θ. The next call may overwrite them."""

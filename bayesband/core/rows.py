@@ -80,6 +80,11 @@ class Rows(NamedTuple):
         first[codes[::-1]] = np.arange(self.size - 1, -1, -1)
         return self.take(first)._replace(weights=np.bincount(codes, self.weights))
 
+    def without(self, other: "Rows") -> "Rows":
+        """The distinct rows that are left when the weights of `other` are taken away."""
+        left = Rows.joined([self, other.scaled(-1.0)]).distinct()
+        return left.take(left.weights > 1e-9)
+
     def digests(self, arms: int) -> np.ndarray:
         """For each arm, the sum of its rows' hashes. So digests add, and the rows' order does not matter."""
         hashes = np.ones(self.size, np.uint64)
@@ -92,6 +97,6 @@ class Rows(NamedTuple):
     def as_trials(self, trials: np.ndarray) -> "Rows":
         """Rows whose outcome counts successes, as weighted rows of 1 and of 0."""
         successes = self.values[:, 0]
-        weights = np.column_stack([successes, trials - successes]).ravel()
+        weights = np.column_stack([successes, trials - successes]).ravel() * self.weights.repeat(2)
         values = np.tile([[1.0], [0.0]], (self.size, 1))
         return Rows(self.arms.repeat(2), values, self.contexts.repeat(2, axis=0), weights).take(weights > 0)

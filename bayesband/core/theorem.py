@@ -87,6 +87,11 @@ class Facts:
     least_regret_rate: Estimate
     uniform_regret_rate: float
     arms: ArmPriors | None
+    drift: str = "none"
+    half_life: float = math.inf
+    walk_start: float = math.nan
+    walk_step: float = math.nan
+    walk_noise: float = math.nan
     effort: float = 1.0
 
     @property

@@ -77,6 +77,16 @@ class Columns:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.free = list(table.columns)
+        self.stamps: dict[str, pd.Series] = {}  # Those named as the time, the id or the probability.
+
+    def times(self) -> list[pd.Series]:
+        """The columns that say when a row happened, named or not."""
+        named = [self.stamps["time"]] if "time" in self.stamps else []
+        return named + [column for column in self.free if is_time(column)]
+
+    @property
+    def has_ids(self) -> bool:
+        return "id" in self.stamps or any(is_id(column.name) for column in self.free)
 
     def error(self, problem: str, fix: str = "") -> DataError:
         names = ", ".join(f'"{column.name}"' for column in self.table.columns)

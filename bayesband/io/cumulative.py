@@ -32,7 +32,7 @@ class Snapshots:
         size = len(arms)
         entries = [entry for values in contexts.values() for entry in np.asarray(values).reshape(size, -1).T]
         self._series = groups([arms.codes, *entries], size)
-        times = [column[kept] for column in pool.free if is_time(column)]
+        times = [column[kept] for column in pool.times()]
         self._labels = [column[kept] for column in pool.left("text") if not is_time(column)]
         self._is_timed = bool(times)
         self._snapshot = groups([self._series, *times], size) if times else np.arange(size)
@@ -85,6 +85,18 @@ class Snapshots:
                 "arm than at an earlier time; give every part's total at the last time"
             )
         return np.isin(self._snapshot, last)
+
+    def growth(self, times: np.ndarray, place: Callable[[int], str]) -> tuple[np.ndarray, pd.DataFrame]:
+        """A mask of each snapshot's first row, and for those rows what its series has gained since the time before."""
+        self.latest(place)
+        by_time = self._totals.iloc[np.argsort(times[self._first], kind="stable")]
+        gains = (by_time - by_time.groupby(self._owners[by_time.index]).shift(fill_value=0)).sort_index()
+        if (bad := (gains < 0).any(axis=1) | (gains.iloc[:, 1] > gains.iloc[:, 0])).any():
+            raise DataError(
+                f"the running totals on {place(int(self._first[bad.idxmax()]))} have fewer successes or failures than at "
+                "the time before, as when conversions arrive late, so they cannot be split by time; leave time= out"
+            )
+        return np.isin(np.arange(len(times)), self._first), gains
 
     def _refuse_hidden_parts(self) -> None:
         """Without one row or one set of labelled rows for each time, several totals may pass for one."""

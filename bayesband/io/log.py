@@ -9,16 +9,17 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from bayesband.core.times import Times
 from bayesband.errors import DataError
-from bayesband.io import readings, suspicions
+from bayesband.io import readings, stamps, suspicions
 from bayesband.io.cells import context_values, in_order, labels_of
 from bayesband.io.checks import TOTAL, check_counts, check_whole, total_rows
 from bayesband.io.columns import KNOWN, Columns, is_bookkeeping, is_id, is_known, key, words
 from bayesband.io.cumulative import Snapshots
-from bayesband.io.numbers import is_missing, to_numbers
+from bayesband.io.numbers import is_missing, matches, to_numbers
 from bayesband.io.readings import Pull
 from bayesband.io.roles import Roles, assign_roles
-from bayesband.io.table import Table, read_table
+from bayesband.io.table import Table, read_table, without_unused
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,11 @@ class Log:
         Whole numbers as float64 for a log of counts; otherwise None.
     weights
         How many pulls each row stands for, if a column says.
+    times, ids, probabilities
+        From the columns that were named for them.
+    likely, has_unnamed_dates, noted_times
+        The unused column that looks right for each of those roles; whether that for the time holds dates; and those, if
+        they are clear.
     lines, separator
         As in a `Table`.
     skipped, totals
@@ -52,6 +58,12 @@ class Log:
     contexts: dict[str, pd.Categorical | np.ndarray]
     lines: np.ndarray
     separator: str | None
+    times: Times | None = None
+    ids: np.ndarray | None = None
+    probabilities: np.ndarray | None = None
+    likely: dict[str, str] = field(default_factory=dict)
+    has_unnamed_dates: bool = False
+    noted_times: np.ndarray | None = None
     skipped: int = 0
     totals: int = 0
     columns: dict[str, Any] = field(default_factory=dict)
@@ -85,6 +97,10 @@ class Log:
             weights=kept(self.weights),
             contexts={name: kept(values) for name, values in self.contexts.items()},
             lines=kept(self.lines),
+            times=self.times and self.times.take(mask),
+            ids=kept(self.ids),
+            probabilities=kept(self.probabilities),
+            noted_times=kept(self.noted_times),
         )
 
 
@@ -104,9 +120,11 @@ def open_log(
     return read_table(source, is_header, least, sheet, encoding)
 
 
-def likely_arms(table: Table, arm: str | None, totals: str) -> list[str]:
-    """A cheap guess at the arms, for a caller who cannot yet say which other columns matter."""
+def likely_arms(table: Table, arm: str | None, totals: str, others: Sequence[str | None] = ()) -> list[str]:
+    """A cheap guess at the arms, for a caller who cannot yet say which columns matter besides the `others`."""
     pool = Columns(table)
+    for name in filter(None, others):
+        pool.named(name)
     known = [column for column in pool.free if is_known("arm", column.name)]
     columns = (
         [pool.named(arm)] if arm else sorted(known, key=lambda c: key(c.name) != "arm") or pool.left("text")
@@ -157,10 +175,15 @@ def read_log(
     cumulative: bool | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
+    time: str | None = None,
+    id: str | None = None,
+    probability: str | None = None,
+    dayfirst: bool | None = None,
     hint: str | None = None,
     pull: Pull = Pull(),  # noqa: B008
     labels: Sequence[str] = (),
     numbers: Mapping[str, int] | None = None,
+    periods: Sequence[str] = (),
 ) -> Log:
     """Read a log. The first options are those of `Agent.update_from_log`, and the others describe the model.
 
@@ -170,21 +193,32 @@ def read_log(
         The model's name for its outcome, which is preferred when `outcome` is None; and what a pull shows.
     labels, numbers
         Context columns: the names of those kept as labels, and the size of each numeric one.
+    periods
+        The labels that the time can give, where the log has no column for them.
     """
     for option, value, allowed in (
         ("blank", blank, ("error", "skip", "zero")),
         ("decimal", decimal, (".", ",", None)),
         ("cumulative", cumulative, (True, False, None)),
+        ("dayfirst", dayfirst, (True, False, None)),
         ("totals", totals, ("error", "skip", "keep")),
     ):
         if value not in allowed:
             raise DataError(f"{option}={value!r} is not one of {', '.join(map(repr, allowed))}")
     wanted = [outcome] if isinstance(outcome, str) else list(outcome or ())
     sizes = dict(numbers or {})
-    expected = arm, trials, weight, hint, *wanted, *labels, *sizes
+    given = {"time": time, "id": id, "probability": probability}
+    stamped = {role: name for role, name in given.items() if name is not None}
+    expected = arm, trials, weight, hint, *wanted, *labels, *sizes, *stamped.values()
     table = source if isinstance(source, Table) else open_log(source, expected, 2, sheet, encoding)
     pool = Columns(table)
-    roles = assign_roles(pool, arm, wanted, trials, weight, hint, labels, sizes)
+    for name in periods:
+        if time is None and not pool.find(name):
+            raise pool.error(
+                f'the log has no column named "{name}"', "name its column of dates with time= (--time)"
+            )
+    labels = [name for name in labels if name not in periods or (pool.find(name) and key(name) != key(time))]
+    roles = assign_roles(pool, arm, wanted, trials, weight, hint, labels, sizes, stamped)
 
     whole = _as_written(table, roles, sizes, decimal)
     is_total = _totals(whole, roles, pool, totals)
@@ -210,6 +244,7 @@ def read_log(
         check_whole(roles.weight.name, log.weights, log.place)
     if cumulative and log.trials is None:
         raise pool.error("running totals need a column of trials", "name it with trials= (--trials)")
+    log = _stamped(log, pool, kept, dayfirst, decimal)
     log = replace(log, columns=roles.names(), warnings=_warnings(log, roles, pool, kept))
     return log if log.trials is None else _counts(log, roles, pool, kept, cumulative, pull)
 
@@ -237,11 +272,39 @@ def _as_written(table: Table, roles: Roles, sizes: Mapping[str, int], decimal: s
     )
 
 
+def _stamped(log: Log, pool: Columns, kept: np.ndarray, dayfirst: bool | None, decimal: str | None) -> Log:
+    """The log with its times, ids and probabilities. They are read last, since a row of totals has none."""
+
+    def rows_of(column: pd.Series) -> pd.Series:
+        return column if kept.all() else without_unused(column[kept])
+
+    named = {role: rows_of(column) for role, column in pool.stamps.items()}
+    likely = stamps.likely_columns(pool, log.kind == "events")
+    likely = {role: column for role, column in likely.items() if role not in named}
+    log = replace(log, likely={role: str(column.name) for role, column in likely.items()})
+    if "time" in named:
+        log = replace(log, times=stamps.times_of(named["time"], log.place, dayfirst, decimal))
+    if "time" in likely:
+        dates = rows_of(likely["time"])
+        log = replace(
+            log, has_unnamed_dates=stamps.has_dates(dates), noted_times=stamps.noted_times(dates, dayfirst)
+        )
+    if "id" in named:
+        log = replace(log, ids=stamps.ids_of(named["id"]))
+    if "probability" in named:
+        chances = named["probability"]
+        # No probability has thousands, so a comma in one is its decimal mark.
+        usual = "," if matches(chances.head(1000), lambda cells: cells.str.contains(",")).any() else "."
+        log = replace(log, probabilities=to_numbers(chances, log.place, decimal, usual)[0])
+    return log
+
+
 def _totals(log: Log, roles: Roles, pool: Columns, totals: str) -> np.ndarray:
     """A mask of the rows to drop as totals of others."""
     if totals == "keep":
         return np.zeros(len(log.arms), bool)
     days = [column for column in pool.free if words(column.name) and is_bookkeeping(column.name)]
+    days += roles.stamps.values()
     if log.trials is None and log.weights is not None:  # Grouped rows add up in their weights alone.
         found = total_rows(log.arms, [log.weights], days, True)
     else:
@@ -262,6 +325,9 @@ def _blanks(log: Log, roles: Roles, among: np.ndarray, blank: str) -> np.ndarray
     pairs = [(roles.arm, log.arms), (roles.trials, log.trials), (roles.weight, log.weights)]
     pairs += [(column, log.outcomes[name]) for name, column in roles.outcomes.items()]
     pairs += [(column, log.contexts[name]) for name, column in contexts.items()]
+    if "time" in roles.stamps:
+        blanks = stamps.are_blank(roles.stamps["time"])
+        pairs.append((roles.stamps["time"], pd.Categorical.from_codes(-blanks.astype(np.int8), ["a time"])))
     found = np.zeros(len(log.arms), bool)
     for column, values in pairs:
         if column is None or values is None:
@@ -323,7 +389,13 @@ def _counts(
         return log
     tallies = pd.DataFrame({roles.trials.name: log.trials, **log.outcomes})
     snapshots = Snapshots(log.arms, log.contexts, tallies, pool, kept)
+    if cumulative and log.times:
+        firsts, gains = snapshots.growth(log.times.values, log.place)
+        trials, *outcomes = gains.to_numpy().T
+        return replace(
+            log.take(firsts), trials=trials, outcomes=dict(zip(log.outcomes, outcomes, strict=True))
+        )
     if cumulative:
-        return log.take(snapshots.latest(log.place))
+        return replace(log.take(snapshots.latest(log.place)), noted_times=None)
     snapshots.refuse_running_totals()
     return log

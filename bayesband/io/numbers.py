@@ -14,8 +14,8 @@ from bayesband.errors import DataError
 _NUMBER_TYPES = (Real, Decimal, np.bool_)
 PADDING = " \t\n\u00a0\u202f\u200b\ufeff"
 _TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "(null)", "none", "nil", "missing", "\\n"}
-_MISSING |= {"-", "--", "–", "—", ".", "?"}
+MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "(null)", "none", "nil", "missing", "\\n"}
+MISSING |= {"-", "--", "–", "—", ".", "?"}
 _GROUPING = {".": "[, '’\u00a0\u202f\u2009]", ",": "[. '’\u00a0\u202f\u2009]"}
 _NUMBER = {
     mark: f"[-+−]?(?:(?:[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{2,3}})*{gap}[0-9]{{3}}|[0-9]+)(?:[{mark}][0-9]*)?"
@@ -31,7 +31,7 @@ def is_number(cell: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     """Whether this is one of the usual spellings of a missing number."""
-    return cell.lower() in _MISSING
+    return cell.lower() in MISSING
 
 
 def unit_of(cell: str) -> str:
@@ -94,7 +94,7 @@ def to_numbers(
         return np.where(np.isnan(typed), values, typed), mark
 
     cells, spread = distinct_text(column)
-    cells = cells.mask(cells.str.lower().isin(_MISSING), "")
+    cells = cells.mask(cells.str.lower().isin(MISSING), "")
     mark = decimal or _shown_mark(cells.head(1000)) or _shown_mark(cells) or usual
     values = _parse(cells, mark or ".")
     if mark is None:

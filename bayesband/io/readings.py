@@ -14,7 +14,7 @@ import scipy.special
 
 from bayesband.errors import DataError
 from bayesband.io.cells import groups, labels_as_written
-from bayesband.io.columns import SUCCESSES, Columns, is_id, is_time, phrase
+from bayesband.io.columns import SUCCESSES, Columns, phrase
 from bayesband.io.numbers import matches, to_numbers
 
 _ACTIVITY = r"\b(sessions|visits|views|pageviews|attempts)\b"  # One person may have any number of these.
@@ -49,12 +49,12 @@ class Rows:
 
     @cached_property
     def has_ids(self) -> bool:
-        return any(is_id(column.name) for column in self._pool.free)
+        return self._pool.has_ids
 
     @cached_property
     def _cells(self) -> np.ndarray:
         """A number for each row, shared by those of one arm, context, day and any other label that recurs."""
-        columns = [column for column in self._pool.free if is_time(column)] + self._pool.left("text")
+        columns = self._pool.times() + self._pool.left("text")
         labels = [labels_as_written(column[self._kept]) for column in columns]
         recurring = [codes for codes, distinct in labels if 2 * len(distinct) <= len(codes) + 1]
         return groups(

@@ -21,6 +21,7 @@ class Roles:
     labels: dict[str, pd.Series]
     vectors: dict[str, list[pd.Series]]
     outcome_is_guessed: bool
+    stamps: dict[str, pd.Series]
 
     def names(self) -> dict:
         """The columns' names, as plain data."""
@@ -31,6 +32,7 @@ class Roles:
             "trials": None if self.trials is None else self.trials.name,
             "weight": None if self.weight is None else self.weight.name,
             "context": {name: [column.name for column in columns] for name, columns in contexts.items()},
+            **{role: column.name for role, column in self.stamps.items()},
         }
 
 
@@ -43,11 +45,18 @@ def assign_roles(
     hint: str | None,
     labels: Sequence[str],
     sizes: Mapping[str, int],
+    stamps: Mapping[str, str],
 ) -> Roles:
     """Everything that the caller named is claimed before anything is inferred. The arguments are `read_log`'s."""
     named = [key(name) for name in (arm, *outcomes, trials, weight) if isinstance(name, str)]
     if weight is not None and named.count(key(weight)) > 1:
         raise DataError(f'column "{weight}" cannot be the weight and something else too')
+    for role, name in stamps.items():
+        if not isinstance(name, str):
+            raise DataError(f"for a log, {role}= is the name of a column, not {name!r}")
+        if [*named, *map(key, stamps.values())].count(key(name)) > 1:
+            raise DataError(f'column "{name}" cannot be the {role} and something else too')
+        pool.stamps[role] = pool.named(name)
     label_columns = {name: pool.named(name) for name in labels}
     vector_columns = {name: pool.vector(name, size) for name, size in sizes.items()}
     arm_column = None if arm is None else pool.named(arm)
@@ -68,5 +77,12 @@ def assign_roles(
         guess = pool.last_left("outcome") if guess is None else guess
         outcome_columns = {str(guess.name): guess}
     return Roles(
-        arm_column, outcome_columns, trials_column, weight_column, label_columns, vector_columns, not outcomes
+        arm_column,
+        outcome_columns,
+        trials_column,
+        weight_column,
+        label_columns,
+        vector_columns,
+        not outcomes,
+        pool.stamps,
     )

@@ -47,5 +47,6 @@ def repeated_id(ids: pd.Series, arms: pd.Categorical, place: Callable[[int], str
     return (
         f'"{ids.name}" repeats: {distinct[counts.argmax()]} is there {counts.max():,} times, first on {place(first)}, '
         f"and {np.maximum(counts - 1, 0).sum():,} of {len(ids):,} rows repeat an earlier id. Each row counts as an "
-        "independent pull, so remove any duplicates, or keep one row for each id"
+        f'independent pull, so remove any duplicates, or keep the last row for each id with id="{ids.name}" and '
+        'seen="replace" (--id, --seen replace)'
     )

@@ -188,7 +188,7 @@ def _from_text(text: str, is_header: Callable[[str], bool], least: int) -> Table
         )
     columns = [column.rename(name) for column, name in zip(columns, names[:named], strict=False)]
     if not keep.all():
-        columns = [_without_unused(column[keep]) for column in columns]
+        columns = [without_unused(column[keep]) for column in columns]
         lines = lines[keep]
     return Table(columns, lines, separator)
 
@@ -275,7 +275,7 @@ def _rows_reading(columns: list[pd.Series], texts: list[str]) -> np.ndarray:
     return np.asarray(rows)
 
 
-def _without_unused(column: pd.Series) -> pd.Series:
+def without_unused(column: pd.Series) -> pd.Series:
     """Drop the text of removed rows, which would otherwise be parsed with the rest."""
     if column.dtype != "category":
         return column

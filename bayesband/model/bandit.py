@@ -1,8 +1,9 @@
 """The public description of a bandit problem."""
 
+import datetime
 import functools
 import warnings
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
 import cloudpickle
@@ -13,7 +14,9 @@ from bayesband.core.labels import listed
 from bayesband.errors import BayesbandError, ModelError, ModelWarning
 from bayesband.graph.custom import custom_rules, restore_rules
 from bayesband.model import questions
+from bayesband.model.drift import written_steps
 from bayesband.model.problem import Problem
+from bayesband.model.steps import Redraw
 
 
 class Bandit:
@@ -46,6 +49,11 @@ class Bandit:
     arms
         The arms' labels, for a model with no coordinate for them. It also says that the outcome's entries
         really are arms, and not rows of data.
+    drift
+        How parameters move in time, by name. A step is a function from the present value to the distribution of the
+        next, such as ``lambda m: pm.Normal.dist(m, 0.1)``; or a `Redraw`. The model's prior is for the first time.
+    drift_every
+        How long a step is where events have times, such as ``"1D"``. Without times, a step is a round.
 
     Warns
     -----
@@ -77,14 +85,16 @@ class Bandit:
         index: str | None = None,
         context: str | Sequence[str | Mapping[str, str]] | Mapping[str, str | None] | None = None,
         arms: Iterable[Hashable] | None = None,
+        drift: Mapping[str, Callable[[Any], Any] | Redraw] | None = None,
+        drift_every: str | datetime.timedelta | float | None = None,
     ) -> None:
         if not isinstance(model, pm.Model):
             raise ModelError(f"Bandit takes a pm.Model, not a {type(model).__name__}")
         arms = list(arms) if isinstance(arms, Iterator) else arms
+        given = outcome, reward, goal, feedback, actions, index, context, arms
+        steps = written_steps(model, drift, drift_every)
         # Unlike model.copy(), a round trip takes initval= and shares no array with the user.
-        source = cloudpickle.dumps(
-            (custom_rules(model), model, outcome, reward, goal, feedback, actions, index, context, arms)
-        )
+        source = cloudpickle.dumps((custom_rules(model), model, *given, steps, drift_every))
         object.__setattr__(self, "_source", source)
         try:
             object.__setattr__(self, "_problem", _read(source))
@@ -123,8 +133,9 @@ class Bandit:
         problem = self._problem
         outcomes = [rv.name for group in problem.outcomes.variables.values() for rv in group]
         context = f"; context {listed(problem.contexts.data)}" if problem.contexts.data else ""
+        drift = f"; drift in {listed(problem.drift.moving)}" if problem.drift else ""
         return (
-            f"<Bandit: arms {listed(self.arms)}; outcome {listed(outcomes)}{context}; "
+            f"<Bandit: arms {listed(self.arms)}; outcome {listed(outcomes)}{context}{drift}; "
             f"goal {self.goal}; {self.feedback} feedback>"
         )
 

@@ -10,11 +10,13 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Variable
 
 from bayesband.core.labels import Labels, aligned, listed
+from bayesband.core.times import Times
 from bayesband.errors import DataError, ModelError
 from bayesband.graph.batching import GATHERS
 from bayesband.graph.elementwise import wide
 from bayesband.graph.graphs import depends, indexed_axis, op_name, shape_of, sources
 from bayesband.graph.program import Layout
+from bayesband.model.calendar import Periods, labels_of_context
 from bayesband.model.parameters import Parameters
 
 
@@ -76,7 +78,7 @@ class Contexts:
                     raise ModelError(
                         f'context "{name}" indexes {length} entries, but "{coord}" has {len(values)}'
                     )
-                self.labels[name] = Labels(values, f'value of context "{name}":')
+                self.labels[name] = labels_of_context(name, values)
             elif length:
                 self.labels[name] = Labels(range(length), f'value of context "{name}":')
         # A placeholder of integers may well stand for real numbers, unless the graph needs whole ones.
@@ -99,10 +101,31 @@ class Contexts:
         self.symbols = list(self.layout.symbols.values())
         self.size = self.layout.size
         self.nothing = np.empty((1, 0))
+        self.periods = {name: labels for name, labels in self.labels.items() if isinstance(labels, Periods)}
 
     def symbol(self, name: str) -> Variable:
         """A context as the model's graphs take it."""
         return self.layout.symbols[name].astype(self._types[name])
+
+    def with_periods(
+        self, context: Any, times: Times | None, place: Callable[[int], str] = "row {}".format
+    ) -> Any:
+        """A user's context, with the period of one time, or of each, where it leaves that out."""
+        if times is None or not self.periods:
+            return context
+        given = context.to_dict() if isinstance(context, pd.Series) else context
+        given = self._columns(given) if isinstance(given, pd.DataFrame) else given
+        if not isinstance(given, Mapping | None):
+            return context
+        found = {
+            name: each.at(times, place) for name, each in self.periods.items() if name not in (given or ())
+        }
+        if not found:
+            return context
+        return {
+            **(given or {}),
+            **{name: each if len(each) != 1 else each[0] for name, each in found.items()},
+        }
 
     def read(
         self, context: Any, place: Callable[[int], str] = "row {}".format, as_text: bool = False
@@ -118,7 +141,8 @@ class Contexts:
             return self.read(context.to_frame().T)[0], False
         elif not isinstance(context, Mapping):
             example = ", ".join(f'"{name}": ...' for name in self.data)
-            raise DataError(f"this bandit is contextual; pass context={{{example}}}")
+            from_time = f", or time=, which gives {listed(self.periods)}" * bool(self.periods)
+            raise DataError(f"this bandit is contextual; pass context={{{example}}}{from_time}")
         if context.keys() != self.data.keys():
             if missing := [name for name in self.data if name not in context]:
                 raise DataError(f"context {listed(missing)} is missing")
@@ -139,6 +163,16 @@ class Contexts:
         if many:
             raise DataError(f"this takes one round's context, but got {len(flat)}")
         return flat
+
+    def table(self, given: Any) -> np.ndarray:
+        """The rows of a table of contexts. With a single context, its bare values will do."""
+        return self.read(self.named(given))[0]
+
+    def named(self, given: Any) -> Any:
+        if isinstance(given, list) and given and isinstance(given[0], Mapping):
+            return {name: [row.get(name) for row in given] for name in given[0]}
+        is_bare = not (given is None or isinstance(given, Mapping | pd.DataFrame))
+        return {next(iter(self.data)): given} if is_bare and len(self.data) == 1 else given
 
     def _part(self, name: str, value: Any, place: Callable, as_text: bool) -> tuple[np.ndarray, bool]:
         shape = self.layout.shapes[name]

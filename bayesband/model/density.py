@@ -102,7 +102,7 @@ class GraphDensity(Density):
         return self._parameters.whole_ranges
 
     @cached_property
-    def _by_arm(self) -> list[str]:
+    def by_arm(self) -> list[str]:
         """The parameters that have an independent part for each arm, which nothing else reads."""
         parameters = self._parameters
         evidence = self._evidence
@@ -128,7 +128,7 @@ class GraphDensity(Density):
     def idle(self, rows: Rows) -> np.ndarray:
         found = np.zeros(self.size, bool)
         unseen = ~self._seen(rows)
-        for name in self._by_arm if unseen.any() else ():
+        for name in self.by_arm if unseen.any() else ():
             found[self.layout.spans[name]] = unseen.repeat(math.prod(self.layout.shapes[name][1:]))
         return found
 
@@ -141,7 +141,7 @@ class GraphDensity(Density):
         for name, prior in parameters.priors.items():
             z = self.layout.symbols[name]
             parts = [log_density(prior, parameters.symbols[name]), self._transform(name, "log_jac_det", z)]
-            if name in self._by_arm:
+            if name in self.by_arm:
                 parts = [pt.switch(self._kept, part.T, 0.0) for part in parts]
             (rest if name in parameters.irregular else base).append(parts[0].sum() + parts[1].sum())
         rest += [log_density(rv, constant(values)).sum() for rv, values in self._evidence.terms.values()]
@@ -204,7 +204,7 @@ class GraphDensity(Density):
 
     @cached_property
     def _idle_sampler(self) -> Program:
-        return self._sampler([name for name in self.layout.shapes if name not in self._by_arm])
+        return self._sampler([name for name in self.layout.shapes if name not in self.by_arm])
 
     @cached_property
     def _scales(self) -> np.ndarray:

@@ -39,6 +39,7 @@ def outline(problem: Problem) -> dict:
         "goal": problem.sign,
         "parameters": list(problem.parameters.layout.shapes.items()),
         "transformed priors": sorted(problem.parameters.reshaped),
+        "drift": problem.drift and problem.drift.outline(),
     }
     return json.loads(json.dumps(found))
 
@@ -74,7 +75,7 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
     )
     sums = [np.bincount(rows.arms, column, len(problem.arms)) for column in table.T]
     supports = [end.ravel() for ends in problem.parameters.supports.values() for end in ends]
-    return {
+    found = {
         "prior": np.concatenate(
             [at_points([*problem.prior_graphs.values(), *evidence.potentials.values()]), *supports]
         ),
@@ -82,6 +83,7 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
         "reward": _rewards(problem, points).ravel(),
         "observed": np.concatenate([at_points(terms), *sums]),
     }
+    return found | ({"drift": problem.drift.fingerprint(theta)} if problem.drift else {})
 
 
 def _rewards(problem: Problem, points: dict[str, np.ndarray]) -> np.ndarray:
@@ -112,7 +114,7 @@ def agree(found: np.ndarray, stored: np.ndarray, tolerance: float = 1e-6) -> boo
 
 def difference(problem: Problem, stored: dict, points: dict, values: dict, ignored: str = "") -> str | None:
     """The first part in which a problem differs from a stored fingerprint."""
-    if changed := [part for part, found in outline(problem).items() if found != stored[part]]:
+    if changed := [part for part, found in outline(problem).items() if found != stored.get(part)]:
         return changed[0]
     for part, found in probe_values(problem, points).items():
         if part != ignored and not agree(found, values[part]):

@@ -17,8 +17,10 @@ from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Program
 from bayesband.graph.scoring import Guards, log_density
 from bayesband.model.conjugacy.blocks import Conjugacy, read_conjugacy
+from bayesband.model.conjugacy.drifting import under_drift
 from bayesband.model.contexts import Contexts, find_data
 from bayesband.model.density import CELLS, GraphDensity
+from bayesband.model.drift import GraphDrift
 from bayesband.model.evidence import Evidence
 from bayesband.model.forms import outcome_variables
 from bayesband.model.observations import Reader, check_possible
@@ -36,6 +38,7 @@ class Problem(Model):
 
     questions: tuple[str, ...] = ()
     """Where the model probably means something else than it says."""
+    drift: GraphDrift | None = None
 
     def __init__(
         self,
@@ -48,6 +51,8 @@ class Problem(Model):
         index: Any,
         context: Any,
         arms: Any = None,
+        drift: Any = None,
+        drift_every: Any = None,
     ) -> None:
         if goal not in ("max", "min"):
             raise ModelError(f'goal={goal!r} must be "max" or "min"')
@@ -82,6 +87,11 @@ class Problem(Model):
         self.observed = self.evidence.rows
         if self.index is not None and self.evidence.rows.size:
             self._require_faithful_rows()
+        if drift:
+            forbidden = [*seen, *self.contexts.data.values()]
+            self.drift = GraphDrift(
+                drift, drift_every, self.parameters, forbidden, lambda: self.density.by_arm
+            )
 
     def _refuse_dependence(self, free: list[Variable], on: list[Variable], why: str) -> None:
         others = [
@@ -194,6 +204,14 @@ class Problem(Model):
 
     @cached_property
     def conjugacy(self) -> Conjugacy:
+        if not self.drift:
+            return self.fixed_conjugacy
+        parts = self.parameters, self.contexts, self.outcomes, self.evidence
+        return under_drift(self.fixed_conjugacy, self.drift, lambda: read_conjugacy(*parts, as_one=True))
+
+    @cached_property
+    def fixed_conjugacy(self) -> Conjugacy:
+        """As if nothing drifted."""
         return read_conjugacy(self.parameters, self.contexts, self.outcomes, self.evidence)
 
     @cached_property

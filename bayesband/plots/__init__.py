@@ -2,5 +2,14 @@
 
 from bayesband.plots.arms import plot_arms, plot_summary
 from bayesband.plots.runs import plot_entropy, plot_ladder, plot_ratio, plot_regret
+from bayesband.plots.timeline import plot_timeline
 
-__all__ = ["plot_arms", "plot_entropy", "plot_ladder", "plot_ratio", "plot_regret", "plot_summary"]
+__all__ = [
+    "plot_arms",
+    "plot_entropy",
+    "plot_ladder",
+    "plot_ratio",
+    "plot_regret",
+    "plot_summary",
+    "plot_timeline",
+]

@@ -6,7 +6,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from bayesband.errors import DataError
-from bayesband.plots.axes import AS_TEXT, NEUTRAL, axes_or_new, legend, line, title
+from bayesband.plots.axes import AS_TEXT, NEUTRAL, axes_or_new, legend, line, shortened, title
 
 _MOST_LABELS = 40
 
@@ -41,7 +41,7 @@ def plot_arms(information: xr.Dataset, *, ax: Axes | None = None) -> Axes:
     )
     ax.errorbar(gain, regret, 2 * regret_error, 2 * gain_error, "o", elinewidth=1)
     for position in _apart(gain, regret):
-        name = _shortened(information[over].values[position])
+        name = shortened(information[over].values[position])
         point = (gain[position], regret[position])
         ax.annotate(name, point, (5, 4), textcoords="offset points", fontsize="small", **AS_TEXT)
     if 0 < (ratio := float(information["ratio"])) < np.inf:
@@ -93,7 +93,7 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     [points] = ax.plot(shown["mean"].to_numpy(), rows, "o")
     ax.hlines(rows, shown["lower"].to_numpy(), shown["upper"].to_numpy(), color=points.get_color())
     size = "x-small" if len(shown) > 20 else None
-    ax.set_yticks(rows, [_shortened(label) for label in shown.index], fontsize=size, **AS_TEXT)
+    ax.set_yticks(rows, [shortened(label) for label in shown.index], fontsize=size, **AS_TEXT)
     chances = ax.secondary_yaxis("right")
     chances.set_yticks(rows, [f"{chance:.1%}" for chance in shown["prob_best"]], fontsize=size)
     chances.set_ylabel("chance of being best")
@@ -115,9 +115,3 @@ def _apart(gain: np.ndarray, regret: np.ndarray) -> list[int]:
         ):
             chosen.append(position)
     return chosen
-
-
-def _shortened(label: object) -> str:
-    """A whole headline would leave no room for the figure."""
-    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-    return text if len(text) <= 40 else f"{text[:26]}…{text[-13:]}"

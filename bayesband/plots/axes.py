@@ -49,3 +49,9 @@ def title(ax: Axes, text: str) -> None:
     """Unless the axes have one of their own."""
     if not ax.get_title():
         ax.set_title(text, fontsize="medium", **AS_TEXT)
+
+
+def shortened(label: object) -> str:
+    """A whole headline would leave no room for the figure."""
+    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    return text if len(text) <= 40 else f"{text[:26]}…{text[-13:]}"

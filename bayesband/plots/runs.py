@@ -56,7 +56,8 @@ def plot_regret(
             ax, rounds, bounds, "proved bound √(t·Γ·H)", colour, report.bound < _FAR * max(others), ls="--"
         )
     if report.uniform_regret is not None:
-        _shared(ax, rounds, curves["uniform_regret"].to_numpy(), "choosing at random", colour, ls="-.", lw=1)
+        known = curves["uniform_regret"].dropna("round")
+        _shared(ax, known["round"].to_numpy(), known.to_numpy(), "choosing at random", colour, ls="-.", lw=1)
     marks = (
         (report.tightest_bound, "tightest bound", "v"),
         (report.lower_bound, "least that any policy loses", "^"),

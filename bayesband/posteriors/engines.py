@@ -15,16 +15,24 @@ from bayesband.errors import BayesbandError, LimitError, ModelError
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.expectation.simulation import SIMULATED
 from bayesband.model.problem import Problem
+from bayesband.posteriors.conjugate.kalman import KalmanFilter
 from bayesband.posteriors.conjugate.posterior import Conjugate
 from bayesband.posteriors.enumeration import MOST_POINTS, Enumeration
 from bayesband.posteriors.gaussian.advi import VariationalFit
 from bayesband.posteriors.gaussian.laplace import LaplaceFit
 from bayesband.posteriors.improper import require_proper
 from bayesband.posteriors.nuts import NoUTurn
+from bayesband.posteriors.smc.changepoints import ChangepointFilter
+from bayesband.posteriors.smc.filter import ParticleFilter
 from bayesband.posteriors.smc.moves import MOVES, Move
 from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
 
 _ENUMERATE_UP_TO = 100_000
+_FILTER_PARTICLES = 4000
+_WITHOUT_A_FILTER = (
+    "Give it a step in drift= too, or put a known value in its place; or keep to Normal priors, steps and outcomes with "
+    "a known noise, which are filtered exactly. A baseline that the arms share needs no drift: see the model periodic"
+)
 
 
 @dataclass(frozen=True)
@@ -54,10 +62,14 @@ class Inference:
 
 @dataclass(frozen=True, kw_only=True)
 class Engine:
-    """The settings of one way to keep a posterior. `least` holds the least value of each whole setting."""
+    """The settings of one way to keep a posterior. `least` holds the least value of each whole setting.
+
+    `posterior` is the class that it makes, and `filter` the one for a model that drifts, if it has one.
+    """
 
     method: ClassVar[str]
     posterior: ClassVar[Any]
+    filter: ClassVar[Any] = None
     least: ClassVar[dict[str, int]] = {}
     is_exact: ClassVar[bool] = True
 
@@ -69,7 +81,7 @@ class Engine:
         """Refuse a model that this engine cannot take."""
 
     def _make(self, model: Model, stream: Stream, state: dict | None) -> Posterior:
-        posterior = self.posterior(model)
+        posterior = (self.filter if model.drift else self.posterior)(model)
         if state is not None:
             posterior.restore(state)
         return posterior
@@ -79,6 +91,7 @@ class Engine:
 class _Conjugate(Engine):
     method = "conjugate"
     posterior = Conjugate
+    filter = KalmanFilter
 
     def _require_suitable(self, problem: Problem) -> None:
         if not problem.conjugacy.blocks:
@@ -123,19 +136,26 @@ class _Approximate(Engine):
         require_memory(80 * getattr(self, self._size) * width, "the draws", "use fewer")
 
     def _make(self, model: Model, stream: Stream, state: dict | None) -> Posterior:
-        posterior = self.posterior(model, self)
+        posterior = (self.filter if model.drift else self.posterior)(model, self)
         if state is not None:
             posterior.restore(state)
             return posterior
         with one_blas_thread():
             posterior.start(stream)
-            require_proper(model.density, posterior.z, posterior.history())
+            if not model.drift:
+                require_proper(model.density, posterior.z, posterior.history())
         return posterior
+
+
+def _particle_filter(model: Model, settings: "SMC") -> Posterior:
+    if isinstance(model, Problem) and ChangepointFilter.suits(model):
+        return ChangepointFilter(model, settings)
+    return ParticleFilter(model, settings)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SMC(_Approximate):
-    """Sequential Monte Carlo, the default for models that are not conjugate.
+    """Sequential Monte Carlo, the default for models that are not conjugate. Under drift it is a particle filter.
 
     Parameters
     ----------
@@ -156,6 +176,7 @@ class SMC(_Approximate):
 
     method = "smc"
     posterior = SequentialMonteCarlo
+    filter = staticmethod(_particle_filter)
     least: ClassVar = {"particles": 4, "moves": 0}
     _size = "particles"
     _moves_whole_numbers = True
@@ -164,6 +185,16 @@ class SMC(_Approximate):
     particles: int = 1000
     moves: int = 50
     refit_every: int | None = None
+
+    def _require_suitable(self, problem: Problem) -> None:
+        super()._require_suitable(problem)
+        if problem.drift and problem.drift.fixed:
+            exact = (
+                'Use inference="auto", which is exact here' if problem.conjugacy.blocks else _WITHOUT_A_FILTER
+            )
+            raise ModelError(
+                f"a particle filter cannot keep learning {listed(problem.drift.fixed)}, which does not drift. {exact}"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -281,11 +312,17 @@ def choose_engine(problem: Problem, request: str | Engine) -> tuple[Engine, Infe
         reason = f'"{engine.method}" was asked for; {reason}'
     elif problem.conjugacy.blocks:
         engine = _Conjugate()
+    elif problem.drift:
+        engine = SMC() if ChangepointFilter.suits(problem) else SMC(particles=_FILTER_PARTICLES)
     elif problem.parameters.support_size <= _ENUMERATE_UP_TO:
         engine = _Enumeration()
         reason = f"the parameters take only {problem.parameters.support_size:,} values"
     else:
         engine = SMC()
+    if problem.drift and not engine.filter:
+        raise ModelError(f'"{engine.method}" cannot follow parameters that drift; use inference="auto"')
+    if problem.drift and not engine.is_exact:
+        reason += "; a particle filter follows the drift"
     engine._require_suitable(problem)
     return engine, Inference(engine.method, engine.is_exact, reason)
 

@@ -30,7 +30,8 @@ class Enumeration(Weighted):
         if not (possible := log_weights > -np.inf).any():
             raise ModelError("the model's observed= values are impossible at every value of its parameters")
         self.points = Points(model, theta[possible])
-        self.restore({"log_weights": log_weights[possible]})
+        self._log_prior = log_weights[possible]
+        self.restore({"log_weights": self._log_prior})
 
     def alive(self) -> np.ndarray:
         return self._log_weights > -np.inf
@@ -39,6 +40,12 @@ class Enumeration(Weighted):
         if rows.size:
             log_weights = self._log_weights + self.score(rows.distinct())
             self.restore({"log_weights": log_weights - log_weights.max()})
+
+    def forget(self, share: float, stream: Stream) -> None:
+        """A point that an event has ruled out stays so."""
+        alive = self.alive()
+        kept = share * np.where(alive, self._log_weights, 0.0) + (1 - share) * self._log_prior
+        self.restore({"log_weights": np.where(alive, kept, -np.inf)})
 
     def state(self) -> dict[str, np.ndarray]:
         return {"log_weights": self._log_weights}

@@ -19,6 +19,8 @@ from bayesband.posteriors.weighted import Weighted, effective_size, log_total, n
 
 RENEW_BELOW = 0.5
 """The share of the draws that the effective size may fall to."""
+_LEAST_SHARE = 1 / 16
+_NEGLIGIBLE = 1e-6  # Of a pull.
 
 
 @kernel(allocates=False, sums=True, entry=True)
@@ -146,10 +148,37 @@ class Particles(Weighted):
             rows = rows.distinct()
             self._take_in(rows, self.score(rows), stream)
 
+    def retract(self, rows: Rows, stream: Stream) -> bool:
+        """The weights 1/L have a finite variance if at least as much of each row stays as goes."""
+        left = Rows.joined([self.history(), rows.scaled(-2.0)]).distinct()
+        if (left.weights < -1e-9).any():
+            return False
+        self._divide(rows, stream)
+        return True
+
+    def _divide(self, rows: Rows, stream: Stream) -> None:
+        self._take_in(rows.scaled(-1.0), np.where(self.alive(), -self.score(rows), 0.0), stream)
+
+    def forget(self, share: float, stream: Stream) -> None:
+        """At most half goes at a time, as in `retract`. Where little is kept, it is quicker to begin again."""
+        events = self.history().without(self.model.observed)
+        if not events.size or share == 1:
+            return
+        if share < _LEAST_SHARE:
+            fresh = type(self)(self.model, self.settings)
+            with one_blas_thread():
+                fresh.start(stream)
+            kept = events.scaled(share)
+            fresh.condition(kept.take(kept.weights > _NEGLIGIBLE), stream)
+            return vars(self).update(vars(fresh), warning=self.warning or fresh.warning)
+        self._divide(events.scaled(1 - max(share, 0.5)), stream)
+        self._history = self.history().take(self.history().weights > _NEGLIGIBLE)
+        self.forget(min(2 * share, 1.0), stream)
+
     def _take_in(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
         log_weights = self.log_weights() + scores
         renews = effective_size(normalised(log_weights)) < RENEW_BELOW * len(scores) or self._due(
-            rows.weights.sum()
+            rows.weights.clip(0).sum()
         )
         if not (renews or self.needs_review(rows)):
             return self._reweigh(rows, log_weights)
@@ -168,7 +197,7 @@ class Particles(Weighted):
     def _reweigh(self, rows: Rows, log_weights: np.ndarray) -> None:
         self.weights = normalised(log_weights)
         self.log_evidence += log_total(log_weights)
-        self._since_renewal += rows.weights.sum()
+        self._since_renewal += rows.weights.clip(0).sum()
         self.record(rows)
 
     def log_weights(self) -> np.ndarray:

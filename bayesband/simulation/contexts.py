@@ -1,10 +1,8 @@
 """The contexts that the runs face."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesband.core.rows import Rows
 from bayesband.errors import DataError
@@ -24,14 +22,14 @@ class ContextSource:
                 "this bandit is contextual; pass contexts=, a table or a function from a generator to one context"
             )
         self.function = given if callable(given) else None
-        self.table = None if self.function else contexts.read(_named(contexts, given))[0]
+        self.table = None if self.function else contexts.table(given)
         if self.table is not None and not len(self.table):
             raise DataError("contexts= has no rows")
 
     def draw(self, contexts: Contexts, count: int, rng: np.random.Generator) -> np.ndarray:
         """A context for each of the next rounds, or a single empty one if there are none."""
         if self.function:
-            return np.vstack([contexts.one(_named(contexts, self.function(rng))) for _ in range(count)])
+            return np.vstack([contexts.one(contexts.named(self.function(rng))) for _ in range(count)])
         assert self.table is not None
         return self.table[self.rows(count, rng)] if self.table.size else self.table
 
@@ -45,11 +43,3 @@ class ContextSource:
         table = self.draw(contexts, _GENERATED, rng) if self.table is None else self.table
         rows = Rows.once(np.zeros(len(table), int), table[:, :0], table).distinct()
         return rows.contexts, rows.weights / len(table)
-
-
-def _named(contexts: Contexts, given: Any) -> Any:
-    """With a single context, its bare values will do."""
-    if isinstance(given, list) and given and isinstance(given[0], Mapping):
-        return {name: [row.get(name) for row in given] for name in given[0]}
-    is_bare = not (given is None or isinstance(given, Mapping | pd.DataFrame))
-    return {next(iter(contexts.data)): given} if is_bare and len(contexts.data) == 1 else given

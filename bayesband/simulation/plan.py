@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesband.core.posterior import Posterior
+from bayesband.core.stream import Stream
 from bayesband.information.stopping import StoppingRule
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.properties import rewards_in_unit_interval
@@ -39,7 +41,7 @@ class Plan:
     """The arguments of `simulate`, checked.
 
     `ends` are the rounds that are kept, from 1: each ends a *span* of rounds. `recorders` make any further recorder
-    from a `Run`.
+    from a `Run`. `half_life` is the learner's, in rounds.
     """
 
     bandit: Bandit
@@ -55,6 +57,7 @@ class Plan:
     stop: StoppingRule | None
     seed: int
     recorders: tuple[Callable[[Any], Any], ...] = ()
+    half_life: float | None = None
 
     @property
     def horizon(self) -> int:
@@ -64,6 +67,16 @@ class Plan:
     def is_stale(self) -> bool:
         """Whether the learner acts without some earlier outcomes."""
         return self.batch_size > 1 or self.delay > 0
+
+    @property
+    def posterior_ages(self) -> bool:
+        """Whether time alone changes the learner's posterior."""
+        return bool(self.half_life or problem_of(self.bandit).drift)
+
+    def age(self, posterior: Posterior, rounds: int, stream: Stream) -> None:
+        posterior.advance(rounds, stream)
+        if self.half_life:
+            posterior.forget(0.5 ** (rounds / self.half_life), stream)
 
     @cached_property
     def has_ceiling(self) -> bool:

@@ -71,8 +71,8 @@ class Information:
         self._drop = 0.0
 
     def record(self, t: int, event: Event) -> None:
-        if t and event.context.size:
-            self._note_the_drop()
+        if t:
+            self._after_learning()
         assessment, shares = self._learner.allocate(self._learner.actions, event.context)
         replicated = shares[None]
         if self._is_stale:
@@ -91,6 +91,13 @@ class Information:
         self._entropy[span] = entropy
         if t == 0 and not assessment.resolves_entropy():
             self._drop = np.nan
+        self._before_learning(t, event, entropy)
+
+    def _after_learning(self) -> None:
+        if self._context.size:
+            self._note_the_drop()
+
+    def _before_learning(self, t: int, event: Event, entropy: float) -> None:
         if t == 0 or event.context.size:
             self._context = event.context
             self._entropy_before = entropy
@@ -119,6 +126,29 @@ class Information:
         return assess(
             self._posterior, actions, context, self._measuring, precise=False, candidates=candidates
         )
+
+
+class AgeingInformation(Information):
+    """Under drift or forgetting, time raises the entropy. So each round's drop is taken before time moves on."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._age = run.plan.age
+
+    def _after_learning(self) -> None:
+        """The drop is already noted."""
+
+    def _before_learning(self, t: int, event: Event, entropy: float) -> None:
+        if not self._is_stale:
+            self._posterior = self._learner.posterior.copy()
+        self._posterior.observe(event, self._measuring)
+        self._entropy_after = self._assess(event.context).entropy()
+        self._drop += entropy - self._entropy_after
+        if self._is_stale:
+            self._age(self._posterior, 1, self._measuring)
+
+    def _note_the_drop(self) -> float:
+        return self._entropy_after
 
 
 class Ceiling:

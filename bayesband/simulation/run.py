@@ -12,13 +12,14 @@ from bayesband.core.stream import Stream
 from bayesband.model import symmetry
 from bayesband.model.bandit import problem_of
 from bayesband.posteriors.engines import make_posterior
+from bayesband.simulation.ageing import AgeingLearner
 from bayesband.simulation.compiled.model import CompiledModel
 from bayesband.simulation.compiled.player import CompiledPlayer
 from bayesband.simulation.delay import Delay, Tally
 from bayesband.simulation.plan import Plan, Results
 from bayesband.simulation.play import Recorder, play
-from bayesband.simulation.recorders import Ceiling, Information, Regret, Run, Stopping
-from bayesband.simulation.streams import CONTEXTS, OUTCOMES, streams_of
+from bayesband.simulation.recorders import AgeingInformation, Ceiling, Information, Regret, Run, Stopping
+from bayesband.simulation.streams import CONTEXTS, DRIFT, OUTCOMES, streams_of
 from bayesband.simulation.world import DrawnOutcomes, Outcomes, World
 
 
@@ -46,18 +47,20 @@ class Player:
         truth = problem_of(plan.truth)
         streams = streams_of(plan.seed, number)
 
-        outcomes: Outcomes = DrawnOutcomes(truth, theta, Stream(plan.seed, OUTCOMES, number).rng)
+        outcomes: Outcomes = DrawnOutcomes(truth, Stream(plan.seed, OUTCOMES, number).rng)
         if self._model:  # Then a policy meets the same outcomes in either loop.
             outcomes = self._model.outcomes(streams.acting)
         rng = Stream(plan.seed, CONTEXTS, number).rng
         contexts = functools.partial(plan.contexts.draw, problem.contexts, rng=rng)
-        world = World(truth, theta, problem.sign, problem.actions, outcomes, contexts, plan.horizon)
+        drifting = Stream(plan.seed, DRIFT, number).rng
+        world = World(truth, theta, problem.sign, problem.actions, outcomes, contexts, plan.horizon, drifting)
 
         delay = Delay(plan.batch_size, plan.delay, plan.horizon)
         tally = Tally(plan.start.played, plan.start.seen, delay, functools.partial(symmetry.twins, problem))
         posterior = make_posterior(problem, plan.engine, streams.acting, plan.start.state)
         policy = copy.deepcopy(plan.policy) if plan.policy.observers() else plan.policy
-        learner = Learner(
+        make_learner = functools.partial(AgeingLearner, plan.age) if plan.posterior_ages else Learner
+        learner = make_learner(
             posterior, problem.actions, policy, tally, streams.acting, lambda: streams.deciding, precise=False
         )
 
@@ -74,7 +77,7 @@ def _recorders(run: Run) -> list[Recorder]:
     if run.plan.stop:
         recorders.append(Stopping(run))
     if run.plan.information:
-        recorders.append(Information(run))
+        recorders.append(AgeingInformation(run) if run.plan.posterior_ages else Information(run))
     if run.plan.has_ceiling:
         recorders.append(Ceiling(run))
     return recorders + [make(run) for make in run.plan.recorders]

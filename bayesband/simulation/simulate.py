@@ -67,7 +67,8 @@ def simulate(
         As for `Agent`. They default to the agent's own.
     truth
         By default each run draws its parameters from the prior. Or another bandit to draw them from, or
-        fixed values by name.
+        fixed values by name. Under its bandit's drift, the truth takes a step after each round, and regret is
+        against each round's best action.
     information
         Also record Δ_t, I_t, Γ_t and H_t. This usually takes most of the time.
     contexts
@@ -138,13 +139,18 @@ def recorded_rounds(horizon: int, record: int | None) -> np.ndarray:
 
 
 class _Beginning(NamedTuple):
-    """What a bandit or an agent brings: its `history` as distinct rows, and the `state` of its engine."""
+    """What a bandit or an agent brings: its `history` as distinct rows, and the `state` of its engine.
+
+    Under drift or forgetting the rows are not enough, and `state_under` gives the state of any engine.
+    """
 
     policy: Any
     engine: str | Engine
     state: dict[str, np.ndarray] | None
     history: Rows
     played: int
+    half_life: float | None = None
+    state_under: Callable[[Engine], dict] | None = None
 
     @classmethod
     def of(cls, start: Bandit | Agent) -> "_Beginning":
@@ -154,12 +160,23 @@ class _Beginning(NamedTuple):
                 "thompson", "auto", None, problem.observed.emptied(), int(problem.evidence.pulls.sum())
             )
         experiment = experiment_of(start)
+        if isinstance(experiment.half_life, np.timedelta64):
+            raise BayesbandError("a simulated round has no date, so give the agent a half_life= in rounds")
         with experiment.lock:
-            history = experiment.history
-            rows = history.everything().rows().distinct()
-            return cls(
-                experiment.policy, experiment.engine, experiment.posterior.state(), rows, history.played()
-            )
+            events = experiment.history.everything()
+            state = experiment.posterior.state()
+            played = experiment.history.played()
+
+        def state_under(engine: Engine) -> dict:
+            if engine == experiment.engine:
+                return state
+            replay = experiment.blank(engine)
+            replay.add(events)
+            return replay.posterior.state()
+
+        in_order = state_under if events.size and not experiment.track.is_timeless else None
+        rows = events.rows().distinct()
+        return cls(experiment.policy, experiment.engine, state, rows, played, experiment.half_life, in_order)
 
 
 class Simulation:
@@ -198,7 +215,7 @@ class Simulation:
         seed = root_seed(seed)
         batch_size = whole_number("batch_size", batch_size, 1)
         delay = whole_number("delay", delay, 0)
-        self._reference = Reference(problem, beginning.history, seed)
+        self._reference = Reference(problem, beginning.history, seed, beginning.state_under)
         self._truths = Truths(truth, bandit, self._reference, seed)
         source = ContextSource(problem.contexts, contexts)
         self._contexts, self._chances = source.distribution(problem.contexts, Stream(seed, CONTEXTS).rng)
@@ -220,6 +237,7 @@ class Simulation:
             stop=stop,
             seed=seed,
             recorders=tuple(recorders),
+            half_life=beginning.half_life,
         )
 
     def warn_of_the_start(self, start: Bandit | Agent) -> None:
@@ -260,6 +278,7 @@ class Simulation:
             "truth": self._truths.source,
             "batch_size": plan.batch_size,
             "delay": plan.delay,
+            "half_life": plan.half_life or np.inf,
         }
 
 
@@ -287,6 +306,8 @@ def _start(problem: Problem, beginning: _Beginning, engine: Engine, stream: Stre
     evidence = problem.evidence
     is_informed = history.size or evidence.rows.size or evidence.terms or evidence.potentials
     state = beginning.state if is_informed and engine == beginning.engine else None
+    if beginning.state_under:
+        state = beginning.state_under(engine)
     if state is None and (is_informed or engine.is_exact):
         posterior = make_posterior(problem, engine, stream)
         posterior.condition(history, stream)

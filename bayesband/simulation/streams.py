@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesband.core.stream import Stream
 
-REFERENCE, TRUTHS, CONTEXTS, OUTCOMES, AGENT, FACTS = range(10, 16)
+REFERENCE, TRUTHS, CONTEXTS, OUTCOMES, AGENT, FACTS, DRIFT = range(10, 17)
 BLOCK = 64
 """Some things are drawn for this many runs at a time, so that a run's do not depend on how many there are."""
 

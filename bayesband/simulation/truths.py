@@ -1,6 +1,6 @@
 """The true parameters that the runs face. They do not depend on the policy, the engine or the feedback."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -13,24 +13,32 @@ from bayesband.core.stream import Stream
 from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.problem import Problem
-from bayesband.posteriors.engines import SMC, choose_engine, make_posterior
+from bayesband.posteriors.engines import SMC, Engine, choose_engine, make_posterior
 from bayesband.posteriors.particles import Particles
 from bayesband.simulation.streams import BLOCK, REFERENCE, TRUTHS, by_block
 
 
 class Reference:
-    """A problem's distribution of θ after some history, by the best engine whatever the agent uses."""
+    """A problem's distribution of θ after some history, by the best engine whatever the agent uses.
 
-    def __init__(self, problem: Problem, history: Rows, seed: int) -> None:
+    Where the order of that history matters, `state_under` gives the stored posterior for an engine.
+    """
+
+    def __init__(
+        self, problem: Problem, history: Rows, seed: int, state_under: Callable[[Engine], dict] | None = None
+    ) -> None:
         self.problem = problem
         self.history = history
         self._seed = seed
+        self._state_under = state_under
         engine = choose_engine(problem, "auto")[0]
-        self._engine = SMC(particles=4000) if isinstance(engine, SMC) else engine
+        self._engine = SMC(particles=4000) if isinstance(engine, SMC) and not problem.drift else engine
 
     @cached_property
     def posterior(self) -> Posterior:
         stream = Stream(self._seed, REFERENCE)
+        if self._state_under:
+            return make_posterior(self.problem, self._engine, stream, self._state_under(self._engine))
         posterior = make_posterior(self.problem, self._engine, stream)
         posterior.condition(self.history, stream)
         return posterior

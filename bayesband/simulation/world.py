@@ -17,8 +17,8 @@ _CELLS = 1 << 17  # Rounds times arms that are prepared at a time.
 class Outcomes(Protocol):
     """What the arms show."""
 
-    def prepare(self, contexts: np.ndarray, count: int) -> None:
-        """The next `count` rounds have these contexts, or all have this one."""
+    def prepare(self, theta: np.ndarray, contexts: np.ndarray, count: int) -> None:
+        """The next `count` rounds have these true parameters and contexts. A single row of either serves them all."""
 
     def of(self, arms: Sequence[int] | np.ndarray, current: "Round") -> Any:
         """These arms' outcomes in a round, with the axes (arm, entry)."""
@@ -36,20 +36,22 @@ class Round(NamedTuple):
 class DrawnOutcomes:
     """Every arm's outcome, drawn from the true model for many rounds at once."""
 
-    def __init__(self, truth: Model, theta: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, truth: Model, rng: np.random.Generator) -> None:
         self._truth = truth
-        self._theta = theta
         self._rng = rng
 
-    def prepare(self, contexts: np.ndarray, count: int) -> None:
-        self._values = self._truth.draw_outcomes(self._theta, contexts, self._rng, count)
+    def prepare(self, theta: np.ndarray, contexts: np.ndarray, count: int) -> None:
+        self._values = self._truth.draw_outcomes(theta, contexts, self._rng, count)
 
     def of(self, arms: Sequence[int] | np.ndarray, current: Round) -> np.ndarray:
         return self._values[current.position].take(arms, axis=0)
 
 
 class World:
-    """The `truth` at θ. `sign` is that of the learner's goal, and `draw_contexts` gives the next rounds' contexts."""
+    """The `truth`, from θ in the first round. If it drifts, `drifting` serves its step after each round.
+
+    `sign` is that of the learner's goal, and `draw_contexts` gives the next rounds' contexts.
+    """
 
     def __init__(
         self,
@@ -60,7 +62,9 @@ class World:
         outcomes: Outcomes,
         draw_contexts: Callable[[int], np.ndarray],
         horizon: int,
+        drifting: np.random.Generator,
     ) -> None:
+        self._drifting = drifting
         self._truth = truth
         self._theta = theta
         self._sign = sign
@@ -88,23 +92,31 @@ class World:
         for start in range(0, horizon, step):
             count = min(step, horizon - start)
             contexts = draw_contexts(count)
-            if contexts.size or not start:
-                means = self._true_means(contexts)
+            theta = self._next_parameters(count)
+            if contexts.size or self._truth.drift or not start:
+                means = self._true_means(theta, contexts)
                 best = self._actions.reward(
                     self._actions.best_of_each(means, np.random.default_rng(0)), means
                 )
-            self._outcomes.prepare(contexts, count)
+            self._outcomes.prepare(theta, contexts, count)
             for position in range(count):
-                row = position if contexts.size else 0
-                yield Round(position, contexts[row : row + 1], means[row], best[row])
+                row = position % len(means)
+                yield Round(position, contexts[position % len(contexts), None], means[row], best[row])
 
-    def _true_means(self, contexts: np.ndarray) -> np.ndarray:
+    def _next_parameters(self, count: int) -> np.ndarray:
+        if (drift := self._truth.drift) is None:
+            return self._theta
+        path = np.empty((count, self._theta.shape[1]))
+        for point in path:
+            point[:] = self._theta
+            self._theta = drift.advance(self._theta, 1, self._drifting)
+        return path
+
+    def _true_means(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         """A simulated mean that serves a whole run is worth more pulls, since its error would count as regret."""
         truth = self._truth
-        if truth.traits.has_simulated_means and not contexts.size:
-            means = truth.means(self._theta.repeat(_TRUTH_REPEATS, axis=0), contexts).mean(
-                axis=0, keepdims=True
-            )
+        if truth.traits.has_simulated_means and not (contexts.size or truth.drift):
+            means = truth.means(theta.repeat(_TRUTH_REPEATS, axis=0), contexts).mean(axis=0, keepdims=True)
         else:
-            means = truth.means(self._theta, contexts)
+            means = truth.means(theta, contexts)
         return means * (truth.sign * self._sign)

@@ -115,9 +115,8 @@ def test_a_simulation_says_that_its_means_are_infinite():
 @pytest.mark.parametrize("name", bb.gallery.__all__)
 def test_no_gallery_prior_is_in_doubt(name):
     agent = bb.Agent(getattr(bb.gallery, name).bandit(["A", "B", "C"]), seed=0)
-    context = (
-        {"x": [1, 0, 1]} if "contextual" in name else {"segment": "mobile"} if name == "segmented" else None
-    )
+    labelled = {"segmented": {"segment": "mobile"}, "periodic": {"period": "Monday"}}
+    context = {"x": [1, 0, 1]} if "contextual" in name else labelled.get(name)
     assert agent.should_stop(RULE, context=context).warnings == ()
 
 

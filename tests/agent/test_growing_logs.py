@@ -144,6 +144,7 @@ def test_an_overlap_is_found_in_any_arrangement(arrange, start, counts):
     ],
     ids=["random", "in turn and rare", "sorted", "counts", "planned counts"],
 )
+@pytest.mark.filterwarnings("ignore:this log has dates")
 def test_new_days_are_seldom_taken_for_old_ones(day):
     agent, rng = bb.Agent(uniform_arms(3)), np.random.default_rng(3)
     logs = [day(rng) for _ in range(40)]

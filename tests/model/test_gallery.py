@@ -18,7 +18,7 @@ METHODS = {
     **dict.fromkeys(["bernoulli", "gaussian", "linear", "gaussian_process", "counts"], "conjugate"),
     **dict.fromkeys(["full_information", "semi_bandit", "contextual_linear", "segmented"], "conjugate"),
     **dict.fromkeys(["hierarchical_logit", "heavy_tailed", "dose_response", "revenue"], "smc"),
-    "contextual_logistic": "smc",
+    **dict.fromkeys(["contextual_logistic", "periodic"], "smc"),
     "revealing_action": "enumeration",
 }
 OWN = """

@@ -120,12 +120,17 @@ class Conjugacy:
 
 
 def read_conjugacy(
-    parameters: Parameters, contexts: Contexts, outcomes: Outcomes, evidence: Evidence
+    parameters: Parameters, contexts: Contexts, outcomes: Outcomes, evidence: Evidence, as_one: bool = False
 ) -> Conjugacy:
+    """`as_one` asks for a single linear-Gaussian block of all the parameters."""
+    patterns = [linear.PATTERN] if as_one else PATTERNS
     try:
         likelihoods = _likelihoods(parameters, outcomes, evidence)
-        groups = _groups(likelihoods, parameters)
-        blocks = [_block(names, group, parameters, contexts, outcomes, evidence) for names, group in groups]
+        groups = [(list(parameters.symbols), likelihoods)] if as_one else _groups(likelihoods, parameters)
+        blocks = [
+            _block(patterns, names, group, parameters, contexts, outcomes, evidence)
+            for names, group in groups
+        ]
     except NotConjugateError as obstacle:
         return Conjugacy(parameters, [], str(obstacle))
     if not blocks:
@@ -166,6 +171,7 @@ def _groups(likelihoods: dict[tuple, Variable], parameters: Parameters) -> list[
 
 
 def _block(
+    patterns: Sequence[Pattern],
     names: Sequence[str],
     likelihoods: dict[tuple, Variable],
     parameters: Parameters,
@@ -177,7 +183,7 @@ def _block(
     positions = parameters.positions(names)
     kinds = " with ".join(sorted({family(each) for each in likelihoods.values()}))
     obstacle = NotConjugateError(f"no conjugate family has a {kinds} likelihood")
-    for pattern in PATTERNS:
+    for pattern in patterns:
         if not all(pattern.accepts(each, structure) for each in likelihoods.values()):
             continue
         try:

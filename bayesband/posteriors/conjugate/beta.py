@@ -9,6 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy.special
 
 from bayesband.core.samplers import gamma_constant, gamma_from, log_gamma, uniform
 from bayesband.kernels import kernel
@@ -94,6 +95,10 @@ def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.nd
     return values, logs
 
 
+def log_predictive(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    return scipy.special.betaln(*after.T) - scipy.special.betaln(*before.T)
+
+
 def law(table: np.ndarray, design: np.ndarray, sign: float) -> laws.Law:
     a, b = table[design[:, 0].astype(int)].T
     return laws.Rates(a, b, design[:, 1], np.full(len(a), sign))
@@ -104,6 +109,7 @@ FAMILY = Family(
     Beta,
     observe,
     draw,
+    log_predictive=log_predictive,
     mean=mean,
     marginal=marginal,
     sharpness=sharpness,

@@ -11,6 +11,10 @@ def _never(table: np.ndarray, design: np.ndarray) -> None:
     return None
 
 
+def _linearly(table: np.ndarray, prior: np.ndarray, share: float) -> np.ndarray:
+    return prior + share * (table - prior)
+
+
 @dataclass(frozen=True)
 class Family:
     """A family's posterior is a `table` with a row for each *cell*, which is one entry of its parameters.
@@ -26,6 +30,14 @@ class Family:
     observe, draw
         Kernels. ``observe(table, row, value, weight)`` is Bayes' rule for an outcome seen `weight` times, and
         ``draw(table, random, cells)`` fills `cells` from the posterior.
+    forget
+        ``(table, prior, share)`` gives the table of the density table^share · prior^(1 - share). The default suits a
+        table of natural parameters.
+    predict
+        For a Gaussian family: ``(table, step)`` gives the table after a `GaussianStep`.
+    log_predictive
+        If the cells are independent, with two numbers each, and a design row begins with its cell: ``(before, after)``
+        gives the log probability of the outcomes that took each row from one table to the other, up to one constant.
     mean
         If the outcome can be the reward: the kernel ``mean(cells, row)``.
     require_finite_mean
@@ -53,6 +65,9 @@ class Family:
     State: Any
     observe: Callable
     draw: Callable
+    forget: Callable = _linearly
+    predict: Callable | None = None
+    log_predictive: Callable | None = None
     mean: Callable | None = None
     require_finite_mean: Callable = _never
     marginal: Callable | None = None

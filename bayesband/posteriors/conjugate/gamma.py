@@ -10,6 +10,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy.special
 
 from bayesband.core.samplers import gamma
 from bayesband.errors import ModelError
@@ -104,6 +105,12 @@ def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.nd
     return b * np.exp(t), shape * t - (a + shape) * np.log1p(np.exp(t))
 
 
+def log_predictive(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The ratio of the normalising constants, Γ(a)/b^a."""
+    old, new = (scipy.special.gammaln(a) - a * np.log(b) for a, b in (before.T, after.T))
+    return new - old
+
+
 def law(table: np.ndarray, design: np.ndarray, sign: float) -> laws.Law:
     a, b = table[design[:, 0].astype(int)].T
     _, exposure, shape = design.T
@@ -117,6 +124,7 @@ FAMILY = Family(
     Gamma,
     observe,
     draw,
+    log_predictive=log_predictive,
     mean=mean,
     require_finite_mean=require_finite_mean,
     marginal=marginal,

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from bayesband.core.drift import GaussianStep
 from bayesband.core.samplers import normal
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.linear import NAME
@@ -98,6 +99,31 @@ def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.n
         out[arm] = mean(cells, design[arm])
 
 
+def forget(table: np.ndarray, prior: np.ndarray, share: float) -> np.ndarray:
+    """Σ⁻¹ and Σ⁻¹·m mix in these shares. So the two tables are stacked, and rotated back into one triangle."""
+    stacked = np.vstack([math.sqrt(share) * table, math.sqrt(1 - share) * prior])
+    return _with_positive_diagonal(np.linalg.qr(stacked, mode="r")[: len(table)])
+
+
+def predict(table: np.ndarray, step: GaussianStep) -> np.ndarray:
+    """Kalman's (1960) prediction, for θ' = F·θ + c + S·z: m' = F·m + c, and Σ' = F·Σ·Fᵀ + S·Sᵀ.
+
+    Σ' is A·Aᵀ for A = [F·R⁻¹ | S], and the triangle of A's RQ decomposition is the new R⁻¹.
+    """
+    moved, shift, spread = step.as_matrices()
+    identity = np.eye(len(table))
+    root = scipy.linalg.solve_triangular(table[:, :-1], identity, check_finite=False)
+    centre = moved @ (root @ table[:, -1]) + shift
+    wide = np.hstack([moved @ root, spread])
+    root = scipy.linalg.rq(wide, mode="r", check_finite=False)[:, -len(table) :]
+    found = scipy.linalg.solve_triangular(root, np.column_stack([identity, centre]), check_finite=False)
+    return _with_positive_diagonal(found)
+
+
+def _with_positive_diagonal(table: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(table * np.sign(table.diagonal())[:, None])
+
+
 def factor(table: np.ndarray, design: np.ndarray) -> np.ndarray:
     """A column for each row of the design; their inner products are the covariances of the rows' means."""
     return scipy.linalg.solve_triangular(table[:, :-1], design[:, :-2].T, trans="T", check_finite=False)
@@ -132,6 +158,8 @@ FAMILY = Family(
     Linear,
     observe,
     draw,
+    forget=forget,
+    predict=predict,
     mean=mean,
     independent=independent,
     separately=separately,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesband.core.drift import GaussianStep
 from bayesband.core.samplers import normal
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.normal import NAME
@@ -54,6 +55,19 @@ def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.n
 @kernel(allocates=False, inline=True, entry=True)
 def pull(true_mean: float, row: np.ndarray, random: np.ndarray) -> float:
     return true_mean + row[-1] * normal(random)
+
+
+def forget(table: np.ndarray, prior: np.ndarray, share: float) -> np.ndarray:
+    """The precisions mix in these shares, and each mean counts by its part of the mixture."""
+    kept = share * table[:, 1]
+    precision = kept + (1 - share) * prior[:, 1]
+    return np.column_stack([prior[:, 0] + kept / precision * (table[:, 0] - prior[:, 0]), precision])
+
+
+def predict(table: np.ndarray, step: GaussianStep) -> np.ndarray:
+    """Kalman's prediction, for θ' = f·θ + c + q·z: m' = f·m + c, and 1/p' = f²/p + q²."""
+    variance = step.factor**2 / table[:, 1] + step.spread**2
+    return np.column_stack([step.factor * table[:, 0] + step.shift, 1 / variance])
 
 
 def variances(table: np.ndarray, design: np.ndarray) -> np.ndarray:
@@ -101,6 +115,12 @@ def factor(table: np.ndarray, design: np.ndarray) -> np.ndarray:
     return (np.arange(len(table))[:, None] == design[:, 0]) / np.sqrt(table[:, [1]])
 
 
+def log_predictive(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """By Bayes' rule, the density before over that after, at any one point. One near the data loses no digits."""
+    old, new = (np.log(p) - p * (m - after[0, 0]) ** 2 for m, p in (before.T, after.T))
+    return (old - new) / 2
+
+
 def law(table: np.ndarray, design: np.ndarray, sign: float) -> laws.Law:
     centre, precision = table[design[:, 0].astype(int)].T
     return laws.Measurements(centre, precision, design[:, 1], np.full(len(centre), sign))
@@ -111,6 +131,9 @@ FAMILY = Family(
     Normal,
     observe,
     draw,
+    forget=forget,
+    predict=predict,
+    log_predictive=log_predictive,
     mean=mean,
     marginal=marginal,
     sharpness=sharpness,

@@ -54,6 +54,18 @@ def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
             cells[cell] = table[cell, 0] + normal(random) * math.sqrt(variance / table[cell, 1])
 
 
+def forget(table: np.ndarray, prior: np.ndarray, share: float) -> np.ndarray:
+    """a, b and κ mix in these shares. Joining a mean's two squares into one leaves a rest, which adds to b."""
+    found = prior + share * (table - prior)
+    means = table[:, 2] >= 0
+    found[means, :2] = known_noise.forget(table[means], prior[means], share)
+    weights = share * table[means, 1] * (1 - share) * prior[means, 1] / found[means, 1]
+    np.add.at(
+        found[:, 1], table[means, 2].astype(int), weights * (table[means, 0] - prior[means, 0]) ** 2 / 2
+    )
+    return found
+
+
 def require_finite_mean(table: np.ndarray, design: np.ndarray) -> None:
     if (table[design[:, 1].astype(int), 0] <= 0.5).any():
         raise ModelError(
@@ -106,6 +118,7 @@ FAMILY = Family(
     NormalVariance,
     observe,
     draw,
+    forget=forget,
     mean=mean,
     require_finite_mean=require_finite_mean,
     marginal=marginal,

@@ -1,6 +1,7 @@
 """The exact posterior of a conjugate model: a product of its blocks' families."""
 
 import copy
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ class Conjugate(Posterior):
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
+        self._problem = problem
         self._conjugacy = problem.conjugacy
         self._blocks = problem.conjugacy.blocks
         self._row_inputs = problem.rows
@@ -72,6 +74,16 @@ class Conjugate(Posterior):
     def _observe(self, table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
         """The family's `observe`. Its arguments' types never change, so later calls go straight to it."""
         vars(self)["_observe"] = without_dispatch(self.family.observe, table, row, float(value), weight)
+
+    def forget(self, share: float, stream: Stream) -> None:
+        self.states = [
+            type(state)(families.of_state(type(state)).forget(state.table, prior.table, share))
+            for state, prior in zip(self.states, self._prior_states, strict=True)
+        ]
+
+    @cached_property
+    def _prior_states(self) -> list:
+        return Conjugate(self._problem).states
 
     def draw(self, count: int, stream: Stream) -> np.ndarray:
         theta = np.zeros((count, self._conjugacy.parameters.size), order="F")

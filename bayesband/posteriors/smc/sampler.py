@@ -216,8 +216,7 @@ class SequentialMonteCarlo(Particles):
         for _ in range(1, chains):
             rerun = type(self)(self.model, self.settings)
             rerun.start(stream)
-            seen = Rows.joined([self.history(), self.model.observed.scaled(-1.0)]).distinct()
-            rerun.condition(seen.take(seen.weights > 0), stream)
+            rerun.condition(self.history().without(self.model.observed), stream)
             runs.append(rerun)
         statistics = {"effective_size": np.array([effective_size(run.weights) for run in runs])}
         for name in ("acceptance_rate", "moves", "correlation"):

@@ -37,6 +37,8 @@ class CompiledModel:
         problem = problem_of(plan.bandit)
         if plan.engine.posterior is not Conjugate or not problem.actions.is_one_pull:
             return None
+        if plan.posterior_ages or problem_of(plan.truth).drift:
+            return None
         posterior = make_posterior(problem, plan.engine, Stream(0), plan.start.state)
         assert isinstance(posterior, Conjugate)
         if not (posterior.term and posterior.family.pull and same_noise(problem, problem_of(plan.truth))):
@@ -72,7 +74,7 @@ class PulledOutcomes:
         self._sign = sign
         self._stream = stream
 
-    def prepare(self, contexts: np.ndarray, count: int) -> None:
+    def prepare(self, theta: np.ndarray, contexts: np.ndarray, count: int) -> None:
         """Nothing is drawn ahead."""
 
     def of(self, arms: Sequence[int] | np.ndarray, current: Round) -> list[tuple[float]]:

@@ -13,8 +13,9 @@ from bayesband.model import properties
 from bayesband.model.bandit import problem_of
 from bayesband.simulation.facts import constants, moments
 from bayesband.simulation.facts.budget import contextual_budget, entropy_at
+from bayesband.simulation.facts.drifting import drift_facts
 from bayesband.simulation.facts.least_regret import least_regret_rate
-from bayesband.simulation.facts.prior import Draws, Prior, heavy_mean
+from bayesband.simulation.facts.prior import Draws, Prior, heavy_mean, regrets_at_random
 from bayesband.simulation.plan import Plan
 from bayesband.simulation.streams import FACTS
 from bayesband.simulation.truths import Reference, Truths
@@ -56,12 +57,16 @@ def problem_facts(
         and constants.arms_stay_independent(problem, prior.posterior, contexts),
         "feedback": actions.name,
         "contexts": kind_of_contexts,
-        "uniform_regret_rate": _uniform_regret_rate(prior, truths, contexts, chances),
+        "drift": "none",
     }
-    if actions.are_the_arms:
-        facts |= _factors(prior, plan, contexts, chances, sigma2)
-    if not problem.contexts.size:
-        facts |= _without_contexts(prior, plan, contexts, math.isfinite(sigma2[0]))
+    if problem.drift or problem_of(truths.bandit).drift:
+        facts |= drift_facts(prior, truths, plan, contexts, chances, budget)
+    else:
+        facts["uniform_regret_rate"] = _uniform_regret_rate(prior, truths, contexts, chances)
+        if actions.are_the_arms:
+            facts |= _factors(prior, plan, contexts, chances, sigma2)
+        if not problem.contexts.size:
+            facts |= _without_contexts(prior, plan, contexts, math.isfinite(sigma2[0]))
     errors = {f"{name}_se": fact.error for name, fact in facts.items() if isinstance(fact, Estimate)}
     return {name: fact.value if isinstance(fact, Estimate) else fact for name, fact in facts.items()} | errors
 
@@ -151,9 +156,4 @@ def _uniform_regret_rate(prior: Prior, truths: Truths, contexts: np.ndarray, cha
     if contexts.size:
         contexts = contexts[rng.choice(len(contexts), REPORT_DRAWS, p=chances)]
     means = population.points.means(contexts) * (truth.sign * prior.problem.sign)
-    best = actions.reward(actions.best_of_each(means, rng), means)
-    if actions.is_additive:
-        at_random = means @ actions.even_inclusion()
-    else:
-        at_random = actions.reward(actions.at_random(len(means), rng), means)
-    return max(float(population.weights @ (best - at_random)), 0.0)
+    return max(float(population.weights @ regrets_at_random(actions, means, rng)), 0.0)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesband.core.actions import Actions
 from bayesband.core.posterior import Population
 from bayesband.core.stream import Stream
 from bayesband.core.theorem import Estimate
@@ -83,6 +84,9 @@ class Prior:
             self._latest = context.tobytes(), found
         return self._latest[1]
 
+    def sample(self, count: int) -> np.ndarray:
+        return self._reference.draw(count, self.stream)
+
     def population(self, context: np.ndarray) -> Population:
         return self._few_draws if self.is_exact_at(context) else self._many_draws
 
@@ -149,3 +153,11 @@ def heavy_mean(weights: np.ndarray, values: np.ndarray, order: float) -> np.ndar
         return mean
     threshold = np.quantile(values, 0.99, axis=0)
     return np.maximum(mean, weights @ np.minimum(values, threshold) + 0.01 * threshold / (order - 1))
+
+
+def regrets_at_random(actions: Actions, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """What a random action loses under each row of signed means."""
+    best = actions.reward(actions.best_of_each(means, rng), means)
+    if actions.is_additive:
+        return best - means @ actions.even_inclusion()
+    return best - actions.reward(actions.at_random(len(means), rng), means)

@@ -1,0 +1,136 @@
+"""What a log changes in a history, under the `seen` of `Agent.update_from_log`."""
+
+import numpy as np
+
+from bayesband.agent import corrections
+from bayesband.agent.history import History, Revision
+from bayesband.agent.overlap import unseen
+from bayesband.core.events import Events
+from bayesband.core.labels import shown
+from bayesband.errors import DataError
+from bayesband.io.log import Log
+from bayesband.model.problem import Problem
+
+_CHOICES = ("error", "skip", "keep", "replace")
+_REMEDIES = (
+    'If the log restates it, pass seen="replace" (--seen replace); to leave such rows out, seen="skip"; to count both, '
+    'seen="keep"'
+)
+
+
+class Reconciliation:
+    """`events` are the rows of `log`. `warnings` holds what `revision` found suspect, by its kind."""
+
+    def __init__(self, problem: Problem, history: History, log: Log, events: Events, seen: str) -> None:
+        if seen not in _CHOICES:
+            raise DataError(f"seen={seen!r} is not one of {', '.join(map(repr, _CHOICES))}")
+        if events.when:
+            events.when.require_like(history.latest)
+        self._problem = problem
+        self._history = history
+        self._earlier = history.everything()
+        self._log = log
+        self._events = events
+        self._seen = seen
+        self.warnings: dict[str, str] = {}
+
+    def revision(self) -> Revision:
+        events = self._events
+        if events.ids is not None:
+            return self._with_ids()
+        if self._seen == "keep":
+            return Revision.adding(events)
+        if self._log.is_cumulative:
+            return self._with_running_totals()
+        if events.when and events.has_counts:
+            return self._with_times()
+        if self._seen == "replace" and events.size:
+            raise DataError(
+                'seen="replace" needs to know which earlier rows a row restates; name the column of ids with id= (--id), '
+                "or for counts that of dates with time= (--time)"
+            )
+        added = unseen(
+            self._problem, self._earlier, events, "skip" if self._seen == "skip" else "error", False
+        )
+        if self._seen == "error" and self._log.has_unnamed_dates and self._may_share_days(self._earlier):
+            column = self._log.likely["time"]
+            name = f'time="{column}" (--time)' if events.has_counts else "each event's id= (--id)"
+            self.warnings["restated days"] = (
+                f'this log has dates in "{column}", and may restate days that the agent has seen, which now count twice. '
+                f'If so, read both logs into a new agent with {name} and seen="replace"; if not, pass seen="keep"'
+            )
+        return Revision.adding(added)
+
+    def _with_ids(self) -> Revision:
+        events = self._events
+        assert events.ids is not None
+        is_known = self._history.rounds_named(events.ids) >= 0
+        is_repeat = is_known | corrections.repeated_ids(events, "first")
+        if self._seen == "keep":
+            return Revision.adding(events._replace(ids=np.where(is_repeat, "", events.ids)))
+        if self._seen == "error" and is_repeat.any():
+            row = int(is_repeat.argmax())
+            where = "this agent's history" if is_known[row] else "an earlier row"
+            raise DataError(
+                f"id {shown(events.ids[row])} ({self._log.place(row)}) is also in {where}. {_REMEDIES}"
+            )
+        revision = corrections.by_id(self._history, events)
+        if self._seen == "skip":
+            self._note_changes(Revision(events.take(slice(0)), revision.retracted, revision.corrected))
+            revision = Revision.adding(events.take(~is_repeat).renumbered())
+        earlier = self._earlier
+        unnamed = earlier if earlier.ids is None else earlier.take(earlier.ids == "")
+        return self._beside(revision, unnamed, "ids")
+
+    def _with_times(self) -> Revision:
+        events = self._events
+        earlier = self._earlier
+        is_timed = earlier.when.known if earlier.when else np.zeros(earlier.size, bool)
+        revision = corrections.by_time(earlier.take(is_timed), events)
+        old, new = corrections.cells_of(revision.retracted, events, with_times=True)
+        is_known = np.isin(new, old)
+        if self._seen == "error" and is_known.any():
+            row = int(is_known.argmax())
+            assert events.when is not None
+            arm = shown(self._problem.arms.values[events.arms[row]])
+            raise DataError(
+                f"this agent already has counts for arm {arm} at {events.when.shown(row)} ({self._log.place(row)}). {_REMEDIES}"
+            )
+        if self._seen == "skip":
+            self._note_changes(revision._replace(added=events.take(is_known)))
+            revision = Revision.adding(events.take(~is_known).renumbered())
+        return self._beside(revision, earlier.take(~is_timed), "times")
+
+    def _with_running_totals(self) -> Revision:
+        is_growth = self._seen == "skip" and not (self._events.when and self._earlier.when)
+        if self._seen == "error" or is_growth or self._problem.evidence.rows.size:
+            added = unseen(self._problem, self._earlier, self._events, "skip" if is_growth else "error", True)
+            return Revision.adding(added)
+        return corrections.by_running_totals(self._earlier, self._events, self._log.place)
+
+    def _beside(self, revision: Revision, unmatched: Events, keys: str) -> Revision:
+        """Earlier rows that have none of these `keys` can only be compared by what they show."""
+        is_skipped = self._seen == "skip" and unmatched.size
+        added = unseen(self._problem, unmatched, revision.added, "skip" if is_skipped else "error", False)
+        could_restate = self._seen == "replace" or (self._seen == "error" and keys == "times")
+        if could_restate and self._may_share_days(unmatched):
+            self.warnings["restated days"] = (
+                f"{unmatched.size:,} earlier rows have no {keys}, so this log cannot replace them, and any that it "
+                f"restates now count twice. If there are some, read both logs into a new agent, naming their {keys}"
+            )
+        return revision._replace(added=added)
+
+    def _may_share_days(self, earlier: Events) -> bool:
+        """False only if the log's dates are known to lie outside those of these rows."""
+        old, new = earlier.local_times(), self._events.local_times()
+        if not (earlier.size and self._events.size):
+            return False
+        if old is None or new is None or old.dtype != new.dtype or np.isnan(old).any():
+            return True
+        return bool(np.nanmin(new) <= old.max() and old.min() <= np.nanmax(new))
+
+    def _note_changes(self, skipped: Revision) -> None:
+        if skipped.net_rows().weights.any():
+            self.warnings["skipped changes"] = (
+                'some rows that seen="skip" left out differ from those in the history; seen="replace" takes the new figures'
+            )

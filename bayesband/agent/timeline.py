@@ -1,0 +1,62 @@
+"""How an experiment stood at each time, by playing its history again in order."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesband.agent import periods
+from bayesband.agent.experiment import Experiment
+from bayesband.agent.outlook import Occasion
+from bayesband.core.events import Events
+from bayesband.errors import DataError
+from bayesband.information.summary import summary_frame
+
+MOST_TIMES = 200
+MOST_APPROXIMATE_TIMES = 60
+_FIELDS = ("pulls", "mean", "lower", "upper", "prob_best")
+
+
+def timeline(experiment: Experiment, events: Events, context: Any, average: Any, prob: float) -> xr.Dataset:
+    """`events` are the experiment's history."""
+    if not events.size:
+        raise DataError("there is no timeline yet: the agent has seen no outcome")
+    problem = experiment.problem
+    if context is None and average is None:
+        average = True
+    numbers = _periods(events, MOST_TIMES if experiment.engine.is_exact else MOST_APPROXIMATE_TIMES)
+    order = np.argsort(numbers, kind="stable")
+    replay = experiment.blank()
+    frames = []
+    lasts = []
+    is_exact = experiment.inference.with_reward(problem).exact
+    for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+        replay.add(events.take(rows).renumbered())
+        occasion = Occasion.of(replay, context, None, average)
+        # The draws that decisions rest on; a report's further draws would cost a refit at every time.
+        assessment = occasion.outlook.learner.allocate(problem.actions, occasion.one_context()).assessment
+        frames.append(
+            summary_frame(problem, assessment, replay.history.pulls(), np.zeros(len(problem.arms)), prob)
+        )
+        is_exact = is_exact and not assessment.is_estimated
+        lasts.append(
+            rows[-1] if events.times is None or not events.when else rows[np.nanargmax(events.times[rows])]
+        )
+
+    times = events.when.take(lasts).as_index() if events.when else pd.Index(events.rounds[lasts] + 1)
+    fields = {name: (("time", "arm"), np.array([frame[name] for frame in frames])) for name in _FIELDS}
+    attrs = {"prob": prob, "exact": int(is_exact), "unit": "time" if events.when else "round"}
+    if getattr(times, "tz", None):  # netCDF has no zones, so they are given as that zone's own times.
+        attrs["zone"] = str(times.tz)
+        times = times.tz_localize(None)
+    return xr.Dataset(fields, {"time": times.to_numpy(), "arm": problem.arms.index("arm")}, attrs)
+
+
+def _periods(events: Events, most: int) -> np.ndarray:
+    """A number for each row. One with no time belongs to the first period."""
+    when = events.when
+    if when is None:
+        return periods.at_most(events.rounds * 1.0, most)
+    times = when.local if when.offsets is None else when.as_index().tz_localize(None).to_numpy()
+    return periods.at_most(np.where(when.known, times, np.nanmin(times)), most)

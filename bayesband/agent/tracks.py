@@ -1,0 +1,287 @@
+"""How a live posterior follows its history: for fixed parameters, with forgetting, or under drift."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bayesband.agent import clock
+from bayesband.agent.history import History, Revision
+from bayesband.core.events import Events
+from bayesband.core.posterior import Posterior
+from bayesband.core.stream import Stream
+from bayesband.core.times import Duration, Times, duration_text
+from bayesband.errors import DataError
+
+_NEGLIGIBLE = 1e-18
+
+
+class Track:
+    """Fixed parameters, and every event at its full weight. `fresh` makes the posterior of no events.
+
+    A method that is given the history finds the change already made there.
+    """
+
+    is_timeless = True
+
+    def __init__(self, posterior: Posterior, fresh: Callable[[Stream], Posterior]) -> None:
+        self.posterior = posterior
+        self._fresh = fresh
+
+    def learn(self, events: Events, history: History, stream: Stream) -> None:
+        self.posterior.update(events, stream)
+
+    def revise(self, revision: Revision, history: History, stream: Stream) -> None:
+        net = revision.net_rows()
+        gone = net.take(net.weights < 0).scaled(-1.0)
+        if gone.size and not self.posterior.retract(gone, stream):
+            self.posterior = self._fresh(stream)
+            net = history.rows()
+        self.posterior.condition(net.take(net.weights > 0), stream)
+
+    def resume(self, events: Events) -> None:
+        """Carry on from a stored posterior that has seen these events."""
+
+    def steps_to(self, time: Times) -> float:
+        """How far this time is past the present."""
+        return 0.0
+
+    def ahead(self, steps: float, stream: Stream) -> Posterior:
+        """The posterior so far past the present. The track's own stays as it is."""
+        return self.posterior
+
+    def weights(self, events: Events) -> np.ndarray | None:
+        """How much each row of the whole history is a sample from the present θ. None if all are, fully."""
+        return None
+
+    def doubt(self, events: Events) -> str:
+        """What it has to guess in order to place these new events."""
+        return ""
+
+    def checkpoint(self) -> Any:
+        return vars(self).copy(), self.posterior.checkpoint()
+
+    def roll_back(self, checkpoint: Any) -> None:
+        attributes, posterior = checkpoint
+        vars(self).update(attributes)
+        self.posterior.roll_back(posterior)
+
+
+class _Timed(Track):
+    """Its posterior is for the `present`, which is None until the first event."""
+
+    is_timeless = False
+    present: float | None = None
+    _by_time: Times | None = None  # One of the times, if they and not the rounds place the events.
+
+    def _uses(self, times: Times | None) -> bool:
+        raise NotImplementedError
+
+    def _positions(self, times: Times) -> np.ndarray:
+        raise NotImplementedError
+
+    def _move(self, posterior: Posterior, steps: float, stream: Stream) -> None:
+        raise NotImplementedError
+
+    def _placed(self, events: Events) -> clock.Placed:
+        """For events that follow those seen so far."""
+        times = events.when
+        by_time = self._uses(times)
+        if (self.present is not None and by_time != bool(self._by_time)) or (
+            by_time and times and not times.known.all()
+        ):
+            raise DataError(
+                "under drift or forgetting, either every event has a time or none has; these would mix the two"
+            )
+        if not (by_time and times):
+            return clock.by_rounds(events, self.present or 0.0)
+        self._by_time = times.take([0])
+        positions = self._positions(times)
+        present = positions.max() if self.present is None else max(positions.max(), self.present)
+        return clock.Placed(positions, np.zeros(events.size), float(present))
+
+    def _placed_afresh(self, events: Events) -> clock.Placed:
+        """For the whole history."""
+        if self._by_time and events.when:
+            positions = self._positions(events.when)
+            return clock.Placed(positions, np.zeros(events.size), float(positions.max()))
+        return clock.by_rounds(events, 0.0)
+
+    def resume(self, events: Events) -> None:
+        if events.size:
+            self.present = self._placed(events).present
+
+    def steps_to(self, time: Times) -> float:
+        if self.present is None:
+            return 0.0
+        if self._by_time:
+            time.require_like(self._by_time)
+            steps = float(self._positions(time)[0]) - self.present
+        else:
+            steps = 0.0 if time.are_dates else math.floor(time.values[0]) - 1 - self.present
+        if steps < -self._slack():
+            raise DataError(
+                f"time {time.shown()} is before the latest event, and a decision cannot leave out what is known; "
+                "timeline() shows how things stood"
+            )
+        return max(steps, 0.0)
+
+    def _slack(self) -> float:
+        """By how much a time may lag, as two machines' clocks do."""
+        return 0.0
+
+    def ahead(self, steps: float, stream: Stream) -> Posterior:
+        twin = self.posterior.copy()
+        self._move(twin, steps, stream)
+        return twin
+
+    def doubt(self, events: Events) -> str:
+        if self._by_time or len(np.unique(events.arms[events.pulls > 1])) < 2:
+            return ""
+        return (
+            "these counts have no times that drift or forgetting can use, so each trial is taken as a round, and each row "
+            "as played after the last. If the arms ran side by side, pass time=, with drift_every= or half_life= in its units"
+        )
+
+
+class Forgetting(_Timed):
+    """An event's weight in the likelihood is 2^(-age / half-life)."""
+
+    def __init__(
+        self, posterior: Posterior, fresh: Callable[[Stream], Posterior], half_life: Duration
+    ) -> None:
+        super().__init__(posterior, fresh)
+        self._half_life = half_life
+
+    @property
+    def _length(self) -> float:
+        """The half-life, on the scale of positions."""
+        return 1.0 if self._by_time else float(self._half_life)
+
+    def _uses(self, times: Times | None) -> bool:
+        if not isinstance(self._half_life, np.timedelta64):
+            return times is not None and not times.are_dates
+        if times is None:
+            raise DataError(
+                f"the half-life is {duration_text(self._half_life)}, so every event needs its time="
+            )
+        clock.require_unit(times, self._half_life, "half_life=")
+        return True
+
+    def _positions(self, times: Times) -> np.ndarray:
+        return clock.in_units(times, self._half_life)
+
+    def _slack(self) -> float:
+        return 0.01 * self._length
+
+    def _move(self, posterior: Posterior, steps: float, stream: Stream) -> None:
+        if steps:
+            posterior.forget(0.5 ** (steps / self._length), stream)
+
+    def _discounts(self, placed: clock.Placed) -> np.ndarray:
+        """A row that spans rounds has their mean weight."""
+        rate = math.log(2) / self._length
+        spans = np.maximum(placed.spans, 1)
+        age_of_last = placed.present - (placed.positions + spans - 1)
+        return np.exp(-rate * age_of_last) * np.expm1(-rate * spans) / (spans * math.expm1(-rate))
+
+    def _take_in(self, events: Events, placed: clock.Placed, stream: Stream) -> None:
+        rows = events.rows(self._discounts(placed))
+        self.posterior.condition(rows.take(rows.weights > _NEGLIGIBLE), stream)
+        self.present = placed.present
+
+    def learn(self, events: Events, history: History, stream: Stream) -> None:
+        placed = self._placed(events)
+        if self.present is not None:
+            self._move(self.posterior, placed.present - self.present, stream)
+        self._take_in(events, placed, stream)
+
+    def revise(self, revision: Revision, history: History, stream: Stream) -> None:
+        self._placed(Events.joined([revision.added, revision.corrected]))
+        events = history.everything()
+        self.posterior = self._fresh(stream)
+        self._take_in(events, self._placed_afresh(events), stream)
+
+    def weights(self, events: Events) -> np.ndarray:
+        return self._discounts(self._placed_afresh(events))
+
+
+class Filtering(_Timed):
+    """Under drift, events are taken in the order of their times, and the posterior is predicted across each gap.
+
+    A late event or a correction sends it back. So it keeps some earlier posteriors, ever sparser into the past.
+    """
+
+    _kept: tuple[tuple[float, Posterior], ...] = ()  # Each has seen just the events before its position.
+
+    @property
+    def _step(self) -> Duration | None:
+        drift = self.posterior.model.drift
+        return drift.every if drift else None
+
+    def _uses(self, times: Times | None) -> bool:
+        if times:
+            clock.require_unit(times, self._step, "the bandit's drift_every=")
+        return times is not None
+
+    def _positions(self, times: Times) -> np.ndarray:
+        return clock.in_whole_steps(times, 1.0 if self._step is None else self._step)
+
+    def _move(self, posterior: Posterior, steps: float, stream: Stream) -> None:
+        posterior.advance(int(steps), stream)
+
+    def learn(self, events: Events, history: History, stream: Stream) -> None:
+        placed = self._placed(events)
+        if self.present is not None and placed.positions.min() < self.present:
+            return self._go_back(placed.positions.min(), history.everything(), stream)
+        self._filter(events, placed, stream)
+
+    def revise(self, revision: Revision, history: History, stream: Stream) -> None:
+        changed = self._placed(Events.joined(revision)).positions
+        events = history.everything()
+        if not self._by_time:
+            changed = self._placed_afresh(events).positions[events.rounds >= revision.retracted.rounds.min()]
+        self._go_back(changed.min(initial=np.inf), events, stream)
+
+    def _go_back(self, position: float, events: Events, stream: Stream) -> None:
+        self._kept = tuple(each for each in self._kept if each[0] <= position)
+        positions, spans, present = self._placed_afresh(events)
+        if self._kept:
+            self.present, kept = self._kept[-1]
+            self.posterior = kept.copy()
+        else:
+            self.present = float(positions.min())
+            self.posterior = self._fresh(stream)
+        later = positions >= self.present
+        self._filter(events.take(later), clock.Placed(positions[later], spans[later], present), stream)
+
+    def _filter(self, events: Events, placed: clock.Placed, stream: Stream) -> None:
+        may_change = events.times is not None or events.ids is not None
+        order = np.argsort(placed.positions, kind="stable")
+        for rows in (
+            np.split(order, np.flatnonzero(np.diff(placed.positions[order])) + 1) if events.size else ()
+        ):
+            self._arrive(float(placed.positions[rows[0]]), may_change, stream)
+            self.posterior.update(events.take(rows), stream)
+        self._arrive(placed.present, may_change, stream)
+
+    def _arrive(self, position: float, keep: bool, stream: Stream) -> None:
+        if self.present is not None and position > self.present:
+            self._move(self.posterior, position - self.present, stream)
+            if keep:
+                self._kept = _thinned([*self._kept, (position, self.posterior.copy())])
+        self.present = position
+
+    def weights(self, events: Events) -> np.ndarray:
+        return 1.0 * (self._placed_afresh(events).positions == self.present)
+
+
+def _thinned(kept: list[tuple[float, Posterior]]) -> tuple[tuple[float, Posterior], ...]:
+    """Drop one wherever the gap that this leaves is no longer than its age. So about 2·log₂(steps) stay."""
+    present = kept[-1][0]
+    for middle in range(len(kept) - 2, 0, -1):
+        before, after = kept[middle - 1][0], kept[middle + 1][0]
+        if after - before <= present - after:
+            del kept[middle]
+    return tuple(kept)

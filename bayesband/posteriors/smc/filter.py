@@ -1,0 +1,208 @@
+"""A particle filter for parameters that drift (Gordon, Salmond and Smith, 1993).
+
+A step of drift moves each particle by a draw from the step, and an event multiplies its weight by the likelihood. When
+half the effective size is lost, the latest move is drawn again from resampled ancestors, as many times over as it takes
+to find enough particles that explain this time's events. Nothing older is kept, so a round's work never grows.
+
+Arms that are provably independent each have their own weights, as separate filters would.
+"""
+
+import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayesband.blas import one_blas_thread
+from bayesband.core.model import Model
+from bayesband.core.posterior import Points, Population, Posterior
+from bayesband.core.rows import Rows
+from bayesband.core.samplers import pick
+from bayesband.core.stream import Stream
+from bayesband.errors import DataError
+from bayesband.posteriors.particles import RENEW_BELOW
+from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
+from bayesband.posteriors.weighted import effective_size, normalised, systematic
+
+_MOST_CELLS = 4_000_000  # Proposals times entries, in one renewal.
+_MOST_DRAWS = 40_000_000  # The same, times steps.
+_VARIED = 0.1  # Distinct values, as a share of the particles.
+_FEW_VALUES = 8
+
+
+class _Cloud(NamedTuple):
+    """θ with the axes (particle, entry), and `weights` with the axes (group, particle).
+
+    An entry's `anchors` are its values when it last moved far, so that near copies can be told from distinct values.
+    """
+
+    theta: np.ndarray
+    weights: np.ndarray
+    anchors: np.ndarray
+
+
+class ParticleFilter(Posterior):
+    """A *group* is some entries of θ that are weighted together. Arrays are replaced, and never changed in place."""
+
+    def __init__(self, model: Model, settings: Any) -> None:
+        super().__init__(model)
+        assert model.drift is not None
+        self.settings = settings
+        self._drift = model.drift
+        self._by_arm = model.drift.entries_by_arm
+        self._rows = model.observed.emptied()  # Those seen at the present time.
+        self._gap = 0  # The steps from `_before` to the present, or 0 at the first time.
+
+    def start(self, stream: Stream) -> None:
+        """At the first time θ has not moved, so SMC for a fixed θ serves."""
+        fixed = SequentialMonteCarlo(self.model, self.settings)
+        with one_blas_thread():
+            fixed.start(stream)
+        fixed.condition(self._rows, stream)
+        self.warning = self.warning or fixed.warning
+        theta = fixed.points.theta
+        self._now = self._before = _Cloud(
+            theta, np.tile(fixed.weights, (len(self._by_arm) if self._by_arm else 1, 1)), theta
+        )
+
+    @property
+    def _groups(self) -> list[np.ndarray]:
+        return self._by_arm or [np.arange(self._now.theta.shape[1])]
+
+    def _of_group(self, rows: Rows, group: int) -> Rows:
+        return rows.take(rows.arms == group) if self._by_arm else rows
+
+    def advance(self, steps: int, stream: Stream) -> None:
+        if steps:
+            moved = self._drift.advance(self._now.theta, steps, stream.rng)
+            vars(self).update(
+                _before=self._now,
+                _now=self._now._replace(theta=moved),
+                _gap=steps,
+                _rows=self._rows.emptied(),
+            )
+
+    def condition(self, rows: Rows, stream: Stream) -> None:
+        if not rows.size:
+            return
+        rows = rows.distinct()
+        twin = self.copy()
+        twin._rows = Rows.joined([self._rows, rows])
+        if twin._rows.size % 256 < rows.size:
+            twin._rows = twin._rows.distinct()
+        weights = self._now.weights.copy()
+        worn = []
+        for group in np.unique(rows.arms).tolist() if self._by_arm else [0]:
+            scores = self.model.total_log_likelihood(self._now.theta, self._of_group(rows, group))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                weights[group] = normalised(np.log(weights[group]) + scores)
+            if not effective_size(weights[group]) >= RENEW_BELOW * len(scores):
+                worn.append(group)
+        twin._now = self._now._replace(weights=weights)
+        if worn and self._gap:
+            twin._renew(worn, stream)
+        elif worn:
+            twin.start(stream)
+        vars(self).update(vars(twin))
+
+    def _renew(self, worn: list[int], stream: Stream) -> None:
+        """A group takes four times the proposals until its particles are varied, or more would not make them so."""
+        size, width = self._now.theta.shape
+        most = max(min(_MOST_CELLS // width, _MOST_DRAWS // self._drift.draws_over(self._gap) // width), size)
+        rows = self._rows.distinct()
+        theta, weights, anchors = (array.copy(order="K") for array in self._now)
+        variety = dict.fromkeys(worn, 0.0)
+        count = size
+        while worn:
+            proposed = self._proposals(worn, count, stream)
+            for group in worn.copy():
+                scores = self.model.total_log_likelihood(proposed.theta, self._of_group(rows, group))
+                if scores.max() == -np.inf:
+                    if count < most:
+                        continue
+                    raise DataError(
+                        "an outcome is impossible at every particle; correct it, or widen the drift"
+                    )
+                entries = self._groups[group]
+                kept = np.ix_(systematic(normalised(scores), size, stream.rng), entries)
+                theta[:, entries] = proposed.theta[kept]
+                anchors[:, entries] = _moved_anchors(proposed.theta[kept], proposed.anchors[kept])
+                weights[group] = 1 / size
+                before, variety[group] = variety[group], _variety(anchors[:, entries])
+                is_varied = (
+                    variety[group] >= _VARIED * size or _FEW_VALUES * 4 < variety[group] < 1.2 * before
+                )
+                if count == most or (is_varied and effective_size(normalised(scores)) >= RENEW_BELOW * size):
+                    worn.remove(group)
+            count = min(4 * count, most)
+        self._now = _Cloud(theta, weights, anchors)
+        if (fewest := min(variety.values())) < _FEW_VALUES and not self.warning:
+            self.warning = (
+                f"the particle filter was down to about {fewest:.0f} distinct values of a parameter, so its posterior "
+                "may be too narrow or misplaced. The data are sharp beside the drift, or moved further than it allows; "
+                "use more particles, as in bb.SMC(particles=50_000), a wider drift, or under Redraw a tighter prior"
+            )
+
+    def _proposals(self, groups: list[int], count: int, stream: Stream) -> _Cloud:
+        """Draws from the prediction for the present time. Only these groups' entries are to be used."""
+        before = self._before
+        theta = np.asfortranarray(before.theta[np.arange(count) % len(before.theta)])
+        anchors = np.empty_like(theta)
+        for group in groups:
+            entries = self._groups[group]
+            ancestors = np.ix_(systematic(before.weights[group], count, stream.rng), entries)
+            theta[:, entries] = before.theta[ancestors]
+            anchors[:, entries] = before.anchors[ancestors]
+        return _Cloud(self._drift.advance(theta, self._gap, stream.rng), np.empty(0), anchors)
+
+    def draw(self, count: int, stream: Stream) -> np.ndarray:
+        if not (self._gap or self._rows.size or self.model.observed.size or self.model.density.has_rest):
+            return self.model.draw_prior(count, stream.rng)
+        if count == 1:
+            return self._assembled([np.array([pick(stream.state, weights)]) for weights in self._now.weights])
+        size = len(self._now.theta)
+        return self._assembled([stream.rng.choice(size, count, p=weights) for weights in self._now.weights])
+
+    def _assembled(self, positions: list[np.ndarray]) -> np.ndarray:
+        theta = np.empty((len(positions[0]), self._now.theta.shape[1]), order="F")
+        for entries, own in zip(self._groups, positions, strict=True):
+            theta[:, entries] = self._now.theta[own[:, None], entries]
+        return theta
+
+    def population(self, size: int, stream: Stream) -> Population:
+        if self.model.traits.has_simulated_means:
+            return super().population(size, stream)
+        if not self._by_arm:
+            return Population(Points(self.model, self._now.theta), self._now.weights[0])
+        # More points than particles would claim an accuracy that the filter lacks.
+        size = min(size, len(self._now.theta))
+        positions = [stream.rng.permutation(systematic(each, size, stream.rng)) for each in self._now.weights]
+        return Population.of(self.model, self._assembled(positions))
+
+    def copy(self) -> Self:
+        return copy.copy(self)
+
+    def state(self) -> dict[str, np.ndarray]:
+        parts: dict[str, Any] = {"now": self._now, "before": self._before, "seen": self._rows}
+        arrays = {
+            f"{part}_{name}": array for part, each in parts.items() for name, array in each._asdict().items()
+        }
+        return arrays | {"gap": np.array(self._gap)}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self._now, self._before = (
+            _Cloud(*(state[f"{part}_{name}"] for name in _Cloud._fields)) for part in ("now", "before")
+        )
+        self._rows = Rows(*(state[f"seen_{name}"] for name in Rows._fields))
+        self._gap = int(state["gap"])
+
+
+def _moved_anchors(theta: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """A value counts as new once it is a quarter of the posterior's standard deviation from its anchor."""
+    return np.where(np.abs(theta - anchors) > theta.std(axis=0) / 4, theta, anchors)
+
+
+def _variety(anchors: np.ndarray) -> float:
+    """The least effective number of distinct values, of any entry that is continuous."""
+    continuous = anchors.T[(anchors % 1).any(axis=0)]
+    sizes = (effective_size(np.unique(each, return_counts=True)[1] * 1.0) for each in continuous)
+    return min(sizes, default=np.inf)

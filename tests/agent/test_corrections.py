@@ -1,0 +1,253 @@
+"""Times, ids and probabilities in the history, and events that restate earlier ones."""
+
+import copy
+import io
+import warnings
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import declared, flat, same_moments, uniform_arms
+
+import bayesband as bb
+from bayesband.agent.agent import experiment_of
+
+AB = bb.gallery.bernoulli.bandit(["A", "B"])
+MONDAY = "day,arm,conversions,visitors\n2026-03-02,A,240,5013\n2026-03-02,B,251,4987\n"
+TUESDAY = (
+    "day,arm,conversions,visitors\n2026-03-02,A,243,5013\n2026-03-02,B,255,4987\n"
+    "2026-03-03,A,238,5102\n2026-03-03,B,260,5066\n"
+)
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def having_read(*texts, bandit=AB, **options):
+    agent = bb.Agent(bandit, seed=0)
+    for text in texts:
+        agent.update_from_log(table(text), **options)
+    return agent
+
+
+def test_each_becomes_a_column_once_used():
+    agent = bb.Agent(AB)
+    agent.update("A", 1)
+    assert list(agent.history) == ["arm", "y"]
+    agent.update(["A", "B"], [0, 1], time="2 March 2026", id=[7, "x"], probability=np.array([0.25, 0.75]))
+    history = agent.history
+    assert list(history) == ["arm", "time", "id", "probability", "y"]
+    assert history["time"].tolist() == [pd.NaT, *[pd.Timestamp("2026-03-02")] * 2]
+    assert history["id"].tolist() == [None, 7, "x"]
+    np.testing.assert_array_equal(history["probability"], [np.nan, 0.25, 0.75])
+
+
+@pytest.mark.parametrize(
+    "time",
+    [[1, 2.5], ["2026-03-02", "2026-03-03 10:30"], ["2026-03-28T10:00+01:00", "2026-03-29T10:00+02:00"]],
+)
+def test_they_survive_a_file_a_copy_and_a_log(time, tmp_path):
+    agent = bb.Agent(AB, seed=0)
+    agent.update(["A", "B"], [0, 1], time=time, id=["é 1", "007"], probability=[0.5, 0.125])
+    agent.save(tmp_path / "agent.nc")
+    agent.history.to_csv(tmp_path / "log.csv", index=False)
+    from_log = bb.Agent(AB)
+    from_log.update_from_log(tmp_path / "log.csv", time="time", id="id", probability="probability")
+    for twin in (bb.Agent.load(tmp_path / "agent.nc", AB, seed="resume"), copy.copy(agent), from_log):
+        pd.testing.assert_frame_equal(twin.history, agent.history)
+        twin.update("B", 0, id="007")
+        assert twin.history["y"].tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("stamps", "message"),
+    [
+        ({"time": 3}, "numbers, but the history's are dates"),
+        ({"time": "2026-03-03T10:00Z"}, "give every time a zone, or none"),
+        ({"time": ["2026-03-03"] * 3}, "time= has 3, for 2 rounds"),
+        ({"id": "one"}, "id= has 1, for 2 rounds"),
+        ({"id": [1.5, 2.5]}, "is a float"),
+        ({"probability": [0.5, 0]}, "probability 0 .row 1"),
+        ({"probability": 50}, "divide by 100"),
+        ({"probability": "half"}, "must be numbers"),
+    ],
+)
+def test_a_bad_stamp_adds_nothing(stamps, message):
+    agent = bb.Agent(AB)
+    agent.update("A", 1, time="2026-03-02")
+    with pytest.raises(bb.DataError, match=message):
+        agent.update(["A", "B"], [1, 1], **stamps)
+    assert agent.summary()["pulls"].tolist() == [1, 0]
+
+
+def test_a_late_conversion_keeps_its_place_time_and_probability():
+    agent = bb.Agent(AB, seed=0)
+    agent.update(["A", "B"], [0, 0], time=["2026-03-02", "2026-03-03"], id=[17, 18], probability=0.5)
+    before = agent.allocation()
+    agent.update("A", 1, id="17")
+    assert agent.history.drop(columns="id").iloc[0].tolist() == ["A", pd.Timestamp("2026-03-02"), 0.5, 1]
+    np.testing.assert_allclose(agent.summary()["mean"], [2 / 3, 1 / 3])
+    np.testing.assert_allclose([before[0], agent.allocation()[0]], [1 / 2, 5 / 6])
+
+
+@given(
+    st.lists(
+        st.lists(st.tuples(st.integers(0, 5), st.integers(0, 2), st.integers(0, 1)), min_size=1, max_size=4),
+        min_size=1,
+        max_size=6,
+    )
+)
+def test_the_last_event_of_each_id_is_what_counts(calls):
+    agent, direct = bb.Agent(uniform_arms(3)), bb.Agent(uniform_arms(3))
+    for call in calls:
+        ids, arms, outcomes = map(list, zip(*call, strict=True))
+        agent.update(arms, outcomes, id=ids)
+    for arm, outcome in {id: rest for call in calls for id, *rest in call}.values():
+        direct.update(arm, outcome)
+    pd.testing.assert_frame_equal(agent.summary(), direct.summary())
+    assert agent.history["id"].is_unique
+
+
+def test_corrections_in_a_long_history():
+    agent = bb.Agent(AB)
+    agent.update(np.tile(["A", "B"], 10_000), np.zeros(20_000), id=np.arange(20_000))
+    agent.update(["A", "B", "A", "B"], [1, 1, 1, 1], id=[0, 4095, 4096, 19_999])
+    assert np.flatnonzero(agent.history["y"]).tolist() == [0, 4095, 4096, 19_999]
+    np.testing.assert_allclose(agent.summary()["mean"], 3 / 10_002)
+
+
+def test_a_set_is_corrected_whole():
+    agent = bb.Agent(uniform_arms(3, feedback="semi", actions=2))
+    agent.update([(0, 1), (0, 2)], [[1, 1], [0, 0]], id=["a", "b"], time=[1, 2])
+    agent.update((1, 2), [0, 1], id="a")
+    assert agent.history[["round", "arm", "time", "y"]].to_numpy().tolist() == [
+        [1, 1, 1, 0],
+        [1, 2, 1, 1],
+        [2, 0, 2, 0],
+        [2, 2, 2, 0],
+    ]
+
+
+@pytest.mark.parametrize(
+    "inference", ["conjugate", "smc", "laplace", "advi", pytest.param("nuts", marks=pytest.mark.slow)]
+)
+def test_every_engine_follows_the_corrected_history(inference):
+    """One at a time, which reweights the draws; and an outlier that leaves no trace, which needs a new fit."""
+    agent = bb.Agent(AB, inference=inference, seed=0)
+    agent.update(np.tile(["A", "B"], 300), np.arange(600) < 120, id=np.arange(600))
+    for visitor in range(120, 240, 2):
+        agent.update("A", 1, id=visitor)
+    rng = np.random.default_rng(0)
+    same_moments(draws_of(agent), rng.beta([121, 61], [181, 241], (50_000, 2)), 200)
+
+    normal = bb.Agent(bb.gallery.gaussian.bandit(["A", "B"]), inference=inference, seed=0)
+    normal.update(["A", "A", "B"], [30.0 if inference != "conjugate" else 1e18, 1.0, 2.0], id=[1, 2, 3])
+    normal.update("A", 0.5, id=1)
+    same_moments(draws_of(normal), rng.normal([0.5, 1], [3**-0.5, 2**-0.5], (50_000, 2)), 200)
+
+
+def draws_of(agent):
+    experiment = experiment_of(agent)
+    return experiment.posterior.draw(20_000, experiment.stream(9))
+
+
+def test_a_correction_brings_back_what_the_mistake_ruled_out():
+    def declare():
+        pm.Bernoulli("y", pm.DiscreteUniform("level", 0, 2, dims="arm") / 2, dims="arm")
+
+    for inference in ("enumeration", "smc"):
+        agent = bb.Agent(declared(declare, "AB"), inference=inference, seed=0)
+        agent.update("A", 0, id=1)
+        agent.update("A", 1, id=1)
+        assert np.mean(flat(agent.to_inference_data(), "level")[:, 0] == 2) == pytest.approx(2 / 3, abs=0.06)
+
+
+def test_a_failed_correction_changes_nothing():
+    class Failing:
+        def allocation(self, belief):
+            return belief.prob_best
+
+        def observe(self, event):
+            if event.action == 1:
+                raise KeyboardInterrupt
+
+    agent = bb.Agent(AB, Failing())
+    agent.update("A", 0, id=1)
+    with pytest.raises(KeyboardInterrupt):
+        agent.update(["A", "B"], [1, 1], id=[1, 2])
+    agent.update("A", 0, id=2)
+    assert agent.history.to_dict("list") == {"arm": ["A", "A"], "id": [1, 2], "y": [0, 0]}
+    np.testing.assert_allclose(agent.summary()["mean"], [1 / 4, 1 / 2])
+
+
+def test_a_daily_export_restates_earlier_days():
+    agent = having_read(MONDAY, TUESDAY, time="day", seen="replace")
+    alone = having_read(TUESDAY, time="day")
+    assert agent.summary()["pulls"].sum() == 20_168
+    np.testing.assert_allclose(agent.summary()["mean"], [482 / 10_117, 516 / 10_055])
+    pd.testing.assert_frame_equal(agent.summary(), alone.summary())
+    pd.testing.assert_frame_equal(agent.history, alone.history)
+
+
+def test_the_other_choices_for_a_known_day():
+    agent = having_read(MONDAY, time="day")
+    with pytest.raises(bb.DataError, match='arm "A" at 2026-03-02 .row 1.*seen="replace"'):
+        agent.update_from_log(table(TUESDAY), time="day")
+    with pytest.warns(bb.DataWarning, match="differ from those in the history"):
+        agent.update_from_log(table(TUESDAY), time="day", seen="skip")
+    assert agent.history["y"].tolist() == [240, 251, 238, 260]
+    assert having_read(MONDAY, TUESDAY, time="day", seen="keep").summary()["pulls"].sum() == 30_168
+
+
+def test_equal_counts_on_another_day_are_new():
+    assert (
+        having_read(MONDAY, MONDAY.replace("03-02", "03-03"), time="day").summary()["pulls"].sum() == 20_000
+    )
+
+
+def test_a_day_s_parts_are_replaced_together():
+    by_device = "day,device,arm,conversions,visitors\n2026-03-02,phone,A,3,100\n2026-03-02,desk,A,4,50\n"
+    agent = having_read(by_device, by_device.replace(",3,", ",5,"), time="day", seen="replace")
+    assert agent.history["y"].tolist() == [5, 4]
+
+
+def test_dates_that_were_not_named_get_a_warning_only_if_they_may_overlap():
+    with pytest.warns(bb.DataWarning, match='dates in "day", and may restate.*time="day"'):
+        agent = having_read(MONDAY, TUESDAY)
+    assert list(agent.history) == ["arm", "trials", "y"]
+    with pytest.warns(bb.DataWarning, match="earlier rows have no times"):
+        having_read(MONDAY).update_from_log(table(TUESDAY), time="day", seen="replace")
+    with warnings.catch_warnings(action="error"):
+        having_read(MONDAY, TUESDAY.replace("03-02", "03-04"))
+        having_read(MONDAY, TUESDAY, seen="keep")
+
+
+@pytest.mark.parametrize(
+    ("seen", "outcomes"), [("replace", [1, 0, 1]), ("skip", [0, 0, 0]), ("keep", [0, 0, 1, 0, 1])]
+)
+@pytest.mark.filterwarnings("ignore:some rows that seen")
+def test_known_ids_in_a_log(seen, outcomes):
+    agent = having_read("user,arm,y\n1,A,0\n2,B,0\n", id="user")
+    later = table("user,arm,y\n1,A,1\n3,B,0\n3,B,1\n")
+    with pytest.raises(bb.DataError, match="id 1 .row 1. is also in this agent's history"):
+        agent.update_from_log(later, id="user")
+    agent.update_from_log(later, id="user", seen=seen)
+    assert agent.history["y"].tolist() == outcomes
+
+
+def test_replacing_needs_a_key():
+    with pytest.raises(bb.DataError, match="needs to know which earlier rows"):
+        having_read(MONDAY, seen="replace")
+
+
+def test_running_totals_are_split_by_time():
+    head = "day,arm,conversions,visitors\n"
+    first = head + "2026-03-03,A,25,200\n2026-03-02,A,10,100\n2026-03-02,B,5,100\n2026-03-03,B,9,210\n"
+    options = {"time": "day", "cumulative": True, "seen": "replace"}
+    agent = having_read(first, head + "2026-03-03,A,27,200\n2026-03-04,A,40,330\n", **options)
+    found = agent.history.sort_values(["arm", "time"])
+    assert found[["trials", "y"]].to_numpy().tolist() == [[100, 10], [100, 17], [130, 13], [100, 5], [110, 4]]
