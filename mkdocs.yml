@@ -30,6 +30,7 @@ nav:
       - Run an experiment: experiments.md
       - Script a study: studies.md
       - Contexts: contexts.md
+      - Time: time.md
       - Policies and feedback: policies.md
   - Theory:
       - The bound: theory.md
