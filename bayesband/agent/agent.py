@@ -326,8 +326,8 @@ class Agent:
             Whether an arm's counts are running totals. By default, counts that look so are refused.
         seen
             For a row with a known id, or counts for a known time, arm and context: refuse the log, ``"replace"`` the
-            earlier rows, ``"skip"`` the new ones, or ``"keep"`` both. With no id or time, a log that seems to repeat the
-            history is refused, and ``"skip"`` takes it as the whole history and adds only what the agent lacks.
+            earlier rows, ``"skip"`` the new ones, or ``"keep"`` both. With no id or time, a log that seems to repeat
+            the history is refused, and ``"skip"`` takes it as the whole history and adds only what the agent lacks.
         sheet
             The sheet of a workbook that has several.
         encoding
@@ -437,12 +437,12 @@ class Agent:
         return pd.concat(frames, keys=range(len(frames)), names=["round"]) if several else frames[0]
 
     def timeline(self, *, context: Any = None, average: Any = None, prob: float = 0.95) -> xr.Dataset:
-        """``pulls``, ``mean``, ``lower``, ``upper`` and ``prob_best`` over ``time`` and ``arm``, as they stood at each time.
+        """How the arms stood at each time: ``pulls``, ``mean``, ``lower``, ``upper`` and ``prob_best``.
 
-        Each time has the events up to it, as they are now corrected. Without times, ``time`` counts the rounds. More than
-        200 times are gathered by the minute, hour, day or week; under an approximate engine, more than 60. A contextual
-        bandit is averaged over its contexts so far, unless `context` or `average` says otherwise. The attribute ``exact``
-        is 0 if the figures come from draws.
+        Each ``time`` has the events up to it, as they are now corrected; without times, it counts the rounds. More
+        than 200 times, or 60 on an approximate engine, are gathered by the minute, hour, day or week. A contextual
+        bandit is averaged over its contexts so far, unless `context` or `average` says otherwise. The attribute
+        ``exact`` is 0 if the figures come from draws.
 
         Examples
         --------
@@ -523,7 +523,8 @@ class Agent:
         chains = whole_number("chains", chains, 1)
         if (log_likelihood or posterior_predictive) and not self._experiment.track.is_timeless:
             raise ModelError(
-                "under drift or forgetting the posterior is for the present, so it cannot score or replicate past events"
+                "under drift or forgetting the posterior is for the present, so it cannot score or replicate "
+                "past events"
             )
         if log_prior and self._problem.drift:
             raise ModelError("under drift the model's prior is for the first time, and not for these draws")

@@ -158,7 +158,8 @@ def _judged(
     is_apart = np.abs(contrasts @ directions[:, ~is_identified]).max(axis=1) > 1e-6
     if may_be_apart and (apart := is_apart & (pulls >= _LEAST_PULLS)).any():
         return (
-            f"arms {shown(labels[leader])} and {shown(labels[apart.argmax()])} ran on different {unit}, with no other arm to "
+            f"arms {shown(labels[leader])} and {shown(labels[apart.argmax()])} ran on different {unit}, "
+            "with no other arm to "
             "link them, so their comparison is confounded with any change over time. Run them side by side"
         )
     if not is_identified.any() or scipy.special.chdtrc(is_identified.sum(), scores @ effects) > _LEVEL:
@@ -171,7 +172,8 @@ def _judged(
     if sizes[rival] < _MATERIAL:
         return ""
     return (
-        f"the arms' shares of the traffic differ between {unit}, and so do the rewards, so pooling over time is confounded: "
+        f"the arms' shares of the traffic differ between {unit}, and so do the rewards, "
+        "so pooling over time is confounded: "
         f"it moves the difference of {shown(labels[leader])} and {shown(labels[rival])} by about {biases[rival]:+.2g}, "
         f"beside a standard error of {errors[rival]:.2g}"
     )

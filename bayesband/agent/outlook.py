@@ -1,4 +1,4 @@
-"""What an experiment knows for one time, at given contexts or on average over them. Choices and reports come from here."""
+"""What an experiment knows for one time, by context or on average. Choices and reports come from here."""
 
 from collections.abc import Callable
 from functools import cached_property

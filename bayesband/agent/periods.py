@@ -14,7 +14,7 @@ def of_length(local: np.ndarray, length: np.timedelta64) -> np.ndarray:
 
 
 def at_most(local: np.ndarray, most: int) -> np.ndarray:
-    """A number for each time, rising with it: its own, or that of its minute, hour, day or week, or of an equal part."""
+    """A rising number for each time: its own, or that of its minute, hour, day or week, or of an equal part."""
     distinct, own = np.unique(local, return_inverse=True)
     if len(distinct) <= most:
         return own

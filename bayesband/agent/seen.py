@@ -46,8 +46,8 @@ class Reconciliation:
             return self._with_times()
         if self._seen == "replace" and events.size:
             raise DataError(
-                'seen="replace" needs to know which earlier rows a row restates; name the column of ids with id= (--id), '
-                "or for counts that of dates with time= (--time)"
+                'seen="replace" needs to know which earlier rows a row restates; name the column of ids with '
+                "id= (--id), or for counts that of dates with time= (--time)"
             )
         added = unseen(
             self._problem, self._earlier, events, "skip" if self._seen == "skip" else "error", False
@@ -56,8 +56,9 @@ class Reconciliation:
             column = self._log.likely["time"]
             name = f'time="{column}" (--time)' if events.has_counts else "each event's id= (--id)"
             self.warnings["restated days"] = (
-                f'this log has dates in "{column}", and may restate days that the agent has seen, which now count twice. '
-                f'If so, read both logs into a new agent with {name} and seen="replace"; if not, pass seen="keep"'
+                f'this log has dates in "{column}", and may restate days that the agent has seen, which now count '
+                f'twice. If so, read both logs into a new agent with {name} and seen="replace"; if not, pass '
+                'seen="keep"'
             )
         return Revision.adding(added)
 
@@ -94,7 +95,8 @@ class Reconciliation:
             assert events.when is not None
             arm = shown(self._problem.arms.values[events.arms[row]])
             raise DataError(
-                f"this agent already has counts for arm {arm} at {events.when.shown(row)} ({self._log.place(row)}). {_REMEDIES}"
+                f"this agent already has counts for arm {arm} at {events.when.shown(row)} "
+                f"({self._log.place(row)}). {_REMEDIES}"
             )
         if self._seen == "skip":
             self._note_changes(revision._replace(added=events.take(is_known)))
@@ -132,5 +134,6 @@ class Reconciliation:
     def _note_changes(self, skipped: Revision) -> None:
         if skipped.net_rows().weights.any():
             self.warnings["skipped changes"] = (
-                'some rows that seen="skip" left out differ from those in the history; seen="replace" takes the new figures'
+                'some rows that seen="skip" left out differ from those in the history; '
+                'seen="replace" takes the new figures'
             )

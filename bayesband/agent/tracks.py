@@ -140,8 +140,9 @@ class _Timed(Track):
         if self._by_time or len(np.unique(events.arms[events.pulls > 1])) < 2:
             return ""
         return (
-            "these counts have no times that drift or forgetting can use, so each trial is taken as a round, and each row "
-            "as played after the last. If the arms ran side by side, pass time=, with drift_every= or half_life= in its units"
+            "these counts have no times that drift or forgetting can use, so each trial is taken as a round, and each "
+            "row as played after the last. If the arms ran side by side, pass time=, and give drift_every= or "
+            "half_life= in the same units"
         )
 
 

@@ -70,8 +70,8 @@ def _own_periods(model: str, arguments: Mapping[str, Any], log: Log) -> dict[str
         return {}
     if len(periods) > _MOST_PERIODS:
         raise LimitError(
-            f"the log has {len(periods):,} periods, and at most {_MOST_PERIODS} are taken from it; give longer ones with "
-            '--set periods=..., as the dates that they start on, or in a column named "period"'
+            f"the log has {len(periods):,} periods, and at most {_MOST_PERIODS} are taken from it; give longer "
+            'ones with --set periods=..., as the dates that they start on, or in a column named "period"'
         )
     return {"periods": periods}
 

@@ -110,7 +110,7 @@ class Posterior(ABC):
         self.condition(event.rows(), stream)
 
     def retract(self, rows: Rows, stream: Stream) -> bool:
-        """Divide by the likelihood of rows that it has seen. False, with nothing changed, if it must be fitted afresh."""
+        """Divide by the likelihood of rows that it has seen. False, with nothing changed, if it needs a new fit."""
         return False
 
     def advance(self, steps: int, stream: Stream) -> None:  # noqa: B027

@@ -93,8 +93,9 @@ class Snapshots:
         gains = (by_time - by_time.groupby(self._owners[by_time.index]).shift(fill_value=0)).sort_index()
         if (bad := (gains < 0).any(axis=1) | (gains.iloc[:, 1] > gains.iloc[:, 0])).any():
             raise DataError(
-                f"the running totals on {place(int(self._first[bad.idxmax()]))} have fewer successes or failures than at "
-                "the time before, as when conversions arrive late, so they cannot be split by time; leave time= out"
+                f"the running totals on {place(int(self._first[bad.idxmax()]))} have fewer successes or failures "
+                "than at the time before, as when conversions arrive late, so they cannot be split by time; leave "
+                "time= out"
             )
         return np.isin(np.arange(len(times)), self._first), gains
 

@@ -37,7 +37,7 @@ def written_steps(model: Any, drift: Any, every: Any) -> dict[str, Callable]:
 
 
 class GraphDrift:
-    """A `Drift`. No step may read the `forbidden` variables. `by_arm` names the parameters that only their arms read."""
+    """A `Drift`. No step may read the `forbidden` variables. `by_arm` names the arms' own parameters."""
 
     def __init__(
         self,

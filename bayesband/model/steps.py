@@ -63,7 +63,7 @@ class Step(Protocol):
 class Redraw:
     """A step of drift under which each entry of a parameter is drawn afresh from its prior, with this chance.
 
-    It describes rewards that stay put and then jump. A vector under a joint prior, such as a Dirichlet, jumps as a whole.
+    It describes rewards that stay put and then jump. A vector with a joint prior, as a Dirichlet has, jumps whole.
 
     Examples
     --------
@@ -89,7 +89,10 @@ def written(step: Any, variable: Variable) -> Callable[[str, Parameters, Collect
     """What reads a user's step once the parameters are known. A function is called now, and only its graph is kept."""
     if isinstance(step, Redraw):
         return step._written(variable)
-    advice = f'drift= takes for "{variable.name}" a function that returns a distribution, such as {EXAMPLE}, or bb.Redraw(chance)'
+    advice = (
+        f'drift= takes for "{variable.name}" a function that returns a distribution, such as {EXAMPLE}, '
+        "or bb.Redraw(chance)"
+    )
     if isinstance(step, Variable | type) or not callable(step):
         raise ModelError(advice)
     try:

@@ -30,8 +30,9 @@ from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
 _ENUMERATE_UP_TO = 100_000
 _FILTER_PARTICLES = 4000
 _WITHOUT_A_FILTER = (
-    "Give it a step in drift= too, or put a known value in its place; or keep to Normal priors, steps and outcomes with "
-    "a known noise, which are filtered exactly. A baseline that the arms share needs no drift: see the model periodic"
+    "Give it a step in drift= too, or put a known value in its place; or keep to Normal priors, steps and outcomes "
+    "with a known noise, which are filtered exactly. A baseline that the arms share needs no drift: see the model "
+    "periodic"
 )
 
 

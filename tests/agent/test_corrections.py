@@ -195,7 +195,7 @@ def test_a_daily_export_restates_earlier_days():
 
 def test_the_other_choices_for_a_known_day():
     agent = having_read(MONDAY, time="day")
-    with pytest.raises(bb.DataError, match='arm "A" at 2026-03-02 .row 1.*seen="replace"'):
+    with pytest.raises(bb.DataError, match=r'arm "A" at 2026-03-02 .row 1.*seen="replace"'):
         agent.update_from_log(table(TUESDAY), time="day")
     with pytest.warns(bb.DataWarning, match="differ from those in the history"):
         agent.update_from_log(table(TUESDAY), time="day", seen="skip")
@@ -216,7 +216,7 @@ def test_a_day_s_parts_are_replaced_together():
 
 
 def test_dates_that_were_not_named_get_a_warning_only_if_they_may_overlap():
-    with pytest.warns(bb.DataWarning, match='dates in "day", and may restate.*time="day"'):
+    with pytest.warns(bb.DataWarning, match=r'dates in "day", and may restate.*time="day"'):
         agent = having_read(MONDAY, TUESDAY)
     assert list(agent.history) == ["arm", "trials", "y"]
     with pytest.warns(bb.DataWarning, match="earlier rows have no times"):

@@ -76,6 +76,32 @@ def test_each_version_from_either_stack(name, version, stack):
     assert (abs(ours["mean"] - theirs["mean"]) < error).all()
 
 
+def timed_agent(name):
+    """How the files with times in stored/ were made."""
+    options = {"half_life": "7D"} if name == "forgetting" else {"inference": bb.SMC(particles=50)}
+    drift = {
+        "forgetting": {},
+        "redraw": {"drift": {"p": bb.Redraw(0.1)}, "drift_every": "1D"},
+        "beta_steps": {"drift": {"p": lambda p: pm.Beta.dist(1 + 9 * p, 10 - 9 * p)}, "drift_every": "1D"},
+    }
+    agent = bb.Agent(beta_arms([1, 2], labels=["A", "B"], **drift[name]), seed=7, **options)
+    times = ["2026-03-02T09:00+01:00", "2026-03-05T09:00+01:00"]
+    agent.update(["A", "B"], [1, 0], time=times, id=[17, "é"], probability=[0.25, np.nan])
+    return agent
+
+
+@pytest.mark.parametrize("name", ["forgetting", "redraw", "beta_steps"])
+def test_version_2_with_times(name):
+    path, made = STORED / f"agent-2-{name}-pymc6.nc", timed_agent(name)
+    loaded, stored = bb.Agent.load(path, made.bandit, seed="resume"), xr.load_dataset(path)
+    pd.testing.assert_frame_equal(loaded.history, made.history)
+    assert loaded.inference.reason == made.inference.reason
+    for key, array in loaded._experiment.posterior.state().items():
+        np.testing.assert_array_equal(array, stored[f"posterior_{key}"])
+    loaded.update("A", 0, id=17)
+    assert loaded.history["y"].tolist() == [0, 0]
+
+
 @pytest.fixture
 def saved(tmp_path):
     agent = bb.Agent(BANDIT, seed=0)

@@ -312,7 +312,7 @@ def test_what_no_filter_can_do_is_refused():
 
     with pytest.raises(bb.ModelError, match='cannot keep learning "noise", which does not drift'):
         bb.Agent(declared(unknown_noise))
-    with pytest.raises(bb.ModelError, match='cannot keep learning "effect".*exact here'):
+    with pytest.raises(bb.ModelError, match=r'cannot keep learning "effect".*exact here'):
         bb.Agent(declared(fixed_effects), inference="smc")
     with pytest.raises(bb.ModelError, match='"nuts" cannot follow'):
         bb.Agent(random_walk(3), inference="nuts")
