@@ -269,9 +269,10 @@ class Agent:
     def _update(self, arm: Any, outcome: Any, trials: Any, context: Any, stamps: Stamps) -> str:
         problem = self._problem
         problem.require_pull()
-        context = problem.contexts.with_periods(context, stamps.times)
-        events = stamps.on(problem.reader.read(arm, outcome, trials, context))
         with self._lock:
+            times = corrections.times_for_periods(problem, self._experiment.history, stamps.times, stamps.ids)
+            context = problem.contexts.with_periods(context, times)
+            events = stamps.on(problem.reader.read(arm, outcome, trials, context))
             if events.when:
                 events.when.require_like(self._experiment.history.latest)
             self._experiment.revise(corrections.by_id(self._experiment.history, events))
@@ -299,7 +300,7 @@ class Agent:
         seen: Literal["error", "skip", "keep", "replace"] = "error",
         sheet: str | int | None = None,
         encoding: str | None = None,
-        time: str | None = None,
+        time: str | list[str] | None = None,
         id: str | None = None,
         probability: str | None = None,
         dayfirst: bool | None = None,
@@ -333,7 +334,8 @@ class Agent:
         encoding
             That of a text file which is not UTF-8, such as ``"cp1252"``.
         time, id, probability
-            The columns that hold these, as in `update`. They are never inferred.
+            The columns that hold these, as in `update`. They are never inferred. A time may be two columns: the
+            date, and the hour or the time of day.
         dayfirst
             Whether 03/04/2026 is 3 April, for a log whose dates do not show it.
 

@@ -18,7 +18,15 @@ class Placed(NamedTuple):
 
 
 def by_rounds(events: Events, played: float) -> Placed:
-    """The first round is at 0, and the present is the next round. Each trial of a count is a round."""
+    """The first round is at 0, and the present is the next round. Each trial of a count is a round.
+
+    Events that all have times are counted in that order.
+    """
+    if events.when and events.when.known.all() and (events.when.values[1:] < events.when.values[:-1]).any():
+        order = np.argsort(events.when.values, kind="stable")
+        positions, spans, present = by_rounds(events.take(order), played)
+        back = np.argsort(order)
+        return Placed(positions[back], spans[back], present)
     opens = events.opens_a_round
     ends = played + np.cumsum(events.pulls[opens])[np.cumsum(opens) - 1]
     return Placed(ends - events.pulls, events.pulls, float(ends[-1]) if events.size else played)

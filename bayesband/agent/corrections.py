@@ -8,17 +8,32 @@ import pandas as pd
 from bayesband.agent.history import History, Revision
 from bayesband.core.events import Events
 from bayesband.core.rows import Rows
+from bayesband.core.times import Times
 from bayesband.errors import DataError
+from bayesband.model.problem import Problem
 
 
 def repeated_ids(events: Events, keep: str) -> np.ndarray:
-    """A mask of the rows whose id another of these rounds has too, besides the "first" or the "last" of them."""
+    """A mask of the rows whose id another of these rounds has too, besides the "first" or the "last" in time."""
     assert events.ids is not None
     if events.rounds[-1] == events.rounds[0]:
         return np.zeros(events.size, bool)
     opens = events.opens_a_round
     ids = pd.Series(events.ids[opens]).astype("str")
-    return (ids.duplicated(keep) & (ids != "")).to_numpy()[np.cumsum(opens) - 1]
+    in_order = ids if events.times is None else ids.iloc[np.argsort(events.times[opens], kind="stable")]
+    return (in_order.duplicated(keep).sort_index() & (ids != "")).to_numpy()[np.cumsum(opens) - 1]
+
+
+def times_for_periods(
+    problem: Problem, history: History, times: Times | None, ids: np.ndarray | None
+) -> Times | None:
+    """Corrections that bring no times are in the periods of the events that they correct."""
+    if times or ids is None or not (len(ids) and problem.contexts.periods):
+        return times
+    if ((rounds := history.rounds_named(ids)) < 0).any():
+        return None
+    earlier = history.of_rounds(rounds)
+    return earlier.take(np.searchsorted(earlier.rounds, rounds)).when
 
 
 def by_id(history: History, events: Events) -> Revision:
@@ -43,29 +58,50 @@ def by_id(history: History, events: Events) -> Revision:
     return Revision(events.take(~is_known).renumbered(), retracted, corrected)
 
 
-def cells_of(earlier: Events, log: Events, with_times: bool) -> list[np.ndarray]:
-    """A number for each row of either, shared by rows of one arm and context, and perhaps one time."""
+def cells_of(earlier: Events, log: Events) -> list[np.ndarray]:
+    """A number for each row of either, shared by rows of one arm, context and time; for a log of days, one day."""
     both = Events.joined([earlier, log])
-    moments = pd.factorize(both.times)[0] * 1.0 if with_times else np.zeros(both.size)
-    return np.split(Rows.once(both.arms, moments[:, None], both.contexts).codes(), [earlier.size])
+    moments = both.times
+    if (
+        both.when
+        and log.when
+        and log.when.are_dates
+        and (log.when.local == log.when.local.astype("M8[D]")).all()
+    ):
+        moments = both.when.local.astype("M8[D]")
+    codes = Rows.once(both.arms, pd.factorize(moments)[0][:, None] * 1.0, both.contexts).codes()
+    return np.split(codes, [earlier.size])
 
 
 def by_time(earlier: Events, counts: Events) -> Revision:
     """All the counts for a time, arm and context take the place of all its earlier rows."""
-    old, new = cells_of(earlier, counts, with_times=True)
+    old, new = cells_of(earlier, counts)
     return Revision(counts, earlier.take(np.isin(old, new)), counts.take(slice(0)))
 
 
-def by_running_totals(earlier: Events, counts: Events, place: Callable[[int], str]) -> Revision:
+def series_of(problem: Problem, earlier: Events, counts: Events) -> list[np.ndarray]:
+    """A number for each row of either, shared by the rows of one running total. That runs on through the periods."""
+    both = Events.joined([earlier, counts])
+    contexts = both.contexts.copy()
+    for name in problem.contexts.periods if counts.when else ():
+        contexts[:, problem.contexts.layout.spans[name]] = 0
+    return np.split(Rows.once(both.arms, both.values[:, :0], contexts).codes(), [earlier.size])
+
+
+def by_running_totals(
+    problem: Problem, earlier: Events, counts: Events, place: Callable[[int], str]
+) -> Revision:
     """`counts` are differences of running totals, except that each series' first is all that came up to its time."""
-    old, new = cells_of(earlier, counts, with_times=False)
+    old, new = series_of(problem, earlier, counts)
     when = pd.Series(np.zeros(counts.size) if counts.times is None else counts.times).groupby(new)
-    is_restated = np.isin(old, new)
     is_before = np.zeros(earlier.size, bool)
     if counts.when and earlier.times is not None:
         first, last = (ends.reindex(old).to_numpy() for ends in (when.min(), when.max()))
-        is_before = is_restated & (earlier.times < first)
-        is_restated &= ~is_before & ~(earlier.times > last)
+        if (earlier.times > last).any():
+            raise DataError(
+                "these running totals end before some that the agent has seen; give totals up to the latest time"
+            )
+        is_before = earlier.times < first
 
     opening = when.idxmin()
     before = pd.DataFrame({"successes": earlier.values[:, 0], "trials": earlier.pulls})[is_before]
@@ -78,6 +114,5 @@ def by_running_totals(earlier: Events, counts: Events, place: Callable[[int], st
             f"the running totals on {place(int(fallen.argmax()))} have fewer successes or failures than this agent had "
             "seen before that time; give totals from the first time that changed"
         )
-    return Revision(
-        counts._replace(values=successes, trials=trials), earlier.take(is_restated), counts.take(slice(0))
-    )
+    retracted = earlier.take(np.isin(old, new) & ~is_before)
+    return Revision(counts._replace(values=successes, trials=trials), retracted, counts.take(slice(0)))

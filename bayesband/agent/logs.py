@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesband.agent.corrections import times_for_periods
 from bayesband.agent.experiment import Experiment
+from bayesband.agent.history import History
 from bayesband.agent.seen import Reconciliation
 from bayesband.agent.stamps import Stamps, ids_of
 from bayesband.core.events import Events
@@ -65,15 +67,16 @@ def _shaped(problem: Problem, columns: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def observations(problem: Problem, log: Log) -> Events:
+def observations(problem: Problem, log: Log, history: History) -> Events:
     problem.require_pull()
     names = list(problem.outcomes.channels)
     if len(log.outcomes) != len(names):
         raise DataError(f"name a column for each of the outcomes {listed(names)}, in that order")
-    context = problem.contexts.with_periods(_shaped(problem, log.contexts), log.times, log.place)
+    stamps = Stamps(log.times, None if log.ids is None else ids_of(log.ids), log.probabilities)
+    times = times_for_periods(problem, history, stamps.times, stamps.ids)
+    context = problem.contexts.with_periods(_shaped(problem, log.contexts) or None, times, log.place)
     outcomes = dict(zip(names, log.outcomes.values(), strict=True))
     seen = problem.reader.read(log.arms, outcomes, log.trials, context or None, log.place, as_text=True)
-    stamps = Stamps(log.times, None if log.ids is None else ids_of(log.ids), log.probabilities)
     seen = stamps.on(seen, log.place)._replace(noted_times=log.noted_times)
     return seen if log.weights is None else _weighted(problem, seen, log.weights)
 
@@ -95,8 +98,8 @@ def _weighted(problem: Problem, seen: Events, weights: np.ndarray) -> Events:
 def add_log(experiment: Experiment, log: Log, seen: str) -> None:
     """Add the rows that are new, under the `seen` of `Agent.update_from_log`. The warnings come before any change."""
     problem = experiment.problem
-    rows = observations(problem, log)
     with experiment.lock:
+        rows = observations(problem, log, experiment.history)
         reconciliation = Reconciliation(problem, experiment.history, log, rows, seen)
         revision = reconciliation.revision()
         suspicions = log.warnings | reconciliation.warnings

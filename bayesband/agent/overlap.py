@@ -74,7 +74,12 @@ def unseen(problem: Problem, history: Events, log: Events, seen: str, cumulative
         return log
     if seen == "skip":
         return _growth(history, log) if cumulative else _new_rows(history, log)
-    if np.isin(log.arms, history.arms).any() if cumulative else repeats(_alongside(history, log), log):
+    if cumulative and np.isin(log.arms, history.arms).any():
+        raise DataError(
+            "these running totals seem to hold pulls that this agent has already seen, which would count twice. To add "
+            'what they have gained, pass seen="skip"; if they also restate the past, seen="replace"'
+        )
+    if not cumulative and repeats(_alongside(history, log), log):
         raise DataError(
             "the log seems to hold pulls that this agent has already seen, which would count twice. If it is "
             'the whole history, pass seen="skip"; if all its pulls are new, seen="keep"'

@@ -1,6 +1,7 @@
 """What a log changes in a history, under the `seen` of `Agent.update_from_log`."""
 
 import numpy as np
+import pandas as pd
 
 from bayesband.agent import corrections
 from bayesband.agent.history import History, Revision
@@ -11,6 +12,8 @@ from bayesband.errors import DataError
 from bayesband.io.log import Log
 from bayesband.model.problem import Problem
 
+_LEAST_KEPT = 0.8
+_LATE_START = 3  # Times the usual step of a running total.
 _CHOICES = ("error", "skip", "keep", "replace")
 _REMEDIES = (
     'If the log restates it, pass seen="replace" (--seen replace); to leave such rows out, seen="skip"; to count both, '
@@ -88,7 +91,7 @@ class Reconciliation:
         earlier = self._earlier
         is_timed = earlier.when.known if earlier.when else np.zeros(earlier.size, bool)
         revision = corrections.by_time(earlier.take(is_timed), events)
-        old, new = corrections.cells_of(revision.retracted, events, with_times=True)
+        old, new = corrections.cells_of(revision.retracted, events)
         is_known = np.isin(new, old)
         if self._seen == "error" and is_known.any():
             row = int(is_known.argmax())
@@ -101,14 +104,40 @@ class Reconciliation:
         if self._seen == "skip":
             self._note_changes(revision._replace(added=events.take(is_known)))
             revision = Revision.adding(events.take(~is_known).renumbered())
+        before, after = revision.retracted.pulls.sum(), events.pulls[is_known].sum()
+        if after < _LEAST_KEPT * before:
+            self.warnings["fewer pulls"] = (
+                f"this log replaces {before:,.0f} pulls with only {after:,.0f}. If it holds just a part of those "
+                'times, such as some hours of a day, add it to the earlier rows with seen="keep"'
+            )
         return self._beside(revision, earlier.take(~is_timed), "times")
 
     def _with_running_totals(self) -> Revision:
-        is_growth = self._seen == "skip" and not (self._events.when and self._earlier.when)
+        events = self._events
+        is_growth = self._seen == "skip" and not (events.when and self._earlier.when)
         if self._seen == "error" or is_growth or self._problem.evidence.rows.size:
-            added = unseen(self._problem, self._earlier, self._events, "skip" if is_growth else "error", True)
-            return Revision.adding(added)
-        return corrections.by_running_totals(self._earlier, self._events, self._log.place)
+            added = unseen(self._problem, self._earlier, events, "skip" if is_growth else "error", True)
+            revision = Revision.adding(added)
+        else:
+            revision = corrections.by_running_totals(self._problem, self._earlier, events, self._log.place)
+        if self._seen == "skip" and revision.retracted.size:
+            old, new = corrections.cells_of(revision.retracted, revision.added)
+            if revision._replace(added=revision.added.take(np.isin(new, old))).net_rows().weights.any():
+                raise DataError(
+                    'these running totals differ from those in the history; to take them, pass seen="replace"'
+                )
+        self._note_a_late_start(revision.added)
+        return revision
+
+    def _note_a_late_start(self, counts: Events) -> None:
+        if not counts.when:
+            return
+        by_time = pd.Series(counts.pulls).groupby(counts.times).sum()
+        if len(by_time) > 1 and by_time.iloc[0] > _LATE_START * by_time.iloc[1:].median():
+            self.warnings["late start"] = (
+                f"the running totals start at {by_time.iloc[0]:,.0f} pulls, which all count as played at that first "
+                "time. If they came over earlier times too, give the totals from the start"
+            )
 
     def _beside(self, revision: Revision, unmatched: Events, keys: str) -> Revision:
         """Earlier rows that have none of these `keys` can only be compared by what they show."""

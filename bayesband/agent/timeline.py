@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayesband.agent import periods
 from bayesband.agent.experiment import Experiment
 from bayesband.agent.outlook import Occasion
 from bayesband.core.events import Events
+from bayesband.core.times import Times
 from bayesband.errors import DataError
 from bayesband.information.summary import summary_frame
 
@@ -44,13 +44,21 @@ def timeline(experiment: Experiment, events: Events, context: Any, average: Any,
             rows[-1] if events.times is None or not events.when else rows[np.nanargmax(events.times[rows])]
         )
 
-    times = events.when.take(lasts).as_index() if events.when else pd.Index(events.rounds[lasts] + 1)
+    times = Times(_on_one_clock(events.when)[lasts]).as_index() if events.when else events.rounds[lasts] + 1
     fields = {name: (("time", "arm"), np.array([frame[name] for frame in frames])) for name in _FIELDS}
     attrs = {"prob": prob, "exact": int(is_exact), "unit": "time" if events.when else "round"}
-    if getattr(times, "tz", None):  # netCDF has no zones, so they are given as that zone's own times.
-        attrs["zone"] = str(times.tz)
-        times = times.tz_localize(None)
-    return xr.Dataset(fields, {"time": times.to_numpy(), "arm": problem.arms.index("arm")}, attrs)
+    if events.when and events.offsets is not None:
+        attrs["zone"] = "local" if _share_a_clock(events.when) else "UTC"
+    return xr.Dataset(fields, {"time": np.asarray(times), "arm": problem.arms.index("arm")}, attrs)
+
+
+def _share_a_clock(times: Times) -> bool:
+    """Offsets an hour apart are those of summer and winter."""
+    return times.offsets is None or np.ptp(times.offsets[times.known]) <= 3600
+
+
+def _on_one_clock(times: Times) -> np.ndarray:
+    return times.local if _share_a_clock(times) else times.values
 
 
 def _periods(events: Events, most: int) -> np.ndarray:
@@ -58,5 +66,5 @@ def _periods(events: Events, most: int) -> np.ndarray:
     when = events.when
     if when is None:
         return periods.at_most(events.rounds * 1.0, most)
-    times = when.local if when.offsets is None else when.as_index().tz_localize(None).to_numpy()
+    times = _on_one_clock(when)
     return periods.at_most(np.where(when.known, times, np.nanmin(times)), most)

@@ -139,10 +139,12 @@ class _Timed(Track):
     def doubt(self, events: Events) -> str:
         if self._by_time or len(np.unique(events.arms[events.pulls > 1])) < 2:
             return ""
+        remedy = (
+            'give half_life= as a length of time, such as "7D"' if events.when else "give them their time="
+        )
         return (
-            "these counts have no times that drift or forgetting can use, so each trial is taken as a round, and each "
-            "row as played after the last. If the arms ran side by side, pass time=, and give drift_every= or "
-            "half_life= in the same units"
+            "time is counted in rounds here, so each trial of these counts is a round, and each row is taken as played "
+            f"after the last. If the arms ran side by side, {remedy}"
         )
 
 
@@ -154,6 +156,7 @@ class Forgetting(_Timed):
     ) -> None:
         super().__init__(posterior, fresh)
         self._half_life = half_life
+        self._latest: Times | None = None
 
     @property
     def _length(self) -> float:
@@ -194,12 +197,28 @@ class Forgetting(_Timed):
 
     def learn(self, events: Events, history: History, stream: Stream) -> None:
         placed = self._placed(events)
+        if (
+            not self._by_time
+            and events.when
+            and self._latest
+            and (events.when.values < self._latest.values).any()
+        ):
+            return self._refit(history, stream)  # A late event makes every earlier one a round older.
+        self._latest = history.latest
         if self.present is not None:
             self._move(self.posterior, placed.present - self.present, stream)
         self._take_in(events, placed, stream)
 
     def revise(self, revision: Revision, history: History, stream: Stream) -> None:
         self._placed(Events.joined([revision.added, revision.corrected]))
+        self._refit(history, stream)
+
+    def resume(self, events: Events) -> None:
+        super().resume(events)
+        self._latest = events.when and events.when.latest()
+
+    def _refit(self, history: History, stream: Stream) -> None:
+        self._latest = history.latest
         events = history.everything()
         self.posterior = self._fresh(stream)
         self._take_in(events, self._placed_afresh(events), stream)

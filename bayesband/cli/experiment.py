@@ -12,7 +12,7 @@ from bayesband.agent.logs import read_for
 from bayesband.cli.output import counted, one_line, tell
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError, ModelError
-from bayesband.io.log import Log, likely_arms, open_log
+from bayesband.io.log import Log, likely_arms, open_log, stamp_names
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.sources import load_bandit, takes_argument
 
@@ -24,16 +24,16 @@ def read_experiment(
     model: str, arguments: Mapping[str, Any], path: Path, options: Mapping[str, Any]
 ) -> tuple[Bandit, Log]:
     """The log gives the arms, and the bandit says which columns matter. So a first bandit is a guess."""
+    stamped = stamp_names(options["time"], options["id"], options["probability"])
     named = [
         options["arm"],
         options["trials"],
         options["weight"],
-        options["time"],
-        options["id"],
+        *stamped,
         *(options["outcome"] or ()),
     ]
     table = open_log(path, named, sheet=options["sheet"], encoding=options["encoding"])
-    arms = likely_arms(table, options["arm"], options["totals"], [options["time"], options["id"]])
+    arms = likely_arms(table, options["arm"], options["totals"], stamped)
     if not arms and len(table.lines):
         # The reader words the error best, and needs a bandit to do so.
         arms = ["1", "2"]

@@ -53,7 +53,10 @@ Seen = Annotated[
     ),
 ]
 TimeColumn = Annotated[
-    str | None, Option(metavar="COLUMN", help="When each row was played.", rich_help_panel=_LOG)
+    list[str] | None,
+    Option(
+        metavar="COLUMN", help="When each row was played. Twice for a date and an hour.", rich_help_panel=_LOG
+    ),
 ]
 IdColumn = Annotated[
     str | None, Option("--id", metavar="COLUMN", help="What names each event.", rich_help_panel=_LOG)
@@ -97,8 +100,9 @@ def for_the_log(given: Mapping[str, Any]) -> dict[str, Any]:
     if given["no_trials"] and given["trials"]:
         raise BayesbandError("give --trials or --no-trials, not both")
     names = "arm", "weight", "blank", "decimal", "totals", "cumulative", "sheet", "encoding"
-    found = {name: given[name] for name in (*names, "time", "id", "probability", "dayfirst")}
+    found = {name: given[name] for name in (*names, "id", "probability", "dayfirst")}
     return found | {
+        "time": times[0] if len(times := given["time"] or [None]) == 1 else times,
         "outcome": given["outcome"] or None,
         "trials": False if given["no_trials"] else given["trials"],
     }

@@ -21,15 +21,35 @@ _PARTS = re.compile(
     r"(?:(?:T|,?\s+(?:at |- )?)(?P<hour>\d\d?)(?=:|\s?[ap]\.?m)"
     r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)?"
     r"\s?(?:(?P<half>[ap])\.?m\.?)?"
-    r"\s?(?P<zone>[a-z]{1,5})?\s?(?:(?P<sign>[-+−])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
-    r"(?: \(.*\)| UTC)?(?P<year> \d{4})?)?$",
+    r"\s?(?P<zone>[a-z]+(?:/[a-z_]+)*)?\s?(?:(?P<sign>[-+−])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
+    r"(?: \(.*\)|\[.*\]| [a-z]{2,5})?(?P<year> \d{4})?)?$",
     re.IGNORECASE | re.DOTALL,
 )
-_COMPACT = r"^(\d{8}T\d\d)(\d\d)(\d\d)"
+_RESPELLINGS = {  # Into forms that `_PARTS` reads.
+    r"\s+": " ",
+    r"^(\d{8}T\d\d)(\d\d)(\d\d)": r"\1:\2:\3",
+    r"^(\d{4}-\d\d-\d\d[T ]\d\d)$": r"\1:00",
+    r"(/\d{4}):(\d\d:)": r"\1 \2",
+}
+_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_SHORT_YEAR = r"(\d\d)[-/. ]([a-z]{3,9})[-/. ](\d\d)"
 _WEEKDAY = r"\(?\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b\)?[.,]?"
 _THREE_NUMBERS = r"(\d{1,4})\s?([-/. _年])\s?(\d\d?)\s?[-/. _月]\s?(\d{1,4})[.日]?"
-_UTC = ("Z", "UTC", "GMT")
+_HOURS_EAST = {
+    "Z": 0,
+    "UTC": 0,
+    "GMT": 0,
+    "WET": 0,
+    "WEST": 1,
+    "CET": 1,
+    "CEST": 2,
+    "EET": 2,
+    "EEST": 3,
+    "JST": 9,
+}
+_HOURS_EAST |= {"EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "AEST": 10, "AEDT": 11}
 _AS_ISO = "write dates as 2026-03-31"
+_YEAR_IN_DOUBT = f"could have its year first or last; {_AS_ISO}, with four digits for the year"
 
 
 class _Cells(NamedTuple):
@@ -59,11 +79,23 @@ def read_times(given: Any, where: Callable[[int], str], dayfirst: bool | None = 
         times = Times(np.append(np.asarray(distinct, float), np.nan))
         if np.isinf(times.values).any():
             raise DataError(f"a time is infinite{where(int(np.isinf(times.values[codes]).argmax()))}")
-        return times.take(codes)
+        return (compact_dates(times.values) or times).take(codes)
     texts = pd.Series(distinct.astype("str"), dtype="str").str.strip()
     found = _of_texts(_Cells(texts, lambda position: where(int((codes == position).argmax()))), dayfirst)
     offsets = None if found.offsets is None else np.append(found.offsets, np.nan)
     return Times(np.append(found.values, np.datetime64("NaT", "ns")), offsets).take(codes)
+
+
+def compact_dates(numbers: np.ndarray) -> Times | None:
+    """The dates, if every number that is known spells one in this century, as 20260331 and 2026033114 do."""
+    known = ~np.isnan(numbers)
+    for digits, form in _COMPACT.items() if known.any() and not (numbers[known] % 1).any() else ():
+        years = numbers[known] / 10 ** (digits - 4)
+        if years.min() >= 2000 and years.max() < 2050:
+            texts = pd.Series(numbers).astype("Int64").astype("str")
+            dates = pd.to_datetime(texts, format=form, errors="coerce").to_numpy("M8[ns]")
+            return None if np.isnat(dates[known]).any() else Times(dates)
+    return None
 
 
 def _is_number(value: Any) -> bool:
@@ -73,7 +105,7 @@ def _is_number(value: Any) -> bool:
 def _one_time(value: Any) -> Times | None:
     """The usual forms of a live update's time, without the cost of a table."""
     if _is_number(value) and np.isfinite(value):
-        return Times(np.array([value], float))
+        return compact_dates(np.array([value], float)) or Times(np.array([value], float))
     if isinstance(value, str) and re.fullmatch(_ISO, value):
         with contextlib.suppress(ValueError):
             value = pd.Timestamp(value)
@@ -107,11 +139,9 @@ def _of_texts(cells: _Cells, dayfirst: bool | None) -> Times:
             if stamps.notna().all():
                 return _of_timestamps(stamps, cells.where)
 
-    texts = (
-        texts.astype(object)
-        .str.replace(r"\s+", " ", regex=True)
-        .str.replace(_COMPACT, r"\1:\2:\3", regex=True)
-    )
+    texts = texts.astype(object)
+    for pattern, replacement in _RESPELLINGS.items():
+        texts = texts.str.replace(pattern, replacement, regex=True)
     parts = texts.str.extract(_PARTS).fillna("")
     codes, days = pd.factorize(parts["day"] + parts["year"])
     firsts = np.unique(codes, return_index=True)[1]
@@ -138,7 +168,7 @@ def _clock(parts: pd.DataFrame, cells: _Cells) -> np.ndarray:
 def _offsets(parts: pd.DataFrame, cells: _Cells) -> np.ndarray | None:
     """A name such as CST stands for several zones. If all the times share one, they are read as its local times."""
     names = parts["zone"].str.upper()
-    has_offset = ((parts["sign"] != "") | names.isin(_UTC)).to_numpy()
+    has_offset = ((parts["sign"] != "") | names.isin(_HOURS_EAST)).to_numpy()
     zones = np.where(has_offset, "UTC", names)
     filled = np.flatnonzero(parts["day"] != "")
     if len(others := filled[zones[filled] != zones[filled[:1]]]):
@@ -153,11 +183,17 @@ def _offsets(parts: pd.DataFrame, cells: _Cells) -> np.ndarray | None:
     hours, minutes = _numbers(parts, "hours", "minutes")
     if (bad := (hours > 14) | (minutes > 59)).any():
         cells.refuse(int(bad.argmax()), "has an offset from UTC that no time zone has")
-    return np.where(parts["sign"] == "+", 1, -1) * (3600 * hours + 60 * minutes)
+    is_bare = cells.texts.str.contains(r" \d\d?:\d\d(?:-| - )\d\d?:\d\d$")
+    if (is_bare & np.isin(hours - _numbers(parts, "hour")[0], (0, 1))).all():
+        cells.refuse(
+            0, "could be a span of time, or a time with its zone; give just the start, with its seconds"
+        )
+    written = np.where(parts["sign"] == "+", 1, -1) * (3600 * hours + 60 * minutes)
+    return np.where(parts["sign"] != "", written, 3600 * names.map(_HOURS_EAST).astype(float))
 
 
 def _days(texts: list[str], cells: _Cells, dayfirst: bool | None) -> np.ndarray:
-    days = np.full(len(texts), np.datetime64("NaT"), "M8[ns]")
+    days = np.full(len(texts), np.datetime64("NaT", "ns"))
     in_doubt = {}
     for position, written in enumerate(texts):
         text = re.sub(_WEEKDAY, "", written, flags=re.IGNORECASE).strip(" ,")
@@ -173,9 +209,18 @@ def _days(texts: list[str], cells: _Cells, dayfirst: bool | None) -> np.ndarray:
             if day is None:
                 cells.refuse(position, f"is not a date with a day, a month and a year; {_AS_ISO}")
             days[position] = day
+    _require_the_year_last(texts, days, cells)
     if in_doubt:
         days[list(in_doubt)] = _in_one_order(in_doubt, cells, dayfirst)
     return days
+
+
+def _require_the_year_last(texts: list[str], days: np.ndarray, cells: _Cells) -> None:
+    """26-Mar-01 and 26-Mar-02 are more likely two days than two years."""
+    found = [re.fullmatch(_SHORT_YEAR, text, re.IGNORECASE) for text in texts]
+    reversed_days = [each and _in_words(f"{each[3]} {each[2]} {_full_year(each[1])}") for each in found]
+    if texts and all(reversed_days) and _span(reversed_days) < _span(days.astype("M8[D]").tolist()):
+        cells.refuse(0, _YEAR_IN_DOUBT)
 
 
 def _date(year: int, month: int, day: int) -> datetime.date | None:
@@ -200,7 +245,7 @@ def _in_words(text: str) -> datetime.date | None:
         defaults = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 1)
         first, second = (dateutil.parser.parse(text, default=each, ignoretz=True) for each in defaults)
         has_its_day = len(re.findall(r"\d+", text)) > 1 or re.search(r"\d{4}", text)
-        if first == second and has_its_day:
+        if first == second and has_its_day and first.time() == datetime.time():
             return _date(first.year, first.month, first.day)
     return None
 
@@ -243,9 +288,7 @@ def _in_one_order(numbers: dict[int, re.Match], cells: _Cells, dayfirst: bool | 
         )
     year_first = [_date(_full_year(a), int(b), int(c)) for a, b, c in triples]
     if None not in year_first and _span(year_first) < _span(chosen):
-        cells.refuse(
-            positions[0], f"could have its year first or last; {_AS_ISO}, with four digits for the year"
-        )
+        cells.refuse(positions[0], _YEAR_IN_DOUBT)
     return chosen
 
 

@@ -133,3 +133,9 @@ class PlainDensity(Density):
             return value(z), np.where(np.isfinite(slopes), slopes, 0.0)
 
         return evaluate
+
+
+def every_value(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """All the vectors of whole numbers between these, with the axes (vector, entry)."""
+    sizes = (high - low + 1).astype(int)
+    return np.arange(sizes.prod())[:, None] // (sizes.prod() // np.cumprod(sizes)) % sizes + low

@@ -62,6 +62,13 @@ class GaussianStep(NamedTuple):
         return even.then(self) if count % 2 else even
 
 
+class Chain(NamedTuple):
+    """Every value of θ as a row of `states`; and `moves`, the chance of a step from each to each."""
+
+    states: np.ndarray
+    moves: np.ndarray
+
+
 class Drift(Protocol):
     """A Markov chain on θ, whose first state has the model's prior.
 
@@ -85,6 +92,10 @@ class Drift(Protocol):
     @property
     def gaussian(self) -> GaussianStep | None:
         """One step, if it is linear with known Gaussian noise."""
+
+    @property
+    def chain(self) -> Chain | None:
+        """One step, if θ has few values."""
 
     @property
     def entries_by_arm(self) -> list[np.ndarray] | None:

@@ -55,15 +55,23 @@ class Times(NamedTuple):
         return self.take([known[self.values[known].argmax()]]) if len(known) else None
 
     def as_index(self) -> pd.Index:
-        """As pandas holds them: in their own zone if they share one, and otherwise in UTC."""
+        """As pandas holds them. Times with several offsets are objects, since UTC would change their days."""
         if not self.are_dates:
             are_whole = (self.values % 1 == 0).all() and (np.abs(self.values) < 2**53).all()
             return pd.Index(self.values.astype(np.int64) if are_whole else self.values)
         if self.offsets is None:
             return pd.DatetimeIndex(self.values)
-        offsets = np.unique(self.offsets[self.known])
-        zone = datetime.timezone(datetime.timedelta(seconds=offsets[0] if len(offsets) == 1 else 0))
-        return pd.DatetimeIndex(self.values, tz="UTC").tz_convert(zone)
+        utc = pd.DatetimeIndex(self.values, tz="UTC")
+        zones = {
+            each: datetime.timezone(datetime.timedelta(seconds=each))
+            for each in set(self.offsets[self.known])
+        }
+        if len(zones) == 1:
+            return utc.tz_convert(*zones.values())
+        stamps = np.full(len(utc), pd.NaT, object)
+        for offset, zone in zones.items():
+            stamps[self.offsets == offset] = utc[self.offsets == offset].tz_convert(zone).astype(object)
+        return pd.Index(stamps, object)
 
     def shown(self, row: int = 0) -> str:
         return str(self.take([row]).as_index()[0]).removesuffix(" 00:00:00")

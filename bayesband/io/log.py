@@ -120,6 +120,15 @@ def open_log(
     return read_table(source, is_header, least, sheet, encoding)
 
 
+def stamp_names(time: Any, id: Any, probability: Any) -> list[str]:
+    """The names in these options. A time may have two."""
+    return [
+        name
+        for name in (*(time if isinstance(time, list | tuple) else [time]), id, probability)
+        if isinstance(name, str)
+    ]
+
+
 def likely_arms(table: Table, arm: str | None, totals: str, others: Sequence[str | None] = ()) -> list[str]:
     """A cheap guess at the arms, for a caller who cannot yet say which columns matter besides the `others`."""
     pool = Columns(table)
@@ -175,7 +184,7 @@ def read_log(
     cumulative: bool | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
-    time: str | None = None,
+    time: str | Sequence[str] | None = None,
     id: str | None = None,
     probability: str | None = None,
     dayfirst: bool | None = None,
@@ -209,11 +218,11 @@ def read_log(
     sizes = dict(numbers or {})
     given = {"time": time, "id": id, "probability": probability}
     stamped = {role: name for role, name in given.items() if name is not None}
-    expected = arm, trials, weight, hint, *wanted, *labels, *sizes, *stamped.values()
+    expected = arm, trials, weight, hint, *wanted, *labels, *sizes, *stamp_names(time, id, probability)
     table = source if isinstance(source, Table) else open_log(source, expected, 2, sheet, encoding)
     pool = Columns(table)
     for name in periods:
-        if time is None and not pool.find(name):
+        if time is None and id is None and not pool.find(name):
             raise pool.error(
                 f'the log has no column named "{name}"', "name its column of dates with time= (--time)"
             )
@@ -246,7 +255,7 @@ def read_log(
         raise pool.error("running totals need a column of trials", "name it with trials= (--trials)")
     log = _stamped(log, pool, kept, dayfirst, decimal)
     log = replace(log, columns=roles.names(), warnings=_warnings(log, roles, pool, kept))
-    return log if log.trials is None else _counts(log, roles, pool, kept, cumulative, pull)
+    return log if log.trials is None else _counts(log, roles, pool, kept, cumulative, pull, periods)
 
 
 def _as_written(table: Table, roles: Roles, sizes: Mapping[str, int], decimal: str | None) -> Log:
@@ -286,11 +295,10 @@ def _stamped(log: Log, pool: Columns, kept: np.ndarray, dayfirst: bool | None, d
         log = replace(log, times=stamps.times_of(named["time"], log.place, dayfirst, decimal))
     if "time" in likely:
         dates = rows_of(likely["time"])
-        log = replace(
-            log, has_unnamed_dates=stamps.has_dates(dates), noted_times=stamps.noted_times(dates, dayfirst)
-        )
+        if stamps.has_dates(dates):
+            log = replace(log, has_unnamed_dates=True, noted_times=stamps.noted_times(dates, dayfirst))
     if "id" in named:
-        log = replace(log, ids=stamps.ids_of(named["id"]))
+        log = replace(log, ids=stamps.ids_of(named["id"], log.place))
     if "probability" in named:
         chances = named["probability"]
         # No probability has thousands, so a comma in one is its decimal mark.
@@ -368,13 +376,21 @@ def _warnings(log: Log, roles: Roles, pool: Columns, kept: np.ndarray) -> dict[s
         for column in pool.free:
             if is_id(column.name):
                 found[f"ids in {column.name}"] = suspicions.repeated_id(column[kept], log.arms, log.place)
+    if log.kind == "counts" and log.times:
+        found["another time"] = stamps.other_time(pool)
     if not len(log.arms):
         found["no rows"] = "the log has a header but no rows to use, so nothing was learned from it"
     return {kind: text for kind, text in found.items() if text}
 
 
 def _counts(
-    log: Log, roles: Roles, pool: Columns, kept: np.ndarray, cumulative: bool | None, pull: Pull
+    log: Log,
+    roles: Roles,
+    pool: Columns,
+    kept: np.ndarray,
+    cumulative: bool | None,
+    pull: Pull,
+    periods: Sequence[str],
 ) -> Log:
     """A log of counts, checked; and of running totals, the latest."""
     assert roles.trials is not None and log.trials is not None
@@ -388,7 +404,9 @@ def _counts(
     if cumulative is False or len(log.arms) == len(log.arms.categories):
         return log
     tallies = pd.DataFrame({roles.trials.name: log.trials, **log.outcomes})
-    snapshots = Snapshots(log.arms, log.contexts, tallies, pool, kept)
+    # A running total runs on from one period to the next.
+    contexts = {name: values for name, values in log.contexts.items() if not (log.times and name in periods)}
+    snapshots = Snapshots(log.arms, contexts, tallies, pool, kept)
     if cumulative and log.times:
         firsts, gains = snapshots.growth(log.times.values, log.place)
         trials, *outcomes = gains.to_numpy().T

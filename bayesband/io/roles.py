@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from bayesband.errors import DataError
 from bayesband.io.columns import Columns, key
+from bayesband.io.stamps import joined_time
 
 
 @dataclass
@@ -45,13 +46,16 @@ def assign_roles(
     hint: str | None,
     labels: Sequence[str],
     sizes: Mapping[str, int],
-    stamps: Mapping[str, str],
+    stamps: Mapping[str, Any],
 ) -> Roles:
     """Everything that the caller named is claimed before anything is inferred. The arguments are `read_log`'s."""
     named = [key(name) for name in (arm, *outcomes, trials, weight) if isinstance(name, str)]
     if weight is not None and named.count(key(weight)) > 1:
         raise DataError(f'column "{weight}" cannot be the weight and something else too')
     for role, name in stamps.items():
+        if role == "time" and isinstance(name, list | tuple) and len(name) == 2:
+            pool.stamps[role] = joined_time(*map(pool.named, name))
+            continue
         if not isinstance(name, str):
             raise DataError(f"for a log, {role}= is the name of a column, not {name!r}")
         if [*named, *map(key, stamps.values())].count(key(name)) > 1:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from bayesband.core.dates import read_times
+from bayesband.core.dates import compact_dates, read_times
 from bayesband.core.times import DAY, Times
 from bayesband.errors import DataError
 from bayesband.io.columns import Columns, is_id, is_time, phrase
@@ -32,8 +32,8 @@ def are_blank(column: pd.Series) -> np.ndarray:
 def times_of(
     column: pd.Series, place: Callable[[int], str], dayfirst: bool | None, decimal: str | None
 ) -> Times:
-    first = column.head(20).astype("str").str.strip()
-    if column.dtype.kind not in "Mb" and len(column) and first.map(is_number).all():
+    first = column.head(200).dropna().astype("str").str.strip()
+    if column.dtype.kind not in "Mb" and len(first) and first.map(is_number).all():
         return _of_numbers(to_numbers(column, place, decimal, ".")[0], column.name)
     return read_times(column, lambda row: f' in column "{column.name}" ({place(row)})', dayfirst)
 
@@ -44,12 +44,8 @@ def _of_numbers(numbers: np.ndarray, name: object) -> Times:
     def within(low: float, high: float) -> bool:
         return bool(low <= numbers.min() and numbers.max() < high)
 
-    if within(20000101, 20500101):
-        dates = pd.to_datetime(
-            pd.Series(numbers).astype(np.int64).astype("str"), format="%Y%m%d", errors="coerce"
-        )
-        if dates.notna().all():
-            return Times(dates.to_numpy("M8[ns]"))
+    if dates := compact_dates(numbers):
+        return dates
     if within(*_SERIALS) and re.fullmatch(_OF_DATES, phrase(name)):
         seconds = np.rint(numbers * (DAY / np.timedelta64(1, "s")))
         return Times(_SERIAL_ZERO + seconds.astype("m8[s]"))
@@ -61,20 +57,65 @@ def _of_numbers(numbers: np.ndarray, name: object) -> Times:
     return Times(numbers)
 
 
-def ids_of(column: pd.Series) -> np.ndarray:
+def ids_of(column: pd.Series, place: Callable[[int], str]) -> np.ndarray:
     """A file's ids are text, so that 007 is not 7. A blank is the empty text."""
     if column.dtype.kind in "iuf" or column.dtype == object:
         values = column.to_numpy(object, na_value="")
     else:
         cells, spread = distinct_text(column)
-        values = cells.to_numpy(object)[spread]
+        if (
+            rounded := matches(column, lambda cells: cells.str.fullmatch(r"\d[.,]\d+E\+\d+", case=False))
+        ).any():
+            row = int(rounded.argmax())
+            raise DataError(
+                f'id "{column.iloc[row]}" ({place(row)}) has lost digits, as when a spreadsheet takes an id for a '
+                "number; export that column as text"
+            )
+        # pandas writes 101.0 for 101 once any id is blank.
+        values = cells.str.replace(r"^(\d+)\.0$", r"\1", regex=True).to_numpy(object)[spread]
     return np.where(are_blank(column), "", values)
+
+
+def joined_time(day: pd.Series, clock: pd.Series) -> pd.Series:
+    """A column of dates and one of hours or times of day, as one."""
+    days, times = (cells.to_numpy(object)[spread] for cells, spread in map(distinct_text, (day, clock)))
+    days = pd.Series(days).str.removesuffix(" 00:00:00")
+    times = pd.Series(times).str.replace(r"^(\d\d?)(\.0)?$", r"\1:00", regex=True)
+    return (
+        (days + " " + times)
+        .where(times != "", days.where(~days.str.contains(r"\d"), ""))
+        .rename(f"{day.name} and {clock.name}")
+    )
+
+
+def other_time(pool: Columns) -> str | None:
+    """A warning, if a column that was not named holds the day or the hour that the named one lacks."""
+    named = pool.stamps["time"]
+    for column in pool.free:
+        if re.fullmatch(r"date|day|hour( of day)?|time( of day)?", phrase(column.name)):
+            pairs = (
+                pd.DataFrame({"named": named.to_numpy(), "other": column.to_numpy()})
+                .astype("str")
+                .drop_duplicates()
+            )
+            is_finer = (
+                pairs["named"].duplicated().any()
+                or phrase(named.name) == "hour"
+                or phrase(column.name).startswith("hour")
+            )
+            if is_finer:
+                return (
+                    f'column "{column.name}" also says when a row was played, so "{named.name}" alone may match other '
+                    'counts than are meant; name both, as in time=["date", "hour"] (--time twice)'
+                )
+    return None
 
 
 def likely_columns(pool: Columns, are_events: bool) -> dict[str, pd.Series]:
     """For each of the three roles, an unused column that looks right for it."""
     times = [column for column in pool.free if len(column) and is_time(column)]
-    dated = [column for column in times if _dates_in(column.head(50)) is not None]
+    # A date of export is the same in every row, and one of conversion is often blank.
+    dated = sorted(filter(has_dates, times), key=_uselessness)
     found = {
         "time": dated or [column for column in times if not is_number(str(column.iloc[0]).strip())],
         "id": [column for column in pool.free if are_events and is_id(column.name)],
@@ -83,8 +124,13 @@ def likely_columns(pool: Columns, are_events: bool) -> dict[str, pd.Series]:
     return {role: columns[0] for role, columns in found.items() if columns}
 
 
+def _uselessness(column: pd.Series) -> tuple[bool, bool]:
+    some = column.iloc[:: max(len(column) // 1000, 1)]
+    return some.nunique() < 2, bool(are_blank(some).any())
+
+
 def _dates_in(column: pd.Series, dayfirst: bool | None = None) -> Times | None:
-    with contextlib.suppress(DataError):
+    with contextlib.suppress(DataError, TypeError):
         times = times_of(column, str, dayfirst, None)
         return times if times.are_dates and times.known.any() else None
     return None
@@ -96,7 +142,7 @@ def has_dates(column: pd.Series) -> bool:
 
 
 def noted_times(column: pd.Series, dayfirst: bool | None) -> np.ndarray | None:
-    """The local times in a column that was not named, if they are clearly dates."""
+    """The local times in a column that was not named, if they are dates. Of two readings it takes the shorter."""
     is_slow = column.dtype.kind == "O" and column.dtype != "category" and len(column) > _MOST_NOTED
     if is_slow:
         if not re.match(r"\d{4}-\d\d-\d\d[T ]\d\d", str(column.iloc[0])):
@@ -104,5 +150,7 @@ def noted_times(column: pd.Series, dayfirst: bool | None) -> np.ndarray | None:
         column = (
             column.astype("str").str.slice(0, 13).astype("category").cat.rename_categories("{}:00".format)
         )
-    times = _dates_in(column, dayfirst) if has_dates(column) else None
-    return times and times.local
+    if times := _dates_in(column, dayfirst):
+        return times.local
+    readings = [times.local for times in (_dates_in(column, order) for order in (True, False)) if times]
+    return min(readings, key=lambda local: np.nanmax(local) - np.nanmin(local), default=None)

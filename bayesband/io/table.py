@@ -115,7 +115,9 @@ def _from_grid(grid: pd.DataFrame, is_header: Callable[[str], bool], least: int)
         raise DataError("found no header in the sheet; name two or more columns, such as arm and y")
     header = max(ranks, key=ranks.__getitem__)
     body = grid.loc[header + 1 :]
-    body = body[~(body.fillna("") == rows[header]).all(axis=1)]
+    body = body[
+        ~(np.where(body.isna(), "", body.to_numpy(object)) == np.array(rows[header], object)).all(axis=1)
+    ]
     columns = [
         cells.infer_objects().rename(name)
         for (_, cells), name in zip(body.items(), rows[header], strict=True)

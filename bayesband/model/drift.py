@@ -5,15 +5,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 import scipy.linalg
 
-from bayesband.core.drift import GaussianStep
+from bayesband.core.density import every_value
+from bayesband.core.drift import Chain, GaussianStep
 from bayesband.core.labels import listed
 from bayesband.core.times import duration_text, read_duration
 from bayesband.errors import LimitError, ModelError
+from bayesband.graph.intervals import Intervals
+from bayesband.graph.program import Layout, Program
+from bayesband.graph.scoring import Guards
 from bayesband.model import steps
 from bayesband.model.parameters import Parameters
 
+MOST_STATES = 1024
 MOST_STEPS = 100_000
 """In one gap, where each has to be simulated."""
 
@@ -54,6 +60,11 @@ class GraphDrift:
         self._steps: dict[str, steps.Step] = {
             name: written[name](name, parameters, forbidden) for name in sorted(written)
         }
+        noises = [noise for step in self._steps.values() for noise in step.sources]
+        if len(set(noises)) < len(noises):
+            raise ModelError(
+                "two steps of drift= share one random variable; make it a parameter with a step of its own"
+            )
         self.every = None if every is None else read_duration("drift_every", every)
         self.fixed = [name for name in parameters.symbols if name not in written]
         self.moving = list(self._steps)
@@ -124,6 +135,26 @@ class GraphDrift:
         for name, step in self._steps.items():
             chances[self._parameters.layout.spans[name]] = step.chance
         return chances if chances.all() else None
+
+    @cached_property
+    def chain(self) -> Chain | None:
+        """Every value of θ and the chance of each move, if there are few values and each step's chances are known."""
+        parameters = self._parameters
+        if parameters.support_size > MOST_STATES:
+            return None
+        later = Layout(parameters.layout.shapes)
+        chances = [
+            self._steps[name].chance_of(values)
+            if name in self._steps
+            else pt.eq(values, parameters.symbols[name]).all()
+            for name, values in later.symbols.items()
+        ]
+        if any(each is None for each in chances):
+            return None
+        program = Program([parameters.layout, later], [Guards(Intervals({}))(pt.mul(1.0, *chances))])
+        states = every_value(*parameters.whole_ranges)
+        moves = np.nan_to_num([program(state[None], states)[0] for state in states])
+        return Chain(states, moves / np.maximum(moves.sum(axis=1, keepdims=True), 1e-300))
 
     def outline(self) -> list:
         return [self.moving, None if self.every is None else duration_text(self.every)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 import scipy.linalg
 from pymc.distributions.shape_utils import change_dist_size
@@ -31,6 +32,7 @@ from bayesband.graph.graphs import (
 )
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Program, flatten
+from bayesband.graph.scoring import log_density
 from bayesband.model.conjugacy import linear
 from bayesband.model.conjugacy.structure import Structure
 from bayesband.model.parameters import Parameters, draw
@@ -42,12 +44,17 @@ class Step(Protocol):
     """Arrays of θ have the axes (batch, parameter). `chance` is that of a redraw, or 0 for any other step."""
 
     chance: float
+    sources: Collection[Variable]
+    """The random variables that the user wrote for it."""
 
     def draw(self, theta: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The parameter's next values, with the axes (batch, entry)."""
 
     def repeated(self, count: int) -> "Step | None":
         """So many of these steps as one, if that has a closed form."""
+
+    def chance_of(self, values: Variable) -> Variable | None:
+        """For a discrete parameter, the probability of these next values as a graph of θ, if it is known."""
 
     def is_entrywise(self) -> bool:
         """Whether each entry's next value depends on its own present one alone, with noise of its own."""
@@ -105,6 +112,8 @@ def written(step: Any, variable: Variable) -> Callable[[str, Parameters, Collect
 
 
 class _Redrawn:
+    sources: Collection[Variable] = ()
+
     def __init__(self, name: str, parameters: Parameters, chance: float) -> None:
         if name in parameters.irregular:
             raise ModelError(f'Redraw needs a prior that can be drawn from, and that of "{name}" cannot be')
@@ -133,6 +142,12 @@ class _Redrawn:
         whole.chance = 1 - (1 - self.chance) ** count
         return whole
 
+    def chance_of(self, values: Variable) -> Variable | None:
+        if self._together > 1:
+            return None
+        fresh = pt.exp(log_density(self._prior, values))
+        return ((1 - self.chance) * pt.eq(values, self._symbol) + self.chance * fresh).prod()
+
     def is_entrywise(self) -> bool:
         return _is_entrywise(self._prior, self._symbol, self._symbols)
 
@@ -155,7 +170,10 @@ class _Distribution:
         self._parameters = parameters
         self._symbol = parameters.symbols[name]
         self._shape = parameters.layout.shapes[name]
-        self._graph = self._resized(parameters.as_written(graph))
+        self._graph = self._resized(_as_one_normal(parameters.as_written(graph)))
+        self.sources: Collection[Variable] = {
+            each for each in sources([graph], parameters.replacements) if is_random(each)
+        } - set(parameters.replacements)
         self._noises = [each for each in sources([self._graph]) if is_random(each)]
         if not any(math.prod(shape_of(each)) >= math.prod(self._shape) for each in self._noises):
             raise ModelError(
@@ -199,6 +217,9 @@ class _Distribution:
 
     def repeated(self, count: int) -> None:
         return None
+
+    def chance_of(self, values: Variable) -> Variable | None:
+        return pt.exp(log_density(self._graph, values).sum()) if self._noises == [self._graph] else None
 
     def is_entrywise(self) -> bool:
         return _is_entrywise(self._graph, self._symbol, self._parameters.symbols.values())
@@ -245,6 +266,17 @@ class _Distribution:
         kinds = [sum(family(noise).encode()) for noise in self._noises]
         # On this scale a small sigma keeps its digits.
         return np.append(np.arcsinh(1e6 * flatten(program(theta), len(theta))), kinds)
+
+
+def _as_one_normal(graph: Variable) -> Variable:
+    """m + Normal(a, s) is Normal(m + a, s), if the noise has every entry."""
+    terms = graph.owner.inputs if op_name(graph) == "Add" else []
+    noisy = [term for term in terms if any(map(is_random, sources([term])))]
+    if len(noisy) != 1 or family(noisy[0]) != "Normal" or shape_of(noisy[0]) != shape_of(graph):
+        return graph
+    mean, sigma = arguments(noisy[0])
+    others = [term for term in terms if term is not noisy[0]]
+    return Rebuilder()(pm.Normal.dist(pt.add(mean, *others), sigma, size=shape_of(graph)))
 
 
 def _is_entrywise(graph: Variable, symbol: Variable, symbols: Collection[Variable]) -> bool:

@@ -13,11 +13,12 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.stream import Stream
 from bayesband.errors import BayesbandError, LimitError, ModelError
 from bayesband.limits import require_memory, whole_number
+from bayesband.model.drift import MOST_STATES
 from bayesband.model.expectation.simulation import SIMULATED
 from bayesband.model.problem import Problem
 from bayesband.posteriors.conjugate.kalman import KalmanFilter
 from bayesband.posteriors.conjugate.posterior import Conjugate
-from bayesband.posteriors.enumeration import MOST_POINTS, Enumeration
+from bayesband.posteriors.enumeration import MOST_POINTS, Enumeration, ForwardFilter
 from bayesband.posteriors.gaussian.advi import VariationalFit
 from bayesband.posteriors.gaussian.laplace import LaplaceFit
 from bayesband.posteriors.improper import require_proper
@@ -30,9 +31,8 @@ from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
 _ENUMERATE_UP_TO = 100_000
 _FILTER_PARTICLES = 4000
 _WITHOUT_A_FILTER = (
-    "Give it a step in drift= too, or put a known value in its place; or keep to Normal priors, steps and outcomes "
-    "with a known noise, which are filtered exactly. A baseline that the arms share needs no drift: see the model "
-    "periodic"
+    "Give it a step in drift= too, or put a known value in its place; or make the model linear-Gaussian, with any "
+    "hierarchy written as a sum of independent Normals. A baseline that the arms share needs no drift: see periodic"
 )
 
 
@@ -103,8 +103,14 @@ class _Conjugate(Engine):
 class _Enumeration(Engine):
     method = "enumeration"
     posterior = Enumeration
+    filter = ForwardFilter
 
     def _require_suitable(self, problem: Problem) -> None:
+        if problem.drift and not problem.drift.chain:
+            raise ModelError(
+                f"under drift, enumeration needs at most {MOST_STATES:,} values and steps that are plain "
+                'distributions; use inference="auto"'
+            )
         if problem.parameters.support_size == np.inf:
             raise ModelError(
                 'enumeration needs every parameter to be discrete and bounded; use inference="auto"'
@@ -190,11 +196,11 @@ class SMC(_Approximate):
     def _require_suitable(self, problem: Problem) -> None:
         super()._require_suitable(problem)
         if problem.drift and problem.drift.fixed:
-            exact = (
-                'Use inference="auto", which is exact here' if problem.conjugacy.blocks else _WITHOUT_A_FILTER
-            )
+            advice = f"The Kalman filter can, but {problem.conjugacy.reason}. {_WITHOUT_A_FILTER}"
+            if problem.conjugacy.blocks or problem.drift.chain:
+                advice = 'Use inference="auto", which is exact here'
             raise ModelError(
-                f"a particle filter cannot keep learning {listed(problem.drift.fixed)}, which does not drift. {exact}"
+                f"a particle filter cannot keep learning {listed(problem.drift.fixed)}, which does not drift. {advice}"
             )
 
 
@@ -313,7 +319,7 @@ def choose_engine(problem: Problem, request: str | Engine) -> tuple[Engine, Infe
         reason = f'"{engine.method}" was asked for; {reason}'
     elif problem.conjugacy.blocks:
         engine = _Conjugate()
-    elif problem.drift:
+    elif problem.drift and not problem.drift.chain:
         engine = SMC() if ChangepointFilter.suits(problem) else SMC(particles=_FILTER_PARTICLES)
     elif problem.parameters.support_size <= _ENUMERATE_UP_TO:
         engine = _Enumeration()

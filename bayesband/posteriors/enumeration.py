@@ -3,7 +3,9 @@
 import math
 
 import numpy as np
+import scipy.special
 
+from bayesband.core.density import every_value
 from bayesband.core.model import Model
 from bayesband.core.posterior import Points
 from bayesband.core.rows import Rows
@@ -21,17 +23,20 @@ class Enumeration(Weighted):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        low, high = model.density.whole_ranges
-        sizes = (high - low + 1).astype(int)
-        theta = np.arange(sizes.prod())[:, None] // (sizes.prod() // np.cumprod(sizes)) % sizes + low
+        theta = every_value(*model.density.whole_ranges)
         history = model.observed.distinct()
         pieces = np.array_split(theta, math.ceil(len(theta) / 4096))
         log_weights = np.concatenate([model.density.log_posterior(piece, history) for piece in pieces])
         if not (possible := log_weights > -np.inf).any():
             raise ModelError("the model's observed= values are impossible at every value of its parameters")
+        possible = self._reachable(possible)
         self.points = Points(model, theta[possible])
         self._log_prior = log_weights[possible]
         self.restore({"log_weights": self._log_prior})
+
+    def _reachable(self, possible: np.ndarray) -> np.ndarray:
+        """A mask of the values that θ can ever take, given those that it can at first."""
+        return possible
 
     def alive(self) -> np.ndarray:
         return self._log_weights > -np.inf
@@ -53,3 +58,22 @@ class Enumeration(Weighted):
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._log_weights = state["log_weights"]
         self.weights = normalised(self._log_weights)
+
+
+class ForwardFilter(Enumeration):
+    """The same under drift, which makes a hidden Markov model: a step takes the weights w to w·P (Rabiner, 1989)."""
+
+    def _reachable(self, possible: np.ndarray) -> np.ndarray:
+        assert self.model.drift and self.model.drift.chain
+        moves = self.model.drift.chain.moves
+        while (wider := possible | (possible @ moves > 0)).sum() > possible.sum():
+            possible = wider
+        self._moves = moves[np.ix_(possible, possible)]
+        return possible
+
+    def advance(self, steps: int, stream: Stream) -> None:
+        moves = np.linalg.matrix_power(self._moves, steps)
+        with np.errstate(divide="ignore"):
+            self.restore(
+                {"log_weights": scipy.special.logsumexp(self._log_weights[:, None] + np.log(moves), axis=0)}
+            )

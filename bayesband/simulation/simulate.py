@@ -15,7 +15,8 @@ from bayesband.core.actions import Listed
 from bayesband.core.policy import Policy
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Seed, Stream, root_seed
-from bayesband.errors import BayesbandError, InferenceWarning
+from bayesband.core.times import duration_text
+from bayesband.errors import BayesbandError, InferenceWarning, ModelWarning
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit, problem_of
@@ -242,6 +243,15 @@ class Simulation:
 
     def warn_of_the_start(self, start: Bandit | Agent) -> None:
         """A forecast is no better than the posterior that it starts from."""
+        drift = self._reference.problem.drift
+        has_history = self._reference.history.size
+        if drift and drift.every is not None and (has_history or self.plan.batch_size > 1):
+            warnings.warn(
+                f"a simulated round is one pull and a whole step of drift, which is {duration_text(drift.every)}. "
+                "If a step really has n pulls, simulate a bandit whose steps have 1/n of the variance or the chance",
+                ModelWarning,
+                stacklevel=3,
+            )
         if isinstance(start, Agent):
             return warn_of_findings(start, self._contexts[:1])
         problem = self._reference.problem

@@ -71,9 +71,8 @@ class Truths:
             self._fixed = own.parameters.flat(truth, "truth=")
             self.source = "fixed"
             parts = [part for channel in own.outcomes.channels.values() for part in channel.parts]
-            if missing := [
-                name for name in own.parameters.used_by(own.reward.graph, *parts) if name not in truth
-            ]:
+            needed = own.parameters.symbols if own.drift else own.parameters.used_by(own.reward.graph, *parts)
+            if missing := [name for name in needed if name not in truth]:
                 raise DataError(f"truth= lacks {listed(missing)}")
             self._fixed = np.nan_to_num(self._fixed)
         elif isinstance(truth, Bandit):

@@ -233,7 +233,7 @@ def test_dates_that_were_not_named_get_a_warning_only_if_they_may_overlap():
 def test_known_ids_in_a_log(seen, outcomes):
     agent = having_read("user,arm,y\n1,A,0\n2,B,0\n", id="user")
     later = table("user,arm,y\n1,A,1\n3,B,0\n3,B,1\n")
-    with pytest.raises(bb.DataError, match="id 1 .row 1. is also in this agent's history"):
+    with pytest.raises(bb.DataError, match=r"id 1 .row 1. is also in this agent's history"):
         agent.update_from_log(later, id="user")
     agent.update_from_log(later, id="user", seen=seen)
     assert agent.history["y"].tolist() == outcomes
@@ -251,3 +251,76 @@ def test_running_totals_are_split_by_time():
     agent = having_read(first, head + "2026-03-03,A,27,200\n2026-03-04,A,40,330\n", **options)
     found = agent.history.sort_values(["arm", "time"])
     assert found[["trials", "y"]].to_numpy().tolist() == [[100, 10], [100, 17], [130, 13], [100, 5], [110, 4]]
+    with pytest.raises(bb.DataError, match="end before some that the agent has seen"):
+        agent.update_from_log(table(first), **options)
+    with pytest.raises(bb.DataError, match="differ from those in the history"):
+        agent.update_from_log(table(head + "2026-03-04,A,41,330\n"), **options | {"seen": "skip"})
+
+
+def test_a_day_s_counts_replace_its_live_events():
+    agent = bb.Agent(AB)
+    agent.update("A", np.zeros(100), time=pd.date_range("2026-03-02 09:00", periods=100, freq="min"))
+    agent.update_from_log(
+        table("day,arm,conversions,visitors\n2026-03-02,A,7,100\n"), time="day", seen="replace"
+    )
+    assert agent.history[["trials", "y"]].to_numpy().tolist() == [[100, 7]]
+
+
+def test_a_date_and_an_hour_in_two_columns():
+    head = "date,hour,arm,conversions,visitors\n"
+    logs = head + "2026-03-02,9,A,30,900\n2026-03-02,10,A,41,1000\n", head + "2026-03-02,14,A,9,300\n"
+    agent = having_read(*logs, time=["date", "hour"])
+    assert agent.history["time"].dt.hour.tolist() == [9, 10, 14]
+    with pytest.warns(bb.DataWarning) as caught:
+        having_read(*logs, time="date", seen="replace")
+    assert "name both" in str(caught[0].message) and "1,900 pulls with only 300" in str(caught[-1].message)
+
+
+def test_ids_as_files_hold_them(tmp_path):
+    path = tmp_path / "log.csv"
+    agent = bb.Agent(AB)
+    agent.update("A", 0, id=101)
+    path.write_text("user,day,arm,y\n101.0,2026-03-05,A,1\n101.0,2026-03-02,A,0\n")
+    agent.update_from_log(path, id="user", time="day", seen="replace")
+    assert agent.history["y"].tolist() == [1]
+    path.write_text("user,arm,y\n1.23457E+15,A,1\n1.23457E+15,B,0\n")
+    with pytest.raises(bb.DataError, match="has lost digits"):
+        agent.update_from_log(path, id="user", seen="replace")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [None, "2026-03-02", "soon", None],
+        [None, "2026-03-02", "2026-03-03", None],
+        [None] * 4,
+        [np.nan, 1.5, np.inf, 2],
+        pd.array([20260302, None, 20260303, 20260304], "Int64"),
+        [[1], [2], {}, None],
+        pd.to_datetime([None] * 4),
+        pd.to_timedelta([1, 2, None, 4], "D"),
+        pd.Categorical(["13/03/2026", None, "03/13/2026", "x"]),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_an_unnamed_column_never_stops_a_log(cells):
+    agent = bb.Agent(AB)
+    agent.update_from_log(pd.DataFrame({"variant": list("ABAB"), "converted": [0, 1, 1, 0], "date": cells}))
+    assert agent.summary()["pulls"].tolist() == [2, 2]
+
+
+def test_a_workbook_s_dates(tmp_path):
+    pytest.importorskip("openpyxl")
+    log = table(TUESDAY).assign(day=pd.to_datetime(["2026-03-02", None, "2026-03-03", "2026-03-03"]))
+    log.to_excel(tmp_path / "log.xlsx", index=False)
+    agent = bb.Agent(AB)
+    agent.update_from_log(tmp_path / "log.xlsx", time="day", blank="skip")
+    assert agent.history["time"].dt.day.tolist() == [2, 3, 3]
+
+
+@pytest.mark.parametrize("cell", ["46083", "46083.0", "20260302", "1772409600", "1772409600000"])
+def test_dates_that_are_numbers(cell, tmp_path):
+    (tmp_path / "log.csv").write_text(f"date,arm,y\n{cell},A,1\n")
+    agent = bb.Agent(AB)
+    agent.update_from_log(tmp_path / "log.csv", time="date")
+    assert str(agent.history["time"][0]).startswith("2026-03-02 00:00:00")

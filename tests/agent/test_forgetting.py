@@ -41,6 +41,18 @@ def test_dates_in_any_order_with_a_correction(tmp_path):
         assert each.summary()["mean"]["A"] == pytest.approx(28.5 / 64.5)
 
 
+def test_rounds_go_by_their_dates():
+    times = pd.date_range("2026-03-02", periods=40, freq="h")
+    outcomes = np.arange(40) > 25
+    agents = [bb.Agent(AB, half_life=5) for _ in range(3)]
+    agents[0].update("A", outcomes)
+    agents[1].update("A", outcomes[::-1], time=times[::-1])
+    agents[2].update("A", outcomes[20:], time=times[20:])
+    agents[2].update("A", outcomes[:20], time=times[:20])
+    for agent in agents[1:]:
+        pd.testing.assert_frame_equal(agent.summary(), agents[0].summary())
+
+
 def test_a_count_is_its_trials_one_after_another():
     counted, single = bb.Agent(AB, half_life=10), bb.Agent(AB, half_life=10)
     counted.update("A", 30, trials=30)

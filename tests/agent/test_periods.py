@@ -141,6 +141,46 @@ def test_a_saved_history_can_be_given_its_periods(tmp_path):
     assert agent.history["period"].tolist() == weekend_log()["day"].dt.day_name().tolist()
 
 
+def test_a_correction_stays_in_its_period():
+    agent = bb.Agent(PERIODIC, seed=0)
+    agent.update(["A", "B"], [0, 0], id=[1, 2], time=["2026-03-07", "2026-03-08"])
+    agent.update("A", 1, id=1)
+    agent.update_from_log(pd.DataFrame({"user": [2], "arm": "B", "y": 1}), id="user", seen="replace")
+    assert agent.history[["period", "y"]].to_numpy().tolist() == [["Saturday", 1], ["Sunday", 1]]
+
+
+@pytest.mark.parametrize("seen", ["skip", "replace"])
+def test_running_totals_run_on_through_the_periods(seen):
+    log = weekend_log()[:16]
+    totals = log.assign(**log.groupby("arm")[["visitors", "conversions"]].cumsum())
+    agent = bb.Agent(PERIODIC, inference="laplace", seed=0)
+    for _, day in totals.groupby("day"):
+        agent.update_from_log(day, time="day", cumulative=True, seen=seen)
+    labelled = totals.assign(period=log["day"].dt.day_name())
+    for each in (agent, having_read(PERIODIC, labelled, time="day", cumulative=True)):
+        np.testing.assert_array_equal(each.history[["trials", "y"]], log[["visitors", "conversions"]])
+    with pytest.warns(bb.DataWarning, match="start at 60,000 pulls"):
+        having_read(AB, totals[10:], time="day", cumulative=True)
+
+
+def test_summer_time_moves_no_day():
+    days = pd.date_range("2026-03-27", periods=5, tz="Europe/Berlin")
+    agent = bb.Agent(AB)
+    agent.update("A", np.ones(5), time=days)
+    assert agent.timeline().indexes["time"].tolist() == days.tz_localize(None).tolist()
+    assert (
+        having_read(PERIODIC, agent.history, time="time").history["period"].tolist()
+        == days.day_name().tolist()
+    )
+
+
+def test_the_check_finds_the_telling_dates():
+    log = weekend_log()[:22]
+    assert time_warnings(having_read(AB, log.assign(day=log["day"].dt.strftime("%d/%m/%Y"))))
+    log.insert(0, "export_date", "2026-04-01")
+    assert time_warnings(having_read(AB, log))
+
+
 def test_the_check_reports_the_bias():
     log = weekend_log()
     totals = log.groupby("arm")[["conversions", "visitors"]].sum()

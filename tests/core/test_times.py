@@ -73,6 +73,12 @@ def test_each_spelling_gives_the_same_time(day, clock):
             "Mon Mar  2 09:00:00 UTC 2026",
             "2 March 2026 10am UTC+1",
         ),
+        *(
+            "2026-03-02 10:00 CET",
+            "2026-03-02 11:00:00 +0200 CEST",
+            "2026-03-02T10:00:00+01:00[Europe/Paris]",
+        ),
+        "02/Mar/2026:09:00:00 +0000",
         pd.Timestamp("2026-03-02 10:00", tz="Europe/Paris"),
     ],
 )
@@ -98,6 +104,9 @@ def test_typed_values_and_gaps():
     assert read(mixed).as_index().day.fillna(0).tolist() == [2, 3, 0, 4, 5]
     assert read(pd.period_range("2026-03", periods=2, freq="M")).as_index().month.tolist() == [3, 4]
     assert read(["2026-03", "April 2026"]).as_index().month.tolist() == [3, 4]
+    assert read([20260331, None, 20260401]).as_index().day.fillna(0).tolist() == [31, 0, 1]
+    for hour in (2026030209, "2026-03-02T09", "2026-03-02 09:00 America/New_York"):
+        assert read([hour]).shown() == "2026-03-02 09:00:00"
     np.testing.assert_array_equal(read([3, None, 4.5]).values, [3, np.nan, 4.5])
 
 
@@ -112,7 +121,10 @@ def test_typed_values_and_gaps():
             [pd.Timestamp("2026-03-02"), pd.Timestamp("2026-03-02", tz="UTC")],
             "mix a time zone with a naive time",
         ),
-        (["2026-03-02 10:00 EST", "2026-03-02 11:00 PST"], "different time zones"),
+        (["2026-03-02 10:00 CST", "2026-03-02 11:00 IST"], "different time zones"),
+        (["26-Mar-01", "26-Mar-02"], "year first or last"),
+        (["2026-03-02 09:00-10:00"], "could be a span of time"),
+        (["2 Mar 2026 0930"], "is not a date"),
         (["2026-03-02", "2026-02-30"], '"2026-02-30" .row 1. is not a date'),
         (["2026-03-02", "3026-03-02"], "is not a date"),
         (["2-Mar", "3-Mar"], "a day, a month and a year"),

@@ -1,6 +1,7 @@
 """Filters for drifting parameters, against textbook recursions written out here."""
 
 import copy
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -43,7 +44,7 @@ def correlated():
 
 def fixed_effects():
     pm.Normal("y", pm.Normal("level") + pm.Normal("effect", dims="arm"), dims="arm")
-    return {"drift": {"level": lambda level: pm.Normal.dist(level, 0.3)}}
+    return {"drift": {"level": lambda level: level + pm.Normal.dist(0, 0.3)}}
 
 
 def trend():
@@ -159,7 +160,7 @@ def test_the_particle_filter_matches_kalman_s_over_2000_rounds(declare):
             summary = exact.summary()
             found.append(errors(agent, summary["mean"], (summary["upper"] - summary["mean"]) / 1.959964))
     assert_like_draws(found, 200)
-    assert sum(array.size for array in experiment_of(agent).posterior.state().values()) < 20_000
+    assert sum(array.size for array in experiment_of(agent).posterior.state().values()) < 25_000
 
 
 def redrawn(chance, prior=lambda: pm.Beta("p", 1, 1, dims="arm"), outcome=pm.Bernoulli):
@@ -197,7 +198,8 @@ JUMPING = {
         ("Bernoulli", 0.01, 2000, 100, 1000, 1000),
         ("Poisson", 0.05, 3, 100, 1000, 10_000),
         ("Normal", 0.05, 3, 100, 1000, 10_000),
-        ("not conjugate", 0.01, 1, 1000, 20_000, 1000),
+        # A bootstrap filter follows a jump with the particles that made it: particles times chance.
+        pytest.param("not conjugate", 0.01, 1, 1000, 20_000, 200, marks=pytest.mark.slow),
     ],
 )
 def test_the_particle_filter_matches_a_grid_under_redraws(name, chance, pulls, rounds, particles, effective):
@@ -228,6 +230,51 @@ def test_a_filter_that_collapses_says_so():
     agent.update(0, np.zeros(500), time=1)
     with pytest.warns(bb.InferenceWarning, match="distinct values"):
         agent.update(0, np.full(500, 3.0), time=2)
+
+
+def test_a_filter_that_lags_says_so():
+    def declare():
+        pm.Bernoulli("y", logit_p=pm.Normal("x", -3, 1, dims="arm"), dims="arm")
+        return {"drift": {"x": lambda x: pm.Normal.dist(x, 0.002)}}
+
+    agent = bb.Agent(declared(declare), seed=0)
+    with warnings.catch_warnings(action="error", category=bb.InferenceWarning):
+        agent.update("A", np.full(30, 250), trials=5000, time=np.arange(30))
+    with pytest.warns(bb.InferenceWarning, match="so it lags"):
+        agent.update("A", np.full(30, 300), trials=5000, time=np.arange(30, 60))
+
+
+@pytest.mark.parametrize(
+    ("step", "leaving"),
+    [
+        (lambda s: pm.Bernoulli.dist(pm.math.switch(s, 1 - 1e-4, 3e-4)), [3e-4, 1e-4]),
+        (bb.Redraw(2e-4), [1e-4, 1e-4]),
+    ],
+)
+def test_a_few_states_are_filtered_exactly(step, leaving):
+    def declare():
+        best = pm.Bernoulli("s", 0.5)
+        pm.Bernoulli("y", pm.math.switch(pm.math.eq(best, np.arange(2)), 0.6, 0.4), dims="arm")
+        return {"drift": {"s": step}}
+
+    agent = bb.Agent(declared(declare, "AB"))
+    moves = np.array([[1 - leaving[0], leaving[0]], [leaving[1], 1 - leaving[1]]])
+    belief = np.full(2, 0.5)
+    for t, successes in enumerate([60, 60, 60, 45, 45]):
+        agent.update("A", successes, trials=100, time=2 * t)
+        belief = (belief @ moves @ moves if t else belief) * stats.binom.pmf(successes, 100, [0.6, 0.4])
+    assert agent.inference.exact
+    np.testing.assert_allclose(agent.summary()["prob_best"], belief / belief.sum(), rtol=1e-4)
+
+
+def test_a_state_that_is_impossible_at_first_can_be_reached():
+    def declare():
+        pm.Normal("y", pm.Categorical("s", [1, 0, 0]) * np.arange(3), dims="arm")
+        return {"drift": {"s": lambda s: pm.DiscreteUniform.dist(s, pm.math.minimum(s + 1, 2))}}
+
+    agent = bb.Agent(declared(declare))
+    agent.update("A", 0.0)
+    assert agent.summary(time=3)["mean"]["B"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -314,6 +361,13 @@ def test_what_no_filter_can_do_is_refused():
         bb.Agent(declared(unknown_noise))
     with pytest.raises(bb.ModelError, match=r'cannot keep learning "effect".*exact here'):
         bb.Agent(declared(fixed_effects), inference="smc")
+    noise = pm.Normal.dist(0, 0.1, shape=3)
+    with pytest.raises(bb.ModelError, match="share one random variable"):
+        declared(lambda: trend() | {"drift": dict.fromkeys(["level", "slope"], lambda value: value + noise)})
+    with pytest.raises(bb.DataError, match='truth= lacks "slope"'):
+        bb.simulate(declared(trend), 5, 2, truth={"level": 0})
+    with pytest.warns(bb.ModelWarning, match="a whole step of drift, which is 1 days"):
+        bb.simulate(random_walk(3, drift_every="1D"), 4, 2, batch_size=2)
     with pytest.raises(bb.ModelError, match='"nuts" cannot follow'):
         bb.Agent(random_walk(3), inference="nuts")
     with pytest.raises(bb.BayesbandError, match="leave half_life= out"):

@@ -27,17 +27,20 @@ _MOST_CELLS = 4_000_000  # Proposals times entries, in one renewal.
 _MOST_DRAWS = 40_000_000  # The same, times steps.
 _VARIED = 0.1  # Distinct values, as a share of the particles.
 _FEW_VALUES = 8
+_MOST_LEAN = 3.3
 
 
 class _Cloud(NamedTuple):
     """θ with the axes (particle, entry), and `weights` with the axes (group, particle).
 
     An entry's `anchors` are its values when it last moved far, so that near copies can be told from distinct values.
+    Its `parents` are its values at the time before.
     """
 
     theta: np.ndarray
     weights: np.ndarray
     anchors: np.ndarray
+    parents: np.ndarray
 
 
 class ParticleFilter(Posterior):
@@ -61,8 +64,9 @@ class ParticleFilter(Posterior):
         self.warning = self.warning or fixed.warning
         theta = fixed.points.theta
         self._now = self._before = _Cloud(
-            theta, np.tile(fixed.weights, (len(self._by_arm) if self._by_arm else 1, 1)), theta
+            theta, np.tile(fixed.weights, (len(self._by_arm) if self._by_arm else 1, 1)), theta, theta
         )
+        self._lean = np.zeros(theta.shape[1])
 
     @property
     def _groups(self) -> list[np.ndarray]:
@@ -76,7 +80,8 @@ class ParticleFilter(Posterior):
             moved = self._drift.advance(self._now.theta, steps, stream.rng)
             vars(self).update(
                 _before=self._now,
-                _now=self._now._replace(theta=moved),
+                _now=self._now._replace(theta=moved, parents=self._now.theta),
+                _lean=self._leaning()[1],
                 _gap=steps,
                 _rows=self._rows.emptied(),
             )
@@ -99,17 +104,42 @@ class ParticleFilter(Posterior):
                 worn.append(group)
         twin._now = self._now._replace(weights=weights)
         if worn and self._gap:
-            twin._renew(worn, stream)
+            twin._renew(worn.copy(), stream)
         elif worn:
             twin.start(stream)
+        if worn and np.abs(twin._leaning()[0]).max() > _MOST_LEAN and not twin.warning:
+            twin.warning = (
+                "the data keep pushing the particle filter one way, faster than the drift allows, so it lags and its "
+                "intervals are too narrow; give the drift wider steps, or heavier tails"
+            )
         vars(self).update(vars(twin))
+
+    def _leaning(self) -> tuple[np.ndarray, np.ndarray]:
+        """How far the data have moved each entry's past, in standard deviations; and how much of that carries on.
+
+        Particles cannot follow a past that has moved beyond their own tails. Under the model it is at most like a
+        standard Normal.
+        """
+        owners = np.empty(len(self._lean), int)
+        for group, entries in enumerate(self._groups):
+            owners[entries] = group
+        old_mean, old_spread = _moments(self._before.theta, self._before.weights[owners].T)
+        weights = self._now.weights[owners].T
+        mean, spread = _moments(self._now.theta, weights)
+        parents_mean, parents_spread = _moments(self._now.parents, weights)
+        covariance = np.einsum(
+            "ij,ij,ij->j", weights, self._now.theta - mean, self._now.parents - parents_mean
+        )
+        lean = self._lean + (parents_mean - old_mean) / old_spread
+        carried = covariance / (spread * parents_spread) * np.minimum(spread / old_spread, 1)
+        return lean, lean * carried
 
     def _renew(self, worn: list[int], stream: Stream) -> None:
         """A group takes four times the proposals until its particles are varied, or more would not make them so."""
         size, width = self._now.theta.shape
         most = max(min(_MOST_CELLS // width, _MOST_DRAWS // self._drift.draws_over(self._gap) // width), size)
         rows = self._rows.distinct()
-        theta, weights, anchors = (array.copy(order="K") for array in self._now)
+        theta, weights, anchors, parents = (array.copy(order="K") for array in self._now)
         variety = dict.fromkeys(worn, 0.0)
         count = size
         while worn:
@@ -126,6 +156,7 @@ class ParticleFilter(Posterior):
                 kept = np.ix_(systematic(normalised(scores), size, stream.rng), entries)
                 theta[:, entries] = proposed.theta[kept]
                 anchors[:, entries] = _moved_anchors(proposed.theta[kept], proposed.anchors[kept])
+                parents[:, entries] = proposed.parents[kept]
                 weights[group] = 1 / size
                 before, variety[group] = variety[group], _variety(anchors[:, entries])
                 is_varied = (
@@ -134,7 +165,7 @@ class ParticleFilter(Posterior):
                 if count == most or (is_varied and effective_size(normalised(scores)) >= RENEW_BELOW * size):
                     worn.remove(group)
             count = min(4 * count, most)
-        self._now = _Cloud(theta, weights, anchors)
+        self._now = _Cloud(theta, weights, anchors, parents)
         if (fewest := min(variety.values())) < _FEW_VALUES and not self.warning:
             self.warning = (
                 f"the particle filter was down to about {fewest:.0f} distinct values of a parameter, so its posterior "
@@ -152,7 +183,7 @@ class ParticleFilter(Posterior):
             ancestors = np.ix_(systematic(before.weights[group], count, stream.rng), entries)
             theta[:, entries] = before.theta[ancestors]
             anchors[:, entries] = before.anchors[ancestors]
-        return _Cloud(self._drift.advance(theta, self._gap, stream.rng), np.empty(0), anchors)
+        return _Cloud(self._drift.advance(theta, self._gap, stream.rng), np.empty(0), anchors, theta)
 
     def draw(self, count: int, stream: Stream) -> np.ndarray:
         if not (self._gap or self._rows.size or self.model.observed.size or self.model.density.has_rest):
@@ -186,7 +217,7 @@ class ParticleFilter(Posterior):
         arrays = {
             f"{part}_{name}": array for part, each in parts.items() for name, array in each._asdict().items()
         }
-        return arrays | {"gap": np.array(self._gap)}
+        return arrays | {"gap": np.array(self._gap), "lean": self._lean}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._now, self._before = (
@@ -194,6 +225,13 @@ class ParticleFilter(Posterior):
         )
         self._rows = Rows(*(state[f"seen_{name}"] for name in Rows._fields))
         self._gap = int(state["gap"])
+        self._lean = state["lean"]
+
+
+def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean, and its standard deviation, which is never quite 0."""
+    mean = np.einsum("ij,ij->j", weights, values)
+    return mean, np.sqrt(np.einsum("ij,ij->j", weights, (values - mean) ** 2)) + 1e-9 * np.abs(mean) + 1e-100
 
 
 def _moved_anchors(theta: np.ndarray, anchors: np.ndarray) -> np.ndarray:
