@@ -55,6 +55,7 @@ class SequentialMonteCarlo(Particles):
     def __init__(self, model: Model, settings: Any) -> None:
         super().__init__(model, settings)
         self._watch = Watch.without_rivals(model, model.observed.emptied())
+        self._asked: tuple[Watch, Rows, Watch] | None = None
 
     def start(self, stream: Stream) -> None:
         self.tuning = first_tuning(self.density)
@@ -171,10 +172,16 @@ class SequentialMonteCarlo(Particles):
 
     def record(self, rows: Rows) -> None:
         super().record(rows)
-        self._watch = self._watch.after(self.model, rows)
+        self._watch = self._watch_after(rows)
+
+    def _watch_after(self, rows: Rows) -> Watch:
+        """Each event asks twice: before it is taken in, and after."""
+        if not (self._asked and self._asked[0] is self._watch and self._asked[1] is rows):
+            self._asked = self._watch, rows, self._watch.after(self.model, rows)
+        return self._asked[2]
 
     def needs_review(self, rows: Rows) -> bool:
-        return self.settings.moves > 0 and self._watch.after(self.model, rows).is_due()
+        return self.settings.moves > 0 and self._watch_after(rows).is_due()
 
     def review(self, stream: Stream) -> None:
         """If a search is due, give each mode of the posterior its share of the particles."""

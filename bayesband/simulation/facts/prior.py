@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesband.core.actions import Actions
-from bayesband.core.posterior import Population
+from bayesband.core.posterior import ConjugateArms, Population
 from bayesband.core.stream import Stream
 from bayesband.core.theorem import Estimate
 from bayesband.information.assess import REPORT_DRAWS, assess
@@ -19,6 +19,7 @@ from bayesband.posteriors.conjugate.laws import Law
 from bayesband.simulation.truths import Reference
 
 _BLOCKS = 8
+_KEPT_ARMS = 1000  # Over all the assessments that are kept.
 _CELLS = 200_000  # Draws times arms, where α is exact and the draws only give moments.
 
 
@@ -65,6 +66,8 @@ class Prior:
         self._reference = reference
         self._contexts = contexts
         self._latest: tuple[bytes, Assessment] | None = None
+        self._exact: dict[bytes, Assessment] = {}  # Those from draws are too large to keep.
+        self._independent: dict[bytes, ConjugateArms | None] = {}
         self.least, self.greatest = properties.reward_limits(self.problem, contexts)
 
     @property
@@ -75,13 +78,22 @@ class Prior:
         """Whether α, the regrets and the gains need no draws."""
         if self.posterior.is_enumerated:
             return not self.problem.traits.has_simulated_means
-        return self.problem.actions.largest == 1 and self.posterior.independent_arms(context) is not None
+        return self.problem.actions.largest == 1 and self._independent_arms(context) is not None
+
+    def _independent_arms(self, context: np.ndarray) -> ConjugateArms | None:
+        if (key := context.tobytes()) not in self._independent:
+            self._independent[key] = self.posterior.independent_arms(context)
+        return self._independent[key]
 
     def assessment(self, context: np.ndarray) -> Assessment:
+        if context.tobytes() in self._exact:
+            return self._exact[context.tobytes()]
         if self._latest is None or self._latest[0] != context.tobytes():
             population = None if self.is_exact_at(context) else self._many_draws
             found = assess(self.posterior, self.problem.actions, context, self.stream, population=population)
             self._latest = context.tobytes(), found
+            if not found.is_estimated and len(self._exact) * len(found) < _KEPT_ARMS:
+                self._exact[context.tobytes()] = found
         return self._latest[1]
 
     def sample(self, count: int) -> np.ndarray:
@@ -121,7 +133,7 @@ class Prior:
 
     def law(self, context: np.ndarray) -> Law | None:
         """For independent conjugate arms."""
-        if (arms := self.posterior.independent_arms(context)) is None:
+        if (arms := self._independent_arms(context)) is None:
             return None
         law = families.of_state(type(arms.state)).law
         return law and law(arms.state.table, arms.design, arms.sign)
