@@ -18,7 +18,7 @@ from timing import ROOT, bernoulli, hierarchical_logit, per_arm_linear, play, ta
 import bayesband as bb
 
 RELEASE = "cf4c77d"
-TURNS = 9
+TURNS = 21
 
 
 def live(bandit, runs, policy="thompson", horizon=1000):

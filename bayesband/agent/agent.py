@@ -163,13 +163,14 @@ class Agent:
         """
         problem = self._problem
         is_plain = n is None and among is None and not with_probability
+        if is_plain and context is None and time is None and average is None and self._no_context is not None:
+            with self._lock:
+                choice = self._learner.choose(self._no_context)
+            return problem.actions.label(choice.action, problem.arms)
         with self._lock:
-            learner, contexts, several = self._learner, self._no_context, False
-            if contexts is None or not (is_plain and context is None and time is None and average is None):
-                outlook, contexts, several = Occasion.of(self._experiment, context, time, average)
-                learner = outlook.learner
+            outlook, contexts, several = Occasion.of(self._experiment, context, time, average)
             if is_plain and not several:
-                return problem.actions.label(learner.choose(contexts).action, problem.arms)
+                return problem.actions.label(outlook.learner.choose(contexts).action, problem.arms)
             count = len(contexts) if n is None else whole_number("n", n, 0)
             if several and count != len(contexts):
                 raise DataError(f"n={n}, but there are contexts for {len(contexts)} rounds")
