@@ -51,7 +51,7 @@ def labels_of(column: pd.Series, table: Table) -> pd.Categorical:
     if not table.separator:
         if column.dtype == object and len(column) and isinstance(column.iloc[0], list | np.ndarray):
             column = column.map(tuple, na_action="ignore")  # Parquet returns tuples as arrays.
-        codes, names = pd.factorize(column.array)
+        codes, names = column.array.factorize()
         names = pd.Index(list(names), tupleize_cols=False)
         blanks = [name for name in names if isinstance(name, str) and not name.strip()]
         values = pd.Categorical.from_codes(codes, names, validate=False)
