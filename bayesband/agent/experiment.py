@@ -96,10 +96,7 @@ class Experiment:
     def _adopt_seed(self, seed: int, seeded: bool) -> None:
         self.seed = seed
         self.seeded = seeded
-        if seeded:
-            streams.UNSEEDED.discard(self)
-        else:
-            streams.UNSEEDED.add(self)
+        streams.reseed_after_fork(self, not seeded)
         self._memo: tuple[int, dict] = -1, {}
 
     def reseed(self, seed: Seed) -> None:

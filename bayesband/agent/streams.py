@@ -16,13 +16,23 @@ class Reseedable(Protocol):
     def reseed(self, seed: None) -> None: ...
 
 
-UNSEEDED: "weakref.WeakSet[Reseedable]" = weakref.WeakSet()
-"""The agents that get a new stream in a forked process."""
+_UNSEEDED: "set[weakref.ref[Reseedable]]" = set()
+
+
+def reseed_after_fork(agent: Reseedable, wanted: bool) -> None:
+    """Whether this agent gets a new stream in a forked process."""
+    # A WeakSet's callback is Python code, which would swallow a Ctrl-C that came while an agent was collected.
+    reference = weakref.ref(agent, _UNSEEDED.discard)
+    if wanted:
+        _UNSEEDED.add(reference)
+    else:
+        _UNSEEDED.discard(reference)
 
 
 def _after_fork() -> None:
-    for each in list(UNSEEDED):
-        each.reseed(None)
+    for reference in list(_UNSEEDED):
+        if agent := reference():
+            agent.reseed(None)
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,5 +1,6 @@
 """Run as a script by test_nothing_lost: a live loop that gets real SIGINTs at random moments."""
 
+import gc
 import os
 import signal
 import sys
@@ -39,6 +40,7 @@ def require_whole(agent):
 
 
 def play_until_interrupted(agent, rng, delay):
+    gc.collect()  # Python drops an interrupt that lands in a finalizer, and the checks leave garbage with some.
     armed = threading.Event()
     timer = threading.Thread(
         target=lambda: (armed.wait(), time.sleep(delay), os.kill(os.getpid(), signal.SIGINT))
@@ -64,6 +66,7 @@ def main(name, count, path):
     for _ in range(50):
         agent.update(agent.choose(2), [0, 1])
         agent.update(agent.choose(), 0)
+    gc.freeze()
     for _ in range(count):
         play_until_interrupted(agent, rng, rng.uniform(0, 0.01))
         require_whole(agent)
