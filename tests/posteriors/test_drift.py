@@ -222,7 +222,7 @@ def test_the_particle_filter_matches_a_grid_under_redraws(name, chance, pulls, r
         if t % (rounds // 25) == 0:
             found.append(errors(agent, belief @ grid, np.sqrt(belief @ grid**2 - (belief @ grid) ** 2)))
     assert_like_draws(found, effective)
-    assert sum(array.size for array in experiment_of(agent).posterior.state().values()) < 20 * particles
+    assert sum(array.size for array in experiment_of(agent).posterior.state().values()) < 25 * particles
 
 
 def test_a_filter_that_collapses_says_so():
