@@ -23,3 +23,9 @@ def at_most(local: np.ndarray, most: int) -> np.ndarray:
             return found[own]
     shares = (distinct - distinct[0]) / (distinct[-1] - distinct[0])
     return np.minimum(shares * most, most - 1).astype(np.int64)[own]
+
+
+def in_turn(numbers: np.ndarray) -> list[np.ndarray]:
+    """The rows that have each number, from the lowest up."""
+    order = np.argsort(numbers, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(order) else []

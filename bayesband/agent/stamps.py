@@ -1,6 +1,6 @@
 """The `time`, `id` and `probability` that a user gives with events."""
 
-from collections.abc import Callable, Set
+from collections.abc import Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,7 @@ from bayesband.core.events import Events
 from bayesband.core.labels import is_sequence, plain
 from bayesband.core.times import Times
 from bayesband.errors import DataError
-
-Place = Callable[[int], str]
+from bayesband.model.observations import Place
 
 
 class Stamps(NamedTuple):

@@ -26,12 +26,11 @@ def timeline(experiment: Experiment, events: Events, context: Any, average: Any,
     if context is None and average is None:
         average = True
     numbers = _periods(events, MOST_TIMES if experiment.engine.is_exact else MOST_APPROXIMATE_TIMES)
-    order = np.argsort(numbers, kind="stable")
     replay = experiment.blank()
     frames = []
     lasts = []
     is_exact = experiment.inference.with_reward(problem).exact
-    for rows in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
+    for rows in periods.in_turn(numbers):
         replay.add(events.take(rows).renumbered())
         occasion = Occasion.of(replay, context, None, average)
         # The draws that decisions rest on; a report's further draws would cost a refit at every time.

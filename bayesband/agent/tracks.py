@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesband.agent import clock
+from bayesband.agent import clock, periods
 from bayesband.agent.history import History, Revision
 from bayesband.core.events import Events
 from bayesband.core.posterior import Posterior
@@ -278,10 +278,7 @@ class Filtering(_Timed):
 
     def _filter(self, events: Events, placed: clock.Placed, stream: Stream) -> None:
         may_change = events.times is not None or events.ids is not None
-        order = np.argsort(placed.positions, kind="stable")
-        for rows in (
-            np.split(order, np.flatnonzero(np.diff(placed.positions[order])) + 1) if events.size else ()
-        ):
+        for rows in periods.in_turn(placed.positions):
             self._arrive(float(placed.positions[rows[0]]), may_change, stream)
             self.posterior.update(events.take(rows), stream)
         self._arrive(placed.present, may_change, stream)

@@ -129,10 +129,10 @@ def stamp_names(time: Any, id: Any, probability: Any) -> list[str]:
     ]
 
 
-def likely_arms(table: Table, arm: str | None, totals: str, others: Sequence[str | None] = ()) -> list[str]:
+def likely_arms(table: Table, arm: str | None, totals: str, others: Sequence[str] = ()) -> list[str]:
     """A cheap guess at the arms, for a caller who cannot yet say which columns matter besides the `others`."""
     pool = Columns(table)
-    for name in filter(None, others):
+    for name in others:
         pool.named(name)
     known = [column for column in pool.free if is_known("arm", column.name)]
     columns = (

@@ -88,14 +88,11 @@ class Redraw:
         if not (is_number and 0 < self.chance <= 1):
             raise ModelError(f"Redraw's chance must be above 0 and at most 1, not {self.chance!r}")
 
-    def _written(self, variable: Variable) -> Callable[[str, Parameters, Collection], Step]:
-        return lambda name, parameters, forbidden: _Redrawn(name, parameters, float(self.chance))
-
 
 def written(step: Any, variable: Variable) -> Callable[[str, Parameters, Collection], Step]:
     """What reads a user's step once the parameters are known. A function is called now, and only its graph is kept."""
     if isinstance(step, Redraw):
-        return step._written(variable)
+        return lambda name, parameters, forbidden: _Redrawn(name, parameters, float(step.chance))
     advice = (
         f'drift= takes for "{variable.name}" a function that returns a distribution, such as {EXAMPLE}, '
         "or bb.Redraw(chance)"

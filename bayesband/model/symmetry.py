@@ -24,7 +24,7 @@ def exchangeable_arms(problem: Problem) -> np.ndarray:
     """For each arm, the first that is exchangeable with it before any pull. One in doubt stands alone."""
     if problem not in _KNOWN:
         firsts = np.arange(len(problem.arms))
-        if not (problem.parameters.reshaped or problem.evidence.no_pull or problem.drift):
+        if not (problem.parameters.reshaped or problem.evidence.no_pull):
             _merge(firsts, _Swaps(problem))
         _KNOWN[problem] = firsts
     return _KNOWN[problem]

@@ -34,6 +34,11 @@ class Budget(NamedTuple):
     parameters: int = 0
 
 
+def fano_bound(chance: float, actions: float) -> float:
+    """h(p) + p·log(K - 1): the most entropy that an action can have if a guess at it is wrong with chance p."""
+    return float(scipy.special.entr([chance, 1 - chance]).sum()) + chance * math.log(max(actions - 1, 1))
+
+
 def entropy_at(prior: Prior, context: np.ndarray) -> Budget:
     """H(A*) at one context."""
     assessment = prior.assessment(context)
@@ -48,7 +53,7 @@ def entropy_at(prior: Prior, context: np.ndarray) -> Budget:
         return Budget(Estimate(assessment.entropy(), error), "H(A*)", _ESTIMATED)
     # Too few draws have another winner, so allow for more: Fano's bound at a generous chance.
     chance = min((rivals + 3 * math.sqrt(max(rivals, 0)) + 3) * assessment.resolution(), 0.5)
-    fano = float(scipy.special.entr([chance, 1 - chance]).sum()) + chance * math.log(count - 1)
+    fano = fano_bound(chance, count)
     return Budget(Estimate(fano, max(error, fano - assessment.entropy())), "H(A*)", _ESTIMATED)
 
 

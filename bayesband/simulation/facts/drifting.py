@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from bayesband.core.model import Model
 from bayesband.core.theorem import UNKNOWN, Estimate
 from bayesband.model.bandit import problem_of
 from bayesband.posteriors.conjugate import families, normal
-from bayesband.simulation.facts.budget import Budget
+from bayesband.simulation.facts.budget import Budget, fano_bound
 from bayesband.simulation.facts.constants import gaussian_spreads
 from bayesband.simulation.facts.prior import Prior, regrets_at_random
 from bayesband.simulation.plan import Plan
@@ -58,8 +57,7 @@ def path_entropy(first: Estimate, rate: Estimate, horizon: int, actions: float) 
     """H(A*_1, …, A*_T) ≤ H(A*_1) + (T - 1)·[h(p) + p·log(K - 1)], by Fano's inequality. p is the `rate` of changes."""
 
     def each_round(chance: float) -> float:
-        chance = min(chance, 1 - 1 / actions)  # The bound peaks there, at log K.
-        return float(scipy.special.entr([chance, 1 - chance]).sum()) + chance * math.log(max(actions - 1, 1))
+        return fano_bound(min(chance, 1 - 1 / actions), actions)  # The bound peaks there, at log K.
 
     value = each_round(rate.value)
     return first.plus(Estimate(value, each_round(rate.value + rate.error) - value).times(horizon - 1))
