@@ -39,6 +39,15 @@ def require_whole(agent):
         np.testing.assert_array_equal(seen, right)
 
 
+def play_for_a_minute(agent, rng):
+    """Apart from its `try`: under Python 3.13.0, an interrupt at a loop's backward jump can escape one around it."""
+    deadline = time.monotonic() + 60
+    while time.monotonic() < deadline:
+        agent.update(agent.choose(), int(rng.random() < 0.4))
+        if rng.random() < 0.02:
+            agent.update(agent.choose(3), [0, 1, 0])
+
+
 def play_until_interrupted(agent, rng, delay):
     gc.collect()  # Python drops an interrupt that lands in a finalizer, and the checks leave garbage with some.
     armed = threading.Event()
@@ -46,13 +55,9 @@ def play_until_interrupted(agent, rng, delay):
         target=lambda: (armed.wait(), time.sleep(delay), os.kill(os.getpid(), signal.SIGINT))
     )
     timer.start()
-    deadline = time.monotonic() + 60
     try:
         armed.set()
-        while time.monotonic() < deadline:
-            agent.update(agent.choose(), int(rng.random() < 0.4))
-            if rng.random() < 0.02:
-                agent.update(agent.choose(3), [0, 1, 0])
+        play_for_a_minute(agent, rng)
     except KeyboardInterrupt:
         return timer.join()
     raise AssertionError("the interrupt was lost")
