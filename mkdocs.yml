@@ -9,6 +9,7 @@ plugins:
           options:
             docstring_style: numpy
             heading_level: 3
+            inherited_members: true
             members_order: source
             show_root_heading: true
             show_root_full_path: false
@@ -22,27 +23,40 @@ markdown_extensions:
       use_pygments: false
 validation:
   anchors: warn
+exclude_docs: "*.py"
 nav:
-  - Quick start: index.md
-  - Guides:
-      - Model your own prior: priors.md
-      - Diagnose a posterior: diagnostics.md
-      - Run an experiment: experiments.md
-      - Script a study: studies.md
-      - Contexts: contexts.md
-      - Time: time.md
-      - Policies and feedback: policies.md
-  - Theory:
-      - The bound: theory.md
-      - Sharper bounds: theorems.md
-      - Estimating the gain: information.md
+  - Home: index.md
+  - Tutorials:
+      - tutorials/bound.md
+      - tutorials/prior.md
+      - tutorials/export.md
+  - How-to guides:
+      - guides/models.md
+      - guides/experiments.md
+      - guides/service.md
+      - guides/contexts.md
+      - guides/time.md
+      - guides/actions.md
+      - guides/policy.md
+      - guides/studies.md
+      - guides/upgrade.md
   - Reference:
-      - How a model is read: models.md
-      - Gallery: gallery.md
-      - API: api.md
-      - Commands: commands.md
-      - Logs: logs.md
-      - File formats: formats.md
-      - Limits: limits.md
-      - Benchmarks: benchmarks.md
-      - Architecture: architecture.md
+      - reference/api.md
+      - reference/commands.md
+      - reference/models.md
+      - reference/gallery.md
+      - reference/policies.md
+      - reference/engines.md
+      - reference/agents.md
+      - reference/checks.md
+      - reference/logs.md
+      - reference/studies.md
+      - reference/formats.md
+      - reference/limits.md
+      - reference/results.md
+      - reference/benchmarks.md
+      - reference/architecture.md
+  - Theory:
+      - theory/bound.md
+      - theory/theorems.md
+      - theory/information.md

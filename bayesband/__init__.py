@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesband.errors import (
     BayesbandError,
+    DatabaseError,
     DataError,
     DataWarning,
     InferenceWarning,
@@ -13,10 +14,12 @@ from bayesband.errors import (
     ModelWarning,
 )
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from bayesband import gallery, plots
+    from bayesband.actions.ball import Ball
+    from bayesband.actions.paths import Paths
     from bayesband.agent.agent import Agent
     from bayesband.bounds.check import check_bound
     from bayesband.bounds.report import BoundReport
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from bayesband.information.stopping import Decision, StoppingRule
     from bayesband.model.bandit import Bandit
     from bayesband.model.steps import Redraw
+    from bayesband.policies.baselines import KLUCB, UCB1, EpsilonGreedy
     from bayesband.policies.floor import Floor
     from bayesband.policies.top_two import TopTwo
     from bayesband.posteriors.engines import ADVI, NUTS, SMC, Laplace
@@ -36,18 +40,23 @@ if TYPE_CHECKING:
 _HOMES = {
     "ADVI": "posteriors.engines",
     "Agent": "agent.agent",
+    "Ball": "actions.ball",
     "Bandit": "model.bandit",
     "Belief": "information.belief",
     "BoundReport": "bounds.report",
     "Decision": "information.stopping",
+    "EpsilonGreedy": "policies.baselines",
     "Floor": "policies.floor",
+    "KLUCB": "policies.baselines",
     "Laplace": "posteriors.engines",
     "NUTS": "posteriors.engines",
+    "Paths": "actions.paths",
     "Policy": "core.policy",
     "Redraw": "model.steps",
     "SMC": "posteriors.engines",
     "StoppingRule": "information.stopping",
     "TopTwo": "policies.top_two",
+    "UCB1": "policies.baselines",
     "check_bound": "bounds.check",
     "estimate_information": "information.dataset",
     "run_study": "studies",
@@ -56,22 +65,28 @@ _HOMES = {
 
 __all__ = [
     "ADVI",
+    "KLUCB",
     "NUTS",
     "SMC",
+    "UCB1",
     "Agent",
+    "Ball",
     "Bandit",
     "BayesbandError",
     "Belief",
     "BoundReport",
     "DataError",
     "DataWarning",
+    "DatabaseError",
     "Decision",
+    "EpsilonGreedy",
     "Floor",
     "InferenceWarning",
     "Laplace",
     "LimitError",
     "ModelError",
     "ModelWarning",
+    "Paths",
     "Policy",
     "Redraw",
     "StoppingRule",

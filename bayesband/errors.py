@@ -17,6 +17,10 @@ class LimitError(BayesbandError):
     """The request is past a stated limit."""
 
 
+class DatabaseError(BayesbandError):
+    """A shared agent's database cannot be reached or used. The message says whether an update was stored."""
+
+
 class InferenceWarning(UserWarning):
     """A posterior is poorly approximated, or cannot have produced the data. The message says what to do."""
 
@@ -26,4 +30,4 @@ class ModelWarning(UserWarning):
 
 
 class DataWarning(UserWarning):
-    """A log can be read, but something in it is suspect. The message names the column and the remedy."""
+    """Data can be read, but something in them is suspect. The message names it, and the remedy."""

@@ -2,6 +2,7 @@
 
 import _signal  # type: ignore[import-not-found]  # The public wrapper takes ten times as long.
 import threading
+from collections.abc import Callable
 from typing import Any
 
 
@@ -11,6 +12,7 @@ class Hold:
     def __init__(self) -> None:
         self._handler: Any = None
         self._pending: tuple | None = None
+        self._is_open = False
 
     def __enter__(self) -> "Hold":
         # Only the main thread runs handlers, and only one that is written in Python can raise.
@@ -22,6 +24,18 @@ class Hold:
 
     def __call__(self, number: int, frame: Any) -> None:
         self._pending = number, frame
+        if self._is_open:
+            self._is_open = False
+            self._pass_on()
+
+    def allow(self, step: Callable[[], Any]) -> None:
+        """Let it through during one step that may be long, and that can undo itself."""
+        self._is_open = True
+        try:
+            self._pass_on()
+            step()
+        finally:
+            self._is_open = False
 
     def __exit__(self, *_: object) -> None:
         if self._handler is not None:

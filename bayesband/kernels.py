@@ -1,6 +1,7 @@
 """The one way in which this package compiles with Numba."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -45,18 +46,39 @@ class _CodeForCallers(JITCodeLibrary):
         _with_linkage(self._final_module, "available_externally")  # No machine code is made for these.
 
 
-def _with_linkage(module: Any, linkage: str) -> Any:
+class _CodeOfItsOwn(JITCodeLibrary):
+    """An entry kernel calls only its own copies of the others.
+
+    Left to Numba, it would call whichever copy the process loaded first. Copies add in different orders, so the last
+    digits of a result would depend on what a worker had run before.
+    """
+
+    def _optimize_final_module(self) -> None:
+        super()._optimize_final_module()
+        self._shared_module = _with_linkage(self._final_module.clone(), "linkonce_odr")
+        _with_linkage(self._final_module, "internal", instead_of=("linkonce_odr",))
+
+
+def _with_linkage(
+    module: Any, linkage: str, instead_of: tuple[str, ...] = ("external", "linkonce_odr")
+) -> Any:
     for function in module.functions:
-        if not function.is_declaration and function.linkage.name in ("external", "linkonce_odr"):
+        if not function.is_declaration and function.linkage.name in instead_of:
             function.linkage = linkage
     return module
 
 
-class _InnerCompiler(Compiler):
+class _EntryCompiler(Compiler):
+    code: type[JITCodeLibrary] = _CodeOfItsOwn
+
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _CodeForCallers(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = self.code(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+
+class _InnerCompiler(_EntryCompiler):
+    code = _CodeForCallers
 
 
 class _Entry(CPUDispatcher):
@@ -86,6 +108,22 @@ class _BetweenPasses(event.Listener):
 
     def on_end(self, _: Any) -> None:
         pass
+
+
+class _Once(event.Listener):
+    def __init__(self, call: Callable[[], None]) -> None:
+        self._call = functools.cache(call)
+
+    def on_start(self, _: Any) -> None:
+        self._call()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+def on_first_compilation(call: Callable[[], None]) -> contextlib.AbstractContextManager:
+    """Within this block, `call` runs once if a kernel is not in the cache."""
+    return event.install_listener("numba:compile", _Once(call))
 
 
 def chosen_by_type(choose: Callable[[type], Any]) -> Any:
@@ -143,7 +181,7 @@ def kernel(
             _nrt=allocates,
             no_cpython_wrapper=not entry,
             no_cfunc_wrapper=True,
-            pipeline_class=Compiler if entry else _InnerCompiler,
+            pipeline_class=_EntryCompiler if entry else _InnerCompiler,
         )
         compiled.__class__ = (_Allocating if allocates else _Entry) if entry else _Inner
         with contextlib.suppress(RuntimeError):  # No folder is writable: each process compiles.

@@ -11,8 +11,12 @@ LARGEST_COUNT = 2**53
 """Past it, a float no longer holds every whole number."""
 
 
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.integer | np.floating)
+
+
 def whole_number(name: str, value: Any, least: int) -> int:
-    real = isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, bool)
+    real = is_number(value) and not isinstance(value, bool)
     if not (real and least <= value < np.inf and value % 1 == 0):
         raise BayesbandError(f"{name}={value!r} must be a whole number, at least {least}")
     if value > LARGEST_COUNT:

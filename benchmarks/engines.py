@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import nutpie
 import pandas as pd
-from timing import hierarchical_logit, play, python, seconds, table
+from timing import bernoulli, hierarchical_logit, play, python, seconds, table
 
 import bayesband as bb
 
@@ -41,15 +41,20 @@ def engine_rows():
 
     compiled = nutpie.compile_pymc_model(hierarchical_logit(rng.binomial(10, 0.4, 10), 10))
 
-    def pair():
-        ours = seconds(lambda: [run(seed) for seed in range(10)], 1, warm=False)[0] / 10_000
-        return ours, seconds(
+    def turn():
+        live = seconds(lambda: [run(seed) for seed in range(10)], 1, warm=False)[0] / 10_000
+        simulated = seconds(lambda: bb.simulate(bandit, 1000, 40, information=False, seed=0), 1, warm=False)[
+            0
+        ]
+        refit = seconds(
             lambda: nutpie.sample(compiled, draws=500, tune=300, chains=1, progress_bar=False), 5
         )[0]
+        return live, simulated / 40_000, refit
 
     # They alternate, since a shared machine's speed drifts. Each side's best time counts.
-    ours, refit = np.min([pair() for _ in range(10)], axis=0)
-    yield "An SMC `choose` and `update`, against one nutpie refit", ours, refit, refit / ours
+    live, simulated, refit = np.min([turn() for _ in range(5)], axis=0)
+    yield "An SMC `choose` and `update`, against one nutpie refit", live, refit, refit / live
+    yield "A round of `simulate`, against the same", simulated, refit, refit / simulated
     for name, (ours, theirs) in zip(
         ("cold", "second process"), zip(*first_results(), strict=True), strict=True
     ):
@@ -63,6 +68,12 @@ def command_rows():
         seconds(lambda: python("-c", "import pymc"), 2)[0],
     )
     yield "The README's main job, against importing PyMC", ours, theirs, theirs / ours
+    with tempfile.TemporaryDirectory() as cache:
+        first, second = (
+            seconds(lambda: python(*main_job, env=os.environ | {"NUMBA_CACHE_DIR": cache}), 1, warm=False)[0]
+            for _ in range(2)
+        )
+    yield "Its first run, against its second", first, second, second / first
     rng = np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "events.csv")
@@ -95,6 +106,15 @@ def long_run_rows():
             yield f"{10_000 * (block + 1):,}", time * 100, (held[block] - held[0]) / 1e6
 
 
+def saved_megabytes():
+    agent, rng = bb.Agent(bernoulli(10)), np.random.default_rng(0)
+    agent.update(rng.integers(10, size=5_000_000), rng.integers(2, size=5_000_000))
+    with tempfile.TemporaryDirectory() as folder:
+        agent.save(Path(folder, "agent.nc"))
+        return Path(folder, "agent.nc").stat().st_size / 1e6
+
+
 def main():
+    print(f"A saved agent with five million Bernoulli events takes {saved_megabytes():.1f} MB.")
     table(["Work", "Ours (s)", "Other (s)", "Times faster"], [*engine_rows(), *command_rows()])
     table(["SMC rounds so far", "µs a round, last 10,000", "MB held since round 10,000"], long_run_rows())

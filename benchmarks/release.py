@@ -13,6 +13,7 @@ import time
 
 import numpy as np
 import pymc as pm
+from growth import estimating, exact_gains, regression, simulating
 from timing import ROOT, bernoulli, hierarchical_logit, per_arm_linear, play, table
 
 import bayesband as bb
@@ -50,6 +51,10 @@ def simulated(bandit, horizon, runs, **options):
     return lambda: bb.simulate(bandit, horizon, runs, seed=0, workers=1, **options)
 
 
+def repeated(work, times):
+    return lambda: [work() for _ in range(times)]
+
+
 def jobs():
     beta, logit = bernoulli(10), bb.Bandit(hierarchical_logit())
     contexts = np.random.default_rng(0).normal(size=(50, 5))
@@ -65,6 +70,10 @@ def jobs():
         ),
         "`simulate`, hierarchical logit": simulated(logit, 1000, 10, information=False),
         "`simulate`, hierarchical logit with information": simulated(logit, 200, 12),
+        "`simulate`, Bernoulli, only 100 runs": repeated(simulating(), 5),
+        "A live round, linear with 10 features": repeated(regression(10), 20),
+        "An update and exact `information()`": repeated(exact_gains(10), 100),
+        "`estimate_information`, 4,000 draws": repeated(estimating(10, 4000), 20),
     }
 
 

@@ -3,7 +3,20 @@
 import importlib
 import sys
 
-USUAL = ["peers", "engines", "growth", "accuracy", "studies", "calendar_effects", "proofs", "release"]
+USUAL = [
+    "peers",
+    "speed",
+    "actions",
+    "engines",
+    "growth",
+    "accuracy",
+    "checks",
+    "studies",
+    "calendar_effects",
+    "database",
+    "proofs",
+    "release",
+]
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or USUAL:

@@ -29,6 +29,14 @@ def python(*arguments, **options):
     )
 
 
+def peak_megabytes(statement):
+    """Of a new process, with its imports. A process inherits its parent's peak, so a small one starts it."""
+    usage = "resource.getrusage(resource.RUSAGE_SELF).ru_maxrss"
+    code = f"import resource, bayesband as bb; {statement}; print({usage})"
+    launch = "import subprocess, sys; subprocess.run([sys.executable, '-c', sys.argv[1]], check=True)"
+    return int(python("-c", launch, code).stdout) / 1024
+
+
 def table(header, rows):
     print("", "| " + " | ".join(header) + " |", "|" + "---|" * len(header), sep="\n", flush=True)
     for row in rows:

@@ -1,7 +1,10 @@
-"""Revenue per visitor: nothing, or a log-normal amount.
+"""Revenue per visitor: nothing, or an amount.
 
 Use it when an arm can change both how many buy and how much they spend. Log a 0 for each visitor who
 does not buy. `alpha` and `beta` are the prior on buying, and `spend` is a typical purchase.
+
+Amounts are log-normal. With `shape` they are Gamma instead, so that a log needs only the visitors,
+conversions and total revenue. It is (mean / standard deviation)² of past purchases, and is taken as known.
 """
 
 import numpy as np
@@ -10,11 +13,17 @@ import pymc as pm
 import bayesband as bb
 
 
-def bandit(arms: list[str], alpha: float = 1, beta: float = 9, spend: float = 20) -> bb.Bandit:
+def bandit(
+    arms: list[str], alpha: float = 1, beta: float = 9, spend: float = 20, shape: float | None = None
+) -> bb.Bandit:
     with pm.Model(coords={"arm": arms}) as model:
         conversion = pm.Beta("conversion", alpha, beta, dims="arm")
         log_spend = pm.Normal("log_spend", np.log(spend), 0.5, dims="arm")
-        # A bounded spread keeps the expected revenue finite.
-        spread = pm.Uniform("spread", 0.05, 2)
-        pm.HurdleLogNormal("revenue", conversion, log_spend, spread, dims="arm", default_transform=None)
+        if shape is None:
+            # A bounded spread keeps the expected revenue finite.
+            spread = pm.Uniform("spread", 0.05, 2)
+            pm.HurdleLogNormal("revenue", conversion, log_spend, spread, dims="arm", default_transform=None)
+        else:
+            rate = shape * pm.math.exp(-log_spend)
+            pm.HurdleGamma("revenue", conversion, shape, rate, dims="arm", default_transform=None)
     return bb.Bandit(model)

@@ -3,25 +3,99 @@
 import itertools
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.core import ties
+from bayesband.core import action_kernels, ties
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.labels import Labels, is_sequence
+from bayesband.core.samplers import pick_highest, pick_several
+from bayesband.core.stream import Stream
 from bayesband.errors import DataError
+from bayesband.kernels import kernel, methods
 
 MOST_LISTED = 300
 """Sets of m are listed up to this many. Past it, each decision weighs a sample of them."""
 
 
+@kernel(allocates=False, inline=True)
+def _sum_of_members(kind: Any, choice: int, means: np.ndarray) -> float:
+    start, stop = action_kernels.revealed(kind)(kind, choice)
+    total = 0.0
+    for position in range(start, stop):
+        total += means[kind.shown[position]]
+    return total
+
+
+@kernel(allocates=False, inline=True)
+def _keep_as_a_mask(kind: Any, choice: int, out: np.ndarray, span: int) -> None:
+    for arm in range(out.shape[1]):
+        out[span, arm] = False
+    start, stop = action_kernels.revealed(kind)(kind, choice)
+    for position in range(start, stop):
+        out[span, kind.shown[position]] = True
+
+
+SET_KERNELS = {"reward": _sum_of_members, "keep": _keep_as_a_mask, **action_kernels.USUAL}
+
+
+@kernel(allocates=False, inline=True)
+def _listed_members(kind: Any, choice: int) -> action_kernels.Stretch:
+    return kind.edges[choice], kind.edges[choice + 1]
+
+
+@kernel(allocates=False)
+def _best_listed(kind: Any, means: np.ndarray, random: np.ndarray) -> int:
+    for choice in range(len(kind.values)):
+        kind.values[choice] = _sum_of_members(kind, choice, means)
+    return pick_highest(random, kind.values)
+
+
+@methods(best=_best_listed, revealed=_listed_members, **SET_KERNELS)
+class ListedSetKernels(NamedTuple):
+    """The sets' members, one set after another between the `edges`. `values` is scratch."""
+
+    shown: np.ndarray
+    edges: np.ndarray
+    values: np.ndarray
+
+
+@kernel(allocates=False)
+def _best_few(kind: Any, means: np.ndarray, random: np.ndarray) -> int:
+    pick_several(random, means, kind.shown)
+    sort_few(kind.shown)
+    return 0
+
+
+@kernel(allocates=False, inline=True)
+def sort_few(arms: np.ndarray) -> None:
+    """Outcomes are drawn in the order of the arms, as in `play`."""
+    for later in range(1, len(arms)):
+        arm = arms[later]
+        slot = later
+        while slot and arms[slot - 1] > arm:
+            arms[slot] = arms[slot - 1]
+            slot -= 1
+        arms[slot] = arm
+
+
+@methods(best=_best_few, revealed=action_kernels.all_shown, **SET_KERNELS)
+class AnySetKernels(NamedTuple):
+    shown: np.ndarray
+
+
 class Sets(Actions):
-    """An action is a boolean mask over the arms."""
+    """An action is a boolean mask over the arms. Its label lists them in this `order`."""
 
     name = "semi"
+    order: Any = slice(None)
     is_additive = True
     hides_unplayed = True
+
+    @property
+    def bytes_in_an_action(self) -> int:
+        return self.items
 
     def reward(self, action: Any, means: np.ndarray) -> np.ndarray:
         return (means * action).sum(axis=-1)
@@ -30,27 +104,32 @@ class Sets(Actions):
         return np.flatnonzero(action)
 
     def listing(self, actions: np.ndarray) -> "ListedSets":
-        return ListedSets(actions, self.open)
+        return ListedSets(actions, self.open, order=self.order)
 
     def labels(self, actions: np.ndarray, arms: Labels) -> list[Hashable]:
-        return [tuple(arms.objects[mask]) for mask in actions]
+        in_order = arms.objects[self.order]
+        return [tuple(in_order[mask]) for mask in actions[:, self.order]]
 
     def in_labels(self, given: Any, arms: Labels) -> tuple[list[Sequence[Hashable]], bool]:
-        if not is_sequence(given):
-            raise DataError("a semi-bandit's action is a tuple of items, as choose() returns it")
-        given = list(given)
-        if not given or arms.are_several(given[0]):
-            return given, True
-        return [given], False
+        return as_tuples(given, arms)
 
     def _mask(self, arms: Sequence[int] | np.ndarray) -> np.ndarray:
-        return np.isin(np.arange(self.items), arms)
+        mask = np.zeros(self.items, bool)
+        mask[np.asarray(arms, np.int64)] = True
+        return mask
 
 
 class ListedSets(Sets, Listed):
     """The rows of a boolean matrix. `size` is m, if they are every set of m."""
 
-    def __init__(self, sets: np.ndarray, arms: np.ndarray | None = None, size: int | None = None) -> None:
+    def __init__(
+        self,
+        sets: np.ndarray,
+        arms: np.ndarray | None = None,
+        size: int | None = None,
+        order: Any = slice(None),
+    ) -> None:
+        self.order = order
         self.every = sets
         self.count, self.items = sets.shape
         self.open = np.arange(self.items) if arms is None else arms
@@ -62,6 +141,11 @@ class ListedSets(Sets, Listed):
 
     def inclusion(self, shares: np.ndarray) -> np.ndarray:
         return shares @ self.every
+
+    @property
+    def kernels(self) -> ListedSetKernels:
+        edges = np.append(0, self.every.sum(axis=1).cumsum())
+        return ListedSetKernels(np.ascontiguousarray(self.every.nonzero()[1]), edges, np.empty(self.count))
 
     def members(self) -> np.ndarray:
         return self.every[:, self.open]
@@ -76,7 +160,7 @@ class ListedSets(Sets, Listed):
         inside = ~self.every[:, ~self._mask(arms)].any(axis=1)
         if not inside.any():
             raise DataError("among= leaves no action: each of them needs an item that is left out")
-        return type(self)(self.every[inside], arms)
+        return ListedSets(self.every[inside], arms, order=self.order)
 
     def outline(self) -> Any:
         return self._size or self.every.astype(int).tolist()
@@ -90,6 +174,15 @@ class AnySet(Sets):
         self.open = arms
         self.largest = size
         self.count = math.comb(len(arms), size)
+
+    @property
+    def kernels(self) -> AnySetKernels:
+        return AnySetKernels(np.empty(self.largest, np.int64))
+
+    def best(self, means: np.ndarray, stream: Stream) -> np.ndarray:
+        chosen = np.empty(self.largest, np.int64)
+        pick_several(stream.state, means[self.open], chosen)
+        return _masks(self.open[chosen][None], self.items)[0]
 
     def best_of_each(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         size = self.largest
@@ -118,6 +211,16 @@ class AnySet(Sets):
 
     def outline(self) -> int:
         return self.largest
+
+
+def as_tuples(given: Any, arms: Labels) -> tuple[list[Sequence[Hashable]], bool]:
+    """`Actions.in_labels`, for actions that play several items."""
+    if not is_sequence(given):
+        raise DataError("this bandit's action is a tuple of items, as choose() returns it")
+    given = list(given)
+    if not given or arms.are_several(given[0]):
+        return given, True
+    return [given], False
 
 
 def sets_of(size: int, items: int, arms: np.ndarray) -> Actions:

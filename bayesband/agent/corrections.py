@@ -104,15 +104,35 @@ def by_running_totals(
         is_before = earlier.times < first
 
     opening = when.idxmin()
-    before = pd.DataFrame({"successes": earlier.values[:, 0], "trials": earlier.pulls})[is_before]
-    before = before.groupby(old[is_before]).sum().reindex(opening.index, fill_value=0)
-    successes, trials = counts.values.copy(), counts.trials.copy()
-    successes[opening, 0] -= before["successes"].to_numpy()
-    trials[opening] -= before["trials"].to_numpy()
-    if (fallen := (successes[:, 0] < 0) | (successes[:, 0] > trials)).any():
-        raise DataError(
-            f"the running totals on {place(int(fallen.argmax()))} have fewer successes or failures than this agent had "
+    before = np.zeros_like(counts.tallies())
+    before[opening] = tallies_by(problem, earlier.take(is_before), old[is_before], opening.index.to_numpy())
+    added = less(
+        problem,
+        counts,
+        before,
+        lambda row: (
+            f"the running totals on {place(row)} have fewer successes or failures than this agent had "
             "seen before that time; give totals from the first time that changed"
-        )
-    retracted = earlier.take(np.isin(old, new) & ~is_before)
-    return Revision(counts._replace(values=successes, trials=trials), retracted, counts.take(slice(0)))
+        ),
+    )
+    return Revision(added, earlier.take(np.isin(old, new) & ~is_before), counts.take(slice(0)))
+
+
+def tallies_by(problem: Problem, events: Events, series: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The sum of `Events.tallies` over each of the `wanted` series."""
+    tallies = problem.reader.summing.as_sums(events).tallies()
+    found = np.zeros((max(series.max(initial=0), wanted.max(initial=0)) + 1, tallies.shape[1]))
+    np.add.at(found, series, tallies)
+    return found[wanted]
+
+
+def less(problem: Problem, totals: Events, before: np.ndarray, why: Callable[[int], str]) -> Events:
+    """Rows of sums, less these tallies. `why` words the refusal of a row that no pulls could make up."""
+    tallies = totals.tallies() - before
+    tallies[np.abs(tallies) < 1e-13 * np.abs(before)] = 0.0
+
+    def refuse(row: int) -> str:
+        """It is asked to name a row only if that row is impossible."""
+        raise DataError(why(row))
+
+    return problem.reader.summing.checked(totals.with_tallies(tallies), refuse)

@@ -2,13 +2,18 @@
 
 import functools
 import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesband import interrupts
-from bayesband.agent import checks, streams
-from bayesband.agent.confounding import confounding
+from bayesband.agent import streams
+from bayesband.agent.checks.confounding import confounding
+from bayesband.agent.checks.findings import Finding, of_the_fit
+from bayesband.agent.checks.spread_of_sums import of_sums
+from bayesband.agent.corrections import by_id
 from bayesband.agent.history import History, Revision
 from bayesband.agent.learner import Learner
 from bayesband.agent.tracks import Filtering, Forgetting, Track
@@ -17,28 +22,32 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Seed, Stream, root_seed
 from bayesband.core.times import Duration
-from bayesband.errors import BayesbandError, DataWarning
+from bayesband.errors import BayesbandError, DataWarning, InferenceWarning
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.policies.base import strategy_of
 from bayesband.policies.catalogue import make_policy
 from bayesband.posteriors.engines import Engine, choose_engine, make_posterior
 
 ACTING, DECIDING, REPORTING, REFINING, CHECKING, PREDICTING = range(6)
-_CHECKED_ROWS = 5000  # Of each arm.
+CHECKED_ROWS = 5000  # Of each arm.
+RECENT = 0.5
+"""The least weight of an event that a check of spread takes as a sample from the present θ."""
 
 
 class Fit(NamedTuple):
     """The rows that were checked against the posterior, and what the checks of the history found."""
 
     rows: Rows
-    findings: list[checks.Finding]
+    findings: list[Finding]
 
 
 class Experiment:
-    """A learner with its history. Hold `lock` while using it. `state` is a stored posterior.
+    """A learner with its history. Hold `current` while using it. `state` is a stored posterior.
 
     Attributes
     ----------
+    lock, current
+        Both keep other threads out. On entering `current`, one that is shared also takes in what others have added.
     seed, seeded
         The root of all its streams, and whether the user gave one.
     engine_was_asked_for
@@ -69,6 +78,7 @@ class Experiment:
         self.history = History(self.problem)
         self.learner = self.learner_of(self.track.posterior, stream)
         self.lock = threading.RLock()
+        self.current: AbstractContextManager = self.lock
         self.data_warnings: dict[str, str] = {}
 
     def _track(self, posterior: Posterior) -> Track:
@@ -117,35 +127,58 @@ class Experiment:
     def add(self, events: Events) -> None:
         self.revise(Revision.adding(events))
 
+    def change(self, make: Callable[[], Revision]) -> Revision:
+        """Make a user's change. `make` works it out from the history, and is called again if that has moved on."""
+        revision = make()
+        self.revise(revision)
+        return revision
+
+    def refresh(self) -> None:
+        """Take in what others have added, if any can."""
+
+    def close(self) -> None:
+        """Let go of any connection."""
+
+    def doubts(self) -> list[Finding]:
+        """About the history itself."""
+        return [Finding(kind, text) for kind, text in self.data_warnings.items()]
+
+    def checkpoint(self) -> Any:
+        return self.track.checkpoint(), self.history.checkpoint()
+
+    def roll_back(self, checkpoint: Any) -> None:
+        with interrupts.held():
+            self.track.roll_back(checkpoint[0])
+            self.history.roll_back(checkpoint[1])
+            self.follow_the_track()
+
     def revise(self, revision: Revision) -> None:
         """Change the history and the posterior: both or, after any error or interrupt, neither."""
         added, retracted, corrected = revision
         for times in filter(None, (added.when, corrected.when)):
             times.require_like(self.history.latest)
-        track = self.track.checkpoint()
-        history = self.history.checkpoint()
+        checkpoint = self.checkpoint()
         try:
             self.history.revise(revision)
             if retracted.size:
                 self.track.revise(revision, self.history, self.learner.stream)
             elif added.size:
                 self.track.learn(added, self.history, self.learner.stream)
-            self._follow_the_track()
+            self.follow_the_track()
             self.learner.tell_the_policy(added)
         except BaseException:
-            with interrupts.held():
-                self.track.roll_back(track)
-                self.history.roll_back(history)
-                self._follow_the_track()
+            self.roll_back(checkpoint)
             raise
 
-    def _follow_the_track(self) -> None:
+    def follow_the_track(self) -> None:
         self.learner.posterior = self.track.posterior
         self.learner.use(self.learner.stream)
         self._memo = -1, {}
 
     def add_event(self, event: Event) -> None:
         """As `add`, for one round of a track that is timeless."""
+        if event.id != "" and self.history.has_id(event.id):
+            return self.revise(self._correction(event))
         learner = self.learner
         posterior = learner.posterior.checkpoint()
         history = self.history.checkpoint()
@@ -156,6 +189,9 @@ class Experiment:
                 learner.posterior.roll_back(posterior)
                 self.history.roll_back(history)
             raise
+
+    def _correction(self, event: Event) -> Revision:
+        return by_id(self.history, Events.of([event], self.problem.actions))
 
     def resume(self, events: Events) -> None:
         """Take on the history of the stored posterior that it was made with."""
@@ -174,23 +210,37 @@ class Experiment:
         return memo["fit"]
 
     def _new_fit(self, stream: Stream) -> Fit:
-        is_plain = self.track.is_timeless and not self.history.has_dates
-        events = Events.of_pulls(self.problem.observed.emptied()) if is_plain else self.history.everything()
+        is_plain = self.track.is_timeless and not (self.history.has_dates or self.history.hides_pulls)
+        events = self.history.nothing() if is_plain else self.history.everything()
         weights = self.track.weights(events)
         if weights is None:
-            rows = self.history.sample(_CHECKED_ROWS, stream.rng)
+            checked = self.history.sample(CHECKED_ROWS, stream.rng)
+            own = self.problem.observed
+            shares = np.ones(checked.size)
         else:
             heaviest = np.argsort(-weights, kind="stable")[
-                : min(_CHECKED_ROWS, np.count_nonzero(weights > 1e-3))
+                : min(CHECKED_ROWS, np.count_nonzero(weights > 1e-3))
             ]
-            rows = events.take(heaviest).rows(weights[heaviest]).distinct()
-        findings = checks.of_the_fit(self.posterior, rows, self.engine.is_exact, stream)
+            checked = events.take(heaviest)
+            own = self.problem.observed.emptied()
+            shares = weights[heaviest]
+        rows = Rows.joined([own, checked.rows(shares)]).distinct()
+        is_sum = checked.hides_its_pulls
+        pulls = (
+            Rows.joined([own, checked.take(~is_sum).rows(shares[~is_sum])]).distinct()
+            if is_sum.any()
+            else rows
+        )
+        findings = of_the_fit(self.posterior, pulls, self.engine.is_exact, stream)
+        if (is_recent := is_sum & (shares >= RECENT)).any():
+            texts = of_sums(self.posterior, checked.take(is_recent), stream) or ()
+            findings += [Finding("fit", text, InferenceWarning) for text in texts]
         if text := confounding(self.posterior, events, weights, stream):
-            findings.append(checks.Finding("time", text, DataWarning))
+            findings.append(Finding("time", text, DataWarning))
         return Fit(rows, findings)
 
     def __reduce__(self) -> tuple:
-        with self.lock:
+        with self.current:
             state = self.posterior.state()
             arguments = self.bandit, self.policy, self.engine, self.seed, state, self.seeded, self.half_life
             own = {

@@ -21,19 +21,33 @@ _SAMPLE = ("chain", "draw")
 
 
 class Export:
-    """θ has the axes (chain, draw, parameter)."""
+    """θ has the axes (chain, draw, parameter). `by_pull`: whether pulls will be scored or replicated."""
 
-    def __init__(self, problem: Problem, theta: np.ndarray, history: Events) -> None:
+    def __init__(self, problem: Problem, theta: np.ndarray, history: Events, by_pull: bool) -> None:
         self._problem = problem
         self._theta = theta
         self._from_history = len(history.arms)
         evidence = problem.evidence
         as_pulls = [name for name in evidence.values if name not in evidence.terms]
-        # With no history, the model's own variables keep the names and shapes that they were written in.
-        is_merged = evidence.observations is not None and self._from_history > 0
+        # With no history and no NaN, the model's own variables keep the names and shapes that they were written in.
+        has_gaps = any(np.isnan(values).any() for values in evidence.values.values())
+        is_merged = evidence.observations is not None and (self._from_history > 0 or has_gaps)
         self._merged = as_pulls if is_merged else []
         self._apart = [name for name in evidence.values if name not in self._merged]
         self._seen = Events.joined([evidence.observations, history]) if is_merged else history  # type: ignore[list-item]
+        if by_pull and self._seen.hides_its_pulls.any():
+            raise ModelError("this history has sums, which do not show the pulls to score or to replicate")
+        if by_pull and history.repeats is not None:
+            self._write_out_groups(history)
+
+    def _write_out_groups(self, history: Events) -> None:
+        seen = self._seen
+        counts = np.where(np.isnan(seen.trials), seen.pulls, 1).astype(np.int64)
+        require_memory(
+            24 * int(counts.sum()) * self._theta[..., 0].size, "a value for each pull", "ask for fewer draws"
+        )
+        self._from_history = int(counts[-history.size :].sum())
+        self._seen = seen._replace(repeats=None).take(np.arange(seen.size).repeat(counts))
 
     def usual_groups(self, statistics: dict[str, np.ndarray], method: str) -> dict[str, xr.Dataset]:
         problem = self._problem
@@ -42,7 +56,7 @@ class Export:
         attrs = {"inference_library": "bayesband", "inference_library_version": __version__, "method": method}
         constants = draws.constant_group(problem)
         if len(seen.arms):
-            if seen.has_counts:
+            if seen.has_counts or seen.repeats is not None:
                 constants["pull_trials"] = "pull", seen.pulls
             if seen.when:
                 constants["pull_time"] = "pull", seen.when.values
@@ -118,7 +132,7 @@ class Export:
         group = group.set_coords([name for name in self._merged if name in group])
         for name, array in of_pulls.items():
             group[f"{name}_history" if name in self._apart else name] = array
-            if name in self._merged:
+            if name in self._merged and self._from_history:
                 dims = ["history_pull" if dim == "pull" else dim for dim in map(str, array.dims)]
                 history = array.isel(pull=slice(-self._from_history, None)).values
                 group = group.assign_coords({f"{name}_history": (dims, history)})

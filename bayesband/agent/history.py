@@ -8,11 +8,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from bayesband.agent.learner import record_of, shows_rewards
+from bayesband.core.actions import Actions
 from bayesband.core.events import Event, Events
+from bayesband.core.model import Model
 from bayesband.core.rows import Rows
 from bayesband.core.times import Times
+from bayesband.errors import DataError
 from bayesband.model import symmetry
 from bayesband.model.problem import Problem
 
@@ -40,7 +43,8 @@ class Revision(NamedTuple):
 class _Store(NamedTuple):
     """Batches as they came, with their rounds, each arm's pulls and the latest time; and the single pulls since.
 
-    Those gather in `buffer`, as (arm, outcome, context...), which costs the live path least.
+    Those gather in `buffer`, as (arm, outcome, context...), which costs the live path least. For those that have
+    a probability or an id, `stamps` holds (position in the buffer, probability, id).
     """
 
     batches: tuple[Events, ...]
@@ -48,10 +52,11 @@ class _Store(NamedTuple):
     pulls: np.ndarray
     latest: Times | None
     buffer: array
+    stamps: list[tuple[int, float, int | str]]
 
     @classmethod
     def empty(cls, arms: int) -> "_Store":
-        return cls((), 0, np.zeros(arms), None, array("d"))
+        return cls((), 0, np.zeros(arms), None, array("d"), [])
 
     def with_batch(self, batch: Events) -> "_Store":
         """The buffer is left behind, so it must be empty or be this batch."""
@@ -62,7 +67,7 @@ class _Store(NamedTuple):
             batches[-2:] = [Events.joined(batches[-2:])]
         pulls = self.pulls + _pulls(batch, len(self.pulls))
         return _Store(
-            tuple(batches), int(batch.rounds[-1]) + 1, pulls, _later(self.latest, batch), array("d")
+            tuple(batches), int(batch.rounds[-1]) + 1, pulls, _later(self.latest, batch), array("d"), []
         )
 
     def holding(self, rounds: np.ndarray) -> np.ndarray:
@@ -78,8 +83,28 @@ def _pieces(batch: Events) -> list[Events]:
     return [batch.take(slice(*span)) for span in itertools.pairwise(cuts)]
 
 
+def shows_several(actions: Actions) -> bool:
+    """Whether a round may have several rows."""
+    return actions.has_arms and not actions.is_one_pull
+
+
+def _stamped(pulls: Events, stamps: list[tuple[int, float, int | str]]) -> Events:
+    if not stamps:
+        return pulls
+    probabilities = np.full(pulls.size, np.nan)
+    ids = np.full(pulls.size, "", object)
+    for position, probability, id in stamps:
+        probabilities[position] = probability
+        ids[position] = id
+    return pulls._replace(
+        probabilities=None if np.isnan(probabilities).all() else probabilities,
+        ids=None if (ids == "").all() else ids,
+    )
+
+
 def _pulls(events: Events, arms: int) -> np.ndarray:
-    return np.bincount(events.arms, events.pulls * events.chosen, arms)
+    is_plain = events.repeats is None and not events.has_counts and events.chosen.all()
+    return 1.0 * np.bincount(events.arms, None if is_plain else events.pulls * events.chosen, arms)
 
 
 def _later(latest: Times | None, events: Events) -> Times | None:
@@ -96,6 +121,7 @@ class History:
     """An interrupt can leave a change half made, so its caller takes a `checkpoint` first."""
 
     def __init__(self, problem: Problem) -> None:
+        self.model: Model = problem
         self._problem = problem
         self._store = _Store.empty(len(problem.arms))
         self._buffers = problem.actions.is_one_pull and problem.outcomes.entry.size == 1
@@ -106,6 +132,7 @@ class History:
         """Each is kept with the number of rounds that it covers, and brought up to date when it is asked for."""
         self._records = 0, self._problem.evidence.rows.digests(len(self._problem.arms))
         self._distinct = 0, self._problem.observed.emptied()
+        self._record: tuple[int, np.ndarray] | None = None
         self._rounds_by_id: tuple[int, dict[str, int]] = 0, {}
 
     @property
@@ -119,12 +146,22 @@ class History:
         return self._store.latest
 
     def add_event(self, event: Event) -> None:
-        if not (self._buffers and math.isnan(event.probability)):
+        """Its id, if it has one, must be new."""
+        if not self._buffers:
             return self.add(Events.of([event], self._problem.actions))
+        if event.id != "" or not math.isnan(event.probability):
+            self._stamp_the_next(event)
         pull = [event.action, event.values[0][0]]
         if self._width > 2:
             pull += event.context[0].tolist()
         self._store.buffer.fromlist(pull)
+
+    def _stamp_the_next(self, event: Event) -> None:
+        self._store.stamps.append((len(self._store.buffer) // self._width, event.probability, event.id))
+        covered, known = self._rounds_by_id
+        if covered == self.rounds and event.id != "":
+            known[str(event.id)] = covered
+            self._rounds_by_id = covered + 1, known
 
     def add(self, batch: Events) -> None:
         if batch.size:
@@ -159,20 +196,22 @@ class History:
         self._store = store._replace(batches=tuple(batches), pulls=pulls, latest=_later(latest, corrected))
         self._distinct = self.rounds, distinct
         self._records = self.rounds, records
+        self._record = None
 
-    def checkpoint(self) -> tuple[_Store, int]:
-        return self._store, len(self._store.buffer)
+    def checkpoint(self) -> tuple[_Store, int, int]:
+        return self._store, len(self._store.buffer), len(self._store.stamps)
 
-    def roll_back(self, checkpoint: tuple[_Store, int]) -> None:
-        self._store, buffered = checkpoint
+    def roll_back(self, checkpoint: tuple[_Store, int, int]) -> None:
+        self._store, buffered, stamped = checkpoint
         del self._store.buffer[buffered:]
+        del self._store.stamps[stamped:]
         self._forget_the_summaries()
 
     def _flushed(self) -> _Store:
         if self._store.buffer:
             table = np.array(self._store.buffer).reshape(-1, self._width)
             rows = Rows.once(table[:, 0].astype(np.int64), table[:, 1:2].copy(), table[:, 2:].copy())
-            self._store = self._store.with_batch(Events.of_pulls(rows))
+            self._store = self._store.with_batch(_stamped(Events.of_pulls(rows), self._store.stamps))
         return self._store
 
     def _since(self, start: int) -> Iterator[Events]:
@@ -185,6 +224,15 @@ class History:
     def pulls(self) -> np.ndarray:
         """How often each arm was played, the model's own observations included."""
         return self._flushed().pulls + self._problem.evidence.pulls
+
+    def record(self) -> tuple[np.ndarray, np.ndarray]:
+        covered, record = self._record or (0, record_of(self._problem, self._problem.observed))
+        for batch in self._since(covered) if covered < self.rounds else ():
+            if batch.hides_its_pulls.any() and not shows_rewards(self._problem, batch):
+                raise DataError("this policy needs the rewards themselves, which these sums do not give")
+            record = record + record_of(self._problem, batch.rows())
+        self._record = self.rounds, record
+        return record[0], record[1]
 
     def twins(self) -> np.ndarray:
         return symmetry.twins(self._problem, self._digests())
@@ -207,13 +255,20 @@ class History:
 
     def rounds_named(self, ids: np.ndarray) -> np.ndarray:
         """The round that has each id, or -1. The id 7 is the id "7"."""
+        known = self._ids()
+        return np.array([known.get(str(each), -1) for each in ids]) if known else np.full(len(ids), -1)
+
+    def has_id(self, id: int | str) -> bool:
+        return id != "" and str(id) in self._ids()
+
+    def _ids(self) -> dict[str, int]:
         covered, known = self._rounds_by_id
-        for batch in self._since(covered):
+        for batch in self._since(covered) if covered < self.rounds else ():
             if batch.ids is not None:
                 known.update(zip(map(str, batch.ids), batch.rounds.tolist(), strict=True))
         known.pop("", None)
         self._rounds_by_id = self.rounds, known
-        return np.array([known.get(str(each), -1) for each in ids]) if known else np.full(len(ids), -1)
+        return known
 
     def of_rounds(self, rounds: np.ndarray) -> Events:
         store = self._flushed()
@@ -222,30 +277,39 @@ class History:
 
     def played(self) -> int:
         """The number of rounds played, with each trial of a count as one."""
-        return int(self.pulls().sum()) if self._problem.actions.largest == 1 else self.rounds
+        return int(self.pulls().sum()) if self._problem.actions.is_one_pull else self.rounds
 
     def everything(self) -> Events:
         return self._joined(self._flushed().batches)
 
     def _joined(self, batches: Sequence[Events]) -> Events:
-        return Events.joined([Events.of_pulls(self._problem.observed.emptied()), *batches])
+        return Events.joined([self.nothing(), *batches])
+
+    def nothing(self) -> Events:
+        """No events, with this history's columns."""
+        return Events.of_pulls(self._problem.observed.emptied())
 
     @property
     def has_dates(self) -> bool:
         """Whether any event has a time, named or only noted."""
         return self.latest is not None or any(batch.noted_times is not None for batch in self._store.batches)
 
-    def sample(self, most: int, rng: np.random.Generator) -> Rows:
-        """The distinct observations, the model's own included. An arm with many rows gives about `most`."""
+    @property
+    def hides_pulls(self) -> bool:
+        """Whether it may have sums whose pulls are unknown."""
+        return any(batch.forms is not None for batch in self._store.batches)
+
+    def sample(self, most: int, rng: np.random.Generator) -> Events:
+        """An arm with many rows gives about `most`."""
         batches = self._flushed().batches
         arms = len(self._problem.arms)
         counts = sum((np.bincount(batch.arms, minlength=arms) for batch in batches), np.zeros(arms))
         chances = most / np.maximum(counts, 1)
-        parts = [self._problem.evidence.rows]
+        parts = []
         for batch in batches:
             kept = np.flatnonzero(rng.random(len(batch.arms), np.float32) < chances[batch.arms])
-            parts.append(batch.take(kept).rows())
-        return Rows.joined(parts).distinct()
+            parts.append(batch.take(kept))
+        return self._joined(parts)
 
     def contexts_of(self, arm: int) -> np.ndarray:
         """A row for each time that an arm was seen, in the model's own observations too."""
@@ -254,27 +318,3 @@ class History:
         return np.vstack(
             [own.contexts[own.arms == arm], seen.contexts[(seen.arms == arm) & (seen.pulls > 0)]]
         )
-
-    def frame(self) -> pd.DataFrame:
-        problem = self._problem
-        seen = self.everything()
-        columns = {"round": seen.rounds + 1} if not problem.actions.is_one_pull else {}
-        columns["arm"] = problem.arms.index().to_numpy()[seen.arms]
-        if not problem.actions.hides_unplayed:
-            columns["chosen"] = seen.chosen
-        if seen.has_counts:
-            columns["trials"] = seen.pulls.astype(np.int64)
-        if seen.when:
-            columns["time"] = seen.when.as_index()
-        if seen.ids is not None:
-            columns["id"] = pd.Series(
-                [each if each != "" else None for each in seen.ids], dtype=object
-            ).infer_objects()
-        if seen.probabilities is not None:
-            columns["probability"] = seen.probabilities
-        entry = problem.outcomes.entry
-        names = [column for name in entry.shapes for column in entry.column_names(name)]
-        own = dict(zip(names, seen.values.T, strict=True))
-        for name, values in {**own, **problem.contexts.columns(seen.contexts)}.items():
-            columns[f"{name}_" if name in columns else name] = values
-        return pd.DataFrame(columns)

@@ -5,10 +5,13 @@ from typing import Protocol
 
 import numpy as np
 
+from bayesband.core import sums
 from bayesband.core.actions import Actions
 from bayesband.core.events import Event, Events
+from bayesband.core.model import Model
 from bayesband.core.policy import Choice, Feedback
 from bayesband.core.posterior import Posterior
+from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
 from bayesband.information.assess import assess
 from bayesband.information.belief import Belief
@@ -17,6 +20,8 @@ from bayesband.policies.base import Allocation, Strategy
 
 class Memory(Protocol):
     """What a learner keeps of its events: a live agent keeps them all, and a simulated run a tally."""
+
+    model: Model
 
     @property
     def rounds(self) -> int:
@@ -27,6 +32,9 @@ class Memory(Protocol):
 
     def twins(self) -> np.ndarray:
         """A number for each arm, shared by arms that the posterior provably cannot tell apart."""
+
+    def record(self) -> tuple[np.ndarray, np.ndarray]:
+        """How often each arm has been seen, and the total of its signed rewards."""
 
     def add_event(self, event: Event) -> None: ...
 
@@ -40,6 +48,7 @@ class Learner:
     """
 
     pools_twins = True
+    draws: int | None = None  # Behind an allocation, if not the usual number.
 
     def __init__(
         self,
@@ -51,6 +60,7 @@ class Learner:
         deciding: Callable[[], Stream],
         precise: bool = True,
     ) -> None:
+        policy.require_fit(memory.model, actions)
         self.posterior = posterior
         self.actions = actions
         self.policy = policy
@@ -84,20 +94,24 @@ class Learner:
 
     def tell_the_policy(self, events: Events) -> None:
         for one_round in events.by_round() if self._observers else ():
+            if not one_round.chosen.any():
+                continue
             feedback = self._as_feedback(one_round)
             for observe in self._observers:
                 observe(feedback)
 
     def _as_feedback(self, events: Events) -> Feedback:
         model = self.posterior.model
-        rows = events.rows()
-        earned = np.bincount(
-            rows.arms, rows.weights * model.sign * model.realised_rewards(rows), self.actions.items
-        )
-        action = self.actions.playing(events.arms[events.chosen].tolist())
+        rows = events.take(events.chosen).rows()
+        rewards = rows.weights * model.sign * model.realised_rewards(rows)
+        if events.hides_its_pulls.any() and not shows_rewards(model, events):
+            rewards *= np.nan
+        arms = events.arms[events.chosen]
+        earned = np.bincount(rows.arms, rewards, len(model.arms))[arms]
+        action, reward = self.actions.recalled(arms, events.contexts, earned)
         return Feedback(
             action=action,
-            reward=float(self.actions.reward(action, earned)),
+            reward=reward,
             trials=int(events.pulls[0]),
             probability=np.nan if events.probabilities is None else float(events.probabilities[0]),
             outcomes=dict(zip(events.arms.tolist(), events.values.copy(), strict=True)),
@@ -114,11 +128,19 @@ class Learner:
 
     def _new_allocation(self, actions: Actions, context: np.ndarray) -> Allocation:
         stream = self._deciding()
-        candidates = self.policy.candidates(actions, stream)
+        plays = self.policy.plays(self, actions, context, stream)
         assessment = assess(
-            self.posterior, actions, context, stream, precise=self._precise, candidates=candidates
+            self.posterior,
+            actions,
+            context,
+            stream,
+            precise=self._precise,
+            candidates=plays.candidates if plays else None,
+            draws=self.draws,
         )
-        shares = self.policy.allocation(Belief(assessment, self.memory.played() + 1))
+        if plays:
+            return Allocation(assessment, plays.shares)
+        shares = self.policy.allocation(Belief(assessment, self.memory.played() + 1, self.memory))
         arms = assessment.candidates.lone_arms
         if (
             arms is not None
@@ -132,3 +154,17 @@ class Learner:
             count = np.bincount(twins)[twins]
             shares = total / count
         return Allocation(assessment, shares)
+
+
+def shows_rewards(model: Model, totals: Events) -> bool:
+    """Whether rows of sums give the total of their rewards."""
+    return model.traits.reward_is_outcome and not (
+        totals.forms is not None and sums.are_logs(totals.forms).any()
+    )
+
+
+def record_of(model: Model, rows: Rows) -> np.ndarray:
+    """`Memory.record` of these rows, as an array that adds."""
+    rewards = [model.realised_rewards(piece) for piece in rows.pieces(max((1 << 18) // len(model.arms), 1))]
+    earned = model.sign * rows.weights * np.concatenate([np.empty(0), *rewards])
+    return np.array([np.bincount(rows.arms, each, len(model.arms)) for each in (rows.weights, earned)], float)

@@ -7,33 +7,60 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesband.agent import totals
 from bayesband.agent.corrections import times_for_periods
 from bayesband.agent.experiment import Experiment
-from bayesband.agent.history import History
+from bayesband.agent.frame import OWN_COLUMNS
+from bayesband.agent.history import History, Revision, shows_several
+from bayesband.agent.rounds import in_rounds
 from bayesband.agent.seen import Reconciliation
 from bayesband.agent.stamps import Stamps, ids_of
 from bayesband.core.events import Events
 from bayesband.core.labels import listed
+from bayesband.core.sums import HURDLE
 from bayesband.errors import DataError, DataWarning
-from bayesband.io.log import Log, read_contexts, read_log
-from bayesband.io.readings import Pull
+from bayesband.io.log import Log
+from bayesband.io.reader import read_contexts, read_log
+from bayesband.io.sums import Pull
 from bayesband.io.table import Table
-from bayesband.limits import require_memory
+from bayesband.model.contexts import Contexts
+from bayesband.model.observations import Summed
 from bayesband.model.problem import Problem
 
 
 def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table, **options: Any) -> Log:
     """Read the columns that a problem needs."""
     names = list(problem.outcomes.channels)
-    if not problem.actions.is_one_pull or problem.outcomes.entry.size > len(names):
-        raise DataError("a log has one arm and scalar outcomes in each row; give other feedback to update()")
+    if problem.outcomes.entry.size > len(names):
+        raise DataError("a log has scalar outcomes in each row; give others to update()")
     if len(names) > 1:
         options["outcome"] = options.get("outcome") or names
-    labels, numbers = _context_columns(problem)
-    pull = Pull(problem.outcomes.is_trial, is_amount=not problem.outcomes.limits.whole.any())
+    if isinstance(source, pd.DataFrame):
+        own = [role for role in source.attrs.get(OWN_COLUMNS, ()) if role in source.columns]
+        options |= {role: role for role in own if options.get(role) is None}
+    labels, numbers = _context_columns(problem.contexts)
+    pull = _pull(problem)
     periods = list(problem.contexts.periods)
     return read_log(
         source, hint=names[0], pull=pull, labels=labels, numbers=numbers, periods=periods, **options
+    )
+
+
+def _pull(problem: Problem) -> Pull:
+    limits = problem.outcomes.limits
+    summing = problem.reader.summing
+    needed = {"squares": summing.needs_squares, "conversions": summing.forms >= HURDLE}
+    return Pull(
+        is_trial=problem.outcomes.is_trial,
+        is_amount=not limits.whole.any(),
+        may_be_negative=bool((limits.low < 0).any()),
+        shows_several=shows_several(problem.actions),
+        lone_arm="" if problem.actions.has_arms else str(problem.arms.values[0]),
+        obstacle=summing.obstacle,
+        needs=tuple(
+            (role, int(each)) for role, mask in needed.items() for each in np.flatnonzero(mask.any(axis=0))
+        ),
+        logged=tuple(map(summing.names.index, summing.logged)),
     )
 
 
@@ -41,17 +68,17 @@ def read_contexts_for(
     problem: Problem, source: str | os.PathLike, decimal: str | None = None, encoding: str | None = None
 ) -> pd.DataFrame:
     """A table of contexts alone, as `simulate` takes it. Other columns are ignored."""
-    if not problem.contexts.data:
+    contexts = problem.round_contexts
+    if not contexts.data:
         raise DataError(f'the model takes no context, so leave the table "{source}" out')
-    columns, place = read_contexts(source, *_context_columns(problem), decimal, encoding)
-    flat = problem.contexts.read(_shaped(problem, columns), place, as_text=True)[0]
+    columns, place = read_contexts(source, *_context_columns(contexts), decimal, encoding)
+    flat = contexts.read(_shaped(problem, columns), place, as_text=True)[0]
     if not len(flat):
         raise DataError(f'"{source}" has no rows')
-    return pd.DataFrame(problem.contexts.columns(flat))
+    return pd.DataFrame(contexts.columns(flat))
 
 
-def _context_columns(problem: Problem) -> tuple[list[str], dict[str, int]]:
-    contexts = problem.contexts
+def _context_columns(contexts: Contexts) -> tuple[list[str], dict[str, int]]:
     labels = [name for name in contexts.labels if not contexts.layout.shapes[name]]
     return labels, {
         name: len(contexts.layout.column_names(name)) for name in contexts.data if name not in labels
@@ -76,36 +103,54 @@ def observations(problem: Problem, log: Log, history: History) -> Events:
     times = times_for_periods(problem, history, stamps.times, stamps.ids)
     context = problem.contexts.with_periods(_shaped(problem, log.contexts) or None, times, log.place)
     outcomes = dict(zip(names, log.outcomes.values(), strict=True))
-    seen = problem.reader.read(log.arms, outcomes, log.trials, context or None, log.place, as_text=True)
+    if any(position >= len(names) for _, position in log.extras):
+        raise DataError(
+            f"name at most one column of squares, and of conversions, for each of {listed(names)}"
+        )
+    squares, conversions = (
+        {names[position]: values for (own, position), values in log.extras.items() if own == role} or None
+        for role in ("squares", "conversions")
+    )
+    summed = Summed(log.trials, squares, conversions)
+    seen = problem.reader.read_rows(log.arms, outcomes, summed, context or None, log.place, as_text=True)
     seen = stamps.on(seen, log.place)._replace(noted_times=log.noted_times)
+    if log.rounds:
+        return in_rounds(problem, seen, log.rounds, log.place)
     return seen if log.weights is None else _weighted(problem, seen, log.weights)
 
 
 def _weighted(problem: Problem, seen: Events, weights: np.ndarray) -> Events:
-    """Rows that each stand for many: as counts where a pull is a trial, and otherwise written out."""
+    """Rows that each stand for many: as counts where a pull is a trial."""
     if problem.outcomes.is_trial:
         return seen._replace(values=seen.values * weights[:, None], trials=seen.pulls * weights)
     if seen.ids is not None:
         raise DataError(
             "an id names one pull, but a weight makes a row stand for many; leave out id= or weight="
         )
-    row_size = 64 + 24 * (seen.values.shape[1] + seen.contexts.shape[1])
-    require_memory(row_size * weights.sum(), f"{weights.sum():,.0f} pulls", "read a sample of them")
-    repeated = seen.take(np.arange(len(weights)).repeat(weights.astype(np.int64)))
-    return repeated._replace(rounds=np.arange(len(repeated.arms)))
+    if seen.has_counts:
+        raise DataError("a row of totals already says how many pulls it has; leave out trials= or weight=")
+    return seen._replace(repeats=weights).take(weights > 0).renumbered()
 
 
 def add_log(experiment: Experiment, log: Log, seen: str) -> None:
     """Add the rows that are new, under the `seen` of `Agent.update_from_log`. The warnings come before any change."""
     problem = experiment.problem
-    with experiment.lock:
+    suspicions: dict[str, str] = {}
+
+    def reconciled() -> Revision:
         rows = observations(problem, log, experiment.history)
         reconciliation = Reconciliation(problem, experiment.history, log, rows, seen)
         revision = reconciliation.revision()
-        suspicions = log.warnings | reconciliation.warnings
-        for text in suspicions.values():
-            warnings.warn(text, DataWarning, stacklevel=3)
-        experiment.revise(revision)
+        found = log.warnings | reconciliation.warnings
+        if text := totals.doubt(problem, rows, set(problem.reader.summing.logged)):
+            found["totals"] = text
+        for kind in [kind for kind in found if kind not in suspicions]:
+            warnings.warn(found[kind], DataWarning, stacklevel=5)
+        suspicions.update(found)
+        return revision
+
+    with experiment.current:
+        revision = experiment.change(reconciled)
         if doubt := experiment.track.doubt(revision.added):
             warnings.warn(doubt, DataWarning, stacklevel=3)
         if revision.added.size or revision.corrected.size:

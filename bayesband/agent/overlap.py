@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from bayesband.agent.corrections import less, tallies_by
 from bayesband.agent.repeats import codes_of, repeats
 from bayesband.core.events import Events
 from bayesband.core.rows import Rows
@@ -29,8 +30,16 @@ def repeats_observed(problem: Problem, log: Events) -> bool:
     return repeats(Events.of_pulls(observed), log)
 
 
+def _codes_of_rounds(history: Events, log: Events) -> list[np.ndarray]:
+    """A number for each round of either, shared by rounds with the same rows."""
+    parts = []
+    for events, codes in zip((history, log), codes_of(history, log), strict=True):
+        parts.append(np.add.reduceat(pd.util.hash_array(codes), np.flatnonzero(events.opens_a_round)))
+    return np.split(pd.factorize(np.concatenate(parts))[0], [len(parts[0])])
+
+
 def _new_rows(history: Events, log: Events) -> Events:
-    old, given = codes_of(history, log)
+    old, given = _codes_of_rounds(history, log)
     held = np.bincount(old, minlength=given.max(initial=0) + 1)
     new = pd.Series(given).groupby(given).cumcount().to_numpy() >= held[given]
     if np.count_nonzero(~new) != len(old):
@@ -38,22 +47,27 @@ def _new_rows(history: Events, log: Events) -> Events:
             'seen="skip" needs the whole history, but the log lacks rows that this agent has seen, or they '
             "have changed; make a new agent from the whole log"
         )
-    return log.take(new)._replace(rounds=np.arange(np.count_nonzero(new)))
+    return log.take(new[log.renumbered().rounds]).renumbered()
 
 
-def _growth(history: Events, log: Events) -> Events:
+def _growth(problem: Problem, history: Events, log: Events) -> Events:
     """What running totals add to the history. An arm that they no longer list has not grown."""
-    old = history.rows()
-    given = log.rows()
-    both = Rows.joined([given, old.scaled(-1)])
-    series = both.cells()
-    change = both.take(np.isin(series, series[: given.size])).distinct()
-    if (change.weights < 0).any():
-        raise DataError(
+    both = Events.joined([log, history])
+    cells = Rows.once(both.arms, both.values, both.contexts).cells()
+    new, old = np.split(cells, [log.size])
+    series, firsts = np.unique(new, return_index=True)
+    totals = tallies_by(problem, log, new, series)
+    plain = Events.of_pulls(Rows.once(log.arms, log.values, log.contexts)).take(firsts)
+    growth = less(
+        problem,
+        plain.with_tallies(totals),
+        tallies_by(problem, history, old, series),
+        lambda _: (
             "the running totals have fewer successes or failures for some arm than this agent has seen, as "
             "when conversions arrive late; make a new agent from the latest totals"
-        )
-    return _totals(change.take(change.weights > 0))
+        ),
+    )
+    return growth.take(growth.trials > 0).renumbered()
 
 
 def _alongside(history: Events, log: Events) -> Events:
@@ -73,7 +87,7 @@ def unseen(problem: Problem, history: Events, log: Events, seen: str, cumulative
     if not len(history.arms) or not (len(log.arms) or seen == "skip"):
         return log
     if seen == "skip":
-        return _growth(history, log) if cumulative else _new_rows(history, log)
+        return _growth(problem, history, log) if cumulative else _new_rows(history, log)
     if cumulative and np.isin(log.arms, history.arms).any():
         raise DataError(
             "these running totals seem to hold pulls that this agent has already seen, which would count twice. To add "

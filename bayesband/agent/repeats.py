@@ -40,7 +40,9 @@ def _counts_repeat(history: Events, log: Events) -> bool:
     successes = log.values[:, 0]
     # Two independent counts of variance v are equal with a chance near 1 / sqrt(4πv). Planned sizes recur.
     same_trials = np.maximum((1 + 4 * np.pi * trials) ** -0.5, _occurrences(trials) > 1)
-    same_successes = (1 + 4 * np.pi * successes * (1 - successes / np.maximum(trials, 1))) ** -0.5
+    is_plain = log.forms is None and log.repeats is None
+    variances = successes * (1 - successes / np.maximum(trials, 1)) if is_plain else np.abs(successes)
+    same_successes = (1 + 4 * np.pi * variances * (log.repeats is None)) ** -0.5
     rivals = np.bincount(history.arms, minlength=log.arms.max(initial=0) + 1)[log.arms]
     chance = np.minimum(rivals * same_trials * same_successes, 1)
     telling = chance < 0.5
@@ -83,4 +85,8 @@ def _events_repeat(history: Events, log: Events) -> bool:
 def repeats(history: Events, log: Events) -> bool:
     if not history.size:
         return False
-    return _counts_repeat(history, log) if log.has_counts else _events_repeat(history, log)
+    return (
+        _counts_repeat(history, log)
+        if log.has_counts or log.repeats is not None
+        else _events_repeat(history, log)
+    )

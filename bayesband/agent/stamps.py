@@ -12,7 +12,7 @@ from bayesband.core.events import Events
 from bayesband.core.labels import is_sequence, plain
 from bayesband.core.times import Times
 from bayesband.errors import DataError
-from bayesband.model.observations import Place
+from bayesband.model.summing import Place
 
 
 class Stamps(NamedTuple):
@@ -56,6 +56,13 @@ class Stamps(NamedTuple):
             chances = np.minimum(self.probabilities, 1.0)
             events = events._replace(probabilities=chances[rows("probability", chances)])
         return events
+
+
+def are_plain(id: Any, probability: Any) -> bool:
+    """Whether they are one valid value each, or None, and so need no reading."""
+    return (id is None or type(id) in (int, str)) and (
+        probability is None or (isinstance(probability, float) and 0 < probability <= 1)
+    )
 
 
 def _as_many(given: Any) -> Any:

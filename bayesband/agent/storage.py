@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import json
 import os
-import weakref
 from typing import Any
 
 import numpy as np
@@ -12,19 +11,18 @@ import xarray as xr
 
 from bayesband.agent import streams, version_1
 from bayesband.agent.experiment import Experiment
+from bayesband.agent.replay import translated
 from bayesband.core.events import Events
 from bayesband.core.times import duration_text, read_duration
 from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.io import netcdf
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.model.observations import check_possible
 from bayesband.model.problem import Problem
 from bayesband.policies.base import strategy_of
 from bayesband.posteriors.engines import Engine, make_engine
 
 FORMAT_VERSION = 2
-_FINGERPRINTS: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
 _SECTIONS = ("history", "posterior", "probe", "fingerprint")
 
 
@@ -64,11 +62,8 @@ def save(experiment: Experiment, path: str | os.PathLike) -> None:
         "spawned": generator.seed_seq.n_children_spawned,
         "stream": experiment.learner.stream.state.tolist(),
     }
-    if problem not in _FINGERPRINTS:
-        points = fingerprint.probe_points(problem)
-        _FINGERPRINTS[problem] = points, fingerprint.probe_values(problem, points)
     variables = {}
-    for section, arrays in zip(_SECTIONS, (_as_stored(seen), state, *_FINGERPRINTS[problem]), strict=True):
+    for section, arrays in zip(_SECTIONS, (_as_stored(seen), state, *fingerprint.of(problem)), strict=True):
         for name, array in arrays.items():
             dims = [f"{section}_{name}_dim_{axis}" for axis in range(array.ndim)]
             variables[f"{section}_{name}"] = (
@@ -127,7 +122,7 @@ def _restored(saved: Saved, bandit: Bandit, policy: Any, replay: bool, path: str
     half_life = settings.get("half_life") and read_duration("half_life", settings["half_life"])
     own = settings["seeded"], None if replay and problem.drift else half_life
     if replay:
-        seen = _replayed(saved, problem)
+        seen = translated(saved.history, settings["model"], problem)
         asked = settings["engine_was_asked_for"] and engine
         experiment = Experiment(bandit, policy, request if asked else "auto", settings["seed"], None, *own)
     else:
@@ -170,51 +165,3 @@ def _require_same_model(saved: Saved, problem: Problem) -> None:
             f"the agent was saved with a different model: its {part} changed. To run the saved history "
             "under this model, pass replay=True"
         )
-
-
-def _replayed(saved: Saved, problem: Problem) -> Events:
-    """The saved history in another model's terms, with arms and context labels matched by name."""
-    old = saved.settings["model"]
-    new = fingerprint.outline(problem)
-    seen = saved.history
-    single = (
-        len(old["outcomes"]) == len(new["outcomes"]) == 1 and old["outcomes"][0][1] == new["outcomes"][0][1]
-    )
-    if (
-        seen.when
-        and not old["contexts"]
-        and new["contexts"]
-        and len(problem.contexts.periods) == len(new["contexts"])
-    ):
-        # The times give all of this model's contexts.
-        contexts = problem.contexts.read(problem.contexts.with_periods(None, seen.when))[0]
-        seen = seen._replace(contexts=contexts)
-        old = old | {part: new[part] for part in ("contexts", "context labels")}
-    for part in ("feedback", "contexts", *(() if single else ("outcomes",))):
-        if old[part] != new[part]:
-            raise ModelError(
-                f"the history cannot be replayed: it has the {part} {old[part]}, not {new[part]}"
-            )
-    if old["context labels"].keys() != new["context labels"].keys():
-        raise ModelError(
-            "the history cannot be replayed: a context holds labels in one model and numbers in the other"
-        )
-    contexts = seen.contexts.copy()
-    for name, labels in old["context labels"].items():
-        span = problem.contexts.layout.spans[name]
-        contexts[:, span] = _matched(contexts[:, span].astype(int), labels, new["context labels"][name], name)
-    seen = seen._replace(arms=_matched(seen.arms, old["arms"], new["arms"], "arm"), contexts=contexts)
-    if seen.has_counts and not problem.outcomes.is_trial:
-        raise ModelError("the history holds counts of successes, but this model's pull is not one trial")
-    check_possible(problem.outcomes, seen.rows(), lambda _: "in the saved history")
-    return seen
-
-
-def _matched(positions: np.ndarray, old: list[str], new: list[str], noun: str) -> np.ndarray:
-    where = {label: position for position, label in enumerate(new)}
-    found = np.array([where.get(label, -1) for label in old])[positions]
-    if (found < 0).any():
-        raise ModelError(
-            f"the saved history has {noun} {old[positions[found < 0][0]]}, which this model lacks"
-        )
-    return found

@@ -7,7 +7,8 @@ import xarray as xr
 
 from bayesband.agent import periods
 from bayesband.agent.experiment import Experiment
-from bayesband.agent.outlook import Occasion
+from bayesband.agent.occasion import Occasion
+from bayesband.core.actions import Actions
 from bayesband.core.events import Events
 from bayesband.core.times import Times
 from bayesband.errors import DataError
@@ -18,7 +19,9 @@ MOST_APPROXIMATE_TIMES = 60
 _FIELDS = ("pulls", "mean", "lower", "upper", "prob_best")
 
 
-def timeline(experiment: Experiment, events: Events, context: Any, average: Any, prob: float) -> xr.Dataset:
+def timeline(
+    experiment: Experiment, events: Events, actions: Actions, context: Any, average: Any, prob: float
+) -> xr.Dataset:
     """`events` are the experiment's history."""
     if not events.size:
         raise DataError("there is no timeline yet: the agent has seen no outcome")
@@ -34,7 +37,7 @@ def timeline(experiment: Experiment, events: Events, context: Any, average: Any,
         replay.add(events.take(rows).renumbered())
         occasion = Occasion.of(replay, context, None, average)
         # The draws that decisions rest on; a report's further draws would cost a refit at every time.
-        assessment = occasion.outlook.learner.allocate(problem.actions, occasion.one_context()).assessment
+        assessment = occasion.outlook.learner.allocate(actions, occasion.one_context()).assessment
         frames.append(
             summary_frame(problem, assessment, replay.history.pulls(), np.zeros(len(problem.arms)), prob)
         )
@@ -45,10 +48,14 @@ def timeline(experiment: Experiment, events: Events, context: Any, average: Any,
 
     times = Times(_on_one_clock(events.when)[lasts]).as_index() if events.when else events.rounds[lasts] + 1
     fields = {name: (("time", "arm"), np.array([frame[name] for frame in frames])) for name in _FIELDS}
-    attrs = {"prob": prob, "exact": int(is_exact), "unit": "time" if events.when else "round"}
+    attrs = {
+        "prob": prob,
+        "exact": int(is_exact),
+        "unit": "time" if events.when else "round",
+    } | problem.metric.attrs()
     if events.when and events.offsets is not None:
         attrs["zone"] = "local" if _share_a_clock(events.when) else "UTC"
-    return xr.Dataset(fields, {"time": np.asarray(times), "arm": problem.arms.index("arm")}, attrs)
+    return xr.Dataset(fields, {"time": np.asarray(times), "arm": frames[0].index}, attrs)
 
 
 def _share_a_clock(times: Times) -> bool:

@@ -46,8 +46,8 @@ def _same_reward(problem: Problem, theta: np.ndarray, contexts: np.ndarray, stor
     if problem.outcomes.can_draw and fingerprint.agree(_as_simulated(problem, theta, contexts), stored):
         return True
     # Quadrature could miss a component, and what it then stored says nothing of the reward.
-    parts = [part for channel in problem.outcomes.channels.values() for part in channel.parts]
-    return any(family(each) in ("Mixture", "Hurdle", "CustomDist") for each in sources(parts))
+    variables = sources(problem.outcomes.parts)
+    return any(family(each) in ("Mixture", "Hurdle", "CustomDist") for each in variables)
 
 
 def _as_simulated(problem: Problem, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:

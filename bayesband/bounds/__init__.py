@@ -1,4 +1,4 @@
-"""Proved bounds on regret, and the check of runs against them. `docs/theory.md` and `docs/theorems.md` have the proofs.
+"""Proved bounds on regret, and the check of runs against them. `docs/theory/` has the proofs.
 
 `theorems` lists them all. Each is an object with its `conditions`:
 

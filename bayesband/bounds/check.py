@@ -10,13 +10,13 @@ import xarray as xr
 
 from bayesband.bounds import rare
 from bayesband.bounds.classical import classical
-from bayesband.bounds.judgement import by_run, mean_and_error, verdict_on
+from bayesband.bounds.judgement import by_run, verdict_on
 from bayesband.bounds.ladder import above_the_ceiling, measured
 from bayesband.bounds.lower import lower_bound
 from bayesband.bounds.report import BoundReport
 from bayesband.bounds.runs import Kind, checked, kinds_of
 from bayesband.bounds.tightest import informative_from, theorem_table
-from bayesband.core.theorem import Estimate
+from bayesband.core.theorem import Estimate, mean_and_error
 
 
 def check_bound(runs: xr.Dataset) -> BoundReport:
@@ -57,17 +57,14 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
     if texts := [text for text in runs["warning"].to_numpy() if isinstance(text, str) and text]:
         notes.append(f"In {len(texts)} runs, {texts[0]}.")
     last_rung = "√(T·Γ·H), not proved for these runs" if obstacles else "≤ √(T·Γ·H), proved"
-    ladder = {
-        "realised regret": mean_and_error(regrets),
-        **steps.rungs,
-        last_rung: (float(bounds.mean()), math.nan),
-    }
+    ladder = {"realised regret": mean_and_error(regrets), **steps.rungs}
+    if steps.ends_at_the_bound:
+        ladder[last_rung] = float(bounds.mean()), math.nan
     curves = _regret_curves(runs["regret"].to_numpy())
     curves["bound"] = _mean_by_horizon(np.sqrt(gammas * budgets), horizons, rounds, 0.5)
     curves["uniform_regret"] = _mean_by_horizon(rates, horizons, rounds, 1.0)
-    if any(
-        kind.facts.drift != "none" for kind in kinds
-    ):  # The rate is a mean over rounds in which it varies.
+    # The rate is a mean over rounds in which it varies.
+    if any(kind.facts.drift != "none" for kind in kinds):
         curves["uniform_regret"][:-1] = np.nan
     curves |= steps.curves
     return BoundReport(

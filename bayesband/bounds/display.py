@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from bayesband.core.display import AS_TEXT, html_row
+
 _BAR = 30  # Characters.
 _ANSWERS = {True: "yes", False: "no", None: "not checked"}
 _RELATIONS = {
@@ -108,18 +110,15 @@ def as_text(report: Any) -> str:
 
 
 def as_html(report: Any) -> str:
-    def row(name: str, *cells: str) -> str:
-        others = "".join(f'<td style="text-align:left">{cell}</td>' for cell in cells)
-        return f'<tr><th style="text-align:left">{html.escape(name)}</th>{others}</tr>'
-
     scale = marks(report)
     bar = '<div style="background:#4c78a8;height:1em;width:{:.1f}em"></div>'.format
     bars = "".join(
-        row(mark.name, _number(mark.value, mark.error), bar(15 * share), html.escape(mark.remark))
+        html_row(mark.name, _number(mark.value, mark.error), bar(15 * share), html.escape(mark.remark))
         for mark, share in zip(scale, _shares(scale), strict=True)
     )
-    steps = "".join(row(name, html.escape(value)) for name, value in _classical_rows(report))
+    steps = "".join(html_row(name, html.escape(value)) for name, value in _classical_rows(report))
     notes = "".join(f"<li>{html.escape(note)}</li>" for note in report.notes)
     return (
-        f"<p>{html.escape(headline(report))}</p><table>{bars}</table><table>{steps}</table><ul>{notes}</ul>"
+        f"<div {AS_TEXT}><p>{html.escape(headline(report))}</p>"
+        f"<table>{bars}</table><table>{steps}</table><ul>{notes}</ul></div>"
     )

@@ -1,4 +1,4 @@
-"""Bounds under drift: part F of `docs/theorems.md`. Regret is against each round's best action."""
+"""Bounds under drift: part F of `docs/theory/theorems.md`. Regret is against each round's best action."""
 
 import functools
 import math

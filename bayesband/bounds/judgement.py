@@ -8,7 +8,7 @@ import numpy as np
 import scipy.special
 
 from bayesband.bounds.runs import Kind
-from bayesband.core.theorem import Estimate, Facts, Theorem
+from bayesband.core.theorem import Estimate, Facts, Theorem, mean_and_error
 
 Verdict = Literal["holds", "violated", "inconclusive", "unproved"]
 
@@ -52,12 +52,6 @@ def judge(theorem: Theorem, kinds: list[Kind], regrets: np.ndarray) -> Judgement
 def _may_be_chance(regrets: np.ndarray, bounds: np.ndarray) -> bool:
     """A few runs with one and the same regret have no standard error. Markov's inequality then gives their chance."""
     return np.ptp(regrets) <= 1e-9 * regrets[0] and (bounds.mean() / regrets[0]) ** len(regrets) > 0.001
-
-
-def mean_and_error(values: np.ndarray) -> tuple[float, float]:
-    if len(values) < 2 or not np.isfinite(values).all():
-        return float(values.mean()), math.nan
-    return float(values.mean()), float(values.std(ddof=1) / math.sqrt(len(values)))
 
 
 def verdict_on(excess: np.ndarray, bound_error: float = 0.0) -> Verdict:

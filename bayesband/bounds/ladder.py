@@ -15,51 +15,99 @@ import numpy as np
 import scipy.special
 import xarray as xr
 
-from bayesband.bounds.judgement import mean_and_error
+from bayesband.core.theorem import mean_and_error
 
 
 class Measured(NamedTuple):
-    """Each rung's value and standard error by its name, curves over the rounds, and whether the identities hold."""
+    """Each rung's value and standard error by its name, curves over the rounds, and whether the identities hold.
+
+    `ends_at_the_bound`: whether √(T·Γ·H) is the next rung, as it is not after those about θ.
+    """
 
     rungs: dict[str, tuple[float, float]]
     curves: dict[str, np.ndarray]
     bound: float
     calibrated: bool | None
     notes: list[str]
+    ends_at_the_bound: bool = True
 
 
 def measured(runs: xr.Dataset, regrets: np.ndarray) -> Measured:
-    """`regrets` has each run's total."""
-    if "gain" not in runs or np.isnan(runs["gain"].to_numpy()[:, 0]).any():
+    """`regrets` has each run's total. A gain about A* that draws could not resolve is never used."""
+    if not _is_kept(runs, "expected_regret"):
         return Measured({}, {}, math.nan, None, [])
     expected = runs["expected_regret"].to_numpy()
-    gain = runs["gain"].to_numpy()
+    first = Measured(
+        {"= E Σ Δ_t (identity 1)": mean_and_error(np.nansum(expected, axis=1))},
+        {"expected_regret": _running_mean(expected)},
+        math.nan,
+        *_identities(runs, regrets),
+    )
+    if _resolves_the_best(runs):
+        return _about_the_best(runs, first)
+    unresolved = "Draws cannot resolve the best action, so the gain about it is left out."
+    if _has_parameter_gains(runs):
+        return _about_the_parameters(
+            runs, first._replace(notes=[f"{unresolved} The ladder has that about θ.", *first.notes])
+        )
+    return first._replace(notes=[unresolved, *first.notes])
+
+
+def _is_kept(runs: xr.Dataset, name: str) -> bool:
+    return name in runs and not np.isnan(runs[name].to_numpy()[:, 0]).any()
+
+
+def _resolves_the_best(runs: xr.Dataset) -> bool:
+    return _is_kept(runs, "gain") and not runs["entropy_drop"].isnull().any()
+
+
+def _has_parameter_gains(runs: xr.Dataset) -> bool:
+    """In every round that was kept."""
+    return "parameter_gain" in runs and bool(
+        (runs["parameter_gain"].isnull() == runs["regret"].isnull()).all()
+    )
+
+
+def _running_mean(values: np.ndarray) -> np.ndarray:
+    return np.nansum(values, axis=0).cumsum() / len(values)
+
+
+def _sums(runs: xr.Dataset, ratio: np.ndarray, gain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """E Σ Γ_t and E Σ I_t, up to each round."""
+    return _running_mean(ratio * _spans(runs["round"].to_numpy(), ratio)), _running_mean(gain)
+
+
+def _about_the_best(runs: xr.Dataset, first: Measured) -> Measured:
     ratio = runs["ratio"].to_numpy()
     budget = runs["prior_entropy"].to_numpy().mean()
-
-    def running_mean(values: np.ndarray) -> np.ndarray:
-        return np.nansum(values, axis=0).cumsum() / len(regrets)
-
-    ratio_sums = running_mean(ratio * _spans(runs["round"].to_numpy(), ratio))
-    spent = running_mean(gain)
+    ratio_sums, spent = _sums(runs, ratio, runs["gain"].to_numpy())
     with np.errstate(invalid="ignore"):
         bounds = np.sqrt(ratio_sums * budget)
         rungs = {
-            "= E Σ Δ_t (identity 1)": mean_and_error(np.nansum(expected, axis=1)),
             "≤ √(E Σ Γ_t · E Σ I_t)": (math.sqrt(ratio_sums[-1] * spent[-1]), math.nan),
             "≤ √(E Σ Γ_t · H), measured": (float(bounds[-1]), math.nan),
         }
     curves = {
         "measured_bound": bounds,
-        "expected_regret": running_mean(expected),
         "entropy": np.nanmean(runs["entropy"].to_numpy(), axis=0),
         "entropy_spent": budget - np.append(0, spent[:-1]),
         "ratio": np.nanmean(ratio, axis=0),
         "ratio_max": np.nanmax(ratio, axis=0),
     }
-    if "ceiling" in runs and not np.isnan(runs["ceiling"].to_numpy()[:, 0]).any():
+    if _is_kept(runs, "ceiling"):
         curves["ceiling"] = np.nanmean(runs["ceiling"].to_numpy(), axis=0)
-    return Measured(rungs, curves, float(bounds[-1]), *_identities(runs, regrets))
+    return first._replace(rungs=first.rungs | rungs, curves=first.curves | curves, bound=float(bounds[-1]))
+
+
+def _about_the_parameters(runs: xr.Dataset, first: Measured) -> Measured:
+    """The same steps, with I(θ) in place of I(A*), and for Gaussian parameters Λ/2 in place of H."""
+    ratio = runs["parameter_ratio"].to_numpy()
+    ratio_sums, spent = _sums(runs, ratio, runs["parameter_gain"].to_numpy())
+    rungs = {"≤ √(E Σ Γ_t · E Σ I_t), about θ": (math.sqrt(ratio_sums[-1] * spent[-1]), math.nan)}
+    if not math.isnan(budget := runs["parameter_budget"].to_numpy().mean()):
+        rungs["≤ √(E Σ Γ_t · Λ/2), about θ, measured"] = math.sqrt(ratio_sums[-1] * budget), math.nan
+    curves = {"parameter_ratio": np.nanmean(ratio, axis=0), "parameter_gain": spent}
+    return first._replace(rungs=first.rungs | rungs, curves=first.curves | curves, ends_at_the_bound=False)
 
 
 def above_the_ceiling(runs: xr.Dataset) -> tuple[int | None, list[str]]:
@@ -91,13 +139,14 @@ def _identities(runs: xr.Dataset, regrets: np.ndarray) -> tuple[bool | None, lis
         "Identity 1 fails: realised regret is {:.4g}, but E Σ Δ_t is {:.4g}", regrets, expected
     )
     notes = []
-    drops = runs["entropy_drop"].to_numpy()
+    about = "parameter_" if _has_parameter_gains(runs) else ""
+    drops = runs[f"{about}entropy_drop"].to_numpy()
     if (runs["horizon"] > runs["round"][-1]).any():
         notes.append("Identity 2 is not checked: the runs are cut short.")
     elif np.isnan(drops).any():
         notes.append("Identity 2 is not checked: draws cannot resolve the entropy.")
     else:
-        gains = np.nansum(runs["gain"].to_numpy(), axis=1)
+        gains = np.nansum(runs[f"{about}gain"].to_numpy(), axis=1)
         failures += _failure(
             "Identity 2 fails: the entropy fell by {:.4g}, but E Σ I_t is {:.4g}", drops, gains
         )

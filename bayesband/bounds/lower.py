@@ -16,7 +16,7 @@ def lower_bound(facts: Facts) -> Estimate:
     """It is a mean over the prior, so other truths may well give less."""
     if facts.truth != "prior":
         return UNKNOWN
-    if facts.arms and facts.arms.law:
+    if facts.arms and facts.arms.law and not facts.is_cascade:
         return _from_the_law(facts.arms, facts.horizon, facts.effort)
     return facts.least_regret_rate.times(facts.horizon)
 

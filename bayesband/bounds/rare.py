@@ -1,4 +1,4 @@
-"""Bounds that follow the size of the rewards, and not only their range: part A of `docs/theorems.md`.
+"""Bounds that follow the size of the rewards, and not only their range: part A of `docs/theory/theorems.md`.
 
 Their moments are measured in `simulation.facts.moments`. With a table of contexts, a factor is already the sum over
 them that A7 gives.

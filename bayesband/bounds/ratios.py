@@ -7,6 +7,8 @@ m²·σ² in its place.
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from bayesband.bounds import conditions
 from bayesband.bounds.conditions import Condition, first_obstacle, usual_obstacles
 from bayesband.core.theorem import Estimate, Facts
@@ -76,7 +78,14 @@ SEMI_BANDIT = RatioTheorem(
     policies=("thompson", "ids"),
     needs=(_independent_items,),
 )
-CLASSICAL = (K_ACTIONS, AFFINE_MEANS, FULL_INFORMATION, SEMI_BANDIT)
+GRAPH = RatioTheorem(
+    setting="C1, graph feedback",
+    formula="Γ = 2σ²·min(β, K−1)",
+    gamma=lambda facts: 2 * facts.sigma2 * float(np.minimum(facts.acyclic_number, facts.n_actions - 1)),
+    policies=("thompson", "ids"),
+    needs=(lambda facts: "" if facts.is_graph else "it needs graph feedback",),
+)
+CLASSICAL = (K_ACTIONS, AFFINE_MEANS, FULL_INFORMATION, SEMI_BANDIT, GRAPH)
 
 RIVALS = RatioTheorem(
     setting="A3",

@@ -53,7 +53,8 @@ class BoundReport:
     measured_bound
         sqrt(T·mean Γ_t·H). It is measured and any policy meets it, so it is never the ground of a verdict.
     calibrated
-        Whether both identities hold within four standard errors. None without information.
+        Whether both identities hold within four standard errors. None without information. Where draws cannot
+        resolve the best action, the second is about θ.
     prior_free_bound
         sqrt(2KT), where that is proved for Thompson sampling.
     horizon, runs
@@ -65,7 +66,8 @@ class BoundReport:
     curves
         Over ``round``: ``regret``, ``regret_se``, ``bound`` and ``uniform_regret``; with information,
         ``expected_regret``, ``measured_bound``, ``entropy``, ``entropy_spent`` (H(A*) - Σ I), ``ratio`` and
-        ``ratio_max``; and ``ceiling``, the mean C_t, where that is proved.
+        ``ratio_max``; and ``ceiling``, the mean C_t, where that is proved. Where draws cannot resolve the best
+        action, ``parameter_ratio`` and ``parameter_gain`` (Σ I about θ) take the place of all but the first.
 
     Examples
     --------

@@ -24,6 +24,7 @@ _OPTIONAL = {
     **dict.fromkeys([*_ESTIMATES, *(f"{name}_se" for name in _ESTIMATES)], math.nan),
     **dict.fromkeys(["moment_obstacle", "arm_law"], ""),
     **dict.fromkeys(["drift_horizon", "walk_start", "walk_step", "walk_noise"], math.nan),
+    **dict.fromkeys(["acyclic_number", "dimension", "noise_variance", "ball_sigma2"], math.nan),
     "exact_gains": False,
     "drift": "none",
     "half_life": math.inf,
@@ -73,15 +74,16 @@ def _facts(stored: dict, arms: ArmPriors | None, effort: float) -> Facts:
     derived: dict[str, Any] = {name: Estimate(stored[name], stored[f"{name}_se"]) for name in _ESTIMATES} | {
         "is_one_pull": stored["feedback"] == "bandit",
         "shows_every_arm": stored["feedback"] == "full",
+        "is_graph": stored["feedback"] == "graph",
+        "is_cascade": stored["feedback"] == "cascade",
         "has_contexts": stored["contexts"] != "none",
         "arms": arms,
         "effort": effort,
     }
     if stored["entropy_source"] == "exact":
         derived["prior_entropy"] = Estimate(stored["prior_entropy"])
-    if (
-        stored["drift"] != "none" and stored["drift_horizon"] != stored["horizon"]
-    ):  # They are means over all rounds.
+    # They are means over all rounds.
+    if stored["drift"] != "none" and stored["drift_horizon"] != stored["horizon"]:
         derived |= {"prior_entropy": UNKNOWN, "uniform_regret_rate": math.nan}
     return Facts(**{field.name: (stored | derived)[field.name] for field in dataclasses.fields(Facts)})
 
@@ -102,7 +104,7 @@ def _remarks(stored: dict) -> list[str]:
         stored["contexts"] != "none" or stored["batch_size"] + stored["delay"] > 1
     ):
         remarks.append("Under drift, no bound is proved with contexts, batches or delays.")
-    elif math.isnan(stored["prior_entropy"]):
+    elif math.isnan(stored["prior_entropy"]) and stored["feedback"] != "ball":
         remarks.append(
             "No budget is known: the contexts are not finitely many, and the model is not linear-Gaussian."
         )

@@ -1,4 +1,4 @@
-"""Bounds with batches and delays: part D of `docs/theorems.md`. L is `Facts.lag`."""
+"""Bounds with batches and delays: part D of `docs/theory/theorems.md`. L is `Facts.lag`."""
 
 from bayesband.bounds import conditions, ratios, width
 from bayesband.bounds.conditions import THOMPSON, Condition, Statement

@@ -1,6 +1,6 @@
-"""Every upper bound. A theorem is one entry here, and one section of `docs/theorems.md`."""
+"""Every upper bound. A theorem is one entry here, and one section of `docs/theory/theorems.md`."""
 
-from bayesband.bounds import rare, ratios, width
+from bayesband.bounds import linear, rare, ratios, width
 from bayesband.bounds.drifting import DRIFTING
 from bayesband.bounds.stale import STALE
 from bayesband.core.theorem import Facts, Theorem
@@ -17,6 +17,10 @@ THEOREMS: tuple[Theorem, ...] = (
     width.prior_variances,
     width.posterior_variances,
     width.posterior_tails,
+    width.cascades,
+    linear.gaussian_ratio,
+    linear.gaussian_tails,
+    linear.any_prior,
 )
 
 

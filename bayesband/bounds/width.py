@@ -1,4 +1,4 @@
-"""Bounds from how fast the posteriors of independent arms narrow: part B of `docs/theorems.md`.
+"""Bounds from how fast the posteriors of independent arms narrow: part B of `docs/theory/theorems.md`.
 
 An arm's *state* is its posterior after n pulls, whose law is the same under every policy. A run uses each pair of an
 arm and an n < T at most once, and T pairs in all. So it can meet no more than the *top sum*: the sum of a quantity over
@@ -13,7 +13,7 @@ import numpy as np
 import scipy.special
 
 from bayesband.bounds.conditions import THOMPSON, no_contexts, only_its_own_arm, outcomes_at_once, theorem
-from bayesband.core.theorem import UNKNOWN, ArmPriors, Estimate, Facts
+from bayesband.core.theorem import UNKNOWN, ArmPriors, Estimate, Facts, mean_and_error
 from bayesband.posteriors.conjugate.laws import LAWS, Law, selected
 from bayesband.simulation.facts.least_regret import spread_pulls
 
@@ -64,7 +64,7 @@ class _States(NamedTuple):
         last = int(np.searchsorted(self.weights.flat[order].cumsum(), self.horizon))
         level = values.flat[order[min(last, len(order) - 1)]]
         sums = level * self.horizon + _BATCHES * (self.weights * np.maximum(values - level, 0)).sum(axis=1)
-        return Estimate(float(sums.mean()), float(sums.std(ddof=1) / math.sqrt(_BATCHES)))
+        return mean_and_error(sums)
 
 
 @functools.lru_cache(maxsize=8)
@@ -146,3 +146,14 @@ def prior_variances(facts: Facts) -> Estimate:
 def posterior_tails(facts: Facts) -> Estimate:
     """T·K·ε plus the top sum of the `margins` c, for the best of a few ε."""
     return _least_over_excesses(facts.arms, facts.horizon, facts.effort)
+
+
+def _cascade_of_beta_items(facts: Facts) -> str:
+    return "" if facts.is_cascade and facts.arms else "it needs a cascade of independent Beta items"
+
+
+@theorem("C2, cascades", THOMPSON, outcomes_at_once, no_contexts, _cascade_of_beta_items)
+def cascades(facts: Facts) -> Estimate:
+    """√(N·T·W) for N items, with W in its closed form."""
+    assert facts.arms is not None
+    return total_variance(facts.arms, facts.horizon).times(facts.n_items * facts.horizon).root()

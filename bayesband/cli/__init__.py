@@ -1,5 +1,7 @@
 """The command line. Commands import the library when they run, so that ``--help`` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -39,4 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # Reports hold Greek letters and users' labels, which a legacy code page cannot encode.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # The imports make a million objects that last to the end. Searching them for garbage takes most of a second.
+    gc.set_threshold(500_000)
+    atexit.register(gc.freeze)
     app(arguments, prog_name="bayesband")

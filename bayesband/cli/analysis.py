@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -13,14 +13,16 @@ import typer
 import xarray as xr
 
 from bayesband.agent.agent import Agent, experiment_of
+from bayesband.agent.experiment import Experiment
 from bayesband.cli.options import parsed
 from bayesband.cli.output import counted, number, one_line, print_json, print_table, tell
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError
 from bayesband.information.stopping import Decision, StoppingRule
 from bayesband.io import netcdf
-from bayesband.io.log import Log
 from bayesband.model.problem import Problem
+from bayesband.reports.wording import days_to_go
+from bayesband.simulation.remaining import Remaining
 
 _MOST_CONTEXTS = 200
 _MOST_UNSORTED = 20
@@ -33,6 +35,38 @@ _FIGURES = {
 }
 
 
+class Question(NamedTuple):
+    """The arms are the model's own labels."""
+
+    rule: StoppingRule
+    among: list | None
+    control: Any
+    min_effect: float
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        rule: StoppingRule,
+        among: list[str] | None,
+        control: str | None,
+        min_effect: float,
+    ) -> Self:
+        arms = problem.arms
+
+        def positions(texts: list[str], flag: str) -> np.ndarray:
+            return arms.locate(texts, lambda _: flag, as_text=True)
+
+        known = set(map(str, arms.values))
+        texts = [
+            part
+            for text in among or ()
+            for part in ([text] if text in known else map(str.strip, text.split(",")))
+        ]
+        kept = list(arms.objects[np.unique(positions(texts, "--among"))]) if texts else None
+        return cls(rule, kept, control and arms.values[positions([control], "--control")[0]], min_effect)
+
+
 class Analysis(NamedTuple):
     """What an agent reports at one context."""
 
@@ -40,15 +74,21 @@ class Analysis(NamedTuple):
     summary: pd.DataFrame
     information: xr.Dataset
     decision: Decision
+    comparison: pd.DataFrame | None
+    checks: pd.DataFrame
 
     @classmethod
-    def of(cls, agent: Agent, rule: StoppingRule, context: dict[str, Any], average: bool) -> Self:
-        at: dict[str, Any] = {"context": context or None, "average": average}
+    def of(cls, agent: Agent, question: Question, context: dict[str, Any], average: bool) -> Self:
+        at: dict[str, Any] = {"context": context or None, "average": average, "among": question.among}
         return cls(
             context,
             agent.summary(**at),
             agent.information(**at),
-            agent.should_stop(rule, **at),
+            agent.should_stop(question.rule, **at),
+            None
+            if question.control is None
+            else agent.compare(question.control, min_effect=question.min_effect, **at),
+            agent.checks(**at),
         )
 
     @property
@@ -56,16 +96,25 @@ class Analysis(NamedTuple):
         return one_line(", ".join(f"{name} = {value}" for name, value in self.context.items()))
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {str(name): values.to_numpy() for name, values in self.information.items()}
+        fields: dict[str, Any] = {str(name): values.to_numpy() for name, values in self.information.items()}
+        if "action" in self.information.dims:
+            fields["actions"] = self.information["action"].to_numpy()
+            for name in ("regret", "regret_mcse", "gain", "gain_mcse"):
+                fields[f"action_{name}"] = fields.pop(f"arm_{name}")
         fields |= {name: column.to_numpy() for name, column in self.summary.items()}
         where = {"context": self.context} if self.context else {}
-        return where | fields | {"decision": dataclasses.asdict(self.decision)}
+        fields["decision"] = dataclasses.asdict(self.decision)
+        fields["checks"] = self.checks.to_dict("index")
+        fields["comparison"] = (
+            None if self.comparison is None else self.comparison.reset_index().to_dict("records")
+        )
+        return where | fields
 
     def print(self) -> None:
         typer.echo(f"\n{self.title}\n" if self.context else "")
         pulls = "pulls, all contexts" if self.context else "pulls"
-        header = ["arm", pulls, "mean", "95% interval", "prob_best", "arm_regret", "arm_gain", "allocation"]
-        gains, errors = (self.information[name].values for name in ("arm_gain", "prob_best_mcse"))
+        header = ["arm", pulls, "mean", "95% interval", "prob_best", "arm_regret", "allocation"]
+        errors = self.information["prob_best_mcse"].values
         rows = [
             [
                 str(arm.Index),
@@ -74,17 +123,22 @@ class Analysis(NamedTuple):
                 f"{number(arm.lower)} to {number(arm.upper)}",
                 f"{arm.prob_best:.4f}" + (f" ± {error:.4f}" if error else ""),
                 f"{arm.arm_regret:.3g}",
-                f"{gain:.3g}",
                 f"{arm.allocation:.1%}",
             ]
-            for arm, gain, error in zip(self.summary.itertuples(), gains, errors, strict=True)
+            for arm, error in zip(self.summary.itertuples(), errors, strict=True)
         ]
+        if "action" not in self.information.dims:  # The gain of a set or a list is no one item's.
+            header.insert(-1, "arm_gain")
+            for row, gain in zip(rows, self.information["arm_gain"].values, strict=True):
+                row.insert(-1, f"{gain:.3g}")
         if len(rows) > _MOST_UNSORTED:
             order = np.argsort(self.summary["arm_regret"].to_numpy(), kind="stable")
             rows = [rows[position] for position in order]
         print_table([header, *rows])
-        for warning in self.decision.warnings:
-            typer.echo(f"\nWarning: {one_line(warning)}.")
+        if self.comparison is not None:
+            _print_comparison(self.comparison)
+        for name, message in self.checks["message"][~self.checks["passed"]].items():
+            typer.echo(f"\nWarning ({name} check): {one_line(message)}.")
         typer.echo(f"\n{one_line(self.decision.reason)}\n")
         figures = {
             label: number(float(self.information[name]), float(self.information[f"{name}_mcse"]))
@@ -95,26 +149,63 @@ class Analysis(NamedTuple):
             typer.echo(f"These four figures are unreliable: {self.information['reason'].item()}.")
 
 
-def is_averaged(problem: Problem, average: bool | None, asked: Mapping[str, str], log: Log) -> bool:
-    """Periods are there to be allowed for, and not to be listed, so they are averaged over unless the user says not."""
-    contexts = problem.contexts
+def _print_comparison(comparison: pd.DataFrame) -> None:
+    def lift(value: float) -> str:
+        return f"{value:+.2%}"
+
+    def with_interval(row: dict, name: str, shown: Callable[[float], str]) -> list[str]:
+        if math.isnan(row[name]):
+            return ["none", ""]
+        return [shown(row[name]), f"{shown(row[f'{name}_lower'])} to {shown(row[f'{name}_upper'])}"]
+
+    header = ["difference", "95% interval", "lift", "95% interval", "prob_better", "expected_loss"]
+    rows = [
+        [
+            str(arm),
+            *with_interval(row, "difference", number),
+            *with_interval(row, "lift", lift),
+            f"{row['prob_better']:.4f}",
+            f"{row['expected_loss']:.3g}",
+        ]
+        for arm, row in zip(comparison.index, comparison.to_dict("records"), strict=True)
+    ]
+    typer.echo("")
+    print_table([[f"against {comparison.attrs['control']}", *header], *rows])
+    if note := comparison["note"].iloc[0]:
+        typer.echo(f"Note: {note}.")
+
+
+def require_known(problem: Problem, average: bool | None, asked: Mapping[str, str]) -> None:
+    """A bad context is refused before the fit, which may be long."""
     if average and asked:
         raise DataError("give --context or --average, not both")
+    if not average and (asked or not problem.round_contexts.periods):
+        contexts_to_report(problem, asked)
+
+
+def is_averaged(experiment: Experiment, average: bool | None, asked: Mapping[str, str]) -> bool:
+    """Periods are there to be allowed for, and not to be listed, so they are averaged over unless the user says not."""
+    contexts = experiment.problem.round_contexts
     if average is None:
-        average = bool(log.times and not asked and len(contexts.periods) == len(contexts.data))
+        average = bool(
+            experiment.history.latest and not asked and len(contexts.periods) == len(contexts.data)
+        )
     return average and bool(contexts.data)
 
 
 def save_draws(agent: Agent, path: Path) -> None:
     experiment = experiment_of(agent)
     size = experiment.history.rounds
-    is_pointwise = 0 < size <= _MOST_POINTWISE and experiment.track.is_timeless
-    if size and not is_pointwise:
-        why = (
-            f"the log has over {_MOST_POINTWISE:,} rows"
-            if size > _MOST_POINTWISE
-            else "the posterior is for the present"
-        )
+    events = experiment.history.everything()
+    obstacles = {
+        f"the log has over {_MOST_POINTWISE:,} rows": (size if events.repeats is None else events.pulls.sum())
+        > _MOST_POINTWISE,
+        "the posterior is for the present": not experiment.track.is_timeless,
+        "sums do not show their pulls": events.hides_its_pulls.any(),
+    }
+    why = next((why for why, holds in obstacles.items() if holds), "")
+    is_pointwise = bool(size) and not why
+    if size and why:
         tell(f"--idata has no log likelihood or replicates, as {why}")
     draws = agent.to_inference_data(
         log_likelihood=is_pointwise,
@@ -126,7 +217,7 @@ def save_draws(agent: Agent, path: Path) -> None:
 
 def contexts_to_report(problem: Problem, asked: Mapping[str, str]) -> list[dict[str, Any]]:
     """The context that was asked for, with every label of each label context that was not."""
-    known = problem.contexts
+    known = problem.round_contexts
     choices = {}
     if unknown := [name for name in asked if name not in known.data]:
         raise DataError(f"unknown context {listed(unknown)}; this model takes {listed(known.data) or 'none'}")
@@ -147,7 +238,7 @@ def contexts_to_report(problem: Problem, asked: Mapping[str, str]) -> list[dict[
     if (count := math.prod(map(len, choices.values()))) > _MOST_CONTEXTS:
         raise LimitError(f"there are {count:,} contexts, too many to list; choose among them with --context")
     contexts = [dict(zip(choices, values, strict=True)) for values in itertools.product(*choices.values())]
-    known.one(contexts[0])  # A bad value is refused before the fit, which may be long.
+    known.one(contexts[0])
     return contexts
 
 
@@ -159,16 +250,22 @@ def print_as_json(facts: dict[str, Any], analyses: Sequence[Analysis], each_labe
     print_json(facts | ({"contexts": parts} if each_label else parts[0]))
 
 
-def print_as_text(model: str, facts: dict[str, Any], reading: str, analyses: Sequence[Analysis]) -> None:
+def print_as_text(
+    model: str, facts: dict[str, Any], reading: str, analyses: Sequence[Analysis], remaining: Remaining | None
+) -> None:
     floor = f" with a floor of {facts['floor']:g}" if facts["floor"] else ""
     goal = "; lower is better" if facts["goal"] == "min" else ""
     methods = f"{facts['policy']} policy{floor}, {facts['inference']} inference"
     typer.echo(f"{model}: {counted(facts['rows'], 'row')}, {methods}{goal}\n{reading}")
     if facts["average"]:
         typer.echo("Each arm is judged by its mean over the log's contexts, weighted by their pulls.")
+    if facts["min_effect"]:
+        typer.echo(f"prob_better is the chance of beating the control by more than {facts['min_effect']:g}.")
     if facts["half_life"]:
         typer.echo(
             f"Events are discounted with a half-life of {one_line(facts['half_life'])}, which is a heuristic."
         )
     for analysis in analyses:
         analysis.print()
+    if remaining:
+        typer.echo(f"\n{days_to_go(remaining)}")

@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 from bayesband import sources
 from bayesband.cli import options
-from bayesband.cli.output import keeping_stdout_clean
+from bayesband.cli.output import announcing_compilation, keeping_stdout_clean
+from bayesband.errors import BayesbandError
 
 _STOPPING = "Stop when any of these is met"
 _PARTICLES = 4000
@@ -16,8 +17,27 @@ _PARTICLES = 4000
 def analyze(
     model: options.Model,
     log: Annotated[
-        Path, Argument(help="The whole history, as events or counts: CSV, TSV, .xlsx or Parquet.")
+        str,
+        Argument(
+            help="The whole history: CSV, TSV, .xlsx or Parquet; or a shared agent's SQLite file or URL."
+        ),
     ],
+    name: Annotated[str | None, Option(help="The agent in a database.", show_default="default")] = None,
+    control: Annotated[
+        str | None, Option(metavar="ARM", help="Compare the other arms with this one.")
+    ] = None,
+    min_effect: Annotated[
+        float, Option(help="By how much an arm must beat the control, in the reward's units.")
+    ] = 0.0,
+    among: Annotated[
+        list[str] | None,
+        Option(metavar="ARM", help="Judge only these arms. Repeat it, or list them with commas."),
+    ] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write one HTML page for a reader.")] = None,
+    daily: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Forecast the days until the rule stops, at N pulls a day."),
+    ] = None,
     policy: options.Policy = "thompson",
     floor: Annotated[float | None, Option(help="The least share of the allocation for each arm.")] = None,
     inference: options.Inference = "auto",
@@ -57,6 +77,8 @@ def analyze(
     arm: options.ArmColumn = None,
     outcome: options.OutcomeColumns = None,
     trials: options.TrialsColumn = None,
+    squares: options.SquaresColumns = None,
+    conversions: options.ConversionsColumns = None,
     no_trials: options.NoTrials = False,
     weight: options.WeightColumn = None,
     blank: options.Blank = "error",
@@ -66,6 +88,8 @@ def analyze(
     seen: options.Seen = "error",
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    round: options.RoundColumn = None,
+    chosen: options.ChosenColumn = None,
     time: options.TimeColumn = None,
     id: options.IdColumn = None,
     probability: options.ProbabilityColumn = None,
@@ -77,31 +101,57 @@ def analyze(
     arguments = options.model_arguments(settings)
     asked = options.pairs("--context", context)
     options.require_picture(plot)
-    options.require_writable([plot, idata], [sources.model_path(model), log])
+    options.require_writable([plot, idata, report], [sources.model_path(model), log])
+    if min_effect and control is None:
+        raise BayesbandError("--min-effect goes with --control")
     if prob_best is None and expected_loss is None and value_remaining is None:
         prob_best = 0.95
 
-    with keeping_stdout_clean():
+    with keeping_stdout_clean(), announcing_compilation():
         from bayesband import SMC, Agent, Floor, StoppingRule
         from bayesband.agent.agent import experiment_of
-        from bayesband.agent.logs import add_log
         from bayesband.cli import analysis
-        from bayesband.cli.experiment import described, how_read, read_experiment
+        from bayesband.cli.evidence import read_evidence
         from bayesband.model.bandit import problem_of
         from bayesband.posteriors.engines import choose_engine
+        from bayesband.simulation.remaining import days_to_stop, require_a_forecast
 
         rule = StoppingRule(expected_loss=expected_loss, prob_best=prob_best, value_remaining=value_remaining)
-        bandit, rows = read_experiment(model, arguments, log, reading)
-        is_averaged = analysis.is_averaged(problem_of(bandit), average, asked, rows)
-        contexts = [{}] if is_averaged else analysis.contexts_to_report(problem_of(bandit), asked)
-        method = choose_engine(problem_of(bandit), inference)[1].method
+        evidence = read_evidence(model, arguments, log, name, reading, seen)
+        problem = problem_of(evidence.bandit)
+        question = analysis.Question.of(problem, rule, among, control, min_effect)
+        how = choose_engine(problem, inference)[1]
+        method = how.method
         # One fit serves the whole report, so it can afford more particles than a live agent has.
         engine = SMC(particles=_PARTICLES) if method == "smc" else inference
         agent = Agent(
-            bandit, policy if floor is None else Floor(floor, policy), engine, seed, half_life=half_life
+            evidence.bandit,
+            policy if floor is None else Floor(floor, policy),
+            engine,
+            seed,
+            half_life=half_life,
         )
-        add_log(experiment_of(agent), rows, seen)
-        analyses = [analysis.Analysis.of(agent, rule, each, is_averaged) for each in contexts]
+        experiment_of(agent).inference = how
+        analysis.require_known(problem, average, asked)
+        if daily:
+            require_a_forecast(problem, half_life is not None, question.among is not None)
+        evidence.add_to(experiment_of(agent))
+        is_averaged = analysis.is_averaged(experiment_of(agent), average, asked)
+        contexts = [{}] if is_averaged else analysis.contexts_to_report(problem, asked)
+        if report and asked and len(contexts) > 1:
+            raise BayesbandError(
+                "--report is for one context, or for their average; give every --context, or none"
+            )
+        analyses = [analysis.Analysis.of(agent, question, each, is_averaged) for each in contexts]
+        remaining = days_to_stop(agent, rule, daily) if daily else None
+        if report:
+            from bayesband.reports.experiment import Request, write_report
+
+            at = contexts[0] if asked else None
+            request = Request(
+                question.control, rule, min_effect, question.among, at, None, None, daily, evidence.metric
+            )
+            write_report(agent, report, request, remaining)
         if idata:
             analysis.save_draws(agent, idata)
         if plot:
@@ -110,11 +160,11 @@ def analyze(
             save_analyses(analyses, plot)
 
     facts = {
-        "arms": bandit.arms,
-        "rows": len(rows.arms),
-        "skipped": rows.skipped + rows.totals,
-        "read": how_read(rows),
-        "goal": bandit.goal,
+        "arms": question.among or evidence.bandit.arms,
+        **evidence.facts(),
+        "goal": evidence.bandit.goal,
+        "control": question.control,
+        "min_effect": min_effect,
         "policy": policy,
         "floor": floor,
         "average": is_averaged,
@@ -122,8 +172,9 @@ def analyze(
         "inference": method,
         "exact": agent.inference.exact,
         "warning": experiment_of(agent).posterior.warning or None,
+        "forecast": remaining and remaining._asdict(),
     }
     if as_json:
         analysis.print_as_json(facts, analyses, each_label=set(asked) != set(contexts[0]))
     else:
-        analysis.print_as_text(model, facts, described(rows), analyses)
+        analysis.print_as_text(model, facts, evidence.described(), analyses, remaining)

@@ -9,7 +9,7 @@ from typer import Option
 from bayesband import sources
 from bayesband.cli import options
 from bayesband.cli.failures import VIOLATED
-from bayesband.cli.output import counted, keeping_stdout_clean, print_json, tell
+from bayesband.cli.output import announcing_compilation, counted, keeping_stdout_clean, print_json, tell
 from bayesband.errors import BayesbandError
 
 _KEPT_ROUNDS = 2000
@@ -42,6 +42,8 @@ def check(
     arm: options.ArmColumn = None,
     outcome: options.OutcomeColumns = None,
     trials: options.TrialsColumn = None,
+    squares: options.SquaresColumns = None,
+    conversions: options.ConversionsColumns = None,
     no_trials: options.NoTrials = False,
     weight: options.WeightColumn = None,
     blank: options.Blank = "error",
@@ -51,6 +53,8 @@ def check(
     seen: options.Seen = "error",
     sheet: options.Sheet = None,
     encoding: options.Encoding = None,
+    round: options.RoundColumn = None,
+    chosen: options.ChosenColumn = None,
     time: options.TimeColumn = None,
     id: options.IdColumn = None,
     probability: options.ProbabilityColumn = None,
@@ -67,12 +71,17 @@ def check(
     options.require_writable([plot], [sources.model_path(model), log, contexts])
     if log and arms:
         raise BayesbandError("the log names the arms, so leave --arms out")
+    is_switched = (
+        no_trials or cumulative is not None or dayfirst is not None or {blank, totals, seen} != {"error"}
+    )
+    if not log and (squares or conversions or round or chosen or sheet or is_switched):
+        tell("warning: the options for reading a log do nothing without --log")
     if not log and (arm or outcome or trials or weight or time or id or probability):
         raise BayesbandError(
             "--arm, --outcome, --trials, --time and their like name the columns of --log; a number of arms is --arms"
         )
 
-    with keeping_stdout_clean():
+    with keeping_stdout_clean(), announcing_compilation():
         from bayesband import Agent, check_bound, simulate
         from bayesband.agent.agent import experiment_of
         from bayesband.agent.logs import add_log

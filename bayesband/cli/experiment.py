@@ -1,5 +1,6 @@
 """A model and its log, as a bandit and the rows that it has seen."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,19 +13,22 @@ from bayesband.agent.logs import read_for
 from bayesband.cli.output import counted, one_line, tell
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError, ModelError
-from bayesband.io.log import Log, likely_arms, open_log, stamp_names
+from bayesband.io.log import Log
+from bayesband.io.reader import likely_arms, open_log, stamp_names
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.sources import load_bandit, takes_argument
 
 _MOST_PERIODS = 400
-_LONE_ROLES = ("trials", "weight", "time", "id", "probability")
+_LONE_ROLES = ("trials", "weight", "time", "id", "probability", "round", "chosen", "position")
 
 
 def read_experiment(
     model: str, arguments: Mapping[str, Any], path: Path, options: Mapping[str, Any]
 ) -> tuple[Bandit, Log]:
     """The log gives the arms, and the bandit says which columns matter. So a first bandit is a guess."""
-    stamped = stamp_names(options["time"], options["id"], options["probability"])
+    stamped = stamp_names(options["time"], options["id"], options["probability"]) + stamp_names(
+        options["round"], options["chosen"], None
+    )
     named = [
         options["arm"],
         options["trials"],
@@ -45,6 +49,9 @@ def read_experiment(
         raise DataError(f'"{path}" has no rows, so it names no arms ({error})') from error
     log = read_for(problem_of(bandit), table, **options)
     found = [str(label) for label in log.arms.categories]
+    # A graph or a path goes by position, which must not turn on the rows' order.
+    if log.columns.get("round"):
+        found.sort(key=_natural_order)
     own = _own_periods(model, arguments, log)
     if found and (own or found != arms):
         bandit = load_bandit(model, found, {**arguments, **own})
@@ -54,6 +61,12 @@ def read_experiment(
         if count:
             tell(f"skipped {counted(count, 'row')} {kind}")
     return bandit, log
+
+
+def _natural_order(label: str) -> list:
+    """So that "item 2" comes before "item 10"."""
+    parts = re.split(r"(\d+)", label)
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)]
 
 
 def _own_periods(model: str, arguments: Mapping[str, Any], log: Log) -> dict[str, list]:
@@ -84,10 +97,12 @@ def how_read(log: Log) -> dict[str, Any]:
 def described(log: Log) -> str:
     """`how_read`, as a sentence."""
     columns = log.columns
+    summed = "successes" if log.are_successes else "total"
     roles = [
         ([columns["arm"]], "the arm"),
-        (columns["outcome"], "the successes" if columns["trials"] else "the outcome"),
+        (columns["outcome"], f"the {summed}" if columns["trials"] else "the outcome"),
     ]
+    roles += [(columns[role], f"the {role}") for role in ("squares", "conversions") if role in columns]
     roles += [([columns[role]], f"the {role}") for role in _LONE_ROLES if columns.get(role)]
     roles += [(names, f"the context {context}") for context, names in columns["context"].items()]
     read = f"Read as {log.kind}, with {', '.join(f'{listed(names)} as {role}' for names, role in roles)}."

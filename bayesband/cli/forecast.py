@@ -33,18 +33,18 @@ def contexts_for(
     problem = problem_of(start.bandit if isinstance(start, Agent) else start)
     if path:
         return read_contexts_for(problem, path, decimal, encoding)
-    if not problem.contexts.data:
+    if not problem.round_contexts.data:
         return None
     if isinstance(start, Agent) and experiment_of(start).history.rounds:
         seen = experiment_of(start).history.everything()
         # A row of counts stands for as many visitors as it has trials.
-        if seen.has_counts and seen.trials.sum() > 0:
-            counts = seen.trials * min(1, _MOST_VISITORS / seen.trials.sum())
+        if (seen.pulls != 1).any() and seen.pulls.sum() > 0:
+            counts = seen.pulls * min(1, _MOST_VISITORS / seen.pulls.sum())
             seen = seen._replace(contexts=seen.contexts.repeat(np.ceil(counts).astype(int), axis=0))
         return pd.DataFrame(problem.contexts.columns(seen.contexts))
     if (made := load_contexts(model, arguments)) is None:
         raise BayesbandError(
-            f'model "{model}" takes the context {listed(problem.contexts.data)}; '
+            f'model "{model}" takes the context {listed(problem.round_contexts.data)}; '
             "pass --contexts or --log, or define contexts() in its file"
         )
     return made
@@ -57,7 +57,7 @@ def usual_size(start: Bandit | Agent, request: Mapping[str, Any]) -> tuple[int, 
     information = request["information"]
     if inference.method == "conjugate" and Simulation(start, FULL_SIZE[0], 1, **request).is_compiled:
         # Other families' gains need an integral over the outcome, or draws, at every round.
-        quick = problem.conjugacy.blocks[0].family == beta.NAME and not problem.contexts.size
+        quick = problem.conjugacy.blocks[0].family == beta.NAME and not problem.round_contexts.size
         return FULL_SIZE if quick or not (information or request["policy"] == "ids") else (200, 100)
     if inference.exact:
         return (100, 50) if information else (500, 100)

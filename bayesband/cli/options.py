@@ -18,7 +18,9 @@ Settings = Annotated[
 ]
 Policy = Annotated[
     str,
-    Option(help="thompson, ids, variance_ids, top_two, bayes_ucb, greedy or uniform."),
+    Option(
+        help="thompson, ids, variance_ids, top_two, bayes_ucb, greedy, uniform, ucb1, kl_ucb or epsilon_greedy."
+    ),
 ]
 Inference = Annotated[
     str, Option(help="auto, conjugate, enumeration, smc, nuts, advi, fullrank_advi or laplace.")
@@ -30,10 +32,18 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 ArmColumn = Annotated[str | None, Option(metavar="COLUMN", help="The arms' labels.", rich_help_panel=_LOG)]
 OutcomeColumns = Annotated[
     list[str] | None,
-    Option(metavar="COLUMN", help="The outcomes, or successes. Repeat for several.", rich_help_panel=_LOG),
+    Option(metavar="COLUMN", help="The outcomes, or their totals. Repeat for several.", rich_help_panel=_LOG),
 ]
 TrialsColumn = Annotated[
-    str | None, Option(metavar="COLUMN", help="The trials, in a log of counts.", rich_help_panel=_LOG)
+    str | None, Option(metavar="COLUMN", help="The trials, in a log of counts or sums.", rich_help_panel=_LOG)
+]
+SquaresColumns = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Beside a total, the sum of the squares.", rich_help_panel=_LOG),
+]
+ConversionsColumns = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Beside a total, how many pulls were not 0.", rich_help_panel=_LOG),
 ]
 NoTrials = Annotated[
     bool, Option("--no-trials", help="No column is the trials: each row is one pull.", rich_help_panel=_LOG)
@@ -51,6 +61,18 @@ Seen = Annotated[
         help="For an id that repeats, or a log that may repeat the model's observed= pulls.",
         rich_help_panel=_LOG,
     ),
+]
+RoundColumn = Annotated[
+    str | None,
+    Option(
+        "--round",
+        metavar="COLUMN",
+        help="Which rows are one round, if it shows several arms.",
+        rich_help_panel=_LOG,
+    ),
+]
+ChosenColumn = Annotated[
+    str | None, Option(metavar="COLUMN", help="Which arm of a round was played.", rich_help_panel=_LOG)
 ]
 TimeColumn = Annotated[
     list[str] | None,
@@ -99,8 +121,19 @@ def for_the_log(given: Mapping[str, Any]) -> dict[str, Any]:
     """Of a command's arguments, the options for reading its log, as `read_log` takes them."""
     if given["no_trials"] and given["trials"]:
         raise BayesbandError("give --trials or --no-trials, not both")
-    names = "arm", "weight", "blank", "decimal", "totals", "cumulative", "sheet", "encoding"
-    found = {name: given[name] for name in (*names, "id", "probability", "dayfirst")}
+    names = (
+        "arm",
+        "squares",
+        "conversions",
+        "weight",
+        "blank",
+        "decimal",
+        "totals",
+        "cumulative",
+        "sheet",
+        "encoding",
+    )
+    found = {name: given[name] for name in (*names, "id", "probability", "dayfirst", "round", "chosen")}
     return found | {
         "time": times[0] if len(times := given["time"] or [None]) == 1 else times,
         "outcome": given["outcome"] or None,

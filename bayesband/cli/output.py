@@ -20,6 +20,12 @@ def keeping_stdout_clean() -> contextlib.AbstractContextManager:
     return contextlib.redirect_stdout(sys.stderr)
 
 
+def announcing_compilation() -> contextlib.AbstractContextManager:
+    from bayesband.kernels import on_first_compilation
+
+    return on_first_compilation(lambda: tell("compiling: this takes some seconds, and only the first time"))
+
+
 def print_json(result: Mapping[str, Any]) -> None:
     typer.echo(json.dumps(_strict(result), allow_nan=False))
 

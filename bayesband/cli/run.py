@@ -9,8 +9,9 @@ import typer
 
 from bayesband.cli.failures import VIOLATED
 from bayesband.cli.options import Json
-from bayesband.cli.output import keeping_stdout_clean, print_json, tell
+from bayesband.cli.output import announcing_compilation, keeping_stdout_clean, print_json, tell
 from bayesband.errors import BayesbandError
+from bayesband.extras import require_extra
 
 CELL_FAILED = 3
 _CONNECT_SECONDS = 10
@@ -37,7 +38,7 @@ def run(
         raise BayesbandError("give --workers or --scheduler, not both")
     from bayesband.studies import run_study
 
-    with keeping_stdout_clean(), _client(scheduler) as client:
+    with keeping_stdout_clean(), announcing_compilation(), _client(scheduler) as client:
         try:
             result = run_study(study, out, workers=workers, executor=client, progressbar=not no_progress)
         except KeyboardInterrupt:
@@ -61,10 +62,9 @@ def _client(address: str | None) -> Iterator[Any]:
     if address is None:
         yield None
         return
-    try:
-        import distributed
-    except ImportError:
-        raise BayesbandError('--scheduler needs Dask; pip install "bayesband[dask]"') from None
+    require_extra("--scheduler", "distributed", "dask")
+    import distributed
+
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

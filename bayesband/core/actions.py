@@ -1,5 +1,6 @@
 """What can be chosen in a round, what it earns, and what it reveals."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
@@ -11,6 +12,7 @@ from bayesband.core import ties
 from bayesband.core.labels import Labels
 from bayesband.core.samplers import pick_evenly, pick_highest
 from bayesband.core.stream import Stream
+from bayesband.errors import BayesbandError
 
 
 class Actions(ABC):
@@ -24,11 +26,19 @@ class Actions(ABC):
     name
         What `Bandit.feedback` and stored files call this kind.
     items, open
-        The number of arms in the model, and the positions of those that an action may play.
+        The number of means, and the positions of those that an action may play.
     count, largest
-        The number of actions, and the most arms that one plays.
+        The number of actions, and the most arms that one plays; or more than that, where it is not known.
+    axis
+        What a dataset calls the axis of an action that is an array.
+    has_arms, has_even_choice
+        Whether the means are those of the model's arms, and whether `at_random` works.
     is_additive
         An action earns the sum of the arms that it plays, and reveals each of them.
+    is_ordered
+        An action is a list that is seen up to its first success.
+    kernels
+        For the compiled loop: a named tuple as `core.action_kernels` describes, or None.
     is_one_pull
         A round is one arm's label and that arm's outcome, and shows nothing else.
     hides_unplayed
@@ -38,8 +48,12 @@ class Actions(ABC):
     name: str
     items: int
     open: np.ndarray
-    count: int
+    count: Any
     largest: int
+    axis = "position"
+    has_arms = True
+    has_even_choice = True
+    is_ordered = False
     is_additive = False
     is_one_pull = False
     hides_unplayed = False
@@ -49,6 +63,24 @@ class Actions(ABC):
         """Whether there is an action for each arm, which earns that arm's mean and shows it."""
         return self.is_additive and self.largest == 1 and self.count == self.items
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether an action's reward is linear in the means, so that its posterior mean follows from theirs."""
+        return self.is_additive
+
+    @property
+    def bytes_in_an_action(self) -> int:
+        return 4
+
+    @property
+    def size(self) -> float:
+        """`count` as a float, which is infinite where that would overflow."""
+        return float(self.count) if self.count < 1e300 else math.inf
+
+    @property
+    def kernels(self) -> Any:
+        return None
+
     @abstractmethod
     def reward(self, action: Any, means: np.ndarray) -> np.ndarray:
         """What an action earns. `action` may be a stack, with a row of `means` for each."""
@@ -56,6 +88,10 @@ class Actions(ABC):
     @abstractmethod
     def best_of_each(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The best action for each row of `means`. Only ties use random numbers."""
+
+    def best_rewards(self, means: np.ndarray) -> np.ndarray:
+        """What the best action earns, for each row of `means`."""
+        return self.reward(self.best_of_each(means, np.random.default_rng(0)), means)
 
     def best(self, means: np.ndarray, stream: Stream) -> Any:
         """The best action for one vector of means."""
@@ -79,6 +115,38 @@ class Actions(ABC):
     def revealed(self, action: Any) -> Sequence[int] | np.ndarray:
         """The arms whose outcomes an action shows."""
         return self.played(action)
+
+    def seen(self, values: Any) -> int:
+        """How many of the `revealed` arms are really seen, given their outcomes with the axes (arm, entry)."""
+        return len(values)
+
+    def inputs(self, action: Any, context: np.ndarray) -> np.ndarray:
+        """What the likelihood takes as the context of this action's outcomes."""
+        return context
+
+    def design_of(self, action: Any, design: np.ndarray) -> np.ndarray:
+        """From a conjugate design with a row for each mean, the rows of what an action reveals."""
+        return design[np.asarray(self.revealed(action))]
+
+    def outcome_chances(self, arms: np.ndarray, means: np.ndarray) -> np.ndarray | None:
+        """With the axes (draw, outcome), where what is seen is not just the outcomes of these revealed `arms`."""
+        return None
+
+    def recalled(self, arms: np.ndarray, contexts: np.ndarray, rewards: np.ndarray) -> tuple[Any, float]:
+        """A round's action and its reward, from the rows of the arms that it played."""
+        action = self.playing(arms.tolist())
+        return action, float(self.reward(action, np.bincount(arms, rewards, self.items)))
+
+    def facts(self) -> dict[str, float]:
+        """What a theorem about this kind needs to know."""
+        return {}
+
+    def require_arms(self, what: str) -> None:
+        if not self.has_arms:
+            raise BayesbandError(
+                f"{what} has no meaning on a continuum of actions, which has no arms. Use choose, information or "
+                "to_inference_data, or list some actions as arms"
+            )
 
     @abstractmethod
     def playing(self, arms: Sequence[int]) -> Any:
@@ -179,7 +247,7 @@ class Listed(Actions):
 
     def average_values(self, average: Callable[[np.ndarray], np.ndarray], means: np.ndarray) -> np.ndarray:
         """An `average` over draws of `values`. A sum's average needs no table of draws by actions."""
-        return self.values(average(means)) if self.is_additive else average(self.values(means))
+        return self.values(average(means)) if self.is_linear else average(self.values(means))
 
     @cached_property
     def sightings(self) -> Sightings:

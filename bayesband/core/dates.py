@@ -276,9 +276,8 @@ def _in_one_order(numbers: dict[int, re.Match], cells: _Cells, dayfirst: bool | 
         raise DataError(f"time {days} has the day first, but {months} has the month first; {_AS_ISO}")
 
     chosen = month_first if None in day_first else day_first
-    has_points = all(
-        each[2] == "." for each in numbers.values()
-    )  # No convention puts the month first with points.
+    # No convention puts the month first with points.
+    has_points = all(each[2] == "." for each in numbers.values())
     if None not in month_first and chosen != month_first and not has_points:
         row = next(row for row, day in enumerate(chosen) if day != month_first[row])
         cells.refuse(

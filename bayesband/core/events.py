@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesband.core import sums
 from bayesband.core.actions import Actions
 from bayesband.core.rows import Rows
 from bayesband.core.times import Times
@@ -29,6 +30,10 @@ class Event:
         The arms that were seen, and the outcomes of each, with the axes (arm, entry).
     probability
         The chance with which the action was chosen, or NaN if that is not known.
+    id
+        What names the round, or the empty text.
+    inputs
+        What the likelihood takes in place of the context, where the action is a part of that.
     """
 
     action: Any
@@ -36,9 +41,15 @@ class Event:
     arms: Sequence[int] | np.ndarray
     values: Sequence[Sequence[float]] | np.ndarray
     probability: float = math.nan
+    id: int | str = ""
+    inputs: np.ndarray | None = None
+
+    @property
+    def row_context(self) -> np.ndarray:
+        return self.context if self.inputs is None else self.inputs
 
     def rows(self) -> Rows:
-        return Rows.once(np.asarray(self.arms, np.int64), np.asarray(self.values, float), self.context)
+        return Rows.once(np.asarray(self.arms, np.int64), np.asarray(self.values, float), self.row_context)
 
 
 class Events(NamedTuple):
@@ -53,7 +64,7 @@ class Events(NamedTuple):
     values, contexts
         The arm's outcomes and the round's context, each with the axes (row, entry).
     trials
-        The row's weight: how many pulls it sums up, so that its value counts successes. NaN for a single pull.
+        How many pulls the row sums up, so that its values are totals. NaN for a single pull.
     probabilities, times, ids
         Of the row's round: the chance of its action, when it was played, and the integer or text that names it. Each
         is None until some round has one.
@@ -61,6 +72,11 @@ class Events(NamedTuple):
         With `times`, as in `Times`.
     noted_times
         The local times in a log's column of dates that was not named. Only warnings rest on them.
+    forms, squares, conversions
+        For totals that are not counts of successes, each with the axes (row, entry): their form in `sums`, the sum of
+        the squares, and how many of the pulls were not 0.
+    repeats
+        How many equal pulls the row stands for.
     """
 
     rounds: np.ndarray
@@ -74,6 +90,10 @@ class Events(NamedTuple):
     ids: np.ndarray | None = None
     offsets: np.ndarray | None = None
     noted_times: np.ndarray | None = None
+    forms: np.ndarray | None = None
+    squares: np.ndarray | None = None
+    conversions: np.ndarray | None = None
+    repeats: np.ndarray | None = None
 
     @classmethod
     def of_pulls(cls, rows: Rows, trials: np.ndarray | None = None) -> "Events":
@@ -94,6 +114,7 @@ class Events(NamedTuple):
         played = [set(actions.played(event.action)) for event in events]
         arms = np.array([arm for event in events for arm in event.arms], np.int64)
         probabilities = np.array([event.probability for event in events])
+        ids = np.array([event.id for event in events], object)
         return cls(
             rounds=rounds,
             arms=arms,
@@ -102,8 +123,9 @@ class Events(NamedTuple):
             ),
             values=np.array([values for event in events for values in event.values], float),
             trials=np.full(len(arms), np.nan),
-            contexts=np.concatenate([event.context for event in events])[rounds],
+            contexts=np.concatenate([event.row_context for event in events])[rounds],
             probabilities=None if np.isnan(probabilities).all() else probabilities[rounds],
+            ids=None if (ids == "").all() else ids[rounds],
         )
 
     @classmethod
@@ -159,29 +181,55 @@ class Events(NamedTuple):
     @property
     def pulls(self) -> np.ndarray:
         """How many pulls each row stands for."""
-        return np.where(np.isnan(self.trials), 1.0, self.trials)
+        pulls = np.where(np.isnan(self.trials), 1.0, self.trials)
+        return pulls if self.repeats is None else np.where(np.isnan(self.repeats), pulls, self.repeats)
 
     @property
     def has_counts(self) -> bool:
         return not np.isnan(self.trials).all()
 
+    @property
+    def hides_its_pulls(self) -> np.ndarray:
+        """A mask of the sums whose pulls are unknown. A count of successes shows its pulls, but for their order."""
+        return np.zeros(self.size, bool) if self.forms is None else ~np.isnan(self.trials)
+
     def rows(self, weights: np.ndarray | None = None) -> Rows:
         """All that the likelihood needs: single pulls with weights. By default, each pull has the weight 1."""
         rows = Rows.once(self.arms, self.values, self.contexts)
         rows = rows if weights is None else rows.scaled(weights)
+        if self.repeats is not None:
+            rows = rows.scaled(np.nan_to_num(self.repeats, nan=1.0))
         counted = ~np.isnan(self.trials)
         if not counted.any():
             return rows
-        return Rows.joined([rows.take(~counted), rows.take(counted).as_trials(self.trials[counted])])
+        return Rows.joined([rows.take(~counted), self.take(counted)._as_pulls(rows.take(counted))])
+
+    def _as_pulls(self, totals: Rows) -> Rows:
+        if self.forms is None:
+            return totals.as_trials(self.trials)
+        return sums.stand_ins(totals, self.trials, self.forms, self.squares, self.conversions)
+
+    def tallies(self) -> np.ndarray:
+        """All that adds up over rows of sums, as columns: the trials, totals, squares and conversions."""
+        unknown = np.full(self.values.shape, np.nan)
+        others = (unknown if each is None else each for each in (self.squares, self.conversions))
+        return np.column_stack([self.pulls, self.values, *others])
+
+    def with_tallies(self, tallies: np.ndarray) -> "Events":
+        values, *others = np.hsplit(tallies[:, 1:], 3)
+        squares, conversions = (None if np.isnan(each).all() else each for each in others)
+        return self._replace(trials=tallies[:, 0], values=values, squares=squares, conversions=conversions)
 
 
 def _joined(columns: Sequence[np.ndarray | None], sizes: Sequence[int]) -> np.ndarray | None:
-    dtype = next((column.dtype for column in columns if column is not None), None)
-    if dtype is None:
+    like = next((column for column in columns if column is not None), None)
+    if like is None:
         return None
     return np.concatenate(
         [
-            np.full(size, _MISSING[dtype.kind], dtype) if column is None else column
+            np.full((size, *like.shape[1:]), _MISSING[like.dtype.kind], like.dtype)
+            if column is None
+            else column
             for column, size in zip(columns, sizes, strict=True)
         ]
     )

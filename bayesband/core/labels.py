@@ -3,6 +3,7 @@
 import datetime
 import difflib
 import unicodedata
+import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.errors import DataError, ModelError
+from bayesband.errors import DataError, DataWarning, ModelError
 
 
 def composed(label: object) -> str:
@@ -51,9 +52,28 @@ def aligned(value: Any, axes: Sequence[Sequence | None]) -> Any:
         value = value.to_pandas()
     if isinstance(value, pd.Series | pd.DataFrame):
         for axis, wanted in zip(range(value.ndim)[::-1], axes[::-1], strict=False):
-            if wanted and len(wanted) == len(value.axes[axis]) and set(wanted) == set(value.axes[axis]):
+            given = value.axes[axis]
+            if not wanted or len(wanted) != len(given):
+                continue
+            if set(wanted) == set(given):
                 value = value.reindex(list(wanted), axis=axis)
+            else:
+                _warn_if_displaced(given, wanted)
     return value
+
+
+def _warn_if_displaced(given: pd.Index, wanted: Sequence) -> None:
+    """Values whose labels differ go by position, which is suspect if that puts one under another's name."""
+    names = {label.casefold() for label in wanted if isinstance(label, str)}
+    for label, due in zip(given, wanted, strict=True):
+        if isinstance(label, str) and label.casefold() in names and label.casefold() != str(due).casefold():
+            warnings.warn(
+                f"the labels {listed(given)} are not the model's {listed(wanted)}, so the values go by position, "
+                f"and that of {shown(label)} is taken for {shown(due)}; use the model's labels, or pass an array",
+                DataWarning,
+                stacklevel=2,
+            )
+            return
 
 
 class Labels:
@@ -102,7 +122,7 @@ class Labels:
             labels = [plain(label) for label in labels]
         try:
             series = labels if isinstance(labels, pd.Series) else pd.Series(labels, dtype=_dtype(labels))
-            codes, distinct = pd.factorize(series, use_na_sentinel=False)
+            codes, distinct = _coded(series)
         except TypeError:
             codes = np.arange(len(labels))
             distinct = list(labels)
@@ -113,7 +133,7 @@ class Labels:
                 found[code] = next((texts[text] for text in _spelled(label) if text in texts), None)
             if found[code] is None:
                 self.position(label, f" ({place(int((codes == code).argmax()))})")
-        return np.array(found, np.int64)[codes]
+        return np.array(found, np.int64).take(codes)
 
     def _spellings(self) -> dict[str, int]:
         """Positions by text. A label's own text comes before another's variant."""
@@ -159,3 +179,11 @@ def _spelled(label: Any) -> list[str]:
 
 def _dtype(labels: Any) -> Any:
     return None if hasattr(labels, "dtype") else object
+
+
+def _coded(series: pd.Series) -> tuple[np.ndarray, Any]:
+    """Each row's position among the distinct labels. A long log's column already holds both."""
+    is_coded = series.dtype == "category" and not series.hasnans
+    if is_coded and len(series.cat.categories) == len(pd.unique(series.array.codes)):
+        return series.array.codes, series.cat.categories
+    return pd.factorize(series, use_na_sentinel=False)

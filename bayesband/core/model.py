@@ -25,6 +25,10 @@ class Traits:
         Whether a pull is one success or failure, and whether all its outcomes are whole numbers.
     has_simulated_means, has_mean_formula
         Whether an expected reward is an average over simulated pulls, and whether it is a quick formula.
+    reward_is_outcome
+        Whether a pull shows one number, which is its reward.
+    shows_its_reward, has_unit_rewards
+        Whether a pull's reward follows from its outcomes, and whether it is then from 0 to 1.
     can_draw
         Whether `Model.draw_outcomes` works.
     no_pull
@@ -37,6 +41,9 @@ class Traits:
     has_whole_outcomes: bool = False
     has_simulated_means: bool = False
     has_mean_formula: bool = False
+    reward_is_outcome: bool = True
+    shows_its_reward: bool = True
+    has_unit_rewards: bool = False
     can_draw: bool = True
     no_pull: str = ""
     probe_contexts: np.ndarray = field(default_factory=lambda: np.empty((1, 0)))

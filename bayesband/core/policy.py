@@ -12,6 +12,9 @@ class Policy(Protocol):
 
     It leaves the random choice to its caller: the information gain is computed from the probabilities.
 
+    To be simulated quickly, add a method ``allocations(beliefs)`` that does the same for many runs at once: each array
+    of `beliefs`, and the result, then has the runs as its first axis.
+
     To keep a state of its own, add a method ``observe(event)``. It is called for each round as the agent learns of it,
     and each simulated run then gets its own copy of the policy. `Agent.load` tells it the saved history.
 
@@ -19,8 +22,8 @@ class Policy(Protocol):
     |---|---|
     | ``action`` | The arm's position, or under semi-bandit feedback a mask over the arms |
     | ``reward`` | What it earned, signed so that more is better; NaN if the reward is not seen |
-    | ``trials`` | The pulls that ``reward`` sums up: 1, unless it came as a count |
-    | ``probability`` | The chance with which it was chosen, in a simulation; otherwise NaN |
+    | ``trials`` | The pulls that ``reward`` sums up: 1, unless it came as a count or a total |
+    | ``probability`` | The chance with which it was chosen, or NaN if that is not known |
     | ``outcomes`` | The outcomes of each arm that was seen, as an array under the arm's position |
 
     Examples

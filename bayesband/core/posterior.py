@@ -1,5 +1,6 @@
 """What every posterior offers."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +10,7 @@ from bayesband.core.events import Event, Events
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
+from bayesband.limits import require_memory
 
 
 class Points:
@@ -30,6 +32,9 @@ class Points:
         """Signed mean rewards, with the axes (point, arm)."""
         memo = self.memo(context)
         if "means" not in memo:
+            require_memory(
+                24 * len(self.theta) * len(self.model.arms), "draws of every arm's mean", "use fewer arms"
+            )
             memo["means"] = self.model.means(self.theta, context)
         return memo["means"]
 
@@ -151,6 +156,10 @@ class Posterior(ABC):
     def marginals(self, context: np.ndarray) -> Marginals | None:
         """Each arm's own posterior, if `conjugate_arms` gives them and every one is proper."""
         return None
+
+    def entropy(self) -> float:
+        """θ's differential entropy, up to a constant; NaN where it has no formula."""
+        return math.nan
 
     def require_finite_mean(self, context: np.ndarray) -> None:  # noqa: B027
         """Refuse a posterior under which an arm's mean reward is known to be infinite."""

@@ -14,6 +14,7 @@ from bayesband.kernels import kernel
 
 _U = np.uint64
 _UNIT = 2.0**-53
+_FEW = 24  # Events that are quicker to draw one by one.
 _TAIL = 3.6541528853610088
 _AREA = 0.004928673233974655
 
@@ -117,6 +118,64 @@ def gamma(state: np.ndarray, shape: float) -> float:
     return max(math.exp(log_gamma(state, shape)), 1e-290)
 
 
+@kernel(allocates=False)
+def binomial(state: np.ndarray, trials: float, chance: float) -> float:
+    """How many of so many uniform numbers fall below `chance`.
+
+    Their median is a Beta draw, and settles half of them (Devroye, 1986, section X.4.3).
+    """
+    successes = 0.0
+    while trials > _FEW:
+        rank = np.floor(trials / 2) + 1
+        below = gamma(state, rank)
+        median = below / (below + gamma(state, trials + 1 - rank))
+        if median <= chance:
+            successes += rank
+            trials -= rank
+            chance = (chance - median) / (1 - median)
+        else:
+            trials = rank - 1
+            chance /= median
+    for _ in range(int(trials)):
+        successes += uniform(state) <= chance
+    return successes
+
+
+@kernel(allocates=False)
+def poisson(state: np.ndarray, mean: float) -> float:
+    """The arrivals of a unit Poisson process by the time `mean`.
+
+    The time of a late arrival is a Gamma draw, and settles all before it (Ahrens and Dieter, 1974).
+    """
+    count = 0.0
+    while mean > _FEW:
+        rank = np.floor(0.875 * mean)
+        time = gamma(state, rank)
+        if time > mean:
+            return count + binomial(state, rank - 1, mean / time)
+        count += rank
+        mean -= time
+    least = math.exp(-mean)
+    product = uniform(state)
+    while product > least:
+        count += 1
+        product *= uniform(state)
+    return count
+
+
+@kernel(allocates=False)
+def multinomial(state: np.ndarray, trials: float, weights: np.ndarray, counts: np.ndarray) -> None:
+    """Fill `counts` with how often each position is picked. Each takes its share of what those after it leave."""
+    total = 0.0
+    for position in range(len(weights)):
+        total += weights[position]
+        counts[position] = total
+    for position in range(len(weights) - 1, -1, -1):
+        is_open = weights[position] > 0
+        counts[position] = binomial(state, trials, weights[position] / counts[position]) if is_open else 0.0
+        trials -= counts[position]
+
+
 @kernel(allocates=False, inline=True, entry=True)
 def pick(state: np.ndarray, weights: np.ndarray) -> int:
     """A position, with a chance in proportion to its weight."""
@@ -164,3 +223,46 @@ def _pick_from(state: np.ndarray, values: np.ndarray, least: float, count: int) 
         if not left:
             break
     return position
+
+
+@kernel(allocates=False, entry=True)
+def pick_several(state: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with the positions of the highest values, from the highest down. Ties go in a random order."""
+    size = len(out)
+    held = 0
+    is_tied = False
+    for position in range(len(values)):
+        value = values[position]
+        if held == size and value < least_tie(values[out[size - 1]]):
+            continue
+        slot = held
+        while slot and values[out[slot - 1]] < value:
+            slot -= 1
+        is_tied |= (slot > 0 and value >= least_tie(values[out[slot - 1]])) or (
+            slot < held and values[out[slot]] >= least_tie(value)
+        )
+        held = min(held + 1, size)
+        for later in range(held - 1, slot, -1):
+            out[later] = out[later - 1]
+        if slot < size:
+            out[slot] = position
+    if is_tied:
+        _pick_in_turn(state, values, out)
+
+
+@kernel(allocates=False)
+def _pick_in_turn(state: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
+    """For each place, one of the highest values that are left, each as likely."""
+    for place in range(len(out)):
+        highest = -math.inf
+        tied = 0
+        for position in range(len(values)):
+            value = values[position]
+            is_left = value >= least_tie(highest)
+            for earlier in range(place if is_left else 0):
+                is_left &= out[earlier] != position
+            if is_left:
+                tied = 1 if least_tie(value) > highest else tied + 1
+                highest = max(highest, value)
+                if tied == 1 or uniform(state) * tied <= 1:
+                    out[place] = position

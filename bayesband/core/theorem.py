@@ -5,6 +5,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 
 class Estimate(NamedTuple):
     """A value and its standard error, which is 0 if the value is exact. Errors add as if they moved together."""
@@ -25,6 +27,13 @@ class Estimate(NamedTuple):
 
 
 UNKNOWN = Estimate(math.nan, math.nan)
+
+
+def mean_and_error(values: np.ndarray) -> Estimate:
+    """The mean of n independent values, with the standard error s/√n."""
+    if len(values) < 2 or not np.isfinite(values).all():
+        return Estimate(float(values.mean()), math.nan)
+    return Estimate(float(values.mean()), float(values.std(ddof=1) / math.sqrt(len(values))))
 
 
 class ArmPriors(NamedTuple):
@@ -49,7 +58,7 @@ class ArmPriors(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """What a run records of its problem, and of how it was played. `docs/formats.md` describes each.
+    """What a run records of its problem, and of how it was played. `docs/reference/formats.md` describes each.
 
     Rewards are signed so that more is better. A fact that a run lacks is NaN. `effort` scales the number of draws
     that a theorem takes, if it takes any.
@@ -68,6 +77,13 @@ class Facts:
     independent_items: bool
     is_one_pull: bool
     shows_every_arm: bool
+    is_graph: bool = False
+    is_cascade: bool = False
+    acyclic_number: float = math.nan
+    dimension: float = math.nan
+    action_variance: Estimate = UNKNOWN
+    noise_variance: float = math.nan
+    ball_sigma2: float = math.nan
     has_contexts: bool
     policy: str
     truth: str

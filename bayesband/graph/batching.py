@@ -165,6 +165,8 @@ def _draw(node: Any, source: Randomness, size: Any, *parameters: np.ndarray) -> 
     # A count that is a context arrives as a float.
     counts = {"BinomialRV": 1, "BetaBinomialRV": 1, "HyperGeometricRV": 3}.get(type(op).__name__, 0)
     leading[:counts] = [value.astype(np.int64) for value in leading[:counts]]
+    if source is None:
+        raise ValueError(f"a {op.name} variable has no name; declare it in the model, and not with .dist()")
     if hasattr(op, "_random_fn"):  # A user's function may index its arguments, or take its size from them.
         members = ([_member(value, i) for value in parameters] for i in range(source.size))
         drawn = [op.rng_fn(source.generator, *arguments, shape) for arguments in members]
@@ -399,6 +401,7 @@ _RULES: dict[str, Callable] = {
     "LogSumExp": _along_axes(scipy.special.logsumexp),
     "MakeVector": _make_vector,
     "Reshape": lambda _, array, shape: array.reshape(*_shared(shape), array.shape[-1]),
+    "RowwiseFunction": lambda node, rows: np.swapaxes(node.op.at(np.swapaxes(rows, -1, -2)), -1, -2),
     "Shape": lambda _, array: np.array(array.shape[:-1], np.int64).reshape(-1, 1),
     "Shape_i": lambda node, array: np.array([array.shape[node.op.i]]),
     "Softmax": _along_axes(scipy.special.softmax),

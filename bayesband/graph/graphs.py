@@ -23,6 +23,8 @@ from bayesband.graph.stacks import index_tuple
 
 BOUNDING = ("Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip")
 """The ops that hold a value within bounds."""
+MIXTURES = ("Mixture", "Hurdle")
+"""The families whose inputs are weights and component distributions."""
 # The last two keep a gradient's 0 · inf out of a branch that is not taken.
 REWRITES = ("canonicalize", "stabilize", "local_mul_switch_sink", "local_div_switch_sink")
 
@@ -105,6 +107,11 @@ def sources(variables: Iterable[Variable], stop: Collection[Variable] = ()) -> I
 def depends(variable: Variable, on: Collection[Variable]) -> bool:
     targets = set(on)
     return any(each in targets for each in sources([variable]))
+
+
+def is_noisy(variable: Variable) -> bool:
+    """Whether the variable is random, or depends on one that is."""
+    return any(map(is_random, sources([variable])))
 
 
 def unwrap(variable: Variable) -> Variable:

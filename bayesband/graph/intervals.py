@@ -8,7 +8,16 @@ import numpy as np
 from pytensor.graph.basic import Constant, Variable
 
 from bayesband.graph.batching import GATHERS, SCATTERS, VIEWS
-from bayesband.graph.graphs import arguments, family, is_random, op_name, shape_of, untruncated, written_out
+from bayesband.graph.graphs import (
+    MIXTURES,
+    arguments,
+    family,
+    is_random,
+    op_name,
+    shape_of,
+    untruncated,
+    written_out,
+)
 from bayesband.graph.program import constant_value, rule
 
 Interval = tuple[Any, Any]
@@ -109,7 +118,7 @@ class Intervals:
             return self(inner)
         if name == "Truncated":
             return _clipped(*(self(each) for each in untruncated(variable)))
-        if name in ("Mixture", "Hurdle"):
+        if name in MIXTURES:
             return self._mixed(variable)
         if name not in _BY_ARGUMENTS:
             return -_INF, _INF

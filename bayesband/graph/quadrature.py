@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from pytensor.graph.basic import Variable
 
-from bayesband.graph.graphs import arguments, family
+from bayesband.graph.graphs import MIXTURES, arguments, family
 
 
 def atoms(distribution: Variable) -> Iterator[Variable]:
@@ -20,7 +20,7 @@ def atoms(distribution: Variable) -> Iterator[Variable]:
     elif name == "Censored":
         inner, lower, upper = distribution.owner.inputs
         yield from (*atoms(inner), lower, upper)
-    elif name in ("Mixture", "Hurdle") and len(distribution.owner.inputs) > 3:
+    elif name in MIXTURES and len(distribution.owner.inputs) > 3:
         for part in distribution.owner.inputs[2:]:
             yield from atoms(part)
 

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from bayesband.graph.batching import VIEWS
-from bayesband.graph.graphs import Rebuilder, is_random, op_name, sources, written_out
+from bayesband.graph.graphs import Rebuilder, is_noisy, op_name, written_out
 from bayesband.graph.intervals import Intervals
 
 _COMPARISONS = ("GE", "GT", "LE", "LT")
@@ -40,7 +40,7 @@ class _BoundsAsClips(Rebuilder):
         name = op_name(outputs[0]).removeprefix("Scalar")
         if name not in ("Maximum", "Minimum"):
             return outputs
-        bound, drawn = sorted(outputs[0].owner.inputs, key=lambda each: any(map(is_random, sources([each]))))
+        bound, drawn = sorted(outputs[0].owner.inputs, key=is_noisy)
         lower, upper = (bound, np.inf) if name == "Maximum" else (-np.inf, bound)
         if op_name(drawn) == "Clip":  # Nor does it score a clip of a clip.
             drawn, *ends = drawn.owner.inputs

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.stream import Stream
+from bayesband.core.theorem import Estimate
 from bayesband.information.jackknife import corrected_positive
 
 
@@ -60,6 +61,22 @@ class Assessment(ABC):
         """The gains of the candidates in a mask. The others' may be left at 0."""
 
     @abstractmethod
+    def parameter_gain(self, shares: np.ndarray) -> Estimate:
+        """I(θ; (A, Y)) for an action with these chances. It is NaN where the draws are too few to measure it."""
+
+    def has_gains(self) -> np.ndarray:
+        """A mask of the candidates whose gain a report gives."""
+        return np.ones(len(self), bool)
+
+    def replicated_thompson_regret(self) -> np.ndarray | None:
+        """Thompson sampling's Δ, where there is a better estimate than that from the candidates."""
+        return None
+
+    def chance_of_no_regret(self) -> np.ndarray:
+        """For each candidate, the chance that no action is better."""
+        return self.prob_best
+
+    @abstractmethod
     def mean_variance(self) -> np.ndarray: ...
 
     @abstractmethod
@@ -67,6 +84,11 @@ class Assessment(ABC):
 
     @abstractmethod
     def draws(self, count: int) -> np.ndarray: ...
+
+    def lead_variance(self, leader: int) -> np.ndarray:
+        """Var(μ_leader - μ_a), for each other candidate."""
+        draws = self.draws(200)
+        return (draws - draws[:, [leader]]).var(axis=0)
 
     @abstractmethod
     def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:

@@ -1,5 +1,7 @@
 """What a policy may ask of the posterior."""
 
+from typing import Any
+
 import numpy as np
 
 from bayesband.information.assessment import Assessment
@@ -12,6 +14,8 @@ class Belief:
     that more is better under either goal. Figures are worked out on first use: exactly where that can be
     done, and otherwise from draws.
 
+    A policy's ``allocations`` gets the belief of many runs in one round. Each array then has the runs as a first axis.
+
     Examples
     --------
     >>> class Optimist:
@@ -23,9 +27,10 @@ class Belief:
     'B'
     """
 
-    __slots__ = ("_assessment", "_round")
+    __slots__ = ("_assessment", "_memory", "_round")
 
-    def __init__(self, assessment: Assessment, round_: int) -> None:
+    def __init__(self, assessment: Any, round_: int, memory: Any = None) -> None:
+        self._memory = memory
         self._assessment = assessment
         self._round = round_
 
@@ -39,7 +44,7 @@ class Belief:
 
     @property
     def sets(self) -> np.ndarray | None:
-        """Under semi-bandit feedback, a boolean matrix with the axes (action, item); otherwise None."""
+        """For sets and lists, a boolean matrix with the axes (action, item); otherwise None."""
         return self._assessment.candidates.members()
 
     @property
@@ -82,3 +87,14 @@ class Belief:
 
     def __repr__(self) -> str:
         return f"<Belief: round {self.round:,}; {len(self):,} actions>"
+
+
+def behind(belief: Belief) -> tuple[Assessment, Any]:
+    """For built-in policies: the assessment, and the learner's memory."""
+    return belief._assessment, belief._memory
+
+
+def each_run(beliefs: Belief) -> list[Belief]:
+    """The belief of each run, from that of many."""
+    many: Any = beliefs._assessment
+    return [Belief(many.of_run(run), beliefs._round, beliefs._memory.of_run(run)) for run in range(many.runs)]

@@ -13,14 +13,17 @@ from bayesband.core.labels import Labels
 from bayesband.core.model import Model
 from bayesband.core.posterior import Population
 from bayesband.core.stream import Seed, Stream, root_seed
+from bayesband.core.theorem import UNKNOWN
 from bayesband.errors import DataError
 from bayesband.information import estimator, jackknife
+from bayesband.information.assess import from_draws
 from bayesband.information.assessment import Assessment, Gains
 from bayesband.information.jackknife import standard_error
 from bayesband.information.ratio import information_ratio
-from bayesband.information.sampled import from_draws
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.draws import read_draws
+
+_ABSENT = "the best action has too many values for draws to give a gain about it; parameter_gain is the gain about θ"
 
 
 def estimate_information(
@@ -50,7 +53,8 @@ def estimate_information(
     xarray.Dataset
         ``prob_best``, ``arm_regret``, ``arm_gain`` and ``allocation`` by arm; ``entropy``,
         ``expected_regret``, ``gain`` and ``ratio``; ``<field>_mcse`` for the estimates; and ``reliable``.
-        Where that is false, ``reason`` says why. Information is in nats.
+        Where that is false, ``reason`` says why. ``parameter_gain`` is the gain about all the parameters.
+        It takes the place of ``gain`` where the actions are too many for that. Information is in nats.
 
     Examples
     --------
@@ -61,7 +65,7 @@ def estimate_information(
     0.06 nats, reliable: True
     """
     problem = problem_of(bandit)
-    contexts, several = problem.contexts.read(context)
+    contexts, several = problem.round_contexts.read(context)
     shares = None if allocation is None else _read_allocation(allocation, problem.actions, problem.arms)
     population = Population.of(problem, read_draws(problem, idata))
     stream = Stream(root_seed(seed))
@@ -115,44 +119,70 @@ class _Estimate(NamedTuple):
 def as_dataset(model: Model, assessment: Assessment, allocation: np.ndarray | None) -> xr.Dataset:
     """`allocation` runs over the assessment's candidates; None stands for Thompson sampling's."""
     candidates = assessment.candidates
-    estimates = _estimates(model, assessment, allocation)
+    shares = assessment.replicated_prob_best() if allocation is None else allocation[None]
+    estimates = _estimates(model, assessment, shares, allocation is None)
+    coords = {}
+    if candidates.has_arms:
+        arms = assessment.actions.open
+        labels = Labels(candidates.labels(candidates.every, model.arms), candidates.dimension)
+        coords = {
+            "arm": model.arms.index("arm")[arms],
+            candidates.dimension: labels.index(candidates.dimension),
+        }
+    else:
+        estimates = {name: each for name, each in estimates.items() if not each.dimension}
+        estimates["entropy"] = _Estimate((), math.inf, math.nan)
     variables: dict[str, Any] = {name: (each.dimension, each.value) for name, each in estimates.items()}
     for name, each in estimates.items():
         variables[f"{name}_mcse"] = each.dimension, np.where(np.isnan(each.value), np.nan, each.error)
-    played = estimates["prob_best"].value if allocation is None else candidates.inclusion(allocation)
-    variables["allocation"] = "arm", played
-    reason = model.traits.no_pull or _explained(assessment)
-    labels = Labels(candidates.labels(candidates.every, model.arms), candidates.dimension)
-    coords = {"arm": model.arms.index("arm"), candidates.dimension: labels.index(candidates.dimension)}
+    if candidates.has_arms:
+        played = (
+            estimates["prob_best"].value if allocation is None else candidates.inclusion(allocation)[arms]
+        )
+        variables["allocation"] = "arm", played
+    reason = model.traits.no_pull or (
+        _ABSENT if np.isnan(estimates["gain"].value) else _explained(assessment)
+    )
     return xr.Dataset({**variables, "reliable": not reason, "reason": reason}, coords)
 
 
-def _estimates(model: Model, assessment: Assessment, allocation: np.ndarray | None) -> dict[str, _Estimate]:
-    count = len(assessment)
-    shares = assessment.replicated_prob_best() if allocation is None else allocation[None]
-    if model.traits.no_pull:
-        gains = Gains(np.full((1, count), np.nan), np.zeros(count))
-    else:
-        gains = assessment.gains(np.ones(count, bool))
+def _gains(model: Model, assessment: Assessment) -> tuple[Gains, np.ndarray]:
+    """The gains, with 0 for those that a report does not give; and a mask of those that it does."""
+    given = assessment.has_gains() & (not model.traits.no_pull)
+    if given.any():
+        return assessment.gains(given), given
+    return Gains(np.zeros((1, len(given))), np.zeros(len(given))), given
+
+
+def _estimates(
+    model: Model, assessment: Assessment, shares: np.ndarray, is_thompson: bool
+) -> dict[str, _Estimate]:
+    gains, given = _gains(model, assessment)
     regrets = assessment.replicated_regret()
-    inclusion = assessment.replicated_inclusion()
+    inclusion = assessment.replicated_inclusion()[:, assessment.actions.open]
     entropy = assessment.entropy()
 
     arm_gain = np.minimum(jackknife.corrected_positive(gains.replicated), entropy)
     regret = float(shares[0] @ assessment.regret)
+    total_regrets = (shares * regrets).sum(axis=1)
+    regret_noise = assessment.sampling_variance(shares[0], assessment.regret)
+    if is_thompson and (over_all_draws := assessment.replicated_thompson_regret()) is not None:
+        regret = max(float(over_all_draws[0]), 0.0)
+        total_regrets = over_all_draws
+        regret_noise = 0.0
     gain = float(shares[0] @ arm_gain)
     if len(shares) > 1:
         gain = float(np.minimum(estimator.policy_gain(shares, gains.replicated), entropy))
-    ratio = information_ratio(regret, gain)
+    if shares[0] @ ~given:
+        gain = math.nan
+    ratio = math.nan if math.isnan(gain) else information_ratio(regret, gain)
 
     # The errors: the jackknife's, and what simulated outcomes and a sample of the actions add.
-    total_regrets = (shares * regrets).sum(axis=1)
     total_gains = (shares * gains.replicated).sum(axis=1)
     sighting = assessment.candidates.sightings.of_action  # Actions that reveal the same share their outcomes.
     gain_noise = (shares[0] * np.bincount(sighting, shares[0])[sighting]) @ gains.variance
     gain_noise += assessment.sampling_variance(shares[0], arm_gain)
-    regret_noise = assessment.sampling_variance(shares[0], assessment.regret)
-    ratio_error = math.inf if assessment.resolution() and count > 1 else 0.0
+    ratio_error = math.inf if assessment.resolution() and len(assessment) > 1 else 0.0
     if gain > 0:  # The delta method.
         by_regret = 2 * regret / gain
         by_gain = ratio / gain
@@ -168,18 +198,22 @@ def _estimates(model: Model, assessment: Assessment, allocation: np.ndarray | No
     arm_gain_error = np.sqrt(standard_error(gains.replicated) ** 2 + gains.variance)
     regret_error = math.hypot(standard_error(total_regrets), regret_noise**0.5)
     gain_error = math.hypot(standard_error(total_gains), gain_noise**0.5)
+    about_parameters = UNKNOWN if model.traits.no_pull else assessment.parameter_gain(shares[0])
     return {
         "prob_best": _Estimate("arm", inclusion[0], np.maximum(standard_error(inclusion), unseen)),
         "arm_regret": _Estimate(
             over, assessment.regret, np.maximum(standard_error(regrets), least_for_regret)
         ),
-        "arm_gain": _Estimate(over, arm_gain, np.maximum(arm_gain_error, least_for_gain)),
+        "arm_gain": _Estimate(
+            over, np.where(given, arm_gain, np.nan), np.maximum(arm_gain_error, least_for_gain)
+        ),
         "entropy": _Estimate(
             (), entropy, max(float(standard_error(assessment.replicated_entropy())), unseen)
         ),
         "expected_regret": _Estimate((), regret, max(regret_error, least_for_regret)),
         "gain": _Estimate((), gain, max(gain_error, least_for_gain)),
         "ratio": _Estimate((), ratio, ratio_error),
+        "parameter_gain": _Estimate((), *about_parameters),
     }
 
 

@@ -8,9 +8,12 @@ import numpy as np
 from bayesband.core.actions import Listed
 from bayesband.core.posterior import ConjugateArms
 from bayesband.core.stream import Stream
+from bayesband.core.theorem import Estimate
 from bayesband.information import independent
 from bayesband.information.assessment import Assessment, Gains, Reliability
 from bayesband.information.grid import Grid, Rule
+from bayesband.information.parameters import parameter_gain
+from bayesband.information.sampled import Sampled
 from bayesband.information.stopping import drawn_losses
 from bayesband.posteriors.conjugate import families
 from bayesband.posteriors.conjugate.shapes import quantiles
@@ -21,7 +24,7 @@ _MOST_JOINT_TRIALS_IN_A_RUN = 12
 
 
 class Exact(Assessment):
-    """`arms` has a row for each action. Where a gain has no exact method, `sampled` makes what takes over."""
+    """`arms` has a row for each arm. Where a gain has no exact method, `sampled` makes what takes over."""
 
     def __init__(
         self,
@@ -31,8 +34,10 @@ class Exact(Assessment):
         rule: Rule,
         figures: independent.Figures,
         stream: Stream,
-        sampled: Callable[[], Assessment],
+        sampled: Callable[[], Sampled],
     ) -> None:
+        self._design_of_every_arm = arms.design
+        arms = arms._replace(design=arms.design[actions.lone_arms])
         self.actions = self.candidates = actions
         self.is_estimated = False
         self._arms = arms
@@ -57,6 +62,11 @@ class Exact(Assessment):
 
     def draws(self, count: int) -> np.ndarray:
         return families.drawn_means(self._arms, self._stream.state, count)
+
+    def lead_variance(self, leader: int) -> np.ndarray:
+        found = np.empty(len(self))
+        independent.lead_variance(self._figures, leader, found)
+        return found
 
     def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
         return drawn_losses(self._arms, stream.state, action, count)
@@ -84,11 +94,17 @@ class Exact(Assessment):
             return self._sampled.gains(wanted)
         return Gains(np.where(np.isnan(known), 0.0, known)[None], variance=np.zeros(len(known)))
 
+    def parameter_gain(self, shares: np.ndarray) -> Estimate:
+        arms = self._arms._replace(design=self._design_of_every_arm)
+        return parameter_gain(
+            self.candidates, shares, arms, lambda action: self._sampled.parameter_gain_of(action)
+        )
+
     def reliability(self) -> Reliability:
         return self._sampled.reliability() if self.is_estimated else super().reliability()
 
     @cached_property
-    def _sampled(self) -> Assessment:
+    def _sampled(self) -> Sampled:
         return self._make_sampled()
 
     @property

@@ -4,15 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 import scipy.sparse
+import scipy.special
 
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
+from bayesband.core.theorem import UNKNOWN, Estimate
+from bayesband.core.weights import effective_size, systematic
 from bayesband.information.assessment import Gains
 from bayesband.information.estimator import Groups, gain_terms
-from bayesband.posteriors.weighted import systematic
 
 _CELLS = 1 << 22  # Draws times outcomes in one table.
+_MARGIN = 3.0  # Nats.
 
 
 class GainsOfSeeing:
@@ -55,7 +58,7 @@ class GainsOfSeeing:
 
     def _listed_tables(self, arms: np.ndarray, positions: np.ndarray) -> Iterator[tuple]:
         """Tables of many arms side by side, a bounded number of cells at a time."""
-        key = arms[positions].tobytes()
+        key = arms[positions].astype(np.int64).tobytes()
         if (kept := self._memo.get("listed", [None]))[0] == key:
             yield positions, *kept[1:]
             return
@@ -75,7 +78,10 @@ class GainsOfSeeing:
         if ("table", arm) in self._memo:
             return self._memo["table", arm]
         table: np.ndarray | None
-        if np.isfinite(self._tables.sizes[arm]):
+        key, kept, starts = self._memo.get("listed", (b"", None, None))
+        if len(found := np.flatnonzero(np.frombuffer(key, np.int64) == arm)):
+            table = kept[:, starts[found[0]] :][:, : int(self._tables.sizes[arm])]
+        elif np.isfinite(self._tables.sizes[arm]):
             table = self._tables.listed(self._theta, np.array([arm]), self._context)
         else:
             tolerance = 1e-4 if self._precise else 1e-3
@@ -90,15 +96,55 @@ class GainsOfSeeing:
 
     def of_all(self, arms: np.ndarray) -> tuple[np.ndarray, float]:
         """The replicated gain of seeing these arms together, and its Monte Carlo variance."""
-        most = 4 * _CELLS // len(self._theta) if self._precise or self._population.exact else 64
-        sizes = self._tables.sizes[arms]
-        is_small = len(arms) == 1 or np.log(sizes).sum() <= np.log(most)
-        joint = self._joint_table(arms, most) if is_small or self._population.exact else None
-        if joint is None:
-            return self._sampled(arms)
+        joint = self._small_table(arms)
+        return self._sampled(arms) if joint is None else self.of_table(joint)
+
+    def of_table(self, table: np.ndarray) -> tuple[np.ndarray, float]:
+        """The same, from the chances of every outcome, with the axes (draw, outcome)."""
         if self._precise:
-            self._note_overlap(joint, np.zeros(1, int))
-        return gain_terms(self._groups, joint).spread.sum(axis=1), 0.0
+            self._note_overlap(table, np.zeros(1, int))
+        return gain_terms(self._groups, table).spread.sum(axis=1), 0.0
+
+    def about_parameters(self, arms: np.ndarray) -> Estimate:
+        """I(θ; Y) = E log(p(Y | θ)/p(Y)), for the outcomes of these arms together."""
+        if (table := self._small_table(arms)) is not None:
+            return self.about_parameters_in(table)
+        weights = self._population.weights
+        rng = Stream(self._seed, *arms.tolist()).rng
+        sources = systematic(weights, 512 if self._precise else 32, rng)
+        ratios = []
+        for some in np.array_split(sources, -(-len(sources) // self._outcomes_at_once(arms))):
+            table = self._log_likelihood(
+                arms, self._model.draw_outcomes(self._theta[some], self._context, rng)[:, arms]
+            )
+            ratios.append(
+                table[some, np.arange(len(some))] - scipy.special.logsumexp(table, 0, weights[:, None])
+            )
+        each = np.concatenate(ratios)
+        return self._unless_saturated(
+            Estimate(max(float(each.mean()), 0.0), float(each.std() / len(each) ** 0.5))
+        )
+
+    def about_parameters_in(self, table: np.ndarray) -> Estimate:
+        weights = self._population.weights
+        ratios = np.maximum(table, 1e-300) / np.maximum(weights @ table, 1e-300)
+        each = np.einsum("ij,ij->i", table, np.log(ratios))
+        gain = float(weights @ each)
+        error = 0.0 if self._population.exact else float(np.sqrt(weights**2 @ (each - gain) ** 2))
+        return self._unless_saturated(Estimate(gain, error))
+
+    def _unless_saturated(self, gain: Estimate) -> Estimate:
+        """S draws cannot show a gain above log S, and fall short of one that comes near it."""
+        most = np.log(effective_size(self._population.weights)) - _MARGIN
+        return gain if self._population.exact or gain.value < most else UNKNOWN
+
+    def _outcomes_at_once(self, arms: np.ndarray) -> int:
+        return max(min(_CELLS // (len(self._theta) * len(arms)), _CELLS // len(self._model.arms)), 1)
+
+    def _small_table(self, arms: np.ndarray) -> np.ndarray | None:
+        most = 4 * _CELLS // len(self._theta) if self._precise or self._population.exact else 64
+        is_small = len(arms) == 1 or np.log(self._tables.sizes[arms]).sum() <= np.log(most)
+        return self._joint_table(arms, most) if is_small or self._population.exact else None
 
     def _joint_table(self, arms: np.ndarray, most: int) -> np.ndarray | None:
         """Given θ the arms are independent, so their tables multiply. None past `most` joint outcomes."""
@@ -116,7 +162,7 @@ class GainsOfSeeing:
         population = self._population
         rng = Stream(self._seed, *arms.tolist()).rng
         count = 1024 if self._precise else 64
-        step = max(min(_CELLS // (len(self._theta) * len(arms)), _CELLS // len(model.arms)), 1)
+        step = self._outcomes_at_once(arms)
         sources = rng.permutation(systematic(population.weights, count, rng))
         divergences = []
         inverse_sizes = []

@@ -17,7 +17,7 @@ from bayesband.core.posterior import ConjugateArms
 from bayesband.information.grid import Grid, Rule, lay, tabulate
 from bayesband.kernels import kernel
 from bayesband.posteriors.conjugate import families
-from bayesband.posteriors.conjugate.shapes import BETA, INVERSE_GAMMA, STUDENT, stein
+from bayesband.posteriors.conjugate.shapes import BETA, INVERSE_GAMMA, LOG_NORMAL, STUDENT, stein, variance
 
 
 class Figures(NamedTuple):
@@ -48,7 +48,7 @@ def new_grid(arms: ConjugateArms, rule: Rule, most_nodes: int, figures: Figures)
 
 
 @kernel(allocates=False, inline=True, sums=True)
-def _dot(left: np.ndarray, right: np.ndarray) -> float:
+def dot(left: np.ndarray, right: np.ndarray) -> float:
     total = 0.0
     for node in range(len(right)):
         total += left[node] * right[node]
@@ -58,13 +58,13 @@ def _dot(left: np.ndarray, right: np.ndarray) -> float:
 @kernel(allocates=False, sums=True, entry=True)
 def integrate(grid: Grid, rule: Rule, figures: Figures) -> None:
     """Fill in the chances, the covariances and the regrets. P, with the weights, stays in ``grid.work[1]``."""
-    _fill_prob_best(grid, rule, figures.prob_best)
+    fill_prob_best(grid, rule, figures.prob_best)
     _fill_covariance(grid, figures)
     fill_regret(figures)
 
 
 @kernel(allocates=False, inline=True, sums=True)
-def _fill_prob_best(grid: Grid, rule: Rule, alpha: np.ndarray) -> None:
+def fill_prob_best(grid: Grid, rule: Rule, alpha: np.ndarray) -> None:
     arms, live = grid.cdf.shape
     product = grid.work[1, :live]
     weights = grid.nodes[1, grid.nodes.shape[1] - live :]
@@ -77,7 +77,7 @@ def _fill_prob_best(grid: Grid, rule: Rule, alpha: np.ndarray) -> None:
             product[node] = value if value > 1e-200 else 0.0  # Subnormal numbers are slow.
     total = 0.0
     for arm in range(arms):
-        chance = _dot(product, grid.hazard[arm])
+        chance = dot(product, grid.hazard[arm])
         alpha[arm] = chance if chance >= rule.floor else 0.0
         total += alpha[arm]
     for arm in range(arms):
@@ -92,7 +92,7 @@ def _fill_covariance(grid: Grid, figures: Figures) -> None:
     covariance = figures.covariance
     product = grid.work[1, :live]
     weighted = grid.work[2, :live]
-    tau_varies = figures.shapes[0, 3] in (STUDENT, INVERSE_GAMMA)
+    tau_varies = figures.shapes[0, 3] in (STUDENT, INVERSE_GAMMA, LOG_NORMAL)
     for a in range(arms):
         hazard = grid.hazard[a]
         if alpha[a]:
@@ -103,7 +103,7 @@ def _fill_covariance(grid: Grid, figures: Figures) -> None:
                 weighted[node] *= stein(figures.shapes[a], grid.nodes[0, skipped + node])
         # Where τ is constant, the integral is symmetric in the two arms.
         for b in range(0 if tau_varies else a + 1, arms):
-            covariance[a, b] = -_dot(weighted, grid.hazard[b]) if a != b and alpha[a] and alpha[b] else 0.0
+            covariance[a, b] = -dot(weighted, grid.hazard[b]) if a != b and alpha[a] and alpha[b] else 0.0
             if not tau_varies:
                 covariance[b, a] = covariance[a, b]
     for a in range(arms):
@@ -211,7 +211,7 @@ def arm_gain(arms: ConjugateArms, arm: int, grid: Grid, rule: Rule, figures: Fig
         total = 0.0
         for best in range(len(alpha)):
             if best != arm and alpha[best] > 0:
-                change = _dot(cdf, grid.hazard[best])
+                change = dot(cdf, grid.hazard[best])
                 own -= change
                 total += alpha[best] * divergence(change / alpha[best])
         gain += chances[future] * (total + alpha[arm] * divergence(own / alpha[arm]))
@@ -226,6 +226,14 @@ def mean_variance(covariance: np.ndarray, prob_best: np.ndarray, out: np.ndarray
         for b in range(len(prob_best)):
             if prob_best[b] > 0:
                 out[a] += covariance[a, b] ** 2 / prob_best[b]
+
+
+@kernel(allocates=False, entry=True)
+def lead_variance(figures: Figures, leader: int, out: np.ndarray) -> None:
+    """Var(μ_leader - μ_a), for each other arm."""
+    leaders = variance(figures.shapes[leader], figures.mean[leader])
+    for arm in range(len(out)):
+        out[arm] = leaders + variance(figures.shapes[arm], figures.mean[arm])
 
 
 @kernel(allocates=False, entry=True)
@@ -290,7 +298,7 @@ def all_trials_gain(conjugate: ConjugateArms, grid: Grid, rule: Rule, figures: F
     for i in range(len(arms)):
         first, second = (high[0], low[i + 1]) if i < split else (high[i - split + 1], low[0])
         after = ((first * weights) @ second.T).ravel()
-        before = _dot(after, joint_chance)
+        before = dot(after, joint_chance)
         for joint in range(len(after)):
             gain += before * joint_chance[joint] * divergence(after[joint] / before - 1)
     return gain

@@ -58,16 +58,22 @@ def replicated_mean(weights: np.ndarray, values: np.ndarray, edges: np.ndarray) 
     return np.array([whole, *((whole - part) / max(1 - share, 1e-300) for part, share in parts)])
 
 
+@kernel(entry=True)
 def replicated_sums(
     weights: np.ndarray, terms: np.ndarray, groups: np.ndarray, count: int, edges: np.ndarray
 ) -> np.ndarray:
     """The sum in each of `count` groups, of terms that already include their weights."""
-    whole = np.bincount(groups, terms, count)
-    left = (
-        (whole - np.bincount(groups[a:b], terms[a:b], count)) / max(1 - weights[a:b].sum(), 1e-300)
-        for a, b in itertools.pairwise(edges)
-    )
-    return np.array([whole, *left])
+    sums = np.zeros((len(edges), count))
+    for draw in range(len(terms)):
+        sums[0, groups[draw]] += terms[draw]
+    for block in range(1, len(edges)):
+        share = 0.0
+        for draw in range(edges[block - 1], edges[block]):
+            sums[block, groups[draw]] += terms[draw]
+            share += weights[draw]
+        for group in range(count):
+            sums[block, group] = (sums[0, group] - sums[block, group]) / max(1 - share, 1e-300)
+    return sums
 
 
 def effective_draws(weights: np.ndarray, series: np.ndarray) -> float:

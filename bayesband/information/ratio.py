@@ -19,7 +19,7 @@ def information_ratio(regret: float, gain: float) -> float:
 
 @kernel(allocates=False, entry=True)
 def ratio_ceiling(prob_best: np.ndarray, mean: np.ndarray, covariance: np.ndarray, sign: float) -> float:
-    """C_t ≥ Γ_t, for Thompson sampling and IDS: theorem A2 of `docs/theorems.md`. Over the arms that may be best,
+    """C_t ≥ Γ_t, for Thompson sampling and IDS: A2 in `docs/theory/theorems.md`. Over the arms that may be best,
 
         C_t = 2·Σ_a (1 - α(a))·E[μ_a | A* = a]        for rewards
         C_t = 2·Σ_a (1 - α(a))·E[μ_a | A* ≠ a]        for costs

@@ -2,48 +2,44 @@
 
 import functools
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesband.actions.arms import Arms
-from bayesband.core.actions import Actions, Listed
-from bayesband.core.posterior import Marginals, Population
+from bayesband.core.actions import Actions
+from bayesband.core.posterior import ConjugateArms, Marginals, Population
 from bayesband.core.stream import Stream
+from bayesband.core.theorem import Estimate
+from bayesband.core.weights import effective_size, systematic
 from bayesband.information import estimator, jackknife
 from bayesband.information.assessment import Assessment, Gains, Reliability
 from bayesband.information.gains import GainsOfSeeing
-from bayesband.information.grouping import group
+from bayesband.information.grouping import Grouping, group
+from bayesband.information.parameters import parameter_gain
 from bayesband.posteriors.conjugate.shapes import quantiles
-from bayesband.posteriors.weighted import effective_size, systematic
 
 BLOCKS = 20
 BLOCKS_IN_A_RUN = 5
-_CANDIDATES = 32
-_CANDIDATES_IN_A_RUN = 12
 _RIVAL_DRAWS = 50
 _LEAST_DRAWS = 200
 _DRAWS_PER_ACTION = 10
 
 
-def from_draws(
-    population: Population,
-    actions: Actions,
-    context: np.ndarray,
-    stream: Stream,
-    precise: bool = True,
-    marginals: Marginals | None = None,
-    candidates: Listed | None = None,
-) -> "Sampled":
-    if isinstance(actions, Listed):
-        return Sampled(population, actions, context, stream, precise, marginals)
-    return Shortlisted(population, actions, context, stream, precise, marginals, candidates)
+class Known(NamedTuple):
+    """What a conjugate posterior knows exactly, beside its draws."""
+
+    marginals: Marginals | None = None
+    arms: ConjugateArms | None = None
 
 
 class Sampled(Assessment):
-    """Exact `marginals` take the place of the draws' means and quantiles, so only the leader's regret is estimated.
+    """Exact marginals take the place of the draws' means and quantiles, so only the leader's regret is estimated.
 
     `shares` is α, replicated, for the actions that are the best in some draw.
     """
+
+    _is_sample = False  # Whether the candidates are.
 
     def __init__(
         self,
@@ -52,22 +48,22 @@ class Sampled(Assessment):
         context: np.ndarray,
         stream: Stream,
         precise: bool,
-        marginals: Marginals | None,
+        known: Known,
     ) -> None:
         self.actions = self.candidates = actions  # type: ignore[assignment]
         self.is_estimated = not population.exact
-        self._grouping = group(population, actions, context)
         self._undivided = population
+        self._context = context
+        self._grouping = self._grouped(population, context)
         self._population = self._grouping.divided(population)
         self._weights = self._population.weights
         self._means = self._grouping.means
-        self._context = context
         self._stream = stream
-        self._outcome_seed = (
-            stream.rng.bit_generator.random_raw()
-        )  # So asking for a gain changes no later draw.
+        # Drawn now, so that asking for a gain changes no later draw.
+        self._outcome_seed = stream.rng.bit_generator.random_raw()
         self._precise = precise
-        self._marginals = marginals if actions.is_additive else None
+        self._known = known
+        self._marginals = known.marginals if actions.is_linear else None
         edges = np.zeros(1, int)
         if self.is_estimated:
             blocks = BLOCKS if precise else BLOCKS_IN_A_RUN
@@ -77,11 +73,27 @@ class Sampled(Assessment):
         )
         self.shares = estimator.best_shares(self._groups)
 
+    def _grouped(self, population: Population, context: np.ndarray) -> Grouping:
+        return group(population, self.actions, context)
+
+    def _average_values(self, edges: np.ndarray) -> np.ndarray:
+        """Each candidate's mean reward, replicated."""
+        average = functools.partial(jackknife.replicated_mean, self._weights, edges=edges)
+        return self.candidates.average_values(average, self._means)
+
+    def _means_of(self, arms: np.ndarray) -> np.ndarray:
+        """With the axes (draw, arm), for a few arms."""
+        return self._means[:, arms]
+
+    @cached_property
+    def _arm_means(self) -> np.ndarray:
+        return self._weights @ self._means if self._known.marginals is None else self._known.marginals.means
+
     @cached_property
     def mean(self) -> np.ndarray:  # type: ignore[override]
         if self._marginals is not None:
             return np.array(self.candidates.values(self._marginals.means))
-        return self.candidates.average_values(self._weights.__matmul__, self._means)
+        return self._average_values(self._groups.edges[:1])[0]
 
     @cached_property
     def prob_best(self) -> np.ndarray:  # type: ignore[override]
@@ -95,23 +107,21 @@ class Sampled(Assessment):
     @cached_property
     def regret(self) -> np.ndarray:  # type: ignore[override]
         regret = np.array(self._regrets(self._groups.edges[:1])[0])
-        estimator.clear_rounding(regret, self.mean, self.prob_best)
+        estimator.clear_rounding(regret, self.mean, self.prob_best * (not self._is_sample))
         return regret
 
     def replicated_regret(self) -> np.ndarray:
         return self._regrets(self._groups.edges)
 
     def _regrets(self, edges: np.ndarray) -> np.ndarray:
-        average = functools.partial(jackknife.replicated_mean, self._weights, edges=edges)
-        regrets = average(self._grouping.highest)[:, None] - self.candidates.average_values(
-            average, self._means
-        )
+        highest = jackknife.replicated_mean(self._weights, self._grouping.highest, edges)
+        regrets = highest[:, None] - self._average_values(edges)
         if self._marginals is None:
             return regrets
         return regrets[:, [self.mean.argmax()]] + (self.mean.max() - self.mean)
 
     def entropy(self) -> float:
-        return float(estimator.corrected_entropy(self.shares, float(self.actions.count)))
+        return float(estimator.corrected_entropy(self.shares, self.actions.size))
 
     def replicated_entropy(self) -> np.ndarray:
         return estimator.entropies(self.shares)
@@ -143,21 +153,27 @@ class Sampled(Assessment):
     def of_single_arms(self) -> Assessment:
         if self.candidates.lone_arms is not None:
             return self
-        return Sampled(
-            self._undivided, Arms(self.actions.items), self._context, self._stream, True, self._marginals
-        )
+        arms = Arms(self.actions.items, self.actions.open)
+        return Sampled(self._undivided, arms, self._context, self._stream, True, self._known)
 
     def gains(self, wanted: np.ndarray) -> Gains:
         """Actions that reveal the same arms have one gain, which is worked out once."""
         self._population.points.model.require_pull()
+        self.actions.require_arms("the gain about the best action")
         sightings = self.candidates.sightings
         replicated, variance = self._gains
         todo = np.zeros(len(variance), bool)
-        if (
-            np.count_nonzero(self.shares[0]) > 1
-        ):  # With one best action in every draw, there is nothing to learn.
-            todo[sightings.of_action[wanted]] = True
+        todo[sightings.of_action[wanted]] = True
         todo &= ~self._is_known
+        # With one best action in every draw, there is nothing to learn.
+        if todo.any() and np.count_nonzero(self.shares[0]) > 1:
+            self._work_out_gains(todo)
+        return Gains(replicated[:, sightings.of_action], variance[sightings.of_action])
+
+    def _work_out_gains(self, todo: np.ndarray) -> None:
+        """`todo` is a mask of the sightings."""
+        sightings = self.candidates.sightings
+        replicated, variance = self._gains
         is_lone = sightings.lone_arm >= 0
         if (todo & is_lone).any():
             if self._seeing.is_cheap(sightings.lone_arm[is_lone]):
@@ -165,13 +181,33 @@ class Sampled(Assessment):
             lone = np.flatnonzero(todo & is_lone)
             replicated[:, lone], variance[lone] = self._seeing.of_each(sightings.lone_arm[lone])
         for sighting in np.flatnonzero(todo & ~is_lone).tolist():
-            replicated[:, sighting], variance[sighting] = self._seeing.of_all(sightings.arms[sighting])
+            replicated[:, sighting], variance[sighting] = self._gain_of_seeing(sightings.arms[sighting])
         self._is_known[todo] = True
-        return Gains(replicated[:, sightings.of_action], variance[sightings.of_action])
+
+    def _gain_of_seeing(self, arms: np.ndarray) -> tuple[np.ndarray, float]:
+        table = self.actions.outcome_chances(arms, self._means)
+        return self._seeing.of_all(arms) if table is None else self._seeing.of_table(table)
+
+    def parameter_gain(self, shares: np.ndarray) -> Estimate:
+        return parameter_gain(
+            self.candidates, shares, self._known.arms, self.parameter_gain_of, self._is_sample
+        )
+
+    def parameter_gain_of(self, candidate: int) -> Estimate:
+        """From the draws."""
+        action = self.candidates.every[candidate]
+        arms = np.asarray(self.actions.revealed(action))
+        seeing = self._seeing_at(self.actions.inputs(action, self._context))
+        if (table := self.actions.outcome_chances(arms, self._means)) is not None:
+            return seeing.about_parameters_in(table)
+        return seeing.about_parameters(arms)
+
+    def _seeing_at(self, inputs: np.ndarray) -> GainsOfSeeing:
+        return GainsOfSeeing(self._population, self._groups, inputs, self._outcome_seed, self._precise)
 
     @cached_property
     def _seeing(self) -> GainsOfSeeing:
-        return GainsOfSeeing(self._population, self._groups, self._context, self._outcome_seed, self._precise)
+        return self._seeing_at(self._context)
 
     @cached_property
     def _gains(self) -> Gains:
@@ -185,7 +221,7 @@ class Sampled(Assessment):
 
     @cached_property
     def _effective_draws(self) -> float:
-        some = self._means[:, self._leading_arms(32)]
+        some = self._means_of(self._leading_arms(32))
         leads = (self._groups.best == self.shares[0].argmax())[:, None] * 1.0
         # The indicator alone is a noisy guide, so it counts only where it is clearly worse.
         return min(
@@ -196,7 +232,7 @@ class Sampled(Assessment):
 
     def _leading_arms(self, count: int) -> np.ndarray:
         arms = self.actions.open
-        return arms[np.argsort(-(self._weights @ self._means)[arms])[:count]]
+        return arms[np.argsort(-self._arm_means[arms])[:count]]
 
     def leading_chance(self) -> float:
         return float(self.shares[0].max())
@@ -206,19 +242,22 @@ class Sampled(Assessment):
 
     def has_heavy_tail(self) -> bool:
         """By Hill's estimate of the Pareto shape from the largest 2.5%. From a shape of 1 the mean is infinite."""
-        sizes = np.sort(np.abs(self._undivided.points.means(self._context)), axis=0)
+        sizes = np.sort(np.abs(self._undivided_means()), axis=0)
         tail = sizes[-max(len(sizes) // 40, 2) :]
         with np.errstate(all="ignore"):
             shapes = np.log(tail[1:] / tail[0]).mean(axis=0)
         is_heavy = np.isfinite(shapes) & (shapes > 0.8) & (sizes[-1] > 0.05 * sizes.sum(axis=0))
         return bool(is_heavy.any()) and not self._population.exact
 
+    def _undivided_means(self) -> np.ndarray:
+        return self._undivided.points.means(self._context)
+
     def resolves_entropy(self) -> bool:
         """Whether the draws have met nearly all the best actions, and each several times."""
         return (
             self._population.exact
             or len(self._grouping.winners) <= max(len(self._weights) / _DRAWS_PER_ACTION, 1)
-            or (self.actions.count <= len(self._weights) / 5)
+            or (self.actions.size <= len(self._weights) / 5)
         )
 
     def reliability(self) -> Reliability:
@@ -249,41 +288,3 @@ class Sampled(Assessment):
             checks.append((bias / 0.6, f"bias makes up {min(bias, 1):.0%} of the raw gain"))
         needed = len(self._weights) * max(shortfall for shortfall, _ in checks)
         return Reliability([why for shortfall, why in checks if shortfall > 1], needed)
-
-
-class Shortlisted(Sampled):
-    """For actions that are too many to list. The best actions of some draws stand for all, with the greedy one.
-
-    `prob_best` is then each candidate's share of those draws. Candidates that are given get equal shares.
-    """
-
-    def __init__(
-        self,
-        population: Population,
-        actions: Actions,
-        context: np.ndarray,
-        stream: Stream,
-        precise: bool,
-        marginals: Marginals | None,
-        candidates: Listed | None,
-    ) -> None:
-        super().__init__(population, actions, context, stream, precise, marginals)
-        if candidates is None:
-            size = _CANDIDATES if precise else _CANDIDATES_IN_A_RUN
-            drawn = self._grouping.winners[systematic(self.shares[0], size, stream.rng)]
-            greedy = actions.best_of_each((self._weights @ self._means)[None], stream.rng)
-            distinct, which = np.unique(np.concatenate([drawn, greedy]), axis=0, return_inverse=True)
-            self.candidates = actions.listing(distinct)
-            self._candidate_shares = np.bincount(which.ravel()[:-1], minlength=len(distinct)) / size
-        else:
-            self.candidates = candidates
-            self._candidate_shares = np.full(candidates.count, 1 / candidates.count)
-
-    def replicated_prob_best(self) -> np.ndarray:
-        return self._candidate_shares[None]
-
-    def replicated_inclusion(self) -> np.ndarray:
-        return self.actions.listing(self._grouping.winners).inclusion(self.shares)
-
-    def sampling_variance(self, shares: np.ndarray, values: np.ndarray) -> float:
-        return (shares @ shares) * (shares @ (values - shares @ values) ** 2)

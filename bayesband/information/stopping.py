@@ -1,17 +1,20 @@
 """When to end an experiment."""
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesband.core.display import html_table
 from bayesband.core.posterior import ConjugateArms
 from bayesband.core.samplers import pick_highest
 from bayesband.core.stream import Stream
 from bayesband.errors import BayesbandError
 from bayesband.information.assessment import Assessment
 from bayesband.kernels import kernel
+from bayesband.limits import is_number
 from bayesband.posteriors.conjugate import families
 
 _FEW_PULLS = 30
@@ -51,6 +54,16 @@ class Decision:
     value_remaining: float
     warnings: tuple[str, ...] = ()
 
+    def _repr_html_(self) -> str:
+        facts = [
+            *(("In doubt", warning) for warning in self.warnings),
+            ("Why", self.reason),
+            ("Chance of being best", f"{self.prob_best:.4g}"),
+            ("Expected loss", f"{self.expected_loss:.3g}"),
+            ("Value remaining", f"{self.value_remaining:.3g}"),
+        ]
+        return html_table(f"Stop on {self.arm}" if self.stop else f"Go on: {self.arm} leads", facts)
+
 
 @dataclass(frozen=True, kw_only=True)
 class StoppingRule:
@@ -84,8 +97,7 @@ class StoppingRule:
         if not given:
             raise BayesbandError("a StoppingRule needs expected_loss=, prob_best= or value_remaining=")
         for name, value in given.items():
-            real = isinstance(value, int | float | np.integer | np.floating)
-            if not (real and 0 < value < (1 if name == "prob_best" else np.inf)):
+            if not (is_number(value) and 0 < value < (1 if name == "prob_best" else np.inf)):
                 raise BayesbandError(
                     f"{name}={value!r} must be a number above 0" + " and below 1" * (name == "prob_best")
                 )
@@ -166,6 +178,18 @@ def is_untried(pulls: np.ndarray, action: int) -> bool:
     return pulls[action] == 0 and pulls.sum() > 0
 
 
+def action_to_stop_on(
+    limits: Criteria, assessment: Any, pulls: np.ndarray | None, stream: Callable[[], Stream]
+) -> int | None:
+    """A look at the rule within a simulated run. `pulls` is as in `decide`."""
+    regret = assessment.regret
+    remaining = np.inf
+    if not math.isnan(limits.value_remaining):
+        remaining = remaining_of(assessment, int(regret.argmin()), DRAWS_IN_A_RUN, stream())
+    which, action = met(limits, regret, assessment.prob_best, remaining)
+    return None if which == NONE_MET or (pulls is not None and is_untried(pulls, action)) else action
+
+
 def decide(
     rule: StoppingRule,
     assessment: Assessment,
@@ -181,11 +205,12 @@ def decide(
     limits = thresholds(rule)
     leader = int(assessment.regret.argmin())
     remaining = remaining_of(assessment, leader, 20_000, stream)
-    which, action = met(limits, assessment.regret, assessment.prob_best, remaining)
+    chances = assessment.chance_of_no_regret()
+    which, action = met(limits, assessment.regret, chances, remaining)
     if action != leader:
         remaining = remaining_of(assessment, action, 20_000, stream)
     label = labels[action]
-    figures = Criteria(float(assessment.regret[action]), float(assessment.prob_best[action]), remaining)
+    figures = Criteria(float(assessment.regret[action]), float(chances[action]), remaining)
     facts = _in_words(figures, limits, which)
     if which == NONE_MET:
         return Decision(False, label, f"Go on: {label} leads, but {facts}.", *figures)

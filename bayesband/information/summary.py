@@ -10,16 +10,17 @@ from bayesband.information.assessment import Assessment
 def summary_frame(
     model: Model, assessment: Assessment, pulls: np.ndarray, allocation: np.ndarray, prob: float
 ) -> pd.DataFrame:
-    """Under semi-bandit feedback, an item's regret is against the best single item."""
+    """A row for each open arm. Under semi-bandit feedback, an item's regret is against the best single item."""
     items = assessment.of_single_arms()
+    arms = assessment.actions.open
     ends = [model.sign * items.quantile(level) for level in ((1 - prob) / 2, (1 + prob) / 2)]
     columns = {
-        "pulls": np.rint(pulls).astype(np.int64),
+        "pulls": np.rint(pulls[arms]).astype(np.int64),
         "mean": model.sign * items.mean,
         "lower": np.minimum(*ends),
         "upper": np.maximum(*ends),
-        "prob_best": assessment.replicated_inclusion()[0],
+        "prob_best": assessment.replicated_inclusion()[0, arms],
         "arm_regret": items.regret,
-        "allocation": allocation,
+        "allocation": allocation[arms],
     }
-    return pd.DataFrame(columns, model.arms.index("arm"))
+    return pd.DataFrame(columns, model.arms.index("arm")[arms])

@@ -10,14 +10,16 @@ import numpy as np
 
 from bayesband.core.posterior import ConjugateArms
 from bayesband.core.samplers import pick_highest
+from bayesband.core.ties import least_tie
 from bayesband.errors import LimitError
 from bayesband.information import estimator, independent, jackknife
-from bayesband.information.grid import Rule, still_fits, tabulate
+from bayesband.information.gaussian import normal_gain
+from bayesband.information.grid import Grid, Rule, still_fits, tabulate
 from bayesband.information.independent import Figures
 from bayesband.information.sampled import BLOCKS_IN_A_RUN
 from bayesband.kernels import kernel, method, methods
-from bayesband.model.tables import normal_table
-from bayesband.posteriors.conjugate import families
+from bayesband.model.normal_tables import normal_tables
+from bayesband.posteriors.conjugate import families, linear
 
 EVERY_ARM = np.int64(-1)
 """In place of the one arm whose posterior has changed."""
@@ -44,20 +46,43 @@ def _grid_look(tracker: "OnGrid", arms: ConjugateArms, changed: int) -> None:
                 "the arms' posteriors need too fine a grid; use information=False, or a tighter prior"
             )
         tracker.grid[0] = grid
-    independent.integrate(grid, tracker.rule, figures)
-    tracker.gain[:] = np.nan
+    if tracker.finds_regret:
+        independent.integrate(grid, tracker.rule, figures)
+    else:
+        independent.fill_prob_best(grid, tracker.rule, figures.prob_best)
+    for arm in range(len(tracker.gain)):
+        tracker.gain[arm] = np.nan
+
+
+@kernel(allocates=False)
+def _trial_gain(arms: ConjugateArms, arm: int, grid: Grid, rule: Rule, figures: Figures) -> float:
+    return independent.trial_gain(figures, arm)
+
+
+@methods(gain=independent.arm_gain)
+class AnyOutcomes(NamedTuple):
+    """This and the next two say how one pull's gain is found. Only that way is compiled."""
+
+
+@methods(gain=_trial_gain)
+class Trials(NamedTuple):
+    pass
+
+
+@methods(gain=normal_gain)
+class NormalOutcomes(NamedTuple):
+    pass
+
+
+_gain = method("gain")
 
 
 @kernel()
 def _grid_gains(tracker: "OnGrid", arms: ConjugateArms, wanted: np.ndarray) -> None:
     grid = tracker.grid[0]
-    are_trials = independent.is_single_trial(tracker.figures.shapes[0])
     for arm in range(len(wanted)):
         if wanted[arm] > 0 and np.isnan(tracker.gain[arm]):
-            if are_trials:
-                tracker.gain[arm] = independent.trial_gain(tracker.figures, arm)
-            else:
-                tracker.gain[arm] = independent.arm_gain(arms, arm, grid, tracker.rule, tracker.figures)
+            tracker.gain[arm] = _gain(tracker.outcomes)(arms, arm, grid, tracker.rule, tracker.figures)
 
 
 @kernel(allocates=False)
@@ -82,7 +107,13 @@ def _grid_entropy(tracker: "OnGrid") -> float:
     return independent.entropy(tracker.figures.prob_best)
 
 
+@kernel(allocates=False)
+def _grid_lead_variance(tracker: "OnGrid", leader: int, out: np.ndarray) -> None:
+    independent.lead_variance(tracker.figures, leader, out)
+
+
 @methods(
+    lead_variance=_grid_lead_variance,
     look=_grid_look,
     gains=_grid_gains,
     policy_gain=_grid_policy_gain,
@@ -96,6 +127,27 @@ class OnGrid(NamedTuple):
     gain: np.ndarray
     grid: list
     rule: Rule
+    finds_regret: bool
+    outcomes: Any
+
+
+@kernel()
+def _group(means: np.ndarray, random: np.ndarray, best: np.ndarray) -> np.ndarray:
+    """Fill in each draw's `best` arm, and return that arm's mean. Only a tie takes a random number."""
+    highest = np.full(len(best), -np.inf)
+    second = np.full(len(best), -np.inf)
+    for arm in range(len(means)):
+        own = means[arm]
+        for draw in range(len(best)):
+            is_higher = own[draw] > highest[draw]
+            lower = highest[draw] if is_higher else own[draw]
+            second[draw] = lower if lower > second[draw] else second[draw]
+            best[draw] = arm if is_higher else best[draw]
+            highest[draw] = own[draw] if is_higher else highest[draw]
+    for draw in range(len(best)):
+        if second[draw] >= least_tie(highest[draw]):
+            best[draw] = pick_highest(random, means[:, draw])
+    return highest
 
 
 @kernel()
@@ -103,13 +155,12 @@ def _draws_look(tracker: "FromDraws", arms: ConjugateArms, changed: int) -> None
     figures = tracker.figures
     cells = np.empty(len(arms.state.table))
     families.posterior_means(arms, cells, figures.mean)
-    families.draw_many_means(arms, tracker.random, cells, tracker.means)
+    linear.draw_side_by_side(arms.state.table, arms.design, arms.sign, tracker.random, tracker.means)
+    highest = _group(tracker.means, tracker.random, tracker.groups.best)
     leader = figures.mean.argmax()
     leaders_regret = 0.0
-    for draw in range(len(tracker.means)):
-        means = tracker.means[draw]
-        best = tracker.groups.best[draw] = pick_highest(tracker.random, means)
-        leaders_regret += tracker.groups.weights[draw] * (means[best] - means[leader])
+    for draw in range(len(highest)):
+        leaders_regret += tracker.groups.weights[draw] * (highest[draw] - tracker.means[leader, draw])
     tracker.shares[0] = estimator.best_shares(tracker.groups)
     for arm in range(len(figures.mean)):
         figures.prob_best[arm] = tracker.shares[0][0, arm]
@@ -122,15 +173,15 @@ def _draws_look(tracker: "FromDraws", arms: ConjugateArms, changed: int) -> None
 @kernel()
 def _draws_gains(tracker: "FromDraws", arms: ConjugateArms, wanted: np.ndarray) -> None:
     replicated = tracker.replicated_gain
-    is_open_question = tracker.figures.prob_best.max() < 1
-    for arm in range(len(wanted)):
-        if wanted[arm] > 0 and np.isnan(tracker.gain[arm]):
-            if is_open_question:
-                table = normal_table(tracker.means[:, arm].copy(), arms.design[arm, -1])
-                terms = estimator.gain_terms(tracker.groups, table).spread
-                for block in range(len(terms)):
-                    replicated[block, arm] = terms[block].sum()
-            tracker.gain[arm] = jackknife.corrected_positive(replicated[:, arm].copy())
+    todo = np.flatnonzero((wanted > 0) & np.isnan(tracker.gain))
+    if len(todo) and tracker.figures.prob_best.max() < 1:
+        table, edges = normal_tables(tracker.means, todo, arms.design[:, -1])
+        terms = estimator.gain_terms(tracker.groups, table).spread
+        for position, arm in enumerate(todo):
+            for block in range(len(terms)):
+                replicated[block, arm] = terms[block, edges[position] : edges[position + 1]].sum()
+    for arm in todo:
+        tracker.gain[arm] = jackknife.corrected_positive(replicated[:, arm].copy())
 
 
 @kernel()
@@ -144,9 +195,8 @@ def _draws_policy_gain(
 
 @kernel()
 def _draws_mean_variance(tracker: "FromDraws", out: np.ndarray) -> None:
-    for arm, variance in enumerate(
-        estimator.mean_variance(tracker.groups, tracker.means - tracker.figures.mean)
-    ):
+    centred = np.ascontiguousarray(tracker.means.T - tracker.figures.mean)
+    for arm, variance in enumerate(estimator.mean_variance(tracker.groups, centred)):
         out[arm] = variance
 
 
@@ -155,7 +205,19 @@ def _draws_entropy(tracker: "FromDraws") -> float:
     return estimator.corrected_entropy(tracker.shares[0], float(len(tracker.gain)))
 
 
+@kernel(allocates=False)
+def _draws_lead_variance(tracker: "FromDraws", leader: int, out: np.ndarray) -> None:
+    mean = tracker.figures.mean
+    for arm in range(len(out)):
+        out[arm] = 0.0
+        draws = tracker.means.shape[1]
+        for draw in range(draws):
+            lead = tracker.means[leader, draw] - tracker.means[arm, draw]
+            out[arm] += (lead - (mean[leader] - mean[arm])) ** 2 / draws
+
+
 @methods(
+    lead_variance=_draws_lead_variance,
     look=_draws_look,
     gains=_draws_gains,
     policy_gain=_draws_policy_gain,
@@ -163,7 +225,7 @@ def _draws_entropy(tracker: "FromDraws") -> float:
     entropy=_draws_entropy,
 )
 class FromDraws(NamedTuple):
-    """For Gaussian outcomes. `means` has the axes (draw, arm), and `shares` is a list of one: α, replicated."""
+    """For a linear-Gaussian model. `means` has the axes (arm, draw), and `shares` is a list of one: α, replicated."""
 
     figures: Figures
     gain: np.ndarray
@@ -178,7 +240,9 @@ class FromDraws(NamedTuple):
 def _start_on_grid(settings: "GridSettings", arms: ConjugateArms, random: np.ndarray) -> OnGrid:
     figures = independent.blank_figures(len(arms.design))
     empty = independent.new_grid(arms, settings.rule, np.int64(0), figures)
-    return OnGrid(figures, np.empty(len(arms.design)), [empty], settings.rule)
+    return OnGrid(
+        figures, np.empty(len(arms.design)), [empty], settings.rule, settings.finds_regret, settings.outcomes
+    )
 
 
 @kernel()
@@ -190,7 +254,7 @@ def _start_from_draws(settings: "DrawSettings", arms: ConjugateArms, random: np.
         independent.blank_figures(count),
         np.empty(count),
         np.zeros((len(edges), count)),
-        np.empty((settings.draws, count)),
+        np.empty((count, settings.draws)),
         estimator.Groups(weights, np.zeros(settings.draws, np.int64), count, edges),
         [np.zeros((len(edges), count))],
         random,
@@ -199,7 +263,11 @@ def _start_from_draws(settings: "DrawSettings", arms: ConjugateArms, random: np.
 
 @methods(start=_start_on_grid)
 class GridSettings(NamedTuple):
+    """Unless it `finds_regret`, a tracker has only the means and α."""
+
     rule: Rule
+    finds_regret: bool
+    outcomes: Any
 
 
 @methods(start=_start_from_draws)
@@ -217,5 +285,7 @@ policy_gain: Any = method("policy_gain")
 """``(tracker, arms, shares, are_prob_best)`` gives I_t."""
 mean_variance: Any = method("mean_variance")
 """``(tracker, out)`` fills in Var_A*(E[μ_a | A*])."""
+lead_variance: Any = method("lead_variance")
+"""``(tracker, leader, out)`` fills in Var(μ_leader - μ_a)."""
 entropy: Any = method("entropy")
 """``(tracker)`` gives H(A*)."""

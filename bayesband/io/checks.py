@@ -13,6 +13,7 @@ from bayesband.limits import LARGEST_COUNT
 
 TOTAL = r"(?:(?:grand |sub)?totals?|sum|summe|gesamt)(?: ?[:(].*)?"
 _TOTAL_OF_COUNTS = rf"{TOTAL}|.* total|overall|all(?: arms| variants)?:?"
+_EVERYTHING = rf"{_TOTAL_OF_COUNTS}|\(?all\b.*|null|none|nan|-*|\*"
 
 
 def total_rows(
@@ -37,12 +38,37 @@ def total_rows(
     return found
 
 
+def subtotal_rows(
+    arms: pd.Categorical, tallies: list[np.ndarray], labels: list[pd.Series], among: np.ndarray
+) -> np.ndarray:
+    """A mask of a ROLLUP's rows: a day or a segment is blank or "All", and they add up to the arm's others."""
+    marked = np.zeros(len(arms), bool)
+    for column in labels:
+        is_marked = column.isna().to_numpy()
+        if column.dtype.kind == "O":
+            is_marked = is_marked | matches(
+                column, lambda cells: cells.str.lower().str.fullmatch(_EVERYTHING)
+            )
+        marked |= is_marked & ~is_marked.all()
+    among = among & (arms.codes >= 0)
+    if not (marked & among).any():
+        return np.zeros(len(arms), bool)
+    table = pd.DataFrame(dict(enumerate(tallies)))
+    wholes, parts = (
+        table[among & mask].groupby(arms.codes[among & mask]).sum() for mask in (marked, ~marked)
+    )
+    parts = parts.reindex(wholes.index)
+    levels = (wholes[0] / parts[0]).round()
+    adds_up = np.isclose(wholes, parts.mul(levels, axis=0), rtol=1e-4).all(axis=1) & (levels >= 1)
+    return marked & among & np.isin(arms.codes, wholes.index[adds_up])
+
+
 def check_whole(name: object, values: np.ndarray, place: Callable[[int], str]) -> None:
     if (bad := (values < 0) | (values != np.floor(values))).any():
         row = int(bad.argmax())
         raise DataError(
             f'{values[row]:.15g} in column "{name}" ({place(row)}) is not a count; trials, successes and weights '
-            'are whole numbers from 0 up (if a point marks thousands, pass decimal=",")'
+            'are whole numbers from 0 up, and not rates. If a point marks thousands, pass decimal="," (--decimal)'
         )
     if (bad := values > LARGEST_COUNT).any():
         row = int(bad.argmax())

@@ -18,7 +18,8 @@ _LEAST_RISES = 4
 class Snapshots:
     """A series is an arm at a context. Its rows for one time, such as one for each device, add up to a snapshot.
 
-    `tallies` has the trials first, and `kept` says which of the pool's rows they are.
+    `tallies` has the trials first, and `rises` marks its columns that cannot fall. `kept` says which of the pool's rows
+    they are.
     """
 
     def __init__(
@@ -26,6 +27,7 @@ class Snapshots:
         arms: pd.Categorical,
         contexts: dict[str, pd.Categorical | np.ndarray],
         tallies: pd.DataFrame,
+        rises: np.ndarray,
         pool: Columns,
         kept: np.ndarray,
     ) -> None:
@@ -40,7 +42,9 @@ class Snapshots:
         if self._is_crowded:
             self._snapshot = np.arange(size)
         self._first = np.unique(self._snapshot, return_index=True)[1]
-        self._totals = tallies.groupby(self._snapshot).sum()
+        self._every_total = tallies.groupby(self._snapshot).sum()
+        self._totals = self._every_total.loc[:, rises]
+        self._rises = rises
         self._owners = self._series[self._first]
 
     @cached_property
@@ -52,14 +56,14 @@ class Snapshots:
 
     def refuse_running_totals(self) -> None:
         """Traffic that grows every day looks the same, so the user must say."""
-        named = any("cumul" in str(name).casefold() for name in self._totals)
+        named = any("cumul" in str(name).casefold() for name in self._every_total)
         if np.bincount(self._owners).max() < (2 if named else _LEAST_TIMES) or not self._goes_one_way():
             return
         steps = self._steps
         trials = self._totals.iloc[:, 0].groupby(self._owners)
         grows = np.count_nonzero(steps[:, 0]) > len(steps) / 2 and (
             trials.max().sum() >= _LEAST_GROWTH * trials.min().sum()
-            or np.count_nonzero(steps[:, 1]) >= _LEAST_RISES
+            or np.count_nonzero(steps[:, 1:2]) >= _LEAST_RISES
         )
         if named or grows:
             raise DataError(
@@ -86,12 +90,15 @@ class Snapshots:
             )
         return np.isin(self._snapshot, last)
 
-    def growth(self, times: np.ndarray, place: Callable[[int], str]) -> tuple[np.ndarray, pd.DataFrame]:
+    def growth(
+        self, times: np.ndarray, place: Callable[[int], str], are_successes: bool
+    ) -> tuple[np.ndarray, pd.DataFrame]:
         """A mask of each snapshot's first row, and for those rows what its series has gained since the time before."""
         self.latest(place)
-        by_time = self._totals.iloc[np.argsort(times[self._first], kind="stable")]
+        by_time = self._every_total.iloc[np.argsort(times[self._first], kind="stable")]
         gains = (by_time - by_time.groupby(self._owners[by_time.index]).shift(fill_value=0)).sort_index()
-        if (bad := (gains < 0).any(axis=1) | (gains.iloc[:, 1] > gains.iloc[:, 0])).any():
+        loses_failures = are_successes & (gains.iloc[:, 1] > gains.iloc[:, 0])
+        if (bad := (gains.loc[:, self._rises] < 0).any(axis=1) | loses_failures).any():
             raise DataError(
                 f"the running totals on {place(int(self._first[bad.idxmax()]))} have fewer successes or failures "
                 "than at the time before, as when conversions arrive late, so they cannot be split by time; leave "

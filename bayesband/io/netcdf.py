@@ -19,6 +19,7 @@ from bayesband.io.paths import atomic
 
 _MARK = b"bayesband sha256"
 _GAP = bytes(4096)
+_PACKED_FROM = 1000  # Numbers in an array.
 
 
 def _seal(contents: bytes | memoryview) -> bytes:
@@ -31,13 +32,18 @@ _SEAL_SIZE = len(_seal(b""))
 
 def write(dataset: xr.Dataset, path: str | os.PathLike, kind: str, version: int) -> None:
     stamp = {"bayesband_format": kind, "format_version": version, "bayesband_version": __version__}
-    # These checksums serve those who open the file with xarray.
     numeric = [
         name
         for name, array in dataset.variables.items()
         if array.dtype.kind in "fiub" and array.ndim and array.size
     ]
-    write_groups(dataset.assign_attrs(stamp), path, {name: {"fletcher32": True} for name in numeric})
+    write_groups(dataset.assign_attrs(stamp), path, {name: _encoding(dataset[name].size) for name in numeric})
+
+
+def _encoding(size: int) -> dict[str, Any]:
+    """HDF5's own checksum serves those who open the file with xarray."""
+    packing = {"zlib": True, "complevel": 1, "shuffle": True} if size >= _PACKED_FROM else {}
+    return {"fletcher32": True, **packing}
 
 
 def as_tree(draws: Any) -> xr.DataTree:

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from numbers import Real
 
@@ -120,6 +120,13 @@ def to_numbers(
             refuse(rows, f'is no finite number with "{mark or "."}" as the decimal mark; keep to one mark')
         refuse(rows, "is not a finite number; correct it or remove the row")
     return values[spread], mark
+
+
+def mark_shown_by(columns: Iterable[pd.Series]) -> str | None:
+    """The one decimal mark that these columns' first cells show, if they do."""
+    texts = (column.head(1000) for column in columns if column.dtype.kind not in "biuf")
+    marks = {_shown_mark(distinct_text(each)[0]) for each in texts} - {None}
+    return marks.pop() if len(marks) == 1 else None
 
 
 def _typed_numbers(column: pd.Series) -> np.ndarray:

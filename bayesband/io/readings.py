@@ -1,12 +1,11 @@
 """Where a log has two plausible readings, the user must choose. Each refusal names both, with their options.
 
-A row may be one pull, a count of successes in some trials, or a group of equal pulls. A column of whole numbers
+A row may be one pull, a total over some trials, or a group of equal pulls. A column of whole numbers
 beside the outcome may be the trials, the group's size, or nothing to do with either.
 """
 
 import re
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from bayesband.errors import DataError
 from bayesband.io.cells import groups, labels_as_written
 from bayesband.io.columns import SUCCESSES, Columns, phrase
 from bayesband.io.numbers import matches, to_numbers
+from bayesband.io.sums import Pull, looks_like_a_total
 
 _ACTIVITY = r"\b(sessions|visits|views|pageviews|attempts)\b"  # One person may have any number of these.
 _FLAG = r"(is|has|did) .*|.*(converted|clicked|purchased|bought|retained|opened|subscribed|signed up)"
@@ -27,13 +27,6 @@ _SUCCESS = rf"\b({SUCCESSES}|click(ed)?|conversion|converted|success)\b"
 _LARGE_GROUP = 20
 _UNLIKELY = 1e-3
 _AS_EVENTS = "if each row is one pull, pass trials=False (--no-trials)"
-
-
-class Pull(NamedTuple):
-    """What the model expects of a pull: a success or a failure; or an amount, which need not be whole."""
-
-    is_trial: bool = True
-    is_amount: bool = False
 
 
 class Rows:
@@ -108,9 +101,13 @@ def are_trials(
     if not pull.is_trial:
         if rows.has_ids or (is_activity and not rows.one_for_each_arm and np.median(sizes) < _LARGE_GROUP):
             return False
+        if looks_like_a_total(outcome.name) and rows.one_for_each_cell and not pull.obstacle:
+            return True
+        as_totals = f'If it is their total, pass trials="{column.name}" (--trials);'
         raise DataError(
-            f'"{outcome.name}" may be a total or a mean over "{column.name}" pulls, which this model cannot take: '
-            f"it needs each pull's own outcome. But {_as_groups(column.name)}; and {_AS_EVENTS}"
+            f'"{outcome.name}" may be a total or a mean over "{column.name}" pulls'
+            + (f", but {pull.obstacle}. Otherwise," if pull.obstacle else f". {as_totals}")
+            + f" {_as_groups(column.name)}; and {_AS_EVENTS}"
         )
     if _may_be_single_pulls(rows, sizes, outcome, values, is_activity):
         raise DataError(
@@ -191,3 +188,16 @@ def require_amount(rows: Rows, name: str, values: np.ndarray) -> None:
                 f'the model\'s outcome is an amount, which could be "{other}" or "{name}"; pass outcome="{other}" or '
                 f'outcome="{name}" (--outcome)'
             )
+
+
+def unnamed_trials(rows: Rows, name: str) -> dict[str, str]:
+    """Counts of rare events may all be 0 or 1, and so pass for events. That is only a warning, since they may be."""
+    if not re.search(rf"\b({SUCCESSES})\b", phrase(name)) or rows.has_ids or not rows.one_for_each_cell:
+        return {}
+    for other, sizes in rows.spare_numbers().items():
+        if len(sizes) and (sizes >= _LARGE_GROUP).all() and not (sizes % 1).any():
+            return {
+                "trials": f'each row was read as one pull, but "{name}" may count successes, with "{other}" as the '
+                f'trials; if so pass trials="{other}" (--trials), and {_AS_EVENTS}'
+            }
+    return {}

@@ -7,7 +7,8 @@ from typing import Any, Literal
 import pandas as pd
 
 from bayesband.errors import DataError
-from bayesband.io.columns import Columns, key
+from bayesband.io import sums
+from bayesband.io.columns import Columns, is_known, key
 from bayesband.io.stamps import joined_time
 
 
@@ -23,6 +24,7 @@ class Roles:
     vectors: dict[str, list[pd.Series]]
     outcome_is_guessed: bool
     stamps: dict[str, pd.Series]
+    extras: dict[sums.Extra, pd.Series]
 
     def names(self) -> dict:
         """The columns' names, as plain data."""
@@ -34,6 +36,9 @@ class Roles:
             "weight": None if self.weight is None else self.weight.name,
             "context": {name: [column.name for column in columns] for name, columns in contexts.items()},
             **{role: column.name for role, column in self.stamps.items()},
+        } | {
+            role: [each.name for (own, _), each in self.extras.items() if own == role]
+            for role, _ in self.extras
         }
 
 
@@ -47,6 +52,8 @@ def assign_roles(
     labels: Sequence[str],
     sizes: Mapping[str, int],
     stamps: Mapping[str, Any],
+    extras: Mapping[str, Any],
+    pull: sums.Pull,
 ) -> Roles:
     """Everything that the caller named is claimed before anything is inferred. The arguments are `read_log`'s."""
     named = [key(name) for name in (arm, *outcomes, trials, weight) if isinstance(name, str)]
@@ -66,9 +73,23 @@ def assign_roles(
     arm_column = None if arm is None else pool.named(arm)
     trials_column = None if trials is None or trials is False else pool.named(trials)
     weight_column = None if weight is None else pool.named(weight)
+    extra_columns: dict[sums.Extra, pd.Series] = {}
+    for role, given in extras.items():
+        extra_columns |= sums.named_extras(pool, role, given, pull)
+    may_be_sums = not (pull.is_trial or pull.obstacle) and (
+        trials_column is not None
+        or (
+            trials is None and weight is None and any(is_known("trials", column.name) for column in pool.free)
+        )
+    )
+    if may_be_sums:
+        outcomes = _totals(pool, outcomes, hint, pull.logged)
     if not outcomes and hint and any(key(column.name) == key(hint) for column in pool.free):
         outcomes = [hint]
     outcome_columns = {name: pool.named(name) for name in outcomes}
+    squares = [pool.claim(column) for column in pool.free if may_be_sums and sums.is_squares(column.name)]
+    if may_be_sums:
+        extra_columns |= sums.inferred_conversions(pool, pull, list(extra_columns))
 
     if arm_column is None:
         arm_column = pool.well_known("arm")
@@ -80,6 +101,7 @@ def assign_roles(
     if not outcomes:
         guess = pool.last_left("outcome") if guess is None else guess
         outcome_columns = {str(guess.name): guess}
+    extra_columns |= sums.inferred_squares(squares, list(outcome_columns.values()), pull, list(extra_columns))
     return Roles(
         arm_column,
         outcome_columns,
@@ -89,4 +111,18 @@ def assign_roles(
         vector_columns,
         not outcomes,
         pool.stamps,
+        extra_columns,
     )
+
+
+def _totals(pool: Columns, outcomes: Sequence[str], hint: str | None, logged: Sequence[int]) -> Sequence[str]:
+    """The outcomes' columns in a log of sums, as far as their headers show them."""
+    if not outcomes:
+        found = sums.total_of(pool, hint, as_logs=True) if logged else None
+        return [found] if (found := found or sums.total_of(pool, hint, as_logs=False)) else []
+    return [
+        name
+        if pool.find(name) and (position not in logged or sums.is_log(name))
+        else sums.total_of(pool, name, position in logged) or name
+        for position, name in enumerate(outcomes)
+    ]

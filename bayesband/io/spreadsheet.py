@@ -5,15 +5,15 @@ from pathlib import Path
 import pandas as pd
 
 from bayesband.errors import DataError
+from bayesband.extras import require_extra
 from bayesband.io.numbers import PADDING
 
 
 def read_sheet(path: Path, sheet: str | int | None) -> pd.DataFrame:
     """The named sheet, or the only one that is not empty. The index is the row number, and a blank is None."""
+    require_extra(f'reading "{path}"', "openpyxl", "xlsx", DataError)
     try:
         sheets = pd.read_excel(path, None, header=None, dtype=object, na_filter=False, engine="openpyxl")
-    except ImportError:
-        raise DataError(f'reading "{path}" needs openpyxl; install bayesband with its extra "xlsx"') from None
     except OSError:
         raise
     except Exception as error:  # openpyxl passes on the errors of each format inside a workbook.

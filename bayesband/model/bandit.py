@@ -10,11 +10,18 @@ import cloudpickle
 import pymc as pm
 from numpy.typing import ArrayLike
 
+from bayesband.actions.ball import Ball
+from bayesband.actions.paths import Paths
+from bayesband.core.display import html_table
 from bayesband.core.labels import listed
 from bayesband.errors import BayesbandError, ModelError, ModelWarning
+from bayesband.extras import require_extra
 from bayesband.graph.custom import custom_rules, restore_rules
 from bayesband.model import questions
+from bayesband.model.continuum import BallProblem
+from bayesband.model.description import understood, usual_method
 from bayesband.model.drift import written_steps
+from bayesband.model.plain import as_plain
 from bayesband.model.problem import Problem
 from bayesband.model.steps import Redraw
 
@@ -27,7 +34,8 @@ class Bandit:
     Parameters
     ----------
     model
-        The prior, and what each arm would show if it were pulled. ``observed=`` values count as history.
+        The prior, and what each arm would show if it were pulled. ``observed=`` values count as history, but for any
+        NaN. It may use ``pymc.dims``.
     outcome
         The variable that a pull reveals, with an entry for each arm; a list of several that are revealed
         together; or ``{arm: name}``, with a scalar variable for each arm. Optional if there is one candidate.
@@ -37,10 +45,13 @@ class Bandit:
     goal
         Whether more or less reward is better.
     feedback
-        See the pulled arm (``"bandit"``), see every arm (``"full"``), or choose a set of arms, see each
-        member and earn their sum (``"semi"``).
+        See the pulled arm (``"bandit"``), or every arm (``"full"``). Choose a set of arms, see each member and earn
+        their sum (``"semi"``). Choose a list, see it up to its first success, and earn 1 if it has one
+        (``"cascade"``). Or a 0/1 matrix: playing arm i also shows each arm j where entry (i, j) is 1.
     actions
-        For ``"semi"``: a 0/1 matrix with a row for each set, or an integer m for every set of m.
+        For ``"semi"``: a 0/1 matrix with a row for each set; an integer m for every set of m; `Paths`; or a function
+        that takes the items' means, signed so that more is better, and returns the best set as a 0/1 vector. For
+        ``"cascade"``: the length of a list. Or a `Ball`, for a continuum of actions.
     index
         For a model with a row for each event: the ``pm.Data`` that holds each row's arm.
     context
@@ -80,8 +91,8 @@ class Bandit:
         *,
         reward: str | Mapping[Any, str] | None = None,
         goal: Literal["max", "min"] = "max",
-        feedback: Literal["bandit", "full", "semi"] = "bandit",
-        actions: int | ArrayLike | None = None,
+        feedback: Literal["bandit", "full", "semi", "cascade"] | ArrayLike = "bandit",
+        actions: int | ArrayLike | Callable | Paths | Ball | None = None,
         index: str | None = None,
         context: str | Sequence[str | Mapping[str, str]] | Mapping[str, str | None] | None = None,
         arms: Iterable[Hashable] | None = None,
@@ -90,6 +101,7 @@ class Bandit:
     ) -> None:
         if not isinstance(model, pm.Model):
             raise ModelError(f"Bandit takes a pm.Model, not a {type(model).__name__}")
+        model = as_plain(model, outcome)
         arms = list(arms) if isinstance(arms, Iterator) else arms
         given = outcome, reward, goal, feedback, actions, index, context, arms
         steps = written_steps(model, drift, drift_every)
@@ -105,6 +117,35 @@ class Bandit:
         for question in self._problem.questions:
             warnings.warn(question, ModelWarning, stacklevel=2)
 
+    @classmethod
+    def from_bambi(cls, model: Any, arm: str = "variant", *, goal: Literal["max", "min"] = "max") -> "Bandit":
+        """A Bambi model as a bandit, with Bambi's own priors and its own encoding of new rows.
+
+        Its rows are history. The predictors other than `arm` are the context, under their own names, so a DataFrame
+        with the original columns will do. A pull shows one response; for ``p(y, n)``, one trial.
+
+        Parameters
+        ----------
+        model
+            A ``bambi.Model``. It need not be built or fitted, and is left as it was.
+        arm
+            The column whose values are the arms.
+        goal
+            Whether a higher or a lower response is better.
+
+        Examples
+        --------
+        >>> import bambi
+        >>> rows = pd.DataFrame({"variant": list("AABB"), "age": [30, 50, 30, 50], "y": [1.0, 2.0, 1.5, 1.0]})
+        >>> bb.Bandit.from_bambi(bambi.Model("y ~ variant * age", rows))
+        <Bandit: arms "A", "B"; outcome "y"; context "age"; goal max; bandit feedback>
+        """
+        require_extra("Bandit.from_bambi", "bambi", "bambi")
+        from bayesband.model.formulas.translation import translated
+
+        written, arguments = translated(model, arm)
+        return cls(written, goal=goal, **arguments)
+
     @property
     def arms(self) -> tuple[Hashable, ...]:
         """The labels of the things to choose among; positions where the model has no coords."""
@@ -117,7 +158,7 @@ class Bandit:
 
     @property
     def feedback(self) -> str:
-        """``"bandit"``, ``"full"`` or ``"semi"``."""
+        """``"bandit"``, ``"full"``, ``"graph"``, ``"semi"``, ``"cascade"`` or ``"ball"``."""
         return self._problem.actions.name
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
@@ -131,19 +172,24 @@ class Bandit:
 
     def __repr__(self) -> str:
         problem = self._problem
-        outcomes = [rv.name for group in problem.outcomes.variables.values() for rv in group]
-        context = f"; context {listed(problem.contexts.data)}" if problem.contexts.data else ""
+        outcomes = [rv.name for rv in problem.outcomes.as_written]
+        context = f"; context {listed(problem.round_contexts.data)}" if problem.round_contexts.data else ""
         drift = f"; drift in {listed(problem.drift.moving)}" if problem.drift else ""
         return (
-            f"<Bandit: arms {listed(self.arms)}; outcome {listed(outcomes)}{context}{drift}; "
-            f"goal {self.goal}; {self.feedback} feedback>"
+            f"<Bandit: {'arms' if problem.actions.has_arms else 'action'} {listed(self.arms)}; outcome "
+            f"{listed(outcomes)}{context}{drift}; goal {self.goal}; {self.feedback} feedback>"
         )
+
+    def _repr_html_(self) -> str:
+        method, reason = usual_method(self._problem)
+        return html_table("Bandit", [*understood(self._problem), ("Inference", f"{method}, since {reason}")])
 
 
 def _read(source: bytes) -> Problem:
     rules, *given = cloudpickle.loads(source)
     restore_rules(rules)
-    problem = Problem(*given)
+    actions = given[5]
+    problem = (BallProblem if isinstance(actions, Ball) else Problem)(*given)
     problem.questions = questions.ask(problem)
     return problem
 

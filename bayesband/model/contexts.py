@@ -17,12 +17,12 @@ from bayesband.graph.elementwise import wide
 from bayesband.graph.graphs import depends, indexed_axis, op_name, shape_of, sources
 from bayesband.graph.program import Layout
 from bayesband.model.calendar import Periods, labels_of_context
-from bayesband.model.parameters import Parameters
+from bayesband.model.parameters import Parameters, look_up
 
 
 def find_data(model: Any, name: str, role: str) -> Variable:
-    known = {variable.name: variable for variable in model.root.data_vars}
-    found = known.get(name, known.get(model.name_for(name)) if isinstance(name, str) else None)
+    known = {getattr(variable.tag, "alias", variable.name): variable for variable in model.root.data_vars}
+    found = look_up(model, known, name)
     if found is None:
         raise ModelError(
             f'{role} "{name}" is not a pm.Data of the model, which has {listed(known) or "none"}'
@@ -58,8 +58,10 @@ class Contexts:
         parameters: Parameters,
         users: Sequence[Variable],
         by_row: Variable | None,
+        first: str | None = None,
     ) -> None:
-        requested = dict(sorted(_requested(context).items()))
+        """`first` names one more pm.Data, which goes in front."""
+        requested = ({first: None} if first else {}) | dict(sorted(_requested(context).items()))
         self.data = {name: find_data(model, name, "context") for name in requested}
         self.labels: dict[str, Labels] = {}
         # In a model with a row for each event, a context's first axis is the rows.
@@ -157,6 +159,16 @@ class Contexts:
         rounds = next(iter(lengths.values()), 1)
         return np.hstack([np.broadcast_to(part, (rounds, part.shape[1])) for part, _ in parts]), bool(lengths)
 
+    def by_name(self, context: Any) -> Mapping[str, Any]:
+        """A user's context as a mapping, once it is known to be valid."""
+        self.read(context)
+        if isinstance(context, pd.DataFrame):
+            return self._columns(context)
+        return {name: context[name] for name in self.data}
+
+    def read_one_of(self, name: str, value: Any, place: Callable[[int], str]) -> np.ndarray:
+        return self._part(name, value, place, False)[0]
+
     def one(self, context: Any) -> np.ndarray:
         """A single round's context."""
         flat, many = self.read(context)
@@ -249,6 +261,9 @@ class Contexts:
     def probes(self) -> np.ndarray:
         """A few fixed contexts in general position."""
         flat = 0.5 + np.cos(np.arange(3 * self.size).reshape(3, self.size) * 1.7) / 3
+        for name, data in self.data.items():
+            if hasattr(data.tag, "examples"):  # A formula may have no value at others.
+                flat[:, self.layout.spans[name]] = data.tag.examples[:, None]
         for name, labels in self.labels.items():
             flat[:, self.layout.spans[name]] = np.array([[0], [len(labels) // 2], [len(labels) - 1]])
         return flat

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-import scipy.optimize
+import scipy
 from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor.random.op import RandomVariable
@@ -93,7 +93,7 @@ class GraphDensity(Density):
     def hierarchy(self) -> Hierarchy | None:
         distributions = [rv for rv, _ in self._evidence.terms.values()]
         if not self._evidence.no_pull:
-            distributions += [part for channel in self._outcomes.channels.values() for part in channel.parts]
+            distributions += self._outcomes.parts
         layers = read_layers(self._parameters, distributions)
         return Hierarchy(self._parameters, layers, self.layout, self._in_z) if layers else None
 

@@ -110,8 +110,7 @@ def read_draws(problem: Problem, idata: Any) -> np.ndarray:
     if not lead or count < 2:
         raise DataError('the posterior needs a "draw" dimension, with more than one draw')
     parameters = problem.parameters
-    parts = [part for channel in problem.outcomes.channels.values() for part in channel.parts]
-    needed = parameters.used_by(problem.reward.graph, *parts)
+    needed = parameters.used_by(problem.reward.graph, *problem.outcomes.parts)
     if missing := [name for name in needed if name not in posterior]:
         raise DataError(f"the draws lack {listed(missing)}; they have {listed(posterior.data_vars)}")
     theta = np.zeros((count, parameters.size), order="F")

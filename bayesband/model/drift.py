@@ -17,7 +17,7 @@ from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Layout, Program
 from bayesband.graph.scoring import Guards
 from bayesband.model import steps
-from bayesband.model.parameters import Parameters
+from bayesband.model.parameters import Parameters, look_up
 
 MOST_STATES = 1024
 MOST_STEPS = 100_000
@@ -33,7 +33,7 @@ def written_steps(model: Any, drift: Any, every: Any) -> dict[str, Callable]:
     known = {rv.name: rv for rv in model.root.free_RVs}
     found = {}
     for name, step in (drift or {}).items():
-        variable = known.get(name, known.get(model.name_for(name)) if isinstance(name, str) else None)
+        variable = look_up(model, known, name)
         if variable is None:
             raise ModelError(
                 f'drift= names "{name}", which is not one of the random variables {listed(known)}'

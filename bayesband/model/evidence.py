@@ -16,7 +16,7 @@ from bayesband.model.parameters import Parameters
 
 
 class Evidence:
-    """Observed outcomes become `rows`, like any history. Other observed variables stay as `terms`."""
+    """Observed outcomes other than NaN become `rows`, like any history. Other observed variables stay as `terms`."""
 
     def __init__(
         self,
@@ -28,11 +28,8 @@ class Evidence:
     ) -> None:
         copy = parameters.as_written
         self.values = {rv.name: value_of(copy(rv)) for rv in model.observed_RVs}
-        for name, values in self.values.items():
-            if np.isnan(values).any():
-                raise ModelError(f'the observed= values of "{name}" hold NaN; drop those rows from the data')
         self.potentials = {each.name: copy(each) for each in model.potentials}
-        variables = [rv for group in outcomes.variables.values() for rv in group]
+        variables = outcomes.as_written
         self._outcomes = outcomes
         self._trials = {rv.name: self._count(copy.distribution(rv), parameters) for rv in outcomes.counted}
 
@@ -64,6 +61,11 @@ class Evidence:
                 self.pulls = np.bincount(seen.arms, seen.pulls, len(outcomes.arms))
         rest = [rv for rv in model.observed_RVs if rv not in converted]
         self.terms = {rv.name: (copy.distribution(rv), self.values[rv.name]) for rv in rest}
+        if gapped := [name for name, (_, values) in self.terms.items() if np.isnan(values).any()]:
+            raise ModelError(
+                f"the observed= values of {listed(gapped)} hold NaN, but are not single pulls or counts that could "
+                "be left out; drop those entries from the model"
+            )
 
     def _count(self, distribution: Variable, parameters: Parameters) -> np.ndarray:
         trials = arguments(distribution)[0]
@@ -86,7 +88,7 @@ class Evidence:
     ) -> Events | None:
         outcomes = self._outcomes
         if outcomes.by_arm:
-            position = {rv: arm for arm, rv in enumerate(outcomes.variables["outcome"])}
+            position = {rv: arm for arm, rv in enumerate(next(iter(outcomes.variables.values())))}
             arms = np.concatenate([np.full(self.values[rv.name].size, position[rv]) for rv in observed])
             values = np.concatenate([self.values[rv.name].ravel() for rv in observed])[:, None]
         else:
@@ -103,8 +105,9 @@ class Evidence:
         rows = Rows.once(
             arms, values.astype(float), np.hstack(given, dtype=float) if given else contexts.nothing
         )
+        is_seen = _complete(rows.values)
         if not self._trials or len(outcomes.channels) > 1:
-            return Events.of_pulls(rows)
+            return Events.of_pulls(rows.take(is_seen))
         # Each entry's trials; NaN marks an outcome that is not a count.
         trials = np.concatenate(
             [
@@ -119,4 +122,14 @@ class Evidence:
             raise ModelError(
                 f"observed= has {successes[row]:.0f} successes in {trials[row]:.0f} trials (entry {row})"
             )
-        return Events.of_pulls(rows, trials)
+        return Events.of_pulls(rows.take(is_seen), trials[is_seen])
+
+
+def _complete(values: np.ndarray) -> np.ndarray:
+    """A mask of the pulls that were seen."""
+    is_missing = np.isnan(values)
+    if (is_partial := is_missing.any(axis=1) & ~is_missing.all(axis=1)).any():
+        raise ModelError(
+            f"entry {is_partial.argmax()} of observed= has NaN for only some of a pull's outcomes; give all or none"
+        )
+    return ~is_missing.any(axis=1)

@@ -5,6 +5,7 @@ Nothing here depends on how PyMC writes the graph, so a fingerprint survives an 
 
 import contextlib
 import json
+import weakref
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from bayesband.model.problem import Problem
 
 _POINTS = 9
 _VARIATIONS = 64
+_KNOWN: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
 
 
 def label_key(label: object) -> str:
@@ -42,6 +44,14 @@ def outline(problem: Problem) -> dict:
         "drift": problem.drift and problem.drift.outline(),
     }
     return json.loads(json.dumps(found))
+
+
+def of(problem: Problem) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Its `probe_points`, and its `probe_values` there."""
+    if problem not in _KNOWN:
+        points = probe_points(problem)
+        _KNOWN[problem] = points, probe_values(problem, points)
+    return _KNOWN[problem]
 
 
 def probe_points(problem: Problem) -> dict[str, np.ndarray]:
@@ -83,6 +93,8 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
         "reward": _rewards(problem, points).ravel(),
         "observed": np.concatenate([at_points(terms), *sums]),
     }
+    if not problem.actions.has_even_choice:  # Only what it picks tells one function from another.
+        found["actions"] = problem.actions.best_rewards(problem.means(theta, contexts))
     return found | ({"drift": problem.drift.fingerprint(theta)} if problem.drift else {})
 
 

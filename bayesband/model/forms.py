@@ -19,13 +19,13 @@ from bayesband.graph.graphs import (
     sources,
 )
 from bayesband.graph.stacks import index_tuple
-from bayesband.model.parameters import Parameters
+from bayesband.model.parameters import Parameters, look_up
 
 
 def find_variable(model: Any, name: Any, role: str) -> Variable:
     name = name.name if isinstance(name, Variable) else name
     known = model.root.named_vars
-    found = known.get(name, known.get(model.name_for(name))) if isinstance(name, str) else None
+    found = look_up(model, known, name)
     if found is None:
         raise ModelError(f'{role} "{name}" is not in the model, whose variables are {listed(known, 20)}')
     return found
@@ -33,11 +33,6 @@ def find_variable(model: Any, name: Any, role: str) -> Variable:
 
 def outcome_variables(model: Any, outcome: Any, has_reward: bool) -> dict[str, list[Variable]]:
     """Each outcome's name, with its one variable or its variable for each arm."""
-    imputed = [
-        name.removesuffix("_unobserved") for name in model.root.named_vars if name.endswith("_unobserved")
-    ]
-    if gaps := [name for name in imputed if f"{name}_observed" in model.root.named_vars]:
-        raise ModelError(f"the observed= values of {listed(gaps)} hold NaN; drop those rows from the data")
     if outcome is None:
         outcome = _candidates(model, has_reward)
     names = (
@@ -151,7 +146,8 @@ def arms_of(
     if variable in model.root.observed_RVs:
         axis = batch - 1
         if _coordinate(model, variable, axis) != "arm" and shape[axis] > 1 and not is_vouched_for:
-            _refuse_events(name, distribution, parameters, axis)
+            is_transposed = any(_coordinate(model, variable, each) == "arm" for each in range(axis))
+            _refuse_events(name, distribution, parameters, axis, is_transposed)
         if not all(same_along(distribution, earlier) for earlier in range(axis)):
             raise ModelError(
                 f'observed outcome "{name}" differs along more than one axis; put the rounds first and the '
@@ -197,7 +193,9 @@ def _is_count(distribution: Variable, position: int) -> bool:
     return position == 0 and op_name(distribution) == "BinomialRV"
 
 
-def _refuse_events(name: str, distribution: Variable, parameters: Parameters, axis: int) -> None:
+def _refuse_events(
+    name: str, distribution: Variable, parameters: Parameters, axis: int, is_transposed: bool
+) -> None:
     """Refuse an observed outcome whose entries look like events, not arms."""
     count = shape_of(distribution)[axis]
     per_entry = [symbol for symbol in parameters.symbols.values() if count in symbol.type.shape]
@@ -207,6 +205,8 @@ def _refuse_events(name: str, distribution: Variable, parameters: Parameters, ax
         depends(each, per_entry) for each in repeated
     )
     if same_along(distribution, axis) or (repeated and not own_parameters):
+        if is_transposed:
+            raise ModelError(f'transpose observed outcome "{name}": put the rounds first and the arms last')
         raise ModelError(
             f'the {count} entries of observed outcome "{name}" look like events, not arms. If so, keep each '
             'row\'s arm in idx = pm.Data("idx", ...), select with p[idx], and pass index="idx". '

@@ -1,21 +1,32 @@
 """From what a user passes to `update` to checked rows."""
 
-from collections.abc import Callable, KeysView, Mapping, Set
-from typing import Any
+import copy
+from collections.abc import KeysView, Mapping, Set, Sized
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from bayesband.actions.arms import Arms
 from bayesband.core.actions import Actions
 from bayesband.core.events import Events
 from bayesband.core.labels import Labels, aligned, is_sequence, listed, shown
 from bayesband.core.rows import Rows
-from bayesband.errors import DataError, LimitError
-from bayesband.limits import LARGEST_COUNT
+from bayesband.core.sums import HURDLE
+from bayesband.errors import DataError
 from bayesband.model.contexts import Contexts
 from bayesband.model.outcomes import Outcomes
+from bayesband.model.parameters import Parameters
+from bayesband.model.summing import Place, Summing
 
-Place = Callable[[int], str]
+
+class Summed(NamedTuple):
+    """The arguments of `update` that make its outcomes totals."""
+
+    trials: Any = None
+    squares: Any = None
+    conversions: Any = None
 
 
 def check_possible(outcomes: Outcomes, rows: Rows, place: Place, error: type[Exception] = DataError) -> None:
@@ -35,7 +46,9 @@ def check_possible(outcomes: Outcomes, rows: Rows, place: Place, error: type[Exc
     arm = rows.arms[row]
     value = values[row, entry]
     variable = outcomes.variables[name][arm if outcomes.by_arm else 0].name
-    advice = "; if it is a count of successes, pass trials=" if outcomes.is_trial and value > 1 else ""
+    advice = (
+        "; if it is a count of successes, pass trials= (--trials)" if outcomes.is_trial and value > 1 else ""
+    )
     advice = "; leave out a pull whose outcome is not known yet" if np.isnan(value) else advice
     where = ", ".join(filter(None, [place(int(row)), f"arm {shown(outcomes.arms.values[arm])}"]))
     raise error(
@@ -77,14 +90,25 @@ def _in_order_of(arms: Any, value: Any) -> Any:
     return aligned(value, [list(arms)]) if value.index.name or value.index.dtype.kind not in "iu" else value
 
 
+def _each_of(value: Any) -> list:
+    return list(value.values()) if isinstance(value, Mapping) and value else [value]
+
+
 class Reader:
     """Reads `update`'s arguments for one problem."""
 
-    def __init__(self, outcomes: Outcomes, contexts: Contexts, actions: Actions) -> None:
+    def __init__(
+        self, outcomes: Outcomes, contexts: Contexts, actions: Actions, parameters: Parameters
+    ) -> None:
+        self._parameters = parameters
         self._outcomes = outcomes
         self._contexts = contexts
         self._actions = actions
         self._arms: Labels = outcomes.arms
+
+    @cached_property
+    def summing(self) -> Summing:
+        return Summing(self._outcomes, self._parameters)
 
     def scalar_limits(self) -> dict[Any, tuple[int, float, float, bool]]:
         """If a round is one number: each arm's position, least and greatest outcome, and whether it is whole."""
@@ -97,21 +121,25 @@ class Reader:
         self,
         arm: Any,
         outcome: Any,
-        trials: Any,
+        summed: Summed,
         context: Any,
         place: Place = "row {}".format,
         as_text: bool = False,
     ) -> Events:
+        if summed.trials is None and not (summed.squares is None and summed.conversions is None):
+            raise DataError("squares= and conversions= go with totals; pass their trials= too")
         contexts, several = self._contexts.read(context, place, as_text)
         if self._actions.is_one_pull:
+            outcome = self._unwrapped(arm, outcome)
             if isinstance(arm, Set) and len(arm) > 1 and not isinstance(arm, KeysView):
                 raise DataError("a set of arms has no order to pair with the outcomes; give a list")
+            if isinstance(outcome, Mapping):
+                outcome = {name: _in_order_of(arm, each) for name, each in outcome.items()}
             outcome = _in_order_of(arm, outcome)
-            trials = _in_order_of(arm, trials)
             rounds, arms, values, many = self._pulls(arm, outcome, place, as_text)
             chosen = np.ones(len(arms), bool)
         else:
-            if trials is not None:
+            if summed.trials is not None:
                 raise DataError(
                     f'trials= is for bandit feedback; give each round of "{self._actions.name}" feedback'
                 )
@@ -124,36 +152,62 @@ class Reader:
         def row_place(row: int) -> str:
             return place(int(rounds[row])) if many else ""
 
-        if trials is None:
-            counts = np.full(len(arms), np.nan)
-            check_possible(self._outcomes, Rows(arms, values, contexts, counts), row_place)
-        else:
-            counts = self._trials(trials, arms, values, row_place)
-        return Events(rounds, arms, chosen, values, counts, contexts)
+        events = Events(rounds, arms, chosen, values, np.full(len(arms), np.nan), contexts)
+        if summed.trials is not None:
+            return self._summed(events, arm, summed, place, row_place)
+        check_possible(self._outcomes, Rows(arms, values, contexts, events.trials), row_place)
+        return events
 
-    def _trials(self, trials: Any, arms: np.ndarray, values: np.ndarray, place: Place) -> np.ndarray:
-        if not self._outcomes.is_trial:
+    def read_rows(
+        self, arm: Any, outcome: Any, summed: Summed, context: Any, place: Place, as_text: bool
+    ) -> Events:
+        """A log's rows, each as a pull of its own."""
+        singly = copy.copy(self)
+        singly._actions = Arms(len(self._arms))
+        return singly.read(arm, outcome, summed, context, place, as_text)
+
+    def _unwrapped(self, arm: Any, outcome: Any) -> Any:
+        """An outcome that is given under its own arm, as for a graph with no edges."""
+        is_by_arm = isinstance(outcome, Mapping) and len(outcome) == 1 and self._arms.find(arm) is not None
+        return (
+            outcome[arm] if is_by_arm and arm in outcome and arm not in self._outcomes.channels else outcome
+        )
+
+    def _summed(self, events: Events, arm: Any, given: Summed, place: Place, row_place: Place) -> Events:
+        def column(what: str, value: Any) -> np.ndarray:
+            found = _numbers(_in_order_of(arm, value), what, place)
+            if found.shape not in ((), events.arms.shape):
+                raise DataError(f"there are {found.size} values of {what}= for {events.size} outcomes")
+            return np.broadcast_to(found, events.arms.shape)
+
+        def table(what: str, value: Any, is_needed: np.ndarray) -> np.ndarray | None:
+            if value is None:
+                return None
+            by_name = self._by_outcome(what, value, is_needed.any(axis=0))
+            return np.column_stack([column(what, by_name.get(name, np.nan)) for name in self.summing.names])
+
+        self.summing.require_sufficient()
+        trials = [column("trials", each) for each in _each_of(given.trials)]
+        if any((each != trials[0]).any() for each in trials[1:]):
             raise DataError(
-                f"trials= counts successes, but a pull of {listed(self._outcomes.channels)} is not one success "
-                "or failure; give each pull's outcome"
+                "this model shows every outcome at every pull, so they have the same trials. For an amount that only "
+                "conversions have, write one outcome such as pm.HurdleGamma, and pass conversions="
             )
-        counts = _numbers(trials, "trials", place)
-        successes = values[:, 0]
-        if counts.shape not in ((), arms.shape):
-            raise DataError(f"there are {counts.size} values of trials= for {len(arms)} outcomes")
-        counts = np.broadcast_to(counts, arms.shape)
-        with np.errstate(invalid="ignore"):
-            valid = (successes >= 0) & (successes <= counts) & (successes % 1 == 0) & (counts % 1 == 0)
-        if not valid.all():
-            row = int(valid.argmin())
-            where = ", ".join(filter(None, [place(row), f"arm {shown(self._arms.values[arms[row]])}"]))
-            raise DataError(
-                f"{successes[row]:.15g} successes in {counts[row]:.15g} trials is impossible ({where}); "
-                "both are whole numbers, and the outcome is at most trials="
-            )
-        if (counts > LARGEST_COUNT).any():
-            raise LimitError(f"trials={counts.max():g} is past the largest count, 2^53")
-        return counts
+        events = events._replace(
+            trials=trials[0],
+            squares=table("squares", given.squares, self.summing.needs_squares),
+            conversions=table("conversions", given.conversions, self.summing.forms >= HURDLE),
+        )
+        return self.summing.checked(events, row_place)
+
+    def _by_outcome(self, what: str, value: Any, is_needed: np.ndarray) -> Mapping[str, Any]:
+        """A bare value is for the only outcome, or for the only one that needs it."""
+        names = self.summing.names
+        if isinstance(value, Mapping | pd.DataFrame) and set(value) <= set(names):
+            return value
+        if not isinstance(value, Mapping | pd.DataFrame) and (len(names) == 1 or is_needed.sum() == 1):
+            return {names[is_needed.argmax()]: value}
+        raise DataError(f"give {what}= as a mapping with some of the names {listed(names)}")
 
     def _values(self, outcome: Any, place: Place, lead: tuple[int, ...] | None) -> tuple[np.ndarray, tuple]:
         """Flat outcomes with a row for each, and their leading shape. `lead` is that shape, if it is known."""
@@ -210,11 +264,13 @@ class Reader:
             if action is None:
                 raise DataError(f"({listed(labels)}){where} is not one of the actions")
             arms = np.array(self._actions.revealed(action))
-            if set(arms) == set(
-                played
-            ):  # A sequence of outcomes is in the order that the action was given in.
+            # A sequence of outcomes is in the order that the action was given in.
+            if set(arms) == set(played):
                 arms = np.array(played)
-            values = self._by_arm(seen, arms, place, where)
+            if self._actions.is_ordered:
+                arms, values = self._up_to_a_success(seen, arms, place, where)
+            else:
+                values = self._by_arm(seen, arms, place, where)
             parts.append((np.full(len(arms), number), arms, np.isin(arms, played), values))
         return *map(np.concatenate, zip(*parts, strict=True)), many
 
@@ -231,6 +287,21 @@ class Reader:
                 f"the lengths differ: there are {count} actions, so give outcomes for {count} rounds"
             )
         return list(outcome)
+
+    def _up_to_a_success(
+        self, seen: Any, arms: np.ndarray, place: Place, where: str
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The top of a list that was seen, and its outcomes."""
+        count = len(seen) if isinstance(seen, Sized) else 0
+        rule = "a cascade shows its list from the top, up to and including the first success"
+        if not 0 < count <= len(arms):
+            raise DataError(f"{rule}; give the outcome of each of those items{where}, as a mapping")
+        values = self._by_arm(seen, arms[:count], place, where)
+        if self._actions.seen(values) < count:
+            raise DataError(f"{rule}; leave out the items after it{where}, which were not seen")
+        if count < len(arms) and not values.any():
+            raise DataError(f"{rule}; with no success, give all {len(arms)} outcomes{where}")
+        return arms[:count], values
 
     def _by_arm(self, seen: Any, arms: np.ndarray, place: Place, where: str) -> np.ndarray:
         if isinstance(seen, pd.Series):

@@ -32,7 +32,8 @@ from bayesband.model.contexts import Contexts
 from bayesband.model.forms import arms_by_index, arms_of, relabelled, same_along
 from bayesband.model.parameters import Parameters, can_draw, draw
 
-_UNREADABLE = (AssertionError, IndexError, TypeError, ValueError)
+UNREADABLE = (AssertionError, IndexError, TypeError, ValueError)
+"""What PyTensor raises for a graph whose shapes or types do not fit."""
 
 
 class Limits(NamedTuple):
@@ -86,7 +87,7 @@ class Outcomes:
         self.by_arm = by_arm is not None
         self._parameters = parameters
         self._contexts = contexts
-        everything = [rv for group in variables.values() for rv in group]
+        everything = self.as_written
         self.one_round = Rebuilder({k: v for k, v in parameters.replacements.items() if k not in everything})
         self.axes = dict.fromkeys(variables, 0)
         self.dim: str | None = None
@@ -123,6 +124,16 @@ class Outcomes:
         self.entry = Layout({name: shape[1:] for name, shape in shapes.items()})
         self.symbols = list(self.layout.symbols.values())
 
+    @property
+    def parts(self) -> list[Variable]:
+        """The distributions of one pull, over all the channels."""
+        return [part for channel in self.channels.values() for part in channel.parts]
+
+    @property
+    def as_written(self) -> list[Variable]:
+        """The model's own random variables that are outcomes."""
+        return [rv for group in self.variables.values() for rv in group]
+
     def _channel(self, model: Any, name: str, index: Variable | None) -> Channel:
         count = len(self.arms)
         group = self.variables[name]
@@ -144,7 +155,7 @@ class Outcomes:
             channel = Channel([part], new_symbol(name, (count, *event)))
             if index is not None:
                 self._try(channel)
-        except _UNREADABLE as error:
+        except UNREADABLE as error:
             if index is None or isinstance(error, ModelError):
                 raise
             raise ModelError(
@@ -229,7 +240,7 @@ class Outcomes:
 
     @property
     def can_draw(self) -> bool:
-        return all(can_draw(part) for channel in self.channels.values() for part in channel.parts)
+        return all(map(can_draw, self.parts))
 
     def draw(
         self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator, size: int = 1

@@ -17,6 +17,11 @@ from bayesband.graph.program import Layout, Program, flatten, new_symbol
 from bayesband.graph.quadrature import atoms
 
 
+def look_up(model: Any, known: Mapping[str, Variable], name: Any) -> Variable | None:
+    """A variable by its name, with or without the prefix of a named model."""
+    return known.get(name, known.get(model.name_for(name))) if isinstance(name, str) else None
+
+
 def _transform_kind(transform: Any) -> Any:
     return type(transform), getattr(transform, "args_fn", None) and transform.args_fn.__qualname__
 

@@ -1,14 +1,16 @@
 """A PyMC model, read as a bandit problem."""
 
+import copy
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from bayesband.actions.reading import read_actions
-from bayesband.core.labels import listed
+from bayesband.core.labels import Labels, aligned, listed
 from bayesband.core.model import Model, Traits
 from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
@@ -16,13 +18,14 @@ from bayesband.graph.graphs import constant, depends, simplified
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Program
 from bayesband.graph.scoring import Guards, log_density
-from bayesband.model.conjugacy.blocks import Conjugacy, read_conjugacy
+from bayesband.model.conjugacy.blocks import Block, Conjugacy, Term, read_conjugacy
 from bayesband.model.conjugacy.drifting import under_drift
 from bayesband.model.contexts import Contexts, find_data
 from bayesband.model.density import CELLS, GraphDensity
 from bayesband.model.drift import GraphDrift
 from bayesband.model.evidence import Evidence
 from bayesband.model.forms import outcome_variables
+from bayesband.model.metric import Metric
 from bayesband.model.observations import Reader, check_possible
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters
@@ -33,12 +36,18 @@ from bayesband.model.unsupported import require_supported, require_unscaled
 from bayesband.model.variance import RewardVariance
 
 
+def _in_order(feedback: Any, arms: Labels) -> Any:
+    """A labelled matrix, in the order of the arms."""
+    return aligned(feedback, [arms.values, arms.values])
+
+
 class Problem(Model):
     """The `Model` that a PyMC graph describes, with its `actions`. Code that needs no graph takes it as a `Model`."""
 
     questions: tuple[str, ...] = ()
     """Where the model probably means something else than it says."""
     drift: GraphDrift | None = None
+    _action_data: str | None = None
 
     def __init__(
         self,
@@ -46,7 +55,7 @@ class Problem(Model):
         outcome: Any,
         reward: Any,
         goal: str,
-        feedback: str,
+        feedback: Any,
         actions: Any,
         index: Any,
         context: Any,
@@ -59,7 +68,7 @@ class Problem(Model):
         self.pymc_model = model.root
         self.sign = 1.0 if goal == "max" else -1.0
         require_supported(self.pymc_model)
-        variables = outcome_variables(model, outcome, reward is not None)
+        variables, by_arm = self._outcome_variables(model, outcome, reward is not None)
         seen = [rv for group in variables.values() for rv in group]
         require_unscaled(seen)
         free = [rv for rv in self.pymc_model.free_RVs if rv not in seen]
@@ -71,19 +80,31 @@ class Problem(Model):
                 "the model has no parameters, so there is nothing to learn; give the arms a prior"
             )
         self.contexts = Contexts(
-            model, context, self.parameters, seen + self.pymc_model.deterministics, self.index
+            model,
+            context,
+            self.parameters,
+            seen + self.pymc_model.deterministics,
+            self.index,
+            self._action_data,
         )
         self._refuse_dependence(free, list(self.contexts.data.values()), "cannot depend on a round's context")
-        by_arm = list(outcome) if isinstance(outcome, Mapping) else None
         self.outcomes = Outcomes(model, variables, by_arm, self.index, self.parameters, self.contexts, arms)
         self.arms_are_named = arms is not None
         self.arms = self.outcomes.arms
-        self.actions = read_actions(feedback, actions, len(self.arms))
+        self.actions = read_actions(_in_order(feedback, self.arms), actions, len(self.arms))
         self.evidence = Evidence(self.pymc_model, self.index, self.parameters, self.contexts, self.outcomes)
         check_possible(self.outcomes, self.evidence.rows, "entry {} of observed=".format, ModelError)
         self.reward = Reward(model, reward, self.parameters, self.contexts, self.outcomes)
+        self._scope = model
+        self._by_reward: dict[str, Problem] = {}
         self.rows = RowInputs(self.outcomes.layout, self.contexts.layout)
-        self.reader = Reader(self.outcomes, self.contexts, self.actions)
+        self.reader = Reader(self.outcomes, self.contexts, self.actions, self.parameters)
+        if self.actions.is_ordered and not (
+            self.outcomes.is_trial and self.reward.is_outcome and self.sign > 0
+        ):
+            raise ModelError(
+                'a cascade needs items that succeed or fail, as pm.Bernoulli does, with goal="max" and no reward='
+            )
         self.observed = self.evidence.rows
         if self.index is not None and self.evidence.rows.size:
             self._require_faithful_rows()
@@ -92,6 +113,30 @@ class Problem(Model):
             self.drift = GraphDrift(
                 drift, drift_every, self.parameters, forbidden, lambda: self.density.by_arm
             )
+
+    def _outcome_variables(
+        self, model: Any, outcome: Any, has_reward: bool
+    ) -> tuple[dict[str, list[Variable]], list | None]:
+        """Each outcome's variables; and the arms, if each has a variable of its own."""
+        return outcome_variables(model, outcome, has_reward), list(outcome) if isinstance(
+            outcome, Mapping
+        ) else None
+
+    @property
+    def round_contexts(self) -> Contexts:
+        """What a user gives with a round. It is all of `contexts`, unless the action is among those."""
+        return self.contexts
+
+    def at_rest(self, contexts: np.ndarray) -> np.ndarray:
+        """Rounds' contexts as the likelihood takes them, for no action in particular."""
+        return contexts
+
+    def design_of_means(self, term: Term, context: np.ndarray) -> np.ndarray:
+        """A conjugate design with a row for each of the `means`."""
+        return term.design(context)
+
+    def has_design_of_means(self, block: Block) -> bool:
+        return True
 
     def _refuse_dependence(self, free: list[Variable], on: list[Variable], why: str) -> None:
         others = [
@@ -115,13 +160,15 @@ class Problem(Model):
         theta = density.constrain(
             np.where(density.discrete, density.draw_base(4, rng), rng.normal(0, 0.5, (4, density.size)))
         )
-        copy = self.parameters.as_written
+        as_written = self.parameters.as_written
         values = self.evidence.values
         guards = Guards(Intervals({}))
-        seen = [rv for group in self.outcomes.variables.values() for rv in group]
-        together = sum(
-            guards(log_density(copy.distribution(rv), constant(values[rv.name]))).sum() for rv in seen
-        )
+        seen = self.outcomes.as_written
+        together = 0
+        for rv in seen:
+            each = guards(log_density(as_written.distribution(rv), constant(values[rv.name])))
+            is_missing = np.isnan(values[rv.name]).any(axis=tuple(range(each.ndim, rv.ndim)))
+            together += pt.switch(is_missing, 0.0, each).sum()
         program = Program(
             [self.parameters.layout, *self.rows.symbols],
             [self.rows.graph(self.outcomes.log_likelihood), together],
@@ -189,10 +236,35 @@ class Problem(Model):
             has_whole_outcomes=bool(self.outcomes.limits.whole.all()),
             has_simulated_means=self.reward.expected.is_simulated,
             has_mean_formula=self.reward.expected.formula is not None,
+            reward_is_outcome=self.reward.is_outcome,
+            shows_its_reward=self.reward.is_observable,
+            has_unit_rewards=self.reward.is_observable and self._has_rewards_from_0_to_1,
             can_draw=self.outcomes.can_draw,
             no_pull=self.evidence.no_pull,
             probe_contexts=self.contexts.probes(),
         )
+
+    @cached_property
+    def metric(self) -> Metric:
+        graph = self.reward.graph
+        is_chance = self.outcomes.is_trial or np.dtype(graph.dtype).kind in "biu"
+        return Metric(self.reward.name, is_chance and self._has_rewards_from_0_to_1)
+
+    @property
+    def _has_rewards_from_0_to_1(self) -> bool:
+        low, high = self.outcomes.intervals(self.reward.graph)
+        return bool((low >= 0).all() and (high <= 1).all())
+
+    def judged_by(self, name: str) -> "Problem":
+        """The same model, with another outcome or Deterministic as its reward. More of that counts as better."""
+        if name not in self._by_reward:
+            other = copy.copy(self)
+            for cached in ("traits", "metric", "reward_variance"):
+                vars(other).pop(cached, None)
+            other.reward = Reward(self._scope, name, self.parameters, self.contexts, self.outcomes)
+            other.sign = 1.0
+            self._by_reward[name] = other
+        return self._by_reward[name]
 
     @cached_property
     def reward_variance(self) -> RewardVariance:

@@ -7,7 +7,16 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.elemwise import Elemwise
 
 from bayesband.graph.batching import VIEWS
-from bayesband.graph.graphs import Rebuilder, arguments, depends, family, is_random, op_name, shape_of
+from bayesband.graph.graphs import (
+    Rebuilder,
+    arguments,
+    depends,
+    family,
+    is_random,
+    op_name,
+    shape_of,
+    sources,
+)
 from bayesband.graph.intervals import Intervals, exactly
 from bayesband.graph.program import Layout, Program
 from bayesband.model.conjugacy.structure import Structure
@@ -36,11 +45,6 @@ def reward_limits(problem: Problem, contexts: np.ndarray) -> tuple[float, float]
     return least, greatest
 
 
-def rewards_in_unit_interval(problem: Problem) -> bool:
-    low, high = problem.outcomes.intervals(problem.reward.graph)
-    return problem.reward.is_observable and bool((low >= 0).all() and (high <= 1).all())
-
-
 def means_are_bounded(problem: Problem) -> bool:
     """Whether the prior keeps every expected reward within finite bounds."""
     graphs = [problem.reward.graph, problem.reward.expected.formula]
@@ -62,7 +66,7 @@ def ranks(problem: Problem, contexts: np.ndarray) -> np.ndarray:
     actions = problem.actions
     count = len(problem.arms)
     if not actions.is_additive:
-        return np.full(len(contexts), float(actions.count))
+        return np.full(len(contexts), actions.size)
     most = count if actions.largest == 1 else int(np.linalg.matrix_rank(actions.spanning(np.eye(count))))
     leaves = [] if graph is None else Structure(problem.parameters).affine_leaves(graph)
     shapes = {f"leaf {i}": shape_of(leaf) for i, leaf in enumerate(leaves)}
@@ -117,12 +121,57 @@ def same_noise(problem: Problem, other: Problem) -> bool:
     ours, theirs = (next(iter(each.outcomes.channels.values())).distribution for each in (problem, other))
     if ours is None or theirs is None or family(ours) != family(theirs) or not other.reward.is_outcome:
         return False
-    position = {"Normal": 1, "Binomial": 0}.get(family(ours))
+    position = {"Normal": 1, "LogNormal": 1, "Binomial": 0, "Gamma": 0}.get(family(ours))
     if position is None:
-        return family(ours) == "Bernoulli"
+        return family(ours) in ("Bernoulli", "Poisson", "Exponential")
     first, second = arguments(ours)[position], arguments(theirs)[position]
     return (
         isinstance(first, Constant)
         and isinstance(second, Constant)
         and bool((first.data == second.data).all())
+    )
+
+
+def top_level(problem: Problem) -> list[str]:
+    """The parameters that are no layer of a hierarchy, whether that is written centred or as scaled offsets."""
+    parameters = problem.parameters
+    variables = sources(problem.outcomes.parts)
+    products = [each.owner.inputs for each in variables if op_name(each) in ("Mul", "Dot")]
+    scaled = set()
+    for factors in products:
+        used = [parameters.used_by(factor) for factor in factors]
+        if sum(map(bool, used)) > 1:
+            scaled |= {names[0] for names in used if len(names) == 1}
+
+    def is_offset(name: str, prior: Variable) -> bool:
+        return name in scaled and family(prior) in ("Normal", "ZeroSumNormal", "StudentT") and prior.ndim > 0
+
+    return [
+        name
+        for name, prior in parameters.priors.items()
+        if not (parameters.used_by(prior) or is_offset(name, prior))
+    ]
+
+
+def sub_gaussian_on_a_ball(problem: Problem, axes: np.ndarray) -> float:
+    """σ² of the reward of any action, from the contexts with the action at 0 and then at the end of each axis.
+
+    An affine mean moves from the centre by at most the Euclidean length of its moves along the axes.
+    """
+    if not problem.reward.is_observable:
+        return math.inf
+    low, high = problem.outcomes.intervals(problem.reward.graph)
+    if np.isfinite(width := (high * 1.0 - low).max()):
+        return float(width**2 / 4)
+    distribution = next(iter(problem.outcomes.channels.values())).distribution
+    if not problem.reward.is_outcome or distribution is None or family(distribution) != "Normal":
+        return math.inf
+    mean, noise = arguments(distribution)
+    low, high = (np.broadcast_to(end.reshape(-1), len(axes)) for end in _intervals(problem, axes)(mean))
+    moves = np.maximum(high[1:] - low[0], high[0] - low[1:])
+    width = high[0] - low[0] + 2 * np.linalg.norm(moves)
+    return float(
+        np.nan_to_num(
+            width**2 / 4 + problem.outcomes.intervals(noise)[1].max() ** 2, nan=math.inf, posinf=math.inf
+        )
     )

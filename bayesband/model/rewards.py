@@ -31,6 +31,7 @@ class Reward:
         self._outcomes = outcomes
         self._inputs = [parameters.layout, contexts.layout]
         self.graph = self._outcome_itself() if reward is None else self._named(model, reward)
+        self.name = _name_of(reward, outcomes)
         self.is_named = reward is not None
         self.is_outcome = self.graph is outcomes.symbols[0] and outcomes.entry.size == 1
         self.is_observable = not depends(self.graph, parameters.symbols.values())
@@ -121,6 +122,12 @@ class Reward:
     def realised(self, theta: np.ndarray, contexts: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The rewards of outcomes that have the axes (batch, arm, entry)."""
         return self._given_outcomes(theta, contexts, self._outcomes.spread(values))[0]
+
+
+def _name_of(reward: Any, outcomes: Outcomes) -> str:
+    if reward is None:
+        return next(iter(outcomes.channels))
+    return reward if isinstance(reward, str) else "reward"
 
 
 def _same(left: Variable, right: Variable) -> bool:

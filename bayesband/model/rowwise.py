@@ -13,6 +13,7 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from bayesband.graph.batching import GATHERS, VIEWS
 from bayesband.graph.graphs import Rebuilder, depends, op_name, sources, unwrap
 from bayesband.graph.program import Layout
+from bayesband.graph.rowwise_function import RowwiseFunction
 from bayesband.graph.stacks import index_tuple
 
 _WHOLE = slice(None)
@@ -43,6 +44,8 @@ def pick_arm(
         op = node.op if node and len(node.outputs) == 1 and depends(variable, per_row) else None
         if isinstance(op, Elemwise):
             return op(*(pick(each, axis) for each in node.inputs))
+        if isinstance(op, RowwiseFunction) and axis < variable.ndim - 1:
+            return op(pick(node.inputs[0], axis))
         if op is not None and op_name(variable) in VIEWS:
             return pick(node.inputs[0], axis)
         if isinstance(op, DimShuffle) and (inner := op.new_order[axis]) != "x":

@@ -23,6 +23,7 @@ from bayesband.graph.graphs import (
     arguments,
     depends,
     family,
+    is_noisy,
     is_random,
     is_whole,
     op_name,
@@ -33,6 +34,7 @@ from bayesband.graph.graphs import (
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Program, flatten
 from bayesband.graph.scoring import log_density
+from bayesband.limits import is_number
 from bayesband.model.conjugacy import linear
 from bayesband.model.conjugacy.structure import Structure
 from bayesband.model.parameters import Parameters, draw
@@ -84,8 +86,7 @@ class Redraw:
     chance: float
 
     def __post_init__(self) -> None:
-        is_number = isinstance(self.chance, int | float | np.integer | np.floating)
-        if not (is_number and 0 < self.chance <= 1):
+        if not (is_number(self.chance) and 0 < self.chance <= 1):
             raise ModelError(f"Redraw's chance must be above 0 and at most 1, not {self.chance!r}")
 
 
@@ -268,7 +269,7 @@ class _Distribution:
 def _as_one_normal(graph: Variable) -> Variable:
     """m + Normal(a, s) is Normal(m + a, s), if the noise has every entry."""
     terms = graph.owner.inputs if op_name(graph) == "Add" else []
-    noisy = [term for term in terms if any(map(is_random, sources([term])))]
+    noisy = [term for term in terms if is_noisy(term)]
     if len(noisy) != 1 or family(noisy[0]) != "Normal" or shape_of(noisy[0]) != shape_of(graph):
         return graph
     mean, sigma = arguments(noisy[0])
@@ -278,8 +279,7 @@ def _as_one_normal(graph: Variable) -> Variable:
 
 def _is_entrywise(graph: Variable, symbol: Variable, symbols: Collection[Variable]) -> bool:
     for each in sources([graph]):
-        is_noisy = any(map(is_random, sources([each])))
-        if each is symbol or not hasattr(each, "dtype") or not (is_noisy or depends(each, symbols)):
+        if each is symbol or not hasattr(each, "dtype") or not (is_noisy(each) or depends(each, symbols)):
             continue
         if each.owner is None or shape_of(each) != symbol.type.shape:
             return False

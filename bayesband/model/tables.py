@@ -1,7 +1,6 @@
 """Each arm's outcome as a finite table of probabilities under a set of draws, where one is accurate."""
 
 import itertools
-import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -13,27 +12,11 @@ from bayesband.core.rows import Rows
 from bayesband.graph import quadrature
 from bayesband.graph.graphs import Rebuilder, arguments, family
 from bayesband.graph.program import Layout, Program
-from bayesband.kernels import kernel
+from bayesband.model.normal_tables import TRAPEZOID_NODES, normal_table
 from bayesband.model.outcomes import Outcomes
+from bayesband.model.rowwise import pick_arm
 
 MOST_NODES = 1100
-
-
-@kernel(sums=True, entry=True)
-def normal_table(means: np.ndarray, noise: float) -> np.ndarray:
-    """Each draw's Normal likelihood at outcomes one standard deviation apart, which is ample for the trapezoid."""
-    low = means.min()
-    table = np.zeros((len(means), int((means.max() - low) / noise) + 11))
-    for draw in range(len(means)):
-        first, offset = divmod((means[draw] - low) / noise, 1.0)
-        value = math.exp(-0.5 * (4.5 + offset) ** 2) / math.sqrt(2 * math.pi)
-        factor = math.exp(4.0 + offset)
-        row = table[draw, int(first) :]
-        for node in range(11):
-            row[node] = value
-            value = value * factor
-            factor = factor * math.exp(-1.0)
-    return table
 
 
 class Tabulator(OutcomeTables):
@@ -63,8 +46,8 @@ class Tabulator(OutcomeTables):
             return None
 
         if self._normal is not None and tolerance > 1e-5:
-            means, noise = (each[:, arm] for each in self._normal(theta, context))
-            if (noise == noise[0]).all() and np.ptp(means) < (MOST_NODES - 11) * noise[0]:
+            means, noise = self._normal(theta, context, np.array([arm]))
+            if (noise == noise[0]).all() and np.ptp(means) < (MOST_NODES - TRAPEZOID_NODES) * noise[0]:
                 return normal_table(np.array(means), noise[0])
 
         def log_density(y: np.ndarray, at: np.ndarray = theta) -> np.ndarray:
@@ -122,12 +105,16 @@ class Tabulator(OutcomeTables):
 
     @cached_property
     def _normal(self) -> Program | None:
-        """A Normal outcome's means and noise, from which its table follows directly."""
+        """One arm's mean and noise, for a Normal outcome, from which its table follows directly."""
         part = self._parts[0]
         if family(part) != "Normal" or part.ndim != 1:
             return None
-        graphs = [each * pt.ones(self._arms, "float64") for each in arguments(part)]
-        return Program(self._inputs, graphs)
+        arm = pt.lscalar("arm")
+        varying = [symbol for layout in self._inputs for symbol in layout.symbols.values()]
+        graphs = [
+            pick_arm(each * pt.ones(self._arms, "float64"), arm, {}, varying) for each in arguments(part)
+        ]
+        return Program([*self._inputs, arm], graphs)
 
     def _atom_values(self, theta: np.ndarray, arm: int, context: np.ndarray) -> np.ndarray:
         part = self._parts[arm]

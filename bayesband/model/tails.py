@@ -110,7 +110,7 @@ class _Rays:
 
 
 def _log_size(graph: Variable) -> Variable:
-    """log |graph|, in a form that does not overflow. A sum counts as its largest term."""
+    """log |graph|, in a form that does not overflow. A sum that overflows counts as its largest term."""
     name = op_name(graph)
     operands = graph.owner.inputs if name else []
     if name == "Exp":
@@ -126,7 +126,8 @@ def _log_size(graph: Variable) -> Variable:
     if name == "Pow":
         return operands[1] * _log_size(operands[0])
     if name in ("Add", "Sub") and any(map(_may_overflow, operands)):
-        return pt.stack(pt.broadcast_arrays(*map(_log_size, operands))).max(axis=0)
+        largest = pt.stack(pt.broadcast_arrays(*map(_log_size, operands))).max(axis=0)
+        return pt.switch(pt.isinf(graph) | pt.isnan(graph), largest, pt.log(abs(graph)))
     if name == "Sum":
         return _log_size(operands[0]).max(graph.owner.op.axis)
     if name == "Switch":
@@ -145,5 +146,4 @@ _POWERS = {"Abs": 1, "Neg": 1, "Cast": 1, "Identity": 1, "Reciprocal": -1, "Sqr"
 
 
 def _may_overflow(graph: Variable) -> bool:
-    """Other sums are left as they are, since their terms may cancel, as in 1 - p."""
     return any(op_name(each) in ("Exp", "Gamma", "Pow") for each in sources([graph]))

@@ -6,15 +6,12 @@ from typing import Any
 import scipy.sparse
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.type import TensorType
 
 from bayesband.errors import ModelError
 from bayesband.graph.graphs import op_name
 
 
 def require_supported(model: Any) -> None:
-    if not all(isinstance(rv.type, TensorType) for rv in model.basic_RVs):
-        raise ModelError("variables from pymc.dims are not supported; use pm.Normal and the like, with dims=")
     observed = [model.rvs_to_values[rv] for rv in model.observed_RVs]
     for variable in ancestors([*model.basic_RVs, *model.potentials, *observed]):
         kinds = {kind.__name__ for kind in type(variable.owner.op).__mro__} if variable.owner else set()

@@ -9,7 +9,7 @@ from pytensor.graph.basic import Variable
 
 from bayesband.core.labels import listed
 from bayesband.graph.batching import VIEWS
-from bayesband.graph.graphs import Rebuilder, arguments, depends, family, op_name, shape_of
+from bayesband.graph.graphs import MIXTURES, Rebuilder, arguments, depends, family, op_name, shape_of
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.moments import Tails
 from bayesband.graph.program import Program
@@ -43,7 +43,7 @@ _VARIANCES: dict[str, Callable[..., Variable]] = {
 def _distribution_variance(distribution: Variable, intervals: Intervals) -> Variable:
     """A mixture has the mean of its parts' variances, plus the variance of their means."""
     name = family(distribution)
-    if name in ("Mixture", "Hurdle") and not distribution.owner.op.ndim_supp:
+    if name in MIXTURES and not distribution.owner.op.ndim_supp:
         weights, *parts = distribution.owner.inputs[1:]
         means, variances = (
             pt.stack([of(part, intervals) for part in parts], axis=-1)

@@ -1,11 +1,12 @@
 """Figures. Each function takes and returns Matplotlib axes."""
 
-from bayesband.plots.arms import plot_arms, plot_summary
+from bayesband.plots.arms import plot_arms, plot_comparison, plot_summary
 from bayesband.plots.runs import plot_entropy, plot_ladder, plot_ratio, plot_regret
 from bayesband.plots.timeline import plot_timeline
 
 __all__ = [
     "plot_arms",
+    "plot_comparison",
     "plot_entropy",
     "plot_ladder",
     "plot_ratio",

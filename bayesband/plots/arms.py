@@ -1,12 +1,26 @@
 """Figures of what is now believed about each arm."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
 from bayesband.errors import DataError
-from bayesband.plots.axes import AS_TEXT, NEUTRAL, axes_or_new, legend, line, shortened, title
+from bayesband.plots.axes import (
+    AS_TEXT,
+    NEUTRAL,
+    axes_or_new,
+    interval_name,
+    legend,
+    line,
+    metric_axis,
+    metric_name,
+    percentages,
+    shortened,
+    title,
+)
 
 _MOST_LABELS = 40
 
@@ -89,18 +103,74 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         raise DataError("plot_summary takes one context; select it with .loc[0]")
     shown = summary[summary["arm_regret"].rank(method="first") <= _MOST_LABELS]
     ax = axes_or_new(ax)
-    rows = np.arange(len(shown))
-    [points] = ax.plot(shown["mean"].to_numpy(), rows, "o")
-    ax.hlines(rows, shown["lower"].to_numpy(), shown["upper"].to_numpy(), color=points.get_color())
-    size = "x-small" if len(shown) > 20 else None
-    ax.set_yticks(rows, [shortened(label) for label in shown.index], fontsize=size, **AS_TEXT)
+    _intervals(ax, shown.index, shown["mean"], shown["lower"], shown["upper"])
     chances = ax.secondary_yaxis("right")
-    chances.set_yticks(rows, [f"{chance:.1%}" for chance in shown["prob_best"]], fontsize=size)
+    texts = [f"{chance:.1%}" for chance in shown["prob_best"]]
+    chances.set_yticks(range(len(shown)), texts, fontsize=_label_size(len(shown)))
     chances.set_ylabel("chance of being best")
-    part = f" (the leading {len(shown)} of {len(summary):,} arms)" if len(shown) < len(summary) else ""
-    ax.set(ylim=(len(shown) - 0.5, -0.5), xlabel=f"mean reward, with its interval{part}")
-    title(ax, "Each arm's mean reward")
+    part = _leading(len(shown), len(summary))
+    metric_axis(ax.xaxis, summary.attrs, f"{{}}, with its {interval_name(summary.attrs)}{part}")
+    title(ax, f"Each arm's {metric_name(summary.attrs)}")
     return ax
+
+
+def plot_comparison(comparison: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Each arm's lift over the control with its interval; or its difference, where there is no lift.
+
+    Of very many arms, the 40 that are likeliest to be better are shown.
+
+    Parameters
+    ----------
+    comparison
+        A result of `Agent.compare`, at one context.
+    ax
+        The axes to draw on; by default, a new figure's.
+
+    Examples
+    --------
+    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+    >>> agent.update(["A", "B"], [300, 360], trials=10_000)
+    >>> bb.plots.plot_comparison(agent.compare("A")).figure.savefig("lift.png")
+    """
+    if not isinstance(comparison, pd.DataFrame) or not {"lift", "difference", "prob_better"} <= set(
+        comparison
+    ):
+        raise DataError("plot_comparison takes a result of agent.compare()")
+    if comparison.index.names[0] == "round":
+        raise DataError("plot_comparison takes one context; select it with .loc[0]")
+    shown = comparison[comparison["prob_better"].rank(method="first", ascending=False) <= _MOST_LABELS]
+    attrs = comparison.attrs
+    kind = "lift" if shown["lift"].notna().all() else "difference"
+    ax = axes_or_new(ax)
+    ax.axvline(0, color=NEUTRAL, lw=1)
+    _intervals(ax, shown.index, *(shown[name] for name in (kind, f"{kind}_lower", f"{kind}_upper")))
+    if kind == "lift" or attrs.get("is_rate"):
+        ax.xaxis.set_major_formatter(percentages("+"))
+    ax.set_xlabel(f"{kind}, with its {interval_name(attrs)}{_leading(len(shown), len(comparison))}")
+    title(ax, f"Each arm's {metric_name(attrs)}, against {shortened(attrs.get('control', 'the control'))}")
+    return ax
+
+
+def _intervals(ax: Axes, labels: pd.Index, middle: pd.Series, lower: pd.Series, upper: pd.Series) -> None:
+    rows = np.arange(len(labels))
+    [points] = ax.plot(middle.to_numpy(), rows, "o")
+    ax.hlines(rows, lower.to_numpy(), upper.to_numpy(), color=points.get_color())
+    ax.set_yticks(
+        rows,
+        [textwrap.fill(shortened(label), 40 if len(rows) > 20 else 22) for label in labels],
+        fontsize=_label_size(len(rows)),
+        **AS_TEXT,
+    )
+    ax.set_ylim(len(rows) - 0.5, -0.5)
+    ax.locator_params("x", nbins=4)
+
+
+def _label_size(count: int) -> str | None:
+    return "x-small" if count > 20 else None
+
+
+def _leading(count: int, total: int) -> str:
+    return f" (the leading {count} of {total:,} arms)" if count < total else ""
 
 
 def _apart(gain: np.ndarray, regret: np.ndarray) -> list[int]:

@@ -1,9 +1,12 @@
 """What the figures share: their axes, and legends whose labels stay text."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter
 
 NEUTRAL = "0.25"
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -55,3 +58,25 @@ def shortened(label: object) -> str:
     """A whole headline would leave no room for the figure."""
     text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
     return text if len(text) <= 40 else f"{text[:26]}…{text[-13:]}"
+
+
+def metric_axis(axis: Axis, attrs: Mapping, text: str) -> None:
+    """Label an axis of mean rewards. `text` has a {} for the metric's name, and a rate is shown as a percentage."""
+    axis.set_label_text(text.format(metric_name(attrs)), **AS_TEXT)
+    if attrs.get("is_rate"):
+        axis.set_major_formatter(percentages())
+
+
+def metric_name(attrs: Mapping) -> str:
+    name = shortened(attrs.get("metric", "reward"))
+    return f"rate of {name}" if attrs.get("is_rate") else f"mean {name}"
+
+
+def percentages(sign: str = "") -> FuncFormatter:
+    return FuncFormatter(
+        lambda value, _: f"{round(100 * value, 10):{sign * bool(round(value, 12))}g}%".replace("-", "−")
+    )
+
+
+def interval_name(attrs: Mapping) -> str:
+    return f"{100 * attrs['prob']:g}% interval" if "prob" in attrs else "interval"

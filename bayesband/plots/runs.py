@@ -165,7 +165,10 @@ def plot_ladder(runs: Runs, *, ax: Axes | None = None, label: str | None = None)
 def _report(runs: Runs, needs_information: str = "") -> BoundReport:
     report = runs if isinstance(runs, BoundReport) else check_bound(runs)
     if needs_information and "ratio" not in report.curves:
-        raise DataError(f"{needs_information} needs runs that were simulated with information=True")
+        raise DataError(
+            f"{needs_information} needs runs that were simulated with information=True, and whose best action draws "
+            "can resolve"
+        )
     return report
 
 

@@ -9,11 +9,20 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayesband.errors import DataError
-from bayesband.plots.axes import axes_or_new, legend, line, shortened, title
+from bayesband.plots.axes import (
+    axes_or_new,
+    interval_name,
+    legend,
+    line,
+    metric_axis,
+    metric_name,
+    shortened,
+    title,
+)
 
 _MOST_ARMS = 10  # The colours in Matplotlib's cycle.
 _TITLES = {
-    "mean": "Each arm's mean reward, as it stood at each time",
+    "mean": "Each arm's {}, as it stood at each time",
     "prob_best": "Each arm's chance of being best, as it stood at each time",
     "pulls": "Each arm's pulls so far",
 }
@@ -71,11 +80,12 @@ def plot_timeline(
     if show == "prob_best":
         ax.set_ylim(-0.02, 1.02)
         ax.yaxis.set_major_formatter(PercentFormatter(1.0))
-    ax.set(xlabel=_time_label(timeline), ylabel=_value_label(timeline, show))
+    ax.set_xlabel(_time_label(timeline))
+    metric_axis(ax.yaxis, timeline.attrs if show == "mean" else {}, _value_label(timeline, show))
     part = f" (the leading {len(leading)} of {timeline.sizes['arm']:,})" * (
         len(leading) < timeline.sizes["arm"]
     )
-    title(ax, _TITLES[show] + part)
+    title(ax, _TITLES[show].format(metric_name(timeline.attrs)) + part)
     legend(ax)
     return ax
 
@@ -88,6 +98,5 @@ def _time_label(timeline: xr.Dataset) -> str:
 def _value_label(timeline: xr.Dataset, show: str) -> str:
     if show == "pulls":
         return "pulls"
-    interval = f"{100 * timeline.attrs.get('prob', 0.95):g}% interval"
-    text = f"mean reward, with its {interval}" if show == "mean" else "chance of being best"
+    text = f"{{}}, with its {interval_name(timeline.attrs)}" if show == "mean" else "chance of being best"
     return text if timeline.attrs.get("exact", 1) else f"{text} (from draws)"

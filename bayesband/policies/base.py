@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from bayesband.core.actions import Actions, Listed
+from bayesband.core.model import Model
 from bayesband.core.policy import Choice, Feedback
 from bayesband.core.posterior import ConjugateArms, Posterior
 from bayesband.core.samplers import pick
@@ -13,7 +14,7 @@ from bayesband.core.stream import Stream
 from bayesband.core.ties import least_tie
 from bayesband.errors import BayesbandError
 from bayesband.information.assessment import Assessment
-from bayesband.information.belief import Belief
+from bayesband.information.belief import Belief, each_run
 from bayesband.kernels import kernel
 
 
@@ -32,24 +33,45 @@ class Allocation(NamedTuple):
         return self.assessment.candidates.every[drawn], self.shares[drawn]
 
 
+class Plays(NamedTuple):
+    """A sample of what a policy plays, and each action's share of it."""
+
+    candidates: Listed
+    shares: np.ndarray
+
+    @classmethod
+    def of(cls, actions: Actions, drawn: np.ndarray, weights: np.ndarray) -> "Plays":
+        distinct, which = np.unique(drawn, axis=0, return_inverse=True)
+        return cls(actions.listing(distinct), np.bincount(which.ravel(), weights) / weights.sum())
+
+
 class Knowledge(Protocol):
     """What a policy chooses from."""
 
     posterior: Posterior
     stream: Stream
+    memory: Any
 
     def allocate(self, actions: Actions, context: np.ndarray) -> Allocation:
         """The policy's allocation under the present posterior."""
 
 
 class Turn(NamedTuple):
-    """What a policy's kernel chooses from. `cells` and `means` are scratch, and `shares` is the latest allocation."""
+    """What a policy's kernel chooses from. `cells` and `means` are scratch, and `shares` is the latest allocation.
+
+    `actions` are the kernels of their kind. `seen` and `earned` are each arm's number of outcomes and its signed total.
+    `round` is that of `Belief`.
+    """
 
     arms: ConjugateArms
     random: np.ndarray
     cells: np.ndarray
     means: np.ndarray
     shares: np.ndarray
+    actions: Any
+    seen: np.ndarray
+    earned: np.ndarray
+    round: int
 
 
 class Strategy:
@@ -65,20 +87,34 @@ class Strategy:
         Whether its allocation is P(A*) itself.
     plays_the_highest
         Whether it would give the whole of a tie to the arm that the error of draws favours.
+    uses_rewards
+        Whether it reads what each arm has earned from the learner's memory.
+    serves_many_runs
+        Whether runs may take turns with it. A user's `allocation` may count on seeing one run from start to end.
     kernels, kernels_need_shares
-        For the compiled loop: a named tuple with the kernels ``choose(turn)`` and ``allocate(tracker, turn)``, and
-        whether the first reads what the second finds.
+        For the compiled loop: a named tuple with the kernels ``choose(policy, turn)`` and
+        ``allocate(policy, tracker, turn)``, and whether the first reads what the second finds.
+    kernels_need_regret, kernels_need_marginals
+        Whether they read more of a tracker than the means and α; and whether they need the family's `marginal`.
     """
 
     name: ClassVar[str]
     needs_belief: ClassVar[bool] = True
     plays_prob_best: ClassVar[bool] = False
     plays_the_highest: Any = False
+    uses_rewards: Any = False
+    serves_many_runs: Any = True
     kernels: ClassVar[Any] = None
-    kernels_need_shares: ClassVar[bool] = False
+    kernels_need_shares: Any = False
+    kernels_need_regret: Any = False
+    kernels_need_marginals: Any = False
 
     def allocation(self, belief: Belief) -> np.ndarray:
         raise NotImplementedError
+
+    def allocations(self, beliefs: Belief) -> np.ndarray:
+        """The same for many runs, which are the first axis."""
+        return np.array([self.allocation(belief) for belief in each_run(beliefs)])
 
     def choose(self, knowledge: Knowledge, actions: Actions, context: np.ndarray) -> Choice:
         allocation = knowledge.allocate(actions, context)
@@ -92,13 +128,32 @@ class Strategy:
         allocations = (knowledge.allocate(actions, context[None]) for context in contexts)
         return np.concatenate([allocation.draw(each, knowledge.stream.rng)[0] for allocation in allocations])
 
-    def candidates(self, actions: Actions, stream: Stream) -> Listed | None:
-        """The actions to weigh where they are too many to list, if not the best ones of some draws."""
+    def choose_with_chances(
+        self, knowledge: Knowledge, actions: Actions, context: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A stack of `count` independent choices at one context, and the chance of each."""
+        return knowledge.allocate(actions, context).draw(count, knowledge.stream.rng)
+
+    def kernels_for(self, model: Model) -> Any:
+        return self.kernels
+
+    def kernels_take(self, actions: Actions) -> bool:
+        """Whether its kernels serve these actions, which are not single arms."""
+        return False
+
+    def require_fit(self, model: Model, actions: Actions) -> None:
+        """Refuse a problem that it cannot play."""
+
+    def plays(
+        self, knowledge: Knowledge, actions: Actions, context: np.ndarray, stream: Stream
+    ) -> Plays | None:
+        """For actions that are too many to list. With None, it allocates among the best ones of some draws."""
         return None
 
-    def inclusion(self, allocation: Allocation) -> np.ndarray:
+    def inclusion(self, knowledge: Knowledge, actions: Actions, context: np.ndarray) -> np.ndarray:
         """The chance that each arm is played."""
-        return allocation.assessment.candidates.inclusion(allocation.shares)
+        assessment, shares = knowledge.allocate(actions, context)
+        return assessment.candidates.inclusion(shares)
 
     def observers(self) -> list[Callable[[Feedback], None]]:
         """What to tell of each round, for a policy that keeps a state."""
@@ -118,19 +173,30 @@ class Custom(Strategy):
 
     def __init__(self, policy: Any) -> None:
         self._policy = policy
+        # A user's subclass of a built-in policy may have changed `allocation` alone.
+        own = getattr(policy, "allocations", None)
+        self.serves_many_runs = callable(own) and not _is_ours(own)
 
     def allocation(self, belief: Belief) -> np.ndarray:
-        given = self._policy.allocation(belief)
+        return self._checked("allocation", self._policy.allocation(belief), (len(belief),))
+
+    def allocations(self, beliefs: Belief) -> np.ndarray:
+        if not self.serves_many_runs:
+            return super().allocations(beliefs)
+        return self._checked("allocations", self._policy.allocations(beliefs), beliefs.mean.shape)
+
+    def _checked(self, name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
         try:
-            shares = np.array(given, float)
+            shares = np.array(given, float, order="C")
         except (TypeError, ValueError):
             shares = np.empty(0)
-        if shares.shape != (len(belief),) or not (shares.min() >= 0 and abs(shares.sum() - 1) < 1e-6):
+        if shares.shape != shape or not _normalise(shares):
+            for_each = f" for each of {shape[0]} runs" if len(shape) > 1 else ""
             raise BayesbandError(
-                f"{type(self._policy).__name__}.allocation must return {len(belief)} probabilities that sum to 1, "
+                f"{type(self._policy).__name__}.{name} must return {shape[-1]} probabilities that sum to 1{for_each}, "
                 f"not {str(given)[:80]}"
             )
-        return shares / shares.sum()
+        return shares
 
     def observers(self) -> list[Callable[[Feedback], None]]:
         observe = getattr(self._policy, "observe", None)
@@ -143,10 +209,34 @@ class Custom(Strategy):
         return f"custom ({type(self._policy).__name__})"
 
 
+@kernel(allocates=False, entry=True)
+def _normalise(shares: np.ndarray) -> bool:
+    """Make each row sum to just 1. False if one is not a distribution."""
+    width = shares.shape[-1]
+    for start in range(0, shares.size, width):
+        total = 0.0
+        for position in range(start, start + width):
+            total += shares.flat[position] if shares.flat[position] >= 0 else np.nan
+        if not abs(total - 1) < 1e-6:
+            return False
+        for position in range(start, start + width):
+            shares.flat[position] /= total
+    return True
+
+
+def _is_ours(thing: Any) -> bool:
+    return str(getattr(thing, "__module__", "")).startswith(f"{__package__}.")
+
+
 def strategy_of(policy: Any) -> Strategy:
     """A user's subclass of a built-in policy is their own too."""
-    is_built_in = isinstance(policy, Strategy) and type(policy).__module__.startswith(f"{__package__}.")
+    is_built_in = isinstance(policy, Strategy) and _is_ours(type(policy))
     return policy if is_built_in else Custom(policy)
+
+
+@kernel(allocates=False, inline=True)
+def choose_by_shares(policy: Any, turn: Turn) -> int:
+    return pick(turn.random, turn.shares)
 
 
 @kernel(allocates=False, entry=True)

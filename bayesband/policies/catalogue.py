@@ -6,6 +6,7 @@ from typing import Any
 from bayesband.core.labels import listed
 from bayesband.core.policy import Policy
 from bayesband.errors import BayesbandError
+from bayesband.policies.baselines import KLUCB, UCB1, EpsilonGreedy
 from bayesband.policies.bayes_ucb import BayesUCB
 from bayesband.policies.floor import Floor
 from bayesband.policies.greedy import Greedy
@@ -15,7 +16,20 @@ from bayesband.policies.top_two import TopTwo
 from bayesband.policies.uniform import Uniform
 
 POLICIES: dict[str, Any] = {
-    kind.name: kind for kind in (Thompson, IDS, VarianceIDS, TopTwo, BayesUCB, Greedy, Uniform, Floor)
+    kind.name: kind
+    for kind in (
+        Thompson,
+        IDS,
+        VarianceIDS,
+        TopTwo,
+        BayesUCB,
+        Greedy,
+        Uniform,
+        UCB1,
+        KLUCB,
+        EpsilonGreedy,
+        Floor,
+    )
 }
 
 

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.core.samplers import pick
 from bayesband.information import tracking
 from bayesband.information.belief import Belief
 from bayesband.kernels import kernel, methods
-from bayesband.policies.base import Strategy, Turn
+from bayesband.policies.base import Strategy, Turn, choose_by_shares
 
 _ROUNDING = 1e-9  # Equal arms' integrals differ by less than this share.
 
@@ -70,13 +69,8 @@ def _mixture(regret: np.ndarray, gain: np.ndarray) -> np.ndarray:
     return shares
 
 
-@kernel(allocates=False, inline=True)
-def _choose(turn: Turn) -> int:
-    return pick(turn.random, turn.shares)
-
-
 @kernel(allocates=False)
-def _allocate_by_gain(tracker: Any, turn: Turn) -> None:
+def _allocate_by_gain(policy: Any, tracker: Any, turn: Turn) -> None:
     for arm in range(len(turn.shares)):
         turn.shares[arm] = 1.0
     tracking.gains(tracker)(tracker, turn.arms, turn.shares)
@@ -84,17 +78,17 @@ def _allocate_by_gain(tracker: Any, turn: Turn) -> None:
 
 
 @kernel(allocates=False)
-def _allocate_by_variance(tracker: Any, turn: Turn) -> None:
+def _allocate_by_variance(policy: Any, tracker: Any, turn: Turn) -> None:
     tracking.mean_variance(tracker)(tracker, turn.means)
     least_ratio(tracker.figures.regret, turn.means, turn.shares)
 
 
-@methods(choose=_choose, allocate=_allocate_by_gain)
+@methods(choose=choose_by_shares, allocate=_allocate_by_gain)
 class IDSKernels(NamedTuple):
     """The same policy in the compiled loop."""
 
 
-@methods(choose=_choose, allocate=_allocate_by_variance)
+@methods(choose=choose_by_shares, allocate=_allocate_by_variance)
 class VarianceIDSKernels(NamedTuple):
     """The same policy in the compiled loop."""
 
@@ -107,6 +101,7 @@ class IDS(Strategy):
     plays_the_highest = True
     kernels = IDSKernels()
     kernels_need_shares = True
+    kernels_need_regret = True
 
     def allocation(self, belief: Belief) -> np.ndarray:
         return _mixture(belief.regret, belief.gain)
@@ -120,6 +115,7 @@ class VarianceIDS(Strategy):
     plays_the_highest = True
     kernels = VarianceIDSKernels()
     kernels_need_shares = True
+    kernels_need_regret = True
 
     def allocation(self, belief: Belief) -> np.ndarray:
         return _mixture(belief.regret, belief.mean_variance)

@@ -8,26 +8,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.core.actions import Actions
+from bayesband.actions.sets import AnySet
+from bayesband.core import action_kernels
+from bayesband.core.actions import Actions, Listed
 from bayesband.core.policy import Choice
-from bayesband.core.samplers import pick_highest
 from bayesband.information.belief import Belief
+from bayesband.information.best_sets import chances_of_being_best
 from bayesband.kernels import kernel, methods
-from bayesband.policies.base import Allocation, Knowledge, Strategy, Turn
+from bayesband.policies.base import Knowledge, Strategy, Turn
 from bayesband.posteriors.conjugate import families
 
 _CELLS = 1 << 20  # Draws times arms, at one time.
+_DRAWS = 4000
 
 
 @kernel(allocates=False, inline=True)
-def _choose(turn: Turn) -> int:
+def _choose(policy: Any, turn: Turn) -> int:
     state, design, sign = turn.arms
     families.draw_means(state, design, sign, turn.random, turn.cells, turn.means)
-    return pick_highest(turn.random, turn.means)
+    return action_kernels.best(turn.actions)(turn.actions, turn.means, turn.random)
 
 
 @kernel(allocates=False)
-def _allocate(tracker: Any, turn: Turn) -> None:
+def _allocate(policy: Any, tracker: Any, turn: Turn) -> None:
     for arm in range(len(turn.shares)):
         turn.shares[arm] = tracker.figures.prob_best[arm]
 
@@ -46,6 +49,9 @@ class Thompson(Strategy):
     plays_prob_best = True
     kernels = ThompsonKernels()
 
+    def kernels_take(self, actions: Actions) -> bool:
+        return True
+
     def choose(self, knowledge: Knowledge, actions: Actions, context: np.ndarray) -> Choice:
         means = knowledge.posterior.draw_means(context, knowledge.stream)
         best = actions.best(means, knowledge.stream)
@@ -62,8 +68,34 @@ class Thompson(Strategy):
             chosen.append(actions.best_of_each(means, knowledge.stream.rng))
         return np.concatenate(chosen)
 
+    def choose_with_chances(
+        self, knowledge: Knowledge, actions: Actions, context: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Where the actions are not listed, the chance is exact for the best m of independent arms.
+
+        Otherwise the choice is made among a fixed population of draws, and its chance is its share of those.
+        """
+        if isinstance(actions, Listed):
+            return super().choose_with_chances(knowledge, actions, context, count)
+        posterior = knowledge.posterior
+        rng = knowledge.stream.rng
+        is_top_few = isinstance(actions, AnySet)
+        if is_top_few and posterior.independent_arms(context) and (marginals := posterior.marginals(context)):
+            chosen = self.choose_many(knowledge, actions, context, count)
+            return chosen, chances_of_being_best(marginals, actions.open, chosen)
+        points, weights, *_ = posterior.population(_DRAWS, knowledge.stream)
+        winners, which = np.unique(
+            actions.best_of_each(points.means(context), rng), axis=0, return_inverse=True
+        )
+        shares = np.bincount(which.ravel(), weights)
+        drawn = rng.choice(len(shares), count, p=shares)
+        return winners[drawn], np.minimum(shares[drawn], 1.0)
+
     def allocation(self, belief: Belief) -> np.ndarray:
         return belief.prob_best
 
-    def inclusion(self, allocation: Allocation) -> np.ndarray:
-        return allocation.assessment.replicated_inclusion()[0]
+    def allocations(self, beliefs: Belief) -> np.ndarray:
+        return beliefs.prob_best
+
+    def inclusion(self, knowledge: Knowledge, actions: Actions, context: np.ndarray) -> np.ndarray:
+        return knowledge.allocate(actions, context).assessment.replicated_inclusion()[0]

@@ -11,18 +11,18 @@ from bayesband.core.samplers import pick_evenly
 from bayesband.core.stream import Stream
 from bayesband.information.belief import Belief
 from bayesband.kernels import kernel, methods
-from bayesband.policies.base import Allocation, Knowledge, Strategy, Turn
+from bayesband.policies.base import Knowledge, Plays, Strategy, Turn
 
 _CANDIDATES = 16
 
 
 @kernel(allocates=False, inline=True)
-def _choose(turn: Turn) -> int:
+def _choose(policy: Any, turn: Turn) -> int:
     return pick_evenly(turn.random, len(turn.means))
 
 
 @kernel(allocates=False)
-def _allocate(tracker: Any, turn: Turn) -> None:
+def _allocate(policy: Any, tracker: Any, turn: Turn) -> None:
     for arm in range(len(turn.shares)):
         turn.shares[arm] = 1 / len(turn.shares)
 
@@ -44,17 +44,26 @@ class Uniform(Strategy):
         return np.full(len(belief), 1 / len(belief))
 
     def choose(self, knowledge: Knowledge, actions: Actions, context: np.ndarray) -> Choice:
-        return Choice(actions.one_at_random(knowledge.stream), 1 / actions.count)
+        return Choice(actions.one_at_random(knowledge.stream), 1 / actions.size)
 
     def choose_many(
         self, knowledge: Knowledge, actions: Actions, contexts: np.ndarray, count: int
     ) -> np.ndarray:
         return actions.at_random(count, knowledge.stream.rng)
 
-    def candidates(self, actions: Actions, stream: Stream) -> Listed:
+    def choose_with_chances(
+        self, knowledge: Knowledge, actions: Actions, context: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         if isinstance(actions, Listed):
-            return actions
-        return actions.listing(np.unique(actions.at_random(_CANDIDATES, stream.rng), axis=0))
+            return super().choose_with_chances(knowledge, actions, context, count)
+        return self.choose_many(knowledge, actions, context, count), np.full(count, 1 / actions.size)
 
-    def inclusion(self, allocation: Allocation) -> np.ndarray:
-        return allocation.assessment.actions.even_inclusion()
+    def plays(
+        self, knowledge: Knowledge, actions: Actions, context: np.ndarray, stream: Stream
+    ) -> Plays | None:
+        if isinstance(actions, Listed):
+            return None
+        return Plays.of(actions, actions.at_random(_CANDIDATES, stream.rng), np.ones(_CANDIDATES))
+
+    def inclusion(self, knowledge: Knowledge, actions: Actions, context: np.ndarray) -> np.ndarray:
+        return actions.even_inclusion()

@@ -13,7 +13,7 @@ from bayesband.core.model import Model, Traits
 from bayesband.core.posterior import Points, Population, Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
-from bayesband.posteriors.weighted import systematic
+from bayesband.core.weights import systematic
 
 MOST_CONTEXTS = 5000
 

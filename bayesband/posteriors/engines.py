@@ -13,6 +13,7 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.stream import Stream
 from bayesband.errors import BayesbandError, LimitError, ModelError
 from bayesband.limits import require_memory, whole_number
+from bayesband.model.description import conjugacy_in_words, usual_method
 from bayesband.model.drift import MOST_STATES
 from bayesband.model.expectation.simulation import SIMULATED
 from bayesband.model.problem import Problem
@@ -28,7 +29,6 @@ from bayesband.posteriors.smc.filter import ParticleFilter
 from bayesband.posteriors.smc.moves import MOVES, Move
 from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
 
-_ENUMERATE_UP_TO = 100_000
 _FILTER_PARTICLES = 4000
 _WITHOUT_A_FILTER = (
     "Give it a step in drift= too, or put a known value in its place; or make the model linear-Gaussian, with any "
@@ -96,7 +96,7 @@ class _Conjugate(Engine):
 
     def _require_suitable(self, problem: Problem) -> None:
         if not problem.conjugacy.blocks:
-            raise ModelError(f'{_conjugacy_in_words(problem)}; use inference="auto"')
+            raise ModelError(f'{conjugacy_in_words(problem)}; use inference="auto"')
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -313,29 +313,19 @@ def make_engine(name: str, settings: dict[str, Any]) -> Engine:
 
 def choose_engine(problem: Problem, request: str | Engine) -> tuple[Engine, Inference]:
     """The engine for a request, checked against the model. "auto" takes an exact one if it can, and SMC otherwise."""
-    reason = _conjugacy_in_words(problem)
-    if request != "auto":
-        engine = request if isinstance(request, Engine) else make_engine(request, {})
-        reason = f'"{engine.method}" was asked for; {reason}'
-    elif problem.conjugacy.blocks:
-        engine = _Conjugate()
-    elif problem.drift and not problem.drift.chain:
-        engine = SMC() if ChangepointFilter.suits(problem) else SMC(particles=_FILTER_PARTICLES)
-    elif problem.parameters.support_size <= _ENUMERATE_UP_TO:
-        engine = _Enumeration()
-        reason = f"the parameters take only {problem.parameters.support_size:,} values"
+    if request == "auto":
+        method, reason = usual_method(problem)
+        is_bootstrap = method == "smc" and problem.drift and not ChangepointFilter.suits(problem)
+        engine = SMC(particles=_FILTER_PARTICLES) if is_bootstrap else ENGINES[method]()
     else:
-        engine = SMC()
+        engine = request if isinstance(request, Engine) else make_engine(request, {})
+        reason = f'"{engine.method}" was asked for; {conjugacy_in_words(problem)}'
     if problem.drift and not engine.filter:
         raise ModelError(f'"{engine.method}" cannot follow parameters that drift; use inference="auto"')
     if problem.drift and not engine.is_exact:
         reason += "; a particle filter follows the drift"
     engine._require_suitable(problem)
     return engine, Inference(engine.method, engine.is_exact, reason)
-
-
-def _conjugacy_in_words(problem: Problem) -> str:
-    return f"the model is {'conjugate' if problem.conjugacy.blocks else 'not conjugate'}: {problem.conjugacy.reason}"
 
 
 def make_posterior(model: Model, engine: Engine, stream: Stream, state: dict | None = None) -> Posterior:

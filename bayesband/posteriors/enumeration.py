@@ -10,8 +10,9 @@ from bayesband.core.model import Model
 from bayesband.core.posterior import Points
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
+from bayesband.core.weights import normalised
 from bayesband.errors import ModelError
-from bayesband.posteriors.weighted import Weighted, normalised
+from bayesband.posteriors.weighted import Weighted
 
 MOST_POINTS = 1_000_000
 

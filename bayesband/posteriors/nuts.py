@@ -10,11 +10,11 @@ import numpy as np
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
+from bayesband.core.weights import effective_size
 from bayesband.errors import ModelError
 from bayesband.graph.stacks import group
 from bayesband.model.density import GraphDensity
 from bayesband.posteriors.particles import Particles
-from bayesband.posteriors.weighted import effective_size
 
 _COMPILED: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
 _COMPILING = threading.Lock()

@@ -13,9 +13,10 @@ from bayesband.core.model import Model
 from bayesband.core.posterior import Points
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
+from bayesband.core.weights import effective_size, log_total, normalised
 from bayesband.errors import DataError
 from bayesband.kernels import kernel
-from bayesband.posteriors.weighted import Weighted, effective_size, log_total, normalised
+from bayesband.posteriors.weighted import Weighted
 
 RENEW_BELOW = 0.5
 """The share of the draws that the effective size may fall to."""
@@ -131,7 +132,7 @@ class Particles(Weighted):
     def observe(self, event: Event, stream: Stream) -> None:
         if len(event.arms) > 1 or len(event.values[0]) > 1:
             return super().observe(event, stream)
-        pull = self._scored(int(event.arms[0]), float(event.values[0][0]), event.context)
+        pull = self._scored(int(event.arms[0]), float(event.values[0][0]), event.row_context)
         weights = np.empty(len(pull.relative))
         total, size = _reweight(self.weights, pull.relative, weights)
         if size < RENEW_BELOW * len(weights) or self._due(1) or self.needs_review(pull.row):

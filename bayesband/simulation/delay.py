@@ -5,7 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayesband.agent.learner import record_of
 from bayesband.core.events import Event, Events
+from bayesband.core.model import Model
+from bayesband.core.rows import Rows
+from bayesband.simulation.plan import Start
 
 
 class Delay:
@@ -38,9 +42,14 @@ class Delay:
 class Tally:
     """A run's `Memory`: how often each arm has been `seen`. `twins_of` turns records of arms' data into twins."""
 
-    def __init__(self, played: int, seen: np.ndarray, delay: Delay, twins_of: Callable) -> None:
-        self.seen = seen.copy()
-        self._played_before = played
+    def __init__(
+        self, model: Model, start: Start, delay: Delay, twins_of: Callable, counts_rewards: bool
+    ) -> None:
+        self.model = model
+        self.seen = start.seen.copy()
+        self._earned = start.earned.copy()
+        self._counts_rewards = counts_rewards
+        self._played_before = start.played
         self._delay = delay
         self._twins_of = twins_of
 
@@ -58,6 +67,22 @@ class Tally:
     def add_event(self, event: Event) -> None:
         for arm in event.arms:
             self.seen[arm] += 1
+        if self._counts_rewards:
+            self._earned += record_of(self.model, event.rows())[1]
+
+    def record(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.seen, self._earned
 
     def add(self, events: Events) -> None:
-        self.seen += np.bincount(events.arms, events.pulls, len(self.seen))
+        self._count(events.rows())
+
+    def skip_to(self, played: int, arrived: Rows | None) -> None:
+        """A batch begins after so many rounds, which were not played one by one."""
+        self._delay.played = self._delay.batch_start = played
+        if arrived is not None:
+            self._count(arrived)
+
+    def _count(self, rows: Rows) -> None:
+        self.seen += np.bincount(rows.arms, rows.weights, len(self.seen))
+        if self._counts_rewards:
+            self._earned += record_of(self.model, rows)[1]

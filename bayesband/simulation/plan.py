@@ -1,6 +1,6 @@
 """All that a worker needs to play runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,13 +11,16 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.stream import Stream
 from bayesband.information.stopping import StoppingRule
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.model.properties import rewards_in_unit_interval
 from bayesband.policies.base import Strategy
 from bayesband.posteriors.engines import Engine
 from bayesband.simulation.contexts import ContextSource
 
 Results = dict[str, np.ndarray]
 """What recorders found, by name, with the runs along the first axis."""
+
+
+def joined(parts: Sequence[Results]) -> Results:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 class Start(NamedTuple):
@@ -27,13 +30,14 @@ class Start(NamedTuple):
     ----------
     state
         A stored posterior, or None where each run makes its own from the prior.
-    played, seen
-        The rounds played so far, and how often each arm has been seen.
+    played, seen, earned
+        The rounds played so far, how often each arm has been seen, and the total of its signed rewards.
     """
 
     state: dict[str, np.ndarray] | None
     played: int
     seen: np.ndarray
+    earned: np.ndarray
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +45,8 @@ class Plan:
     """The arguments of `simulate`, checked.
 
     `ends` are the rounds that are kept, from 1: each ends a *span* of rounds. `recorders` make any further recorder
-    from a `Run`. `half_life` is the learner's, in rounds.
+    from a `Run`. `half_life` is the learner's, in rounds. `measures_parameters` makes the information about θ,
+    since draws cannot resolve A*. With `ends_at_the_stop`, only the stop is wanted, so a run may end there.
     """
 
     bandit: Bandit
@@ -58,6 +63,8 @@ class Plan:
     seed: int
     recorders: tuple[Callable[[Any], Any], ...] = ()
     half_life: float | None = None
+    measures_parameters: bool = False
+    ends_at_the_stop: bool = False
 
     @property
     def horizon(self) -> int:
@@ -67,6 +74,20 @@ class Plan:
     def is_stale(self) -> bool:
         """Whether the learner acts without some earlier outcomes."""
         return self.batch_size > 1 or self.delay > 0
+
+    @property
+    def needs_only_sums(self) -> bool:
+        """Whether nothing looks at single rounds, or changes within a batch, and each round is one pull."""
+        problem = problem_of(self.bandit)
+        is_watched = self.information or self.recorders or self.policy.observers()
+        changes = self.posterior_ages or problem_of(self.truth).drift or problem.round_contexts.size
+        return problem.actions.are_the_arms and not (is_watched or changes)
+
+    @property
+    def rounds_in_a_stretch(self) -> float:
+        """About how many rounds may be drawn as one, if it `needs_only_sums`."""
+        batches = self.horizon / self.batch_size * (1 + bool(self.delay))
+        return self.needs_only_sums * self.horizon / (batches + len(self.ends))
 
     @property
     def posterior_ages(self) -> bool:
@@ -84,8 +105,9 @@ class Plan:
         problem = problem_of(self.bandit)
         return (
             self.information
+            and not self.measures_parameters
             and not self.is_stale
             and self.policy.describe() in ("thompson", "ids")
             and problem.actions.are_the_arms
-            and rewards_in_unit_interval(problem)
+            and problem.traits.has_unit_rewards
         )

@@ -13,6 +13,7 @@ from bayesband.information import estimator, jackknife, stopping
 from bayesband.information.assess import assess
 from bayesband.information.assessment import Assessment
 from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
+from bayesband.model.bandit import problem_of
 from bayesband.simulation.delay import Tally
 from bayesband.simulation.plan import Plan
 from bayesband.simulation.world import World
@@ -151,6 +152,55 @@ class AgeingInformation(Information):
         return self._entropy_after
 
 
+class ParameterInformation:
+    """As `Information`, with the gain about θ. The gain about A*, its ratio and its entropy are absent.
+
+    The drop is that of θ's own entropy, where that has a formula.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._posterior = run.learner.posterior.copy()
+        self._ends = run.plan.ends.tolist()
+        self._regret, self._gain, self._ratio = np.zeros((3, len(self._ends)))
+        self._first_entropy = self._posterior.entropy()
+
+    def record(self, t: int, event: Event) -> None:
+        plan, _, learner, _, measuring = self._run
+        assessment, shares = learner.allocate(learner.actions, event.context)
+        over_all_draws = None
+        if plan.is_stale:
+            options: Any = {"candidates": assessment.candidates, "draws": learner.draws}
+            assessment = assess(
+                self._posterior, learner.actions, event.context, measuring, precise=False, **options
+            )
+        elif learner.policy.plays_prob_best:
+            over_all_draws = assessment.replicated_thompson_regret()
+        regret = shares @ assessment.regret if over_all_draws is None else over_all_draws[0]
+        gain = assessment.parameter_gain(shares).value
+        if plan.is_stale:
+            self._posterior.observe(event, measuring)
+            plan.age(self._posterior, 1, measuring)
+
+        span = bisect.bisect(self._ends, t)
+        self._regret[span] += regret
+        self._gain[span] += gain
+        self._ratio[span] += np.nan if np.isnan(gain) else information_ratio(regret, gain)
+
+    def results(self) -> dict[str, Any]:
+        plan = self._run.plan
+        last = self._posterior if plan.is_stale else self._run.learner.posterior
+        return {
+            "expected_regret": self._regret,
+            "parameter_gain": self._gain,
+            "parameter_ratio": self._ratio / np.diff(self._ends, prepend=0),
+            "parameter_entropy_drop": np.nan if plan.posterior_ages else self._first_entropy - last.entropy(),
+            **{name: np.full(len(self._ends), np.nan) for name in ("gain", "ratio", "entropy")},
+            "final_entropy": np.nan,
+            "entropy_drop": np.nan,
+        }
+
+
 class Ceiling:
     """C_t, as a mean over each span; how many rounds had Γ_t above it by over four errors; and the first of those."""
 
@@ -196,6 +246,7 @@ class Stopping:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._context = problem_of(run.plan.bandit).round_contexts.nothing
         self._limits = stopping.thresholds(run.plan.stop)
         self._found: dict[str, Any] = {
             "stop_round": np.nan,
@@ -204,27 +255,25 @@ class Stopping:
         }
 
     def record(self, t: int, event: Event) -> None:
-        self._context = event.context
         if t % self._run.plan.batch_size == 0:
-            self._check(t)
+            self.check(t)
 
     def results(self) -> dict[str, Any]:
-        self._check(self._run.plan.horizon)
+        self.check(self._run.plan.horizon)
         return self._found
 
-    def _check(self, t: int) -> None:
-        if not np.isnan(self._found["stop_round"]):
+    @property
+    def is_met(self) -> bool:
+        return not np.isnan(self._found["stop_round"])
+
+    def check(self, t: int) -> None:
+        if self.is_met:
             return
         _, world, learner, tally, measuring = self._run
         assessment = learner.allocate(learner.actions, self._context).assessment
-        remaining = np.inf
-        if not np.isnan(self._limits.value_remaining):
-            leader = int(assessment.regret.argmin())
-            remaining = stopping.remaining_of(assessment, leader, stopping.DRAWS_IN_A_RUN, measuring)
-        which, action = stopping.met(self._limits, assessment.regret, assessment.prob_best, remaining)
-        if which == stopping.NONE_MET or (
-            learner.actions.is_one_pull and stopping.is_untried(tally.seen, action)
-        ):
+        pulls = tally.seen if learner.actions.is_one_pull else None
+        action = stopping.action_to_stop_on(self._limits, assessment, pulls, lambda: measuring)
+        if action is None:
             return
         is_best = world.regret(assessment.candidates.every[action]) == 0
         self._found = {

@@ -13,33 +13,77 @@ from bayesband.model import symmetry
 from bayesband.model.bandit import problem_of
 from bayesband.posteriors.engines import make_posterior
 from bayesband.simulation.ageing import AgeingLearner
+from bayesband.simulation.compiled.abreast import AbreastPlayer
 from bayesband.simulation.compiled.model import CompiledModel
 from bayesband.simulation.compiled.player import CompiledPlayer
 from bayesband.simulation.delay import Delay, Tally
-from bayesband.simulation.plan import Plan, Results
+from bayesband.simulation.drifting import Path
+from bayesband.simulation.plan import Plan, Results, joined
 from bayesband.simulation.play import Recorder, play
-from bayesband.simulation.recorders import AgeingInformation, Ceiling, Information, Regret, Run, Stopping
-from bayesband.simulation.streams import CONTEXTS, DRIFT, OUTCOMES, streams_of
-from bayesband.simulation.world import DrawnOutcomes, Outcomes, World
+from bayesband.simulation.recorders import (
+    AgeingInformation,
+    Ceiling,
+    Information,
+    ParameterInformation,
+    Regret,
+    Run,
+    Stopping,
+)
+from bayesband.simulation.streams import CONTEXTS, OUTCOMES, streams_of
+from bayesband.simulation.stretches import play_in_stretches
+from bayesband.simulation.world import DrawnOutcomes, Outcomes, SteeredOutcomes, World
+
+_DRAWS_FOR_REGRET = 512  # Δ_t and the gain about θ need far fewer than a gain about A* does.
+
+# The rounds in a stretch from which it is the quicker: abreast against the compiled loop, and one run at a time against
+# the compiled loop and against `play`.
+_ABREAST_FROM = 100
+_OVER_COMPILED_FROM = 10_000
+_OVER_PLAY_FROM = 20
 
 
 class Player:
-    """`contexts` are some that the runs will meet. `compiled` is None if the compiled loop cannot play them."""
+    """The quickest way to play a plan. `contexts` are some that the runs will meet.
+
+    Attributes
+    ----------
+    compiled, abreast
+        The one of these that plays it, if either does. Otherwise runs are played one at a time.
+    suits_threads
+        Whether kernels do the work, and call no code of the user's.
+    """
 
     def __init__(self, plan: Plan, contexts: np.ndarray) -> None:
         self._plan = plan
-        self._model = CompiledModel.of(plan, contexts)
-        self.compiled = self._model and CompiledPlayer.of(plan, self._model, contexts)
+        self._model = CompiledModel.of(plan)
+        stretch = plan.rounds_in_a_stretch
+        abreast = self._model and AbreastPlayer.of(plan, self._model)
+        skips_rounds = stretch >= (_ABREAST_FROM if abreast else _OVER_COMPILED_FROM)
+        self.compiled = (
+            None if skips_rounds else self._model and CompiledPlayer.of(plan, self._model, contexts)
+        )
+        self.abreast = None if self.compiled else abreast
+        self.suits_threads = bool(self.compiled or (self.abreast and plan.policy.settings()))
 
     def play(self, runs: range, thetas: np.ndarray, cancelled: np.ndarray) -> Results:
         """`thetas` has each run's truth. Setting ``cancelled[0]`` ends the work early."""
-        if self.compiled and not problem_of(self._plan.bandit).contexts.size:
+        if self.compiled and not problem_of(self._plan.bandit).round_contexts.size:
             return self.compiled.play_together(runs, thetas, cancelled)
-        found = []
-        for run, theta in zip(runs, thetas[:, None], strict=True):
-            compiled = self.compiled and self.compiled.play_in_spans(run, theta, cancelled)
-            found.append(compiled or self._play_one(run, theta, cancelled))
-        return {name: np.concatenate([each[name] for each in found]) for name in found[0]}
+        if self.abreast:
+            return self.abreast.play(runs, thetas, cancelled)
+        step = self.compiled.runs_in_a_span if self.compiled else 1
+        groups = (slice(start, start + step) for start in range(0, len(runs), step))
+        return joined([self._play_group(runs[group], thetas[group], cancelled) for group in groups])
+
+    def _play_group(self, runs: range, thetas: np.ndarray, cancelled: np.ndarray) -> Results:
+        """Only a run that kernels cannot finish goes through `play`, whatever its group."""
+        if found := self.compiled and self.compiled.play_in_spans(runs, thetas, cancelled):
+            return found
+        if len(runs) == 1:
+            return self._play_one(runs[0], thetas, cancelled)
+        return joined(
+            [self._play_group(runs[i : i + 1], thetas[i : i + 1], cancelled) for i in range(len(runs))]
+        )
 
     def _play_one(self, number: int, theta: np.ndarray, cancelled: np.ndarray) -> Results:
         plan = self._plan
@@ -47,25 +91,37 @@ class Player:
         truth = problem_of(plan.truth)
         streams = streams_of(plan.seed, number)
 
-        outcomes: Outcomes = DrawnOutcomes(truth, Stream(plan.seed, OUTCOMES, number).rng)
+        rng = Stream(plan.seed, OUTCOMES, number).rng
+        outcomes: Outcomes = (
+            DrawnOutcomes(truth, rng)
+            if problem.actions.has_arms
+            else SteeredOutcomes(truth, problem.actions, rng)
+        )
         if self._model:  # Then a policy meets the same outcomes in either loop.
             outcomes = self._model.outcomes(streams.acting)
         rng = Stream(plan.seed, CONTEXTS, number).rng
-        contexts = functools.partial(plan.contexts.draw, problem.contexts, rng=rng)
-        drifting = Stream(plan.seed, DRIFT, number).rng
-        world = World(truth, theta, problem.sign, problem.actions, outcomes, contexts, plan.horizon, drifting)
+        contexts = functools.partial(plan.contexts.draw, problem.round_contexts, rng=rng)
+        path = Path(truth.drift, theta, plan.seed, number)
+        world = World(truth, path, problem.sign, problem.actions, outcomes, contexts, plan.horizon)
 
         delay = Delay(plan.batch_size, plan.delay, plan.horizon)
-        tally = Tally(plan.start.played, plan.start.seen, delay, functools.partial(symmetry.twins, problem))
+        tally = Tally(
+            problem, plan.start, delay, functools.partial(symmetry.twins, problem), plan.policy.uses_rewards
+        )
         posterior = make_posterior(problem, plan.engine, streams.acting, plan.start.state)
         policy = copy.deepcopy(plan.policy) if plan.policy.observers() else plan.policy
         make_learner = functools.partial(AgeingLearner, plan.age) if plan.posterior_ages else Learner
         learner = make_learner(
             posterior, problem.actions, policy, tally, streams.acting, lambda: streams.deciding, precise=False
         )
+        if plan.measures_parameters and not (plan.policy.needs_belief or plan.stop):
+            learner.draws = _DRAWS_FOR_REGRET
 
-        recorders = _recorders(Run(plan, world, learner, tally, streams.measuring))
-        found = play(world, learner, delay, recorders, _rounds(plan.horizon, cancelled))
+        run = Run(plan, world, learner, tally, streams.measuring)
+        if plan.rounds_in_a_stretch >= _OVER_PLAY_FROM:
+            found = play_in_stretches(run, theta, Stream(plan.seed, OUTCOMES, number, 1).rng, cancelled)
+        else:
+            found = play(world, learner, delay, _recorders(run), _rounds(plan.horizon, cancelled))
         return {
             name: np.array([value], object if isinstance(value, str) else None)
             for name, value in found.items()
@@ -76,7 +132,9 @@ def _recorders(run: Run) -> list[Recorder]:
     recorders: list[Recorder] = [Regret(run)]
     if run.plan.stop:
         recorders.append(Stopping(run))
-    if run.plan.information:
+    if run.plan.measures_parameters:
+        recorders.append(ParameterInformation(run))
+    elif run.plan.information:
         recorders.append(AgeingInformation(run) if run.plan.posterior_ages else Information(run))
     if run.plan.has_ceiling:
         recorders.append(Ceiling(run))

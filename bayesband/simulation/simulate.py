@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from bayesband.agent import checks
 from bayesband.agent.agent import Agent, experiment_of, warn_of_findings
+from bayesband.agent.checks.findings import of_the_fit, of_the_mean
+from bayesband.agent.learner import record_of
 from bayesband.blas import one_blas_thread
 from bayesband.core.actions import Listed
 from bayesband.core.policy import Policy
@@ -17,6 +18,7 @@ from bayesband.core.rows import Rows
 from bayesband.core.stream import Seed, Stream, root_seed
 from bayesband.core.times import duration_text
 from bayesband.errors import BayesbandError, InferenceWarning, ModelWarning
+from bayesband.information.assess import assess, draws_in_a_run
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit, problem_of
@@ -76,6 +78,7 @@ def simulate(
         A table whose rows are drawn at random, or a function from a NumPy generator to one context.
     batch_size, delay
         The agent learns only at the start of each batch, and only of pulls at least `delay` rounds old.
+        With `record` and without `information`, a long batch takes about the time of a short one.
     stop
         A rule to look at before each batch. A run goes on after it is met, so its regret stays comparable.
     record
@@ -84,8 +87,8 @@ def simulate(
     seed
         An integer or a NumPy generator.
     workers
-        Threads for a compiled loop (by default, one for each core), or processes for any other model or policy (by
-        default, none).
+        Threads for a compiled loop (by default, one for each core), or processes for any other model, or for a
+        policy of your own (by default, none).
     executor
         A ``concurrent.futures`` executor or a Dask ``Client``, in place of `workers`.
     progressbar
@@ -95,7 +98,8 @@ def simulate(
     -------
     xarray.Dataset
         ``action`` and ``regret`` over ``(run, round)``; with `information`, also ``expected_regret``,
-        ``gain``, ``ratio`` and ``entropy``, and the ratio's ``ceiling`` where one is proved.
+        ``gain``, ``ratio`` and ``entropy``, and the ratio's ``ceiling`` where one is proved. Where draws cannot
+        resolve the best action, the last three are NaN, and ``parameter_gain`` and ``parameter_ratio`` are about θ.
         With `stop`: ``stop_round`` (NaN if the rule was never met), ``stop_action`` and ``stop_correct``.
         The other variables over ``run`` are for `check_bound`.
 
@@ -163,7 +167,7 @@ class _Beginning(NamedTuple):
         experiment = experiment_of(start)
         if isinstance(experiment.half_life, np.timedelta64):
             raise BayesbandError("a simulated round has no date, so give the agent a half_life= in rounds")
-        with experiment.lock:
+        with experiment.current:
             events = experiment.history.everything()
             state = experiment.posterior.state()
             played = experiment.history.played()
@@ -218,12 +222,18 @@ class Simulation:
         delay = whole_number("delay", delay, 0)
         self._reference = Reference(problem, beginning.history, seed, beginning.state_under)
         self._truths = Truths(truth, bandit, self._reference, seed)
-        source = ContextSource(problem.contexts, contexts)
-        self._contexts, self._chances = source.distribution(problem.contexts, Stream(seed, CONTEXTS).rng)
+        source = ContextSource(problem.round_contexts, contexts)
+        self._contexts, self._chances = source.distribution(
+            problem.round_contexts, Stream(seed, CONTEXTS).rng
+        )
         strategy = strategy_of(make_policy(beginning.policy if policy is None else policy))
+        strategy.require_fit(problem, problem.actions)
         with one_blas_thread():
-            first = _start(problem, beginning, engine, Stream(seed, AGENT))
+            first = _start(problem, beginning, engine, Stream(seed, AGENT), strategy.uses_rewards)
             self._reference.posterior.require_finite_mean(self._contexts[:1])
+            measures_parameters = bool(information) and not self._resolves_the_best_action(
+                Stream(seed, FACTS, 2)
+            )
         self.plan = Plan(
             bandit=bandit,
             truth=self._truths.bandit,
@@ -239,7 +249,17 @@ class Simulation:
             seed=seed,
             recorders=tuple(recorders),
             half_life=beginning.half_life,
+            measures_parameters=measures_parameters,
         )
+
+    def _resolves_the_best_action(self, stream: Stream) -> bool:
+        """Whether the draws of a round can, at the start."""
+        actions = self._reference.problem.actions
+        if actions.size <= draws_in_a_run(len(actions.open)) / 5:
+            return True
+        return assess(
+            self._reference.posterior, actions, self._contexts[:1], stream, precise=False
+        ).resolves_entropy()
 
     def warn_of_the_start(self, start: Bandit | Agent) -> None:
         """A forecast is no better than the posterior that it starts from."""
@@ -258,14 +278,14 @@ class Simulation:
         posterior = self._reference.posterior
         stream = Stream(self.plan.seed, FACTS, 1)
         rows = problem.observed.distinct()
-        findings = checks.of_the_fit(posterior, rows, self._inference.exact, stream)
-        findings += checks.of_the_mean(problem, posterior, rows, self._contexts[:1], None, stream)
+        findings = of_the_fit(posterior, rows, self._inference.exact, stream)
+        findings += of_the_mean(problem, posterior, rows, self._contexts[:1], None, stream)
         for finding in findings:
             warnings.warn(finding.message, finding.category, stacklevel=3)
 
     @property
     def is_compiled(self) -> bool:
-        return Player(self.plan, self._contexts).compiled is not None
+        return Player(self.plan, self._contexts).suits_threads
 
     def play(
         self, runs: range, workers: int | None = 1, executor: Any = None, advance: Any = id
@@ -293,8 +313,7 @@ class Simulation:
 
 
 def _require_room(problem: Problem, runs: int, kept: int, information: bool) -> None:
-    action = problem.actions.at_random(1, np.random.default_rng(0)).size
-    each_round = (48 if information else 8) + max(action, 4)
+    each_round = (48 if information else 8) + max(problem.actions.bytes_in_an_action, 4)
     each_run = each_round * kept + 8 * problem.parameters.size + 600
     require_memory(runs * each_run, "the result", "use fewer runs, or keep fewer rounds with record=1000")
 
@@ -304,13 +323,15 @@ def _require_a_best_action(problem: Problem, stop: Any) -> None:
         return
     if not isinstance(stop, StoppingRule):
         raise BayesbandError("stop= takes a rule, such as bb.StoppingRule(prob_best=0.95)")
-    if problem.contexts.size or not isinstance(problem.actions, Listed):
+    if problem.round_contexts.size or not isinstance(problem.actions, Listed):
         raise BayesbandError(
             "stop= needs one best action to find: no contexts, and actions few enough to list"
         )
 
 
-def _start(problem: Problem, beginning: _Beginning, engine: Engine, stream: Stream) -> Start:
+def _start(
+    problem: Problem, beginning: _Beginning, engine: Engine, stream: Stream, counts_rewards: bool
+) -> Start:
     """The runs share one first posterior, unless it would only be draws from the prior: then each makes its own."""
     history = beginning.history
     evidence = problem.evidence
@@ -322,20 +343,23 @@ def _start(problem: Problem, beginning: _Beginning, engine: Engine, stream: Stre
         posterior = make_posterior(problem, engine, stream)
         posterior.condition(history, stream)
         state = posterior.state()
-    return Start(
-        state,
-        beginning.played,
-        evidence.pulls + np.bincount(history.arms, history.weights, len(problem.arms)),
+    seen = evidence.pulls + np.bincount(history.arms, history.weights, len(problem.arms))
+    earned = (
+        record_of(problem, Rows.joined([problem.observed, history]))[1]
+        if counts_rewards
+        else np.zeros(len(seen))
     )
+    return Start(state, beginning.played, seen, earned)
 
 
 def _as_dataset(plan: Plan, runs: range, results: Results, facts: dict[str, Any]) -> xr.Dataset:
+    actions = problem_of(plan.bandit).actions
     labels = np.array([str(label) for label in plan.bandit.arms], object)
     variables: dict[str, Any] = {
-        name: (("run", "round", "position")[: values.ndim], values)
+        name: (("run", "round", actions.axis)[: values.ndim], values)
         for name, values in sorted(results.items(), key=lambda item: item[1].ndim == 1)
     }
-    variables["arm_label"] = ("run", "position"), np.tile(labels, (len(runs), 1))
+    variables["arm_label"] = ("run", "position"), np.broadcast_to(labels, (len(runs), len(labels)))
     for name, value in facts.items():
         if isinstance(value, np.ndarray):  # A view takes no memory for each run.
             variables[name] = ("run", "position"), np.broadcast_to(value, (len(runs), len(value)))

@@ -70,8 +70,8 @@ class Truths:
         if isinstance(truth, Mapping):
             self._fixed = own.parameters.flat(truth, "truth=")
             self.source = "fixed"
-            parts = [part for channel in own.outcomes.channels.values() for part in channel.parts]
-            needed = own.parameters.symbols if own.drift else own.parameters.used_by(own.reward.graph, *parts)
+            used = own.parameters.used_by(own.reward.graph, *own.outcomes.parts)
+            needed = own.parameters.symbols if own.drift else used
             if missing := [name for name in needed if name not in truth]:
                 raise DataError(f"truth= lacks {listed(missing)}")
             self._fixed = np.nan_to_num(self._fixed)
@@ -97,6 +97,8 @@ class Truths:
 
 def _require_alike(own: Problem, other: Problem) -> None:
     other.require_pull()
+    if own.actions.has_arms != other.actions.has_arms:
+        raise ModelError("truth= and the bandit must both have arms, or both have a Ball")
     numbered = tuple(range(len(own.arms)))
     same_arms = own.arms.values == other.arms.values or numbered in (own.arms.values, other.arms.values)
     if len(own.arms) != len(other.arms) or not same_arms:

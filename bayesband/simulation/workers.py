@@ -18,6 +18,8 @@ from bayesband.simulation.lifetime import follow_parent
 from bayesband.simulation.plan import Plan, Results
 from bayesband.simulation.run import Player
 
+_ABREAST = 256
+
 
 def cores() -> int:
     return loky.cpu_count()
@@ -62,11 +64,13 @@ def play_all(
 ) -> Results:
     """Compiled runs go to threads. Others stay in this one, unless there is an executor or more than one worker."""
     player = Player(plan, contexts)
-    count = workers or (cores() if player.compiled or executor is not None else 1)
-    is_remote = executor is not None or (count > 1 and len(runs) > 1 and not player.compiled)
-    step = max(len(runs) // (16 * count), 1) if player.compiled or is_remote else 1
-    if player.compiled and not plan.information:
+    count = workers or (cores() if player.suits_threads or executor is not None else 1)
+    is_remote = executor is not None or (count > 1 and len(runs) > 1 and not player.suits_threads)
+    step = max(len(runs) // (16 * count), 1) if player.suits_threads or is_remote else 1
+    if player.suits_threads and not plan.information:
         step = max(step, min(20_000 // plan.horizon, len(runs)))
+    if player.abreast and plan.policy.serves_many_runs:
+        step = _ABREAST  # A user's policy meets the same groups of runs under any workers.
     pieces = [slice(start, start + step) for start in range(0, len(runs), step)]
     cancelled = np.zeros(1, np.uint8)
     results: Results = {}
@@ -83,7 +87,7 @@ def play_all(
         with remote_executor(count, executor) as pool:
             tasks = (pool.submit(_play_remotely, payload, runs[piece], thetas[piece]) for piece in pieces)
             _gather(zip(tasks, pieces, strict=True), keep, cancels=executor is not None)
-    elif player.compiled:
+    elif player.suits_threads:
         # Compile in this thread, where Ctrl-C is heard, by starting a run that is already cancelled.
         with contextlib.suppress(concurrent.futures.CancelledError):
             player.play(runs[:1], thetas[:1], np.ones(1, np.uint8))

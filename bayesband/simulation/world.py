@@ -9,6 +9,8 @@ from bayesband.core.actions import Actions
 from bayesband.core.events import Event
 from bayesband.core.model import Model
 from bayesband.core.policy import Choice
+from bayesband.core.ties import regret_of
+from bayesband.simulation.drifting import Path
 
 _TRUTH_REPEATS = 100
 _CELLS = 1 << 17  # Rounds times arms that are prepared at a time.
@@ -20,8 +22,8 @@ class Outcomes(Protocol):
     def prepare(self, theta: np.ndarray, contexts: np.ndarray, count: int) -> None:
         """The next `count` rounds have these true parameters and contexts. A single row of either serves them all."""
 
-    def of(self, arms: Sequence[int] | np.ndarray, current: "Round") -> Any:
-        """These arms' outcomes in a round, with the axes (arm, entry)."""
+    def of(self, action: Any, arms: Sequence[int] | np.ndarray, current: "Round") -> Any:
+        """The outcomes of the `arms` that an action reveals, with the axes (arm, entry)."""
 
 
 class Round(NamedTuple):
@@ -43,12 +45,28 @@ class DrawnOutcomes:
     def prepare(self, theta: np.ndarray, contexts: np.ndarray, count: int) -> None:
         self._values = self._truth.draw_outcomes(theta, contexts, self._rng, count)
 
-    def of(self, arms: Sequence[int] | np.ndarray, current: Round) -> np.ndarray:
+    def of(self, action: Any, arms: Sequence[int] | np.ndarray, current: Round) -> np.ndarray:
         return self._values[current.position].take(arms, axis=0)
 
 
+class SteeredOutcomes:
+    """Outcomes that depend on the action itself, and so are drawn one round at a time."""
+
+    def __init__(self, truth: Model, actions: Actions, rng: np.random.Generator) -> None:
+        self._truth = truth
+        self._actions = actions
+        self._rng = rng
+
+    def prepare(self, theta: np.ndarray, contexts: np.ndarray, count: int) -> None:
+        self._theta = theta
+
+    def of(self, action: Any, arms: Sequence[int] | np.ndarray, current: Round) -> np.ndarray:
+        theta = self._theta[current.position % len(self._theta), None]
+        return self._truth.draw_outcomes(theta, self._actions.inputs(action, current.context), self._rng)[0]
+
+
 class World:
-    """The `truth`, from θ in the first round. If it drifts, `drifting` serves its step after each round.
+    """The `truth`, whose θ follows the `path`.
 
     `sign` is that of the learner's goal, and `draw_contexts` gives the next rounds' contexts.
     """
@@ -56,17 +74,15 @@ class World:
     def __init__(
         self,
         truth: Model,
-        theta: np.ndarray,
+        path: Path,
         sign: float,
         actions: Actions,
         outcomes: Outcomes,
         draw_contexts: Callable[[int], np.ndarray],
         horizon: int,
-        drifting: np.random.Generator,
     ) -> None:
-        self._drifting = drifting
         self._truth = truth
-        self._theta = theta
+        self._path = path
         self._sign = sign
         self._actions = actions
         self._outcomes = outcomes
@@ -78,39 +94,31 @@ class World:
         return self._current.context
 
     def respond(self, choice: Choice, context: np.ndarray) -> Event:
-        arms = self._actions.revealed(choice.action)
-        return Event(choice.action, context, arms, self._outcomes.of(arms, self._current), choice.probability)
+        action = choice.action
+        arms = self._actions.revealed(action)
+        values = self._outcomes.of(action, arms, self._current)
+        seen = self._actions.seen(values)
+        inputs = self._actions.inputs(action, context)
+        return Event(action, context, arms[:seen], values[:seen], choice.probability, inputs=inputs)
 
     def regret(self, action: Any) -> float:
         """μ_A* - μ_action in the present round."""
-        best = self._current.best
-        loss = best - self._actions.reward(action, self._current.means)
-        return loss if loss > 1e-14 * abs(best) else 0.0  # A set's sum may round either way.
+        reward = self._actions.reward(action, self._current.means)
+        return regret_of(float(reward), float(self._current.best))
 
     def _every_round(self, draw_contexts: Callable[[int], np.ndarray], horizon: int) -> Iterator[Round]:
         step = max(min(1024, _CELLS // self._actions.items), 1)
         for start in range(0, horizon, step):
             count = min(step, horizon - start)
             contexts = draw_contexts(count)
-            theta = self._next_parameters(count)
+            theta = self._path.next(count)
             if contexts.size or self._truth.drift or not start:
                 means = self._true_means(theta, contexts)
-                best = self._actions.reward(
-                    self._actions.best_of_each(means, np.random.default_rng(0)), means
-                )
+                best = self._actions.best_rewards(means)
             self._outcomes.prepare(theta, contexts, count)
             for position in range(count):
                 row = position % len(means)
                 yield Round(position, contexts[position % len(contexts), None], means[row], best[row])
-
-    def _next_parameters(self, count: int) -> np.ndarray:
-        if (drift := self._truth.drift) is None:
-            return self._theta
-        path = np.empty((count, self._theta.shape[1]))
-        for point in path:
-            point[:] = self._theta
-            self._theta = drift.advance(self._theta, 1, self._drifting)
-        return path
 
     def _true_means(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         """A simulated mean that serves a whole run is worth more pulls, since its error would count as regret."""

@@ -3,13 +3,11 @@
 import dataclasses
 import re
 import textwrap
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,6 +17,7 @@ from bayesband import plots
 from bayesband.bounds.report import BoundReport
 from bayesband.io.paths import atomic
 from bayesband.plots.axes import AS_TEXT, NEUTRAL, legend, line
+from bayesband.reports.page import saving_figures
 from bayesband.studies.grid import Cell, Grid, cell_name
 
 _MOST_LINES = 6
@@ -31,8 +30,6 @@ _KINDS = {
 }
 _BOUNDS = {"bound": ("proved bound √(T·Γ·H)", "--"), "tightest_bound": ("tightest bound", ":")}
 _OUR_FILES = re.compile(rf"\d+-({'|'.join(_KINDS)}|sweep)\.(svg|png)")
-# Text stays text in an SVG, and the same figure gives the same bytes.
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "bayesband"}
 
 
 class Section(NamedTuple):
@@ -48,8 +45,15 @@ def save_figures(grid: Grid, reports: dict[Cell, BoundReport], folder: Path) -> 
     for title, lines in _groups(grid, reports):
         figures = []
         for kind, (plot, caption) in list(_KINDS.items())[: 4 if grid.study.information else 1]:
+            drawn = {
+                label: cell
+                for label, cell in lines.items()
+                if kind in ("regret", "ladder") or kind in reports[cell].curves
+            }
+            if not drawn:
+                continue
             ax = _new_axes(title)
-            for label, cell in lines.items():
+            for label, cell in drawn.items():
                 plot(_thinned(reports[cell]), ax=ax, label=label)
             _keep_in_view(ax, kind, [reports[cell] for cell in lines.values()])
             figures.append((caption, _save(ax, folder / f"{len(sections) + 1:02}-{kind}.svg")))
@@ -114,7 +118,7 @@ def _plot_sweep(ax: Axes, argument: str, series: dict[str, dict[float, BoundRepo
         ax.set_xscale("log")
         ax.xaxis.set_minor_locator(NullLocator())
     if len(ticks) <= 10:
-        ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        ax.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
     ax.set_xlabel(argument, **AS_TEXT)
     ax.set(ylabel="regret at the horizon (reward units, ± 2 s.e.)", ylim=(0, None))
     legend(ax)
@@ -155,9 +159,7 @@ def _save(ax: Axes, path: Path) -> Path:
     assert figure is not None
     if (box := ax.get_legend()) is not None:
         box.set_in_layout(False)  # A long label must not squeeze the axes.
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        # The SVG and the report use the reader's fonts, which have the glyph.
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with saving_figures():
         with atomic(path) as partial:
             figure.savefig(partial, metadata={"Date": None})
         figure.set_layout_engine("none")

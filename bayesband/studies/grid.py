@@ -215,7 +215,7 @@ def _prepare(variant: Variant) -> None:
     with _naming(f'the model "{variant.label}"'):
         try:
             problem = problem_of(source.bandit())
-            if problem.contexts.data and not variant.table:
+            if problem.round_contexts.data and not variant.table:
                 variant.contexts = sources.load_contexts(source.model, source.arguments_for(0))
         except Exception as error:
             variant.failure = cause(error)
@@ -223,7 +223,7 @@ def _prepare(variant: Variant) -> None:
         if variant.table:
             with _naming(f'"{variant.table.name}"'):
                 variant.contexts = read_contexts_for(problem, variant.table)
-        elif problem.contexts.data and variant.contexts is None:
+        elif problem.round_contexts.data and variant.contexts is None:
             raise DataError('it is contextual; set contexts = "table.csv", or define contexts in its file')
 
 
@@ -239,8 +239,10 @@ def _key(cell: Cell, policy: Any) -> str:
 def _contexts_key(variant: Variant) -> str:
     """A table's rows, or a sample from a function."""
     problem = problem_of(variant.source.bandit())
-    source = ContextSource(problem.contexts, variant.contexts)
+    source = ContextSource(problem.round_contexts, variant.contexts)
     rows = (
-        source.draw(problem.contexts, 100, np.random.default_rng(0)) if source.table is None else source.table
+        source.draw(problem.round_contexts, 100, np.random.default_rng(0))
+        if source.table is None
+        else source.table
     )
     return hashlib.sha256(rows.tobytes()).hexdigest()

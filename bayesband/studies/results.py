@@ -13,6 +13,7 @@ from bayesband.studies.tasks import versions
 
 RESULTS_FORMAT = "study results", 2
 _BLANKS = {"f": np.nan, "i": -1, "b": False, "O": ""}
+_ACTIONS = {"round": "action", "position": "action_set", "slot": "action_list", "entry": "action_vector"}
 
 
 def assemble(grid: Grid, chunks: Chunks) -> xr.Dataset:
@@ -20,7 +21,7 @@ def assemble(grid: Grid, chunks: Chunks) -> xr.Dataset:
     study = grid.study
     shape = tuple(map(len, grid.axes.values()))
     parts = [
-        (index, chunk.rename(action="action_set") if "position" in chunk["action"].dims else chunk)
+        (index, chunk.rename(action=_ACTIONS[str(chunk["action"].dims[-1])]))
         for index, cell in zip(np.ndindex(shape), grid.cells, strict=True)
         for chunk in ([] if cell.failure else chunks.of(cell.key))
     ]
@@ -29,12 +30,10 @@ def assemble(grid: Grid, chunks: Chunks) -> xr.Dataset:
         for axis, labels in grid.axes.items()
     }
     if parts:
-        positions = max(chunk.sizes["position"] for _, chunk in parts)
-        coords |= {
-            "run": np.arange(study.runs),
-            "round": parts[0][1]["round"].values,
-            "position": np.arange(positions),
-        }
+        coords |= {"run": np.arange(study.runs), "round": parts[0][1]["round"].values}
+        for dim in ("position", "slot", "entry"):
+            if size := max(chunk.sizes.get(dim, 0) for _, chunk in parts):
+                coords[dim] = np.arange(size)
     variables: dict[Any, tuple[tuple, np.ndarray]] = {}
     for index, chunk in parts:
         first = int(chunk["run"][0])

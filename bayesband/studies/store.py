@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from bayesband.errors import BayesbandError, DataError
+from bayesband.information.assess import MOST_EXACT_ARMS
 from bayesband.io import netcdf
 
 CHUNK_FORMAT = "study chunk", 2
@@ -84,6 +85,8 @@ class Chunks:
         return [runs for runs in (*missing, range(reached, self._runs)) if runs]
 
     def save(self, key: str, chunk: xr.Dataset) -> None:
+        if chunk.sizes["position"] > MOST_EXACT_ARMS:  # Each run would repeat all their labels.
+            chunk = chunk.drop_vars(["arm_label", "position"])
         first, last = chunk["run"].values[[0, -1]]
         write_chunk(chunk.assign_attrs(key=key), self._folder / f"{key}-{first:09}-{last:09}.nc")
         self._held[key].append(chunk)

@@ -1,7 +1,6 @@
 """A row for each cell, with its bound check and its paired difference from the first policy."""
 
 import json
-import math
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import xarray as xr
 
 from bayesband.bounds.check import check_bound
 from bayesband.bounds.report import BoundReport, breaks_a_theorem
+from bayesband.core.theorem import mean_and_error
 from bayesband.io.paths import atomic
 from bayesband.studies.grid import Cell, Grid
 from bayesband.studies.schema import AXES
@@ -100,8 +100,7 @@ def _measures(grid: Grid, results: xr.Dataset, cell: Cell) -> dict[str, Any]:
     if baseline != cell.labels:
         # Run by run, both faced the same truth. A baseline that failed is NaN, and so is the result.
         gaps = runs["regret"].values.sum(axis=1) - runs_of(results, baseline)["regret"].values.sum(axis=1)
-        error = np.std(gaps, ddof=1) / math.sqrt(len(gaps)) if len(gaps) > 1 else math.nan
-        found |= {"difference": gaps.mean(), "difference_se": error}
+        found["difference"], found["difference_se"] = mean_and_error(gaps)
     return found
 
 

@@ -79,13 +79,29 @@ def test_labelled_values_go_to_their_own_arms():
     assert bb.simulate(agent, 1, 1, policy="greedy", truth=truth, information=False).regret == 0
 
 
+@pytest.mark.parametrize("labels", ["BAX", "bac"])
+def test_values_that_are_taken_for_another_arm_s_are_warned_of(labels):
+    agent = bb.Agent(BANDIT)
+    with pytest.warns(bb.DataWarning, match=f'that of "{labels[0]}" is taken for "A"'):
+        agent.update(BANDIT.arms, pd.Series([1, 0, 0], list(labels)))
+    assert means(agent) == pytest.approx([2 / 3, 1 / 3, 1 / 3])
+
+
+@pytest.mark.filterwarnings("error::bayesband.DataWarning")
+@pytest.mark.parametrize("labels", ["abc", "XYZ"])
+def test_other_labels_go_by_position(labels):
+    agent = bb.Agent(BANDIT)
+    agent.update(BANDIT.arms, pd.Series([1, 0, 0], list(labels)))
+    assert means(agent) == pytest.approx([2 / 3, 1 / 3, 1 / 3])
+
+
 def test_real_outcomes_must_be_finite():
     agent = bb.Agent(normal_arms([0, 0]))
     for value in (np.inf, 1e200):
         with pytest.raises(bb.DataError):
             agent.update(0, value)
-    with pytest.raises(bb.DataError, match="not one success"):
-        agent.update(0, 1, trials=2)
+    with pytest.raises(bb.DataError, match="not a finite number"):
+        agent.update(0, np.inf, trials=2)
     assert agent.history.empty
 
 

@@ -104,7 +104,9 @@ def test_ctrl_c_during_the_first_compilation(kernels, tmp_path):
         while len(list(tmp_path.rglob("*.nbi"))) < kernels and process.poll() is None:
             time.sleep(0.05)
         process.send_signal(signal.SIGINT)
-        assert (process.stderr.read().strip(), process.wait()) == ("interrupted", 130)
+        notice, *rest = process.stderr.read().strip().splitlines()
+        assert notice.startswith("compiling")
+        assert (rest, process.wait()) == (["interrupted"], 130)
     assert not list(tmp_path.rglob("*play_runs*"))
 
 

@@ -6,6 +6,7 @@ import itertools
 import warnings
 from pathlib import Path
 
+import kinds
 import numpy as np
 import pymc as pm
 import pytest
@@ -290,6 +291,11 @@ def problems():
         played(CLICKS, 10, delay=2),
         played(uniform_arms(3, feedback="full"), 10),
         played(uniform_arms(4, feedback="semi", actions=2), 10),
+        *(played(kinds.make(kind), 10) for kind in ("graph", "cascade", "ball")),
+        played(kinds.make("graph"), 10, delay=2),
+        played(
+            declared(lambda: pm.Bernoulli("y", np.array([0.2, 0.5, 1]) * pm.Uniform("top"), dims="arm")), 10
+        ),
         played(segmented.bandit(["A", "B"]), 10, contexts=segmented.contexts()),
     ]
     return [kinds_of(each)[0].facts for each in runs]

@@ -16,7 +16,7 @@ from bayesband import sources
 from bayesband.bounds import conditions, theorems
 from bayesband.cli import app, options
 from bayesband.core.theorem import Estimate
-from bayesband.io import log as log_files
+from bayesband.io import reader as log_files
 
 ROOT = Path(__file__).parents[2]
 UPWORTHY, DEVICES = ROOT / "examples" / "upworthy.csv", ROOT / "examples" / "devices.csv"
@@ -223,8 +223,8 @@ def test_analyze_at_a_vector_context():
         (["analyze", "bernoulli", UPWORTHY, "--prob-best", 95], "below 1"),
         (["analyze", "bernoulli", UPWORTHY, "--context", "x=1"], "unknown context"),
         (["analyze", "segmented", DEVICES, "--context", "segment=phone"], '"phone"'),
-        (["analyze", "gaussian", UPWORTHY], "a total or a mean"),
-        (["analyze", "semi_bandit", UPWORTHY], "other feedback"),
+        (["analyze", "revenue", UPWORTHY, "--outcome", "clicks"], "are not sufficient"),
+        (["analyze", "semi_bandit", UPWORTHY], "a column for the round"),
     ],
 )
 def test_bad_input_is_status_2_with_its_cause(arguments, message):
@@ -232,6 +232,12 @@ def test_bad_input_is_status_2_with_its_cause(arguments, message):
     written("numbers.csv", "dose,y\n1,0\n2,1\n")
     result = run(*arguments, status=2)
     assert message in result.stderr and "Traceback" not in result.stderr and result.stdout == ""
+
+
+@pytest.mark.parametrize("flags", ["", "--sheet x", "--blank skip", "--no-cumulative", "--dayfirst"])
+def test_options_for_a_log_are_not_ignored_in_silence(flags):
+    result = run("check", "bernoulli", *SMALL, *flags.split())
+    assert ("do nothing without --log" in result.stderr) == bool(flags)
 
 
 @pytest.mark.parametrize(("error", "status"), [(KeyboardInterrupt, 130), (RuntimeError, 70)])
@@ -247,3 +253,24 @@ def test_settings_are_json_or_text():
     texts = ["2", "1e-3", "-.5", "False", "min", "01", "[a, 'b c']", "[[1,2],[3,4]]", '"7"', "1,5"]
     expected = [2, 0.001, -0.5, False, "min", "01", ["a", "b c"], [[1, 2], [3, 4]], "7", "1,5"]
     assert [options.parsed(text) for text in texts] == expected
+
+
+@pytest.mark.parametrize("items", [3, 4])
+def test_the_gains_of_lists_are_not_given_as_their_items(items):
+    rows = [f"{each},i{each % items},0\n{each},i{(each + 1) % items},1" for each in range(8)]
+    log = written("lists.csv", "\n".join(["round,item,y", *rows]))
+    assert "arm_gain" not in run("analyze", "cascade", log, "--plot", "lists.png").stdout
+    found = as_json("analyze", "cascade", log)
+    assert len(found["arm_regret"]) == items
+    assert len(found["action_gain"]) == len(found["actions"]) == items * (items - 1)
+
+
+def test_the_order_of_a_log_s_rows_does_not_change_a_graph():
+    names = ["a1", "a2", "a9", "a10", "a11"]
+    rows = [f"{t},{names[(t + step) % 5]},{t % 2}" for t in (0, 3, 1) for step in (1, -1, 0)]
+    found = [
+        as_json("analyze", "graph", written("ring.csv", "\n".join(["round,arm,y", *order])))
+        for order in (rows, rows[::-1])
+    ]
+    assert found[0]["arms"] == found[1]["arms"] == names
+    assert found[0]["mean"] == found[1]["mean"]

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from bayesband.core.samplers import pick
+from bayesband.core.samplers import binomial, multinomial, pick, poisson
 from bayesband.core.stream import Stream
+from bayesband.kernels import kernel
 from bayesband.posteriors.conjugate import families
 
 COUNT = 2_000_000
@@ -49,3 +50,25 @@ def test_picking_by_weight():
 def test_a_kernel_for_kernels_refuses_a_call_from_python():
     with pytest.raises(TypeError, match="entry=True"):
         families.beta.mean(np.ones(1), np.ones(2))
+
+
+@kernel(entry=True)
+def counts(state, trials, chance):
+    found = np.empty((100_000, 5))
+    for row in found:
+        row[0] = binomial(state, trials, chance)
+        row[1] = poisson(state, trials * chance)
+        multinomial(state, trials, np.array([2 * chance, 0.0, 2 - 2 * chance]), row[2:])
+    return found
+
+
+@pytest.mark.parametrize(("trials", "chance"), [(3, 0.4), (60, 0.9), (5000, 0.001), (1e9, 0.3)])
+def test_counts(trials, chance):
+    found = counts(Stream(2).state, float(trials), chance)
+    successes = scipy.stats.binom(trials, chance)
+    jitter = np.random.default_rng(0).random(len(found))
+    for values, law in zip(
+        found.T, [successes, scipy.stats.poisson(trials * chance), successes], strict=False
+    ):
+        assert scipy.stats.kstest(law.cdf(values - 1) + jitter * law.pmf(values), "uniform").pvalue > 1e-4
+    assert (found[:, 3] == 0).all() and (found[:, 2:].sum(axis=1) == trials).all()

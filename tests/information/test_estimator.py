@@ -10,6 +10,7 @@ from reference import CASES, bandit_of, model_of
 from support import assert_mean, beta_arms, long_nuts, normal_arms, uniform_arms
 
 import bayesband as bb
+from bayesband.information import jackknife
 
 
 def as_draws(**arrays):
@@ -160,3 +161,14 @@ def test_labels_allocations_and_bad_draws():
             bb.estimate_information(draws, bandit)
     with pytest.raises(bb.DataError, match="sum to 1"):
         bb.estimate_information(posterior, bandit, allocation=[1, 1, 1])
+
+
+def test_each_replicate_of_a_sum_is_that_of_the_draws_without_its_block():
+    rng = np.random.default_rng(0)
+    weights, values, groups = rng.dirichlet(np.ones(30)), rng.normal(size=30), rng.integers(4, size=30)
+    edges = np.array([0, 7, 20, 30])
+    found = jackknife.replicated_sums(weights, weights * values, groups, 4, edges)
+    blocks = np.digitize(np.arange(30), edges)
+    for block, sums in enumerate(found):
+        kept = weights * (blocks != block)
+        np.testing.assert_allclose(sums, np.bincount(groups, kept * values, 4) / kept.sum())

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from bayesband.errors import DataError
-from bayesband.io.log import read_log
+from bayesband.io.reader import read_log
 
 LOGS = Path(__file__).parents[1] / "logs"
 HEADLINES = {"A": (68, 2629), "B": (63, 2661), "C": (49, 2539), "D": (39, 2551)}

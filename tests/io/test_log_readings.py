@@ -95,7 +95,7 @@ def test_what_is_suspect_comes_with_the_decision(analyze, log, said):
 
 
 def test_totals_of_counts_are_not_taken_for_single_pulls(analyze):
-    assert 'may be a total or a mean over "visitors" pulls' in analyze("counts", "poisson-exposure.csv")
+    assert analyze("counts", "poisson-exposure.csv")["mean"] == pytest.approx([2102 / 1001, 2002 / 901])
 
 
 def test_the_commands_say_what_they_read(command):
@@ -154,7 +154,7 @@ def history(tmp_path):
 
 
 def pulls(history):
-    return int(history["trials"].sum()) if "trials" in history else len(history)
+    return next((int(history[name].sum()) for name in ("trials", "weight") if name in history), len(history))
 
 
 @pytest.mark.parametrize(
@@ -208,10 +208,11 @@ def test_a_log_with_two_readings_is_refused_with_the_option_that_reads_it(
 
 def test_weights_give_what_their_events_give(history):
     grouped = history("arm,y,k / A,0.5,3 / B,2,0 / B,-1,2", gaussian, weight="k")
+    grouped = grouped.loc[grouped.index.repeat(grouped.pop("weight"))].reset_index(drop=True)
     pd.testing.assert_frame_equal(grouped, history("arm,y / A,.5 / A,.5 / A,.5 / B,-1 / B,-1", gaussian))
     for text, error, cause in [
         ("arm,y,k / A,1,2.5", bb.DataError, "not a count"),
-        ("arm,y,k / A,1,1e15", bb.LimitError, "GB"),
+        ("arm,y,k / A,1,1e16", bb.LimitError, "largest count"),
         ("arm,y,k / A,1,3 / B,2,4 / Total,,7", bb.DataError, "total"),
     ]:
         with pytest.raises(error, match=cause):
@@ -356,3 +357,12 @@ def test_numeric_labels_can_be_stored_with_the_information(tmp_path):
 def test_a_count_past_the_limit_is_refused(call):
     with pytest.raises(bb.LimitError, match="past the largest count"):
         call()
+
+
+def test_rare_counts_beside_an_unknown_header_are_questioned():
+    days = ["2026-02-01", "2026-02-01", "2026-02-02", "2026-02-02"]
+    log = pd.DataFrame(
+        {"date": days, "arm": list("ABAB"), "Besucher": [100, 200, 90, 190], "orders": [1, 0, 1, 1]}
+    )
+    with pytest.warns(bb.DataWarning, match='trials="Besucher"'):
+        bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"])).update_from_log(log, time="date")

@@ -19,6 +19,7 @@ METHODS = {
     **dict.fromkeys(["full_information", "semi_bandit", "contextual_linear", "segmented"], "conjugate"),
     **dict.fromkeys(["hierarchical_logit", "heavy_tailed", "dose_response", "revenue"], "smc"),
     **dict.fromkeys(["contextual_logistic", "periodic"], "smc"),
+    **dict.fromkeys(["shortest_path", "cascade", "graph", "ball"], "conjugate"),
     "revealing_action": "enumeration",
 }
 OWN = """
@@ -49,7 +50,7 @@ def test_every_model_is_described():
 def test_each_model_plays(name):
     bandit = getattr(bb.gallery, name).bandit(default_arms(4))
     runs = bb.simulate(bandit, 5, 2, contexts=load_contexts(name, {}), information=False, seed=0)
-    assert bandit.arms == ("A", "B", "C", "D")
+    assert bandit.arms == ("A", "B", "C", "D") or name in ("shortest_path", "ball")
     assert (runs["inference"] == METHODS[name]).all()
     assert (runs["regret"] >= 0).all() and runs["regret"].sum() > 0
 
@@ -57,10 +58,12 @@ def test_each_model_plays(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_each_model_meets_its_bound(name):
-    bandit = load_bandit(name, default_arms(4), {})
+    bandit = load_bandit(name, default_arms(4), {"stages": 4} if name == "shortest_path" else {})
     report = bb.check_bound(bb.simulate(bandit, 20, 40, contexts=load_contexts(name, {}), seed=0))
-    assert report.verdict == ("unproved" if name in ("counts", "revenue") else "holds")
-    assert report.calibrated
+    assert report.verdict == (
+        "unproved" if name in ("counts", "revenue", "shortest_path", "ball", "cascade") else "holds"
+    )
+    assert report.calibrated and report.tightest_verdict != "violated"
 
 
 def test_arguments_reach_the_prior():
@@ -130,7 +133,7 @@ def test_a_wheel_carries_every_module_and_the_gallery(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in ("bayesband", "models"):
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
     subprocess.run(
         [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True

@@ -185,3 +185,29 @@ def test_of_the_test_models_only_the_one_with_exposures_is_questioned():
             zoo.make(name)
         questioned += [name for each in caught if each.category is bb.ModelWarning]
     assert questioned == ["poisson"]
+
+
+def test_the_noise_of_a_log_normal_is_no_exposure():
+    bandit = declared(lambda: pm.LogNormal("y", pm.Normal("mu", dims="arm"), [0.5, 1], dims="arm"), "AB")
+    assert bb.Agent(bandit).summary()["mean"].tolist() == pytest.approx(np.exp([0.625, 1]))
+
+
+def test_the_shape_of_a_weibull_is_no_exposure():
+    bandit = declared(lambda: pm.Weibull("y", [0.5, 2], pm.LogNormal("scale", dims="arm"), dims="arm"), "AB")
+    assert list(bandit.arms) == ["A", "B"]
+
+
+def pooled(errors):
+    with pm.Model(coords={"arm": list("ABC")}) as model:
+        effect = pm.Normal("effect", pm.Normal("centre"), pm.HalfNormal("spread"), dims="arm")
+        pm.Normal("y", effect, errors, dims="arm")
+    return model
+
+
+def test_a_missing_standard_error_is_named_unless_the_model_fills_it_in():
+    errors = pt.as_tensor([1, np.nan, 1])
+    with pytest.warns(bb.ModelWarning, match='outcome "y" is built on an array that holds NaN'):
+        bb.Bandit(pooled(errors))
+    agent = bb.Agent(bb.Bandit(pooled(pt.switch(pt.isnan(errors), 1, errors))), seed=0)
+    agent.update("B", 5.0)
+    assert agent.summary()["mean"].idxmax() == "B"

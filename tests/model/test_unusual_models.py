@@ -162,3 +162,10 @@ def test_a_scatter_with_an_index_for_each_particle(change):
     one = pytensor.function([array, index, new], graph, mode="FAST_COMPILE")
     right = [one(*(each[..., particle] for each in values)) for particle in range(8)]
     np.testing.assert_allclose(Program([array, index, new], [graph])(*values)[0], right)
+
+
+def test_an_unnamed_random_term_is_refused():
+    with pm.Model(coords={"arm": ["A", "B"]}) as model:
+        pm.Poisson("y", pm.Gamma("r", 2, 2, dims="arm") * pm.Gamma.dist(2, 2), dims="arm")
+    with pytest.raises(bb.ModelError, match="has no name"):
+        bb.Bandit(model)

@@ -300,3 +300,16 @@ def test_a_hierarchy_reaches_far_data_by_its_centre_or_by_its_spread(centred):
     expected = spread_weights(outcomes, np.full(8, 0.25), 5, scipy.stats.halfcauchy(0, 2))[SCALES < 4].sum()
     assert 0.2 < expected < 0.8
     assert_share(chance(agent, "spread", lambda spread: spread < 4), expected)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
+def test_a_long_tail_is_not_taken_for_a_second_mode():
+    """Under a Beta hierarchy, groups with no successes have logits that reach into the hundreds."""
+    with pm.Model() as model:
+        mean, strength = pm.Beta("mean", 1, 1), pm.LogNormal("strength", 2.5, 1)
+        pm.Binomial("y", 1, pm.Beta("p", mean * strength, (1 - mean) * strength, shape=71))
+    agent = bb.Agent(bb.Bandit(model, goal="min"), seed=0)
+    for group, trials in enumerate([20] * 7 + [19] * 4 + [18, 18, 17]):
+        agent.update([group], [0], trials=[trials])
+    assert agent.history["y"].size == 14 and not agent._experiment.posterior.warning

@@ -3,6 +3,7 @@
 import concurrent.futures
 import contextlib
 import json
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -73,6 +74,14 @@ def finished(study, out, **options):
     result = bb.run_study(study, out, **options)
     assert result.failures == {}
     return result.results
+
+
+def test_the_last_digits_do_not_depend_on_the_kernels_that_a_process_has_loaded():
+    """Only this process works out the prior's facts, with kernels that the loop also calls."""
+    bandit = sources.load_bandit("bernoulli", list("ABCDEFG"), {})
+    here = bb.simulate(bandit, 12, 70, seed=3, workers=1)
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        xr.testing.assert_identical(bb.simulate(bandit, 12, 70, seed=3, executor=fresh), here)
 
 
 @pytest.mark.parametrize("model", ["bernoulli", "linear", "hierarchical_logit"])

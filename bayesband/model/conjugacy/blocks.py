@@ -15,7 +15,7 @@ from bayesband.errors import DataError, ModelError
 from bayesband.graph.graphs import Rebuilder, depends, family, shape_of
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Program
-from bayesband.model.conjugacy import beta, dirichlet, gamma, linear, normal, normal_variance
+from bayesband.model.conjugacy import beta, dirichlet, gamma, linear, log_normal, normal, normal_variance
 from bayesband.model.conjugacy.pattern import Pattern
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
 from bayesband.model.contexts import Contexts
@@ -31,6 +31,8 @@ PATTERNS = [
     gamma.PATTERN,
     dirichlet.PATTERN,
     normal_variance.PATTERN,
+    log_normal.PATTERN,
+    log_normal.LINEAR_PATTERN,
 ]
 
 
@@ -58,8 +60,8 @@ class Term:
         self._latest: tuple[bytes | None, np.ndarray] = (None, np.empty(0))
         self.varies = any(depends(graph, contexts.symbols) for graph in graphs)
         self._greatest = pattern.greatest if self.varies and family(likelihood) != "Bernoulli" else None
-        self.is_capped = self._greatest is not None
-        """Whether a context can rule out an outcome."""
+        self.is_capped = self._greatest is not None or pattern.is_positive
+        """Whether an outcome within the model's limits can still be impossible."""
 
     def design(self, context: np.ndarray) -> np.ndarray:
         """A row for each arm at one context. The latest is kept, since `update` follows `choose`."""
@@ -73,6 +75,10 @@ class Term:
 
     def require_possible(self, design: np.ndarray, values: np.ndarray) -> None:
         """Refuse an outcome that its own context rules out."""
+        if self._pattern.is_positive and not values.all():
+            raise DataError(
+                "outcome 0 is impossible for a log-normal variable; for amounts that may be 0, use a hurdle"
+            )
         if self._greatest is not None and (over := values > self._greatest(design)).any():
             row = int(over.argmax())
             limit = self._greatest(design[row])
@@ -83,7 +89,7 @@ class Term:
     def row_design(self, rows: Rows, inputs: RowInputs) -> np.ndarray:
         """A row for each observation."""
         if not self.varies or rows.size == 1:
-            return self.design(rows.contexts[:1])[rows.arms]
+            return self.design(rows.contexts[:1]).take(rows.arms, axis=0)
         if self._by_row is None:
             self._by_row = Program([self._layout, *inputs.symbols], [inputs.graph(g) for g in self._graphs])
         pieces = rows.pieces((1 << 18) // len(self._probes))
@@ -123,7 +129,7 @@ def read_conjugacy(
     parameters: Parameters, contexts: Contexts, outcomes: Outcomes, evidence: Evidence, as_one: bool = False
 ) -> Conjugacy:
     """`as_one` asks for a single linear-Gaussian block of all the parameters."""
-    patterns = [linear.PATTERN] if as_one else PATTERNS
+    patterns = [linear.PATTERN, log_normal.LINEAR_PATTERN] if as_one else PATTERNS
     try:
         likelihoods = _likelihoods(parameters, outcomes, evidence)
         groups = [(list(parameters.symbols), likelihoods)] if as_one else _groups(likelihoods, parameters)
@@ -203,6 +209,7 @@ def _block(
                     block.outcomes.append((outcomes.entry.spans[name].start, term))
                 else:
                     block.observed.append((np.asarray(design), _possible(name, evidence, parameters)))
+                    term.require_possible(*block.observed[-1])
             return block
         except NotConjugateError as error:
             obstacle = error

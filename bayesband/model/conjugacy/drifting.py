@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 from bayesband.core.drift import Drift
 from bayesband.core.labels import listed
-from bayesband.model.conjugacy import linear, normal
+from bayesband.model.conjugacy import linear, log_normal, normal
 from bayesband.model.conjugacy.blocks import Conjugacy
+
+_GAUSSIAN = normal.NAME, linear.NAME, log_normal.NAME, log_normal.LINEAR_NAME
 
 
 def under_drift(found: Conjugacy, drift: Drift, as_one: Callable[[], Conjugacy]) -> Conjugacy:
@@ -17,9 +19,7 @@ def under_drift(found: Conjugacy, drift: Drift, as_one: Callable[[], Conjugacy])
         return Conjugacy(
             found.parameters, [], "a step of the drift is not Normal with an affine mean and a known noise"
         )
-    gaussian = [
-        name for block in found.blocks if block.family in (normal.NAME, linear.NAME) for name in block.names
-    ]
+    gaussian = [name for block in found.blocks if block.family in _GAUSSIAN for name in block.names]
     others = [name for name in found.parameters.symbols if name not in (*drift.fixed, *gaussian)]
     if others or not drift.gaussian.is_entrywise:
         found = as_one()

@@ -37,6 +37,8 @@ class Pattern:
         Checks the prior against the design, which is None if it varies with the context. Raises NotConjugateError.
     greatest
         The greatest possible outcome of each row of a design, if a context can limit it.
+    is_positive
+        Whether an outcome of 0, at the edge of its support, is impossible.
     """
 
     name: str
@@ -47,6 +49,7 @@ class Pattern:
     design: Callable[..., np.ndarray]
     confirm: Callable[[np.ndarray, np.ndarray | None], None] = _always_right
     greatest: Callable[[np.ndarray], np.ndarray] | None = None
+    is_positive: bool = False
 
 
 def require_positive(name: str, *values: np.ndarray) -> None:

@@ -19,11 +19,11 @@ class NotConjugateError(Exception):
 
 
 class Structure:
-    """Questions about graphs over these parameters."""
+    """Questions about graphs over these parameters; or, where `symbols` are given, over those in their place."""
 
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, parameters: Parameters, symbols: Sequence[Variable] = ()) -> None:
         self.parameters = parameters
-        self._symbols = set(parameters.symbols.values())
+        self._symbols = set(symbols or parameters.symbols.values())
 
     def known(self, *graphs: Variable) -> bool:
         return not any(depends(graph, self._symbols) for graph in graphs)

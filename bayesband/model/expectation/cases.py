@@ -13,10 +13,12 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bayesband.graph.graphs import (
     BOUNDING,
+    MIXTURES,
     Rebuilder,
     arguments,
     constant,
     family,
+    is_noisy,
     is_random,
     is_whole,
     op_name,
@@ -29,7 +31,6 @@ from bayesband.graph.scoring import Guards
 from bayesband.model.outcomes import Channel
 
 _MOST_VALUES = 8
-_MIXTURES = ("Mixture", "Hurdle")
 
 
 class Case(NamedTuple):
@@ -58,7 +59,7 @@ def by_value(channel: Channel, intervals: Intervals) -> list[Case]:
 def by_component(channel: Channel, intervals: Intervals) -> list[Case]:
     """A mixture has a case for each component."""
     [mixture, *others] = channel.parts
-    if others or family(mixture) not in _MIXTURES:
+    if others or family(mixture) not in MIXTURES:
         return []
     weights, *components = mixture.owner.inputs[1:]
     if len(components) == 1:
@@ -106,7 +107,7 @@ def _recipe(distribution: Variable) -> Variable | None:
     """The graph that draws an outcome, where its own density may have point masses or several modes."""
     if family(distribution) == "Censored":
         inner, lower, upper = distribution.owner.inputs
-        return pt.clip(inner, lower, upper) if family(inner) in _MIXTURES else None
+        return pt.clip(inner, lower, upper) if family(inner) in MIXTURES else None
     recipe = written_out(distribution)
     if recipe is None or is_whole(distribution):
         return None
@@ -126,9 +127,9 @@ def _ingredients(recipe: Variable) -> list[Variable]:
 
 def _is_first(distribution: Variable) -> bool:
     """Whether a distribution's arguments hold no further noise. A mixture's components are its own."""
-    if family(distribution) in (*_MIXTURES, "Censored"):
+    if family(distribution) in (*MIXTURES, "Censored"):
         return all(map(_is_first, filter(is_random, distribution.owner.inputs)))
-    return not any(map(is_random, sources(arguments(distribution))))
+    return not any(map(is_noisy, arguments(distribution)))
 
 
 SPLITS = (by_value, by_component, by_recipe)

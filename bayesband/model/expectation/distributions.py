@@ -7,7 +7,7 @@ from pymc.distributions.moments.means import mean
 from pytensor.graph.basic import Variable
 
 from bayesband.errors import ModelError
-from bayesband.graph.graphs import arguments, family, shape_of
+from bayesband.graph.graphs import MIXTURES, arguments, family, shape_of
 from bayesband.graph.intervals import Intervals
 
 # The mean is finite only where the first argument, the tail's exponent, is above 1.
@@ -78,7 +78,7 @@ def distribution_mean(distribution: Variable, intervals: Intervals) -> Variable:
             raise infinite_mean(
                 f"a {name} needs {tail} > 1, so keep it there, as in {tail}=1 + pm.Exponential(...)"
             )
-    if name in ("Mixture", "Hurdle"):
+    if name in MIXTURES:
         weights, *parts = distribution.owner.inputs[1:]
         if distribution.owner.op.ndim_supp:
             raise NoClosedFormError

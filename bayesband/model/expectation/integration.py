@@ -77,9 +77,8 @@ class Integrator:
         )
         self._atom_count = len(atoms)
         points = [point.flatten() * pt.ones(count) for point in (*atoms, *_thresholds(reward, channel.value))]
-        if (
-            family(channel.parts[0]) == "CustomDist"
-        ):  # Its support is unknown, and usually ends at one of these.
+        # Its support is unknown, and usually ends at one of these.
+        if family(channel.parts[0]) == "CustomDist":
             points += [pt.zeros(count), pt.ones(count)]
         self._points = Program(self._layouts, [Rebuilder()(point) for point in points])
 

@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 from bayesband.model.problem import Problem
 from bayesband.model.questions.exposure import unequal_exposures
+from bayesband.model.questions.gaps import missing_numbers
+from bayesband.model.questions.picking import poor_picks
 from bayesband.model.questions.priors import point_masses, uninformed_rewards
 from bayesband.model.questions.rows import rows_as_arms
 
@@ -15,6 +17,8 @@ QUESTIONS: list[Callable[[Problem], str | None]] = [
     unequal_exposures,
     uninformed_rewards,
     point_masses,
+    poor_picks,
+    missing_numbers,
 ]
 
 

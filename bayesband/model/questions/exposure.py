@@ -13,21 +13,21 @@ from pytensor.graph.basic import Constant, Variable
 
 from bayesband.errors import ModelError
 from bayesband.graph.graphs import (
+    MIXTURES,
     Rebuilder,
     arguments,
     constant,
     depends,
     family,
-    is_random,
+    is_noisy,
     shape_of,
     sources,
     untruncated,
 )
 from bayesband.graph.program import Program
 from bayesband.model.expectation.distributions import NoClosedFormError, distribution_mean
+from bayesband.model.outcomes import UNREADABLE
 from bayesband.model.problem import Problem
-
-_UNREADABLE = (AssertionError, IndexError, TypeError, ValueError)
 
 
 def unequal_exposures(problem: Problem) -> str | None:
@@ -75,7 +75,11 @@ def _uncut_mean(distribution: Variable, problem: Problem) -> Variable:
         return _uncut_mean(untruncated(distribution)[0], problem)
     if name == "TruncatedNormal":
         return pt.broadcast_to(arguments(distribution)[0], shape_of(distribution))
-    if name in ("Mixture", "Hurdle") and len(distribution.owner.inputs) > 3:
+    if name == "LogNormal":  # Its noise multiplies the mean, but is no exposure.
+        return pt.broadcast_to(pt.exp(arguments(distribution)[0]), shape_of(distribution))
+    if name == "WeibullBeta":  # Nor is its shape.
+        return pt.broadcast_to(arguments(distribution)[1], shape_of(distribution))
+    if name in MIXTURES and len(distribution.owner.inputs) > 3:
         weights, *components = distribution.owner.inputs[1:]
         return pt.add(*(weights[..., k] * _uncut_mean(each, problem) for k, each in enumerate(components)))
     return distribution_mean(distribution, problem.outcomes.intervals)
@@ -107,10 +111,11 @@ class _Probe:
             return ones
         found = ones.copy()
         for known in filter(self._may_differ_by_arm, sources([mean])):
+            # It may be an index or a shape.
             with (
-                contextlib.suppress(*_UNREADABLE),
+                contextlib.suppress(*UNREADABLE),
                 np.errstate(all="ignore"),
-            ):  # It may be an index or a shape.
+            ):
                 found *= self._factor(mean, known, means)
         with np.errstate(all="ignore"):
             rates = means[:, found > 0] / found[found > 0]
@@ -162,11 +167,9 @@ class _Probe:
         problem = self._problem
         means = self.values(mean)
         for variable in [*problem.pymc_model.deterministics, *problem.pymc_model.free_RVs]:
-            with contextlib.suppress(*_UNREADABLE), np.errstate(all="ignore"):
+            with contextlib.suppress(*UNREADABLE), np.errstate(all="ignore"):
                 graph = problem.outcomes.one_round(variable)
-                is_known = not (
-                    depends(graph, problem.outcomes.symbols) or any(map(is_random, sources([graph])))
-                )
+                is_known = not (depends(graph, problem.outcomes.symbols) or is_noisy(graph))
                 if is_known and shape_of(graph) == exposures.shape:
                     ratios = (self.values(graph) * exposures / means)[:, exposures > 0]
                     if ratios.flat[0] > 0 and np.allclose(ratios, ratios.flat[0], 1e-9, 0):

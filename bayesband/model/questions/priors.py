@@ -5,12 +5,13 @@ from pytensor.graph.basic import Variable
 from bayesband.core.labels import listed
 from bayesband.graph.graphs import (
     BOUNDING,
+    MIXTURES,
     depends,
     family,
+    is_noisy,
     is_random,
     is_whole,
     op_name,
-    sources,
     written_out,
 )
 from bayesband.model.problem import Problem
@@ -23,8 +24,7 @@ def uninformed_rewards(problem: Problem) -> str | None:
     evidence = problem.evidence
     if not depends(problem.reward.graph, outcomes.symbols):
         return None
-    likelihoods = [part for channel in outcomes.channels.values() for part in channel.parts]
-    likelihoods += [rv for rv, _ in evidence.terms.values()]
+    likelihoods = outcomes.parts + [rv for rv, _ in evidence.terms.values()]
     informed = set(parameters.used_by(*likelihoods, *evidence.potentials.values()))
     for name in reversed(parameters.priors):  # What informs a parameter informs its parents.
         if name in informed:
@@ -32,7 +32,7 @@ def uninformed_rewards(problem: Problem) -> str | None:
     uninformed = [name for name in parameters.used_by(problem.reward.graph) if name not in informed]
     if not uninformed:
         return None
-    seen = [rv.name for group in outcomes.variables.values() for rv in group]
+    seen = [rv.name for rv in outcomes.as_written]
     return (
         f"the reward reads {listed(uninformed)}, which is taken for a parameter: it is drawn once for a run, and "
         f"no outcome informs it. If it is new at each pull and seen, pass outcome=[{listed([*seen, *uninformed])}]. "
@@ -57,19 +57,15 @@ def point_masses(problem: Problem) -> str | None:
 def _has_point_mass(prior: Variable) -> bool:
     if family(prior) in ("Censored", "DiracDelta") or is_whole(prior):
         return True
-    if family(prior) in ("Mixture", "Hurdle"):
+    if family(prior) in MIXTURES:
         return any(map(_has_point_mass, prior.owner.inputs[2:]))
     recipe = written_out(prior)
     return recipe is not None and _is_flattened(recipe)
 
 
-def _is_noise(graph: Variable) -> bool:
-    return any(map(is_random, sources([graph])))
-
-
 def _is_flattened(graph: Variable) -> bool:
     """Whether a function of random variables takes some one value with a positive chance."""
-    if not _is_noise(graph):
+    if not is_noisy(graph):
         return True
     if is_random(graph):
         return _has_point_mass(graph)
@@ -79,5 +75,5 @@ def _is_flattened(graph: Variable) -> bool:
         return True
     if name in ("Switch", *BOUNDING):
         return any(map(_is_flattened, operands[name == "Switch" :]))
-    noisy = [_is_flattened(each) for each in operands if _is_noise(each)]
+    noisy = [_is_flattened(each) for each in operands if is_noisy(each)]
     return any(noisy) if name == "Mul" else all(noisy)

@@ -29,8 +29,7 @@ def _looks_like_rows(problem: Problem) -> bool:
     if re.fullmatch(_ROW_NAMES, problem.outcomes.dim or "", re.IGNORECASE):
         return True
     count = len(problem.arms)
-    parts = [part for channel in problem.outcomes.channels.values() for part in channel.parts]
-    read = set(sources(parts)).intersection(problem.parameters.symbols.values())
+    read = set(sources(problem.outcomes.parts)).intersection(problem.parameters.symbols.values())
     has_own_parameters = any(count in symbol.type.shape for symbol in read)
     has_names = not all(isinstance(label, int) for label in problem.arms.values)
     one_pull_each = problem.evidence.pulls.max() <= 1

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
-from bayesband.core.samplers import gamma_constant, gamma_from, log_gamma, uniform
+from bayesband.core.samplers import binomial, gamma_constant, gamma_from, log_gamma, uniform
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.beta import NAME
 from bayesband.posteriors.conjugate import laws, shapes
-from bayesband.posteriors.conjugate.family import Family
+from bayesband.posteriors.conjugate.family import Family, TrueArm
 
 
 class Beta(NamedTuple):
@@ -52,10 +52,19 @@ def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.n
 
 
 @kernel(allocates=False, inline=True, entry=True)
-def pull(true_mean: float, row: np.ndarray, random: np.ndarray) -> float:
-    successes = 0.0
-    for _ in range(int(row[1])):
-        successes += uniform(random) * row[1] <= true_mean
+def pull(truth: TrueArm, row: np.ndarray, random: np.ndarray) -> float:
+    if row[1] == 1:
+        return 1.0 * (uniform(random) <= truth.mean)
+    return binomial(random, row[1], truth.mean / row[1])
+
+
+@kernel(allocates=False)
+def observe_pulls(
+    table: np.ndarray, truth: TrueArm, row: np.ndarray, count: float, random: np.ndarray
+) -> float:
+    successes = binomial(random, count * row[1], truth.mean / row[1])
+    table[int(row[0]), 0] += successes
+    table[int(row[0]), 1] += count * row[1] - successes
     return successes
 
 
@@ -99,6 +108,22 @@ def log_predictive(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return scipy.special.betaln(*after.T) - scipy.special.betaln(*before.T)
 
 
+def information(table: np.ndarray, design: np.ndarray) -> float | None:
+    """For one trial of each cell: h(E p) - E h(p) = m·f(a) + (1 - m)·f(b) - f(a + b), with f(x) = ψ(x + 1) - log x."""
+    if (design[:, 1] != 1).any() or not shapes.distinct_cells(design[:, 0]):
+        return None
+    a, b = table[design[:, 0].astype(int)].T
+    of_a, of_b, of_both = (scipy.special.digamma(each + 1) - np.log(each) for each in (a, b, a + b))
+    return float(((a * of_a + b * of_b) / (a + b) - of_both).sum())
+
+
+def entropy(table: np.ndarray) -> float:
+    a, b = table.T
+    digamma = scipy.special.digamma
+    spread = (a + b - 2) * digamma(a + b) - (a - 1) * digamma(a) - (b - 1) * digamma(b)
+    return float((scipy.special.betaln(a, b) + spread).sum())
+
+
 def law(table: np.ndarray, design: np.ndarray, sign: float) -> laws.Law:
     a, b = table[design[:, 0].astype(int)].T
     return laws.Rates(a, b, design[:, 1], np.full(len(a), sign))
@@ -117,6 +142,8 @@ FAMILY = Family(
     independent=independent,
     expected=expected,
     pull=pull,
-    pull_cost=lambda design: design[:, 1].max(),
+    observe_pulls=observe_pulls,
+    information=information,
+    entropy=entropy,
     law=law,
 )

@@ -6,10 +6,19 @@ import numpy as np
 
 from bayesband.core.posterior import ConjugateArms
 from bayesband.kernels import chosen_by_type, kernel
-from bayesband.posteriors.conjugate import beta, dirichlet, gamma, linear, normal, normal_variance
+from bayesband.posteriors.conjugate import beta, dirichlet, gamma, linear, log_normal, normal, normal_variance
 from bayesband.posteriors.conjugate.family import Family
 
-FAMILIES = [beta.FAMILY, normal.FAMILY, linear.FAMILY, gamma.FAMILY, dirichlet.FAMILY, normal_variance.FAMILY]
+FAMILIES = [
+    beta.FAMILY,
+    normal.FAMILY,
+    linear.FAMILY,
+    gamma.FAMILY,
+    dirichlet.FAMILY,
+    normal_variance.FAMILY,
+    log_normal.FAMILY,
+    log_normal.LINEAR_FAMILY,
+]
 
 
 def named(name: str) -> Family:
@@ -30,6 +39,7 @@ draw = _kernel_of_the_family("draw")
 mean = _kernel_of_the_family("mean")
 expected = _kernel_of_the_family("expected")
 pull = _kernel_of_the_family("pull")
+observe_pulls = _kernel_of_the_family("observe_pulls")
 marginal = _kernel_of_the_family("marginal")
 sharpness = _kernel_of_the_family("sharpness")
 predictive = _kernel_of_the_family("predictive")

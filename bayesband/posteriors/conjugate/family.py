@@ -2,9 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+
+class TrueArm(NamedTuple):
+    """An outcome's true mean; and its standard deviation, if the design does not give that."""
+
+    mean: float
+    noise: float
 
 
 def _never(table: np.ndarray, design: np.ndarray) -> None:
@@ -49,14 +56,20 @@ class Family:
     independent, separately
         ``(table, design)`` gives a state and a design with a `marginal`. The first does so only if the arms' means are
         independent. The second is for a family with no `marginal` of its own, and drops the correlations.
-    expected, pull
-        Kernels for the compiled loop. ``expected(table, design, scratch, out)`` gives the posterior means, and
-        ``pull(true_mean, row, random)`` an outcome.
-    pull_cost
-        ``(design)`` gives how many random numbers the costliest pull takes.
+    expected, pull, observe_pulls
+        Kernels for simulations. ``expected(table, design, scratch, out)`` gives the posterior means, and
+        ``pull(truth, row, random)`` an outcome of a `TrueArm`. ``observe_pulls(table, truth, row, count, random)``
+        draws the sufficient statistics of so many pulls, updates the table, and gives the outcomes' total.
+    has_unknown_noise
+        Whether those need the true noise.
     variances, factor
         For a Gaussian family, whose design ends with the noise. ``(table, design)`` gives each mean's variance, and a
         matrix F with a column for each mean, such that FᵀF is their covariance.
+    information, entropy
+        ``(table, design)`` gives I(θ; Y) for the rows' outcomes together, or None where it has no formula; and
+        ``(table)`` gives θ's entropy, up to a constant.
+    signal
+        For Gaussian parameters: ``(table, design)`` gives each row's variance over its noise's.
     law
         For independent arms: ``(table, design, sign)`` gives them as one of `laws`.
     """
@@ -77,7 +90,11 @@ class Family:
     separately: Callable | None = None
     expected: Callable | None = None
     pull: Callable | None = None
-    pull_cost: Callable = lambda design: 1
+    observe_pulls: Callable | None = None
+    has_unknown_noise: bool = False
     variances: Callable | None = None
     factor: Callable | None = None
+    information: Callable = _never
+    entropy: Callable | None = None
+    signal: Callable | None = None
     law: Callable | None = None

@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
-from bayesband.core.samplers import gamma
+from bayesband.core.samplers import gamma, poisson
 from bayesband.errors import ModelError
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.gamma import NAME
 from bayesband.posteriors.conjugate import laws, shapes
-from bayesband.posteriors.conjugate.family import Family
+from bayesband.posteriors.conjugate.family import Family, TrueArm
 
 
 class Gamma(NamedTuple):
@@ -41,6 +41,36 @@ def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
 def mean(cells: np.ndarray, row: np.ndarray) -> float:
     rate = row[1] * cells[int(row[0])]
     return rate if row[2] < 0 else row[2] / rate
+
+
+@kernel(allocates=False)
+def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.ndarray) -> None:
+    for arm in range(len(design)):
+        cell, factor, shape = int(design[arm, 0]), design[arm, 1], design[arm, 2]
+        a, b = table[cell, 0], table[cell, 1]
+        out[arm] = factor * a / b if shape < 0 else shape * b / (factor * (a - 1))
+
+
+@kernel(allocates=False, inline=True)
+def _total(truth: TrueArm, row: np.ndarray, count: float, random: np.ndarray) -> float:
+    """Counts add up to a count, and waiting times to a Gamma of their shapes' sum."""
+    if row[2] < 0:
+        return poisson(random, count * truth.mean)
+    return gamma(random, count * row[2]) * truth.mean / row[2]
+
+
+@kernel(allocates=False, inline=True, entry=True)
+def pull(truth: TrueArm, row: np.ndarray, random: np.ndarray) -> float:
+    return _total(truth, row, 1.0, random)
+
+
+@kernel(allocates=False)
+def observe_pulls(
+    table: np.ndarray, truth: TrueArm, row: np.ndarray, count: float, random: np.ndarray
+) -> float:
+    total = _total(truth, row, count, random)
+    observe(table, row, total / count, count)
+    return total
 
 
 def require_finite_mean(table: np.ndarray, design: np.ndarray) -> None:
@@ -131,5 +161,8 @@ FAMILY = Family(
     sharpness=sharpness,
     predictive=predictive,
     independent=independent,
+    expected=expected,
+    pull=pull,
+    observe_pulls=observe_pulls,
     law=law,
 )

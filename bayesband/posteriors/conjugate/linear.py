@@ -82,6 +82,38 @@ def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
     _solve(table, cells)
 
 
+@kernel(sums=True)
+def draw_side_by_side(
+    table: np.ndarray, design: np.ndarray, sign: float, random: np.ndarray, means: np.ndarray
+) -> None:
+    """Fill `means`, which has the axes (arm, draw). The draws are the inner loop, so that it vectorises."""
+    size = len(table)
+    draws = means.shape[1]
+    theta = np.empty((size, draws))
+    for each in range(draws):  # In the order of `draw`, so that one seed gives both the same draws.
+        for i in range(size):
+            theta[i, each] = normal(random)
+    for i in range(size - 1, -1, -1):
+        own = theta[i]
+        spread = 1 / table[i, i]
+        for each in range(draws):
+            own[each] = (own[each] + table[i, size]) * spread
+        for j in range(i + 1, size):
+            _add(own, -table[i, j] * spread, theta[j])
+    for arm in range(len(design)):
+        own = means[arm]
+        for each in range(draws):
+            own[each] = sign * design[arm, size]
+        for i in range(size):
+            _add(own, sign * design[arm, i], theta[i])
+
+
+@kernel(allocates=False, inline=True, sums=True)
+def _add(total: np.ndarray, factor: float, values: np.ndarray) -> None:
+    for position in range(len(total) if factor else 0):
+        total[position] += factor * values[position]
+
+
 @kernel(allocates=False, inline=True, sums=True)
 def mean(cells: np.ndarray, row: np.ndarray) -> float:
     total = row[len(cells)]
@@ -134,6 +166,22 @@ def variances(table: np.ndarray, design: np.ndarray) -> np.ndarray:
     return (factor(table, design) ** 2).sum(axis=0)
 
 
+def signal(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+    return variances(table, design) / design[:, -1] ** 2
+
+
+def information(table: np.ndarray, design: np.ndarray) -> float:
+    """½·log det(I + X·Σ·Xᵀ/s²), which for one row is ½·log(1 + xᵀΣx/s²)."""
+    return float(
+        np.log1p(np.linalg.svd(factor(table, design) / design[:, -1], compute_uv=False) ** 2).sum() / 2
+    )
+
+
+def entropy(table: np.ndarray) -> float:
+    """½·log det Σ."""
+    return float(-np.log(table.diagonal()).sum())
+
+
 def separately(table: np.ndarray, design: np.ndarray) -> tuple[independent_normal.Normal, np.ndarray]:
     """Each arm's mean as a Normal of its own, without their correlations."""
     means = np.empty(len(design))
@@ -167,4 +215,7 @@ FAMILY = Family(
     pull=pull,
     variances=variances,
     factor=factor,
+    information=information,
+    entropy=entropy,
+    signal=signal,
 )

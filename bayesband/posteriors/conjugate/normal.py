@@ -17,7 +17,7 @@ from bayesband.core.samplers import normal
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.normal import NAME
 from bayesband.posteriors.conjugate import laws, shapes
-from bayesband.posteriors.conjugate.family import Family
+from bayesband.posteriors.conjugate.family import Family, TrueArm
 
 _HERMITE = [np.polynomial.hermite_e.hermegauss(order) for order in (3, 6)]
 (_FEW, _FEW_WEIGHTS), (_SOME, _SOME_WEIGHTS) = _HERMITE
@@ -53,8 +53,17 @@ def expected(table: np.ndarray, design: np.ndarray, cells: np.ndarray, out: np.n
 
 
 @kernel(allocates=False, inline=True, entry=True)
-def pull(true_mean: float, row: np.ndarray, random: np.ndarray) -> float:
-    return true_mean + row[-1] * normal(random)
+def pull(truth: TrueArm, row: np.ndarray, random: np.ndarray) -> float:
+    return truth.mean + row[-1] * normal(random)
+
+
+@kernel(allocates=False)
+def observe_pulls(
+    table: np.ndarray, truth: TrueArm, row: np.ndarray, count: float, random: np.ndarray
+) -> float:
+    average = truth.mean + row[-1] * normal(random) / math.sqrt(count)
+    observe(table, row, average, count)
+    return count * average
 
 
 def forget(table: np.ndarray, prior: np.ndarray, share: float) -> np.ndarray:
@@ -64,15 +73,36 @@ def forget(table: np.ndarray, prior: np.ndarray, share: float) -> np.ndarray:
     return np.column_stack([prior[:, 0] + kept / precision * (table[:, 0] - prior[:, 0]), precision])
 
 
-def predict(table: np.ndarray, step: GaussianStep) -> np.ndarray:
+@kernel(allocates=False, inline=True, entry=True)
+def predict_in_place(table: np.ndarray, step: GaussianStep) -> None:
     """Kalman's prediction, for θ' = f·θ + c + q·z: m' = f·m + c, and 1/p' = f²/p + q²."""
-    variance = step.factor**2 / table[:, 1] + step.spread**2
-    return np.column_stack([step.factor * table[:, 0] + step.shift, 1 / variance])
+    for cell in range(len(table)):
+        table[cell, 0] = step.factor[cell] * table[cell, 0] + step.shift[cell]
+        table[cell, 1] = 1 / (step.factor[cell] ** 2 / table[cell, 1] + step.spread[cell] ** 2)
+
+
+def predict(table: np.ndarray, step: GaussianStep) -> np.ndarray:
+    predicted = table.copy()
+    predict_in_place(predicted, step)
+    return predicted
 
 
 def variances(table: np.ndarray, design: np.ndarray) -> np.ndarray:
     """The posterior variance of each row's mean."""
     return 1 / table[design[:, 0].astype(int), 1]
+
+
+def signal(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+    return variances(table, design) / design[:, 1] ** 2
+
+
+def information(table: np.ndarray, design: np.ndarray) -> float:
+    """Σ ½·log(1 + v/s²) over the cells, where the signals of rows that share a cell add up."""
+    return float(np.log1p(np.bincount(design[:, 0].astype(int), signal(table, design))).sum() / 2)
+
+
+def entropy(table: np.ndarray) -> float:
+    return float(-np.log(table[:, 1]).sum() / 2)
 
 
 def independent(table: np.ndarray, design: np.ndarray) -> tuple[Normal, np.ndarray] | None:
@@ -95,10 +125,10 @@ def sharpness(table: np.ndarray, row: np.ndarray) -> float:
 
 
 @kernel()
-def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.ndarray, np.ndarray]:
-    sharp = sharpness(table, row)
+def standard_outcomes(sharp: float, precise: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes for an outcome in predictive standard deviations, and their log weights."""
     if precise or sharp > 1.15:
-        step = shapes.node_spacing(sharp, precise)
+        step = min(shapes.node_spacing(sharp, precise), 1.0)
         reach = int((10 if precise else 5.5) / step) + 1
         scores = step * np.arange(-reach, reach + 1)
         logs = -0.5 * scores**2
@@ -108,6 +138,13 @@ def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.nd
     else:
         scores = _FEW.copy()
         logs = np.log(_FEW_WEIGHTS)
+    return scores, logs
+
+
+@kernel()
+def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.ndarray, np.ndarray]:
+    sharp = sharpness(table, row)
+    scores, logs = standard_outcomes(sharp, precise)
     return table[int(row[0]), 0] + row[1] * sharp * scores, logs
 
 
@@ -141,7 +178,11 @@ FAMILY = Family(
     independent=independent,
     expected=expected,
     pull=pull,
+    observe_pulls=observe_pulls,
     variances=variances,
     factor=factor,
+    information=information,
+    entropy=entropy,
+    signal=signal,
     law=law,
 )

@@ -19,7 +19,7 @@ from bayesband.kernels import kernel
 from bayesband.model.conjugacy.normal_variance import NAME
 from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate import normal as known_noise
-from bayesband.posteriors.conjugate.family import Family
+from bayesband.posteriors.conjugate.family import Family, TrueArm
 
 mean = known_noise.mean
 
@@ -52,6 +52,23 @@ def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
             other = int(table[cell, 2])
             variance = cells[other] if table[other, 2] == -1 else 1 / cells[other]
             cells[cell] = table[cell, 0] + normal(random) * math.sqrt(variance / table[cell, 1])
+
+
+@kernel(allocates=False, inline=True, entry=True)
+def pull(truth: TrueArm, row: np.ndarray, random: np.ndarray) -> float:
+    return truth.mean + truth.noise * normal(random)
+
+
+@kernel(allocates=False)
+def observe_pulls(
+    table: np.ndarray, truth: TrueArm, row: np.ndarray, count: float, random: np.ndarray
+) -> float:
+    """The squares about the average are σ² times a chi-squared draw, and half of them over c adds to b."""
+    average = truth.mean + truth.noise * normal(random) / math.sqrt(count)
+    observe(table, row, average, count)
+    if count > 1:
+        table[int(row[1]), 1] += truth.noise**2 * gamma(random, (count - 1) / 2) / row[2]
+    return count * average
 
 
 def forget(table: np.ndarray, prior: np.ndarray, share: float) -> np.ndarray:
@@ -125,5 +142,9 @@ FAMILY = Family(
     sharpness=sharpness,
     predictive=predictive,
     independent=independent,
+    expected=known_noise.expected,
+    pull=pull,
+    observe_pulls=observe_pulls,
+    has_unknown_noise=True,
     law=law,
 )

@@ -1,6 +1,7 @@
 """The exact posterior of a conjugate model: a product of its blocks' families."""
 
 import copy
+import math
 from functools import cached_property
 from typing import Any, Self
 
@@ -43,9 +44,12 @@ class Conjugate(Posterior):
         first = self._blocks[0]
         self.family = families.named(first.family)
         is_direct = len(self._blocks) == 1 and problem.reward.is_outcome and first.outcomes
-        self.term = first.outcomes[0][1] if is_direct else None
+        self.term = first.outcomes[0][1] if is_direct and problem.has_design_of_means(first) else None
+        self._fixed_design = None  # Kept at hand, as a live round is so short.
+        if self.term is not None and not self.term.varies and problem.actions.has_arms:
+            self._fixed_design = self.term.design(np.zeros((1, problem.contexts.size)))
         self._cells = np.empty(len(first.positions))
-        self._means = np.empty(len(problem.arms))
+        self._means = np.empty(problem.actions.items)
         self.condition(problem.observed, None)
 
     def condition(self, rows: Rows, stream: Stream | None) -> None:
@@ -69,7 +73,9 @@ class Conjugate(Posterior):
         value = event.values[0][0]
         if term is None or term.is_capped or len(event.arms) > 1 or abs(value) > _LARGEST:
             return super().observe(event, stream)
-        self._observe(self.states[0].table, term.design(event.context)[event.arms[0]], value, 1.0)
+        if (design := self._fixed_design) is None:
+            design = term.design(event.row_context)
+        self._observe(self.states[0].table, design[event.arms[0]], value, 1.0)
 
     def _observe(self, table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
         """The family's `observe`. Its arguments' types never change, so later calls go straight to it."""
@@ -97,7 +103,8 @@ class Conjugate(Posterior):
     def draw_means(self, context: np.ndarray, stream: Stream) -> np.ndarray:
         if self.term is None:
             return super().draw_means(context, stream)
-        design = self.term.design(context)
+        if (design := self._fixed_design) is None:
+            design = self._problem.design_of_means(self.term, context)
         self._draw_means(self.states[0], design, self.model.sign, stream.state, self._cells, self._means)
         return self._means
 
@@ -113,7 +120,9 @@ class Conjugate(Posterior):
     def conjugate_arms(self, context: np.ndarray) -> ConjugateArms | None:
         if self.term is None:
             return None
-        return ConjugateArms(self.states[0], self.term.design(context), self.model.sign)
+        return ConjugateArms(
+            self.states[0], self._problem.design_of_means(self.term, context), self.model.sign
+        )
 
     def independent_arms(self, context: np.ndarray) -> ConjugateArms | None:
         arms = self.conjugate_arms(context)
@@ -133,6 +142,13 @@ class Conjugate(Posterior):
     def require_finite_mean(self, context: np.ndarray) -> None:
         if arms := self.conjugate_arms(context):
             self.family.require_finite_mean(arms.state.table, arms.design)
+
+    def entropy(self) -> float:
+        entropies = (families.of_state(type(state)).entropy for state in self.states)
+        return sum(
+            each(state.table) if each else math.nan
+            for each, state in zip(entropies, self.states, strict=True)
+        )
 
     def checkpoint(self) -> Any:
         """`observe` changes the first table in place, and `condition` replaces them all."""

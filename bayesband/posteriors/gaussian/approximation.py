@@ -6,16 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-import scipy.optimize
 
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
+from bayesband.core.weights import effective_size, normalised
 from bayesband.errors import ModelError
 from bayesband.graph.stacks import pareto_k
 from bayesband.posteriors.particles import Particles
-from bayesband.posteriors.weighted import effective_size, normalised
 
 _ADVICE = 'use inference="smc" or "nuts", and compare'
 _CHECKED_DRAWS = 4000
@@ -23,7 +22,7 @@ _MOST_SHIFT = 0.35  # Posterior standard deviations.
 _MOST_WIDENING = 1.5
 
 
-def minimise(objective: Callable, size: int) -> scipy.optimize.OptimizeResult:
+def minimise(objective: Callable, size: int) -> "scipy.optimize.OptimizeResult":  # It is slow to import.
     def finite(point: np.ndarray) -> tuple[float, np.ndarray]:
         value, slope = objective(point)
         return (value, slope) if np.isfinite(value) else (1e100, np.zeros(size))

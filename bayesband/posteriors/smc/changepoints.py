@@ -15,10 +15,10 @@ import numpy as np
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
+from bayesband.core.weights import normalised
 from bayesband.model.conjugacy.blocks import Block
 from bayesband.model.problem import Problem
 from bayesband.posteriors.conjugate import families
-from bayesband.posteriors.weighted import normalised
 
 _PRIOR = 0  # The particle that was redrawn since the cell's last event.
 _CELLS = 1 << 18  # Rows times particles, at one time.

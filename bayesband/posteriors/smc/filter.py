@@ -18,10 +18,10 @@ from bayesband.core.posterior import Points, Population, Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.samplers import pick
 from bayesband.core.stream import Stream
+from bayesband.core.weights import effective_size, normalised, systematic
 from bayesband.errors import DataError
 from bayesband.posteriors.particles import RENEW_BELOW
 from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
-from bayesband.posteriors.weighted import effective_size, normalised, systematic
 
 _MOST_CELLS = 4_000_000  # Proposals times entries, in one renewal.
 _MOST_DRAWS = 40_000_000  # The same, times steps.
@@ -30,7 +30,7 @@ _FEW_VALUES = 8
 _MOST_LEAN = 3.3
 
 
-class _Cloud(NamedTuple):
+class _Particles(NamedTuple):
     """θ with the axes (particle, entry), and `weights` with the axes (group, particle).
 
     An entry's `anchors` are its values when it last moved far, so that near copies can be told from distinct values.
@@ -63,7 +63,7 @@ class ParticleFilter(Posterior):
         fixed.condition(self._rows, stream)
         self.warning = self.warning or fixed.warning
         theta = fixed.points.theta
-        self._now = self._before = _Cloud(
+        self._now = self._before = _Particles(
             theta, np.tile(fixed.weights, (len(self._by_arm) if self._by_arm else 1, 1)), theta, theta
         )
         self._lean = np.zeros(theta.shape[1])
@@ -165,7 +165,7 @@ class ParticleFilter(Posterior):
                 if count == most or (is_varied and effective_size(normalised(scores)) >= RENEW_BELOW * size):
                     worn.remove(group)
             count = min(4 * count, most)
-        self._now = _Cloud(theta, weights, anchors, parents)
+        self._now = _Particles(theta, weights, anchors, parents)
         if (fewest := min(variety.values())) < _FEW_VALUES and not self.warning:
             self.warning = (
                 f"the particle filter was down to about {fewest:.0f} distinct values of a parameter, so its posterior "
@@ -173,7 +173,7 @@ class ParticleFilter(Posterior):
                 "use more particles, as in bb.SMC(particles=50_000), a wider drift, or under Redraw a tighter prior"
             )
 
-    def _proposals(self, groups: list[int], count: int, stream: Stream) -> _Cloud:
+    def _proposals(self, groups: list[int], count: int, stream: Stream) -> _Particles:
         """Draws from the prediction for the present time. Only these groups' entries are to be used."""
         before = self._before
         theta = np.asfortranarray(before.theta[np.arange(count) % len(before.theta)])
@@ -183,7 +183,7 @@ class ParticleFilter(Posterior):
             ancestors = np.ix_(systematic(before.weights[group], count, stream.rng), entries)
             theta[:, entries] = before.theta[ancestors]
             anchors[:, entries] = before.anchors[ancestors]
-        return _Cloud(self._drift.advance(theta, self._gap, stream.rng), np.empty(0), anchors, theta)
+        return _Particles(self._drift.advance(theta, self._gap, stream.rng), np.empty(0), anchors, theta)
 
     def draw(self, count: int, stream: Stream) -> np.ndarray:
         if not (self._gap or self._rows.size or self.model.observed.size or self.model.density.has_rest):
@@ -221,7 +221,8 @@ class ParticleFilter(Posterior):
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._now, self._before = (
-            _Cloud(*(state[f"{part}_{name}"] for name in _Cloud._fields)) for part in ("now", "before")
+            _Particles(*(state[f"{part}_{name}"] for name in _Particles._fields))
+            for part in ("now", "before")
         )
         self._rows = Rows(*(state[f"seen_{name}"] for name in Rows._fields))
         self._gap = int(state["gap"])

@@ -3,11 +3,14 @@
 import numpy as np
 
 
+@np.errstate(over="ignore")
 def _squashed(before: np.ndarray, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Both on one bounded scale, so that a few particles far out in a heavy tail decide nothing."""
     centre = before.mean(axis=0)
     scale = 2 * np.maximum(np.abs(before - centre).mean(axis=0), 1e-300)
-    return np.tanh((before - centre) / scale), np.tanh((after - centre) / scale)
+    # Single precision is ample for a correlation, and its tanh is far quicker.
+    first, second = (np.tanh((each - centre) / scale, dtype=np.float32) for each in (before, after))
+    return first.astype(float), second.astype(float)
 
 
 def drift(before: np.ndarray, after: np.ndarray, distinct: float) -> np.ndarray:

@@ -15,6 +15,7 @@ _SCOUTS = 400
 _SCOUT_SWEEPS = 12
 _FROM_PARTICLES = 4
 _FROM_PRIOR = 2
+_LEAST_OVERLAP = 0.3
 _REACH = 3.0  # Standard deviations, within which a point belongs to a mode.
 
 
@@ -51,7 +52,8 @@ def find_modes(
         if _is_known(fits.centre[fit], modes, blocks):
             continue
         scouts = _explore(target, fits.centre[fit], fits.width[fit], rng)
-        if not _is_known(np.median(scouts, axis=0), modes, blocks):
+        is_a_tail = any(_runs_into(scouts[:, smooth], known[:, smooth]) for known in modes)
+        if not (is_a_tail or _is_known(np.median(scouts, axis=0), modes, blocks)):
             modes.append(scouts)
     if len(modes) == 1 and _are_alike(z[:, smooth], modes[0][:, smooth]):
         return []
@@ -80,6 +82,12 @@ def reaches(scouts: np.ndarray, point: np.ndarray) -> bool:
     return bool((np.abs(point - np.median(scouts, axis=0)) < _REACH * spread(scouts)).all())
 
 
+def _runs_into(scouts: np.ndarray, known: np.ndarray) -> bool:
+    """Whether many scouts lie within a known mode in every entry, as those from far along its own tail do."""
+    is_within = np.abs(scouts - np.median(known, axis=0)) < _REACH * spread(known)
+    return bool((is_within.mean(axis=0) > _LEAST_OVERLAP).all())
+
+
 def _is_known(point: np.ndarray, modes: Sequence[np.ndarray], blocks: Sequence[np.ndarray]) -> bool:
     return all(any(reaches(scouts[:, block], point[block]) for scouts in modes) for block in blocks)
 
@@ -92,7 +100,11 @@ def _all_within(z: np.ndarray, centres: np.ndarray) -> bool:
 
 
 def _are_alike(z: np.ndarray, scouts: np.ndarray) -> bool:
-    return all(reaches(scouts, point) for point in np.quantile(z, [0.1, 0.9], axis=0))
+    """Whether the bulk of the particles is in the scouts' mode, which may have a long tail."""
+    ends = np.quantile(z, [0.1, 0.9], axis=0)
+    is_near = np.abs(ends - np.median(scouts, axis=0)) < _REACH * spread(scouts)
+    low, high = np.quantile(scouts, [0.005, 0.995], axis=0)
+    return bool((is_near | ((low < ends) & (ends < high))).all())
 
 
 def _explore(target: Target, centre: np.ndarray, width: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -87,9 +87,8 @@ class WholeSteps:
             is_short = high - low < _SHORT_RANGE
             reach = np.where(is_short, high - low, np.ceil(2 * values.std(axis=0))[entry] + 1)
             new = old + np.ceil(rng.random(len(values)) * reach) * rng.choice([-1, 1], len(values))
-            with np.errstate(
-                invalid="ignore"
-            ):  # A short range wraps around, so every other value is as likely.
+            # A short range wraps around, so every other value is as likely.
+            with np.errstate(invalid="ignore"):
                 new = np.where(is_short, low + (new - low) % (high - low + 1), new)
             values[particles, entry] = np.where((low <= new) & (new <= high), new, old)
             chains.propose_whole(values, rng)

@@ -16,13 +16,13 @@ from bayesband.core.model import Model
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
+from bayesband.core.weights import effective_size, log_total, normalised, systematic
 from bayesband.errors import ModelError
 from bayesband.posteriors.particles import Particles
 from bayesband.posteriors.smc.review import review_modes
 from bayesband.posteriors.smc.sweeps import first_tuning, settle
 from bayesband.posteriors.smc.target import Target
 from bayesband.posteriors.smc.watch import Watch
-from bayesband.posteriors.weighted import effective_size, log_total, normalised, systematic
 
 _LEAST_SHARE = 0.4  # Of the particles, that one tempering step leaves effective.
 _FEW_STEPS = 2  # More than these wear the population's tails thin.

@@ -1,15 +1,20 @@
 """The steps of `simulation.play`, as kernels.
 
-Kernels cannot call methods, so ``_choose(policy)(turn)`` stands for ``policy.choose(turn)``: see `kernels.method`.
+Kernels cannot call methods, so ``_choose(policy)(policy, turn)`` stands for ``policy.choose(turn)``: see
+`kernels.method`.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesband.core import action_kernels
+from bayesband.core.drift import GaussianStep
 from bayesband.core.posterior import ConjugateArms
+from bayesband.core.ties import regret_of
 from bayesband.kernels import kernel, method
-from bayesband.posteriors.conjugate import families
+from bayesband.posteriors.conjugate import families, normal
+from bayesband.posteriors.conjugate.family import TrueArm
 from bayesband.simulation.compiled import watch as watches
 from bayesband.simulation.compiled.parts import (
     Delay,
@@ -17,11 +22,10 @@ from bayesband.simulation.compiled.parts import (
     Rounds,
     Spans,
     World,
-    row_of,
     starts_a_batch,
     turn_at,
 )
-from bayesband.simulation.compiled.watch import Watch, Watching
+from bayesband.simulation.compiled.watch import Unwatched, Watch, Watching
 
 _choose = method("choose")
 
@@ -43,41 +47,60 @@ def play(
     spans: Spans,
     found: Regret,
     watch: Watch | None,
+    drift: GaussianStep | None,
 ) -> None:
-    """Some rounds of one run. With no `watch`, Numba leaves out all that it does."""
+    """Some rounds of one run. With no `watch`, or no `drift`, Numba leaves out all that it does."""
+    actions = learner.actions
     for t in range(rounds.first, rounds.last):
         if rounds.cancelled[0]:
             return
         # Choose.
-        row = row_of(rounds, t)
-        turn = turn_at(learner, rounds.designs[row], world.random)
+        turn = turn_at(learner, delay, rounds, t, world.random)
         if watch is not None:
             watches.allocate(watch, policy, delay, rounds, turn, t)
-        arm = _choose(policy)(turn)
+        choice = _choose(policy)(policy, turn)
 
         # Respond.
-        value = families.pull(learner.state)(
-            learner.sign * world.means[row, arm], turn.arms.design[arm], world.random
-        )
+        row = (t - rounds.first) * (len(world.arms) > 1)
+        means = world.arms[row, 0]
+        start, stop = action_kernels.revealed(actions)(actions, choice)
+        arms = actions.shown[start:stop]
+        for position in range(len(arms)):
+            design, mean = action_kernels.observation(actions)(
+                actions, arms[position], turn.arms.design, means
+            )
+            truth = TrueArm(learner.sign * mean, world.arms[row, -1, arms[position]])
+            learner.values[position] = families.pull(learner.state)(truth, design, world.random)
 
         # Record.
         span = spans.current[0]
-        found.action[span] = arm
-        found.regret[span] += world.best[row] - world.means[row, arm]
+        action_kernels.keep(actions)(actions, choice, found.action, span)
+        reward = action_kernels.reward(actions)(actions, choice, means)
+        found.regret[span] += regret_of(reward, world.best[row])
         if watch is not None:
-            if watches.awaits_a_stop(watch) and starts_a_batch(delay, rounds, t):
-                watches.check_the_rule(watch, world, learner, turn.arms, t)
+            if starts_a_batch(delay, rounds, t):
+                watches.look_at(watch.watching.rule, watch, world, turn, t)
             if watch.watching.records_information:
-                watches.record_information(watch, delay, rounds, turn, t, span, arm, value)
-            watch.last_arm[0] = arm
+                watches.record_information(watch, delay, rounds, turn, t, span, choice, learner.values[0])
+            watch.last_arm[0] = choice
         if t + 1 == spans.ends[span]:
             spans.current[0] += 1
 
         # Learn.
-        if delay.is_stale:
-            _learn_later(learner, delay, rounds, t, arm, value)
-        else:
-            _learn(learner, arm, turn.arms.design[arm], value)
+        for position in range(len(arms)):
+            arm = arms[position]
+            value = learner.values[position]
+            design = action_kernels.observation(actions)(actions, arm, turn.arms.design, means)[0]
+            if delay.is_stale:
+                _hold(delay, t, arm, design, value)
+            else:
+                _learn(learner, arm, design, value)
+            if action_kernels.ends(actions)(actions, value):
+                break
+        if delay.is_stale and starts_a_batch(delay, rounds, t + 1):
+            _deliver(learner, delay, rounds, t + 1 - delay.lag)
+        if drift is not None:
+            normal.predict_in_place(learner.state.table, drift)
 
     if watch is not None:  # noqa: SIM102  Numba drops the branch only if this test stands alone.
         if not rounds.varies:
@@ -88,41 +111,48 @@ def play(
 def _learn(learner: Learner, arm: int, design_row: np.ndarray, value: float) -> None:
     families.observe(learner.state)(learner.state.table, design_row, value, 1.0)
     learner.seen[arm] += 1
+    learner.earned[arm] += learner.sign * value
 
 
 @kernel(allocates=False)
-def _learn_later(learner: Learner, delay: Delay, rounds: Rounds, t: int, arm: int, value: float) -> None:
-    """Hold round t's event, and learn from those that arrive before the next round."""
-    entry = delay.waiting[t % len(delay.waiting)]
-    entry[0] = arm
-    entry[1] = value
-    for column in range(len(entry) - 2):
-        entry[2 + column] = rounds.designs[row_of(rounds, t), arm, column]
-    if not starts_a_batch(delay, rounds, t + 1):
-        return
-    while delay.delivered[0] < t + 1 - delay.lag:
+def _hold(delay: Delay, t: int, arm: int, design_row: np.ndarray, value: float) -> None:
+    entry = delay.waiting[delay.held[0] % len(delay.waiting)]
+    delay.held[0] += 1
+    entry[0] = t
+    entry[1] = arm
+    entry[2] = value
+    for column in range(len(entry) - 3):
+        entry[3 + column] = design_row[column]
+
+
+@kernel(allocates=False)
+def _deliver(learner: Learner, delay: Delay, rounds: Rounds, before: int) -> None:
+    """Learn from the observations of the rounds `before` this one."""
+    while delay.delivered[0] < delay.held[0]:
         entry = delay.waiting[delay.delivered[0] % len(delay.waiting)]
-        pulled = int(entry[0])
-        _learn(learner, pulled, entry[2:] if rounds.varies else rounds.designs[0, pulled], entry[1])
+        if entry[0] >= before:
+            return
+        arm = int(entry[1])
+        _learn(learner, arm, entry[3:] if len(entry) > 3 else rounds.designs[0, arm], entry[2])
         delay.delivered[0] += 1
 
 
 @kernel(allocates=False)
 def _finish(rounds: Rounds, world: World, policy: Any, learner: Learner, delay: Delay, watch: Watch) -> None:
     """The recorders' last look, at the horizon. With contexts they need none."""
-    turn = turn_at(learner, rounds.designs[0], world.random)
+    turn = turn_at(learner, delay, rounds, rounds.horizon, world.random)
     watches.allocate(watch, policy, delay, rounds, turn, rounds.horizon)
-    if watches.awaits_a_stop(watch):
-        watches.check_the_rule(watch, world, learner, turn.arms, rounds.horizon)
+    watches.look_at(watch.watching.rule, watch, world, turn, rounds.horizon)
     if watch.watching.records_information:
         watches.record_the_last_entropy(watch, delay, rounds, turn)
 
 
 class Start(NamedTuple):
-    """The family's table, and how often each arm has been seen, before a run."""
+    """The family's table, how often each arm has been seen, and what it has earned, before a run."""
 
     table: np.ndarray
     seen: np.ndarray
+    earned: np.ndarray
 
 
 @kernel(allocates=False, inline=True)
@@ -142,26 +172,34 @@ def play_runs(
     delay: Delay,
     spans: Spans,
     found: Regret,
-    watching: Watching | None,
+    watching: Watching | Unwatched,
+    drift: GaussianStep | None,
 ) -> None:
     """`worlds` and `found` have the runs first, and a world's `random` holds its three streams.
 
     A run starts afresh at round 0. The last run leaves everything ready for the rounds that follow.
     """
-    for run in range(len(worlds.means)):
+    for run in range(len(worlds.arms)):
         if rounds.first == 0:
             _copy(start.table, learner.state.table)
+            _copy(start.table, watching.state.table)
             _copy(start.seen, learner.seen)
+            _copy(start.earned, learner.earned)
+            delay.held[0] = 0
             delay.delivered[0] = 0
             spans.current[0] = 0
-        acting, deciding, measuring = worlds.random[run, 0], worlds.random[run, 1], worlds.random[run, 2]
-        world = World(worlds.means[run], worlds.best[run], acting)
+        world = World(worlds.arms[run], worlds.best[run], worlds.random[run, 0])
         own = Regret(found.action[run], found.regret[run])
-        if watching is None:
-            play(rounds, world, policy, learner, delay, spans, own, None)
-        else:
-            if rounds.first == 0:
-                _copy(start.table, watching.state.table)
-            arms = ConjugateArms(learner.state, rounds.designs[0], learner.sign)
-            watch = watches.start(watching, run, arms, deciding, measuring)
-            play(rounds, world, policy, learner, delay, spans, own, watch)
+        designs = rounds.designs[run * (rounds.last - rounds.first) * rounds.varies :]
+        its_rounds = Rounds(
+            rounds.played_before,
+            rounds.first,
+            rounds.last,
+            rounds.horizon,
+            designs,
+            rounds.varies,
+            rounds.cancelled,
+        )
+        arms = ConjugateArms(learner.state, designs[0], learner.sign)
+        watch = watches.start(watching)(watching, run, arms, worlds.random[run])
+        play(its_rounds, world, policy, learner, delay, spans, own, watch, drift)

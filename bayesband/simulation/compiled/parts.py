@@ -10,11 +10,12 @@ from bayesband.policies.base import Turn
 
 
 class Rounds(NamedTuple):
-    """The rounds from `first` up to `last`, of runs that end at the `horizon`.
+    """The rounds from `first` up to `last`, of runs that follow those `played_before` and end at the `horizon`.
 
-    If the design `varies`, `designs` has one for each of these rounds; otherwise it has one for all.
+    If the design `varies`, `designs` has one for each of these rounds of each run; otherwise it has one for all.
     """
 
+    played_before: int
     first: int
     last: int
     horizon: int
@@ -24,15 +25,19 @@ class Rounds(NamedTuple):
 
 
 class World(NamedTuple):
-    """For each design: the arms' signed true means, and the best of them. `random` is the acting stream."""
+    """The true `arms`, and what the best action earns: for each round if they vary, and else once for all.
 
-    means: np.ndarray
+    The arms have two rows, of which the first holds their signed means and the last any unknown noise. `random` is the
+    acting stream.
+    """
+
+    arms: np.ndarray
     best: np.ndarray
     random: np.ndarray
 
 
 class Learner(NamedTuple):
-    """A family's state, and how often each arm has been `seen`. The rest is as in `Turn`.
+    """A family's state, and scratch for a round's `values`. The rest is as in `Turn`.
 
     The policy's kernels are passed beside it, so that what does not call them is compiled once for all policies.
     """
@@ -43,18 +48,22 @@ class Learner(NamedTuple):
     cells: np.ndarray
     means: np.ndarray
     shares: np.ndarray
+    actions: Any
+    earned: np.ndarray
+    values: np.ndarray
 
 
 class Delay(NamedTuple):
-    """`waiting` is a ring of (arm, outcome), with the arm's row of the design if that varies.
+    """`waiting` is a ring of (round, arm, outcome), with the observation's row of the design if that varies.
 
-    An event waits at least `lag` rounds. Those of the first `delivered` rounds have reached the learner.
+    An event waits at least `lag` rounds. Of the observations that were `held`, the first `delivered` have arrived.
     """
 
     is_stale: bool
     batch_size: int
     lag: int
     waiting: np.ndarray
+    held: np.ndarray
     delivered: np.ndarray
 
 
@@ -72,13 +81,18 @@ def row_of(rounds: Rounds, t: int) -> int:
 
 
 @kernel(allocates=False, inline=True)
-def turn_at(learner: Learner, design: np.ndarray, random: np.ndarray) -> Turn:
+def turn_at(learner: Learner, delay: Delay, rounds: Rounds, t: int, random: np.ndarray) -> Turn:
+    allocated_at = t if rounds.varies or not delay.is_stale else t - t % delay.batch_size
     return Turn(
-        ConjugateArms(learner.state, design, learner.sign),
+        ConjugateArms(learner.state, rounds.designs[row_of(rounds, t)], learner.sign),
         random,
         learner.cells,
         learner.means,
         learner.shares,
+        learner.actions,
+        learner.seen,
+        learner.earned,
+        rounds.played_before + allocated_at + 1,
     )
 
 

@@ -5,21 +5,27 @@ from typing import Any, Self
 
 import numpy as np
 
+from bayesband.core.drift import GaussianStep
+from bayesband.core.posterior import ConjugateArms
 from bayesband.core.stream import Stream
-from bayesband.information import stopping, tracking
+from bayesband.information import independent, stopping, tracking
 from bayesband.information.assess import MOST_EXACT_ARMS, draws_in_a_run
 from bayesband.information.grid import FAST
 from bayesband.limits import require_memory
 from bayesband.model.bandit import problem_of
+from bayesband.posteriors.conjugate import beta, families, linear, normal
 from bayesband.simulation.compiled import loop, parts, watch
 from bayesband.simulation.compiled.model import MOST_CONTEXTS, CompiledModel
-from bayesband.simulation.plan import Plan, Results
-from bayesband.simulation.streams import BLOCK, CONTEXTS, kernel_states
+from bayesband.simulation.drifting import entrywise_step, walk, walk_states
+from bayesband.simulation.plan import Plan, Results, joined
+from bayesband.simulation.streams import CONTEXTS, kernel_states
 
 _MOST_SHARPNESS = 30.0
 """Past this ratio of a mean's spread to the noise, the trackers' fixed rules for the gain grow too slow."""
 _SPAN_CELLS = 1 << 20
 """With contexts, a run is played in spans of rounds whose designs hold about this many numbers."""
+_MOST_NODES = 2000
+_ALWAYS_WATCHED = beta.NAME, normal.NAME, linear.NAME
 
 
 class CompiledPlayer:
@@ -32,7 +38,7 @@ class CompiledPlayer:
 
     @classmethod
     def of(cls, plan: Plan, model: CompiledModel, contexts: np.ndarray) -> Self | None:
-        if plan.policy.kernels is None or plan.recorders:
+        if plan.recorders or not (_has_kernels(plan) and _follows_the_drift(plan, model)):
             return None
         designs = model.designs(contexts[:MOST_CONTEXTS])
         player = cls(plan, model, designs[0].size)
@@ -48,7 +54,7 @@ class CompiledPlayer:
         family = self._model.family
         table = self._model.state.table
         rows = designs.reshape(-1, designs.shape[2])
-        if not self._model.pulls_quickly(designs):
+        if self._plan.policy.kernels_need_marginals and not family.marginal:
             return False
         if not _needs_a_watch(self._plan):
             return True
@@ -56,56 +62,101 @@ class CompiledPlayer:
             return False
         if not family.marginal:
             return True
+        if family.name not in _ALWAYS_WATCHED and not self._has_a_small_grid(designs[0]):
+            return False
         distinct = {design.tobytes(): design for design in designs}.values()
         return designs.shape[1] <= MOST_EXACT_ARMS and all(
             family.independent(table, each) for each in distinct
         )
 
+    def _has_a_small_grid(self, design: np.ndarray) -> bool:
+        """Wide or sharp arms are left to `play`, which can turn to draws."""
+        arms = ConjugateArms(self._model.state, design, self._model.sign)
+        figures = independent.blank_figures(len(design))
+        return independent.new_grid(arms, FAST, _MOST_NODES, figures).nodes.size > 0 and bool(
+            np.isfinite(figures.mean).all()
+        )
+
     def play_together(self, runs: range, thetas: np.ndarray, cancelled: np.ndarray) -> Results:
         """Whole runs with no context."""
         nothing = self._problem.contexts.nothing
-        # A matrix product's rounding depends on its shape, so each run keeps its place in a whole block.
-        blocks = np.pad(thetas, ((runs[0] % BLOCK, -runs.stop % BLOCK), (0, 0)), "edge")
-        means = np.concatenate(
-            [self._means(each, nothing) for each in np.split(blocks, len(blocks) // BLOCK)]
-        )
         designs = self._model.designs(nothing)
+        if step := entrywise_step(self._truth.drift):
+            return self._play_walks(runs, thetas, step, designs, cancelled)
         arrays = _Arrays(self._plan, self._model, runs, designs, varies=False)
         arrays.play(
-            range(self._plan.horizon), designs, means[runs[0] % BLOCK :][: len(runs), None], cancelled
+            range(self._plan.horizon),
+            designs,
+            self._model.true_arms_of_runs(runs, thetas)[:, None],
+            cancelled,
         )
         return arrays.results()
 
-    def play_in_spans(self, run: int, theta: np.ndarray, cancelled: np.ndarray) -> Results | None:
-        """One run with contexts. None if it meets one that the compiled loop cannot play."""
+    def _play_walks(
+        self, runs: range, thetas: np.ndarray, step: GaussianStep, designs: np.ndarray, cancelled: np.ndarray
+    ) -> Results:
+        """A few runs at a time, since each has true means for every round."""
+        horizon = self._plan.horizon
+        nothing = self._problem.contexts.nothing
+        states = walk_states(self._plan.seed, runs)
+        each = max(_SPAN_CELLS // (horizon * designs.shape[1]), 1)
+        found = []
+        for start in range(0, len(runs), each):
+            some = slice(start, start + each)
+            paths = (
+                walk(np.array(theta), step, state, horizon)
+                for theta, state in zip(thetas[some], states[some], strict=True)
+            )
+            arrays = _Arrays(self._plan, self._model, runs[some], designs, varies=False)
+            arrays.play(
+                range(horizon),
+                designs,
+                np.array([self._model.true_arms(path, nothing) for path in paths]),
+                cancelled,
+            )
+            found.append(arrays.results())
+        return joined(found)
+
+    @property
+    def runs_in_a_span(self) -> int:
+        return max(self._span // self._plan.horizon, 1)
+
+    def play_in_spans(self, runs: range, thetas: np.ndarray, cancelled: np.ndarray) -> Results | None:
+        """At most `runs_in_a_span` runs with contexts. None if they meet one that the compiled loop cannot play."""
         plan = self._plan
-        rng = Stream(plan.seed, CONTEXTS, run).rng
+        generators = [Stream(plan.seed, CONTEXTS, run).rng for run in runs]
         span = 1 if cancelled[0] else self._span
         for first in range(0, plan.horizon, span):
             rounds = range(first, min(first + span, plan.horizon))
-            contexts, designs = self._next_contexts(len(rounds), rng)
-            if designs is None:
+            met = [
+                self._next_rounds(theta, len(rounds), rng)
+                for theta, rng in zip(thetas[:, None], generators, strict=True)
+            ]
+            if any(designs is None for _, designs in met):
                 return None
+            designs = np.concatenate([designs for _, designs in met if designs is not None])
             if not first:
-                arrays = _Arrays(plan, self._model, range(run, run + 1), designs, varies=True)
-            arrays.play(rounds, designs, self._means(theta, contexts)[None], cancelled)
+                arrays = _Arrays(plan, self._model, runs, designs, varies=True)
+            arrays.play(rounds, designs, np.array([arms for arms, _ in met]), cancelled)
             if cancelled[0]:
                 break
         return arrays.results()
 
-    def _means(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
-        """The true means, signed by the learner's goal."""
-        return self._truth.means(theta, contexts) * (self._truth.sign * self._problem.sign)
-
-    def _next_contexts(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray | None]:
-        """The contexts of some rounds, and their designs if the compiled loop can play them all."""
+    def _next_rounds(
+        self, theta: np.ndarray, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The true arms of some rounds, and their designs if the compiled loop can play them all."""
         source = self._plan.contexts
         if source.table is not None and self._designs_of_the_table is not None:
             rows = source.rows(count, rng)
-            return source.table[rows], self._designs_of_the_table[rows]
-        contexts = source.draw(self._problem.contexts, count, rng)
+            if len(source.table) <= count:
+                arms = self._model.true_arms(theta, source.table).take(rows, axis=0)
+            else:
+                arms = self._model.true_arms(theta, source.table[rows])
+            return arms, self._designs_of_the_table.take(rows, axis=0)
+        contexts = source.draw(self._problem.round_contexts, count, rng)
         designs = self._model.designs(contexts)
-        return contexts, designs if self._can_play(designs) else None
+        return self._model.true_arms(theta, contexts), designs if self._can_play(designs) else None
 
     @cached_property
     def _designs_of_the_table(self) -> np.ndarray | None:
@@ -121,6 +172,39 @@ def _needs_a_watch(plan: Plan) -> bool:
     return plan.information or plan.stop is not None or plan.policy.kernels_need_shares
 
 
+def _has_kernels(plan: Plan) -> bool:
+    """For the policy, the actions, and whatever is watched."""
+    problem = problem_of(plan.bandit)
+    actions = problem.actions
+    family = families.named(problem.conjugacy.blocks[0].family)
+    if plan.policy.kernels_for(problem) is None or actions.kernels is None or plan.measures_parameters:
+        return False
+    if _needs_a_watch(plan):
+        is_tracked = family.name in _ALWAYS_WATCHED or (family.marginal and not problem.round_contexts.size)
+        return actions.is_one_pull and bool(is_tracked)
+    if plan.policy.needs_belief and not family.expected:
+        return False
+    return actions.are_the_arms or plan.policy.kernels_take(actions)
+
+
+def _follows_the_drift(plan: Plan, model: CompiledModel) -> bool:
+    """Kernels take Gaussian steps of single entries, in runs that are plain otherwise."""
+    problem = problem_of(plan.bandit)
+    drifts = [each.drift for each in (problem, problem_of(plan.truth)) if each.drift]
+    if not drifts:
+        return True
+    is_plain = not (_needs_a_watch(plan) or plan.is_stale or problem.round_contexts.size)
+    fits = (
+        plan.horizon * max(problem.actions.items, problem_of(plan.truth).parameters.size) <= 16 * _SPAN_CELLS
+    )
+    return (
+        is_plain
+        and fits
+        and all(map(entrywise_step, drifts))
+        and (not problem.drift or model.family.predict is normal.predict)
+    )
+
+
 class _Arrays:
     """All that the compiled loop reads and changes, for some runs."""
 
@@ -130,29 +214,54 @@ class _Arrays:
         self._plan = plan
         self._varies = varies
         self._random = np.ascontiguousarray(kernel_states(plan.seed, runs))
+        problem = problem_of(plan.bandit)
+        self._actions = actions = problem.actions
+        self._policy = plan.policy.kernels_for(problem)
+        step = entrywise_step(problem.drift)
+        self._drift = step and step.of(model.positions)
         _, arms, columns = designs.shape
-        self._start = loop.Start(model.state.table, np.array(plan.start.seen, float))
+        shown = actions.largest if actions.hides_unplayed else arms
+        self._start = loop.Start(model.state.table, np.array(plan.start.seen, float), plan.start.earned)
         self._learner = parts.Learner(
             state=model.fresh_state(),
             sign=model.sign,
-            seen=np.empty(arms),
+            seen=np.empty(len(problem.arms)),
             cells=np.empty(len(model.state.table)),
             means=np.empty(arms),
             shares=np.empty(arms),
+            actions=actions.kernels,
+            earned=np.empty(len(problem.arms)),
+            values=np.empty(shown),
         )
-        ring = min(plan.batch_size + plan.delay, plan.horizon), 2 + columns * varies
+        ring = (
+            shown * min(plan.batch_size + plan.delay, plan.horizon),
+            3 + columns * (varies or not actions.has_arms),
+        )
         require_memory(8 * ring[0] * ring[1], "the outcomes that wait", "use a smaller batch_size or delay")
         self._delay = parts.Delay(
-            plan.is_stale, plan.batch_size, plan.delay, np.empty(ring), np.zeros(1, np.int64)
+            plan.is_stale,
+            plan.batch_size,
+            plan.delay,
+            np.empty(ring),
+            np.zeros(1, np.int64),
+            np.zeros(1, np.int64),
         )
         self._spans = parts.Spans(plan.ends, np.zeros(1, np.int64))
         shape = len(runs), len(plan.ends)
-        self._regret = loop.Regret(np.zeros(shape, np.int32), np.zeros(shape))
-        self._watching = self._new_watching(model, len(runs), arms) if _needs_a_watch(plan) else None
+        one = actions.best_of_each(np.arange(arms, dtype=float)[None], np.random.default_rng(0))[0]
+        kept = np.zeros((*shape, *one.shape), np.int32 if one.dtype.kind == "i" else one.dtype)
+        self._regret = loop.Regret(kept, np.zeros(shape))
+        self._watching: Any = watch.Unwatched(model.fresh_state())
+        if _needs_a_watch(plan):
+            self._watching = self._new_watching(model, len(runs), arms)
 
     def _new_watching(self, model: CompiledModel, runs: int, arms: int) -> watch.Watching:
         plan = self._plan
-        settings: Any = tracking.GridSettings(FAST)
+        outcomes: Any = tracking.NormalOutcomes() if model.family is normal.FAMILY else tracking.AnyOutcomes()
+        if problem_of(plan.bandit).traits.is_trial:
+            outcomes = tracking.Trials()
+        finds_regret = plan.information or plan.stop is not None or plan.policy.kernels_need_regret
+        settings: Any = tracking.GridSettings(FAST, finds_regret, outcomes)
         if not model.family.marginal:
             # Draws that only measure can be fewer than those that decide.
             only_measures = not (plan.policy.kernels_need_shares or plan.stop)
@@ -169,37 +278,45 @@ class _Arrays:
             ceiling=watch.Ceiling(
                 np.zeros((runs, len(plan.ends) * plan.has_ceiling)), np.zeros(runs), np.full(runs, np.nan)
             ),
-            has_rule=plan.stop is not None,
-            limits=stopping.thresholds(plan.stop),
-            stopping=watch.Stopping(
-                np.full(runs, np.nan), np.full(runs, -1, np.int32), np.full(runs, np.nan)
-            ),
+            rule=watch.Rule(stopping.thresholds(plan.stop), watch.Stopping.blank(runs))
+            if plan.stop
+            else None,
         )
 
-    def play(self, rounds: range, designs: np.ndarray, means: np.ndarray, cancelled: np.ndarray) -> None:
-        """`means` are the signed true means, with the axes (run, design, arm)."""
-        designs = np.array(designs, order="C")
-        means = np.array(means, order="C")
+    def play(self, rounds: range, designs: np.ndarray, arms: np.ndarray, cancelled: np.ndarray) -> None:
+        """The true `arms` have the axes (run, round or one for all, which, arm)."""
+        designs = np.require(designs, requirements=["C", "W"])
+        arms = np.require(arms, requirements=["C", "W"])
+        best = self._actions.best_rewards(arms[:, :, 0].reshape(-1, arms.shape[3])).reshape(arms.shape[:2])
         loop.play_runs(
-            parts.Rounds(rounds.start, rounds.stop, self._plan.horizon, designs, self._varies, cancelled),
-            parts.World(means, means.max(axis=2), self._random),
+            parts.Rounds(
+                self._plan.start.played,
+                rounds.start,
+                rounds.stop,
+                self._plan.horizon,
+                designs,
+                self._varies,
+                cancelled,
+            ),
+            parts.World(arms, best, self._random),
             self._start,
-            self._plan.policy.kernels,
+            self._policy,
             self._learner,
             self._delay,
             self._spans,
             self._regret,
             self._watching,
+            self._drift,
         )
 
     def results(self) -> Results:
         found = {**self._regret._asdict(), "warning": np.full(len(self._random), "", object)}
-        if self._watching and self._plan.stop:
-            found |= self._watching.stopping._asdict()
-        if self._watching and self._plan.information:
+        if self._plan.stop:
+            found |= self._watching.rule.found._asdict()
+        if self._plan.information:
             found |= self._watching.information._asdict()
             found["ratio"] /= np.diff(self._plan.ends, prepend=0)
-        if self._watching and self._plan.has_ceiling:
+        if self._plan.has_ceiling:
             found |= self._watching.ceiling._asdict()
             found["ceiling"] /= np.diff(self._plan.ends, prepend=0)
         return found

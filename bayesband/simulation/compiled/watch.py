@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesband.core.posterior import ConjugateArms
+from bayesband.core.ties import regret_of
 from bayesband.information import stopping, tracking
 from bayesband.information.independent import Figures
 from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
 from bayesband.information.tracking import EVERY_ARM
-from bayesband.kernels import kernel, method
+from bayesband.kernels import kernel, method, methods
 from bayesband.policies.base import Turn
 from bayesband.posteriors.conjugate import families
-from bayesband.simulation.compiled.parts import Delay, Learner, Rounds, World, starts_a_batch
+from bayesband.simulation.compiled.parts import Delay, Rounds, World, starts_a_batch
 
 _allocate = method("allocate")
 
@@ -44,29 +45,64 @@ class Stopping(NamedTuple):
     stop_action: np.ndarray
     stop_correct: np.ndarray
 
+    @classmethod
+    def blank(cls, runs: int) -> "Stopping":
+        return cls(np.full(runs, np.nan), np.full(runs, -1, np.int32), np.full(runs, np.nan))
 
+
+class Rule(NamedTuple):
+    """A stopping rule's thresholds, and what is found under it."""
+
+    limits: stopping.Criteria
+    found: Stopping
+
+
+@kernel()
+def _start(watching: "Watching", run: int, arms: ConjugateArms, random: np.ndarray) -> "Watch":
+    """`random` holds the run's three streams."""
+    settings = watching.settings
+    acting = tracking.start(settings)(settings, arms, random[1])
+    current = tracking.start(settings)(settings, arms, random[2])
+    last_arm = np.empty(1, np.int64)
+    last_arm[0] = EVERY_ARM
+    return Watch(watching, run, acting, current, random[2], last_arm)
+
+
+@methods(start=_start)
 class Watching(NamedTuple):
     """What to watch for, in any run.
 
     Attributes
     ----------
-    settings
-        They say which kind of tracker to start.
     state
         A posterior that sees every outcome at once, for when the learner's does not.
+    settings
+        They say which kind of tracker to start.
     """
 
-    settings: Any
     state: Any
+    settings: Any
     policy_needs_shares: bool
     plays_prob_best: bool
     records_information: bool
     information: Information
     has_ceiling: bool
     ceiling: Ceiling
-    has_rule: bool
-    limits: stopping.Criteria
-    stopping: Stopping
+    rule: Rule | None
+
+
+@kernel(allocates=False, inline=True)
+def _start_nothing(watching: "Unwatched", run: int, arms: ConjugateArms, random: np.ndarray) -> None:
+    return None
+
+
+@methods(start=_start_nothing)
+class Unwatched(NamedTuple):
+    state: Any
+
+
+start: Any = method("start")
+"""``start(watching)(watching, run, arms, random)`` gives a `Watch`, or None."""
 
 
 class Watch(NamedTuple):
@@ -80,47 +116,51 @@ class Watch(NamedTuple):
     last_arm: np.ndarray
 
 
-@kernel()
-def start(
-    watching: Watching, run: int, arms: ConjugateArms, deciding: np.ndarray, measuring: np.ndarray
-) -> Watch:
-    settings = watching.settings
-    acting = tracking.start(settings)(settings, arms, deciding)
-    current = tracking.start(settings)(settings, arms, measuring)
-    return Watch(watching, run, acting, current, measuring, np.full(1, EVERY_ARM))
-
-
 @kernel(allocates=False, inline=True)
 def allocate(watch: Watch, policy: Any, delay: Delay, rounds: Rounds, turn: Turn, t: int) -> None:
     """Bring the learner's tracker and `turn.shares` up to date, if they have changed and anything reads them."""
     watching = watch.watching
-    is_wanted = watching.policy_needs_shares or watching.records_information or awaits_a_stop(watch)
+    is_wanted = (
+        watching.policy_needs_shares or watching.records_information or awaits(watching.rule, watch.run)
+    )
     if is_wanted and (rounds.varies or starts_a_batch(delay, rounds, t)):
         changed = EVERY_ARM if delay.is_stale or rounds.varies else watch.last_arm[0]
         tracking.look(watch.acting)(watch.acting, turn.arms, changed)
-        _allocate(policy)(watch.acting, turn)
+        _allocate(policy)(policy, watch.acting, turn)
 
 
 @kernel(allocates=False, inline=True)
-def awaits_a_stop(watch: Watch) -> bool:
-    return watch.watching.has_rule and np.isnan(watch.watching.stopping.stop_round[watch.run])
+def awaits(rule: Rule | None, run: int) -> bool:
+    if rule is None:
+        return False
+    return np.isnan(rule.found.stop_round[run])
+
+
+@kernel(allocates=False, inline=True)
+def look_at(rule: Rule | None, watch: Watch, world: World, turn: Turn, t: int) -> None:
+    """With no `rule`, Numba leaves this out."""
+    if rule is None:
+        return
+    if awaits(rule, watch.run):
+        arm = _arm_to_stop_on(rule.limits, watch.acting.figures, turn.arms, watch.measuring)
+        if arm >= 0 and not stopping.is_untried(turn.seen, arm):
+            rule.found.stop_round[watch.run] = t
+            rule.found.stop_action[watch.run] = arm
+            rule.found.stop_correct[watch.run] = regret_of(world.arms[0, 0, arm], world.best[0]) == 0
 
 
 @kernel()
-def check_the_rule(watch: Watch, world: World, learner: Learner, arms: ConjugateArms, t: int) -> None:
-    figures = watch.acting.figures
-    limits = watch.watching.limits
+def _arm_to_stop_on(
+    limits: stopping.Criteria, figures: Figures, arms: ConjugateArms, random: np.ndarray
+) -> int:
+    """-1 if no threshold is met."""
     remaining = np.inf
     if not np.isnan(limits.value_remaining):
         leader = figures.regret.argmin()
-        losses = stopping.drawn_losses(arms, watch.measuring, leader, np.int64(stopping.DRAWS_IN_A_RUN))
+        losses = stopping.drawn_losses(arms, random, leader, np.int64(stopping.DRAWS_IN_A_RUN))
         remaining = stopping.value_remaining(losses, figures.mean[leader])
     which, arm = stopping.met(limits, figures.regret, figures.prob_best, remaining)
-    if which != stopping.NONE_MET and not stopping.is_untried(learner.seen, arm):
-        found = watch.watching.stopping
-        found.stop_round[watch.run] = t
-        found.stop_action[watch.run] = arm
-        found.stop_correct[watch.run] = world.means[0, arm] == world.best[0]
+    return -1 if which == stopping.NONE_MET else arm
 
 
 @kernel(allocates=False, inline=True)

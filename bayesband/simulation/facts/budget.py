@@ -7,7 +7,8 @@ import numpy as np
 import scipy.special
 
 from bayesband.core.theorem import UNKNOWN, Estimate
-from bayesband.information.jackknife import standard_error
+from bayesband.information.assessment import Assessment
+from bayesband.information.jackknife import corrected, standard_error
 from bayesband.simulation.facts.constants import Spreads
 from bayesband.simulation.facts.prior import Prior
 from bayesband.simulation.plan import Plan
@@ -18,8 +19,9 @@ _SOURCES = (
     "exact",
     "estimated from draws",
     "the log of the number of actions, since draws cannot resolve it",
+    "at most the sum of the items' own entropies, which is used since draws cannot resolve it",
 )
-_EXACT, _ESTIMATED, _UNRESOLVED = _SOURCES
+_EXACT, _ESTIMATED, _UNRESOLVED, _BY_ITEM = _SOURCES
 
 
 class Budget(NamedTuple):
@@ -41,12 +43,14 @@ def fano_bound(chance: float, actions: float) -> float:
 
 def entropy_at(prior: Prior, context: np.ndarray) -> Budget:
     """H(A*) at one context."""
+    if not prior.problem.actions.has_arms:
+        return Budget(UNKNOWN, "H(A*)", "infinite on a continuum")
     assessment = prior.assessment(context)
     count = prior.problem.actions.count
     if not assessment.resolution() or count == 1:
         return Budget(Estimate(assessment.entropy()), "H(A*)")
     if not assessment.resolves_entropy():
-        return Budget(Estimate(math.log(count)), "H(A*)", _UNRESOLVED)
+        return _unresolved(assessment)
     error = float(standard_error(assessment.replicated_entropy()))
     rivals = (1 - assessment.leading_chance()) / assessment.resolution()
     if rivals >= _ENOUGH_RIVALS:
@@ -57,6 +61,16 @@ def entropy_at(prior: Prior, context: np.ndarray) -> Budget:
     return Budget(Estimate(fano, max(error, fano - assessment.entropy())), "H(A*)", _ESTIMATED)
 
 
+def _unresolved(assessment: Assessment) -> Budget:
+    """log K; or for sets whose number is not known, the sum of the entropies of each item's being in the best one."""
+    most = Budget(Estimate(math.log(assessment.actions.count)), "H(A*)", _UNRESOLVED)
+    if assessment.actions.has_even_choice:
+        return most
+    inclusion = assessment.replicated_inclusion().clip(0, 1)
+    sums = (scipy.special.entr(inclusion) + scipy.special.entr(1 - inclusion)).sum(axis=1)
+    return min(most, Budget(Estimate(float(corrected(sums)), float(standard_error(sums))), "H(A*)", _BY_ITEM))
+
+
 def contextual_budget(
     prior: Prior, plan: Plan, contexts: np.ndarray, chances: np.ndarray, spreads: Spreads | None
 ) -> Budget:
@@ -64,13 +78,15 @@ def contextual_budget(
     problem = prior.problem
     best = Budget(Estimate(math.inf), "none")
     actions = problem.actions
+    if not actions.has_arms:
+        return entropy_at(prior, contexts)
     if spreads is not None:
         size = len(problem.conjugacy.blocks[0].positions)
         most_seen = actions.largest if actions.hides_unplayed else actions.items
         signal = np.sort(spreads.mean / spreads.noise, axis=1)[:, -most_seen:].sum(axis=1)
         capacity = size / 2 * math.log1p(plan.horizon * (chances @ signal) / size)
         best = Budget(Estimate(capacity), "(p/2)·log(1 + T·v/(p·s²))", parameters=size)
-    every = problem.contexts.every() if plan.contexts.function else contexts
+    every = problem.round_contexts.every() if plan.contexts.function else contexts
     if every is not None and len(every) > _MOST_CONTEXTS:
         best = min(best, Budget(Estimate(len(every) * math.log(actions.count)), "(number of contexts)·log K"))
     elif every is not None:

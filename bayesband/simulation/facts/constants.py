@@ -32,6 +32,8 @@ def gaussian_spreads(posterior: Posterior, contexts: np.ndarray) -> Spreads | No
 def sub_gaussian(problem: Problem, contexts: np.ndarray, spreads: Spreads | None) -> tuple[np.ndarray, str]:
     """σ² of one arm's reward under every posterior predictive, at each context, and how it is known."""
     unknown = np.full(len(contexts), np.inf)
+    if not problem.actions.has_arms:
+        return unknown, "a continuum of actions has no finite H(A*)"
     if not problem.actions.is_additive:
         return unknown, "an action's reward is not known to be the sum of arms that it shows"
     if spreads is not None:
@@ -56,7 +58,7 @@ def arms_stay_independent(problem: Problem, posterior: Posterior, contexts: np.n
 
 def mean_rank(problem: Problem, contexts: np.ndarray, chances: np.ndarray, sigma2: np.ndarray) -> float:
     """Over contexts it is weighted by σ², so that 2·rank·σ² is the mean of Γ(x)."""
-    ranks = np.minimum(properties.ranks(problem, contexts), float(problem.actions.count))
+    ranks = np.minimum(properties.ranks(problem, contexts), problem.actions.size)
     if (ranks == ranks[0]).all():
         return float(ranks[0])
     weights = chances * sigma2 if 0 < chances @ sigma2 < np.inf else chances

@@ -1,4 +1,4 @@
-"""What the bounds under drift need: part F of `docs/theorems.md`. These facts hold for the plan's own horizon alone."""
+"""What the bounds under drift need: part F of `docs/theory/theorems.md`. It holds for one horizon alone."""
 
 import math
 from collections.abc import Iterator
@@ -17,7 +17,8 @@ from bayesband.simulation.plan import Plan
 from bayesband.simulation.truths import Truths
 
 _CELLS = 20_000_000  # Paths times rounds times entries.
-_PATHS = 32, 4000
+_PATHS = 32, 2000
+_STRETCHES = 64
 PATH_BUDGET = "a bound on H(A*_1, …, A*_T)"
 
 
@@ -35,17 +36,15 @@ def drift_facts(
         "budget_parameters": 0,
         "independent_items": False,
     }
-    if not problem.drift or contexts.size:
+    if not problem.drift or contexts.size or math.isinf(problem.actions.size):
         return facts
-    budget = path_entropy(
-        first.nats, _change_rate(prior, plan, contexts), plan.horizon, problem.actions.count
-    )
+    budget = path_entropy(first.nats, _change_rate(prior, plan, contexts), plan.horizon, problem.actions.size)
     facts |= {
         "prior_entropy": budget,
         "budget": PATH_BUDGET,
         "entropy_source": "estimated from paths of the drift",
     }
-    if gaussian_spreads(prior.posterior, contexts) is not None:
+    if problem.actions.is_additive and gaussian_spreads(prior.posterior, contexts) is not None:
         facts["sigma2"] = _mean_sigma2(prior, plan, contexts)
         facts["sigma2_source"] = (
             "the mean over rounds of the largest variance of a mean, with no data, plus its noise's"
@@ -96,11 +95,16 @@ def _uniform_regret_rate(
     count = _path_count(truth, truth.parameters.size, plan.horizon)
     if contexts.size:
         contexts = contexts[rng.choice(len(contexts), count, p=chances)]
+    # One round at random from each of some stretches stands for that stretch.
+    edges = np.linspace(0, plan.horizon, min(plan.horizon, _STRETCHES) + 1).round().astype(int)
+    gaps = np.diff(rng.integers(edges[:-1], edges[1:]), prepend=0)
+    theta = truths.draw(count, prior.stream)
     total = 0.0
-    for theta in _paths(truth, truths.draw(count, prior.stream), plan.horizon, rng):
+    for gap, length in zip(gaps.tolist(), np.diff(edges), strict=True):
+        theta = truth.drift.advance(theta, gap, rng) if truth.drift and gap else theta
         means = truth.means(theta, contexts, rng) * (truth.sign * prior.problem.sign)
-        total += regrets_at_random(prior.problem.actions, means, rng).mean()
-    return max(total / plan.horizon, 0.0)
+        total += length * regrets_at_random(prior.problem.actions, means, rng).mean()
+    return float(np.maximum(total / plan.horizon, 0.0))
 
 
 def _mean_sigma2(prior: Prior, plan: Plan, context: np.ndarray) -> float:

@@ -11,7 +11,7 @@ from bayesband.core.theorem import UNKNOWN, Estimate
 from bayesband.information.assess import REPORT_DRAWS
 from bayesband.model import properties
 from bayesband.model.bandit import problem_of
-from bayesband.simulation.facts import constants, moments
+from bayesband.simulation.facts import constants, linear, moments
 from bayesband.simulation.facts.budget import contextual_budget, entropy_at
 from bayesband.simulation.facts.drifting import drift_facts
 from bayesband.simulation.facts.least_regret import least_regret_rate
@@ -22,6 +22,7 @@ from bayesband.simulation.truths import Reference, Truths
 
 _MOST_CONTEXTS = 64
 """For the bounds that are summed over contexts."""
+_CELLS = 12_000_000  # Draws times arms.
 
 
 def problem_facts(
@@ -33,39 +34,49 @@ def problem_facts(
     prior = Prior(reference, contexts, Stream(plan.seed, FACTS))
     spreads = constants.gaussian_spreads(prior.posterior, contexts)
     sigma2, sigma2_source = constants.sub_gaussian(problem, contexts, spreads)
-    if problem.contexts.size:
+    if contexts.size:
         budget = contextual_budget(prior, plan, contexts, chances, spreads)
         kind_of_contexts = "function" if plan.contexts.function else "table"
     else:
         budget = entropy_at(prior, contexts)
         kind_of_contexts = "none"
-    facts = {
+    facts: dict[str, Any] = {
         "prior_entropy": budget.nats,
         "budget": budget.name,
         "entropy_source": budget.source,
         "budget_parameters": budget.parameters,
-        "n_actions": float(actions.count),
+        "n_actions": actions.size,
         "n_items": len(problem.arms),
         "set_size": actions.largest,
         "rank": constants.mean_rank(problem, contexts, chances, sigma2),
         "sigma2": float(chances @ sigma2),
         "sigma2_source": sigma2_source,
-        "unit_rewards": properties.rewards_in_unit_interval(problem),
+        "unit_rewards": problem.traits.has_unit_rewards,
         "least_reward": prior.least,
         "greatest_reward": prior.greatest,
-        "independent_items": actions.largest > 1
+        "independent_items": actions.is_additive
+        and actions.largest > 1
         and constants.arms_stay_independent(problem, prior.posterior, contexts),
         "feedback": actions.name,
         "contexts": kind_of_contexts,
         "drift": "none",
+        **actions.facts(),
     }
+    of_the_means = {}
+    if not (plan.contexts.function or problem.drift) and actions.are_the_arms:
+        of_the_means = linear.of_arms(prior, contexts, spreads, facts["rank"], sigma2[0])
+    elif not (plan.contexts.function or problem.drift or actions.has_arms):
+        of_the_means = linear.of_a_ball(prior, contexts)
+    facts |= of_the_means
+    if plan.measures_parameters:
+        facts["parameter_budget"] = linear.parameter_budget(prior, plan, contexts, of_the_means)
     if problem.drift or problem_of(truths.bandit).drift:
         facts |= drift_facts(prior, truths, plan, contexts, chances, budget)
     else:
         facts["uniform_regret_rate"] = _uniform_regret_rate(prior, truths, contexts, chances)
-        if actions.are_the_arms:
+        if actions.are_the_arms and not prior.is_wide:
             facts |= _factors(prior, plan, contexts, chances, sigma2)
-        if not problem.contexts.size:
+        if not contexts.size and actions.has_arms:
             facts |= _without_contexts(prior, plan, contexts, math.isfinite(sigma2[0]))
     errors = {f"{name}_se": fact.error for name, fact in facts.items() if isinstance(fact, Estimate)}
     return {name: fact.value if isinstance(fact, Estimate) else fact for name, fact in facts.items()} | errors
@@ -97,12 +108,15 @@ def _factors(
 
 
 def _without_contexts(prior: Prior, plan: Plan, context: np.ndarray, is_sub_gaussian: bool) -> dict[str, Any]:
-    draws = prior.draws(context)
     actions = prior.problem.actions
+    if prior.is_wide:
+        return {"least_regret_rate": least_regret_rate(prior, context, None, plan.horizon)}
+    if actions.is_ordered:
+        return _arm_priors(prior, context, prior.draws(context)) if prior.law(context) else {}
+    draws = prior.draws(context)
     facts: dict[str, Any] = {}
-    if not (
-        actions.are_the_arms and prior.law(context)
-    ):  # From a stored law, `check_bound` finds it for any horizon.
+    # From a stored law, `check_bound` finds it for any horizon.
+    if not (actions.are_the_arms and prior.law(context)):
         facts["least_regret_rate"] = least_regret_rate(prior, context, draws, plan.horizon)
     if not actions.are_the_arms:
         return facts
@@ -147,13 +161,14 @@ def _uniform_regret_rate(prior: Prior, truths: Truths, contexts: np.ndarray, cha
     actions = prior.problem.actions
     truth = problem_of(truths.bandit)
     rng = prior.stream.rng
+    count = int(np.clip(_CELLS // actions.items, 100, REPORT_DRAWS))
     if truths.source == "prior" and not contexts.size:
         if actions.are_the_arms:
             return float(prior.assessment(contexts).regret.mean())
         population = prior.population(contexts)
     else:
-        population = Population.of(truth, truths.draw(REPORT_DRAWS, prior.stream))
+        population = Population.of(truth, truths.draw(count, prior.stream))
     if contexts.size:
-        contexts = contexts[rng.choice(len(contexts), REPORT_DRAWS, p=chances)]
+        contexts = contexts[rng.choice(len(contexts), count, p=chances)]
     means = population.points.means(contexts) * (truth.sign * prior.problem.sign)
-    return max(float(population.weights @ regrets_at_random(actions, means, rng)), 0.0)
+    return float(np.maximum(population.weights @ regrets_at_random(actions, means, rng), 0.0))

@@ -1,4 +1,4 @@
-"""What no policy can beat: theorem G of `docs/theorems.md`.
+"""What no policy can beat: theorem G of `docs/theory/theorems.md`.
 
     E[Regret] ≥ Σ_{n<T} E[μ_A* - μ of the action that looks best after n pulls of every arm]
 
@@ -13,9 +13,9 @@ import numpy as np
 
 from bayesband.core.actions import Actions
 from bayesband.core.theorem import UNKNOWN, Estimate
+from bayesband.core.weights import systematic
 from bayesband.posteriors.conjugate import families
 from bayesband.posteriors.conjugate.laws import Law, selected
-from bayesband.posteriors.weighted import systematic
 from bayesband.simulation.facts.prior import Draws, Prior
 
 _MOST_POINTS = 2000
@@ -50,7 +50,7 @@ def least_regret(
 ) -> Estimate:
     pulls, weights = spread_pulls(horizon, np.full(count, learning.pulls), rng)
     true, believed = learning.simulate(pulls, rng)
-    best = actions.reward(actions.best_of_each(true, rng), true)
+    best = actions.best_rewards(true)
     losses = weights * (best - actions.reward(actions.best_of_each(believed, rng), true))
     if learning.order <= 4:  # One wild draw must not raise a lower bound.
         losses = np.minimum(losses, np.quantile(losses, 0.999))
@@ -100,7 +100,7 @@ def _learning_from_trials(draws: Draws, sign: float, rng: np.random.Generator) -
     return Learning(simulate, (chances * (1 - chances)).mean() / max(differences, 1e-300))
 
 
-def least_regret_rate(prior: Prior, context: np.ndarray, draws: Draws, horizon: int) -> Estimate:
+def least_regret_rate(prior: Prior, context: np.ndarray, draws: Draws | None, horizon: int) -> Estimate:
     """The bound over T, where a `Learning` is known. Its terms fall with n, so the rate holds for fewer rounds too.
 
     Every simulation pays for this, so it takes few draws, and gives away two of its standard errors.
@@ -119,7 +119,12 @@ def least_regret_rate(prior: Prior, context: np.ndarray, draws: Draws, horizon: 
         learning = _gaussian_learning(
             marginals.means, factor(arms.state.table, arms.design), arms.design[:, -1]
         )
-    elif problem.traits.is_trial and problem.reward.is_outcome and not problem.traits.has_simulated_means:
+    elif (
+        draws
+        and problem.traits.is_trial
+        and problem.reward.is_outcome
+        and not problem.traits.has_simulated_means
+    ):
         learning = _learning_from_trials(draws, problem.sign, rng)
         count = min(count, _MOST_POINTS**2 // 2 // min(len(draws.weights), _MOST_POINTS))
     else:

@@ -1,4 +1,4 @@
-"""What the bounds for rare and heavy-tailed rewards need of the prior, at one context. `docs/theorems.md` has them."""
+"""What the bounds for rare and heavy-tailed rewards need of the prior, at one context."""
 
 import math
 
@@ -72,22 +72,44 @@ def _of_the_best_arm(draws: Draws) -> Draws:
     return draws._replace(means=draws.means.max(axis=1)[:, None], variances=variances.max(axis=1)[:, None])
 
 
-def _norms(
-    weights: np.ndarray, values: np.ndarray, powers: np.ndarray, order: float, exact: bool
-) -> np.ndarray:
-    """(Σ_a E value_a^p)^(1/p) for each power p. Infinite where it may be, or where the draws cannot measure it."""
-    largest = values.max()
-    if not 0 < largest < np.inf:
-        return np.full(len(powers), largest)
-    found = np.full(len(powers), np.inf)
-    with np.errstate(divide="ignore", under="ignore"):
-        logs = np.log(values / largest)
-        for position in np.flatnonzero(powers < order):
-            power = powers[position]
-            terms = np.exp(power * logs).sum(axis=1)
-            if exact or _effective_draws(weights, terms, order / power) >= min(_ENOUGH_DRAWS, len(terms) / 8):
-                found[position] = largest * heavy_mean(weights, terms, order / power) ** (1 / power)
-    return found
+class _Norm:
+    """(Σ_a E value_a^p)^(1/p), for `values` with the axes (draw, arm) that have every moment below `order`."""
+
+    def __init__(self, draws: Draws, values: np.ndarray, order: float) -> None:
+        self._draws = draws
+        self._order = order
+        self._largest = float(values.max())
+        self._is_trivial = not 0 < self._largest < np.inf
+        with np.errstate(all="ignore"):
+            logs = np.log(values / self._largest)
+        # Single precision is far finer than the draws' own error, and its exp is quicker.
+        self._logs = logs if draws.exact else logs.astype(np.float32)
+
+    def _terms(self, power: float) -> np.ndarray:
+        with np.errstate(under="ignore"):
+            return np.exp(power * self._logs).sum(axis=1, dtype=float)
+
+    def _of(self, weights: np.ndarray, terms: np.ndarray, power: float) -> float:
+        return float(self._largest * heavy_mean(weights, terms, self._order / power) ** (1 / power))
+
+    def at(self, power: float) -> float:
+        """Infinite where it may be, or where the draws cannot measure it."""
+        if self._is_trivial:
+            return self._largest
+        if power >= self._order:
+            return math.inf
+        weights = self._draws.weights
+        terms = self._terms(power)
+        needed = min(_ENOUGH_DRAWS, len(terms) / 8)
+        is_measured = self._draws.exact or _effective_draws(weights, terms, self._order / power) >= needed
+        return self._of(weights, terms, power) if is_measured else math.inf
+
+    def estimate(self, power: float) -> Estimate:
+        """With its error, at a power where it is finite."""
+        if self._is_trivial:
+            return Estimate(self._largest)
+        terms = self._terms(power)
+        return self._draws.estimate_by_slice(lambda weights, some: self._of(weights, terms[some], power))
 
 
 def _effective_draws(weights: np.ndarray, terms: np.ndarray, order: float) -> float:
@@ -97,22 +119,21 @@ def _effective_draws(weights: np.ndarray, terms: np.ndarray, order: float) -> fl
 
 
 class _SecondMoments:
-    """G = K^q·‖u‖_{1/(1-q)} + (Σ_a E w_a^{1/q})^q, where u = E[(R_A* - c)₊² | θ] and w_a = E[(c - R_a)₊² | θ]."""
+    """u = E[(R_A* - c)₊² | θ] lies `above` the level c, and w_a = E[(c - R_a)₊² | θ] `below` it."""
 
     def __init__(self, prior: Prior) -> None:
         self._least = prior.least
         self._greatest = prior.greatest
-        self._arms = len(prior.problem.arms)
         self.order_above = math.inf if math.isfinite(prior.greatest) else prior.order / 2
         self.order_below = math.inf if math.isfinite(prior.least) else prior.order / 2
 
-    def above(self, best: Draws, level: float, q: np.ndarray, trusted: bool = False) -> np.ndarray:
+    def above(self, best: Draws, level: float) -> _Norm:
         u = _square_above(level, best.means, best.variances, self._least, self._greatest)
-        return self._arms**q * _norms(best.weights, u, 1 / (1 - q), self.order_above, trusted or best.exact)
+        return _Norm(best, u, self.order_above)
 
-    def below(self, draws: Draws, level: float, q: np.ndarray, trusted: bool = False) -> np.ndarray:
+    def below(self, draws: Draws, level: float) -> _Norm:
         w = _square_above(-level, -draws.means, draws.variances, -self._greatest, -self._least)
-        return _norms(draws.weights, w, 1 / q, self.order_below, trusted or draws.exact)
+        return _Norm(draws, w, self.order_below)
 
 
 def _levels(prior: Prior, best: Draws) -> list[float]:
@@ -124,40 +145,41 @@ def _levels(prior: Prior, best: Draws) -> list[float]:
 
 
 def moment_factor(prior: Prior, context: np.ndarray, draws: Draws) -> Estimate:
-    """A1's bound over √T: the least √(2·G·B) on a grid of q and c, where B = (Σ α^q - 1)/(q·(1 - q))."""
+    """A1's bound over √T: the least √(2·G·B) on a grid of q and c, where
+
+    G = K^q·‖u‖_{1/(1-q)} + (Σ_a E w_a^{1/q})^q        B = (Σ α^q - 1)/(q·(1 - q))
+    """
     moments = _SecondMoments(prior)
+    arms = len(prior.problem.arms)
     best = _of_the_best_arm(draws)
     draws = draws.thinned(max(_CELLS // draws.means.shape[1], 256))
     # A heavy tail leaves only a narrow range of q, whose middle the grid may miss.
     middle = (1 / moments.order_below + 1 - 1 / moments.order_above) / 2
-    q = np.array([*_POWERS, middle])
-    budgets = [_powers_of_prob_best(prior, context, each).times(1 / (each * (1 - each))) for each in q]
+    powers = [*_POWERS, middle]
+    budgets = [_powers_of_prob_best(prior, context, q).times(1 / (q * (1 - q))) for q in powers]
     if not any(budget.value for budget in budgets):
         return Estimate(0.0)
 
-    levels = _levels(prior, best)
-    sizes = np.array([moments.above(best, c, q) + moments.below(draws, c, q) for c in levels])
+    norms = [(moments.above(best, c), moments.below(draws, c)) for c in _levels(prior, best)]
+    sizes = np.array([[arms**q * u.at(1 / (1 - q)) + w.at(1 / q) for q in powers] for u, w in norms])
     if not draws.exact:  # No draw has met the rare rewards that decide the best arm.
         sizes[sizes == 0] = np.inf
     products = sizes * [budget.value for budget in budgets]
     if not np.isfinite(products).any():
         return UNKNOWN
     row, column = np.unravel_index(np.nanargmin(products), products.shape)
-    above = best.estimate(lambda some: moments.above(some, levels[row], q[[column]], trusted=True)[0])
-    below = draws.estimate(lambda some: moments.below(some, levels[row], q[[column]], trusted=True)[0])
-    return above.plus(below).times(budgets[column]).times(2).root()
+    u, w = norms[row]
+    q = powers[column]
+    size = u.estimate(1 / (1 - q)).times(arms**q).plus(w.estimate(1 / q))
+    return size.times(budgets[column]).times(2).root()
 
 
 def best_second_moment(prior: Prior, draws: Draws) -> Estimate:
     """A5's E (R_A* - c)², for rewards that are at least c."""
     if not math.isfinite(prior.least):
         return UNKNOWN
-    moments = _SecondMoments(prior)
-    best = _of_the_best_arm(draws)
-    is_measured = 0 < moments.above(best, prior.least, np.zeros(1))[0] < np.inf
-    if not is_measured:
-        return UNKNOWN
-    return best.estimate(lambda some: moments.above(some, prior.least, np.zeros(1), trusted=True)[0])
+    u = _SecondMoments(prior).above(_of_the_best_arm(draws), prior.least)
+    return u.estimate(1.0) if 0 < u.at(1.0) < math.inf else UNKNOWN
 
 
 def mean_variances(draws: Draws, order: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The distribution that the runs start from, as assessments and as weighted draws."""
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -7,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.core.actions import Actions
+from bayesband.core.actions import Actions, Listed
 from bayesband.core.posterior import ConjugateArms, Population
 from bayesband.core.stream import Stream
-from bayesband.core.theorem import Estimate
-from bayesband.information.assess import REPORT_DRAWS, assess
+from bayesband.core.theorem import Estimate, mean_and_error
+from bayesband.information.assess import MOST_EXACT_ARMS, REPORT_DRAWS, assess
 from bayesband.information.assessment import Assessment
 from bayesband.model import properties
 from bayesband.posteriors.conjugate import families
@@ -19,6 +20,7 @@ from bayesband.posteriors.conjugate.laws import Law
 from bayesband.simulation.truths import Reference
 
 _BLOCKS = 8
+_WIDE_CELLS = 40_000_000
 _KEPT_ARMS = 1000  # Over all the assessments that are kept.
 _CELLS = 200_000  # Draws times arms, where α is exact and the draws only give moments.
 
@@ -34,7 +36,7 @@ class Draws(NamedTuple):
     variances: np.ndarray
     exact: bool
 
-    def take(self, which: np.ndarray | slice) -> "Draws":
+    def take(self, which: slice) -> "Draws":
         weights = self.weights[which]
         return Draws(weights / weights.sum(), self.means[which], self.variances[which], self.exact)
 
@@ -43,11 +45,17 @@ class Draws(NamedTuple):
 
     def estimate(self, figure: Callable[["Draws"], float]) -> Estimate:
         """A figure from all the draws, with an error from its spread over contiguous blocks of them."""
+        return self.estimate_by_slice(lambda _, some: figure(self.take(some)))
+
+    def estimate_by_slice(self, figure: Callable[[np.ndarray, slice], float]) -> Estimate:
+        """The same, for a figure of a slice of the draws and their weights within it."""
+        whole = float(figure(self.weights, slice(None)))
         if self.exact:
-            return Estimate(float(figure(self)))
-        blocks = np.array_split(np.arange(len(self.weights)), _BLOCKS)
-        each = [figure(self.take(block)) for block in blocks]
-        return Estimate(float(figure(self)), float(np.std(each, ddof=1) / math.sqrt(_BLOCKS)))
+            return Estimate(whole)
+        edges = np.linspace(0, len(self.weights), _BLOCKS + 1).astype(int)
+        blocks = itertools.starmap(slice, itertools.pairwise(edges))
+        each = [figure(self.weights[block] / self.weights[block].sum(), block) for block in blocks]
+        return Estimate(whole, mean_and_error(np.array(each)).error)
 
 
 class Prior:
@@ -68,17 +76,24 @@ class Prior:
         self._latest: tuple[bytes, Assessment] | None = None
         self._exact: dict[bytes, Assessment] = {}  # Those from draws are too large to keep.
         self._independent: dict[bytes, ConjugateArms | None] = {}
-        self.least, self.greatest = properties.reward_limits(self.problem, contexts)
+        self.least, self.greatest = -math.inf, math.inf
+        if self.problem.actions.has_arms:
+            self.least, self.greatest = properties.reward_limits(self.problem, contexts)
 
     @property
     def is_bounded(self) -> bool:
         return math.isfinite(self.greatest - self.least)
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether the arms are too many for `draws`."""
+        return len(self.problem.arms) > MOST_EXACT_ARMS
+
     def is_exact_at(self, context: np.ndarray) -> bool:
         """Whether α, the regrets and the gains need no draws."""
         if self.posterior.is_enumerated:
             return not self.problem.traits.has_simulated_means
-        return self.problem.actions.largest == 1 and self._independent_arms(context) is not None
+        return self.problem.actions.are_the_arms and self._independent_arms(context) is not None
 
     def _independent_arms(self, context: np.ndarray) -> ConjugateArms | None:
         if (key := context.tobytes()) not in self._independent:
@@ -112,7 +127,12 @@ class Prior:
         if not self._reference.is_direct:
             return self.posterior.refined(REPORT_DRAWS, self.stream)
         traits = self.problem.traits
-        size = 4 * REPORT_DRAWS if traits.has_mean_formula and not traits.has_contexts else REPORT_DRAWS
+        is_cheap = (
+            traits.has_mean_formula and not traits.has_contexts and isinstance(self.problem.actions, Listed)
+        )
+        size = 4 * REPORT_DRAWS if is_cheap else REPORT_DRAWS
+        if self.is_wide:
+            size = max(_WIDE_CELLS // len(self.problem.arms), 500)
         return Population.of(self.problem, self._reference.draw(size, self.stream))
 
     def draws(self, context: np.ndarray) -> Draws:
@@ -129,7 +149,8 @@ class Prior:
                 variances, self.problem.reward_variance(population.points.theta[kept], context)
             )
         weights = population.weights[kept]
-        return Draws(weights / weights.sum(), means, variances, population.exact)
+        by_arm = np.asfortranarray  # Sums and maxima over a few arms are then several times quicker.
+        return Draws(weights / weights.sum(), by_arm(means), by_arm(variances), population.exact)
 
     def law(self, context: np.ndarray) -> Law | None:
         """For independent conjugate arms."""
@@ -168,8 +189,9 @@ def heavy_mean(weights: np.ndarray, values: np.ndarray, order: float) -> np.ndar
 
 
 def regrets_at_random(actions: Actions, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """What a random action loses under each row of signed means."""
-    best = actions.reward(actions.best_of_each(means, rng), means)
-    if actions.is_additive:
-        return best - means @ actions.even_inclusion()
-    return best - actions.reward(actions.at_random(len(means), rng), means)
+    """What a random action loses under each row of signed means. NaN if there is no such action."""
+    if not actions.has_even_choice:
+        return np.full(len(means), np.nan)
+    if actions.is_linear:
+        return actions.best_rewards(means) - means @ actions.even_inclusion()
+    return actions.best_rewards(means) - actions.reward(actions.at_random(len(means), rng), means)

@@ -1,0 +1,213 @@
+"""A continuum of actions: any vector a of at most some length, whose mean reward is affine in it.
+
+That mean is b + gᵀa, so the *means* here are (b, g), and the best action is radius·g/‖g‖. The model has one arm, whose
+likelihood takes the action as the first entries of its context.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from bayesband.core import action_kernels
+from bayesband.core.actions import Actions, Listed, Sightings
+from bayesband.core.labels import Labels
+from bayesband.core.samplers import normal
+from bayesband.core.stream import Stream
+from bayesband.errors import BayesbandError, ModelError
+from bayesband.kernels import kernel, methods
+from bayesband.limits import is_number
+
+
+@dataclass(frozen=True)
+class Ball:
+    """Every vector of at most some length, as the ``actions`` of a bandit.
+
+    The outcome is a scalar whose mean is affine in the action. `Agent.choose` gives an array, and `Agent.update` takes
+    one.
+
+    Parameters
+    ----------
+    name
+        The ``pm.Data`` that holds the action.
+    radius
+        The greatest Euclidean length.
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     y = pm.Normal("y", pm.Data("a", np.zeros(2)) @ pm.Normal("theta", shape=2), 0.001)
+    >>> agent = bb.Agent(bb.Bandit(model, actions=bb.Ball("a", radius=1)), seed=0)
+    >>> agent.update([[1, 0], [0, 1]], [3, 4])
+    >>> agent.choose().round(2)
+    array([0.6, 0.8])
+    """
+
+    name: str
+    radius: float = 1
+
+    def __post_init__(self) -> None:
+        if not (is_number(self.radius) and 0 < self.radius < math.inf):
+            raise ModelError(f"radius={self.radius!r} must be a number above 0")
+
+
+@kernel(allocates=False, entry=True)
+def _best(kind: Any, means: np.ndarray, random: np.ndarray) -> int:
+    """With no slope every action ties, so any direction will do."""
+    action = kind.action
+    squares = 0.0
+    for entry in range(len(action)):
+        action[entry] = means[entry + 1]
+        squares += action[entry] ** 2
+    while not squares:
+        for entry in range(len(action)):
+            action[entry] = normal(random)
+            squares += action[entry] ** 2
+    for entry in range(len(action)):
+        action[entry] *= kind.radius / math.sqrt(squares)
+    return 0
+
+
+@kernel(allocates=False, inline=True)
+def _reward(kind: Any, choice: int, means: np.ndarray) -> float:
+    total = means[0]
+    for entry in range(len(kind.action)):
+        total += kind.action[entry] * means[entry + 1]
+    return total
+
+
+@kernel(allocates=False, inline=True)
+def _observation(kind: Any, arm: int, design: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, float]:
+    """As `Vectors.design_of`."""
+    row = kind.row[: design.shape[1]]
+    for column in range(len(row) - 1):
+        row[column] = _reward(kind, 0, design[:, column])
+    row[-1] = design[0, -1]
+    return row, _reward(kind, 0, means)
+
+
+@kernel(allocates=False, inline=True)
+def _keep(kind: Any, choice: int, out: np.ndarray, span: int) -> None:
+    for entry in range(len(kind.action)):
+        out[span, entry] = kind.action[entry]
+
+
+@methods(
+    **action_kernels.USUAL | {"observation": _observation},
+    best=_best,
+    reward=_reward,
+    revealed=action_kernels.all_shown,
+    keep=_keep,
+)
+class BallKernels(NamedTuple):
+    """`shown` holds the one arm. The latest `action`, and its `row` of the design, are scratch."""
+
+    radius: float
+    shown: np.ndarray
+    action: np.ndarray
+    row: np.ndarray
+
+
+class Vectors(Actions):
+    """An action is an array of `size` floats. A linear design of the model has at most `columns`."""
+
+    name = "ball"
+    axis = "entry"
+    count = math.inf
+    largest = 1
+    has_arms = False
+    hides_unplayed = True
+    is_linear = True
+
+    def __init__(self, size: int, radius: float, columns: int = 0) -> None:
+        self.items = size + 1
+        self.open = np.arange(self.items)
+        self.radius = radius
+        self.columns = columns
+
+    @property
+    def kernels(self) -> BallKernels:
+        return BallKernels(
+            self.radius, np.zeros(1, np.int64), np.empty(self.items - 1), np.empty(self.columns)
+        )
+
+    @property
+    def bytes_in_an_action(self) -> int:
+        return 8 * self.items
+
+    def reward(self, action: Any, means: np.ndarray) -> np.ndarray:
+        return means[..., 0] + (means[..., 1:] * action).sum(axis=-1)
+
+    def best(self, means: np.ndarray, stream: Stream) -> np.ndarray:
+        kernels = self.kernels
+        _best(kernels, np.array(means, float), stream.state)
+        return kernels.action
+
+    def best_of_each(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        slopes = np.array(means[:, 1:], order="C")
+        if (is_flat := ~slopes.any(axis=1)).any():
+            slopes[is_flat] = rng.standard_normal(slopes[is_flat].shape)
+        return self.radius * slopes / np.linalg.norm(slopes, axis=1, keepdims=True)
+
+    def at_random(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.best_of_each(np.zeros((count, self.items)), rng) * rng.random((count, 1)) ** (
+            1 / (self.items - 1)
+        )
+
+    def even_inclusion(self) -> np.ndarray:
+        """The weight of each mean in what an action at random earns."""
+        return np.eye(self.items)[0]
+
+    def played(self, action: Any) -> Sequence[int]:
+        return (0,)
+
+    def inputs(self, action: Any, context: np.ndarray) -> np.ndarray:
+        return np.append(action, context)[None]
+
+    def design_of(self, action: Any, design: np.ndarray) -> np.ndarray:
+        """The features and the offset are affine in the action, and the noise is the same for all."""
+        return np.append(self.reward(action, design[:, :-1].T), design[0, -1])[None]
+
+    def recalled(self, arms: np.ndarray, contexts: np.ndarray, rewards: np.ndarray) -> tuple[Any, float]:
+        return contexts[0, : self.items - 1].copy(), float(rewards.sum())
+
+    def playing(self, arms: Sequence[int]) -> None:
+        return None
+
+    def among(self, arms: np.ndarray) -> NoReturn:
+        raise BayesbandError("among= has no meaning on a continuum of actions")
+
+    def listing(self, actions: np.ndarray) -> "ListedVectors":
+        return ListedVectors(actions, self.radius)
+
+    def labels(self, actions: np.ndarray, arms: Labels) -> list:
+        return list(np.array(actions))
+
+    def in_labels(self, given: Any, arms: Labels) -> tuple[list[Sequence[Hashable]], bool]:
+        raise BayesbandError("an action of a continuum has no labels")
+
+    def outline(self) -> float:
+        return self.radius
+
+
+class ListedVectors(Vectors, Listed):
+    """Some actions, as candidates to weigh."""
+
+    def __init__(self, vectors: np.ndarray, radius: float) -> None:
+        super().__init__(vectors.shape[1], radius)
+        self.every = vectors
+        self.count = len(vectors)
+
+    def values(self, means: np.ndarray) -> np.ndarray:
+        return means[..., :1] + means[..., 1:] @ self.every.T
+
+    def inclusion(self, shares: np.ndarray) -> np.ndarray:
+        return shares @ np.column_stack([np.ones(len(self.every)), self.every])
+
+    @cached_property
+    def sightings(self) -> Sightings:
+        count = len(self.every)
+        return Sightings(np.zeros((count, 1), int), np.full(count, -1), np.arange(count))

@@ -1,0 +1,128 @@
+"""An arm's mean beside the control's: from joint draws, or for independent conjugate arms by quadrature."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import scipy.special
+
+from bayesband.core.posterior import Marginals
+from bayesband.posteriors.conjugate.shapes import chances_below, quantiles
+
+# E g(μ) = ∫ g(quantile(Φ(z)))·φ(z) dz, by the trapezoid rule.
+_SCORES = np.linspace(-7.5, 7.5, 751)
+_WEIGHTS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
+_ROUNDING = 1e-12
+
+
+class SampledPair:
+    def __init__(self, arm: np.ndarray, control: np.ndarray, weights: np.ndarray) -> None:
+        self._control = control
+        self._weights = weights
+        # Means that tie must not differ by rounding.
+        self._differences = np.where(np.abs(arm - control) > _ROUNDING * np.abs(control), arm - control, 0.0)
+
+    def _quantiles(self, values: np.ndarray, levels: list[float]) -> list[float]:
+        return np.quantile(values, levels, weights=self._weights, method="inverted_cdf").tolist()
+
+    def _described(self, values: np.ndarray, tail: float) -> tuple[float, float, float]:
+        lower, upper = self._quantiles(values, [tail, 1 - tail])
+        return float(self._weights @ values), lower, upper
+
+    def control_quantile(self, level: float) -> float:
+        return self._quantiles(self._control, [level])[0]
+
+    def difference(self, tail: float) -> tuple[float, float, float]:
+        return self._described(self._differences, tail)
+
+    def lift(self, tail: float) -> tuple[float, float, float]:
+        return self._described(
+            self._differences / np.maximum(self._control, self.control_quantile(1e-5)), tail
+        )
+
+    def chance_above(self, sign: float, least: float) -> float:
+        return min(float(self._weights @ (sign * self._differences > least + _ROUNDING * abs(least))), 1.0)
+
+    def shortfall(self, sign: float) -> float:
+        return float(self._weights @ np.maximum(-sign * self._differences, 0))
+
+
+class Marginal:
+    """One arm's mean, in the user's own sign."""
+
+    def __init__(self, marginals: Marginals, arm: int, sign: float) -> None:
+        self._signed = marginals.shapes[[arm]], marginals.means[[arm]]
+        self._sign = sign
+        self.mean = float(sign * marginals.means[arm])
+
+    def quantile(self, level: float) -> float:
+        return float(self._sign * quantiles(*self._signed, level if self._sign > 0 else 1 - level)[0])
+
+    def below(self, values: np.ndarray) -> np.ndarray:
+        chances = chances_below(*self._signed, self._sign * values)
+        return chances if self._sign > 0 else 1 - chances
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        """Rising, with the weights `_WEIGHTS`."""
+        return np.sort(self._sign * quantiles(*self._signed, scipy.special.ndtr(_SCORES))[:, 0])
+
+    @cached_property
+    def width(self) -> float:
+        return self.quantile(0.9) - self.quantile(0.1)
+
+
+class ExactPair:
+    def __init__(self, arm: Marginal, control: Marginal, chance_higher: Callable[[], float]) -> None:
+        """`chance_higher` is P(arm > control), by an integral that tells apart even means that round to 0."""
+        self._chance_higher = chance_higher
+        self._arm = arm
+        self._control = control
+
+    def _below(self, scale: float, shift: float) -> float:
+        """P(arm ≤ scale·control + shift). The nodes are the narrower one's, so that what is summed is smooth."""
+        if self._arm.width >= scale * self._control.width:
+            return float(_WEIGHTS @ self._arm.below(scale * self._control.nodes + shift))
+        return float(_WEIGHTS @ (1 - self._control.below((self._arm.nodes - shift) / scale)))
+
+    def control_quantile(self, level: float) -> float:
+        return self._control.quantile(level)
+
+    def _interval(
+        self, below: Callable[[float], float], combine: Callable, tail: float
+    ) -> tuple[float, float]:
+        """Both ends lie between the values that `combine` gives far out in the two posteriors' tails."""
+        levels = tail / 4, 1 - tail / 4
+        corners = [combine(self._arm.quantile(a), self._control.quantile(c)) for a in levels for c in levels]
+        low, high = min(corners), max(corners)
+        while below(low) > tail or below(high) < 1 - tail:
+            low, high = 2 * low - high, 2 * high - low
+        lower, upper = (
+            scipy.optimize.brentq(
+                lambda x, level: below(x) - level, low, high, (level,), 1e-13 * (high - low)
+            )
+            for level in (tail, 1 - tail)
+        )
+        return lower, upper
+
+    def difference(self, tail: float) -> tuple[float, float, float]:
+        ends = self._interval(lambda shift: self._below(1.0, shift), np.subtract, tail)
+        return self._arm.mean - self._control.mean, *ends
+
+    def lift(self, tail: float) -> tuple[float, float, float]:
+        """A Normal mean's inverse has no mean, so the chance of at most 1e-5 that it is near 0 is left out."""
+        nodes = self._control.nodes
+        kept = nodes >= (0 if nodes[0] >= 0 else self._control.quantile(1e-5))
+        kept &= nodes > 0
+        inverse = np.average(1 / nodes[kept], weights=_WEIGHTS[kept])
+        lower, upper = self._interval(lambda scale: self._below(scale, 0.0), np.divide, tail)
+        return float(self._arm.mean * inverse - 1), lower - 1, upper - 1
+
+    def chance_above(self, sign: float, least: float) -> float:
+        below = self._below(1.0, sign * least) if least else 1 - self._chance_higher()
+        return float(np.clip(1 - below if sign > 0 else below, 0, 1))
+
+    def shortfall(self, sign: float) -> float:
+        return float(
+            _WEIGHTS @ np.maximum(sign * (self._control.nodes - self._arm.nodes[:, None]), 0) @ _WEIGHTS
+        )

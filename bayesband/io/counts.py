@@ -1,0 +1,58 @@
+"""Logs whose rows each sum up some trials."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesband.io.checks import check_counts, check_whole
+from bayesband.io.columns import Columns
+from bayesband.io.cumulative import Snapshots
+from bayesband.io.log import Log
+from bayesband.io.roles import Roles
+from bayesband.io.sums import Pull, amounts_beside, require_natural_logs, require_totals
+
+
+def as_counts(
+    log: Log,
+    roles: Roles,
+    pool: Columns,
+    kept: np.ndarray,
+    cumulative: bool | None,
+    pull: Pull,
+    periods: Sequence[str],
+) -> Log:
+    """The log, checked; and of running totals, the latest, or what each time added."""
+    assert roles.trials is not None and log.trials is not None
+    if pull.is_trial:
+        check_counts(log.arms, log.outcomes, log.trials, str(roles.trials.name), log.place)
+    else:
+        require_totals(list(roles.outcomes.values()), roles.trials, pull)
+        check_whole(roles.trials.name, log.trials, log.place)
+    for position, (name, column) in enumerate(roles.outcomes.items()):
+        if position in pull.logged and (amounts := amounts_beside(pool, column)) is not None:
+            total = pd.to_numeric(amounts[kept].astype(object), errors="coerce").sum(skipna=False)
+            count = log.extras.get(("conversions", position), log.trials).sum()
+            require_natural_logs(amounts, total, log.outcomes[name].sum(), count)
+    sums = np.column_stack([log.trials, *log.outcomes.values(), *log.extras.values()])
+    log = replace(log, is_cumulative=bool(cumulative))
+    if cumulative is False or len(log.arms) == len(log.arms.categories):
+        return log
+    columns = [roles.trials, *roles.outcomes.values(), *roles.extras.values()]
+    tallies = pd.DataFrame(sums, columns=[column.name for column in columns])
+    rises = np.ones(len(columns), bool)
+    rises[1 : 1 + len(log.outcomes)] = not (pull.may_be_negative or pull.logged)
+    # A running total runs on from one period to the next.
+    contexts = {name: values for name, values in log.contexts.items() if not (log.times and name in periods)}
+    snapshots = Snapshots(log.arms, contexts, tallies, rises, pool, kept)
+    if cumulative and log.times:
+        firsts, gains = snapshots.growth(log.times.values, log.place, pull.is_trial)
+        trials, *others = gains.to_numpy().T
+        outcomes = dict(zip(log.outcomes, others, strict=False))
+        extras = dict(zip(log.extras, others[len(outcomes) :], strict=True))
+        return replace(log.take(firsts), trials=trials, outcomes=outcomes, extras=extras)
+    if cumulative:
+        return replace(log.take(snapshots.latest(log.place)), noted_times=None)
+    snapshots.refuse_running_totals()
+    return log

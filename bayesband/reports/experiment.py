@@ -1,0 +1,212 @@
+"""An experiment as one page, for a reader who has to decide."""
+
+import io
+import os
+import textwrap
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from matplotlib.figure import Figure
+
+from bayesband import __version__, plots
+from bayesband.agent.agent import Agent, experiment_of
+from bayesband.agent.checklist import NOT_CHECKED
+from bayesband.agent.experiment import Experiment
+from bayesband.agent.occasion import open_arms
+from bayesband.errors import DataError
+from bayesband.information.stopping import StoppingRule
+from bayesband.io.paths import require_writable
+from bayesband.plots.axes import AS_TEXT, metric_name
+from bayesband.policies.base import strategy_of
+from bayesband.reports import wording
+from bayesband.reports.page import saving_figures, write_page
+from bayesband.simulation.remaining import Remaining, days_to_stop, require_a_forecast
+
+_MOST_ROWS = 40
+_MOST_UNSORTED = 20
+_PRIOR_CELLS = 200_000
+_CHECKS = {
+    "inference": "Computation",
+    "model": "Model",
+    "data": "Data",
+    "prior": "Prior against the data",
+    "sensitivity": "Weight of the prior",
+    "fit": "Fit to the data",
+    "time": "Change over time",
+}
+
+
+class Request(NamedTuple):
+    """The arguments of `Agent.report`. `metric` takes the place of the model's name for its reward."""
+
+    control: Hashable | None
+    rule: StoppingRule | None
+    min_effect: float
+    among: Any
+    context: Any
+    average: Any
+    title: str | None
+    daily: int | None
+    metric: str | None = None
+
+
+def write_report(
+    agent: Agent, path: str | os.PathLike, request: Request, remaining: Remaining | None = None
+) -> None:
+    """`remaining` is the forecast for `request.daily`, if that has been made."""
+    require_writable(path)
+    experiment = experiment_of(agent)
+    problem = experiment.problem
+    among = list(problem.arms.objects[open_arms(problem, request.among)])
+    average = request.context is None if request.average is None else request.average
+    at: dict[str, Any] = {"among": among, "context": request.context, "average": average}
+    control = _usual_control(among) if request.control is None else request.control
+    rule = request.rule or StoppingRule(prob_best=0.95)
+    if request.daily is not None and remaining is None:
+        require_a_forecast(problem, experiment.half_life is not None, len(among) < len(problem.arms))
+        remaining = days_to_stop(agent, rule, request.daily)
+    with experiment.current:
+        if not (experiment.history.rounds or experiment.history.pulls().any()):
+            raise DataError("there is nothing to report yet: the agent has seen no outcome")
+        has_rivals = among != [control]
+        comparison = agent.compare(control, min_effect=request.min_effect, **at) if has_rivals else None
+        decision = agent.should_stop(rule, **at)
+        summary = agent.summary(**at)
+        checks = agent.checks(**at)
+        timeline = agent.timeline(**at) if _has_a_timeline(experiment) else None
+        period = _period(experiment)
+    for result in (summary, comparison, timeline):
+        if result is not None and request.metric:
+            result.attrs["metric"] = request.metric
+    units = wording.Units.of(summary)
+    leading = summary.index
+    if len(summary) > _MOST_UNSORTED:
+        leading = summary["arm_regret"].nsmallest(_MOST_ROWS).index
+    untried = summary.index[summary["pulls"] == 0] if problem.actions.hides_unplayed else []
+    is_untried = decision.arm in untried
+    write_page(
+        "experiment.html",
+        path,
+        title=request.title or f"Experiment report: {summary.attrs['metric']}",
+        metric=metric_name(summary.attrs),
+        goal=agent.bandit.goal,
+        pulls=int(summary["pulls"].sum()),
+        period=period,
+        scope=_scope(experiment, request.context, average),
+        decision=decision,
+        headline=wording.headline(decision, not agent.inference.exact, is_untried, rule.prob_best),
+        days_to_go=wording.days_to_go(remaining) if remaining and not decision.stop else "",
+        untried=list(untried),
+        prior=_prior_range(experiment, units),
+        has_unnamed_dates=bool(period) and experiment.history.latest is None,
+        against_control=""
+        if is_untried
+        else wording.against_control(decision.arm, control, comparison, metric_name(summary.attrs), units),
+        control=control,
+        min_effect=request.min_effect,
+        units=units,
+        arms=_records(summary, leading),
+        hidden=len(summary) - len(leading),
+        retired=[arm for arm in problem.arms.values if arm not in summary.index],
+        comparisons=[] if comparison is None else _records(comparison, leading),
+        checks=[_check(name, *row) for name, row in zip(checks.index, checks.to_numpy(), strict=True)],
+        figures=_figures(summary, comparison, timeline),
+        policy=strategy_of(experiment.policy).describe(),
+        inference=agent.inference,
+        model=problem.pymc_model.str_repr(),
+        version=__version__,
+        percentage=wording.percentage,
+        chance=wording.chance,
+    )
+
+
+def _usual_control(arms: list) -> Hashable:
+    return next((arm for arm in arms if str(arm).casefold() in ("control", "baseline")), arms[0])
+
+
+def _has_a_timeline(experiment: Experiment) -> bool:
+    """Rows of counts that have no times are in no order."""
+    events = experiment.history.everything()
+    return bool(
+        len(np.unique(events.when.values)) > 1
+        if events.when
+        else events.size > 1 and (events.pulls == 1).all()
+    )
+
+
+def _period(experiment: Experiment) -> str:
+    times = experiment.history.everything().local_times()
+    if times is None or times.dtype.kind != "M" or np.isnan(times).all():
+        return ""
+    days = (f"{pd.Timestamp(end):%Y-%m-%d}" for end in (np.nanmin(times), np.nanmax(times)))
+    return " to ".join(dict.fromkeys(days))
+
+
+def _scope(experiment: Experiment, context: Any, average: Any) -> str:
+    contexts = experiment.problem.contexts
+    if not contexts.data:
+        return ""
+    if context is None:
+        return "" if average is False else f"averaged over {', '.join(contexts.data)}"
+    return "for " + ", ".join(f"{name} = {value}" for name, value in dict(context).items())
+
+
+def _records(frame: pd.DataFrame, arms: pd.Index) -> list[dict[str, Any]]:
+    rows = dict(zip(frame.index, frame.to_dict("records"), strict=True))
+    return [{"arm": arm, **rows[arm]} for arm in arms if arm in rows]
+
+
+def _prior_range(experiment: Experiment, units: wording.Units) -> str:
+    """Where the prior puts an arm's mean, if that is quick to find."""
+    problem = experiment.problem
+    is_plain = not (problem.parameters.irregular or problem.evidence.potentials or problem.contexts.data)
+    if not (is_plain and problem.traits.has_mean_formula):
+        return ""
+    theta = problem.draw_prior(max(_PRIOR_CELLS // len(problem.arms), 10), np.random.default_rng(0))
+    ends = np.quantile(problem.expected_rewards(theta, problem.contexts.nothing), [0.025, 0.975])
+    return " and ".join(f"{100 * end:.3g}%" if units.is_rate else f"{end:.3g}" for end in ends)
+
+
+def _check(name: str, passed: bool, message: str) -> dict[str, str]:
+    if message.startswith(NOT_CHECKED):
+        return {
+            "name": _CHECKS[name],
+            "result": NOT_CHECKED,
+            "message": wording.sentence(message.partition(": ")[2]),
+        }
+    return {
+        "name": _CHECKS[name],
+        "result": "passed" if passed else "failed",
+        "message": wording.sentence(message),
+    }
+
+
+def _figures(
+    summary: pd.DataFrame, comparison: pd.DataFrame | None, timeline: xr.Dataset | None
+) -> dict[str, bytes]:
+    figures = {"summary": _svg(plots.plot_summary, summary, _height(len(summary)))}
+    if comparison is not None:
+        figures["comparison"] = _svg(plots.plot_comparison, comparison, _height(len(comparison)))
+    for show in () if timeline is None else ("mean", "prob_best"):
+        figures[show] = _svg(plots.plot_timeline, timeline, 3.6, show=show)
+    return figures
+
+
+def _height(rows: int) -> float:
+    return 1.4 + min(0.36 * rows, 7.2)
+
+
+def _svg(plot: Callable, result: Any, height: float, **options: Any) -> bytes:
+    figure = Figure(figsize=(5.6, height), layout="constrained")
+    ax = plot(result, ax=figure.subplots(), **options)
+    # Over the whole figure, since long labels leave the axes narrow.
+    figure.suptitle(textwrap.fill(ax.get_title(), 64), fontsize="medium", **AS_TEXT)
+    ax.set_title("")
+    if (box := ax.get_legend()) is not None:
+        box.set_in_layout(False)
+    with saving_figures(), io.BytesIO() as buffer:
+        figure.savefig(buffer, format="svg", metadata={"Date": None})
+        return buffer.getvalue()

@@ -1,0 +1,114 @@
+"""An experiment's figures in plain words."""
+
+import math
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import pandas as pd
+
+from bayesband.information.stopping import Decision
+from bayesband.simulation.remaining import Remaining
+
+
+def _rounded(value: float, decimals: int, sign: str = "") -> str:
+    return f"{value:{sign},.{decimals}f}".replace("-", "−") if math.isfinite(value) else "–"
+
+
+def percentage(value: float, sign: str = "+") -> str:
+    """A lift, or with no `sign` a share."""
+    decimals = 2 if 0 < abs(value) < 0.001 and sign else 1
+    return f"{_rounded(100 * value, decimals, sign)}%" if math.isfinite(value) else "–"
+
+
+def chance(value: float) -> str:
+    """It is never rounded to a certainty."""
+    if value > 0.999:
+        return "over 99.9%"
+    return "under 0.1%" if value < 0.001 else f"{value:.1%}"
+
+
+class Units(NamedTuple):
+    """How mean rewards are written: a rate as a percentage, and with the decimals that their intervals call for."""
+
+    is_rate: bool
+    decimals: int
+
+    @classmethod
+    def of(cls, summary: pd.DataFrame) -> "Units":
+        is_rate = bool(summary.attrs.get("is_rate"))
+        widths = (summary["upper"] - summary["lower"]) * (100 if is_rate else 1)
+        width = widths[widths > 0].min()
+        return cls(is_rate, min(max(1 - math.floor(math.log10(width)), 0), 12) if 0 < width < math.inf else 3)
+
+    def level(self, value: float) -> str:
+        return f"{_rounded(100 * value, self.decimals)}%" if self.is_rate else _rounded(value, self.decimals)
+
+    def gap(self, value: float, sign: str = "+") -> str:
+        """A difference of two rates is in percentage points."""
+        return _rounded(100 * value if self.is_rate else value, self.decimals + (not sign), sign)
+
+    @property
+    def of_a_gap(self) -> str:
+        return " points" if self.is_rate else ""
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."
+
+
+def name(action: Hashable) -> str:
+    return f"({', '.join(map(str, action))})" if isinstance(action, tuple) else str(action)
+
+
+def headline(decision: Decision, is_approximate: bool, is_untried: bool, threshold: float | None) -> str:
+    if is_untried:
+        return f"Keep testing: {name(decision.arm)} has no observations, so it leads by its prior alone."
+    # Rounding up could seem to meet a threshold that was missed.
+    is_short = threshold is not None and decision.prob_best < threshold <= round(decision.prob_best, 3)
+    odds = chance(math.floor(1000 * decision.prob_best) / 1000 if is_short else decision.prob_best)
+    odds = f"about {odds}" if is_approximate and odds[0].isdigit() else odds
+    if decision.stop:
+        return f"Stop, and choose {name(decision.arm)}: its chance of being the best is {odds}."
+    return f"Keep testing: {name(decision.arm)} leads, and its chance of being the best is {odds}."
+
+
+def against_control(
+    leader: Hashable, control: Hashable, comparison: pd.DataFrame | None, metric: str, units: Units
+) -> str:
+    """The leader against the control; or, if it is the control, its closest rival."""
+    if comparison is None:
+        return ""
+    position = (
+        comparison.index.get_loc(leader)
+        if leader in comparison.index
+        else comparison["expected_loss"].argmin()
+    )
+    row = comparison.iloc[position]
+    arm = name(comparison.index[position])
+    if math.isnan(row["lift"]):
+        size, low, high = (units.gap(row[f"difference{end}"]) for end in ("", "_lower", "_upper"))
+        size += units.of_a_gap
+    else:
+        size, low, high = (percentage(row[f"lift{end}"]) for end in ("", "_lower", "_upper"))
+    return f"Against {name(control)}, {arm} changes the {metric} by {size} (95% interval: {low} to {high})."
+
+
+def days_to_go(remaining: Remaining) -> str:
+    def days(count: float) -> str:
+        return f"{count:.0f}" if math.isfinite(count) else f"over {remaining.days}"
+
+    pace = f"At {remaining.daily:,} a day"
+    if remaining.upper == 0:
+        return f"{pace}, no more days are needed: the rule is already met."
+    text = (
+        f"{pace}, the median wait for the rule to stop is {days(remaining.median)} more "
+        f"day{'s' * (remaining.median != 1)}"
+    )
+    if math.isfinite(remaining.lower):
+        text += f" (80% range: {days(remaining.lower)} to {days(remaining.upper)})"
+    text += f". Of {remaining.runs:,} simulated futures, {round(remaining.prob_stop * remaining.runs):,} stop within "
+    text += f"{remaining.days} day{'s' * (remaining.days != 1)}"
+    if remaining.prob_stop:
+        text += f", and {remaining.prob_correct:.0%} of those on the best arm"
+        text += f" (standard error {remaining.prob_correct_se:.1%})"
+    return f"{text}."

@@ -1,0 +1,102 @@
+"""How many more days an experiment needs.
+
+Each run draws a truth from the agent's posterior, and goes on under the agent's policy. It learns, and looks at the
+stopping rule, once a day.
+"""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesband.agent.agent import Agent, experiment_of
+from bayesband.errors import BayesbandError, LimitError
+from bayesband.information.stopping import StoppingRule
+from bayesband.limits import whole_number
+from bayesband.model.problem import Problem
+from bayesband.simulation.simulate import Simulation
+
+_MOST_DAYS = 180
+_RUNS = 1000
+_SLOW_RUNS = 50
+_MOST_COUNTED_PULLS = 1_000_000
+_MOST_SCORED_PULLS = 5000
+
+
+class Remaining(NamedTuple):
+    """A forecast from so many `runs`, each of at most `days` with `daily` pulls.
+
+    Attributes
+    ----------
+    median, lower, upper
+        The days until the rule stops, and their central 80% range. Each is infinite if that is over `days`.
+    prob_stop
+        The share of the runs that stop.
+    prob_correct, prob_correct_se
+        The share of those that stop on the best arm, and its standard error. NaN if none stops.
+    """
+
+    daily: int
+    days: int
+    runs: int
+    median: float
+    lower: float
+    upper: float
+    prob_stop: float
+    prob_correct: float
+    prob_correct_se: float
+
+
+def require_a_forecast(problem: Problem, has_half_life: bool, leaves_arms_out: bool) -> None:
+    obstacles = {
+        "contexts": problem.round_contexts.size,
+        "drift": problem.drift,
+        "a half-life": has_half_life,
+        "arms that are left out": leaves_arms_out,
+        "rounds that show several arms": not problem.actions.is_one_pull,
+    }
+    if found := [name for name, holds in obstacles.items() if holds]:
+        raise BayesbandError(f"the days until a stop cannot be forecast with {found[0]}")
+
+
+def days_to_stop(agent: Agent, rule: StoppingRule, daily: int) -> Remaining:
+    experiment = experiment_of(agent)
+    daily = whole_number("daily", daily, 1)
+
+    def simulation(days: int) -> Simulation:
+        found = Simulation(
+            agent,
+            days * daily,
+            _RUNS,
+            information=False,
+            batch_size=daily,
+            stop=rule,
+            record=2,
+            seed=experiment.seed,
+        )
+        found.plan = dataclasses.replace(found.plan, ends_at_the_stop=True)
+        return found
+
+    is_quick = simulation(_MOST_DAYS).is_compiled
+    days = _MOST_DAYS if is_quick else _affordable_days(agent, daily)
+    runs = simulation(days).play(range(_RUNS if is_quick else _SLOW_RUNS), workers=None)
+
+    waits = np.nan_to_num(runs["stop_round"].to_numpy() / daily, nan=math.inf, posinf=math.inf)
+    median, lower, upper = np.quantile(waits, [0.5, 0.1, 0.9], method="inverted_cdf").tolist()
+    correct = runs["stop_correct"].dropna("run").to_numpy()
+    share = float(correct.mean()) if len(correct) else math.nan
+    adjusted = (correct.sum() + 2) / (len(correct) + 4)  # Never 0 or 1 (Agresti and Coull, 1998).
+    error = math.sqrt(adjusted * (1 - adjusted) / (len(correct) + 4)) if len(correct) else math.nan
+    return Remaining(daily, days, len(waits), median, lower, upper, len(correct) / len(waits), share, error)
+
+
+def _affordable_days(agent: Agent, daily: int) -> int:
+    """Outcomes other than trials are drawn one by one, and an approximate engine scores each distinct one."""
+    traits = experiment_of(agent).problem.traits
+    if traits.is_trial:
+        return _MOST_DAYS
+    most = _MOST_COUNTED_PULLS if agent.inference.exact or traits.has_whole_outcomes else _MOST_SCORED_PULLS
+    if daily > most:
+        raise LimitError(f"this model's forecast draws each outcome, and can take at most {most:,} in all")
+    return min(most // daily, _MOST_DAYS)
