@@ -77,11 +77,11 @@ class GainsOfSeeing:
     def _table(self, arm: int) -> np.ndarray | None:
         if ("table", arm) in self._memo:
             return self._memo["table", arm]
-        table: np.ndarray | None
         key, kept, starts = self._memo.get("listed", (b"", None, None))
         if len(found := np.flatnonzero(np.frombuffer(key, np.int64) == arm)):
-            table = kept[:, starts[found[0]] :][:, : int(self._tables.sizes[arm])]
-        elif np.isfinite(self._tables.sizes[arm]):
+            return kept[:, starts[found[0]] :][:, : int(self._tables.sizes[arm])]
+        table: np.ndarray | None
+        if np.isfinite(self._tables.sizes[arm]):
             table = self._tables.listed(self._theta, np.array([arm]), self._context)
         else:
             tolerance = 1e-4 if self._precise else 1e-3
@@ -101,6 +101,7 @@ class GainsOfSeeing:
 
     def of_table(self, table: np.ndarray) -> tuple[np.ndarray, float]:
         """The same, from the chances of every outcome, with the axes (draw, outcome)."""
+        table = np.ascontiguousarray(table)
         if self._precise:
             self._note_overlap(table, np.zeros(1, int))
         return gain_terms(self._groups, table).spread.sum(axis=1), 0.0
@@ -127,8 +128,9 @@ class GainsOfSeeing:
 
     def about_parameters_in(self, table: np.ndarray) -> Estimate:
         weights = self._population.weights
-        ratios = np.maximum(table, 1e-300) / np.maximum(weights @ table, 1e-300)
-        each = np.einsum("ij,ij->i", table, np.log(ratios))
+        by_outcome = np.maximum(table.T, 1e-300, order="C")  # NumPy is slow along a short last axis.
+        ratios = by_outcome / (by_outcome @ weights)[:, None]
+        each = np.einsum("ij,ij->j", by_outcome, np.log(ratios))
         gain = float(weights @ each)
         error = 0.0 if self._population.exact else float(np.sqrt(weights**2 @ (each - gain) ** 2))
         return self._unless_saturated(Estimate(gain, error))

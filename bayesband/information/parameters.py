@@ -32,10 +32,10 @@ def parameter_gain(
     `is_sample`: the candidates are themselves a sample of the actions.
     """
     family = arms and families.of_state(type(arms.state))
-    if arms and family and family.signal and candidates.is_one_pull:
-        return Estimate(
-            float(shares @ np.log1p(family.signal(arms.state.table, arms.design[candidates.open]))) / 2
-        )
+    if arms and family and candidates.is_one_pull:
+        each = family.information_of_each(arms.state.table, arms.design[candidates.open])
+        if each is not None:
+            return Estimate(float(shares @ each))
 
     def by_formula(position: int) -> float | None:
         if not (arms and family) or candidates.is_ordered:

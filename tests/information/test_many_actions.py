@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pymc as pm
 import pytest
-import scipy.integrate
 import scipy.stats
 from support import beta_arms, declared, linear_arms
 
@@ -18,12 +17,31 @@ def close(found, name, expected):
     return abs(found[name] - expected) <= 4 * found[f"{name}_mcse"] + 1e-6
 
 
-@pytest.mark.parametrize("inference", ["conjugate", "smc"])
-def test_the_gain_about_a_rate_is_the_entropy_of_the_outcome_less_its_mean_given_the_rate(inference):
+def gain_about_a_rate(alpha, beta):
+    """By quadrature: the entropy of the outcome, less its mean given the rate."""
     entropy = scipy.stats.bernoulli.entropy
-    given_the_rate = scipy.integrate.quad(lambda p: entropy(p) * scipy.stats.beta.pdf(p, 2, 5), 0, 1)[0]
-    found = bb.Agent(beta_arms([2, 2, 2], 5), inference=inference, seed=0).information()
-    assert close(found, "parameter_gain", entropy(2 / 7) - given_the_rate)
+    return entropy(alpha / (alpha + beta)) - scipy.stats.beta(alpha, beta).expect(entropy)
+
+
+@pytest.mark.parametrize("inference", ["conjugate", "smc"])
+def test_the_gain_about_the_rates_weighs_each_arm_by_its_allocation(inference):
+    alphas = [1, 2, 30]
+    betas = [3, 5, 60]
+    found = bb.Agent(beta_arms(alphas, betas), inference=inference, seed=0).information()
+    each = list(map(gain_about_a_rate, alphas, betas))
+    assert close(found, "parameter_gain", found["allocation"].values @ each)
+
+
+def test_the_gain_about_the_rates_counts_only_the_open_arms():
+    found = bb.Agent(beta_arms([30, 2, 2], [60, 5, 5])).information(among=[1, 2])
+    assert found["parameter_gain"] == pytest.approx(gain_about_a_rate(2, 5))
+
+
+def test_the_gain_about_the_rates_of_many_arms_is_exact():
+    found = bb.Agent(beta_arms(np.tile([1, 30], 200), np.tile([3, 30], 200))).information()
+    each = np.tile([gain_about_a_rate(1, 3), gain_about_a_rate(30, 30)], 200)
+    assert found["parameter_gain"] == pytest.approx(found["allocation"].values @ each)
+    assert found["parameter_gain_mcse"] == 0
 
 
 @pytest.mark.parametrize("inference", ["conjugate", "smc"])

@@ -108,13 +108,19 @@ def log_predictive(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return scipy.special.betaln(*after.T) - scipy.special.betaln(*before.T)
 
 
-def information(table: np.ndarray, design: np.ndarray) -> float | None:
-    """For one trial of each cell: h(E p) - E h(p) = m·f(a) + (1 - m)·f(b) - f(a + b), with f(x) = ψ(x + 1) - log x."""
-    if (design[:, 1] != 1).any() or not shapes.distinct_cells(design[:, 0]):
+def information_of_each(table: np.ndarray, design: np.ndarray) -> np.ndarray | None:
+    """For one trial: h(E p) - E h(p) = m·f(a) + (1 - m)·f(b) - f(a + b), with f(x) = ψ(x + 1) - log x."""
+    if (design[:, 1] != 1).any():
         return None
     a, b = table[design[:, 0].astype(int)].T
     of_a, of_b, of_both = (scipy.special.digamma(each + 1) - np.log(each) for each in (a, b, a + b))
-    return float(((a * of_a + b * of_b) / (a + b) - of_both).sum())
+    return (a * of_a + b * of_b) / (a + b) - of_both
+
+
+def information(table: np.ndarray, design: np.ndarray) -> float | None:
+    """The cells are independent, so the gains of distinct ones add up."""
+    each = information_of_each(table, design)
+    return float(each.sum()) if each is not None and shapes.distinct_cells(design[:, 0]) else None
 
 
 def entropy(table: np.ndarray) -> float:
@@ -144,6 +150,7 @@ FAMILY = Family(
     pull=pull,
     observe_pulls=observe_pulls,
     information=information,
+    information_of_each=information_of_each,
     entropy=entropy,
     law=law,
 )

@@ -68,6 +68,8 @@ class Family:
     information, entropy
         ``(table, design)`` gives I(θ; Y) for the rows' outcomes together, or None where it has no formula; and
         ``(table)`` gives θ's entropy, up to a constant.
+    information_of_each
+        ``(table, design)`` gives I(θ; Y) for each row's outcome alone, or None.
     signal
         For Gaussian parameters: ``(table, design)`` gives each row's variance over its noise's.
     law
@@ -96,5 +98,6 @@ class Family:
     factor: Callable | None = None
     information: Callable = _never
     entropy: Callable | None = None
+    information_of_each: Callable = _never
     signal: Callable | None = None
     law: Callable | None = None

@@ -170,8 +170,13 @@ def signal(table: np.ndarray, design: np.ndarray) -> np.ndarray:
     return variances(table, design) / design[:, -1] ** 2
 
 
+def information_of_each(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """½·log(1 + xᵀΣx/s²)."""
+    return np.log1p(signal(table, design)) / 2
+
+
 def information(table: np.ndarray, design: np.ndarray) -> float:
-    """½·log det(I + X·Σ·Xᵀ/s²), which for one row is ½·log(1 + xᵀΣx/s²)."""
+    """½·log det(I + X·Σ·Xᵀ/s²)."""
     return float(
         np.log1p(np.linalg.svd(factor(table, design) / design[:, -1], compute_uv=False) ** 2).sum() / 2
     )
@@ -217,5 +222,6 @@ FAMILY = Family(
     factor=factor,
     information=information,
     entropy=entropy,
+    information_of_each=information_of_each,
     signal=signal,
 )

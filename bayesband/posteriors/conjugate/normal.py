@@ -96,6 +96,11 @@ def signal(table: np.ndarray, design: np.ndarray) -> np.ndarray:
     return variances(table, design) / design[:, 1] ** 2
 
 
+def information_of_each(table: np.ndarray, design: np.ndarray) -> np.ndarray:
+    """½·log(1 + v/s²)."""
+    return np.log1p(signal(table, design)) / 2
+
+
 def information(table: np.ndarray, design: np.ndarray) -> float:
     """Σ ½·log(1 + v/s²) over the cells, where the signals of rows that share a cell add up."""
     return float(np.log1p(np.bincount(design[:, 0].astype(int), signal(table, design))).sum() / 2)
@@ -183,6 +188,7 @@ FAMILY = Family(
     factor=factor,
     information=information,
     entropy=entropy,
+    information_of_each=information_of_each,
     signal=signal,
     law=law,
 )
