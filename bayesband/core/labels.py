@@ -183,7 +183,7 @@ def _dtype(labels: Any) -> Any:
 
 def _coded(series: pd.Series) -> tuple[np.ndarray, Any]:
     """Each row's position among the distinct labels. A long log's column already holds both."""
-    is_coded = series.dtype == "category" and not series.hasnans
+    is_coded = series.dtype.name == "category" and not series.hasnans
     if is_coded and len(series.cat.categories) == len(pd.unique(series.array.codes)):
         return series.array.codes, series.cat.categories
     return pd.factorize(series, use_na_sentinel=False)

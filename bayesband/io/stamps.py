@@ -143,7 +143,7 @@ def has_dates(column: pd.Series) -> bool:
 
 def noted_times(column: pd.Series, dayfirst: bool | None) -> np.ndarray | None:
     """The local times in a column that was not named, if they are dates. Of two readings it takes the shorter."""
-    is_slow = column.dtype.kind == "O" and column.dtype != "category" and len(column) > _MOST_NOTED
+    is_slow = column.dtype.kind == "O" and column.dtype.name != "category" and len(column) > _MOST_NOTED
     if is_slow:
         if not re.match(r"\d{4}-\d\d-\d\d[T ]\d\d", str(column.iloc[0])):
             return None

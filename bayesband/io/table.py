@@ -251,7 +251,7 @@ def _split(body: str, separator: str, width: int, piece_size: int) -> list[pd.Se
 
 def _join(parts: list[pd.Series]) -> pd.Series:
     """One column from its pieces, without the guard's category."""
-    if parts[0].dtype != "category":
+    if parts[0].dtype.name != "category":
         return pd.concat(parts, ignore_index=True)
     cells = parts[0].cat.categories.append([part.cat.categories for part in parts[1:]]).unique().drop(_GUARD)
     codes = [recode(part.array.codes, cells.get_indexer(part.cat.categories)) for part in parts]
@@ -269,7 +269,7 @@ def _rows_reading(columns: list[pd.Series], texts: list[str]) -> np.ndarray:
     """The positions of the rows that hold just these texts, in any letter case."""
     rows = None
     for column, text in sorted(
-        zip(columns, texts, strict=True), key=lambda pair: pair[0].dtype != "category"
+        zip(columns, texts, strict=True), key=lambda pair: pair[0].dtype.name != "category"
     ):
         left = column if rows is None else column.iloc[rows]
         found = np.flatnonzero(matches(left, lambda cells: cells.str.lower() == text.lower()))  # noqa: B023
@@ -279,7 +279,7 @@ def _rows_reading(columns: list[pd.Series], texts: list[str]) -> np.ndarray:
 
 def without_unused(column: pd.Series) -> pd.Series:
     """Drop the text of removed rows, which would otherwise be parsed with the rest."""
-    if column.dtype != "category":
+    if column.dtype.name != "category":
         return column
     used = np.bincount(column.array.codes, minlength=len(column.cat.categories)) > 0
     cells = pd.Categorical.from_codes(

@@ -1,5 +1,6 @@
 """An interrupt, a full disk or a damaged file loses nothing, and says what happened."""
 
+import gc
 import itertools
 import os
 import signal
@@ -18,6 +19,7 @@ from support import beta_arms
 import bayesband as bb
 from bayesband import interrupts
 from bayesband.cli import main
+from bayesband.core.labels import Labels
 from bayesband.simulation.compiled import player
 from bayesband.simulation.simulate import Simulation
 
@@ -71,6 +73,34 @@ def test_an_update_that_is_interrupted_at_any_line_is_whole_or_absent(name, pull
         finally:
             sys.settrace(None)
     assert stop_at > 15
+
+
+@posix
+def test_no_interrupt_is_lost_while_labels_are_read():
+    """NumPy drops one that comes while it compares a dtype with text such as "category"."""
+    labels = Labels("ABC", "arm")
+    sent = []
+
+    def interrupt(*_):
+        sent.append(True)
+        raise KeyboardInterrupt
+
+    def read_until_interrupted(delay):
+        sent.clear()
+        signal.setitimer(signal.ITIMER_REAL, delay)
+        while not sent:
+            labels.locate(["B", "C"], str)
+
+    usual = signal.signal(signal.SIGALRM, interrupt)
+    gc.disable()  # Python itself drops one that lands in a finalizer.
+    try:
+        for delay in np.random.default_rng(0).uniform(1e-5, 5e-4, 1000):
+            with pytest.raises(KeyboardInterrupt):
+                read_until_interrupted(delay)
+    finally:
+        gc.enable()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, usual)
 
 
 @posix
