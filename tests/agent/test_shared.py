@@ -231,6 +231,8 @@ def test_eight_processes_some_of_which_are_killed(url):
             processes[number].join()
             del victims[number]
         time.sleep(0.001)
+    # Opening writes, which settles a commit that a kill cut short. SQLite could otherwise recover it later.
+    bb.Agent.open(url, gaussian.bandit(ARMS)).close()
     finish.wait(400)
     tables, histories = zip(*(results.get(timeout=60) for _ in range(5)), strict=True)
 
