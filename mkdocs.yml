@@ -39,7 +39,6 @@ nav:
       - guides/actions.md
       - guides/policy.md
       - guides/studies.md
-      - guides/upgrade.md
   - Reference:
       - reference/api.md
       - reference/commands.md

@@ -11,6 +11,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import typer
 
@@ -111,6 +112,49 @@ AGENTS = {
 }
 
 
+def shared_spread():
+    """The default of 0.2.0, which had no argument for it."""
+    bandit = GALLERY.revenue.bandit
+    return bandit(ARMS, **{"spread": "shared"} if "spread" in inspect.signature(bandit).parameters else {})
+
+
+def read_a_dated_log(agent):
+    """Its dates are not named, and B leads on the good day. Single pulls and a correction follow."""
+    days = {"day": ["2026-03-06"] * 2 + ["2026-03-07"] * 2, "arm": ["A", "B"] * 2}
+    counts = {"visitors": [5000, 5000, 1000, 9000], "conversions": [200, 200, 70, 630]}
+    agent.update_from_log(pd.DataFrame(days | counts))
+    agent.update("C", 0, id="late", probability=0.25)
+    agent.update("C", 1, id="late")
+    agent.update("A", 0)
+
+
+def read_sums(agent):
+    totals = {"log_revenue": [90.0, 120.0]}
+    agent.update(["A", "B"], totals, trials=1000, squares=[280.0, 375.0], conversions=[30, 40])
+
+
+def read_counts(agent):
+    agent.update(["A", "B"], [300, 500], trials=10_000)
+
+
+def read_a_repeated_id(agent):
+    agent.update_from_log(pd.DataFrame({"user_id": [1] * 20, "arm": ["A", "B"] * 10, "y": [0, 1] * 10}))
+
+
+HISTORIES = {
+    "dated": (AGENTS["bernoulli"].bandit, {}, read_a_dated_log),
+    "dated_forgetting": (AGENTS["bernoulli"].bandit, {"half_life": 2000}, read_a_dated_log),
+    "forgetting": (AGENTS["bernoulli"].bandit, {"half_life": 2000}, read_counts),
+    "revenue": (shared_spread, {"inference": bb.SMC(particles=200)}, read_sums),
+    "repeated_id": (AGENTS["bernoulli"].bandit, {}, read_a_repeated_id),
+}
+"""For each: its bandit, its agent's options, and what it is told. Each is in a file, and in the database."""
+
+
+def as_text(history):
+    return history.to_csv(index=False, lineterminator="\n")
+
+
 def play(agent, case, rounds):
     """The agent's choices, as text, when it is told outcomes that depend on the round and the arm alone."""
     choices = []
@@ -170,9 +214,16 @@ def write(folder):
         agent = bb.Agent(case.bandit(), inference=case.inference, seed=1)
         play(agent, case, range(12))
         agent.save(folder / f"agent-{name}.nc")
-        record["agents"][name] = {"history": agent.history.to_csv(index=False, lineterminator="\n")}
+        record["agents"][name] = {"history": as_text(agent.history)}
         if case.same_choices:
             record["agents"][name]["choices"] = play(agent, case, range(12, 112))
+    record["histories"] = {}
+    for name, (bandit, options, tell) in HISTORIES.items():
+        agent = bb.Agent.open(folder / "database.db", bandit(), name=name, seed=1, **options)
+        tell(agent)
+        agent.save(folder / f"history-{name}.nc")
+        agent.close()
+        record["histories"][name] = {"history": as_text(agent.history), "mean": list(agent.summary()["mean"])}
     rule = bb.StoppingRule(prob_best=0.8)
     runs = bb.simulate(GALLERY.bernoulli.bandit(ARMS), 20, 8, stop=rule, seed=0)
     runs.to_netcdf(folder / "runs.nc", engine="h5netcdf")

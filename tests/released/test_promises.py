@@ -22,6 +22,10 @@ def record(release):
     return json.loads((release / "record.json").read_text("utf-8"))
 
 
+def assert_whole(agent, history):
+    assert cases.as_text(agent.history[history.split()[0].split(",")]) == history
+
+
 def test_every_call_still_binds_as_it_did(release):
     today = cases.public_interface()
     for name, released in record(release)["interface"].items():
@@ -44,10 +48,7 @@ def test_every_flag_keeps_its_default(release):
 def test_a_saved_agent_opens_whole_and_chooses_as_it_would_have(release, name):
     case, expected = cases.AGENTS[name], record(release)["agents"][name]
     agent = bb.Agent.load(release / f"agent-{name}.nc", case.bandit())
-    assert (
-        agent.history[expected["history"].split()[0].split(",")].to_csv(index=False, lineterminator="\n")
-        == (expected["history"])
-    )
+    assert_whole(agent, expected["history"])
     choices = cases.play(agent, case, range(12, 112))
     assert not case.same_choices or choices == expected["choices"]
 
