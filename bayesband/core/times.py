@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,18 @@ from bayesband.errors import BayesbandError, DataError
 DAY = np.timedelta64(1, "D").astype("m8[ns]")
 A_MONDAY = np.datetime64("1970-01-05", "ns")
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_UNITS = {"d": "D", "w": "W", "week": "W", "weeks": "W"}
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)"
+_SPELLINGS = {
+    "W": "w week weeks",
+    "D": "d day days",
+    "h": "h hr hrs hour hours",
+    "min": "min mins minute minutes",
+    "s": "s sec secs second seconds",
+    "ms": "ms milli millis millisecond milliseconds",
+    "us": "us µs micro micros microsecond microseconds",
+    "ns": "ns nano nanos nanosecond nanoseconds",
+}
+_UNITS = {word: pd.Timedelta(1, unit) for unit, words in _SPELLINGS.items() for word in words.split()}
 
 Duration = float | np.timedelta64
 
@@ -98,21 +110,47 @@ def read_duration(name: str, value: Any) -> Duration:
 
 
 def _length_of_time(name: str, value: Any) -> Duration | None:
-    if isinstance(value, str):
-        parts = re.fullmatch(r"\s*(\d*\.?\d*)\s*([a-z]*)\s*", value, re.IGNORECASE)
-        if parts and parts[1].strip(".") and not parts[2]:
-            return float(value)
-        if parts and parts[2].lower() in ("m", "month", "months", "y", "year", "years"):
-            raise BayesbandError(
-                f'{name}="{value}" has no one length; give it in days, as "30D", or in minutes, as "30min"'
-            )
-        if parts and parts[2]:
-            unit = parts[2].lower()
-            value = f"{parts[1] or 1}{_UNITS.get(unit, unit)}"
-    try:
-        return pd.Timedelta(value).as_unit("ns").to_timedelta64()
-    except (ValueError, AttributeError):
+    if isinstance(value, str) and re.fullmatch(_NUMBER, value.strip()):
+        return float(value)
+    if isinstance(value, np.timedelta64) and np.datetime_data(value.dtype)[0] == "generic":
         return None
+    try:
+        length = _from_text(name, value) if isinstance(value, str) else pd.Timedelta(value)
+        return None if length is None else length.as_unit("ns").to_timedelta64()
+    except BayesbandError:
+        raise
+    except (ValueError, AttributeError, OverflowError):
+        return None
+
+
+def _from_text(name: str, given: str) -> pd.Timedelta | None:
+    """pandas skips what it does not know, so that "1,5D" is 15 days. Here every character must have a meaning."""
+    text = given.strip()
+    if re.search(r"\d,\d", text):
+        raise BayesbandError(
+            f'{name}="{given}" has a comma in a number; write a fraction as "1.5D", and a thousand as "1000D"'
+        )
+    if iso := re.fullmatch(r"P([\d.YMWD]*)(?:T([\d.HMS]+))?", text):  # Only after the T is M a minute.
+        text = iso[1] + (iso[2] or "").replace("M", "min")
+    text = re.sub(r"(\d+):(\d\d):(\d\d(?:\.\d+)?)$", r"\1h \2min \3s", text)
+    # Beside hours or seconds, as in "1h30m", m is no month.
+    text = re.sub(r"(?<=h)(\s*\d+)m\b|(\d+)m(?=\s*[\d.]+s)", r"\1\2min", text)
+    text = f"1{text}" if text.isalpha() else text
+    term = rf"({_NUMBER})\s*([^\W\d_]+)[\s,]*"
+    if not re.fullmatch(f"(?:{term})+", text):
+        return None
+    total = pd.Timedelta(0)
+    for number, unit in re.findall(term, text):
+        # To pandas, "MS" is the start of a month.
+        if unit == "MS" or re.fullmatch(r"[mqy]e?|[qy]s|(mo|month|quarter|yr|year)s?", unit.lower()):
+            raise BayesbandError(
+                f'{name}="{given}" has no one length; give months or years in days, as "30D", minutes as '
+                '"30min", and milliseconds as "30ms"'
+            )
+        if unit.lower() not in _UNITS:
+            return None
+        total += pd.Timedelta(round(Fraction(number) * _UNITS[unit.lower()].value), "ns")
+    return total
 
 
 def duration_text(duration: Duration) -> str | float:

@@ -169,6 +169,13 @@ def test_a_date_is_read_rightly_or_not_at_all(days, form):
         ("2 weeks", 336),
         ("W", 168),
         ("90min", 1.5),
+        ("1h30m", 1.5),
+        ("1 day, 12:00:00", 36),
+        ("1W 2d", 216),
+        ("P1.5D", 36),
+        ("PT1.5H", 1.5),
+        ("P1DT30M", 24.5),
+        ("900ms", 0.00025),
         (datetime.timedelta(hours=5), 5),
     ],
 )
@@ -182,3 +189,16 @@ def test_lengths_of_time(given, hours):
 def test_a_bad_length_is_refused(given):
     with pytest.raises(bb.BayesbandError, match="half_life="):
         read_duration("half_life", given)
+
+
+@pytest.mark.parametrize(
+    ("given", "said"),
+    [
+        *((text, "no one length") for text in ["P1M", "P1Y", "P1M2D", "1MS", "1ME", "1M 2D", "1m 2d"]),
+        ("1,5D", "comma"),
+        *((each, "must be a number") for each in ["1 5D", "1D-2h", "1-2D", "1D 5"]),
+    ],
+)
+def test_a_length_that_pandas_would_misread_is_refused(given, said):
+    with pytest.raises(bb.BayesbandError, match=said):
+        read_duration("drift_every", given)
