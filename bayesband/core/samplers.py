@@ -17,6 +17,9 @@ _UNIT = 2.0**-53
 _FEW = 24  # Events that are quicker to draw one by one.
 _TAIL = 3.6541528853610088
 _AREA = 0.004928673233974655
+_LOG_TINY = -400.0
+_LOG_LEAST = -660.0
+_TINY = math.exp(_LOG_TINY)
 
 
 def _ziggurat() -> tuple[np.ndarray, np.ndarray]:
@@ -112,10 +115,32 @@ def log_gamma(state: np.ndarray, shape: float) -> float:
 
 
 @kernel(allocates=False)
-def gamma(state: np.ndarray, shape: float) -> float:
+def ordered_exp(x: float) -> float:
+    """exp(x), but logs below -400 are first squeezed into (-660, -400), so that they keep their order.
+
+    Half of the draws from Gamma(0.001) are too small for a float. As zeros they would tie, though one arm is best.
+    """
+    if x < _LOG_TINY:
+        x = _LOG_LEAST + (_LOG_TINY - _LOG_LEAST) * _LOG_TINY / x
+    return math.exp(x)
+
+
+@kernel(allocates=False)
+def ordered_product(value: float, factor: float) -> float:
+    """`factor` times a value from `ordered_exp`, on that same scale."""
+    if min(value, value * factor) >= _TINY or min(value, factor) <= 0:
+        return value * factor
+    x = math.log(value)
+    if x < _LOG_TINY:
+        x = (_LOG_TINY - _LOG_LEAST) * _LOG_TINY / max(x - _LOG_LEAST, 1e-300)
+    return ordered_exp(x + math.log(factor))
+
+
+@kernel(allocates=False)
+def gamma(state: np.ndarray, shape: float, rate: float) -> float:
     if shape >= 1:
-        return gamma_from(state, shape, gamma_constant(shape))
-    return max(math.exp(log_gamma(state, shape)), 1e-290)
+        return gamma_from(state, shape, gamma_constant(shape)) / rate
+    return ordered_exp(log_gamma(state, shape) - math.log(rate))
 
 
 @kernel(allocates=False)
@@ -127,8 +152,8 @@ def binomial(state: np.ndarray, trials: float, chance: float) -> float:
     successes = 0.0
     while trials > _FEW:
         rank = np.floor(trials / 2) + 1
-        below = gamma(state, rank)
-        median = below / (below + gamma(state, trials + 1 - rank))
+        below = gamma(state, rank, 1.0)
+        median = below / (below + gamma(state, trials + 1 - rank, 1.0))
         if median <= chance:
             successes += rank
             trials -= rank
@@ -150,7 +175,7 @@ def poisson(state: np.ndarray, mean: float) -> float:
     count = 0.0
     while mean > _FEW:
         rank = np.floor(0.875 * mean)
-        time = gamma(state, rank)
+        time = gamma(state, rank, 1.0)
         if time > mean:
             return count + binomial(state, rank - 1, mean / time)
         count += rank

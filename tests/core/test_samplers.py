@@ -1,9 +1,12 @@
 """The compiled samplers are exact in distribution."""
 
 import numpy as np
+import pymc as pm
 import pytest
 import scipy.stats
+from support import assert_mean, beta_arms, declared
 
+import bayesband as bb
 from bayesband.core.samplers import binomial, multinomial, pick, poisson
 from bayesband.core.stream import Stream
 from bayesband.kernels import kernel
@@ -72,3 +75,43 @@ def test_counts(trials, chance):
     ):
         assert scipy.stats.kstest(law.cdf(values - 1) + jitter * law.pmf(values), "uniform").pvalue > 1e-4
     assert (found[:, 3] == 0).all() and (found[:, 2:].sum(axis=1) == trials).all()
+
+
+def shares_of_choices(agent):
+    return np.array(agent.choose(20_000))[:, None] == agent.bandit.arms
+
+
+def test_rates_too_small_for_a_float_keep_their_order():
+    agent = bb.Agent(bb.gallery.counts.bandit(list("ABC"), alpha=0.001, beta=0.001), seed=0)
+    agent.update(["A", "B"], [0, 0], trials=[10, 1000])
+    logs = scipy.stats.loggamma(0.001).rvs((10**6, 3), random_state=0) - np.log([10.001, 1000.001, 0.001])
+    right = np.bincount(logs.argmax(axis=1)) / len(logs)
+    assert_mean(shares_of_choices(agent), right, 5e-4)
+    first = bb.simulate(agent, 1, 4000, information=False, seed=0)["action"].to_numpy()
+    assert_mean(first == np.unique(first), right, 5e-4)
+
+
+def tiny_rates():
+    pm.Poisson("y", pm.Gamma("rate", [1e-5, 3e-5], 1, dims="arm") * np.array([100, 1]), dims="arm")
+    return {"reward": "y"}
+
+
+def tiny_shares():
+    y = pm.Categorical("y", pm.Dirichlet("p", [[1e-3, 1, 1], [3e-3, 1, 1]]), dims="arm")
+    pm.Deterministic("first", pm.math.eq(y, 0), dims="arm")
+    return {"reward": "first"}
+
+
+@pytest.mark.parametrize(
+    "bandit",
+    [
+        lambda: declared(tiny_rates, "AB"),
+        lambda: declared(tiny_shares, "AB"),
+        lambda: beta_arms([1e-4, 3e-4], 1),
+        lambda: beta_arms(2, [3e-3, 1e-3]),
+    ],
+    ids=["exposures", "dirichlet", "beta near 0", "beta near 1"],
+)
+def test_draws_at_the_edge_of_their_range_do_not_tie(bandit):
+    """The log of the distance from the edge is exponential, with the small shape as its rate."""
+    assert_mean(shares_of_choices(bb.Agent(bandit(), seed=0)), [0.25, 0.75], 5e-4)

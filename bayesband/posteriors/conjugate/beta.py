@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
-from bayesband.core.samplers import binomial, gamma_constant, gamma_from, log_gamma, uniform
+from bayesband.core.samplers import binomial, gamma_constant, gamma_from, log_gamma, ordered_exp, uniform
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.beta import NAME
 from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate.family import Family, TrueArm
+
+_LOGIT_NEAR_1 = 23.0
 
 
 class Beta(NamedTuple):
@@ -28,6 +30,15 @@ def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> 
     table[int(row[0]), 1] += weight * (row[1] - value)
 
 
+@kernel(allocates=False)
+def _ordered_expit(logit: float) -> float:
+    """The chance with these log-odds. Chances within 1e-10 of 1 are spread out, since rounding would tie them."""
+    if logit > _LOGIT_NEAR_1:
+        return 1 - math.exp(-_LOGIT_NEAR_1) * _LOGIT_NEAR_1 / logit
+    odds = ordered_exp(logit)
+    return odds / (1 + odds)
+
+
 @kernel(allocates=False, inline=True)
 def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
     for cell in range(len(table)):
@@ -36,7 +47,7 @@ def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
             successes = gamma_from(random, a, gamma_constant(a))
             cells[cell] = successes / (successes + gamma_from(random, b, gamma_constant(b)))
         else:
-            cells[cell] = 1 / (1 + math.exp(log_gamma(random, b) - log_gamma(random, a)))
+            cells[cell] = _ordered_expit(-log_gamma(random, b) + log_gamma(random, a))
 
 
 @kernel(allocates=False, inline=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.core.samplers import log_gamma
+from bayesband.core.samplers import log_gamma, ordered_exp
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.dirichlet import NAME
 from bayesband.posteriors.conjugate.family import Family
@@ -36,7 +36,7 @@ def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
             cells[cell] = log_gamma(random, table[cell, 0])
             highest = max(highest, cells[cell])
         for cell in range(start, stop):
-            cells[cell] = math.exp(cells[cell] - highest)
+            cells[cell] = ordered_exp(cells[cell] - highest)
             total += cells[cell]
         for cell in range(start, stop):
             cells[cell] /= total

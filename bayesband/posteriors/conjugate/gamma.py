@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
-from bayesband.core.samplers import gamma, poisson
+from bayesband.core.samplers import gamma, ordered_product, poisson
 from bayesband.errors import ModelError
 from bayesband.kernels import kernel
 from bayesband.model.conjugacy.gamma import NAME
@@ -34,12 +34,12 @@ def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> 
 @kernel(allocates=False, inline=True)
 def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
     for cell in range(len(table)):
-        cells[cell] = gamma(random, table[cell, 0]) / table[cell, 1]
+        cells[cell] = gamma(random, table[cell, 0], table[cell, 1])
 
 
 @kernel(allocates=False, inline=True)
 def mean(cells: np.ndarray, row: np.ndarray) -> float:
-    rate = row[1] * cells[int(row[0])]
+    rate = ordered_product(cells[int(row[0])], row[1])
     return rate if row[2] < 0 else row[2] / rate
 
 
@@ -56,7 +56,7 @@ def _total(truth: TrueArm, row: np.ndarray, count: float, random: np.ndarray) ->
     """Counts add up to a count, and waiting times to a Gamma of their shapes' sum."""
     if row[2] < 0:
         return poisson(random, count * truth.mean)
-    return gamma(random, count * row[2]) * truth.mean / row[2]
+    return gamma(random, count * row[2], 1.0) * truth.mean / row[2]
 
 
 @kernel(allocates=False, inline=True, entry=True)

@@ -45,7 +45,7 @@ def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> 
 def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
     for cell in range(len(table)):
         if table[cell, 2] < 0:
-            precision = gamma(random, table[cell, 0]) / table[cell, 1]
+            precision = gamma(random, table[cell, 0], table[cell, 1])
             cells[cell] = 1 / precision if table[cell, 2] == -1 else precision
     for cell in range(len(table)):
         if table[cell, 2] >= 0:
@@ -67,7 +67,7 @@ def observe_pulls(
     average = truth.mean + truth.noise * normal(random) / math.sqrt(count)
     observe(table, row, average, count)
     if count > 1:
-        table[int(row[1]), 1] += truth.noise**2 * gamma(random, (count - 1) / 2) / row[2]
+        table[int(row[1]), 1] += truth.noise**2 * gamma(random, (count - 1) / 2, row[2])
     return count * average
 
 
