@@ -24,8 +24,8 @@ MOST_STEPS = 100_000
 """In one gap, where each has to be simulated."""
 
 
-def written_steps(model: Any, drift: Any, every: Any) -> dict[str, Callable]:
-    """By parameter, what `steps.written` keeps of each step."""
+def written_steps(model: Any, drift: Any, every: Any, as_plain: Callable) -> dict[str, Callable]:
+    """By parameter, what `steps.written` keeps of each step. `as_plain` moves a step onto this model's variables."""
     if drift is not None and not isinstance(drift, Mapping):
         raise ModelError(f'drift= maps parameters to their steps, as in drift={{"mu": {steps.EXAMPLE}}}')
     if every is not None and not drift:
@@ -38,7 +38,7 @@ def written_steps(model: Any, drift: Any, every: Any) -> dict[str, Callable]:
             raise ModelError(
                 f'drift= names "{name}", which is not one of the random variables {listed(known)}'
             )
-        found[variable.name] = steps.written(step, variable)
+        found[variable.name] = steps.written(step, variable, model.root.named_vars, as_plain)
     return found
 
 

@@ -1,6 +1,6 @@
 """The same model in plain tensors, for one that uses `pymc.dims`, or whose ``observed=`` values hold NaN."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,12 +25,12 @@ from bayesband.graph.graphs import (
 )
 
 
-def as_plain(model: Any, outcome: Any) -> Any:
-    """The model itself, if it is plain already."""
+def as_plain(model: Any, outcome: Any) -> tuple[Any, Callable[[Callable], Callable]]:
+    """The plain model, which may be the model itself; and what turns a step of drift into one on its variables."""
     root = model.root
     gapped = _gapped_outcomes(root, outcome)
     if not gapped and not any(map(named_axes.has_named_axes, ancestors(root.named_vars.values()))):
-        return model
+        return model, lambda step: step
     copy = _Copy(root)
     halves = {f"{name}_{half}" for name in gapped for half in ("observed", "unobserved")}
     for name, variable in root.named_vars.items():
@@ -38,7 +38,7 @@ def as_plain(model: Any, outcome: Any) -> Any:
             copy.add_with_gaps(name)
         elif name not in halves:
             copy.add(variable)
-    return copy.model
+    return copy.model, copy.step
 
 
 def _gapped_outcomes(root: Any, outcome: Any) -> list[str]:
@@ -75,6 +75,27 @@ class _Copy:
             register = pm.Potential if variable in root.potentials else pm.Deterministic
             made = register(name, self._plain(variable), dims=dims, model=self.model)
         self._made[variable] = made
+
+    def step(self, step: Callable) -> Callable:
+        """A step closes over the user's own variables. Left in its graph, they would be taken for fresh noise."""
+
+        def on_the_copy(variable: Variable) -> Any:
+            original = self._root[variable.name]
+            try:
+                graph = step(variable)
+            except TypeError:
+                if not named_axes.has_named_axes(original):
+                    raise
+                graph = step(original)  # It is written with pymc.dims, which takes no plain array.
+            if not isinstance(graph, Variable):
+                return graph
+            if named_axes.has_named_axes(graph) and named_axes.has_named_axes(original):
+                graph = graph.transpose(..., *original.type.dims, missing_dims="ignore")
+            copies = {each: each for each in self.model.named_vars.values()}
+            plain = named_axes.lowered(graph, copies | self._made)
+            return named_axes.as_distribution(plain) if named_axes.has_named_axes(graph) else plain
+
+        return on_the_copy
 
     def _data(self, name: str, value: np.ndarray, dims: Any) -> Variable:
         """PyMC narrows integers to 32 bits, which large ones would not survive."""

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -90,7 +90,9 @@ class Redraw:
             raise ModelError(f"Redraw's chance must be above 0 and at most 1, not {self.chance!r}")
 
 
-def written(step: Any, variable: Variable) -> Callable[[str, Parameters, Collection], Step]:
+def written(
+    step: Any, variable: Variable, known: Mapping[str, Variable], as_plain: Callable
+) -> Callable[[str, Parameters, Collection], Step]:
     """What reads a user's step once the parameters are known. A function is called now, and only its graph is kept."""
     if isinstance(step, Redraw):
         return lambda name, parameters, forbidden: _Redrawn(name, parameters, float(step.chance))
@@ -101,11 +103,17 @@ def written(step: Any, variable: Variable) -> Callable[[str, Parameters, Collect
     if isinstance(step, Variable | type) or not callable(step):
         raise ModelError(advice)
     try:
-        graph = step(variable)
+        graph = as_plain(step)(variable)
     except Exception as error:
         raise ModelError(f"{advice}; this one failed with {type(error).__name__}: {error}") from error
     if not isinstance(graph, Variable):
         raise ModelError(f"{advice}; this one returned a {type(graph).__name__}")
+    for each in sources([graph], set(known.values())):
+        if each.name in known and each is not known[each.name]:
+            raise ModelError(
+                f'the drift of "{variable.name}" reads the "{each.name}" of another model, such as one that this '
+                f'was copied from; write model["{each.name}"] in the step, with the model that Bandit is given'
+            )
     return lambda name, parameters, forbidden: _Distribution(name, parameters, graph, forbidden)
 
 

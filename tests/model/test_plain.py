@@ -126,3 +126,45 @@ def test_an_outcome_with_the_arms_first_is_told_to_transpose():
         pm.Normal("y", pm.Normal("mu", dims="arm")[:, None], observed=np.ones((3, 2)), dims=("arm", "day"))
     with pytest.raises(bb.ModelError, match="the arms last"):
         bb.Bandit(model)
+
+
+def with_a_trend(last=1.0):
+    with pm.Model(coords=COORDS) as model:
+        slope = pm.Normal("slope", 0, pm.Data("sd", 1.0))
+        pm.Normal("y", pm.Normal("x", dims="arm"), 1, observed=np.array([[0, 0, 0], [1, 1, last]]))
+    return model, lambda x: pm.Normal.dist(x + slope, 0.05)
+
+
+def with_a_named_trend(step):
+    with pm.Model(coords=COORDS) as model:
+        slope = pmd.Normal("slope", 0, 1)
+        pmd.Normal("y", pmd.Normal("x", dims="arm"), 1, dims="arm")
+    return model, lambda x: step(x, slope)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda: with_a_trend(NAN),
+        lambda: with_a_named_trend(lambda x, slope: pm.Normal.dist(x + slope.values, 0.05)),
+        lambda: with_a_named_trend(lambda x, slope: pmd.Normal.dist(x + slope, 0.05)),
+    ],
+    ids=["a gap", "named axes", "a named step"],
+)
+def test_a_step_of_drift_reads_the_copied_model_s_parameters(written):
+    model, step = written()
+    drift = bb.Bandit(model, drift={"x": step})._problem.drift
+    slope_and_levels = np.tile([0.5, 1, 2, 3], (2000, 1))
+    moved = drift.advance(slope_and_levels, 4, np.random.default_rng(0))
+    np.testing.assert_allclose(moved.mean(axis=0), [0.5, 3, 4, 5], atol=0.01)
+    np.testing.assert_allclose(moved.std(axis=0), [0, 0.1, 0.1, 0.1], atol=0.01)
+    assert drift.gaussian
+
+
+def test_a_step_that_reads_the_model_before_the_user_copied_it_is_refused():
+    model, step = with_a_trend()
+    copy = model.copy()
+    with pytest.raises(bb.ModelError, match=r'another model.*model\["slope"\]'):
+        bb.Bandit(copy, drift={"x": step})
+    drift = bb.Bandit(copy, drift={"x": lambda x: pm.Normal.dist(x + copy["slope"], 0.05)})._problem.drift
+    assert drift.gaussian.factor[1].tolist() == [1, 1, 0, 0]
