@@ -9,13 +9,24 @@ from pathlib import Path
 import cloudpickle
 import numpy as np
 import pytest
+import scipy.stats
 
 import bayesband as bb
-from bayesband.sources import default_arms, gallery_models, load_bandit, load_contexts, model_text
+from bayesband.model.bandit import problem_of
+from bayesband.model.fingerprint import outline
+from bayesband.sources import (
+    changed_shapes,
+    default_arms,
+    gallery_models,
+    load_bandit,
+    load_contexts,
+    model_text,
+)
 
 ROOT = Path(__file__).parents[2]
 METHODS = {
     **dict.fromkeys(["bernoulli", "gaussian", "linear", "gaussian_process", "counts"], "conjugate"),
+    "measurements": "conjugate",
     **dict.fromkeys(["full_information", "semi_bandit", "contextual_linear", "segmented"], "conjugate"),
     **dict.fromkeys(["hierarchical_logit", "heavy_tailed", "dose_response", "revenue"], "smc"),
     **dict.fromkeys(["contextual_logistic", "periodic"], "smc"),
@@ -58,11 +69,11 @@ def test_each_model_plays(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_each_model_meets_its_bound(name):
-    bandit = load_bandit(name, default_arms(4), {"stages": 4} if name == "shortest_path" else {})
+    arguments = {"shortest_path": {"stages": 4}, "measurements": {"sigma": 1, "noise": 1}}
+    bandit = load_bandit(name, default_arms(4), arguments.get(name, {}))
     report = bb.check_bound(bb.simulate(bandit, 20, 40, contexts=load_contexts(name, {}), seed=0))
-    assert report.verdict == (
-        "unproved" if name in ("counts", "revenue", "shortest_path", "ball", "cascade") else "holds"
-    )
+    unproved = ("counts", "measurements", "revenue", "shortest_path", "ball", "cascade")
+    assert report.verdict == ("unproved" if name in unproved else "holds")
     assert report.calibrated and report.tightest_verdict != "violated"
 
 
@@ -70,6 +81,54 @@ def test_arguments_reach_the_prior():
     bandit = load_bandit("bernoulli", ["x", "y"], {"alpha": 2, "beta": 6, "goal": "min"})
     assert bandit.goal == "min"
     np.testing.assert_allclose(bb.Agent(bandit).summary()["mean"], 0.25)
+
+
+@pytest.mark.filterwarnings("ignore:the outcomes have too much spread")
+@pytest.mark.parametrize("spread", ["arm", "shared"])
+def test_revenue_counts_each_arm_s_large_orders(spread):
+    centres, deviations = np.array([3.15, 2.7]), np.array([0.5, 1.3])
+    agent = bb.Agent(bb.gallery.revenue.bandit(["A", "B"], spread=spread), seed=0)
+    squares = 1200 * (centres**2 + deviations**2)
+    agent.update(
+        ["A", "B"], {"log_revenue": 1200 * centres}, trials=40_000, conversions=1200, squares=squares
+    )
+    variances = deviations**2 if spread == "arm" else np.mean(deviations**2)
+    np.testing.assert_allclose(agent.summary()["mean"], 0.03 * np.exp(centres + variances / 2), rtol=0.015)
+
+
+def test_a_changed_spread_is_explained():
+    def revenue(arms=("A", "B"), **options):
+        return outline(problem_of(bb.gallery.revenue.bandit(list(arms), **options)))
+
+    shared, own = revenue(spread="shared"), revenue()
+    assert (
+        'shape (), and now has (2,). To open it with the gallery\'s revenue model, pass spread="shared"'
+        in changed_shapes(shared, own)
+    )
+    assert 'spread="arm"' in changed_shapes(own, shared)
+    assert changed_shapes(own, revenue("ABC")) == ""
+    with pytest.raises(bb.ModelError, match='"arm" or "shared"'):
+        revenue(spread="each")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-4, 0), (1e6, 0), (1, 1e6), (1e-4, -1)])
+def test_measurements_agree_with_welch_s_test_in_any_units(unit, offset):
+    scores = scipy.stats.zscore(np.random.default_rng(0).normal(size=500), ddof=1)
+    for noise, goal in [(5, "max"), (1, "min")]:
+        a, b = offset + unit * 5 * scores, offset + unit * (noise * scores + 0.2)
+        expected = scipy.stats.ttest_ind(a, b, equal_var=False, alternative="greater").pvalue
+        agent = bb.Agent(bb.gallery.measurements.bandit(["A", "B"], goal=goal), seed=0)
+        agent.update(["A"] * 500 + ["B"] * 500, np.concatenate([a, b]))
+        chances = agent.summary()["prob_best"]
+        assert chances["B" if goal == "max" else "A"] == pytest.approx(expected, abs=0.002)
+
+
+def test_measurements_take_sums():
+    agent = bb.Agent(bb.gallery.measurements.bandit(["A", "B"]), seed=0)
+    means = np.array([120, 120.2])
+    agent.update(["A", "B"], 500 * means, trials=500, squares=500 * means**2 + 499 * 25)
+    assert agent.summary()["prob_best"]["B"] == pytest.approx(scipy.stats.norm.cdf(0.2 / 0.1**0.5), abs=0.002)
 
 
 def test_numeric_labels_place_the_arms():

@@ -1,0 +1,32 @@
+"""A measurement whose noise is learned for each arm, in any units.
+
+Use it for scores, timings or amounts whose standard deviation you do not know. A log may hold single
+values, or each arm's count, total and sum of squares.
+
+The prior is Normal-inverse-gamma (Gelman and others, 2013, section 3.3). `noise` is a guess at the standard
+deviation, and `mu` and `sigma` describe the means that you find plausible. The defaults leave the scale to
+the data, for any noise above 1e-10 and any values below 1e11. Set all three to simulate realistic arms.
+"""
+
+from typing import Literal
+
+import pymc as pm
+
+import bayesband as bb
+
+
+def bandit(
+    arms: list[str],
+    mu: float = 0,
+    sigma: float = 1e12,
+    noise: float = 1e-12,
+    goal: Literal["max", "min"] = "max",
+) -> bb.Bandit:
+    if not (sigma > 0 and noise > 0):
+        raise bb.ModelError("sigma= and noise= are standard deviations, so they must be above 0")
+    with pm.Model(coords={"arm": arms}) as model:
+        # The prior is flat on the precision, for any noise well above the guess.
+        deviation = 1 / pm.math.sqrt(pm.Exponential("precision", noise**2, dims="arm"))
+        mean = pm.Normal("mu", mu, sigma / noise * deviation, dims="arm")
+        pm.Normal("y", mean, deviation, dims="arm")
+    return bb.Bandit(model, goal=goal)
