@@ -30,7 +30,7 @@ def squared_maximum(arms: int) -> float:
 
 
 def random_walks(facts: Facts) -> Estimate:
-    """F2: T·√(κ·(y + √(y² + 4·y·s²))/2), with y = K·(v₀/T + q)."""
+    """F2: T·√(κ·(y + √(y² + 4·y·s²))/2), with y = K·(v₀/T + q/n). `walk_step` is q/n, for n rounds in a step."""
     y = facts.n_items * (facts.walk_start / facts.horizon + facts.walk_step)
     variance = (y + math.sqrt(y**2 + 4 * y * facts.walk_noise)) / 2
     return Estimate(facts.horizon * math.sqrt(squared_maximum(int(facts.n_items)) * variance))

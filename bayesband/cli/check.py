@@ -33,6 +33,9 @@ def check(
     contexts: Annotated[Path | None, Option(metavar="FILE", help="A table of contexts to draw from.")] = None,
     batch_size: Annotated[int, Option(min=1, help="Rounds between updates.")] = 1,
     delay: Annotated[int, Option(min=0, help="Rounds until an outcome is seen.")] = 0,
+    rounds_per_step: Annotated[
+        float | None, Option(help="Rounds in one step of drift.", show_default="the log's average")
+    ] = None,
     information: Annotated[bool, Option(help="Measure the gains too, which takes most of the time.")] = True,
     seed: options.Seed = 0,
     workers: Annotated[int | None, Option(min=1, help="Threads, or processes for slow models.")] = None,
@@ -105,6 +108,7 @@ def check(
             "contexts": forecast.contexts_for(start, model, arguments, contexts, decimal, encoding),
             "batch_size": batch_size,
             "delay": delay,
+            "rounds_per_step": rounds_per_step,
             "seed": seed,
         }
         if not (horizon and runs):

@@ -1,4 +1,4 @@
-"""A simulated learner under drift or forgetting, where each round is a step of time."""
+"""A simulated learner under drift or forgetting, where time passes with the rounds."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,24 +15,25 @@ class AgeingLearner(Learner):
     pools_twins = False
 
     def __init__(
-        self, age: Callable[[Posterior, int, Stream], None], *arguments: Any, **options: Any
+        self, age: Callable[[Posterior, range, Stream], None], *arguments: Any, **options: Any
     ) -> None:
         super().__init__(*arguments, **options)
         self._age = age
         self._filtered = self.posterior
-        self._awaited = 0  # Rounds that are played, and not yet seen.
+        self._seen = self._played = 0  # In rounds.
         self._batch = self.memory.rounds
 
     def learn(self, events: Sequence[Event]) -> None:
         """It is called once in every round."""
-        self._awaited += 1 - len(events)
+        self._played += 1
         for event in events:
             self._filtered.observe(event, self.stream)
-            self._age(self._filtered, 1, self.stream)
+            self._age(self._filtered, range(self._seen, self._seen + 1), self.stream)
+            self._seen += 1
             self.memory.add_event(event)
         if events and self._observers:
             self.tell_the_policy(Events.of(events, self.actions))
-        if self._awaited and self._batch != self.memory.rounds:
+        if self._seen < self._played and self._batch != self.memory.rounds:
             self.posterior = self._filtered.copy()
-            self._age(self.posterior, self._awaited, self.stream)
+            self._age(self.posterior, range(self._seen, self._played), self.stream)
         self._batch = self.memory.rounds

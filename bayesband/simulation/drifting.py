@@ -6,6 +6,7 @@ from bayesband.core.drift import Drift, GaussianStep
 from bayesband.core.samplers import normal
 from bayesband.core.stream import Stream
 from bayesband.kernels import kernel
+from bayesband.simulation.pace import steps_in
 from bayesband.simulation.streams import BLOCK, DRIFT, by_block
 
 
@@ -41,8 +42,12 @@ def walk(theta: np.ndarray, step: GaussianStep, random: np.ndarray, count: int) 
 class Path:
     """One run's θ, from its value in the first round."""
 
-    def __init__(self, drift: Drift | None, theta: np.ndarray, seed: int, run: int) -> None:
+    def __init__(
+        self, drift: Drift | None, rounds_per_step: float, theta: np.ndarray, seed: int, run: int
+    ) -> None:
         self._drift = drift
+        self._rounds_per_step = rounds_per_step
+        self._played = 0
         self._theta = np.array(theta, order="C")
         if drift:
             self._step = entrywise_step(drift)
@@ -53,10 +58,13 @@ class Path:
         """A row for each of the next rounds, or one for all if nothing drifts."""
         if self._drift is None:
             return self._theta
-        if self._step:
-            return walk(self._theta[0], self._step, self._random, count)
         path = np.empty((count, self._theta.shape[1]))
-        for point in path:
+        for t, point in enumerate(path, self._played):
             point[:] = self._theta
-            self._theta = self._drift.advance(self._theta, 1, self._rng)
+            steps = steps_in(range(t, t + 1), self._rounds_per_step)
+            if steps and self._step:
+                walk(self._theta[0], self._step, self._random, steps)
+            elif steps:
+                self._theta = self._drift.advance(self._theta, steps, self._rng)
+        self._played += count
         return path

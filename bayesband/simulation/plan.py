@@ -14,6 +14,7 @@ from bayesband.model.bandit import Bandit, problem_of
 from bayesband.policies.base import Strategy
 from bayesband.posteriors.engines import Engine
 from bayesband.simulation.contexts import ContextSource
+from bayesband.simulation.pace import Pace, steps_in
 
 Results = dict[str, np.ndarray]
 """What recorders found, by name, with the runs along the first axis."""
@@ -45,7 +46,7 @@ class Plan:
     """The arguments of `simulate`, checked.
 
     `ends` are the rounds that are kept, from 1: each ends a *span* of rounds. `recorders` make any further recorder
-    from a `Run`. `half_life` is the learner's, in rounds. `measures_parameters` makes the information about θ,
+    from a `Run`. `pace` puts drift and forgetting in rounds. `measures_parameters` makes the information about θ,
     since draws cannot resolve A*. With `ends_at_the_stop`, only the stop is wanted, so a run may end there.
     """
 
@@ -62,13 +63,17 @@ class Plan:
     stop: StoppingRule | None
     seed: int
     recorders: tuple[Callable[[Any], Any], ...] = ()
-    half_life: float | None = None
+    pace: Pace
     measures_parameters: bool = False
     ends_at_the_stop: bool = False
 
     @property
     def horizon(self) -> int:
         return int(self.ends[-1])
+
+    @property
+    def half_life(self) -> float | None:
+        return self.pace.half_life
 
     @property
     def is_stale(self) -> bool:
@@ -94,10 +99,12 @@ class Plan:
         """Whether time alone changes the learner's posterior."""
         return bool(self.half_life or problem_of(self.bandit).drift)
 
-    def age(self, posterior: Posterior, rounds: int, stream: Stream) -> None:
-        posterior.advance(rounds, stream)
+    def age(self, posterior: Posterior, rounds: range, stream: Stream) -> None:
+        """Let the time of these rounds pass."""
+        if steps := steps_in(rounds, self.pace.learner):
+            posterior.advance(steps, stream)
         if self.half_life:
-            posterior.forget(0.5 ** (rounds / self.half_life), stream)
+            posterior.forget(0.5 ** (len(rounds) / self.half_life), stream)
 
     @cached_property
     def has_ceiling(self) -> bool:

@@ -146,7 +146,7 @@ class AgeingInformation(Information):
         self._entropy_after = self._assess(event.context).entropy()
         self._drop += entropy - self._entropy_after
         if self._is_stale:
-            self._age(self._posterior, 1, self._measuring)
+            self._age(self._posterior, range(t, t + 1), self._measuring)
 
     def _note_the_drop(self) -> float:
         return self._entropy_after
@@ -180,7 +180,7 @@ class ParameterInformation:
         gain = assessment.parameter_gain(shares).value
         if plan.is_stale:
             self._posterior.observe(event, measuring)
-            plan.age(self._posterior, 1, measuring)
+            plan.age(self._posterior, range(t, t + 1), measuring)
 
         span = bisect.bisect(self._ends, t)
         self._regret[span] += regret

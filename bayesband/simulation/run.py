@@ -59,8 +59,10 @@ class Player:
         stretch = plan.rounds_in_a_stretch
         abreast = self._model and AbreastPlayer.of(plan, self._model)
         skips_rounds = stretch >= (_ABREAST_FROM if abreast else _OVER_COMPILED_FROM)
+        # The compiled loop takes a step of drift after every round.
+        may_compile = not skips_rounds and plan.pace.learner == plan.pace.truth == 1
         self.compiled = (
-            None if skips_rounds else self._model and CompiledPlayer.of(plan, self._model, contexts)
+            CompiledPlayer.of(plan, self._model, contexts) if may_compile and self._model else None
         )
         self.abreast = None if self.compiled else abreast
         self.suits_threads = bool(self.compiled or (self.abreast and plan.policy.settings()))
@@ -101,7 +103,7 @@ class Player:
             outcomes = self._model.outcomes(streams.acting)
         rng = Stream(plan.seed, CONTEXTS, number).rng
         contexts = functools.partial(plan.contexts.draw, problem.round_contexts, rng=rng)
-        path = Path(truth.drift, theta, plan.seed, number)
+        path = Path(truth.drift, plan.pace.truth, theta, plan.seed, number)
         world = World(truth, path, problem.sign, problem.actions, outcomes, contexts, plan.horizon)
 
         delay = Delay(plan.batch_size, plan.delay, plan.horizon)

@@ -13,11 +13,12 @@ from bayesband.agent.checks.findings import of_the_fit, of_the_mean
 from bayesband.agent.learner import record_of
 from bayesband.blas import one_blas_thread
 from bayesband.core.actions import Listed
+from bayesband.core.events import Events
 from bayesband.core.policy import Policy
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Seed, Stream, root_seed
-from bayesband.core.times import duration_text
-from bayesband.errors import BayesbandError, InferenceWarning, ModelWarning
+from bayesband.core.times import Duration
+from bayesband.errors import BayesbandError, InferenceWarning
 from bayesband.information.assess import assess, draws_in_a_run
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory, whole_number
@@ -28,6 +29,7 @@ from bayesband.policies.catalogue import make_policy
 from bayesband.posteriors.engines import Engine, choose_engine, make_posterior
 from bayesband.simulation.contexts import ContextSource
 from bayesband.simulation.facts.gather import problem_facts
+from bayesband.simulation.pace import pace_of
 from bayesband.simulation.plan import Plan, Results, Start
 from bayesband.simulation.progress import progress
 from bayesband.simulation.run import Player
@@ -48,6 +50,7 @@ def simulate(
     contexts: Any = None,
     batch_size: int = 1,
     delay: int = 0,
+    rounds_per_step: float | None = None,
     stop: StoppingRule | None = None,
     record: int | None = None,
     seed: Seed = None,
@@ -70,8 +73,7 @@ def simulate(
         As for `Agent`. They default to the agent's own.
     truth
         By default each run draws its parameters from the prior. Or another bandit to draw them from, or
-        fixed values by name. Under its bandit's drift, the truth takes a step after each round, and regret is
-        against each round's best action.
+        fixed values by name. Under its bandit's drift, the truth moves, and regret is against each round's best action.
     information
         Also record Δ_t, I_t, Γ_t and H_t. This usually takes most of the time.
     contexts
@@ -79,6 +81,10 @@ def simulate(
     batch_size, delay
         The agent learns only at the start of each batch, and only of pulls at least `delay` rounds old.
         With `record` and without `information`, a long batch takes about the time of a short one.
+    rounds_per_step
+        The rounds in one step of drift, such as a day's visitors. It is required where the bandit or the truth has
+        ``drift_every``, unless the agent's history has times: then it defaults to that history's average. Otherwise
+        it defaults to 1. If nothing drifts, and the agent's half-life is a length of time, it is the rounds in that.
     stop
         A rule to look at before each batch. A run goes on after it is met, so its regret stays comparable.
     record
@@ -122,6 +128,7 @@ def simulate(
         contexts=contexts,
         batch_size=batch_size,
         delay=delay,
+        rounds_per_step=rounds_per_step,
         stop=stop,
         record=record,
         seed=seed,
@@ -154,7 +161,8 @@ class _Beginning(NamedTuple):
     state: dict[str, np.ndarray] | None
     history: Rows
     played: int
-    half_life: float | None = None
+    half_life: Duration | None = None
+    events: Events | None = None
     state_under: Callable[[Engine], dict] | None = None
 
     @classmethod
@@ -165,8 +173,6 @@ class _Beginning(NamedTuple):
                 "thompson", "auto", None, problem.observed.emptied(), int(problem.evidence.pulls.sum())
             )
         experiment = experiment_of(start)
-        if isinstance(experiment.half_life, np.timedelta64):
-            raise BayesbandError("a simulated round has no date, so give the agent a half_life= in rounds")
         with experiment.current:
             events = experiment.history.everything()
             state = experiment.posterior.state()
@@ -181,7 +187,9 @@ class _Beginning(NamedTuple):
 
         in_order = state_under if events.size and not experiment.track.is_timeless else None
         rows = events.rows().distinct()
-        return cls(experiment.policy, experiment.engine, state, rows, played, experiment.half_life, in_order)
+        return cls(
+            experiment.policy, experiment.engine, state, rows, played, experiment.half_life, events, in_order
+        )
 
 
 class Simulation:
@@ -203,6 +211,7 @@ class Simulation:
         contexts: Any = None,
         batch_size: int = 1,
         delay: int = 0,
+        rounds_per_step: float | None = None,
         stop: StoppingRule | None = None,
         record: int | None = None,
         seed: Seed = None,
@@ -222,6 +231,8 @@ class Simulation:
         delay = whole_number("delay", delay, 0)
         self._reference = Reference(problem, beginning.history, seed, beginning.state_under)
         self._truths = Truths(truth, bandit, self._reference, seed)
+        drifts = problem.drift, problem_of(self._truths.bandit).drift
+        pace = pace_of(rounds_per_step, *drifts, beginning.half_life, beginning.events)
         source = ContextSource(problem.round_contexts, contexts)
         self._contexts, self._chances = source.distribution(
             problem.round_contexts, Stream(seed, CONTEXTS).rng
@@ -248,7 +259,7 @@ class Simulation:
             stop=stop,
             seed=seed,
             recorders=tuple(recorders),
-            half_life=beginning.half_life,
+            pace=pace,
             measures_parameters=measures_parameters,
         )
 
@@ -263,15 +274,6 @@ class Simulation:
 
     def warn_of_the_start(self, start: Bandit | Agent) -> None:
         """A forecast is no better than the posterior that it starts from."""
-        drift = self._reference.problem.drift
-        has_history = self._reference.history.size
-        if drift and drift.every is not None and (has_history or self.plan.batch_size > 1):
-            warnings.warn(
-                f"a simulated round is one pull and a whole step of drift, which is {duration_text(drift.every)}. "
-                "If a step really has n pulls, simulate a bandit whose steps have 1/n of the variance or the chance",
-                ModelWarning,
-                stacklevel=3,
-            )
         if isinstance(start, Agent):
             return warn_of_findings(start, self._contexts[:1])
         problem = self._reference.problem

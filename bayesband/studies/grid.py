@@ -122,7 +122,7 @@ def make_grid(study: schema.Study, folder: Path) -> Grid:
             sources.require_arguments(source.model, source.arguments_for(0))
         return source
 
-    shared = study.model_dump(include={"horizon", "seed", "information", "record"})
+    shared = study.model_dump(include={"horizon", "seed", "information", "record", "rounds_per_step"})
     if study.stop:
         with _naming("stop"):
             shared["stop"] = StoppingRule(**study.stop.model_dump())

@@ -149,6 +149,7 @@ class Study(pydantic.BaseModel, extra="forbid", strict=True):
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     information: bool = True
     record: Annotated[int, Field(ge=2)] | None = None
+    rounds_per_step: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     stop: Stop | None = None
     models: Annotated[list[Annotated[Model, _named("model")]], *Several]
     policies: Annotated[list[Annotated[Policy, _named("name")]], *Several] = [Policy(name="thompson")]

@@ -1,6 +1,7 @@
 """Simulation and bounds where the truth drifts."""
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 import scipy.special
@@ -8,25 +9,27 @@ from support import assert_mean, declared, random_walk, totals
 
 import bayesband as bb
 from bayesband.bounds.drifting import squared_maximum
+from bayesband.simulation.simulate import Simulation
 
 
-def thompson_by_hand(horizon, runs, step=0.1, lag=0, batch=1):
+def thompson_by_hand(horizon, runs, step=0.1, lag=0, batch=1, every=1):
     """Each run's regret on three random walks, with a Kalman filter that is predicted to the start of each batch."""
     rng, rows = np.random.default_rng(0), np.arange(runs)
     truth, mean, variance = rng.normal(size=(runs, 3)), np.zeros((runs, 3)), np.ones((runs, 3))
-    regret, waiting, ahead = np.zeros(runs), [], 0
+    regret, waiting, ahead, seen = np.zeros(runs), [], 0, 0
     for t in range(horizon):
         while t % batch == 0 and len(waiting) > lag:
             arm, outcome = waiting.pop(0)
             gain = variance[rows, arm] / (variance[rows, arm] + 1)
             mean[rows, arm] += gain * (outcome - mean[rows, arm])
             variance[rows, arm] *= 1 - gain
-            variance += step**2
-        ahead = len(waiting) if t % batch == 0 else ahead
+            seen += 1
+            variance += step**2 * (seen % every == 0)
+        ahead = t // every - seen // every if t % batch == 0 else ahead
         arm = rng.normal(mean, np.sqrt(variance + ahead * step**2)).argmax(axis=1)
         regret += truth.max(axis=1) - truth[rows, arm]
         waiting.append((arm, rng.normal(truth[rows, arm])))
-        truth += rng.normal(0, step, truth.shape)
+        truth += rng.normal(0, step, truth.shape) * ((t + 1) % every == 0)
     return regret
 
 
@@ -131,3 +134,65 @@ def test_workers_and_information_change_no_run():
     first = bb.simulate(random_walk(3), 30, 4, seed=0)
     second = bb.simulate(random_walk(3), 30, 2, seed=0, information=False)
     np.testing.assert_array_equal(first["regret"][:2], second["regret"])
+
+
+@pytest.mark.parametrize(("delay", "batch"), [(0, 1), (3, 4)])
+def test_a_step_of_drift_lasts_its_rounds(delay, batch):
+    options = {"delay": delay, "batch_size": batch, "information": False, "seed": 0}
+    runs = bb.simulate(random_walk(3, 1.0, drift_every="1D"), 40, 300, rounds_per_step=10, **options)
+    expected = thompson_by_hand(40, 20_000, 1.0, delay, batch, every=10)
+    assert_mean(totals(runs), expected.mean(), expected.std() / 140)
+
+
+def test_the_bounds_count_steps_and_not_rounds():
+    daily = random_walk(2, 0.5, drift_every="1D")
+    report = bb.check_bound(runs := bb.simulate(daily, 40, 2, rounds_per_step=10, information=False, seed=0))
+    variances = 1 + 0.25 * np.arange(4)
+    assert runs["sigma2"][0] == pytest.approx(1 + variances.mean())
+    assert report.uniform_regret == pytest.approx(10 * np.sqrt(variances / np.pi).sum(), rel=0.08)
+    assert runs["walk_step"][0] == pytest.approx(0.025)
+    # The gap between the arms changes its sign with the chance arccos(correlation) / π.
+    p = np.arccos(np.sqrt(variances[:-1] / variances[1:])).mean() / np.pi
+    entropy = np.log(2) + 3 * scipy.special.entr([p, 1 - p]).sum()
+    assert abs(runs["prior_entropy"][0] - entropy) < 4 * runs["prior_entropy_se"][0] < 0.1 * entropy
+
+
+def test_both_identities_hold_with_several_rounds_in_a_step():
+    assert bb.check_bound(
+        bb.simulate(random_walk(3, 1.0), 12, 100, rounds_per_step=4, delay=2, seed=0)
+    ).calibrated
+
+
+def pace(start, **options):
+    return Simulation(start, 10, 1, information=False, seed=0, **options).plan.pace
+
+
+def test_a_step_in_time_needs_its_rounds():
+    daily, fixed = random_walk(2, drift_every="1D"), random_walk(2, None)
+    brief = bb.Agent(daily)
+    brief.update([0, 1], [0.0, 1.0], time=["2026-03-02 09:00", "2026-03-02 09:01"])
+    for start, truth in [
+        (daily, None),
+        (fixed, daily),
+        (brief, None),
+        (bb.Agent(fixed, half_life="7D"), None),
+    ]:
+        with pytest.raises(bb.BayesbandError, match="rounds_per_step="):
+            pace(start, truth=truth)
+    with pytest.raises(bb.BayesbandError, match="above 0"):
+        pace(daily, rounds_per_step=0)
+    with pytest.raises(bb.BayesbandError, match="measure time differently"):
+        pace(daily, truth=random_walk(2, drift_every=3), rounds_per_step=5)
+    assert pace(daily, truth=random_walk(2, drift_every="6h"), rounds_per_step=100) == (100, 25, None)
+    assert pace(bb.Agent(fixed, half_life="7D"), truth=daily, rounds_per_step=100) == (1, 100, 700)
+
+
+@pytest.mark.parametrize("are_dates", [True, False])
+def test_a_history_shows_the_rounds_in_a_step_and_in_a_half_life(are_dates):
+    days = pd.date_range("2026-03-02", periods=5) if are_dates else np.arange(5)
+    drifting = bb.Agent(random_walk(2, drift_every="1D" if are_dates else None))
+    forgetting = bb.Agent(random_walk(2, None), half_life="7D" if are_dates else 7)
+    for agent in (drifting, forgetting):
+        agent.update([0, 1] * 5, np.zeros(10), trials=30, time=days.repeat(2))
+    assert pace(drifting) == (60, 60, None) and pace(forgetting) == (1, 1, 420)
+    assert pace(drifting, rounds_per_step=10) == (10, 10, None)

@@ -448,3 +448,18 @@ def test_only_a_violation_of_a_bound_that_applies_fails_the_command(run, monkeyp
     assert (done.exit_code, "violated" in done.stdout) == (0, True)
     monkeypatch.setattr("bayesband.bounds.check.verdict_on", lambda excess: "violated")
     assert command(HEAD + TABLE).exit_code == 1
+
+
+def test_a_study_and_a_check_take_the_rounds_in_a_step(run, tmp_path):
+    drift = 'drift={"p": bb.Redraw(0.5)}, drift_every="1D"'
+    (path := tmp_path / "daily.py").write_text(MODEL.replace("Bandit(model", f"Bandit(model, {drift}"))
+    study = {"models": [COIN, {"model": "daily.py", "arms": 3}], "runs": 2}
+    runs = run(**study, rounds_per_step=10).results.isel(models=1).squeeze()
+    bandit = sources.load_bandit(path, ["A", "B", "C"], {})
+    expected = bb.simulate(bandit, 20, 2, rounds_per_step=10, information=False, seed=0)
+    np.testing.assert_array_equal(runs["regret"], expected["regret"])
+
+    command = ["check", str(path), "--arms", "3", "--horizon", "20", "--runs", "2", "--no-information"]
+    refused = CliRunner().invoke(app, command)
+    assert refused.exit_code == 2 and "--rounds-per-step" in refused.output
+    assert CliRunner().invoke(app, [*command, "--rounds-per-step", "10"]).exit_code == 0

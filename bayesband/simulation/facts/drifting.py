@@ -1,7 +1,6 @@
 """What the bounds under drift need: part F of `docs/theory/theorems.md`. It holds for one horizon alone."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from bayesband.posteriors.conjugate import families, normal
 from bayesband.simulation.facts.budget import Budget, fano_bound
 from bayesband.simulation.facts.constants import gaussian_spreads
 from bayesband.simulation.facts.prior import Prior, regrets_at_random
+from bayesband.simulation.pace import steps_in
 from bayesband.simulation.plan import Plan
 from bayesband.simulation.truths import Truths
 
@@ -30,6 +30,7 @@ def drift_facts(
     facts: dict[str, Any] = {
         "drift": "modelled" if problem.drift else "ignored",
         "drift_horizon": plan.horizon,
+        "rounds_per_step": plan.pace.learner if problem.drift else plan.pace.truth,
         "uniform_regret_rate": _uniform_regret_rate(prior, truths, plan, contexts, chances),
         "prior_entropy": UNKNOWN,
         "budget": "none",
@@ -38,7 +39,9 @@ def drift_facts(
     }
     if not problem.drift or contexts.size or math.isinf(problem.actions.size):
         return facts
-    budget = path_entropy(first.nats, _change_rate(prior, plan, contexts), plan.horizon, problem.actions.size)
+    gaps = (steps_in(range(t, t + 1), plan.pace.learner) for t in range(plan.horizon - 1))
+    moves = [steps for steps in gaps if steps]
+    budget = path_entropy(first.nats, _change_rate(prior, moves, contexts), len(moves), problem.actions.size)
     facts |= {
         "prior_entropy": budget,
         "budget": PATH_BUDGET,
@@ -49,42 +52,48 @@ def drift_facts(
         facts["sigma2_source"] = (
             "the mean over rounds of the largest variance of a mean, with no data, plus its noise's"
         )
-    return facts | _random_walks(prior, contexts)
+    return facts | _random_walks(prior, contexts, plan.pace.learner)
 
 
-def path_entropy(first: Estimate, rate: Estimate, horizon: int, actions: float) -> Estimate:
-    """H(A*_1, …, A*_T) ≤ H(A*_1) + (T - 1)·[h(p) + p·log(K - 1)], by Fano's inequality. p is the `rate` of changes."""
+def path_entropy(first: Estimate, rate: Estimate, moves: int, actions: float) -> Estimate:
+    """H(A*_1, …, A*_T) ≤ H(A*_1) + S·[h(p) + p·log(K - 1)], by Fano's inequality.
 
-    def each_round(chance: float) -> float:
+    θ `moves` S times, and p is the `rate` at which a move changes the best action.
+    """
+
+    def each_move(chance: float) -> float:
         return fano_bound(min(chance, 1 - 1 / actions), actions)  # The bound peaks there, at log K.
 
-    value = each_round(rate.value)
-    return first.plus(Estimate(value, each_round(rate.value + rate.error) - value).times(horizon - 1))
+    value = each_move(rate.value)
+    return first.plus(Estimate(value, each_move(rate.value + rate.error) - value).times(moves))
 
 
 def _path_count(model: Model, size: int, horizon: int) -> int:
     return int(np.clip(_CELLS // (horizon * max(size, len(model.arms))), *_PATHS))
 
 
-def _paths(model: Model, theta: np.ndarray, horizon: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    for _ in range(horizon):
-        yield theta
-        theta = model.drift.advance(theta, 1, rng) if model.drift else theta
+def _change_rate(prior: Prior, moves: list[int], context: np.ndarray) -> Estimate:
+    """The mean chance that the best action changes in a move, each of so many steps.
 
-
-def _change_rate(prior: Prior, plan: Plan, context: np.ndarray) -> Estimate:
-    """The mean chance that the best action changes in a round. Three more changes allow for those too rare to meet."""
+    Three more changes allow for those too rare to meet.
+    """
     problem = prior.problem
+    assert problem.drift
     rng = prior.stream.rng
-    count = _path_count(problem, problem.parameters.size, plan.horizon)
+    count = _path_count(problem, problem.parameters.size, len(moves) + 1)
+
+    def best_at(theta: np.ndarray) -> np.ndarray:
+        return problem.actions.best_of_each(problem.means(theta, context, rng), rng).reshape(count, -1)
+
+    theta = prior.sample(count)
+    best = best_at(theta)
     changes = np.zeros(count)
-    before = None
-    for theta in _paths(problem, prior.sample(count), plan.horizon, rng):
-        best = problem.actions.best_of_each(problem.means(theta, context, rng), rng).reshape(count, -1)
-        changes += 0 if before is None else (best != before).any(axis=1)
-        before = best
-    rounds = max(plan.horizon - 1, 1)
-    return Estimate((changes.sum() + 3) / count / rounds, changes.std(ddof=1) / math.sqrt(count) / rounds)
+    for steps in moves:
+        theta = problem.drift.advance(theta, steps, rng)
+        before, best = best, best_at(theta)
+        changes += (best != before).any(axis=1)
+    total = max(len(moves), 1)
+    return Estimate((changes.sum() + 3) / count / total, changes.std(ddof=1) / math.sqrt(count) / total)
 
 
 def _uniform_regret_rate(
@@ -97,7 +106,8 @@ def _uniform_regret_rate(
         contexts = contexts[rng.choice(len(contexts), count, p=chances)]
     # One round at random from each of some stretches stands for that stretch.
     edges = np.linspace(0, plan.horizon, min(plan.horizon, _STRETCHES) + 1).round().astype(int)
-    gaps = np.diff(rng.integers(edges[:-1], edges[1:]), prepend=0)
+    rounds = rng.integers(edges[:-1], edges[1:]).tolist()
+    gaps = np.diff([steps_in(range(t), plan.pace.truth) for t in rounds], prepend=0)
     theta = truths.draw(count, prior.stream)
     total = 0.0
     for gap, length in zip(gaps.tolist(), np.diff(edges), strict=True):
@@ -111,16 +121,17 @@ def _mean_sigma2(prior: Prior, plan: Plan, context: np.ndarray) -> float:
     """Outcomes only lower a Gaussian variance, so the prediction with none bounds it in every round."""
     predicted = prior.posterior.copy()
     total = 0.0
-    for _ in range(plan.horizon):
+    for t in range(plan.horizon):
         spreads = gaussian_spreads(predicted, context)
         assert spreads is not None
         total += (spreads.mean + spreads.noise).max()
-        predicted.advance(1, prior.stream)
+        if steps := steps_in(range(t, t + 1), plan.pace.learner):
+            predicted.advance(steps, prior.stream)
     return total / plan.horizon
 
 
-def _random_walks(prior: Prior, context: np.ndarray) -> dict[str, float]:
-    """The largest variances of a start, a step and a noise, if each arm's mean is its own Gaussian random walk."""
+def _random_walks(prior: Prior, context: np.ndarray, rounds_per_step: float) -> dict[str, float]:
+    """For independent Gaussian random walks: the largest variances of a start, a round's drift, and a noise."""
     problem = prior.problem
     arms = prior.posterior.conjugate_arms(context)
     step = problem.drift and problem.drift.gaussian
@@ -130,6 +141,6 @@ def _random_walks(prior: Prior, context: np.ndarray) -> dict[str, float]:
         return {}
     return {
         "walk_start": float(normal.variances(arms.state.table, arms.design).max()),
-        "walk_step": float(step.spread.max() ** 2),
+        "walk_step": float(step.spread.max() ** 2 / rounds_per_step),
         "walk_noise": float(arms.design[:, -1].max() ** 2),
     }
