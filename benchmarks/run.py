@@ -11,6 +11,7 @@ USUAL = [
     "growth",
     "accuracy",
     "checks",
+    "evaluation",
     "studies",
     "calendar_effects",
     "database",

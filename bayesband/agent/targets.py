@@ -18,6 +18,8 @@ from bayesband.model.problem import Problem
 from bayesband.policies.uniform import Uniform
 
 _NEGLIGIBLE = 1e-6
+_MOST_LEARNED = 0.05  # The share of the history that a target may have learned from.
+_LEAST_MATCH = 20  # Fewer equal events could be chance.
 
 
 def as_given(target: Any) -> Any:
@@ -48,6 +50,11 @@ def _action(problem: Problem, label: Any) -> Any:
 def read_target(problem: Problem, actions: Listed, rounds: Rounds, target: Any) -> Target:
     """`target` is an `Experiment`, a mapping, or a table with a row for each round."""
     count = len(rounds.pulls)
+    if _share_learned(rounds.events, target) > _MOST_LEARNED:
+        raise DataError(
+            "the target has learned from this same history, so the estimates would flatter it. Fit it on one part of "
+            "the log, and evaluate it on another; or, if its shares were settled without these rewards, pass the shares"
+        )
     if isinstance(target, Experiment):
         labels, shares, of_round = _of_an_agent(problem, rounds, target)
     elif isinstance(target, Mapping) and not any(map(is_sequence, target.values())):
@@ -63,6 +70,8 @@ def read_target(problem: Problem, actions: Listed, rounds: Rounds, target: Any) 
                 f"a table of shares needs a row for each of the {count:,} events and a column for each arm, but has "
                 f"the shape {shares.shape}; for the same shares throughout, pass a mapping from arm to share"
             )
+        if isinstance(table, pd.DataFrame) and (shares != shares[0]).any():
+            of_round = _rows_of(table.index, rounds.events)
     if (bad := ~((shares >= 0).all(axis=1) & (np.abs(shares.sum(axis=1) - 1) < 1e-3))).any():
         where = f" (row {bad.argmax()})" * (len(shares) > 1)
         raise DataError(
@@ -75,6 +84,26 @@ def read_target(problem: Problem, actions: Listed, rounds: Rounds, target: Any) 
             found[:, known[np.asarray(_action(problem, label), actions.every.dtype).tobytes()]] += column
     _require_support(problem, actions, rounds, Target(found, of_round))
     return Target(found, of_round)
+
+
+def _rows_of(index: pd.Index, events: Events) -> np.ndarray:
+    """The table's row for each round: by id if its index holds the ids, or else by position where that is safe."""
+    first = events.take(events.opens_a_round)
+    in_turn = np.arange(len(index))
+    if index.name is None and isinstance(index, pd.RangeIndex) and index.equals(pd.RangeIndex(len(index))):
+        return in_turn
+    if first.ids is not None and index.is_unique and ((rows := index.get_indexer(first.ids)) >= 0).all():
+        return rows
+    if first.when and (isinstance(index, pd.DatetimeIndex) or index.name == "time"):
+        if list(index) == list(first.when.as_index()):
+            return in_turn
+    elif index.is_monotonic_increasing and pd.api.types.is_integer_dtype(index):  # As a filtered log's is.
+        return in_turn
+    raise DataError(
+        "the table's index is not in the order of the history, and does not hold its ids. If the index labels the rows "
+        "of agent.history, pass table.sort_index(); if the rows already stand in the history's order, pass "
+        "table.reset_index(drop=True)"
+    )
 
 
 def _numbers(table: Any) -> np.ndarray:
@@ -115,20 +144,30 @@ def _require_support(problem: Problem, actions: Listed, rounds: Rounds, target: 
 
 
 def doubts(events: Events, target: Any) -> list[str]:
-    """An agent that has learned from these very events is judged on its own training data."""
-    if not isinstance(target, Experiment) or isinstance(target.policy, Uniform):
+    """What is worth knowing of a target that can be judged."""
+    if not (share := _share_learned(events, target)):
         return []
+    return [
+        f"the target has learned from the first {share:.1%} of this history, which is too little to flatter it much"
+    ]
+
+
+def _share_learned(events: Events, target: Any) -> float:
+    """The share of these events' pulls that an agent has been trained on, as far as can be seen."""
+    if not isinstance(target, Experiment) or isinstance(target.policy, Uniform):
+        return 0.0
     with target.current:
         own = target.history.everything()
     shared = min(own.size, events.size)
-    if shared < events.size / 2 or own.values.shape[1:] != events.values.shape[1:]:
-        return []
-    is_reordered = own.size == events.size and np.array_equal(
+    if not shared or own.values.shape[1:] != events.values.shape[1:]:
+        return 0.0
+    if own.size == events.size and np.array_equal(
         own.rows().digests(own.arms.max() + 1), events.rows().digests(events.arms.max() + 1)
+    ):
+        return 1.0
+    # Two agents may list the arms in different orders, so only the pattern of the arms is compared.
+    is_the_same_start = np.array_equal(own.values[:shared], events.values[:shared]) and np.array_equal(
+        pd.factorize(own.arms[:shared])[0], pd.factorize(events.arms[:shared])[0]
     )
-    if not (is_reordered or np.array_equal(own.values[:shared], events.values[:shared])):
-        return []
-    return [
-        "the target has learned from this same history, so these estimates flatter it; fit it on one part of the log, "
-        "and evaluate it on another"
-    ]
+    pulls = events.pulls[:shared].sum()
+    return pulls / events.pulls.sum() if is_the_same_start and pulls >= _LEAST_MATCH else 0.0
