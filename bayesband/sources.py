@@ -127,6 +127,11 @@ def load_contexts(model: str | Path, arguments: Mapping[str, Any]) -> Any:
         return make(**given)
 
 
+def simulation_defaults(model: str | Path) -> dict[str, Any]:
+    """The arguments that the file suggests where the truths are drawn from its prior."""
+    return dict(_run(model).get("SIMULATION_DEFAULTS", {}))
+
+
 def load_policy(path: Path, name: str, arguments: Mapping[str, Any]) -> Any:
     """Call a file's class or function of this name."""
     if not os.path.isfile(path):

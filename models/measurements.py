@@ -14,6 +14,9 @@ import pymc as pm
 
 import bayesband as bb
 
+# The default prior is too wide to draw realistic arms from.
+SIMULATION_DEFAULTS = {"sigma": 1, "noise": 1}
+
 
 def bandit(
     arms: list[str],

@@ -98,6 +98,10 @@ def check(
             start = Agent(bandit, policy, inference, seed, half_life=half_life)
             add_log(experiment_of(start), rows, seen)
         else:
+            for name, value in sources.simulation_defaults(model).items():
+                if name not in arguments:
+                    tell(f"to draw realistic arms: taking --set {name}={value}")
+                    arguments[name] = value
             start = bandit = sources.load_bandit(model, sources.default_arms(arms or 10), arguments)
             if half_life is not None:
                 start = Agent(bandit, policy, inference, seed, half_life=half_life)

@@ -10,8 +10,10 @@ import cloudpickle
 import numpy as np
 import pytest
 import scipy.stats
+from typer.testing import CliRunner
 
 import bayesband as bb
+from bayesband.cli import app
 from bayesband.model.bandit import problem_of
 from bayesband.model.fingerprint import outline
 from bayesband.sources import (
@@ -21,6 +23,7 @@ from bayesband.sources import (
     load_bandit,
     load_contexts,
     model_text,
+    simulation_defaults,
 )
 
 ROOT = Path(__file__).parents[2]
@@ -69,8 +72,8 @@ def test_each_model_plays(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", METHODS)
 def test_each_model_meets_its_bound(name):
-    arguments = {"shortest_path": {"stages": 4}, "measurements": {"sigma": 1, "noise": 1}}
-    bandit = load_bandit(name, default_arms(4), arguments.get(name, {}))
+    arguments = {"stages": 4} if name == "shortest_path" else simulation_defaults(name)
+    bandit = load_bandit(name, default_arms(4), arguments)
     report = bb.check_bound(bb.simulate(bandit, 20, 40, contexts=load_contexts(name, {}), seed=0))
     unproved = ("counts", "measurements", "revenue", "shortest_path", "ball", "cascade")
     assert report.verdict == ("unproved" if name in unproved else "holds")
@@ -129,6 +132,16 @@ def test_measurements_take_sums():
     means = np.array([120, 120.2])
     agent.update(["A", "B"], 500 * means, trials=500, squares=500 * means**2 + 499 * 25)
     assert agent.summary()["prob_best"]["B"] == pytest.approx(scipy.stats.norm.cdf(0.2 / 0.1**0.5), abs=0.002)
+
+
+def test_measurements_work_on_the_command_line():
+    log = ROOT / "tests" / "logs" / "gaussian-noise.csv"
+    analysis = CliRunner().invoke(app, ["analyze", "measurements", str(log)]).output
+    assert "Go on: B leads, but its chance of being best is 0.55" in analysis and "Warning" not in analysis
+    check = CliRunner().invoke(
+        app, ["check", "measurements", "--horizon", "5", "--runs", "2", "--no-information"]
+    )
+    assert check.exit_code == 0 and "taking --set noise=1" in check.output
 
 
 def test_numeric_labels_place_the_arms():
