@@ -1,4 +1,4 @@
-"""Expected rewards are right, or their error is in the answer."""
+"""Expected rewards are right, or refused."""
 
 import numpy as np
 import pymc as pm
@@ -134,32 +134,76 @@ def test_a_rare_component_counts():
     np.testing.assert_allclose(summary["mean"], [12, 19.995, 11], atol=4 * 0.01 / np.sqrt(1000))
 
 
-def larger_of_two(means):
-    u, v = (pm.Normal(name, means, 1, dims="arm") for name in "uv")
-    pm.Deterministic("larger", pt.maximum(u, v), dims="arm")
-    return {"outcome": ["u", "v"], "reward": "larger"}
+def of_two_normals(reward, means, sigma):
+    def declare():
+        mu = pm.Normal("mu", means, sigma, dims="arm")
+        u, v = (pm.Normal(name, mu, 1, dims="arm") for name in "uv")
+        pm.Deterministic("reward", reward(u, v, mu), dims="arm")
+        return {"outcome": ["u", "v"], "reward": "reward"}
+
+    return declared(declare, "AB")
 
 
-@pytest.mark.parametrize(
-    "means",
-    [lambda: pm.Normal("mu", 0, 1e-4, dims="arm"), lambda: pm.Bernoulli("high", 0.5) * pt.ones(3)],
-    ids=["conjugate", "enumeration"],
-)
-def test_a_simulated_reward_favours_no_arm_and_says_that_it_is_approximate(means):
-    agent = bb.Agent(declared(lambda: larger_of_two(means())), seed=0)
-    np.testing.assert_allclose(agent.summary()["prob_best"], 1 / 3, atol=4 * np.sqrt(2 / 9 / 4000))
-    assert_mean(np.array([agent.choose() for _ in range(600)])[:, None] == ["A", "B", "C"], 1 / 3)
-    decision = agent.should_stop(RULE)
-    assert not (decision.stop or agent.inference.exact)
-    assert any("simulated" in each for each in decision.warnings)
+def larger(u, v, mu):
+    return pt.maximum(u, v)
 
 
-def test_a_simulated_reward_s_error_is_in_prob_best():
-    """The true gap is certain. It is one standard error of the difference between two arms' averages."""
-    gap = np.sqrt(2 * (1 - 1 / np.pi) / 2000)
-    bandit = declared(lambda: larger_of_two(pm.Normal("mu", [0, gap], 1e-6, dims="arm")), "AB")
-    found = bb.Agent(bandit, seed=0).summary()["prob_best"]["B"]
-    assert found == pytest.approx(norm.cdf(1), abs=4 * np.sqrt(0.134 / 4000))
+def drawn_means(bandit, count=128):
+    """Fewer draws than a summary takes."""
+    problem, rng = bandit._problem, np.random.default_rng(0)
+    theta = problem.draw_prior(count, rng)
+    return theta, problem.means(theta, problem.contexts.nothing, rng)
+
+
+def test_a_simulated_reward_favours_no_arm_and_says_that_it_is_approximate():
+    agent = bb.Agent(of_two_normals(larger, 0, 1), seed=0)
+    assert_mean(np.array(agent.choose(400))[:, None] == ["A", "B"], 1 / 2)
+    assert not agent.inference.exact and "simulated" in agent.inference.reason
+
+
+def test_a_rare_outcome_counts_in_a_simulated_reward():
+    bandit = of_two_normals(lambda u, v, mu: 1000 * (pt.maximum(u, v) > 4.2), [0, 0.15], 0.01)
+    theta, means = drawn_means(bandit)
+    assert_mean(means - 1000 * (1 - norm.cdf(4.2 - theta) ** 2), 0)
+    assert (means[:, 1] > means[:, 0]).mean() > 0.98
+    assert bb.Agent(bandit, seed=0).choose(100).count("B") > 90
+
+
+def test_a_jackpot_that_no_plain_simulation_would_see_reverses_the_arms():
+    bandit = of_two_normals(lambda u, v, mu: 1e8 * (u + v > 8) - pt.maximum(u, v), [0, 0.3], 0.01)
+    theta, means = drawn_means(bandit, 100)
+    assert_mean(means - 1e8 * norm.sf(8, 2 * theta, 2**0.5) + theta + np.pi**-0.5, 0)
+    assert (means[:, 1] > means[:, 0]).mean() > 0.95
+
+
+def test_more_pulls_are_simulated_until_their_error_cannot_decide():
+    """The gap is certain. With 2,000 pulls it is 1.5 standard errors, and B would lead in 93% of the draws."""
+    means = drawn_means(of_two_normals(larger, [0, 0.04], 1e-6), 256)[1]
+    assert (means[:, 1] > means[:, 0]).mean() > 0.99
+
+
+def test_arms_that_simulation_cannot_tell_apart_are_refused_and_both_rewrites_do():
+    arms = [0, 0.001], 1e-6
+    with pytest.raises(bb.ModelError, match=r"cannot tell how the arms compare.*Deterministic.*products"):
+        drawn_means(of_two_normals(lambda u, v, mu: pt.maximum(u, v) >= 4, *arms))
+    for rewrite in (
+        lambda u, v, mu: 1 - (u < 4) * (v < 4),
+        lambda u, v, mu: 1 - pm.math.invprobit(4 - mu) ** 2,
+    ):
+        summary = bb.Agent(of_two_normals(rewrite, *arms), seed=0).summary()
+        assert summary["prob_best"].tolist() == pytest.approx([0, 1])
+        assert summary["mean"].tolist() == pytest.approx(1 - norm.cdf([4, 3.999]) ** 2, rel=1e-3)
+
+
+def test_an_infinite_mean_of_several_outcomes_is_refused():
+    def paid(m, amount):
+        return pt.switch(pm.Bernoulli("b", logit_p=m), amount(pm.Cauchy("v", m, 1)), 0)
+
+    with pytest.raises(bb.ModelError, match=r"not finite.*bounded Deterministic"):
+        expected_reward(lambda m: paid(m, abs))
+    bounded = expected_reward(lambda m: paid(m, lambda v: v > 0))
+    right = (0.5 + np.arctan(MU) / np.pi) / (1 + np.exp(-MU))
+    np.testing.assert_allclose(bounded(MU[None], np.empty((1, 0)))[0], right, rtol=2e-4)
 
 
 def test_a_sum_that_grows_too_long_hands_over_to_simulation_and_says_so():

@@ -9,7 +9,7 @@ Start with `ExpectedReward`. It takes the most exact method that works:
 | `conditioning` | Splits any other reward into cases, and hands what is left to one of the last three |
 | `summation` | A sum over the joint values of whole outcomes |
 | `integration` | A sum or quadrature over one scalar outcome |
-| `simulation` | An average over simulated pulls, which alone is approximate |
+| `simulation` | An average over simulated pulls, which alone is approximate; it is refused where its error can decide |
 """
 
 from bayesband.model.expectation.reward import ExpectedReward

@@ -1,6 +1,7 @@
 """The choice of a method for one reward, and its values."""
 
 import zlib
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -12,10 +13,14 @@ from bayesband.graph.program import Program
 from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.conditioning import Numerically, NumericalMean
 from bayesband.model.expectation.distributions import InfiniteMeanError, NoClosedFormError
-from bayesband.model.expectation.linearity import Linearity, involved
-from bayesband.model.expectation.simulation import Simulator
+from bayesband.model.expectation.linearity import Linearity
+from bayesband.model.expectation.simulation import PULLS, Simulator, error_can_decide
 from bayesband.model.outcomes import Outcomes
 from bayesband.model.parameters import Parameters
+
+_FEW_DRAWS = 128  # Fewer do not show a posterior's width.
+_MOST_PULLS = 32_000
+_ALL = slice(None)
 
 
 class ExpectedReward:
@@ -31,9 +36,9 @@ class ExpectedReward:
         Whether a part of it is always an average over simulated pulls.
     is_approximate
         Whether any value so far was such an average: a sum or quadrature may fail at some θ, and hand over.
-    infinite
-        Why μ is not finite at some θ, if that is known; simulation then hides it.
     """
+
+    infinite = ""
 
     def __init__(
         self, reward: Variable, parameters: Parameters, contexts: Contexts, outcomes: Outcomes
@@ -43,7 +48,6 @@ class ExpectedReward:
         self._contexts = contexts
         self._outcomes = outcomes
         self._channels = {channel.value: channel for channel in outcomes.channels.values()}
-        self.infinite = ""
         try:
             self._use(Linearity(outcomes.intervals)(reward, self._channels), {})
             self.is_linear = True
@@ -67,7 +71,7 @@ class ExpectedReward:
             if self._methods and not self._parameters.irregular:
                 rng = np.random.default_rng(0)
                 theta = self._parameters.completer([])(np.zeros((4, self._parameters.size)), rng)
-                self._evaluate(theta, self._contexts.probes()[:1].repeat(4, axis=0), rng)
+                self._estimator(theta, self._contexts.probes()[:1].repeat(4, axis=0), rng)(_ALL)
         except (ModelError, NotImplementedError) as error:  # PyMC cannot score every CustomDist.
             self._require_simulable(error)
             symbol = self._reward.astype("float64").type()
@@ -75,13 +79,8 @@ class ExpectedReward:
 
     def _require_simulable(self, error: Exception) -> None:
         """Raise the error of a sum or of quadrature, unless simulation may take over."""
-        if not self._outcomes.can_draw:
+        if not self._outcomes.can_draw or isinstance(error, InfiniteMeanError):
             raise error
-        if isinstance(error, InfiniteMeanError):
-            [outcome, *others] = involved(self._reward, self._channels)
-            if not others and outcome.ndim == 1 and len(self._channels[outcome].parts) == 1:
-                raise error
-            self.infinite = str(error)  # Release 0.1.0 simulated these rewards, so they still run.
 
     @cached_property
     def _simulator(self) -> Simulator:
@@ -98,12 +97,48 @@ class ExpectedReward:
         size = max(len(theta), len(contexts))
         theta, contexts = (np.broadcast_to(each, (size, each.shape[1])) for each in (theta, contexts))
         try:
-            return self._evaluate(theta, contexts, rng)
+            estimate = self._estimator(theta, contexts, rng)
         except ModelError as error:
             self._require_simulable(error)
             self.is_approximate = True
-            return self._simulator(theta, contexts, rng)
+            return _averaged(lambda rows: self._simulator(theta[rows], contexts[rows], rng), size)
+        return _averaged(estimate, size) if self.is_simulated else estimate(_ALL)
 
-    def _evaluate(self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        parts = [method(theta, contexts, rng).T for method in self._methods.values()]
-        return self._combine(theta, contexts, *parts)[0]
+    def _estimator(
+        self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator
+    ) -> Callable[[slice], np.ndarray]:
+        """A function that gives μ at some rows. Sums and integrals are done now, and each call simulates the rest."""
+        methods = self._methods.values()
+        exact = {each: each(theta, contexts, rng) for each in methods if not isinstance(each, Simulator)}
+
+        def estimate(rows: slice) -> np.ndarray:
+            at = theta[rows], contexts[rows]
+            parts = (exact[each][rows] if each in exact else each(*at, rng) for each in methods)
+            return self._combine(*at, *(part.T for part in parts))[0]
+
+        return estimate
+
+
+def _averaged(simulate: Callable[[slice], np.ndarray], draws: int) -> np.ndarray:
+    """The average of enough simulations. A few draws are tried first, so that a refusal comes soon."""
+    if draws >= 8 * _FEW_DRAWS:
+        _until_settled(lambda: simulate(slice(None, None, draws // (2 * _FEW_DRAWS))))
+    return _until_settled(lambda: simulate(_ALL))
+
+
+def _until_settled(simulate: Callable[[], np.ndarray]) -> np.ndarray:
+    """The number of simulations doubles until the error of their average cannot decide how the arms compare."""
+    first, second = simulate(), simulate()
+    count = 2
+    while len(first) >= _FEW_DRAWS and error_can_decide(first, second):
+        if count * PULLS >= _MOST_PULLS:
+            raise ModelError(
+                f"the expected reward has no formula here, and {_MOST_PULLS:,} simulated pulls for each draw cannot "
+                "tell how the arms compare: they are too close, or the reward rests on outcomes that are too rare. "
+                "Give each arm's expected reward as a Deterministic of the parameters, and name it in reward=. Or "
+                "write the reward as sums and products of terms that each read one outcome, which are integrated: "
+                "1 - (u < 4) * (v < 4) in place of maximum(u, v) >= 4"
+            )
+        first, second = (first + second) / 2, np.mean([simulate() for _ in range(count)], axis=0)
+        count *= 2
+    return (first + second) / 2
