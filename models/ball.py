@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(
@@ -22,7 +23,8 @@ def bandit(
         theta = pm.Normal("theta", 0, sigma, dims="feature")
         if listed:
             points = np.random.default_rng(seed).normal(size=(len(arms), features))
-            pm.Normal("y", points / np.linalg.norm(points, axis=1, keepdims=True) @ theta, noise, dims="arm")
+            points /= np.linalg.norm(points, axis=1, keepdims=True)
+            pm.Normal("y", points @ theta, aligned(noise, arms), dims="arm")
         else:
             pm.Normal("y", pm.Data("a", np.zeros(features)) @ theta, noise)
     return bb.Bandit(model, actions=None if listed else bb.Ball("a"))

@@ -9,6 +9,7 @@ from typing import Literal
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(
@@ -20,6 +21,6 @@ def bandit(
     actions: int | None = None,
 ) -> bb.Bandit:
     with pm.Model(coords={"arm": arms}) as model:
-        p = pm.Beta("p", alpha, beta, dims="arm")
+        p = pm.Beta("p", aligned(alpha, arms), aligned(beta, arms), dims="arm")
         pm.Bernoulli("y", p, dims="arm")
     return bb.Bandit(model, goal=goal, feedback=feedback, actions=actions)

@@ -7,10 +7,11 @@ neither a success nor a failure.
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(arms: list[str], size: int = 2, alpha: float = 1, beta: float = 10) -> bb.Bandit:
     with pm.Model(coords={"arm": arms}) as model:
-        p = pm.Beta("p", alpha, beta, dims="arm")
+        p = pm.Beta("p", aligned(alpha, arms), aligned(beta, arms), dims="arm")
         pm.Bernoulli("y", p, dims="arm")
     return bb.Bandit(model, feedback="cascade", actions=size)

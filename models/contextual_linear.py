@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(
@@ -19,11 +20,15 @@ def bandit(
     noise: float = 1,
     goal: Literal["max", "min"] = "max",
 ) -> bb.Bandit:
+    if np.ndim(sigma):
+        raise bb.ModelError(
+            "sigma is one number for all the intercepts and weights; copy this model to vary it"
+        )
     with pm.Model(coords={"arm": arms, "feature": range(features)}) as model:
         x = pm.Data("x", np.zeros(features), dims="feature")
         intercept = pm.Normal("intercept", 0, sigma, dims="arm")
         weights = pm.Normal("weights", 0, sigma, dims=("arm", "feature"))
-        pm.Normal("y", intercept + weights @ x, noise, dims="arm")
+        pm.Normal("y", intercept + weights @ x, aligned(noise, arms), dims="arm")
     return bb.Bandit(model, context="x", goal=goal)
 
 

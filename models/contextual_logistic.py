@@ -10,14 +10,19 @@ import numpy as np
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(
     arms: list[str], features: int = 3, mu: float = 0, sigma: float = 1, goal: Literal["max", "min"] = "max"
 ) -> bb.Bandit:
+    if np.ndim(sigma):
+        raise bb.ModelError(
+            "sigma is one number for all the intercepts and weights; copy this model to vary it"
+        )
     with pm.Model(coords={"arm": arms, "feature": range(features)}) as model:
         x = pm.Data("x", np.zeros(features), dims="feature")
-        intercept = pm.Normal("intercept", mu, sigma, dims="arm")
+        intercept = pm.Normal("intercept", aligned(mu, arms), sigma, dims="arm")
         weights = pm.Normal("weights", 0, sigma, dims=("arm", "feature"))
         pm.Bernoulli("y", logit_p=intercept + weights @ x, dims="arm")
     return bb.Bandit(model, context="x", goal=goal)

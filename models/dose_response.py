@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(arms: list[str], width: float = 0.3, goal: Literal["max", "min"] = "max") -> bb.Bandit:
@@ -20,7 +21,7 @@ def bandit(arms: list[str], width: float = 0.3, goal: Literal["max", "min"] = "m
         baseline = pm.Normal("baseline", -1, 1)
         effect = pm.HalfNormal("effect", 2)
         peak = pm.Beta("peak", 1.5, 1.5)
-        reach = pm.LogNormal("reach", np.log(width), 0.4)
+        reach = pm.LogNormal("reach", np.log(aligned(width, arms)), 0.4)
         pm.Bernoulli("y", logit_p=baseline + effect / (1 + ((doses - peak) / reach) ** 2), dims="arm")
     return bb.Bandit(model, goal=goal)
 

@@ -9,6 +9,7 @@ from typing import Literal
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(
@@ -21,6 +22,6 @@ def bandit(
     actions: int | None = None,
 ) -> bb.Bandit:
     with pm.Model(coords={"arm": arms}) as model:
-        mean = pm.Normal("mu", mu, sigma, dims="arm")
-        pm.Normal("y", mean, noise, dims="arm")
+        mean = pm.Normal("mu", aligned(mu, arms), aligned(sigma, arms), dims="arm")
+        pm.Normal("y", mean, aligned(noise, arms), dims="arm")
     return bb.Bandit(model, goal=goal, feedback=feedback, actions=actions)

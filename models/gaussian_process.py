@@ -10,6 +10,7 @@ import numpy as np
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(
@@ -28,7 +29,7 @@ def bandit(
     covariance += 1e-6 * sigma**2 * np.eye(len(arms))
     with pm.Model(coords={"arm": arms}) as model:
         f = pm.MvNormal("f", np.full(len(arms), float(mu)), covariance, dims="arm")
-        pm.Normal("y", f, noise, dims="arm")
+        pm.Normal("y", f, aligned(noise, arms), dims="arm")
     return bb.Bandit(model, goal=goal)
 
 

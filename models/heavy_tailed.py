@@ -9,12 +9,15 @@ from typing import Literal
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(
     arms: list[str], nu: float = 3, mu: float = 0, sigma: float = 1, goal: Literal["max", "min"] = "max"
 ) -> bb.Bandit:
     with pm.Model(coords={"arm": arms}) as model:
-        logit = pm.StudentT("logit", nu=nu, mu=mu, sigma=sigma, dims="arm")
+        logit = pm.StudentT(
+            "logit", nu=aligned(nu, arms), mu=aligned(mu, arms), sigma=aligned(sigma, arms), dims="arm"
+        )
         pm.Bernoulli("y", logit_p=logit, dims="arm")
     return bb.Bandit(model, goal=goal)

@@ -9,6 +9,7 @@ from typing import Literal
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(
@@ -19,8 +20,8 @@ def bandit(
     goal: Literal["max", "min"] = "max",
 ) -> bb.Bandit:
     with pm.Model(coords={"arm": arms}) as model:
-        centre = pm.Normal("centre", mu, sigma)
-        scale = pm.HalfNormal("scale", spread)
+        centre = pm.Normal("centre", aligned(mu, arms), aligned(sigma, arms))
+        scale = pm.HalfNormal("scale", aligned(spread, arms))
         # Offsets in units of the scale avoid a funnel when the arms are nearly equal.
         logit = centre + scale * pm.Normal("offset", dims="arm")
         pm.Deterministic("p", pm.math.sigmoid(logit), dims="arm")

@@ -11,6 +11,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(
@@ -23,12 +24,12 @@ def bandit(
 ) -> bb.Bandit:
     if isinstance(features, int):
         features = np.random.default_rng(seed).uniform(-1, 1, (len(arms), features)) / np.sqrt(features)
-    design = np.asarray(features, float)
+    design = np.asarray(aligned(features, arms, None), float)
     if design.ndim != 2 or len(design) != len(arms):
         raise bb.ModelError(
             f"features needs a row for each of the {len(arms)} arms, not the shape {design.shape}"
         )
     with pm.Model(coords={"arm": arms, "feature": range(design.shape[1])}) as model:
-        theta = pm.Normal("theta", 0, sigma, dims="feature")
-        pm.Normal("y", design @ theta, noise, dims="arm")
+        theta = pm.Normal("theta", 0, aligned(sigma, getattr(features, "columns", None)), dims="feature")
+        pm.Normal("y", design @ theta, aligned(noise, arms), dims="arm")
     return bb.Bandit(model, goal=goal)

@@ -14,6 +14,7 @@ import numpy as np
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
@@ -28,8 +29,8 @@ def bandit(
 ) -> bb.Bandit:
     with pm.Model(coords={"arm": arms, "periods": periods}) as model:
         period = pm.Data("period", np.int32(0))
-        baseline = pm.Normal("baseline", mu, sigma, dims="periods")
-        effect = pm.Normal("effect", 0, spread, dims="arm")
+        baseline = pm.Normal("baseline", aligned(mu, periods), aligned(sigma, periods), dims="periods")
+        effect = pm.Normal("effect", 0, aligned(spread, arms), dims="arm")
         # Effects that sum to zero leave the level to the baselines.
         pm.Bernoulli("y", logit_p=baseline[period] + effect - effect.mean(), dims="arm")
     return bb.Bandit(model, context={"period": "periods"}, goal=goal)

@@ -11,6 +11,7 @@ import numpy as np
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 SEGMENTS = ("desktop", "mobile", "tablet")
 
@@ -24,7 +25,7 @@ def bandit(
 ) -> bb.Bandit:
     with pm.Model(coords={"arm": arms, "group": segments}) as model:
         segment = pm.Data("segment", np.int32(0))
-        p = pm.Beta("p", alpha, beta, dims=("group", "arm"))
+        p = pm.Beta("p", aligned(alpha, segments, arms), aligned(beta, segments, arms), dims=("group", "arm"))
         pm.Bernoulli("y", p[segment], dims="arm")
     return bb.Bandit(model, context={"segment": "group"}, goal=goal)
 

@@ -7,6 +7,7 @@ names them itself, so `arms` is not used. After Russo and others, "A Tutorial on
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(arms: list[str], stages: int = 20, sigma: float = 1, noise: float = 1) -> bb.Bandit:
@@ -16,6 +17,7 @@ def bandit(arms: list[str], stages: int = 20, sigma: float = 1, noise: float = 1
     nodes = [(row, column) for row in range(side + 1) for column in range(side + 1)]
     edges = {f"{r},{c} right": ((r, c), (r, c + 1)) for r, c in nodes if c < side}
     edges |= {f"{r},{c} down": ((r, c), (r + 1, c)) for r, c in nodes if r < side}
+    sigma, noise = aligned(sigma, list(edges)), aligned(noise, list(edges))
     with pm.Model(coords={"edge": list(edges)}) as model:
         # So an edge takes 1 on average, and exp(log_time + noise²/2) once that is known.
         log_time = pm.Normal("log_time", -(sigma**2 + noise**2) / 2, sigma, dims="edge")

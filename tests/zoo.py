@@ -69,6 +69,7 @@ def linear():
 @entry("conjugate")
 def poisson():
     pm.Poisson("y", pm.Gamma("rate", [2, 9, 30], [1, 3, 12], dims="arm") * np.array([1, 2, 0.5]), dims="arm")
+    return {"reward": "y"}
 
 
 @entry("conjugate")

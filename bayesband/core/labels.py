@@ -3,7 +3,6 @@
 import datetime
 import difflib
 import unicodedata
-import warnings
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.errors import DataError, DataWarning, ModelError
+from bayesband.errors import DataError, ModelError
 
 
 def composed(label: object) -> str:
@@ -46,34 +45,59 @@ def is_sequence(value: Any) -> bool:
     return np.iterable(value) and not isinstance(value, str | bytes | Mapping)
 
 
-def aligned(value: Any, axes: Sequence[Sequence | None]) -> Any:
-    """A pandas or xarray value in the order of these labels, along each last axis that has just the same ones."""
-    if isinstance(value, xr.DataArray) and value.ndim in (1, 2):
-        value = value.to_pandas()
+def as_pandas(value: Any) -> Any:
+    """A DataArray of one or two axes as a Series or a DataFrame, if it has labels. Anything else is left as it is."""
+    if not (isinstance(value, xr.DataArray) and value.ndim in (1, 2) and value.indexes):
+        return value
+    axes = [value.indexes.get(dim, pd.RangeIndex(size)) for dim, size in value.sizes.items()]
+    return (pd.Series if value.ndim == 1 else pd.DataFrame)(value.to_numpy(), *axes)
+
+
+def is_numbered(labels: Any) -> bool:
+    """Whether labels are just 0, 1, 2 and so on, as pandas gives them by default."""
+    index = labels if isinstance(labels, pd.Index) else pd.Index(list(labels), tupleize_cols=False)
+    return index.name is None and index.dtype.kind in "iu" and index.equals(pd.RangeIndex(len(index)))
+
+
+def folded(label: Any) -> str:
+    """A label's text, less the differences of case and spacing."""
+    return composed(label).strip().casefold()
+
+
+def aligned(value: Any, *axes: Sequence | None) -> Any:
+    """A Series, DataFrame or DataArray with its last axes in the order of these labels; or an error if it has others.
+
+    An axis goes by position if either side is only numbered, and so does any value that has no labels.
+    """
+    value = as_pandas(value)
+    if isinstance(value, xr.DataArray):
+        for dim, wanted in zip(value.dims[::-1], axes[::-1], strict=False):
+            if dim in value.indexes:
+                value = value.isel({dim: _order(value.indexes[dim], wanted)})
+        return value.to_numpy()
     if isinstance(value, pd.Series | pd.DataFrame):
         for axis, wanted in zip(range(value.ndim)[::-1], axes[::-1], strict=False):
-            given = value.axes[axis]
-            if not wanted or len(wanted) != len(given):
-                continue
-            if set(wanted) == set(given):
-                value = value.reindex(list(wanted), axis=axis)
-            else:
-                _warn_if_displaced(given, wanted)
+            value = value.take(_order(value.axes[axis], wanted), axis=axis)
     return value
 
 
-def _warn_if_displaced(given: pd.Index, wanted: Sequence) -> None:
-    """Values whose labels differ go by position, which is suspect if that puts one under another's name."""
-    names = {label.casefold() for label in wanted if isinstance(label, str)}
-    for label, due in zip(given, wanted, strict=True):
-        if isinstance(label, str) and label.casefold() in names and label.casefold() != str(due).casefold():
-            warnings.warn(
-                f"the labels {listed(given)} are not the model's {listed(wanted)}, so the values go by position, "
-                f"and that of {shown(label)} is taken for {shown(due)}; use the model's labels, or pass an array",
-                DataWarning,
-                stacklevel=2,
-            )
-            return
+def _order(given: pd.Index, labels: Sequence | None) -> list[int]:
+    wanted = [] if labels is None else list(map(plain, labels))
+    positions = {label: position for position, label in enumerate(given)}
+    if len(given) == len(positions) == len(wanted) and positions.keys() == set(wanted):
+        return [positions[label] for label in wanted]
+    texts, due = list(map(folded, given)), list(map(folded, wanted))
+    # Unnamed integers that are not the model's labels are row numbers, such as a filter leaves.
+    is_unlabelled = given.name is None and given.dtype.kind in "iu"
+    says_nothing = is_numbered(given) or (
+        (is_unlabelled or is_numbered(wanted)) and not set(texts) & set(due)
+    )
+    if texts == due or says_nothing or not wanted:
+        return list(range(len(given)))
+    raise DataError(
+        f"values are labelled {listed(given)}, where {listed(wanted)} are needed; use those labels, in any order, or "
+        "pass an array to go by position"
+    )
 
 
 class Labels:

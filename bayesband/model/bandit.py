@@ -2,7 +2,6 @@
 
 import datetime
 import functools
-import warnings
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NoReturn
 
@@ -14,7 +13,7 @@ from bayesband.actions.ball import Ball
 from bayesband.actions.paths import Paths
 from bayesband.core.display import html_table
 from bayesband.core.labels import listed
-from bayesband.errors import BayesbandError, ModelError, ModelWarning
+from bayesband.errors import BayesbandError, ModelError
 from bayesband.extras import require_extra
 from bayesband.graph.custom import custom_rules, restore_rules
 from bayesband.model import questions
@@ -41,7 +40,8 @@ class Bandit:
         together; or ``{arm: name}``, with a scalar variable for each arm. Optional if there is one candidate.
     reward
         A Deterministic over the arms, or ``{arm: name}``: a function of the outcomes, or each arm's expected
-        reward as a function of the parameters. By default, the outcome itself.
+        reward as a function of the parameters. By default, the outcome itself. Name the outcome to say that it
+        is meant, where exposures differ or a Deterministic of it ranks the arms otherwise.
     goal
         Whether more or less reward is better.
     feedback
@@ -66,10 +66,11 @@ class Bandit:
     drift_every
         How long a step is where events have times, such as ``"1D"``. Without times, a step is a round.
 
-    Warns
-    -----
-    ModelWarning
-        If the model probably means something else than it says. The message shows the rewrite.
+    Raises
+    ------
+    ModelError
+        If the model cannot be read, or probably means something else than it says. The message gives the argument or
+        the rewrite for each reading.
 
     Examples
     --------
@@ -110,12 +111,11 @@ class Bandit:
         object.__setattr__(self, "_source", source)
         try:
             object.__setattr__(self, "_problem", _read(source))
+            questions.ask(self._problem)
         except BayesbandError:
             raise
         except (AssertionError, TypeError, ValueError) as error:  # How PyTensor reports a mismatch.
             raise ModelError(f"the model's shapes or types do not fit together: {error}") from error
-        for question in self._problem.questions:
-            warnings.warn(question, ModelWarning, stacklevel=2)
 
     @classmethod
     def from_bambi(cls, model: Any, arm: str = "variant", *, goal: Literal["max", "min"] = "max") -> "Bandit":
@@ -189,9 +189,7 @@ def _read(source: bytes) -> Problem:
     rules, *given = cloudpickle.loads(source)
     restore_rules(rules)
     actions = given[5]
-    problem = (BallProblem if isinstance(actions, Ball) else Problem)(*given)
-    problem.questions = questions.ask(problem)
-    return problem
+    return (BallProblem if isinstance(actions, Ball) else Problem)(*given)
 
 
 @functools.lru_cache(maxsize=32)

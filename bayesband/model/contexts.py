@@ -194,7 +194,11 @@ class Contexts:
                 return np.array([[labels.position(value)]], float), False
             return labels.locate(value, place, as_text)[:, None].astype(float), True
         value = value.toarray() if scipy.sparse.issparse(value) else value
-        value = aligned(value, self._axis_labels.get(name, []))
+        is_column_of_arrays = (
+            isinstance(value, pd.Series) and value.dtype == "O" and any(map(np.ndim, value[:1]))
+        )
+        if not is_column_of_arrays:
+            value = aligned(value, *self._axis_labels.get(name, []))
         try:
             array = np.array(value.tolist() if getattr(value, "dtype", None) == "O" else value, float)
         except (TypeError, ValueError):

@@ -49,6 +49,5 @@ def understood(problem: Problem) -> list[tuple[str, str]]:
         ("Context", listed(problem.round_contexts.data, 20)),
         ("Drift", listed(problem.drift.moving) if problem.drift else ""),
         ("Observed", f"{pulls:,.0f} pulls, which count as history" if pulls else ""),
-        *(("In doubt", question) for question in problem.questions),
     ]
     return [(name, text) for name, text in facts if text]

@@ -11,12 +11,13 @@ import pandas as pd
 from bayesband.actions.arms import Arms
 from bayesband.core.actions import Actions
 from bayesband.core.events import Events
-from bayesband.core.labels import Labels, aligned, is_sequence, listed, shown
+from bayesband.core.labels import Labels, aligned, as_pandas, is_sequence, listed, shown
 from bayesband.core.rows import Rows
 from bayesband.core.sums import HURDLE
 from bayesband.errors import DataError
 from bayesband.model.contexts import Contexts
 from bayesband.model.outcomes import Outcomes
+from bayesband.model.pairing import Pairing, require_one_order
 from bayesband.model.parameters import Parameters
 from bayesband.model.summing import Place, Summing
 
@@ -76,20 +77,6 @@ def _holds_text(array: np.ndarray) -> bool:
     return any(isinstance(entry, str) for entry in array.flat)
 
 
-def _in_order_of(arms: Any, value: Any) -> Any:
-    """A Series that is indexed by these very arms, as a groupby gives it, in their order."""
-    if not (isinstance(value, pd.Series) and is_sequence(arms) and value.index.is_unique):
-        return value
-    if isinstance(arms, pd.Series) and len(arms) == len(value) and value.index.isin(arms.index).all():
-        if not value.index.equals(arms.index):
-            raise DataError(
-                "the Series have one index in different orders; sort them alike, or pass arrays to pair them "
-                "by position"
-            )
-        return value
-    return aligned(value, [list(arms)]) if value.index.name or value.index.dtype.kind not in "iu" else value
-
-
 def _each_of(value: Any) -> list:
     return list(value.values()) if isinstance(value, Mapping) and value else [value]
 
@@ -133,9 +120,10 @@ class Reader:
             outcome = self._unwrapped(arm, outcome)
             if isinstance(arm, Set) and len(arm) > 1 and not isinstance(arm, KeysView):
                 raise DataError("a set of arms has no order to pair with the outcomes; give a list")
-            if isinstance(outcome, Mapping):
-                outcome = {name: _in_order_of(arm, each) for name, each in outcome.items()}
-            outcome = _in_order_of(arm, outcome)
+            pairing = Pairing(arm, self._arms, is_by_arm=summed.trials is not None)
+            outcome = self._paired(pairing, outcome)
+            summed = Summed(*(self._paired(pairing, each) for each in summed))
+            require_one_order(arm, context, *pairing.by_position)
             rounds, arms, values, many = self._pulls(arm, outcome, place, as_text)
             chosen = np.ones(len(arms), bool)
         else:
@@ -144,6 +132,8 @@ class Reader:
                     f'trials= is for bandit feedback; give each round of "{self._actions.name}" feedback'
                 )
             rounds, arms, chosen, values, many = self._rounds(arm, outcome, place)
+            if many:
+                require_one_order(arm, context, outcome)
         count = int(rounds[-1]) + 1 if len(rounds) else 0
         if several and len(contexts) != count:
             raise DataError(f"there are {len(contexts)} contexts for {count} rounds")
@@ -154,7 +144,7 @@ class Reader:
 
         events = Events(rounds, arms, chosen, values, np.full(len(arms), np.nan), contexts)
         if summed.trials is not None:
-            return self._summed(events, arm, summed, place, row_place)
+            return self._summed(events, summed, place, row_place)
         check_possible(self._outcomes, Rows(arms, values, contexts, events.trials), row_place)
         return events
 
@@ -173,9 +163,19 @@ class Reader:
             outcome[arm] if is_by_arm and arm in outcome and arm not in self._outcomes.channels else outcome
         )
 
-    def _summed(self, events: Events, arm: Any, given: Summed, place: Place, row_place: Place) -> Events:
+    def _paired(self, pairing: Pairing, value: Any) -> Any:
+        """Outcomes or their sums, bare or by name, with a row for each pull."""
+        shapes = self._outcomes.entry.shapes
+        value = as_pandas(value) if getattr(value, "ndim", 0) == 1 else value
+        if isinstance(value, pd.Series) and len(shapes) > 1 and set(value.index) <= set(shapes):
+            return value.to_dict()
+        if isinstance(value, Mapping):
+            return {name: pairing(each, len(shapes.get(name, ()))) for name, each in value.items()}
+        return pairing(value, len(next(iter(shapes.values()))) if len(shapes) == 1 else 0)
+
+    def _summed(self, events: Events, given: Summed, place: Place, row_place: Place) -> Events:
         def column(what: str, value: Any) -> np.ndarray:
-            found = _numbers(_in_order_of(arm, value), what, place)
+            found = _numbers(value, what, place)
             if found.shape not in ((), events.arms.shape):
                 raise DataError(f"there are {found.size} values of {what}= for {events.size} outcomes")
             return np.broadcast_to(found, events.arms.shape)
@@ -217,11 +217,14 @@ class Reader:
             outcome = outcome.to_dict()
             by_name = True
         if (by_name and set(outcome) != set(shapes)) or (not by_name and len(shapes) > 1):
-            given = f", not {listed(outcome)}" if by_name else ""
-            raise DataError(f"give the outcomes as a mapping with the names {listed(shapes)}{given}")
+            others = f", not {listed(outcome)}" if by_name else ""
+            raise DataError(f"give the outcomes as a mapping with the names {listed(shapes)}{others}")
         columns = []
         for name, shape in shapes.items():
-            array = _numbers(outcome[name] if by_name else outcome, "outcome", place)
+            given = outcome[name] if by_name else outcome
+            if shape and getattr(given, "dtype", None) != "O":
+                given = aligned(given, *self._outcomes.entry_labels[name])
+            array = _numbers(given, "outcome", place)
             found = array.shape[: max(array.ndim - len(shape), 0)]
             if array.shape != found + shape or len(found) > 2:
                 raise DataError(f'outcome "{name}" has shape {array.shape}, but a pull has shape {shape}')
@@ -304,12 +307,16 @@ class Reader:
         return arms[:count], values
 
     def _by_arm(self, seen: Any, arms: np.ndarray, place: Place, where: str) -> np.ndarray:
+        seen = as_pandas(seen) if getattr(seen, "ndim", 0) == 1 else seen
         if isinstance(seen, pd.Series):
+            if not seen.index.is_unique:
+                raise DataError(f"the outcomes of one round{where} name an arm twice: {listed(seen.index)}")
             seen = seen.to_dict()
         if not isinstance(seen, Mapping) or (
             set(seen) == set(self._outcomes.channels) - set(self._arms.values)
         ):
-            return self._values(seen, place, arms.shape)[0]
+            pairing = Pairing([self._arms.values[arm] for arm in arms], self._arms, is_by_arm=True)
+            return self._values(self._paired(pairing, seen), place, arms.shape)[0]
         given = {self._arms.position(label, where): value for label, value in seen.items()}
         if set(given) != set(arms):
             wanted = listed(self._arms.values[arm] for arm in arms)

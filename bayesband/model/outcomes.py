@@ -123,6 +123,10 @@ class Outcomes:
         self.layout = Layout(shapes, [channel.value for channel in self.channels.values()])
         self.entry = Layout({name: shape[1:] for name, shape in shapes.items()})
         self.symbols = list(self.layout.symbols.values())
+        self.entry_labels = {}  # Along the axes of one pull's outcome, if that is a vector or more.
+        for name, shape in self.entry.shapes.items():
+            dims = model.root.named_vars_to_dims.get(variables[name][0].name) or ()
+            self.entry_labels[name] = [model.coords.get(dim) for dim in dims[len(dims) - len(shape) :]]
 
     @property
     def parts(self) -> list[Variable]:

@@ -145,8 +145,9 @@ class Parameters:
         theta = np.full(self.size, np.nan)
         for name, value in values.items():
             shape, (low, high) = self.layout.shapes[name], self.supports[self.symbols[name]]
+            value = aligned(value, *self._axis_labels[name])
             try:
-                value = np.broadcast_to(np.asarray(aligned(value, self._axis_labels[name]), float), shape)
+                value = np.broadcast_to(np.asarray(value, float), shape)
             except (TypeError, ValueError):
                 raise DataError(f'{what} for "{name}" must be numbers of shape {shape}') from None
             whole = name not in self.discrete or (value % 1 == 0).all()

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from bayesband.actions.reading import read_actions
-from bayesband.core.labels import Labels, aligned, listed
+from bayesband.core.labels import aligned, listed
 from bayesband.core.model import Model, Traits
 from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
@@ -36,16 +36,10 @@ from bayesband.model.unsupported import require_supported, require_unscaled
 from bayesband.model.variance import RewardVariance
 
 
-def _in_order(feedback: Any, arms: Labels) -> Any:
-    """A labelled matrix, in the order of the arms."""
-    return aligned(feedback, [arms.values, arms.values])
-
-
 class Problem(Model):
     """The `Model` that a PyMC graph describes, with its `actions`. Code that needs no graph takes it as a `Model`."""
 
     questions: tuple[str, ...] = ()
-    """Where the model probably means something else than it says."""
     drift: GraphDrift | None = None
     _action_data: str | None = None
 
@@ -91,7 +85,8 @@ class Problem(Model):
         self.outcomes = Outcomes(model, variables, by_arm, self.index, self.parameters, self.contexts, arms)
         self.arms_are_named = arms is not None
         self.arms = self.outcomes.arms
-        self.actions = read_actions(_in_order(feedback, self.arms), actions, len(self.arms))
+        labels = self.arms.values
+        self.actions = read_actions(aligned(feedback, labels, labels), aligned(actions, labels), len(labels))
         self.evidence = Evidence(self.pymc_model, self.index, self.parameters, self.contexts, self.outcomes)
         check_possible(self.outcomes, self.evidence.rows, "entry {} of observed=".format, ModelError)
         self.reward = Reward(model, reward, self.parameters, self.contexts, self.outcomes)
@@ -255,13 +250,18 @@ class Problem(Model):
         low, high = self.outcomes.intervals(self.reward.graph)
         return bool((low >= 0).all() and (high <= 1).all())
 
+    def with_reward(self, reward: Any) -> "Problem":
+        """The same model, with another value of ``reward=``."""
+        other = copy.copy(self)
+        for cached in ("traits", "metric", "reward_variance"):
+            vars(other).pop(cached, None)
+        other.reward = Reward(self._scope, reward, self.parameters, self.contexts, self.outcomes)
+        return other
+
     def judged_by(self, name: str) -> "Problem":
         """The same model, with another outcome or Deterministic as its reward. More of that counts as better."""
         if name not in self._by_reward:
-            other = copy.copy(self)
-            for cached in ("traits", "metric", "reward_variance"):
-                vars(other).pop(cached, None)
-            other.reward = Reward(self._scope, name, self.parameters, self.contexts, self.outcomes)
+            other = self.with_reward(name)
             other.sign = 1.0
             self._by_reward[name] = other
         return self._by_reward[name]

@@ -131,9 +131,14 @@ def test_rows_that_bambi_drops_are_no_history():
     assert bb.Agent(bandit, seed=0).summary(average=True)["pulls"].sum() == 35
 
 
-def test_a_success_that_bambi_picked_is_said():
-    with pytest.warns(bb.ModelWarning, match='counts "no" as the success'):
+def test_the_level_of_success_must_be_named():
+    with pytest.raises(bb.ModelError, match=r"count \"no\". Write said\['no'\] or said\['yes'\]"):
         bb.Bandit.from_bambi(bambi.Model("said ~ variant", ROWS, family="bernoulli"))
+    rows = ROWS.assign(flag=ROWS["said"] == "yes")
+    for response, level in [("said['no']", "no"), ("said['yes']", "yes"), ("flag", "yes")]:
+        bandit = bb.Bandit.from_bambi(bambi.Model(f"{response} ~ variant", rows, family="bernoulli"))
+        seen = bandit._problem.observed
+        assert seen.values[:, 0] @ seen.weights == (ROWS["said"] == level).sum()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ first is ``Intercept_centered``, and the second ``Intercept``.
 """
 
 import copy
-import warnings
 from typing import Any
 
 import bambi
@@ -22,8 +21,8 @@ from bambi.backend.utils import get_distribution_from_likelihood, get_linkinv
 from bambi.utils import get_aliased_name
 from pytensor.graph.basic import Variable
 
-from bayesband.core.labels import listed
-from bayesband.errors import ModelError, ModelWarning
+from bayesband.core.labels import listed, plain
+from bayesband.errors import ModelError
 from bayesband.graph.graphs import Rebuilder, constant, shape_of, value_of
 from bayesband.graph.rowwise_function import RowwiseFunction
 from bayesband.model.formulas.design import Design, labelled_columns
@@ -202,12 +201,16 @@ def _add_response(model: Any, response: Any, given: dict[str, Any], rows: pd.Dat
     elif response.categorical:
         column = response.term.components[0]
         name = f"{column.name} == {response.success}"
-        if getattr(column, "reference", None) is None:
-            warnings.warn(
-                f'Bambi counts "{response.success}" as the success, so the reward is {name}. To name the level that '
-                f"is meant, write {column.name}['level'] in the formula",
-                ModelWarning,
-                stacklevel=4,
+        # Bambi takes the first level, which of "no" and "yes" is "no".
+        if getattr(column, "reference", None) is None and str(response.success) not in ("1", "1.0", "True"):
+            levels = [
+                response.success,
+                *(each for each in rows[column.name].unique() if str(each) != str(response.success)),
+            ]
+            options = " or ".join(f"{column.name}[{plain(level)!r}]" for level in levels[:4])
+            raise ModelError(
+                f'the formula does not say which level of "{column.name}" is a success, and Bambi would count '
+                f'"{response.success}". Write {options} as the response'
             )
     given = given | {"observed": np.reshape(response.data, (len(rows), -1)).squeeze()}
     if hasattr(family, "transform_backend_kwargs"):

@@ -28,6 +28,7 @@ from bayesband.graph.program import Program
 from bayesband.model.expectation.distributions import NoClosedFormError, distribution_mean
 from bayesband.model.outcomes import UNREADABLE
 from bayesband.model.problem import Problem
+from bayesband.model.questions.deterministics import outcome_as_reward
 
 
 def unequal_exposures(problem: Problem) -> str | None:
@@ -42,9 +43,7 @@ def unequal_exposures(problem: Problem) -> str | None:
         mean = None
     exposures = np.ones(len(problem.arms)) if mean is None else probe.exposures(mean)
     if np.ptp(exposures) > 1e-9 * exposures.max():
-        cause = (
-            f"exposures differ ({_shown(exposures)}), so they are ranked by their totals, not by their rates"
-        )
+        cause = f"exposures differ ({_shown(exposures)}), so they would be ranked by their totals, not by their rates"
     elif (limits := probe.unequal_limits()) is not None:
         cause = f"exposures differ: it is censored or truncated at {_shown(limits)}, and so is the reward"
     else:
@@ -52,13 +51,11 @@ def unequal_exposures(problem: Problem) -> str | None:
     rate = None if mean is None else probe.named_rate(mean, exposures)
     rewrite = f'pass reward="{rate}"'
     if rate is None:
-        rewrite = (
-            'add pm.Deterministic("per_unit", <the mean at one exposure for all>, dims="arm"), and pass '
-        )
+        rewrite = 'add pm.Deterministic("per_unit", <each arm\'s mean at one exposure for all>), and pass '
         rewrite += 'reward="per_unit"'
     return (
         f'the reward is outcome "{name}", in which the arms\' {cause}. To compare rates, {rewrite}. If the outcome '
-        f'as it stands is meant, pass reward="{name}"'
+        f"as it stands is meant, pass reward={outcome_as_reward(problem)}"
     )
 
 

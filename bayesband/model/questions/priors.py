@@ -33,9 +33,15 @@ def uninformed_rewards(problem: Problem) -> str | None:
     if not uninformed:
         return None
     seen = [rv.name for rv in outcomes.as_written]
+    rewrite = (
+        "give it and every other outcome an entry for each arm"
+        if outcomes.by_arm
+        else "give it an entry for each arm"
+    )
+    names = "..." if outcomes.by_arm else listed([*seen, *uninformed], len(seen) + len(uninformed))
     return (
-        f"the reward reads {listed(uninformed)}, which is taken for a parameter: it is drawn once for a run, and "
-        f"no outcome informs it. If it is new at each pull and seen, pass outcome=[{listed([*seen, *uninformed])}]. "
+        f"the reward reads {listed(uninformed)}, which would be taken for a parameter: it is drawn once for a run, "
+        f"and no outcome informs it. If it is new at each pull and seen, {rewrite}, and pass outcome=[{names}]. "
         "If it is new at each pull and not seen, write its mean in its place. If it is a fixed unknown, let reward= "
         "name each arm's expected reward as a Deterministic of the parameters alone"
     )
@@ -48,7 +54,7 @@ def point_masses(problem: Problem) -> str | None:
     if not names:
         return None
     return (
-        f"the prior of {listed(names)} has a point mass, which is not handled, so its posterior will be wrong. Give "
+        f"the prior of {listed(names)} has a point mass, which cannot be sampled. Give "
         'it a continuous prior and clip that in a Deterministic, as in pm.Deterministic("x", pm.math.maximum('
         'pm.Normal("raw"), 0)); or multiply a Bernoulli by a continuous parameter'
     )

@@ -17,11 +17,14 @@ def rows_as_arms(problem: Problem) -> str | None:
     )
     if is_declared or variable not in problem.pymc_model.observed_RVs or not _looks_like_rows(problem):
         return None
+    count = len(problem.arms)
+    is_numbered = problem.arms.values == tuple(range(count))
+    labels = f"range({count})" if is_numbered else f'model.coords["{outcomes.dim}"]'
     return (
-        f'the {len(problem.arms):,} entries of observed outcome "{name}" are taken for arms, but they look like '
+        f'the {count:,} entries of observed outcome "{name}" would be taken for arms, but they look like '
         'rows of data. If they are rows, keep each one\'s arm in idx = pm.Data("idx", ...), select its effect with '
         'effect[idx], keep each covariate in a pm.Data too, and pass index="idx" and context=[...]. If they are '
-        "arms, pass their labels as arms=[...]"
+        f"arms, pass their labels, as in arms={labels}"
     )
 
 
