@@ -134,10 +134,10 @@ def _until_settled(simulate: Callable[[], np.ndarray]) -> np.ndarray:
         if count * PULLS >= _MOST_PULLS:
             raise ModelError(
                 f"the expected reward has no formula here, and {_MOST_PULLS:,} simulated pulls for each draw cannot "
-                "tell how the arms compare: they are too close, or the reward rests on outcomes that are too rare. "
-                "Give each arm's expected reward as a Deterministic of the parameters, and name it in reward=. Or "
-                "write the reward as sums and products of terms that each read one outcome, which are integrated: "
-                "1 - (u < 4) * (v < 4) in place of maximum(u, v) >= 4"
+                "tell how the arms compare: they are too close, or the reward rests on very rare outcomes, as one "
+                "with no finite mean does. Give each arm's expected reward as a Deterministic of the parameters, and "
+                "name it in reward=. Or write the reward as sums and products of terms that each read one outcome, "
+                "which are integrated: 1 - (u < 4) * (v < 4) in place of maximum(u, v) >= 4"
             )
         first, second = (first + second) / 2, np.mean([simulate() for _ in range(count)], axis=0)
         count *= 2
