@@ -14,7 +14,7 @@ from bayesband.errors import (
     ModelWarning,
 )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 
 if TYPE_CHECKING:
     from bayesband import gallery, plots
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from bayesband.core.policy import Policy
     from bayesband.information.belief import Belief
     from bayesband.information.dataset import estimate_information
-    from bayesband.information.stopping import Decision, StoppingRule
+    from bayesband.information.decision import Decision
+    from bayesband.information.stopping import StoppingRule
     from bayesband.model.bandit import Bandit
     from bayesband.model.steps import Redraw
     from bayesband.policies.baselines import KLUCB, UCB1, EpsilonGreedy
@@ -44,7 +45,7 @@ _HOMES = {
     "Bandit": "model.bandit",
     "Belief": "information.belief",
     "BoundReport": "bounds.report",
-    "Decision": "information.stopping",
+    "Decision": "information.decision",
     "EpsilonGreedy": "policies.baselines",
     "Floor": "policies.floor",
     "KLUCB": "policies.baselines",

@@ -26,7 +26,7 @@ class InferenceWarning(UserWarning):
 
 
 class ModelWarning(UserWarning):
-    """A model probably means something else than it says, or has no finite mean. The message shows the rewrite."""
+    """A mean may be infinite, or a function that picks sets is approximate. The message says what to do."""
 
 
 class DataWarning(UserWarning):

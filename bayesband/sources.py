@@ -18,33 +18,11 @@ from bayesband.errors import BayesbandError, DataError, ModelError
 if TYPE_CHECKING:
     from bayesband.model.bandit import Bandit
 
-# By gallery model: its parameters, and the one that an argument of the same name makes "shared" or by "arm".
-_SHARED_OR_BY_ARM = {"revenue": ({"conversion", "log_spend", "spread"}, "spread")}
-
 
 def gallery_models() -> dict[str, str]:
     """Each gallery model's name, with the first line of its docstring."""
     docstrings = {name: ast.get_docstring(ast.parse(model_text(name))) or "" for name in gallery.__all__}
     return {name: text.partition("\n")[0] for name, text in docstrings.items()}
-
-
-def changed_shapes(stored: Mapping[str, Any], present: Mapping[str, Any]) -> str:
-    """Sentences on each parameter whose shape differs between the outlines of two models of the same arms.
-
-    Where the models look like the gallery's, they name the argument that gives the stored shape back.
-    """
-    before, now = dict(stored["parameters"]), dict(present["parameters"])
-    if stored["arms"] != present["arms"]:
-        return ""
-    text = ""
-    for name, shape in before.items():
-        if now.get(name, shape) == shape:
-            continue
-        text += f' "{name}" was stored with the shape {tuple(shape)}, and now has {tuple(now[name])}.'
-        for model, (parameters, argument) in _SHARED_OR_BY_ARM.items():
-            if set(before) == parameters and name == argument:
-                text += f' To open it with the gallery\'s {model} model, pass {name}="{"arm" if shape else "shared"}".'
-    return text
 
 
 def default_arms(count: int) -> list[str]:

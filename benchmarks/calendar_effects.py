@@ -1,4 +1,4 @@
-"""Weekday effects and drift: how often an experiment is fooled or warned, and what a filter costs as it runs."""
+"""Weekday effects and drift: how often an experiment is fooled, and what a filter costs as it runs."""
 
 import time
 import warnings
@@ -14,35 +14,62 @@ DAYS = pd.date_range("2026-03-02", periods=14)  # From a Monday.
 WEEKLY = np.where(DAYS.day_of_week > 4, 0.07, 0.04)
 FLAT = np.full(len(DAYS), 0.04)
 VISITORS = 10_000
+NOISE = 0.2
 RULE = bb.StoppingRule(prob_best=0.95)
 
 
-def experiment(bandit, rates, lift, seed):
+def conversions(rng, visitors, rates):
+    return {"outcome": rng.binomial(visitors, rates)}
+
+
+def counts(rng, visitors, rates):
+    return {"outcome": rng.poisson(visitors * rates)}
+
+
+def amounts(rng, visitors, rates):
+    """Normal pulls with the noise of a conversion at 4%, as each day's total and squares."""
+    total = rng.normal(visitors * rates, NOISE * visitors**0.5)
+    squares = total**2 / visitors + NOISE**2 * rng.chisquare(visitors - 1)
+    return {"outcome": total, "squares": squares}
+
+
+MODELS = {
+    "bernoulli": ({}, conversions),
+    "counts": ({}, counts),
+    "gaussian": ({"noise": NOISE}, amounts),
+    "periodic": ({}, conversions),
+}
+
+
+def experiment(bandit, draw, rates, lift, pool, seed):
     """Two weeks of two arms, updated daily. B's rate is `lift` times A's."""
-    agent, rng = bb.Agent(bandit, bb.Floor(0.05), seed=seed), np.random.default_rng(seed)
+    agent, rng = bb.Agent(bandit, bb.Floor(0.05), seed=seed, pool=pool), np.random.default_rng(seed)
     for day, rate in zip(DAYS, rates, strict=True):
         visitors = rng.multinomial(VISITORS, agent.allocation(average=True))
-        agent.update(["A", "B"], rng.binomial(visitors, [rate, rate * lift]), trials=visitors, time=day)
+        agent.update(["A", "B"], **draw(rng, visitors, rate * np.array([1, lift])), trials=visitors, time=day)
     with warnings.catch_warnings(action="ignore"):
         decision = agent.should_stop(RULE, average=True)
     return {
-        "sure": decision.prob_best > 0.95,
-        "sure of B": decision.prob_best > 0.95 and decision.arm == "B",
-        "warned": any("confounded" in text for text in decision.warnings),
+        "sure": decision.prob_best >= 0.95,
+        "stops": decision.stop,
+        "stops on B": decision.stop and decision.arm == "B",
+        "adjusted": "are compared within days" in decision.reason,
     }
 
 
 def weekday_rows(runs=300):
-    for model, name, rates, lift in [
-        ("bernoulli", "4%, and 7% at weekends", WEEKLY, 1),
-        ("bernoulli", "Flat", FLAT, 1),
-        ("periodic", "4%, and 7% at weekends", WEEKLY, 1),
-        ("periodic", "The same, and B 15% better", WEEKLY, 1.15),
-    ]:
-        bandit = getattr(bb.gallery, model).bandit(["A", "B"])
-        found = pd.DataFrame([experiment(bandit, rates, lift, seed) for seed in range(runs)])
-        shares = [*found.mean(), found["warned"][found["sure"]].mean()]
-        yield f"`{model}`", name, *(f"{share:.1%}" for share in shares)
+    weekends = "4%, and 7% at weekends"
+    scenarios = [(weekends, WEEKLY, 1), ("The same, and B 15% better", WEEKLY, 1.15), ("Flat", FLAT, 1)]
+    cases = [("bernoulli", True, *scenario) for scenario in scenarios[::2]]
+    cases += [
+        (model, False, *scenario) for model in ("bernoulli", "counts", "gaussian") for scenario in scenarios
+    ]
+    cases += [("periodic", False, *scenario) for scenario in scenarios[:2]]
+    for model, pool, name, rates, lift in cases:
+        arguments, draw = MODELS[model]
+        bandit = getattr(bb.gallery, model).bandit(["A", "B"], **arguments)
+        found = pd.DataFrame([experiment(bandit, draw, rates, lift, pool, seed) for seed in range(runs)])
+        yield f"`{model}`" + ", pooled" * pool, name, *(f"{share:.1%}" for share in found.mean())
 
 
 def random_walk(step):
@@ -84,6 +111,6 @@ def cost_rows(rounds=20_000):
 
 
 def main():
-    table(["Model", "Rates", "Sure", "Sure of B", "Warned", "Warned, of the sure"], list(weekday_rows()))
+    table(["Model", "Rates", "Sure", "Stops", "Stops on B", "Adjusted"], list(weekday_rows()))
     table(["Agent", "Runs", "Regret", "Calibrated", "Tightest bound"], list(regret_rows()))
     table(["Filter", "Rounds 2,000 to 4,000 (ms)", "18,000 to 20,000 (ms)", "Ratio"], list(cost_rows()))

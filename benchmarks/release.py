@@ -18,7 +18,7 @@ from timing import ROOT, bernoulli, hierarchical_logit, per_arm_linear, play, ta
 
 import bayesband as bb
 
-RELEASE = "cf4c77d"
+RELEASE = "74fd22b"
 TURNS = 21
 
 
@@ -47,6 +47,28 @@ def unknown_noise():
     return work
 
 
+def dated(bandit):
+    def work():
+        agent, rng = bb.Agent(bandit, seed=0), np.random.default_rng(0)
+        for time_of_pull in np.datetime64("2026-03-02") + np.arange(2000) * np.timedelta64(5, "m"):
+            agent.update(agent.choose(), rng.random() < 0.4, time=time_of_pull)
+
+    return work
+
+
+def going_on(bandit, days):
+    """A look at a rule that is never met, after each of 20 batches."""
+
+    def work():
+        agent, rng = bb.Agent(bandit, seed=0), np.random.default_rng(0)
+        for day in range(20):
+            times = np.datetime64("2026-03-02") + np.timedelta64(day, "D") if days else None
+            agent.update(np.arange(500) % 10, 1 * (rng.random(500) < 0.4), time=times)
+            assert not agent.should_stop(bb.StoppingRule(prob_best=0.999)).stop
+
+    return work
+
+
 def simulated(bandit, horizon, runs, **options):
     return lambda: bb.simulate(bandit, horizon, runs, seed=0, workers=1, **options)
 
@@ -63,6 +85,10 @@ def jobs():
         "A live round, Bernoulli under `Floor`": live(beta, 1, bb.Floor(0.02), 500),
         "A live round, hierarchical logit": live(logit, 6),
         "A live round, Normal with unknown noise": unknown_noise(),
+        "A live round with its time, Bernoulli": dated(beta),
+        "A batch and a `should_stop` that goes on, Bernoulli": going_on(beta, days=False),
+        "The same, with dates": going_on(beta, days=True),
+        "The same, hierarchical logit": going_on(logit, days=True),
         "`simulate`, Bernoulli": simulated(beta, 1000, 1000, information=False),
         "`simulate`, Bernoulli with information": simulated(beta, 1000, 50),
         "`simulate`, contextual linear": simulated(

@@ -17,6 +17,7 @@ import numpy as np
 import pymc as pm
 
 import bayesband as bb
+from bayesband.core.labels import aligned
 
 
 def bandit(
@@ -29,6 +30,7 @@ def bandit(
 ) -> bb.Bandit:
     if spread not in ("arm", "shared"):
         raise bb.ModelError(f'spread={spread!r} must be "arm" or "shared"')
+    alpha, beta, spend, shape = (aligned(each, arms) for each in (alpha, beta, spend, shape))
     with pm.Model(coords={"arm": arms}) as model:
         conversion = pm.Beta("conversion", alpha, beta, dims="arm")
         log_spend = pm.Normal("log_spend", np.log(spend), 0.5, dims="arm")

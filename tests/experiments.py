@@ -4,6 +4,7 @@ import functools
 import warnings
 
 import numpy as np
+import pandas as pd
 import zoo
 
 import bayesband as bb
@@ -13,7 +14,11 @@ ARMS = ["A", "B", "C"]
 PULLS = np.repeat(ARMS, 500)
 COUNTS = functools.cache(lambda: counts.bandit(ARMS))
 RIGHT_MODELS = ["bernoulli", "gaussian", "counts", "exponential", "unknown_variance", "segments_last"]
-GALLERY_MODELS = ["bernoulli", "gaussian", "counts", "hierarchical_logit", "revenue"]
+GALLERY_MODELS = [
+    *("bernoulli", "gaussian", "counts", "measurements", "segmented", "semi_bandit"),
+    *("hierarchical_logit", "heavy_tailed", "dose_response", "revenue"),
+]
+RULE = bb.StoppingRule(prob_best=0.95)
 
 
 def checked(bandit, arms, outcomes, seed=0, **options):
@@ -65,19 +70,40 @@ def false_alarms(name, days, experiments):
     return failures
 
 
-def false_warnings(name, experiments):
-    """Thompson sampling in five batches, of 2 to 1,000 pulls each, against a truth from the model's own prior."""
-    bandit = getattr(bb.gallery, name).bandit(["A", "B", "C", "D"])
-    problem = bandit._problem
+def held_stops(name, experiments, days=10):
+    """The checks that hold back each stop that the rule would make.
+
+    Thompson sampling plays four arms, for dated batches of 2 to 1,000 pulls, against a truth from the model's own
+    prior, on the scale that it suggests for simulations. The rule looks after each batch, and the experiment
+    ends when it is first met.
+    """
+    model = getattr(bb.gallery, name)
+    bandit = model.bandit(["A", "B", "C", "D"])
+    problem = model.bandit(list(bandit.arms), **getattr(model, "SIMULATION_DEFAULTS", {}))._problem
     rng = np.random.default_rng(0)
-    warned = 0
+    held = []
     for seed, truth in enumerate(problem.draw_prior(experiments, rng)):
         agent = bb.Agent(bandit, seed=seed)
         size = int(np.exp(rng.uniform(np.log(2), np.log(1000))))
         with warnings.catch_warnings(action="ignore"):
-            for _ in range(5):
-                chosen = agent.choose(size)
-                outcomes = problem.outcomes.draw(truth[None], problem.contexts.nothing, rng, size)
-                agent.update(chosen, outcomes[np.arange(size), [bandit.arms.index(arm) for arm in chosen], 0])
-            warned += bool(agent.should_stop(bb.StoppingRule(prob_best=0.95)).warnings)
-    return warned
+            for day in pd.date_range("2026-03-02", periods=days):
+                _play(agent, problem, truth, size, day, rng)
+                decision = agent.should_stop(RULE, average=True)
+                if decision.stop or decision.held_by:
+                    held.append(decision.held_by)
+                    break
+    return held
+
+
+def _play(agent, problem, truth, size, day, rng):
+    labels = problem.contexts.labels
+    context = {name: rng.choice(each.values, size) for name, each in labels.items()} or None
+    chosen = agent.choose(size, context=context)
+    flat = problem.contexts.read(context)[0]
+    drawn = problem.draw_outcomes(truth[None], flat, rng, size)[:, :, 0]
+    rounds = [dict(zip(agent.bandit.arms, each, strict=True)) for each in drawn]
+    if agent.bandit.feedback == "semi":
+        outcomes = [{arm: seen[arm] for arm in arms} for arms, seen in zip(chosen, rounds, strict=True)]
+    else:
+        outcomes = [seen[arm] for arm, seen in zip(chosen, rounds, strict=True)]
+    agent.update(chosen, outcomes, context=context, time=day)

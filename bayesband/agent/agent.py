@@ -9,23 +9,23 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesband.agent import corrections, logs, totals
-from bayesband.agent.checks.findings import Finding
+from bayesband.agent import clock, corrections, logs, totals
 from bayesband.agent.experiment import Experiment
 from bayesband.agent.history import Revision
-from bayesband.agent.occasion import Occasion, open_actions, outlook_of
+from bayesband.agent.occasion import Occasion, of_the_declared_model, open_actions
 from bayesband.agent.outlook import Outlook
 from bayesband.agent.persistence import Persistence
 from bayesband.agent.readout import Readout
 from bayesband.agent.scrutiny import Scrutiny
-from bayesband.agent.stamps import Stamps, are_plain
+from bayesband.agent.stamps import Stamps, are_plain, in_order_of
 from bayesband.core.actions import Actions
 from bayesband.core.display import html_table
 from bayesband.core.events import Event
+from bayesband.core.finding import Finding
 from bayesband.core.policy import Policy
 from bayesband.core.stream import Seed, root_seed
 from bayesband.core.times import read_duration
-from bayesband.errors import DataError, DataWarning
+from bayesband.errors import DataError
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit
 from bayesband.model.description import understood
@@ -56,6 +56,9 @@ class Agent(Readout, Scrutiny, Persistence):
         Forget: an event's weight in the likelihood halves with each half-life of its age. It is a length of time such
         as ``"14D"``, or a number of rounds (of units, if the times are numbers). This is a heuristic for rewards that
         change. The result is the posterior of no model, and no regret bound covers it.
+    pool
+        Never adjust for time or strata: give the declared model's posterior as it is. By default, where the arms'
+        shares of the traffic and the rewards both differ between strata, the arms are compared within them.
 
     Examples
     --------
@@ -75,10 +78,12 @@ class Agent(Readout, Scrutiny, Persistence):
         seed: Seed = None,
         *,
         half_life: float | str | datetime.timedelta | None = None,
+        pool: bool = False,
     ) -> None:
         length = None if half_life is None else read_duration("half_life", half_life)
         self._adopt(
-            Experiment(bandit, policy, inference, root_seed(seed), None, seed is not None, length), set()
+            Experiment(bandit, policy, inference, root_seed(seed), None, seed is not None, length, pool),
+            set(),
         )
         self._warn()
 
@@ -109,7 +114,7 @@ class Agent(Readout, Scrutiny, Persistence):
             under drift or forgetting, and it gives any context whose labels are weekdays or dates.
         average
             In place of `context`, judge each arm by its mean over contexts: ``True`` for those in the history, weighted
-            by their pulls, or a table of them.
+            by their rounds, or a table of them.
 
         Examples
         --------
@@ -122,12 +127,14 @@ class Agent(Readout, Scrutiny, Persistence):
         is_plain = n is None and among is None and not with_probability
         if is_plain and context is None and time is None and average is None and self._no_context is not None:
             with self._current:
-                choice = self._learner.choose(self._no_context)
-            return problem.actions.label(choice.action, problem.arms)
+                if not self._experiment.may_adjust:
+                    return problem.actions.label(self._learner.choose(self._no_context).action, problem.arms)
         with self._current:
-            outlook, contexts, several = Occasion.of(self._experiment, context, time, average)
+            outlook, contexts, several = Occasion.of(
+                self._experiment, context, time, average, is_for_choices=True
+            )
             if is_plain and not several:
-                return problem.actions.label(outlook.learner.choose(contexts).action, problem.arms)
+                return problem.actions.label(outlook.choose_one(contexts), problem.arms)
             count = len(contexts) if n is None else whole_number("n", n, 0)
             if several and count != len(contexts):
                 raise DataError(f"n={n}, but there are contexts for {len(contexts)} rounds")
@@ -163,6 +170,7 @@ class Agent(Readout, Scrutiny, Persistence):
         time: Any = None,
         id: Any = None,
         probability: Any = None,
+        stratum: Any = None,
     ) -> None:
         """Add one observation or many, in any order and at any delay. An error or a Ctrl-C adds none.
 
@@ -175,7 +183,8 @@ class Agent(Readout, Scrutiny, Persistence):
             a round shows several arms, a mapping by arm, of those that were seen.
         trials
             Makes `outcome` the total of this many pulls, such as a count of successes. The model must be one for
-            which sums are sufficient. A log-normal outcome is summed as natural logs.
+            which sums are sufficient. A log-normal outcome ``y`` is summed as natural logs, and given as
+            ``{"log_y": total}``. Under drift or a half-life, one call's totals count as played side by side.
         squares, conversions
             Beside a total: the sum of the pulls' squares, which an unknown noise needs; and how many of them were not
             0, which a hurdle needs. With several outcomes they are mappings by name.
@@ -188,6 +197,9 @@ class Agent(Readout, Scrutiny, Persistence):
             that one's time and probability unless it has its own.
         probability
             The chance with which the arm was chosen, as ``choose(with_probability=True)`` gives it.
+        stratum
+            A label for what else the rewards may turn on, such as the device; one for all the rounds, or one for each.
+            The arms are compared within strata where pooling over them is confounded, as they are within periods.
 
         Examples
         --------
@@ -209,9 +221,11 @@ class Agent(Readout, Scrutiny, Persistence):
             is_plain = False
         if id is not None or probability is not None:
             is_plain = is_plain and are_plain(id, probability) and not self._problem.contexts.periods
-        if not (is_plain and time is trials is squares is conversions is None):
+        if not (is_plain and time is trials is squares is conversions is stratum is None):
             summed = Summed(trials, squares, conversions)
-            return self._warn(self._update(arm, outcome, summed, context, Stamps.read(time, id, probability)))
+            stamps = in_order_of(self._problem, arm, outcome, trials, [time, id, probability, stratum])
+            found = self._update(arm, outcome, summed, context, Stamps.read(*stamps))
+            return self._warn([*found, *self._experiment.posterior.findings])
         flat = self._no_context
         if context is not None or flat is None:
             flat = self._problem.contexts.one(context)
@@ -222,15 +236,14 @@ class Agent(Readout, Scrutiny, Persistence):
             event.probability = float(probability)
         with self._current:
             self._experiment.add_event(event)
-        if self._learner.posterior.warning and "engine" not in self._warned:
+        if self._learner.posterior.findings:
             self._warn()
 
     def _update(self, arm: Any, outcome: Any, summed: Summed, context: Any, stamps: Stamps) -> list[Finding]:
         problem = self._problem
         experiment = self._experiment
         problem.require_pull()
-        outcome, summed, named_as_logs = totals.by_the_models_names(problem, outcome, summed)
-        doubts = {}
+        outcome, summed = totals.by_the_models_names(problem, outcome, summed)
 
         def read() -> Revision:
             times = corrections.times_for_periods(problem, experiment.history, stamps.times, stamps.ids)
@@ -239,15 +252,15 @@ class Agent(Readout, Scrutiny, Persistence):
             )
             if events.when:
                 events.when.require_like(experiment.history.latest)
-            doubts["totals"] = totals.doubt(problem, events, named_as_logs)
-            return corrections.by_id(experiment.history, events)
+            revision = corrections.by_id(experiment.history, clock.side_by_side(events))
+            experiment.track.require_times(revision.added)
+            return revision
 
         with self._current:
             revision = experiment.change(read)
-            if doubts["totals"]:
-                experiment.data_warnings = experiment.data_warnings | doubts
-            doubts["order"] = experiment.track.doubt(revision.added)
-        return [Finding(kind, text, DataWarning) for kind, text in doubts.items() if text]
+            if found := totals.of_amounts(problem, revision.added):
+                experiment.note(found)
+        return found
 
     def update_from_log(
         self,
@@ -266,12 +279,13 @@ class Agent(Readout, Scrutiny, Persistence):
         seen: Literal["error", "skip", "keep", "replace"] = "error",
         sheet: str | int | None = None,
         encoding: str | None = None,
-        time: str | list[str] | None = None,
+        time: str | list[str] | Literal[False] | None = None,
         id: str | None = None,
         probability: str | None = None,
         dayfirst: bool | None = None,
         round: str | None = None,
         chosen: str | None = None,
+        strata: str | list[str] | None = None,
     ) -> None:
         """Add every row of a log of events, of counts or of sums.
 
@@ -304,8 +318,10 @@ class Agent(Readout, Scrutiny, Persistence):
         encoding
             That of a text file which is not UTF-8, such as ``"cp1252"``.
         time, id, probability
-            The columns that hold these, as in `update`. Only another agent's `history` needs no naming. A time may be
-            two columns: the date, and the hour or the time of day.
+            The columns that hold these, as in `update`. A time may be two columns: the date, and the hour or the time
+            of day. A log's one clear column of dates is its time without being named, unless ``time=False``.
+        strata
+            The column or columns whose labels are the rows' ``stratum``, as in `update`.
         dayfirst
             Whether 03/04/2026 is 3 April, for a log whose dates do not show it.
         round, chosen
@@ -315,7 +331,8 @@ class Agent(Readout, Scrutiny, Persistence):
         Warns
         -----
         DataWarning
-            If an id repeats, labels look alike, there are no rows, or the log may restate earlier days.
+            If ids repeat, labels look alike, there are no rows, or the log may restate earlier days. `should_stop`
+            gives no verdict on data that may have been misread.
 
         Examples
         --------
@@ -328,9 +345,10 @@ class Agent(Readout, Scrutiny, Persistence):
         columns |= {"squares": squares, "conversions": conversions}
         columns |= {"round": round, "chosen": chosen}
         rows = {"blank": blank, "decimal": decimal, "totals": totals, "cumulative": cumulative}
-        stamps = {"time": time, "id": id, "probability": probability, "dayfirst": dayfirst}
+        stamps = {"time": time, "id": id, "probability": probability, "dayfirst": dayfirst, "strata": strata}
         read = logs.read_for(self._problem, log, **columns, **rows, **stamps, sheet=sheet, encoding=encoding)
         logs.add_log(self._experiment, read, seen)
+        self._warned |= {finding[:2] for finding in self._experiment.data_findings}
         self._warn()
 
     def __repr__(self) -> str:
@@ -351,8 +369,7 @@ class Agent(Readout, Scrutiny, Persistence):
             ("Inference", f"{inference.method}, which is {accuracy}; {inference.reason}"),
             ("Pulls", f"{pulls:,}"),
         ]
-        if warning := self._experiment.posterior.warning:
-            facts.append(("In doubt", warning))
+        facts += [("In doubt", finding.message) for finding in self._experiment.posterior.findings]
         return html_table("Agent", [*understood(self._problem), *facts])
 
 
@@ -360,8 +377,8 @@ def experiment_of(agent: Agent) -> Experiment:
     return agent._experiment
 
 
-def warn_of_findings(agent: Agent, context: np.ndarray) -> None:
-    """Raise the warnings that a report at this context would."""
+def warn_of_findings(agent: Agent) -> None:
+    """Raise the warnings for a simulation that starts from this agent."""
     with agent._current:
-        findings = outlook_of(agent._experiment).findings(context)
-    agent._warn(findings)
+        findings = of_the_declared_model(agent._experiment, "this simulation is")
+    agent._warn(findings, depth=5)

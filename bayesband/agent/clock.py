@@ -20,7 +20,7 @@ class Placed(NamedTuple):
 def by_rounds(events: Events, played: float) -> Placed:
     """The first round is at 0, and the present is the next round. Each trial of a count is a round.
 
-    Events that all have times are counted in that order.
+    Events that all have times are counted in that order. Counts that were played side by side share their rounds.
     """
     if events.when and events.when.known.all() and (events.when.values[1:] < events.when.values[:-1]).any():
         order = np.argsort(events.when.values, kind="stable")
@@ -28,8 +28,48 @@ def by_rounds(events: Events, played: float) -> Placed:
         back = np.argsort(order)
         return Placed(positions[back], spans[back], present)
     opens = events.opens_a_round
-    ends = played + np.cumsum(events.pulls[opens])[np.cumsum(opens) - 1]
-    return Placed(ends - events.pulls, events.pulls, float(ends[-1]) if events.size else played)
+    batches = np.cumsum(opens & ~_is_beside_the_last(events)) - 1
+    sizes = np.bincount(batches, events.pulls * opens)
+    ends = played + np.cumsum(sizes)
+    return Placed((ends - sizes)[batches], sizes[batches], float(ends[-1]) if events.size else played)
+
+
+def are_counts(events: Events) -> np.ndarray:
+    """A mask of the rows that sum up pulls, and so do not show their order."""
+    return ~np.isnan(events.trials if events.repeats is None else np.fmax(events.trials, events.repeats))
+
+
+def _is_beside_the_last(events: Events) -> np.ndarray:
+    found = np.zeros(events.size, bool) if events.simultaneous is None else events.simultaneous == 1
+    if events.times is not None:
+        found[1:] |= events.times[1:] == events.times[:-1]
+    is_count = are_counts(events)
+    found[1:] &= is_count[1:] & is_count[:-1]
+    found[:1] = False
+    return found
+
+
+def side_by_side(events: Events, batches: np.ndarray | None = None) -> Events:
+    """Undated counts, marked as played side by side: all of them, or the neighbours in each of the `batches`."""
+    if events.size < 2 or events.when or not are_counts(events).all():
+        return events
+    follows = np.diff(np.zeros(events.size) if batches is None else batches, prepend=np.nan) == 0
+    return events._replace(simultaneous=np.where(follows, 1.0, np.nan))
+
+
+def batches_in_a_log(events: Events) -> np.ndarray | None:
+    """A new batch begins where an arm comes again. A log that is sorted by arm shows no order in time."""
+    cells = events.cells()
+    if not events.has_counts or np.count_nonzero(np.diff(events.arms)) < len(np.unique(events.arms)):
+        return None
+    batches = np.zeros(events.size)
+    present: set[int] = set()
+    for row, cell in enumerate(cells.tolist()):
+        if cell in present:
+            batches[row] = 1
+            present.clear()
+        present.add(cell)
+    return np.cumsum(batches)
 
 
 def in_units(times: Times, unit: Duration) -> np.ndarray:

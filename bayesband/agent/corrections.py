@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesband.agent.history import History, Revision
-from bayesband.core.events import Events
+from bayesband.core.events import Events, is_missing
 from bayesband.core.rows import Rows
 from bayesband.core.times import Times
 from bayesband.errors import DataError
@@ -37,7 +37,7 @@ def times_for_periods(
 
 
 def by_id(history: History, events: Events) -> Revision:
-    """A known id's event takes the earlier one's place, and its time and probability if it brings none."""
+    """A known id's event takes the earlier one's place, and its time, probability and stratum if it brings none."""
     if events.ids is None or not events.size:
         return Revision.adding(events)
     events = events.take(~repeated_ids(events, "last"))
@@ -49,17 +49,17 @@ def by_id(history: History, events: Events) -> Revision:
     retracted = history.of_rounds(rounds[is_known])
     corrected = events.take(is_known)._replace(rounds=rounds[is_known])
     earlier = retracted.take(np.searchsorted(retracted.rounds, corrected.rounds))
-    for name in ("offsets", "times", "probabilities", "noted_times"):
+    for name in ("offsets", "times", "probabilities", "strata", "simultaneous"):
         old, new = getattr(earlier, name), getattr(corrected, name)
         if old is not None:
             corrected = corrected._replace(
-                **{name: old if new is None else np.where(np.isnan(new), old, new)}
+                **{name: old if new is None else np.where(is_missing(new), old, new)}
             )
     return Revision(events.take(~is_known).renumbered(), retracted, corrected)
 
 
 def cells_of(earlier: Events, log: Events) -> list[np.ndarray]:
-    """A number for each row of either, shared by rows of one arm, context and time; for a log of days, one day."""
+    """A number for each row of either, shared by rows of one cell and time; for a log of days, one day."""
     both = Events.joined([earlier, log])
     moments = both.times
     if (
@@ -69,7 +69,7 @@ def cells_of(earlier: Events, log: Events) -> list[np.ndarray]:
         and (log.when.local == log.when.local.astype("M8[D]")).all()
     ):
         moments = both.when.local.astype("M8[D]")
-    codes = Rows.once(both.arms, pd.factorize(moments)[0][:, None] * 1.0, both.contexts).codes()
+    codes = Rows.once(both.cells(), pd.factorize(moments)[0][:, None] * 1.0, both.contexts[:, :0]).codes()
     return np.split(codes, [earlier.size])
 
 
@@ -85,7 +85,7 @@ def series_of(problem: Problem, earlier: Events, counts: Events) -> list[np.ndar
     contexts = both.contexts.copy()
     for name in problem.contexts.periods if counts.when else ():
         contexts[:, problem.contexts.layout.spans[name]] = 0
-    return np.split(Rows.once(both.arms, both.values[:, :0], contexts).codes(), [earlier.size])
+    return np.split(both._replace(contexts=contexts).cells(), [earlier.size])
 
 
 def by_running_totals(

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesband.agent import version_2
 from bayesband.agent.history import History, Revision
 from bayesband.core.events import Event, Events
+from bayesband.core.finding import Finding
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
-_DATES = {"times": "dates", "noted_times": "noted_dates"}
+_FINDINGS = '{"findings"'
+_TEXT = ("ids", "strata")
 
 
 class Entry(NamedTuple):
@@ -40,6 +43,19 @@ def text_of_pull(event: Event) -> str:
     return _COMPACT.encode(columns)
 
 
+def text_of_findings(findings: list[Finding]) -> str:
+    return _COMPACT.encode({"findings": findings})
+
+
+def findings_in(texts: Iterable[str]) -> list[Finding]:
+    return [
+        Finding(*each)
+        for text in texts
+        if text.startswith(_FINDINGS)
+        for each in json.loads(text)["findings"]
+    ]
+
+
 def text_of(revision: Revision) -> str:
     added, retracted, corrected = revision
     found: dict = _columns(added)
@@ -60,23 +76,19 @@ def _columns(events: Events) -> dict[str, list]:
 def _as_list(name: str, column: np.ndarray) -> tuple[str, list]:
     """Dates become nanoseconds since 1970, and NaN becomes null."""
     if column.dtype.kind == "M":
-        return _DATES[name], column.view(np.int64).tolist()
+        return "dates", column.view(np.int64).tolist()
     if column.dtype.kind == "f" and math.isnan(column.sum()):
         return name, np.where(np.isnan(column), None, column).tolist()  # type: ignore[call-overload]
     return name, column.tolist()
 
 
-def _events(columns: dict[str, list], like: Events) -> Events:
+def _events(columns: dict[str, list], like: Events, as_times: bool) -> Events:
     if not (size := len(columns["arms"])):
         return like
     found = {name: np.array(columns[name], float) for name in columns if name in _FLOATS}
-    found |= {
-        name: np.array(columns[key], np.int64).view("M8[ns]")
-        for name, key in _DATES.items()
-        if key in columns
-    }
-    if "ids" in columns:
-        found["ids"] = np.array(columns["ids"], object)
+    found |= {name: np.array(columns[name], object) for name in _TEXT if name in columns}
+    if "dates" in columns:
+        found["times"] = _dates(columns["dates"])
     rounds = (
         np.array(columns["rounds"])
         if "rounds" in columns
@@ -84,18 +96,37 @@ def _events(columns: dict[str, list], like: Events) -> Events:
     )
     usual = {"trials": np.full(size, np.nan), "contexts": np.empty((size, 0))}
     chosen = np.array(columns.get("chosen", np.ones(size)), bool)
-    return Events(rounds, np.array(columns["arms"], np.int64), chosen, **(usual | found))
+    events = Events(rounds, np.array(columns["arms"], np.int64), chosen, **(usual | found))
+    if "noted_dates" in columns:
+        return version_2.with_unnamed_dates(events, _dates(columns["noted_dates"]), as_times)
+    return events
 
 
-_FLOATS = set(Events._fields) - {"rounds", "arms", "chosen", "ids"}
+def _dates(nanoseconds: list[int]) -> np.ndarray:
+    return np.array(nanoseconds, np.int64).view("M8[ns]")
 
 
-def read(texts: Iterable[str], like: Events) -> Iterator[Entry]:
-    """Updates that only add are joined, so that a posterior takes them in at once. `like` has no rows."""
-    for corrects, updates in itertools.groupby(map(json.loads, texts), lambda update: "retracted" in update):
+_FLOATS = set(Events._fields) - {"rounds", "arms", "chosen", *_TEXT}
+
+
+def read(texts: Iterable[str], history: History, is_timeless: bool) -> Iterator[Entry]:
+    """Updates that only add are joined, so that a posterior takes them in at once."""
+    like = history.nothing()
+    stored = [json.loads(text) for text in texts if not text.startswith(_FINDINGS)]
+    latest = history.latest
+    as_times = (
+        is_timeless
+        and not (latest and (latest.offsets is not None or not latest.are_dates))
+        and not any("times" in update or "offsets" in update for update in stored)
+    )
+    for corrects, updates in itertools.groupby(stored, lambda update: "retracted" in update):
         if corrects:
             for update in updates:
-                yield Entry(_events(update, like), update["retracted"], _events(update["corrected"], like))
+                yield Entry(
+                    _events(update, like, as_times),
+                    update["retracted"],
+                    _events(update["corrected"], like, as_times),
+                )
             continue
         parts = []
         for names, alike in itertools.groupby(updates, tuple):
@@ -103,7 +134,7 @@ def read(texts: Iterable[str], like: Events) -> Iterator[Entry]:
             for update in alike:
                 for name, values in update.items():
                     columns[name] += values
-            parts.append(_events(columns, like))
+            parts.append(_events(columns, like, as_times))
         starts = itertools.accumulate((part.rounds[-1] + 1 if part.size else 0 for part in parts), initial=0)
         joined = Events.joined(
             [part._replace(rounds=part.rounds + start) for part, start in zip(parts, starts, strict=False)]

@@ -2,43 +2,41 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from bayesband import interrupts
 from bayesband.agent import streams
-from bayesband.agent.checks.confounding import confounding
-from bayesband.agent.checks.findings import Finding, of_the_fit
-from bayesband.agent.checks.spread_of_sums import of_sums
 from bayesband.agent.corrections import by_id
 from bayesband.agent.history import History, Revision
 from bayesband.agent.learner import Learner
 from bayesband.agent.tracks import Filtering, Forgetting, Track
 from bayesband.core.events import Event, Events
+from bayesband.core.finding import Finding, distinct
 from bayesband.core.posterior import Posterior
-from bayesband.core.rows import Rows
 from bayesband.core.stream import Seed, Stream, root_seed
-from bayesband.core.times import Duration
-from bayesband.errors import BayesbandError, DataWarning, InferenceWarning
+from bayesband.core.times import Duration, Times
+from bayesband.errors import BayesbandError
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.policies.base import strategy_of
 from bayesband.policies.catalogue import make_policy
+from bayesband.posteriors.adjusted import Adjustment
 from bayesband.posteriors.engines import Engine, choose_engine, make_posterior
 
 ACTING, DECIDING, REPORTING, REFINING, CHECKING, PREDICTING = range(6)
-CHECKED_ROWS = 5000  # Of each arm.
-RECENT = 0.5
-"""The least weight of an event that a check of spread takes as a sample from the present θ."""
+_GROWTH = 0.1  # Of the pulls, after which choices allow for the strata afresh.
+_GROWTH_BY_BATCHES = 0.01
+_PULLS_IN_A_DAY = 100
 
 
-class Fit(NamedTuple):
-    """The rows that were checked against the posterior, and what the checks of the history found."""
+class Refresh(NamedTuple):
+    """The history that choices allow for strata by, as its rounds and pulls; and what it gives, once worked out."""
 
-    rows: Rows
-    findings: list[Finding]
+    rounds: int = 0
+    pulls: float = 0.0
+    is_worked_out: bool = False
+    adjustment: Adjustment | None = None
 
 
 class Experiment:
@@ -52,8 +50,10 @@ class Experiment:
         The root of all its streams, and whether the user gave one.
     engine_was_asked_for
         False if "auto" chose it.
-    data_warnings
-        What was suspect in the logs that were read: the latest of each kind.
+    data_findings
+        What was suspect in the data as they were read.
+    pool, may_adjust
+        Whether never to adjust for strata; and False where choices are known to need no adjustment.
     """
 
     def __init__(
@@ -65,13 +65,19 @@ class Experiment:
         state: dict | None = None,
         seeded: bool = True,
         half_life: Duration | None = None,
+        pool: bool = False,
     ) -> None:
+        if not isinstance(pool, bool):
+            raise BayesbandError(f"pool={pool!r} must be True or False")
+        self.pool = pool
         self.bandit = bandit
         self.problem = problem_of(bandit)
         self.policy = make_policy(policy)
         self.half_life = half_life
         self.engine, self.inference = choose_engine(self.problem, inference)
         self.engine_was_asked_for = inference != "auto"
+        self.refreshed = Refresh()
+        self.may_adjust = False
         self._adopt_seed(seed, seeded)
         stream = Stream(seed, ACTING)
         self.track = self._track(make_posterior(self.problem, self.engine, stream, state))
@@ -79,7 +85,7 @@ class Experiment:
         self.learner = self.learner_of(self.track.posterior, stream)
         self.lock = threading.RLock()
         self.current: AbstractContextManager = self.lock
-        self.data_warnings: dict[str, str] = {}
+        self.data_findings: tuple[Finding, ...] = ()
 
     def _track(self, posterior: Posterior) -> Track:
         fresh = functools.partial(make_posterior, self.problem, self.engine)
@@ -116,13 +122,37 @@ class Experiment:
 
     def stream(self, purpose: int, *key: int) -> Stream:
         """It is keyed by the round, so that asking for an allocation or a report changes no later choice."""
-        return Stream(self.seed, purpose, self.history.rounds, *key)
+        return self.stream_at(self.history.rounds, purpose, *key)
 
-    def memo(self) -> dict:
-        """For what holds until the history next changes."""
+    def stream_at(self, rounds: int, purpose: int, *key: int) -> Stream:
+        return Stream(self.seed, purpose, rounds, *key)
+
+    def remembered(self, kind: Hashable, key: Any, make: Callable[[], Any]) -> Any:
+        """What `make` gives. The latest of each kind is kept until its `key` or the history changes."""
         if self._memo[0] != self.history.rounds:
             self._memo = self.history.rounds, {}
-        return self._memo[1]
+        memo = self._memo[1]
+        if kind not in memo or memo[kind][0] != key:
+            memo[kind] = key, make()
+        return memo[kind][1]
+
+    def refresh_strata(self, refresh: Refresh | None = None) -> None:
+        """Let choices allow for the strata of the history so far, or of an earlier one."""
+        self.refreshed = refresh or Refresh(self.history.rounds, float(self.history.pulls().sum()))
+        self.may_adjust = not self.pool and self.history.is_stratified
+
+    def _refresh_strata_if_due(self, revision: Revision, latest: Times | None) -> None:
+        """That takes a pass over the history, so single pulls wait for a new day, or for the history to grow."""
+        pulls = self.history.pulls().sum()
+        growth = pulls - self.refreshed.pulls
+        now = self.history.latest
+        if (
+            growth >= (_GROWTH_BY_BATCHES if revision.added.pulls.sum() > 1 else _GROWTH) * pulls
+            or revision.retracted.size > len(self.problem.arms)
+            or revision.retracted.has_counts
+            or (growth >= _PULLS_IN_A_DAY and now is not latest and _day(now) != _day(latest))
+        ):
+            self.refresh_strata()
 
     def add(self, events: Events) -> None:
         self.revise(Revision.adding(events))
@@ -139,17 +169,22 @@ class Experiment:
     def close(self) -> None:
         """Let go of any connection."""
 
-    def doubts(self) -> list[Finding]:
+    def note(self, findings: list[Finding]) -> None:
+        """Keep what is suspect in data that it has just taken in."""
+        self.data_findings = distinct([*findings, *self.data_findings])
+
+    def findings(self) -> tuple[Finding, ...]:
         """About the history itself."""
-        return [Finding(kind, text) for kind, text in self.data_warnings.items()]
+        return self.data_findings
 
     def checkpoint(self) -> Any:
-        return self.track.checkpoint(), self.history.checkpoint()
+        return self.track.checkpoint(), self.history.checkpoint(), self.refreshed
 
     def roll_back(self, checkpoint: Any) -> None:
         with interrupts.held():
             self.track.roll_back(checkpoint[0])
             self.history.roll_back(checkpoint[1])
+            self.refresh_strata(checkpoint[2])
             self.follow_the_track()
 
     def revise(self, revision: Revision) -> None:
@@ -158,6 +193,7 @@ class Experiment:
         for times in filter(None, (added.when, corrected.when)):
             times.require_like(self.history.latest)
         checkpoint = self.checkpoint()
+        latest = self.history.latest
         try:
             self.history.revise(revision)
             if retracted.size:
@@ -165,6 +201,8 @@ class Experiment:
             elif added.size:
                 self.track.learn(added, self.history, self.learner.stream)
             self.follow_the_track()
+            if self.history.is_stratified:
+                self._refresh_strata_if_due(revision, latest)
             self.learner.tell_the_policy(added)
         except BaseException:
             self.roll_back(checkpoint)
@@ -189,73 +227,69 @@ class Experiment:
                 learner.posterior.roll_back(posterior)
                 self.history.roll_back(history)
             raise
+        if (
+            self.refreshed.pulls
+            and self.history.rounds - self.refreshed.rounds >= _GROWTH * self.refreshed.pulls
+        ):
+            self.refresh_strata()
 
     def _correction(self, event: Event) -> Revision:
         return by_id(self.history, Events.of([event], self.problem.actions))
 
-    def resume(self, events: Events) -> None:
+    def resume(self, events: Events, refresh: Refresh | None = None) -> None:
         """Take on the history of the stored posterior that it was made with."""
         self.history.add(events)
         self.track.resume(events)
+        if self.history.is_stratified:
+            self.refresh_strata(refresh)
 
     def blank(self, engine: Engine | None = None) -> "Experiment":
         """One like it that has seen nothing, and plays Thompson sampling."""
-        return Experiment(self.bandit, "thompson", engine or self.engine, self.seed, half_life=self.half_life)
-
-    def fit(self) -> Fit:
-        """The checks of the history against the posterior."""
-        memo = self.memo()
-        if "fit" not in memo:
-            memo["fit"] = self._new_fit(self.stream(CHECKING))
-        return memo["fit"]
-
-    def _new_fit(self, stream: Stream) -> Fit:
-        is_plain = self.track.is_timeless and not (self.history.has_dates or self.history.hides_pulls)
-        events = self.history.nothing() if is_plain else self.history.everything()
-        weights = self.track.weights(events)
-        if weights is None:
-            checked = self.history.sample(CHECKED_ROWS, stream.rng)
-            own = self.problem.observed
-            shares = np.ones(checked.size)
-        else:
-            heaviest = np.argsort(-weights, kind="stable")[
-                : min(CHECKED_ROWS, np.count_nonzero(weights > 1e-3))
-            ]
-            checked = events.take(heaviest)
-            own = self.problem.observed.emptied()
-            shares = weights[heaviest]
-        rows = Rows.joined([own, checked.rows(shares)]).distinct()
-        is_sum = checked.hides_its_pulls
-        pulls = (
-            Rows.joined([own, checked.take(~is_sum).rows(shares[~is_sum])]).distinct()
-            if is_sum.any()
-            else rows
+        return Experiment(
+            self.bandit,
+            "thompson",
+            engine or self.engine,
+            self.seed,
+            half_life=self.half_life,
+            pool=self.pool,
         )
-        findings = of_the_fit(self.posterior, pulls, self.engine.is_exact, stream)
-        if (is_recent := is_sum & (shares >= RECENT)).any():
-            texts = of_sums(self.posterior, checked.take(is_recent), stream) or ()
-            findings += [Finding("fit", text, InferenceWarning) for text in texts]
-        if text := confounding(self.posterior, events, weights, stream):
-            findings.append(Finding("time", text, DataWarning))
-        return Fit(rows, findings)
 
     def __reduce__(self) -> tuple:
         with self.current:
             state = self.posterior.state()
-            arguments = self.bandit, self.policy, self.engine, self.seed, state, self.seeded, self.half_life
+            arguments = (
+                self.bandit,
+                self.policy,
+                self.engine,
+                self.seed,
+                state,
+                self.seeded,
+                self.half_life,
+                self.pool,
+            )
             own = {
                 "inference": self.inference,
                 "engine_was_asked_for": self.engine_was_asked_for,
-                "data_warnings": self.data_warnings,
+                "data_findings": self.data_findings,
             }
             return (
                 Experiment,
                 arguments,
-                (own, self.learner.stream, self.posterior.warning, self.history.everything()),
+                (
+                    own,
+                    self.learner.stream,
+                    self.posterior.findings,
+                    self.history.everything(),
+                    self.refreshed[:2],
+                ),
             )
 
     def __setstate__(self, state: tuple) -> None:
-        own, stream, self.posterior.warning, events = state
+        own, stream, self.posterior.findings, events, refreshed = state
         vars(self).update(own)
         self.learner.use(stream)
-        self.resume(events)
+        self.resume(events, Refresh(*refreshed))
+
+
+def _day(time: Times | None) -> Any:
+    return time.local[0].astype("M8[D]") if time and time.are_dates else None

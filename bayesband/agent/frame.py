@@ -9,7 +9,7 @@ from bayesband.model.problem import Problem
 
 OWN_COLUMNS = "bayesband_roles"
 """The attribute by which a history's table says which options its columns are for, if it is read as a log."""
-_NAMED_ROLES = ("trials", "weight", "time", "id", "probability", "round", "chosen")
+_NAMED_ROLES = ("trials", "weight", "time", "stratum", "id", "probability", "round", "chosen")
 
 
 def as_frame(problem: Problem, seen: Events) -> pd.DataFrame:
@@ -26,6 +26,8 @@ def as_frame(problem: Problem, seen: Events) -> pd.DataFrame:
         columns["weight"] = seen.pulls.astype(np.int64)
     if seen.when:
         columns["time"] = seen.when.as_index()
+    if seen.strata is not None:
+        columns["stratum"] = np.where(seen.strata == "", None, seen.strata)  # type: ignore[call-overload]
     if seen.ids is not None:
         columns["id"] = pd.Series(
             [each if each != "" else None for each in seen.ids], dtype=object

@@ -1,16 +1,15 @@
 """What the parts of `Agent` share."""
 
 import dataclasses
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesband.agent.checks.findings import Finding, of_the_engine
 from bayesband.agent.experiment import Experiment
 from bayesband.agent.frame import as_frame
+from bayesband.core.finding import Finding, warn
 from bayesband.core.policy import Policy
 from bayesband.core.times import duration_text
 from bayesband.errors import BayesbandError
@@ -21,7 +20,7 @@ from bayesband.posteriors.engines import Inference
 class Handle:
     """An `Experiment`, with the warnings that have been raised about it."""
 
-    def _adopt(self, experiment: Experiment, warned: set[str]) -> None:
+    def _adopt(self, experiment: Experiment, warned: set[tuple[str, str]]) -> None:
         self._experiment = experiment
         self._learner = experiment.learner
         self._problem = problem = experiment.problem
@@ -56,17 +55,17 @@ class Handle:
     def history(self) -> pd.DataFrame:
         """Every observation given to `update`, with a row for each arm that was seen in each round.
 
-        ``time``, ``id`` and ``probability`` are columns once they have been used.
+        ``time``, ``stratum``, ``id`` and ``probability`` are columns once they have been used.
         """
         with self._current:
             return as_frame(self._problem, self._experiment.history.everything())
 
-    def _warn(self, findings: Iterable[Finding] = (), depth: int = 3) -> None:
-        """Raise one warning for each check that fails, the first time that it does."""
-        for finding in (*findings, *of_the_engine(self._experiment.posterior.warning)):
-            if finding.category and finding.check not in self._warned:
-                self._warned.add(finding.check)
-                warnings.warn(finding.message, finding.category, stacklevel=depth)
+    def _warn(self, findings: Iterable[Finding] | None = None, depth: int = 3) -> None:
+        """Warn of each kind of finding the first time that it holds. By default, of the engine's."""
+        for finding in self._experiment.posterior.findings if findings is None else findings:
+            if finding[:2] not in self._warned:
+                self._warned.add(finding[:2])
+                warn([finding], depth)
 
 
 def require_chance(prob: Any) -> None:

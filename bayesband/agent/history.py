@@ -290,31 +290,17 @@ class History:
         return Events.of_pulls(self._problem.observed.emptied())
 
     @property
-    def has_dates(self) -> bool:
-        """Whether any event has a time, named or only noted."""
-        return self.latest is not None or any(batch.noted_times is not None for batch in self._store.batches)
+    def is_stratified(self) -> bool:
+        """Whether any event has a time or a stratum."""
+        return self._store.latest is not None or any(
+            batch.strata is not None for batch in self._store.batches
+        )
+
+    @property
+    def has_counts(self) -> bool:
+        return any(batch.has_counts for batch in self._store.batches)
 
     @property
     def hides_pulls(self) -> bool:
         """Whether it may have sums whose pulls are unknown."""
         return any(batch.forms is not None for batch in self._store.batches)
-
-    def sample(self, most: int, rng: np.random.Generator) -> Events:
-        """An arm with many rows gives about `most`."""
-        batches = self._flushed().batches
-        arms = len(self._problem.arms)
-        counts = sum((np.bincount(batch.arms, minlength=arms) for batch in batches), np.zeros(arms))
-        chances = most / np.maximum(counts, 1)
-        parts = []
-        for batch in batches:
-            kept = np.flatnonzero(rng.random(len(batch.arms), np.float32) < chances[batch.arms])
-            parts.append(batch.take(kept))
-        return self._joined(parts)
-
-    def contexts_of(self, arm: int) -> np.ndarray:
-        """A row for each time that an arm was seen, in the model's own observations too."""
-        own = self._problem.evidence.rows
-        seen = self.everything()
-        return np.vstack(
-            [own.contexts[own.arms == arm], seen.contexts[(seen.arms == arm) & (seen.pulls > 0)]]
-        )

@@ -1,24 +1,27 @@
 """A log's columns as a bandit's observations."""
 
 import os
-import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesband.agent import totals
+from bayesband.agent import clock, totals
 from bayesband.agent.corrections import times_for_periods
-from bayesband.agent.experiment import Experiment
+from bayesband.agent.experiment import CHECKING, Experiment
 from bayesband.agent.frame import OWN_COLUMNS
 from bayesband.agent.history import History, Revision, shows_several
 from bayesband.agent.rounds import in_rounds
 from bayesband.agent.seen import Reconciliation
 from bayesband.agent.stamps import Stamps, ids_of
 from bayesband.core.events import Events
+from bayesband.core.finding import Finding, warn
 from bayesband.core.labels import listed
 from bayesband.core.sums import HURDLE
-from bayesband.errors import DataError, DataWarning
+from bayesband.diagnostics.confounding import Rewards
+from bayesband.diagnostics.strata import labels_of
+from bayesband.errors import DataError
 from bayesband.io.log import Log
 from bayesband.io.reader import read_contexts, read_log
 from bayesband.io.sums import Pull
@@ -37,7 +40,8 @@ def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table,
         options["outcome"] = options.get("outcome") or names
     if isinstance(source, pd.DataFrame):
         own = [role for role in source.attrs.get(OWN_COLUMNS, ()) if role in source.columns]
-        options |= {role: role for role in own if options.get(role) is None}
+        named = {"strata" if role == "stratum" else role: role for role in own}
+        options |= {option: role for option, role in named.items() if options.get(option) is None}
     labels, numbers = _context_columns(problem.contexts)
     pull = _pull(problem)
     periods = list(problem.contexts.periods)
@@ -99,7 +103,7 @@ def observations(problem: Problem, log: Log, history: History) -> Events:
     names = list(problem.outcomes.channels)
     if len(log.outcomes) != len(names):
         raise DataError(f"name a column for each of the outcomes {listed(names)}, in that order")
-    stamps = Stamps(log.times, None if log.ids is None else ids_of(log.ids), log.probabilities)
+    stamps = Stamps(log.times, None if log.ids is None else ids_of(log.ids), log.probabilities, log.strata)
     times = times_for_periods(problem, history, stamps.times, stamps.ids)
     context = problem.contexts.with_periods(_shaped(problem, log.contexts) or None, times, log.place)
     outcomes = dict(zip(names, log.outcomes.values(), strict=True))
@@ -113,10 +117,14 @@ def observations(problem: Problem, log: Log, history: History) -> Events:
     )
     summed = Summed(log.trials, squares, conversions)
     seen = problem.reader.read_rows(log.arms, outcomes, summed, context or None, log.place, as_text=True)
-    seen = stamps.on(seen, log.place)._replace(noted_times=log.noted_times)
+    seen = stamps.on(seen, log.place)
     if log.rounds:
         return in_rounds(problem, seen, log.rounds, log.place)
-    return seen if log.weights is None else _weighted(problem, seen, log.weights)
+    if log.weights is not None:
+        return clock.side_by_side(_weighted(problem, seen, log.weights))
+    return (
+        clock.side_by_side(seen, clock.batches_in_a_log(seen)) if seen.has_counts and not seen.when else seen
+    )
 
 
 def _weighted(problem: Problem, seen: Events, weights: np.ndarray) -> Events:
@@ -132,26 +140,59 @@ def _weighted(problem: Problem, seen: Events, weights: np.ndarray) -> Events:
     return seen._replace(repeats=weights).take(weights > 0).renumbered()
 
 
-def add_log(experiment: Experiment, log: Log, seen: str) -> None:
-    """Add the rows that are new, under the `seen` of `Agent.update_from_log`. The warnings come before any change."""
+def add_log(experiment: Experiment, log: Log, seen: str) -> Log:
+    """Add the rows that are new, under the `seen` of `Agent.update_from_log`. Gives the log as it was taken.
+
+    The warnings about its rows come before any change.
+    """
     problem = experiment.problem
-    suspicions: dict[str, str] = {}
+    found: list[Finding] = []
 
     def reconciled() -> Revision:
         rows = observations(problem, log, experiment.history)
         reconciliation = Reconciliation(problem, experiment.history, log, rows, seen)
         revision = reconciliation.revision()
-        found = log.warnings | reconciliation.warnings
-        if text := totals.doubt(problem, rows, set(problem.reader.summing.logged)):
-            found["totals"] = text
-        for kind in [kind for kind in found if kind not in suspicions]:
-            warnings.warn(found[kind], DataWarning, stacklevel=5)
-        suspicions.update(found)
+        experiment.track.require_times(revision.added)
+        new = [*log.findings, *reconciliation.findings, *totals.of_amounts(problem, rows)]
+        warn((each for each in new if each not in found), stacklevel=5)
+        found.extend(new)
         return revision
 
     with experiment.current:
+        if log.time_is_inferred and not _takes_the_times(experiment, log):
+            log = log.without_times()
         revision = experiment.change(reconciled)
-        if doubt := experiment.track.doubt(revision.added):
-            warnings.warn(doubt, DataWarning, stacklevel=3)
+        if experiment.history.is_stratified:
+            experiment.refresh_strata()
         if revision.added.size or revision.corrected.size:
-            experiment.data_warnings = experiment.data_warnings | suspicions
+            unused = _of_unused_dates(experiment, log)
+            experiment.note([*found, *unused])
+            warn(unused, stacklevel=3)
+    return log
+
+
+def _takes_the_times(experiment: Experiment, log: Log) -> bool:
+    """Dates that nobody named must not clash with the times that an agent has, or with how it counts them."""
+    latest = experiment.history.latest
+    assert log.times is not None
+    return (latest is None or latest.kind == log.times.kind) and experiment.track.can_place(log.times)
+
+
+def _of_unused_dates(experiment: Experiment, log: Log) -> list[Finding]:
+    """Dates that could not be taken for the time matter only if pooling over them is confounded."""
+    for name, days in log.unused_dates.items():
+        events = observations(experiment.problem, replace(log, strata=days), experiment.history)
+        rewards = Rewards(
+            experiment.problem, experiment.posterior, events, None, experiment.stream(CHECKING, 4)
+        )
+        if (
+            events.size
+            and (found := rewards.by(f'the days in "{name}"', labels_of(rewards.events))).is_confounded
+        ):
+            message = (
+                f"{found.cause}, so pooling is confounded, but that column could not be taken for the time. Read the "
+                f'log into a new agent with time="{name}" (--time), or if it is not when the arms were played, '
+                "with time=False (--no-time)"
+            )
+            return [Finding("time", "unused dates", message)]
+    return []

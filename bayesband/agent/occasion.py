@@ -1,14 +1,15 @@
 """From a user's `context`, `time`, `average` and `among`, the outlook and the actions that a call is about."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesband.agent import diagnosis
 from bayesband.agent.experiment import PREDICTING, Experiment
-from bayesband.agent.outlook import AveragedOutlook, Outlook
+from bayesband.agent.outlook import Outlook, ViewOutlook
 from bayesband.agent.stamps import one_time
 from bayesband.core.actions import Actions
+from bayesband.core.finding import Finding
 from bayesband.core.rows import Rows
 from bayesband.errors import DataError
 from bayesband.model.problem import Problem
@@ -24,12 +25,21 @@ class Occasion(NamedTuple):
 
     @classmethod
     def of(
-        cls, experiment: Experiment, context: Any = None, time: Any = None, average: Any = None
+        cls,
+        experiment: Experiment,
+        context: Any = None,
+        time: Any = None,
+        average: Any = None,
+        *,
+        judged: Problem | None = None,
+        is_for_choices: bool = False,
     ) -> "Occasion":
-        """From a user's arguments."""
+        """From a user's arguments. `judged` has another reward than the experiment's."""
         contexts = experiment.problem.round_contexts
         when = one_time(time)
-        outlook = outlook_of(experiment, experiment.track.steps_to(when) if when else 0.0)
+        outlook = outlook_of(
+            experiment, experiment.track.steps_to(when) if when else 0.0, judged, is_for_choices
+        )
         if average is None or average is False or (average is True and not contexts.data):
             return cls(
                 outlook, *contexts.read(contexts.with_periods(context, when or experiment.history.latest))
@@ -41,8 +51,8 @@ class Occasion(NamedTuple):
         experiment.problem.actions.require_arms("average=")
         mixture = _mixture(experiment, average)
         key = outlook, mixture.contexts.tobytes(), mixture.shares.tobytes()
-        averaged = _remembered(
-            experiment, "averaged", key, lambda: AveragedOutlook(experiment, outlook, mixture)
+        averaged = experiment.remembered(
+            ("averaged", id(outlook.adjustment)), key, lambda: ViewOutlook.averaged(outlook, mixture)
         )
         return cls(averaged, contexts.nothing, False)
 
@@ -52,30 +62,49 @@ class Occasion(NamedTuple):
         return self.contexts
 
 
-def outlook_of(experiment: Experiment, steps: float = 0.0) -> Outlook:
-    """For so many steps past the present."""
+def outlook_of(
+    experiment: Experiment, steps: float = 0.0, judged: Problem | None = None, is_for_choices: bool = False
+) -> Outlook:
+    """For so many steps past the present, and within strata where pooling over them is confounded."""
 
-    def make() -> Outlook:
+    def ahead() -> Outlook:
         if not steps:
             return Outlook(experiment, experiment.learner)
         posterior = experiment.track.ahead(steps, experiment.stream(PREDICTING))
         return Outlook(experiment, experiment.learner_of(posterior, experiment.learner.stream))
 
-    return _remembered(experiment, "ahead" if steps else "present", steps, make)
+    outlook = experiment.remembered("ahead" if steps else "present", steps, ahead)
+    if judged and judged is not experiment.problem:
+        outlook = ViewOutlook.judged_by(outlook, judged)
+    if is_for_choices:
+        adjustment = diagnosis.adjustment_for_choices(experiment)
+    else:
+        adjustment = None if experiment.pool else diagnosis.confounding(experiment, outlook.judged).adjustment
+    if adjustment is None:
+        return outlook
+    return experiment.remembered(
+        ("adjusted", id(adjustment)), outlook, lambda: ViewOutlook.adjusted(outlook, adjustment)
+    )
 
 
-def _remembered(experiment: Experiment, kind: str, key: Any, make: Callable[[], Any]) -> Any:
-    """The latest of each kind is kept."""
-    memo = experiment.memo()
-    if kind not in memo or memo[kind][0] != key:
-        memo[kind] = key, make()
-    return memo[kind][1]
+def of_the_declared_model(experiment: Experiment, subject: str) -> list[Finding]:
+    """The findings, for a result that is never adjusted for strata. `subject` begins a sentence about it."""
+    outlook = outlook_of(experiment)
+    found = outlook.findings(experiment.problem.actions.open)
+    if outlook.strata:
+        message = (
+            f"{subject} of the declared model, which pools over {outlook.strata}, and that is confounded. summary, "
+            f"compare and should_stop compare the arms within {outlook.strata}. For the same here, give the model a "
+            "term for them, as the gallery's periodic has"
+        )
+        found.append(Finding("time", subject, message))
+    return found
 
 
 def _mixture(experiment: Experiment, average: Any) -> Mixture:
     contexts = experiment.problem.contexts
     if average is True:
-        return _remembered(experiment, "mixture", None, lambda: _of_the_history(experiment))
+        return experiment.remembered("mixture", None, lambda: _of_the_history(experiment))
     if isinstance(average, str) or not np.iterable(average):
         raise DataError(f"average={average!r} must be True, or a table of contexts")
     table = contexts.table(average)
@@ -85,8 +114,11 @@ def _mixture(experiment: Experiment, average: Any) -> Mixture:
 
 
 def _of_the_history(experiment: Experiment) -> Mixture:
-    """Each context by its pulls. Before the first, every label counts alike."""
-    rows = Rows.joined([experiment.problem.observed, experiment.history.rows()])
+    """Each context by its rounds. Before the first, every label counts alike."""
+    rows = diagnosis.seen_rows(experiment)
+    if not experiment.problem.actions.is_one_pull:  # How many arms a round shows may turn on its context.
+        events = experiment.history.everything()
+        rows = Rows.joined([experiment.problem.observed, events.take(events.opens_a_round).rows()])
     if rows.size:
         return Mixture.of(rows.contexts, rows.weights)
     if (every := experiment.problem.contexts.every()) is None:

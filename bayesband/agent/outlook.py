@@ -1,43 +1,76 @@
-"""What an experiment knows for one time, by context or on average. Choices and reports come from here."""
+"""What an experiment knows for one time: as declared, within strata, or on average over contexts."""
 
 from functools import cached_property
 
 import numpy as np
 
-from bayesband.agent.checks.findings import Finding, of_the_engine, of_the_mean, of_the_model
+from bayesband.actions.cascade import Cascade
+from bayesband.actions.mixed_cascade import MixedCascade
+from bayesband.agent import diagnosis
 from bayesband.agent.experiment import REFINING, REPORTING, Experiment
 from bayesband.agent.learner import Learner
 from bayesband.core.actions import Actions, Listed
-from bayesband.core.model import Model
+from bayesband.core.finding import Finding
 from bayesband.core.posterior import Population
-from bayesband.errors import InferenceWarning
+from bayesband.diagnostics import lead
 from bayesband.information.assess import REPORT_DRAWS, assess
 from bayesband.information.assessment import Assessment
-from bayesband.model.sharing import shares_across_contexts
-from bayesband.posteriors.averaged import MOST_CONTEXTS, Averaged, AveragedModel, Mixture
+from bayesband.information.tails import UNSETTLED
+from bayesband.model.expectation.simulation import SIMULATED
+from bayesband.model.problem import Problem
+from bayesband.policies.base import Allocation
+from bayesband.posteriors.adjusted import Adjusted, Adjustment
+from bayesband.posteriors.averaged import MOST_CONTEXTS, Averaged, Mixture
+from bayesband.posteriors.view import View
 
 _MOST_DRAWS = 100_000
 _CELLS = 2_000_000  # Draws times arms.
-_LEAST_SHARE = 0.05  # Of a context in which an arm's lack of pulls matters to its average.
 
 
 class Outlook:
-    """`learner` has the posterior for that time. An outlook holds until the experiment's history changes."""
+    """Choices and reports come from here. It holds until the experiment's history changes.
+
+    Attributes
+    ----------
+    learner
+        It has the posterior for that time.
+    judged
+        The experiment's problem, or the same with another reward.
+    adjustment, mixture
+        The bias that is taken off the means, and the contexts that they are averaged over.
+    """
+
+    adjustment: Adjustment | None = None
+    mixture: Mixture | None = None
 
     def __init__(self, experiment: Experiment, learner: Learner) -> None:
         self._experiment = experiment
-        self._problem = experiment.problem
+        self.judged = experiment.problem
         self.learner = learner
-        self._refining_warning = ""
+        self._of_the_engine: tuple[Finding, ...] | None = None
+
+    @property
+    def strata(self) -> str:
+        """Those that the arms are compared within, if any."""
+        return self.adjustment.strata if self.adjustment else ""
+
+    def _weighed(self, actions: Actions) -> Actions:
+        """The actions, as they earn this outlook's means."""
+        return actions
 
     def choose_many(self, actions: Actions, contexts: np.ndarray, count: int) -> np.ndarray:
-        return self.learner.policy.choose_many(self.learner, actions, contexts, count)
+        return self.learner.policy.choose_many(self.learner, self._weighed(actions), contexts, count)
+
+    def choose_one(self, context: np.ndarray) -> object:
+        learner = self.learner
+        return learner.policy.choose(learner, self._weighed(learner.actions), context).action
 
     def choose_with_chances(
         self, actions: Actions, contexts: np.ndarray, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """A stack of actions, at one context or at one for each, and the chance of each."""
         actions.require_arms("the probability of a choice")
+        actions = self._weighed(actions)
         learner = self.learner
         each = count // len(contexts)
         drawn = [
@@ -48,101 +81,138 @@ class Outlook:
 
     def inclusion(self, actions: Actions, context: np.ndarray) -> np.ndarray:
         """The chance that each arm is played."""
-        return self.learner.policy.inclusion(self.learner, actions, context)
+        return self.learner.policy.inclusion(self.learner, self._weighed(actions), context)
+
+    def allocate(self, actions: Actions, context: np.ndarray) -> Allocation:
+        return self.learner.allocate(self._weighed(actions), context)
 
     def best_assessment(self, actions: Actions, context: np.ndarray) -> Assessment:
         """For a report, which can wait for more draws than a decision does."""
-        if self._experiment.engine.is_exact or not isinstance(actions, Listed):
-            return self.learner.allocate(actions, context).assessment
+        is_plain = self._experiment.engine.is_exact and not self.adjustment
+        if is_plain or not isinstance(self._weighed(actions), Listed):
+            return self.allocate(actions, context).assessment
         stream = self._experiment.stream(REPORTING)
-        return assess(self.learner.posterior, actions, context, stream, population=self.refined)
+        return assess(
+            self.learner.posterior, self._weighed(actions), context, stream, population=self.many_draws
+        )
 
     @cached_property
     def refined(self) -> Population:
         twin = self.learner.posterior.copy()
-        twin.warning = ""
         population = twin.refined(REPORT_DRAWS, self._experiment.stream(REFINING))
-        self._refining_warning = twin.warning
+        self._of_the_engine = twin.findings
         return population
 
+    @cached_property
     def many_draws(self) -> Population:
-        """For a figure that is a plain average, and so can afford more draws where they are cheap."""
-        posterior = self.learner.posterior
-        if not (self._experiment.engine.is_exact and self._problem.traits.has_mean_formula):
+        """As many as a report can afford, which is more where they are cheap."""
+        problem = self.judged
+        if not (self._experiment.engine.is_exact and problem.traits.has_mean_formula):
             return self.refined
-        cost = max(self._problem.parameters.size, len(self._problem.arms) * self._contexts_in_a_mean)
+        contexts = len(self.mixture.shares) if self.mixture else 1
+        cost = max(problem.parameters.size, len(problem.arms) * contexts)
         size = int(np.clip(_CELLS // cost, REPORT_DRAWS, _MOST_DRAWS))
-        return posterior.population(size, self._experiment.stream(REFINING, 1))
+        return self.learner.posterior.population(size, self._experiment.stream(REFINING, 1))
 
-    @property
-    def _contexts_in_a_mean(self) -> int:
-        return 1
+    def of_the_engine(self) -> tuple[Finding, ...]:
+        """Those of the draws behind a report, once there are some."""
+        return self.learner.posterior.findings if self._of_the_engine is None else self._of_the_engine
 
-    def seen_as(self, model: Model) -> Model:
-        """Another model of the same θ, with its means taken as this outlook takes them."""
-        return model
-
-    def findings(self, context: np.ndarray | None, assessment: Assessment | None = None) -> list[Finding]:
-        """What is in doubt about the posterior; and, given a context, about the mean rewards there."""
+    def quick_findings(self, arms: np.ndarray, assessment: Assessment | None = None) -> list[Finding]:
+        """What is in doubt about a comparison of these arms, as far as that is already known."""
         experiment = self._experiment
-        posterior = self.learner.posterior
-        fit = experiment.fit()
-        found = of_the_model(self._problem)
-        found += of_the_engine(self._refining_warning or posterior.warning)
-        found += experiment.doubts()
-        found += fit.findings
-        if context is not None:
-            stream = experiment.stream(REPORTING, 3)
-            found += of_the_mean(self._problem, posterior, fit.rows, context, assessment, stream)
+        confounding = diagnosis.confounding(experiment, self.judged)
+        found = [*self.of_the_engine(), *experiment.findings()]
+        found += confounding.findings(self.judged, arms, experiment.pool)
+        if self.judged.reward.expected.is_approximate:
+            message = (
+                f"{SIMULATED}; their error is too small to decide, but a very rare outcome may be missed"
+            )
+            found.append(Finding("inference", "simulated", message, undermines=False))
+        if self.mixture and self.mixture.is_sample:
+            message = f"the average is an approximation, over a sample of {MOST_CONTEXTS:,} of the contexts"
+            found.append(Finding("inference", "average", message, undermines=False))
+        if assessment is not None and assessment.unsettled_means().any():
+            found.append(Finding("model", "mean", UNSETTLED, undermines=False))
         return found
 
-    def objection(self, action: int, assessment: Assessment, context: np.ndarray) -> str:
-        """Why a rule that is met should still not stop on a candidate, or nothing."""
-        is_approximate = self._problem.reward.expected.is_approximate
-        if is_approximate and assessment.regret[action] > assessment.regret.min():
-            return "is usually best, but rare simulated outcomes give another the higher mean"
-        arms = assessment.actions.played(assessment.candidates.every[action])
-        return next(filter(None, (self._lack_of_pulls(arm, context) for arm in arms)), "")
+    def findings(self, arms: np.ndarray, assessment: Assessment | None = None) -> list[Finding]:
+        """The same, with the checks that replicate or read the whole history."""
+        experiment = self._experiment
+        found = self.quick_findings(arms, assessment)
+        return [
+            *found,
+            *(diagnosis.of_the_fit(experiment) or ()),
+            *diagnosis.of_the_rows(experiment, self.judged),
+        ]
 
-    def _lack_of_pulls(self, arm: int, context: np.ndarray) -> str:
-        if not (context.size and self._problem.actions.has_arms):
-            return ""
-        seen = self._experiment.history.contexts_of(arm)
-        if (seen == context).all(axis=1).any() or shares_across_contexts(self._problem, arm, context, seen):
-            return ""
-        return "has no pulls in this context, so it leads there by its prior alone"
+    def of_the_lead(self, action: int, assessment: Assessment, context: np.ndarray) -> list[Finding]:
+        """Whether a candidate's lead rests on something else than the data."""
+        experiment = self._experiment
+        problem = self.judged
+        if problem.reward.expected.is_approximate and assessment.regret[action] > assessment.regret.min():
+            message = "one arm is usually best, but rare simulated outcomes give another the higher mean"
+            return [Finding("inference", "rare outcomes", message)]
+        if not problem.actions.has_arms:
+            return []
+        arms = np.asarray(assessment.actions.played(assessment.candidates.every[action]))
+        at = self.mixture or Mixture(context, np.ones(1))
+        found = lead.of_no_pulls(
+            problem, diagnosis.seen_rows(experiment), experiment.history.pulls(), arms, at
+        )
+        # The data's own z scores say nothing of the prior if the model's noise is wrong too.
+        if found or problem.traits.no_pull or diagnosis.of_the_fit(experiment):
+            return found
+        data = lead.Data.of(
+            problem, diagnosis.discounted_rows(experiment), at, self.adjustment, experiment.posterior
+        )
+        return lead.of_a_vague_prior(problem, data, assessment, arms) if data else []
 
 
-class AveragedOutlook(Outlook):
-    """Its methods take the empty context."""
+class ViewOutlook(Outlook):
+    """Another outlook's draws, with other means."""
 
-    def __init__(self, experiment: Experiment, by_context: Outlook, mixture: Mixture) -> None:
-        self._posterior = Averaged(by_context.learner.posterior, mixture)
-        super().__init__(experiment, experiment.learner_of(self._posterior, experiment.learner.stream))
-        self._by_context = by_context
-        self._mixture = mixture
+    def __init__(self, under: Outlook, view: View) -> None:
+        experiment = under._experiment
+        super().__init__(experiment, experiment.learner_of(view, experiment.learner.stream))
+        self._under = under
+        self._view = view
+        self._cascades: dict[bytes, Actions] = {}
+        self.judged = under.judged
+        self.adjustment = under.adjustment
+
+    @classmethod
+    def judged_by(cls, under: Outlook, judged: Problem) -> Outlook:
+        outlook = cls(under, View(under.learner.posterior, judged))
+        outlook.judged = judged
+        return outlook
+
+    @classmethod
+    def adjusted(cls, under: Outlook, adjustment: Adjustment) -> Outlook:
+        outlook = cls(under, Adjusted(under.learner.posterior, adjustment))
+        outlook.adjustment = adjustment
+        outlook.learner.pools_twins = False  # Arms with the same outcomes may have met other strata.
+        return outlook
+
+    @classmethod
+    def averaged(cls, under: Outlook, mixture: Mixture) -> Outlook:
+        """Its methods take the empty context."""
+        outlook = cls(under, Averaged(under.learner.posterior, mixture, under.judged.actions.is_ordered))
+        outlook.mixture = mixture
+        outlook.learner.pools_twins = under.learner.pools_twins
+        return outlook
+
+    def _weighed(self, actions: Actions) -> Actions:
+        if not (self.mixture and isinstance(actions, Cascade)):
+            return actions
+        if (key := actions.open.tobytes()) not in self._cascades:
+            self._cascades[key] = MixedCascade(actions, self.mixture.shares)
+        return self._cascades[key]
 
     @cached_property
     def refined(self) -> Population:
-        return self._posterior.seen_from_here(self._by_context.refined)
+        stream = self._experiment.stream(REFINING, 2)
+        return self._view.seen_from_here(self._under.refined, REPORT_DRAWS, stream)
 
-    @property
-    def _contexts_in_a_mean(self) -> int:
-        return len(self._mixture.shares)
-
-    def seen_as(self, model: Model) -> Model:
-        return AveragedModel(model, self._mixture)
-
-    def findings(self, context: np.ndarray | None, assessment: Assessment | None = None) -> list[Finding]:
-        contexts, shares, is_sample = self._mixture
-        found = self._by_context.findings(contexts[[shares.argmax()]], assessment)
-        if is_sample:
-            text = f"the average is an approximation, over a sample of {MOST_CONTEXTS:,} of the contexts"
-            found.append(Finding("average", text, InferenceWarning))
-        return found
-
-    def _lack_of_pulls(self, arm: int, context: np.ndarray) -> str:
-        common = self._mixture.contexts[self._mixture.shares >= _LEAST_SHARE]
-        if any(self._by_context._lack_of_pulls(arm, each[None]) for each in common):
-            return "has no pulls in one of these contexts, so its average rests on its prior there"
-        return ""
+    def of_the_engine(self) -> tuple[Finding, ...]:
+        return self._under.of_the_engine()

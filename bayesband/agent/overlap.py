@@ -53,11 +53,15 @@ def _new_rows(history: Events, log: Events) -> Events:
 def _growth(problem: Problem, history: Events, log: Events) -> Events:
     """What running totals add to the history. An arm that they no longer list has not grown."""
     both = Events.joined([log, history])
-    cells = Rows.once(both.arms, both.values, both.contexts).cells()
+    cells = both.cells()
     new, old = np.split(cells, [log.size])
     series, firsts = np.unique(new, return_index=True)
     totals = tallies_by(problem, log, new, series)
-    plain = Events.of_pulls(Rows.once(log.arms, log.values, log.contexts)).take(firsts)
+    plain = (
+        Events.of_pulls(Rows.once(log.arms, log.values, log.contexts))
+        ._replace(strata=log.strata)
+        .take(firsts)
+    )
     growth = less(
         problem,
         plain.with_tallies(totals),

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.special
 
 from bayesband.core.posterior import Marginals
+from bayesband.information.tails import are_unsettled
 from bayesband.posteriors.conjugate.shapes import chances_below, quantiles
 
 # E g(μ) = ∫ g(quantile(Φ(z)))·φ(z) dz, by the trapezoid rule.
@@ -16,7 +17,9 @@ _ROUNDING = 1e-12
 
 
 class SampledPair:
-    def __init__(self, arm: np.ndarray, control: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, arm: np.ndarray, control: np.ndarray, weights: np.ndarray, is_whole: bool) -> None:
+        """`is_whole` says that the points are the posterior itself."""
+        self._is_whole = is_whole
         self._control = control
         self._weights = weights
         # Means that tie must not differ by rounding.
@@ -25,9 +28,13 @@ class SampledPair:
     def _quantiles(self, values: np.ndarray, levels: list[float]) -> list[float]:
         return np.quantile(values, levels, weights=self._weights, method="inverted_cdf").tolist()
 
+    def _mean(self, values: np.ndarray) -> float:
+        is_unsettled = not self._is_whole and are_unsettled(values[:, None], self._weights)[0]
+        return np.nan if is_unsettled else float(self._weights @ values)
+
     def _described(self, values: np.ndarray, tail: float) -> tuple[float, float, float]:
         lower, upper = self._quantiles(values, [tail, 1 - tail])
-        return float(self._weights @ values), lower, upper
+        return self._mean(values), lower, upper
 
     def control_quantile(self, level: float) -> float:
         return self._quantiles(self._control, [level])[0]
@@ -44,7 +51,8 @@ class SampledPair:
         return min(float(self._weights @ (sign * self._differences > least + _ROUNDING * abs(least))), 1.0)
 
     def shortfall(self, sign: float) -> float:
-        return float(self._weights @ np.maximum(-sign * self._differences, 0))
+        loss = float(self._weights @ np.maximum(-sign * self._differences, 0))
+        return np.nan if np.isnan(self._mean(self._differences)) else loss
 
 
 class Marginal:

@@ -18,7 +18,7 @@ from bayesband.posteriors.engines import Engine
 
 class Persistence(Handle):
     @classmethod
-    def _of(cls, experiment: Experiment, warned: set[str]) -> Self:
+    def _of(cls, experiment: Experiment, warned: set[tuple[str, str]]) -> Self:
         agent = cls.__new__(cls)
         agent._adopt(experiment, warned)
         agent._warn(depth=4)
@@ -52,6 +52,7 @@ class Persistence(Handle):
         seed: Seed = None,
         half_life: float | str | datetime.timedelta | None = None,
         refresh_every: float = 1.0,
+        pool: bool = False,
     ) -> Self:
         """An agent whose events live in a database, and are shared by every process that opens it.
 
@@ -66,7 +67,7 @@ class Persistence(Handle):
             Those that the agent was first opened with.
         name
             A database may hold many agents.
-        policy, inference
+        policy, inference, pool
             This process's own, as for `Agent`. They are not stored.
         seed
             Each opening has its own random stream, even with one seed.
@@ -89,7 +90,7 @@ class Persistence(Handle):
         [1, 0]
         """
         length = None if half_life is None else read_duration("half_life", half_life)
-        settings = shared.Settings(url, name, bandit, policy, inference, seed, length, refresh_every)
+        settings = shared.Settings(url, name, bandit, policy, inference, seed, length, refresh_every, pool)
         return cls._of(shared.Shared(settings), set())
 
     def refresh(self) -> None:
@@ -164,12 +165,12 @@ class Persistence(Handle):
         {'arm': ['A'], 'y': [1.0]}
         """
         experiment = storage.load(path, bandit, policy, replay, seed)
-        return cls._of(experiment, {"engine"} if experiment.posterior.warning and not replay else set())
+        return cls._of(experiment, set() if replay else {each[:2] for each in experiment.posterior.findings})
 
-    def __getstate__(self) -> tuple[Experiment, set[str]]:
+    def __getstate__(self) -> tuple[Experiment, set[tuple[str, str]]]:
         return self._experiment, self._warned
 
-    def __setstate__(self, state: tuple[Experiment, set[str]]) -> None:
+    def __setstate__(self, state: tuple[Experiment, set[tuple[str, str]]]) -> None:
         self._adopt(*state)
 
     def __copy__(self) -> Self:

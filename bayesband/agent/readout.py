@@ -1,7 +1,6 @@
 """The methods of `Agent` that say where an experiment stands."""
 
 import dataclasses
-import functools
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
@@ -13,10 +12,14 @@ from bayesband.agent import comparison
 from bayesband.agent.experiment import REPORTING
 from bayesband.agent.handle import Handle, require_chance
 from bayesband.agent.occasion import Occasion, open_actions, open_arms, outlook_of
+from bayesband.agent.outlook import Outlook
 from bayesband.agent.timeline import timeline
+from bayesband.core.finding import Finding, distinct
+from bayesband.diagnostics.table import read_checks
 from bayesband.errors import BayesbandError, DataError
 from bayesband.information.dataset import as_dataset, by_round
-from bayesband.information.stopping import Decision, StoppingRule, decide
+from bayesband.information.decision import Decision, decide
+from bayesband.information.stopping import StoppingRule
 from bayesband.information.summary import summary_frame
 
 
@@ -38,12 +41,14 @@ class Readout(Handle):
         actions = open_actions(self._problem, among)
         actions.require_arms("an allocation")
         with self._current:
-            outlook, contexts, several = Occasion.of(self._experiment, context, time, average)
+            outlook, contexts, several = Occasion.of(
+                self._experiment, context, time, average, is_for_choices=True
+            )
             shares = np.zeros((len(contexts), len(self._problem.arms)))
             for row, flat in zip(shares, contexts, strict=True):
                 row[:] = outlook.inclusion(actions, flat[None])
         coords = {"round": np.arange(len(shares)), "arm": self._problem.arms.index("arm")}
-        found = xr.DataArray(shares, coords, ["round", "arm"], name="allocation")
+        found = xr.DataArray(shares, coords, ["round", "arm"], name="allocation", attrs=_within(outlook))
         return found if several else found.isel(round=0, drop=True)
 
     def information(
@@ -69,12 +74,12 @@ class Readout(Handle):
             for flat in contexts[:, None]:
                 allocation = None
                 if not outlook.learner.policy.plays_prob_best:
-                    allocation = outlook.learner.allocate(actions, flat).shares
+                    allocation = outlook.allocate(actions, flat).shares
                 assessment = outlook.best_assessment(actions, flat)
                 parts.append(as_dataset(self._problem, assessment, allocation))
-                findings += outlook.findings(flat, assessment)
+                findings += outlook.findings(actions.open, assessment)
         self._warn(findings)
-        return by_round(parts, several)
+        return by_round(parts, several).assign_attrs(_within(outlook))
 
     def summary(
         self,
@@ -93,6 +98,9 @@ class Readout(Handle):
         Under an approximate engine, ``allocation`` comes from the draws that the agent acts on, and the other
         columns from more draws, so Thompson sampling's differs from ``prob_best`` by Monte Carlo error.
 
+        Where pooling over time or strata is confounded, the arms are compared within them: the table's corner and its
+        attribute ``within`` then say so. A mean that draws cannot settle is NaN, and a warning says why.
+
         Examples
         --------
         >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
@@ -107,15 +115,16 @@ class Readout(Handle):
         findings = []
         with self._current:
             outlook, contexts, several = Occasion.of(self._experiment, context, time, average)
+            acting = Occasion.of(self._experiment, context, time, average, is_for_choices=True).outlook
             pulls = self._experiment.history.pulls()
             for flat in contexts[:, None]:
                 assessment = outlook.best_assessment(actions, flat)
-                shares = outlook.inclusion(actions, flat)
+                shares = acting.inclusion(actions, flat)
                 frames.append(summary_frame(self._problem, assessment, pulls, shares, prob))
                 frames[-1].attrs = self._problem.metric.attrs() | {"prob": prob}
-                findings += outlook.findings(flat, assessment)
+                findings += outlook.findings(actions.open, assessment)
         self._warn(findings)
-        return _by_round(frames, several)
+        return _by_round(frames, several, outlook)
 
     def timeline(
         self, *, among: Iterable | None = None, context: Any = None, average: Any = None, prob: float = 0.95
@@ -125,7 +134,7 @@ class Readout(Handle):
         Each ``time`` has the events up to it, as they are now corrected; without times, it counts the rounds. More
         than 200 times, or 60 on an approximate engine, are gathered by the minute, hour, day or week. A contextual
         bandit is averaged over its contexts so far, unless `context` or `average` says otherwise. The attribute
-        ``exact`` is 0 if the figures come from draws.
+        ``exact`` is 0 if the figures come from draws, and ``within`` names any strata that they are adjusted for.
 
         Examples
         --------
@@ -137,11 +146,12 @@ class Readout(Handle):
         """
         require_chance(prob)
         self._problem.actions.require_arms("a timeline")
+        actions = open_actions(self._problem, among)
         with self._current:
             events = self._experiment.history.everything()
-            findings = outlook_of(self._experiment).findings(None)
+            findings = outlook_of(self._experiment).findings(actions.open)
         self._warn(findings)
-        return timeline(self._experiment, events, open_actions(self._problem, among), context, average, prob)
+        return timeline(self._experiment, events, actions, context, average, prob)
 
     def should_stop(
         self,
@@ -151,12 +161,20 @@ class Readout(Handle):
         context: Any = None,
         time: Any = None,
         average: Any = None,
+        ignore: str | Iterable[str] = (),
     ) -> Decision:
         """Whether `rule` says to end the experiment now, on which arm, and why.
 
-        It never stops on an arm that has no pulls while others have some: that lead rests on the prior alone.
-        Nor on one with no pulls in this context, unless the model shares what it learns across contexts.
-        The decision's ``warnings`` list what else is in doubt. The other arguments are as in `summary`.
+        Once the rule is met, the experiment is checked. There is no verdict while the engine is in trouble, the model
+        does not fit, the data may have been misread, the comparison is confounded, or the lead is a vague prior's
+        alone. The decision's ``held_by`` then names those `checks`, and its ``reason`` gives the way on.
+
+        Parameters
+        ----------
+        ignore
+            Checks that you take responsibility for, such as ``["fit"]``. They hold nothing back.
+        among, context, time, average
+            As in `summary`.
 
         Examples
         --------
@@ -168,6 +186,7 @@ class Readout(Handle):
         if not isinstance(rule, StoppingRule):
             raise BayesbandError("should_stop takes a rule, such as bb.StoppingRule(prob_best=0.95)")
         experiment = self._experiment
+        ignored = read_checks(ignore)
         actions = open_actions(self._problem, among)
         if rule.expected_loss is None and rule.value_remaining is None:
             actions.require_arms("a rule on prob_best alone")
@@ -177,12 +196,17 @@ class Readout(Handle):
             flat = occasion.one_context()
             assessment = outlook.best_assessment(actions, flat)
             labels = assessment.actions.labels(assessment.candidates.every, self._problem.arms)
-            pulls = experiment.history.pulls()[actions.open] if actions.is_one_pull else None
-            objection = functools.partial(outlook.objection, assessment=assessment, context=flat)
-            decision = decide(rule, assessment, labels, pulls, objection, experiment.stream(REPORTING, 1))
-            findings = outlook.findings(flat, assessment)
-        self._warn(findings)
-        return dataclasses.replace(decision, warnings=tuple(finding.message for finding in findings))
+            findings = outlook.quick_findings(actions.open, assessment)
+
+            def check(action: int) -> list[Finding]:
+                findings[:] = outlook.findings(actions.open, assessment)
+                return findings + outlook.of_the_lead(action, assessment, flat)
+
+            decision = decide(rule, assessment, labels, check, ignored, experiment.stream(REPORTING, 1))
+        self._warn(each for each in findings if each.check not in ignored)
+        within = f" The arms are compared within {outlook.strata}, from draws." * bool(outlook.strata)
+        warnings = decision.warnings or tuple(each.message for each in distinct(findings))
+        return dataclasses.replace(decision, reason=decision.reason + within, warnings=warnings)
 
     def compare(
         self,
@@ -206,14 +230,15 @@ class Readout(Handle):
         | ``difference_lower``, ``lift_upper`` and so on | The central intervals with probability `prob` |
         | ``prob_better`` | The chance that the arm is better by more than `min_effect`. Better follows the goal. |
         | ``expected_loss`` | What taking the arm in place of the control is expected to cost a pull, if it is worse |
-        | ``note`` | Why there is no lift, and whether the figures come from draws. It is empty if they are exact. |
+        | ``note`` | Why a figure is NaN, and whether they come from draws or are within strata. Otherwise empty. |
 
         Parameters
         ----------
         outcome
             Another outcome or Deterministic of the model to compare on, such as a guardrail.
         goal
-            Whether more or less of that is better; by default, more.
+            Whether more or less of that is better. Without it, ``prob_better`` and ``expected_loss`` are NaN, unless
+            the outcome is the reward or its mean.
         min_effect
             In the reward's units. Below 0, it asks whether an arm is no worse than that.
         among, context, time, average
@@ -230,18 +255,25 @@ class Readout(Handle):
         problem = self._problem
         question = comparison.Question.of(problem, control, outcome, goal, min_effect, prob)
         arms = open_arms(problem, among)
-        frames = []
-        findings = []
         with self._current:
-            outlook, contexts, several = Occasion.of(self._experiment, context, time, average)
-            for flat in contexts[:, None]:
-                frames.append(comparison.compare(problem, outlook, flat, arms, question))
-                findings += outlook.findings(flat, outlook.best_assessment(problem.actions, flat))
+            outlook, contexts, several = Occasion.of(
+                self._experiment, context, time, average, judged=question.judged
+            )
+            frames = [comparison.compare(outlook, flat, arms, question) for flat in contexts[:, None]]
+            findings = outlook.findings(np.union1d(arms, question.control))
         self._warn(findings)
-        return _by_round(frames, several)
+        return _by_round(frames, several, outlook)
 
 
-def _by_round(frames: list[pd.DataFrame], several: bool) -> pd.DataFrame:
+def _within(outlook: Outlook) -> dict[str, str]:
+    return {"within": outlook.strata} if outlook.strata else {}
+
+
+def _by_round(frames: list[pd.DataFrame], several: bool, outlook: Outlook) -> pd.DataFrame:
     if not frames:
         raise DataError("the context has no rounds")
-    return pd.concat(frames, keys=range(len(frames)), names=["round"]) if several else frames[0]
+    frame = pd.concat(frames, keys=range(len(frames)), names=["round"]) if several else frames[0]
+    frame.attrs = frames[0].attrs | _within(outlook)
+    if outlook.strata:
+        frame.columns.name = f"within {outlook.strata}"
+    return frame

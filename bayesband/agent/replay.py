@@ -25,14 +25,23 @@ def under(experiment: Experiment, bandit: Bandit) -> Experiment:
     seed = experiment.seed if experiment.seeded else root_seed(None)
     policy = copy.deepcopy(experiment.policy)
     other = Experiment(
-        bandit, policy, experiment.engine if is_asked else "auto", seed, None, experiment.seeded, half_life
+        bandit,
+        policy,
+        experiment.engine if is_asked else "auto",
+        seed,
+        None,
+        experiment.seeded,
+        half_life,
+        experiment.pool,
     )
-    other.data_warnings = experiment.data_warnings
+    other.data_findings = experiment.data_findings
     if seen.size:
         problem.require_pull()
         other.history.add(seen)  # The policy's copy already knows these.
         other.track.learn(seen, other.history, other.learner.stream)
         other.follow_the_track()
+        if other.history.is_stratified:
+            other.refresh_strata()
     return other
 
 

@@ -50,6 +50,7 @@ def _require_shared(events: Events, place: Place) -> None:
         "context": events.contexts,
         "time": events.times,
         "id": events.ids,
+        "stratum": events.strata,
         "probability": events.probabilities,
     }
     for name, column in own.items():

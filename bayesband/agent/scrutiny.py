@@ -1,7 +1,6 @@
 """The methods of `Agent` that question an experiment, or hand it to others."""
 
 import os
-import warnings
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -12,8 +11,10 @@ from bayesband.agent.checklist import checklist
 from bayesband.agent.experiment import REPORTING
 from bayesband.agent.export import Export
 from bayesband.agent.handle import Handle
-from bayesband.agent.occasion import Occasion, open_actions, outlook_of
-from bayesband.errors import DataWarning, ModelError
+from bayesband.agent.occasion import Occasion, of_the_declared_model, open_actions, outlook_of
+from bayesband.core.finding import Finding, warn
+from bayesband.diagnostics.table import read_checks
+from bayesband.errors import ModelError
 from bayesband.graph.stacks import inference_data
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory, whole_number
@@ -29,11 +30,12 @@ class Scrutiny(Handle):
         | Check | Fails if |
         |---|---|
         | ``inference`` | An approximate engine shows signs of trouble |
-        | ``model``, ``data`` | The model probably means something else than it says, or a log was suspect |
+        | ``model`` | Draws cannot settle an arm's mean |
+        | ``data`` | A log may have been misread |
         | ``prior`` | The prior conflicts with the data |
         | ``sensitivity`` | The decision turns on the prior. With few data that is simply true. |
-        | ``fit`` | The model cannot have produced the data, or they have too much spread or too many zeros |
-        | ``time`` | Pooling over time confounds the comparison |
+        | ``fit`` | The model cannot have produced the data, in their means, their spread or their zeros |
+        | ``time`` | Time or strata confound the comparison, and it is not adjusted for them |
 
         One that cannot be made passes, and its message begins "not checked". The arguments say which decision is meant,
         as in `summary`; a contextual bandit is averaged over its contexts by default.
@@ -58,19 +60,21 @@ class Scrutiny(Handle):
     def evaluate(self, target: Any) -> pd.DataFrame:
         """What another policy would have earned a round on this history, which needs its ``probability``.
 
-        The rows are the estimators ``ips``, ``snips`` and ``doubly_robust``. The columns are the ``value``, its
-        standard error ``se``, and ``ess``, the number of rounds under the target that the history is worth.
+        The rows are the estimators ``ips``, ``snips``, ``doubly_robust`` and ``adaptive``. The columns are the
+        ``value``, its standard error ``se``, and ``ess``, the number of rounds under the target that the history is
+        worth. Where the logged probabilities decay, only ``adaptive`` has an ``se``.
 
         Parameters
         ----------
         target
             An agent, as it now stands; a mapping from arm to share; or a table of shares, with a column for each arm
             and a row for each event. Under semi-bandit feedback, sets take the place of arms, and rounds of events.
+            A table whose index holds the events' ids is aligned by them.
 
         Warns
         -----
         DataWarning
-            If the effective sample is small, the probabilities look wrong, or the target has learned from this history.
+            With the reason for each figure that is NaN.
 
         Examples
         --------
@@ -88,8 +92,9 @@ class Scrutiny(Handle):
         rounds = offpolicy.Rounds.of(experiment, events, actions)
         shares = targets.read_target(self._problem, actions, rounds, given)
         frame, doubts = offpolicy.estimates(experiment, events, actions, rounds, shares)
-        for doubt in doubts + targets.doubts(events, given):
-            warnings.warn(doubt, DataWarning, stacklevel=2)
+        warn(
+            (Finding("data", "off-policy", text, False) for text in doubts + targets.doubts(events, given)), 2
+        )
         return frame
 
     def report(
@@ -104,10 +109,12 @@ class Scrutiny(Handle):
         average: Any = None,
         title: str | None = None,
         daily: int | None = None,
+        ignore: str | Iterable[str] = (),
     ) -> None:
         """Write one HTML page for a reader who has to decide. It needs no other file and no network.
 
-        It has the decision, each arm against the control, the timeline, the next split, the checks and the model.
+        It has the decision, each arm against the control on every outcome, the timeline, the next split, the checks
+        and the model.
 
         Parameters
         ----------
@@ -119,6 +126,8 @@ class Scrutiny(Handle):
             As in `compare`. A contextual bandit is averaged over its contexts by default.
         daily
             The pulls in a day. The page then forecasts the days until the rule stops.
+        ignore
+            As in `should_stop`.
 
         Examples
         --------
@@ -129,7 +138,9 @@ class Scrutiny(Handle):
         # It draws and simulates, so it lies above this layer.
         from bayesband.reports.experiment import Request, write_report
 
-        request = Request(control, rule, min_effect, among, context, average, title, daily)
+        request = Request(
+            control, rule, min_effect, among, context, average, title, daily, read_checks(ignore)
+        )
         write_report(self, path, request)  # type: ignore[arg-type]
 
     def to_inference_data(
@@ -145,7 +156,8 @@ class Scrutiny(Handle):
 
         Under SMC the first chain is the agent's own particles and the others are independent reruns, so
         that R-hat and the effective sample size expose a collapse. Under drift the draws are of the present parameters,
-        and all come from the one filter.
+        and all come from the one filter. They are always of the declared model: where `summary` compares the arms
+        within strata, a warning and the attribute ``pooled_over`` say that these do not.
 
         Parameters
         ----------
@@ -174,10 +186,12 @@ class Scrutiny(Handle):
             stream = self._experiment.stream(REPORTING, 2)
             theta, statistics = self._experiment.posterior.chains(chains, draws, stream)
             seen = self._experiment.history.everything()
-            findings = outlook_of(self._experiment).findings(None)
+            findings = of_the_declared_model(self._experiment, "these draws are")
         self._warn(findings)
         export = Export(self._problem, theta, seen, log_likelihood or posterior_predictive)
         groups = export.usual_groups(statistics, self._experiment.inference.method)
+        if strata := outlook_of(self._experiment).strata:
+            groups["posterior"].attrs["pooled_over"] = strata
         if log_prior:
             groups["log_prior"] = log_prior_group(self._problem, theta)
         if log_likelihood:

@@ -7,6 +7,7 @@ from bayesband.agent import corrections
 from bayesband.agent.history import History, Revision
 from bayesband.agent.overlap import unseen
 from bayesband.core.events import Events
+from bayesband.core.finding import Finding
 from bayesband.core.labels import shown
 from bayesband.errors import DataError
 from bayesband.io.log import Log
@@ -22,7 +23,7 @@ _REMEDIES = (
 
 
 class Reconciliation:
-    """`events` are the rows of `log`. `warnings` holds what `revision` found suspect, by its kind."""
+    """`events` are the rows of `log`. `findings` holds what `revision` found suspect."""
 
     def __init__(self, problem: Problem, history: History, log: Log, events: Events, seen: str) -> None:
         if seen not in _CHOICES:
@@ -35,7 +36,7 @@ class Reconciliation:
         self._log = log
         self._events = events
         self._seen = seen
-        self.warnings: dict[str, str] = {}
+        self.findings: list[Finding] = []
 
     def revision(self) -> Revision:
         events = self._events
@@ -55,15 +56,10 @@ class Reconciliation:
         added = unseen(
             self._problem, self._earlier, events, "skip" if self._seen == "skip" else "error", False
         )
-        if self._seen == "error" and self._log.has_unnamed_dates and self._may_share_days(self._earlier):
-            column = self._log.likely["time"]
-            name = f'time="{column}" (--time)' if events.has_counts else "each event's id= (--id)"
-            self.warnings["restated days"] = (
-                f'this log has dates in "{column}", and may restate days that the agent has seen, which now count '
-                f'twice. If so, read both logs into a new agent with {name} and seen="replace"; if not, pass '
-                'seen="keep"'
-            )
         return Revision.adding(added)
+
+    def _note(self, code: str, message: str, undermines: bool = True) -> None:
+        self.findings.append(Finding("data", code, message, undermines))
 
     def _with_ids(self) -> Revision:
         events = self._events
@@ -106,9 +102,10 @@ class Reconciliation:
             revision = Revision.adding(events.take(~is_known).renumbered())
         before, after = revision.retracted.pulls.sum(), events.pulls[is_known].sum()
         if after < _LEAST_KEPT * before:
-            self.warnings["fewer pulls"] = (
+            self._note(
+                "fewer pulls",
                 f"this log replaces {before:,.0f} pulls with only {after:,.0f}. If it holds just a part of those "
-                'times, such as some hours of a day, add it to the earlier rows with seen="keep"'
+                'times, such as some hours of a day, add it to the earlier rows with seen="keep"',
             )
         return self._beside(revision, earlier.take(~is_timed), "times")
 
@@ -134,9 +131,11 @@ class Reconciliation:
             return
         by_time = pd.Series(counts.pulls).groupby(counts.times).sum()
         if len(by_time) > 1 and by_time.iloc[0] > _LATE_START * by_time.iloc[1:].median():
-            self.warnings["late start"] = (
+            self._note(
+                "late start",
                 f"the running totals start at {by_time.iloc[0]:,.0f} pulls, which all count as played at that first "
-                "time. If they came over earlier times too, give the totals from the start"
+                "time. If they came over earlier times too, give the totals from the start",
+                undermines=False,
             )
 
     def _beside(self, revision: Revision, unmatched: Events, keys: str) -> Revision:
@@ -145,15 +144,17 @@ class Reconciliation:
         added = unseen(self._problem, unmatched, revision.added, "skip" if is_skipped else "error", False)
         could_restate = self._seen == "replace" or (self._seen == "error" and keys == "times")
         if could_restate and self._may_share_days(unmatched):
-            self.warnings["restated days"] = (
+            self._note(
+                "restated days",
                 f"{unmatched.size:,} earlier rows have no {keys}, so this log cannot replace them, and any that it "
-                f"restates now count twice. If there are some, read both logs into a new agent, naming their {keys}"
+                f"restates now count twice. If there are some, read both logs into a new agent, naming their {keys}; "
+                'if there are none, pass seen="keep"',
             )
         return revision._replace(added=added)
 
     def _may_share_days(self, earlier: Events) -> bool:
         """False only if the log's dates are known to lie outside those of these rows."""
-        old, new = earlier.local_times(), self._events.local_times()
+        old, new = (each.when.local if each.when else None for each in (earlier, self._events))
         if not (earlier.size and self._events.size):
             return False
         if old is None or new is None or old.dtype != new.dtype or np.isnan(old).any():
@@ -162,7 +163,9 @@ class Reconciliation:
 
     def _note_changes(self, skipped: Revision) -> None:
         if skipped.net_rows().weights.any():
-            self.warnings["skipped changes"] = (
+            self._note(
+                "skipped changes",
                 'some rows that seen="skip" left out differ from those in the history; '
-                'seen="replace" takes the new figures'
+                'seen="replace" takes the new figures',
+                undermines=False,
             )

@@ -4,7 +4,6 @@ import copy
 import functools
 import json
 import time
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,13 +11,13 @@ import numpy as np
 
 from bayesband import interrupts
 from bayesband.agent import entries, streams
-from bayesband.agent.checks.findings import Finding
 from bayesband.agent.experiment import Experiment
 from bayesband.agent.history import History, Revision
 from bayesband.core.events import Event
+from bayesband.core.finding import Finding, warn
 from bayesband.core.stream import Seed, Stream, root_seed
 from bayesband.core.times import Duration, duration_text
-from bayesband.errors import BayesbandError, DatabaseError, DataError, DataWarning, ModelError
+from bayesband.errors import BayesbandError, DatabaseError, DataError, ModelError
 from bayesband.extras import require_extra
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit
@@ -42,6 +41,7 @@ class Settings(NamedTuple):
     seed: Seed
     half_life: Duration | None
     refresh_every: float
+    pool: bool
 
 
 def journal_at(url: Any, name: str, may_write: bool = True) -> "Journal":
@@ -57,10 +57,10 @@ class Shared(Experiment):
     """`_position` is that of the last update which it has taken in."""
 
     def __init__(self, settings: Settings) -> None:
-        url, name, bandit, policy, inference, seed, half_life, every = settings
+        url, name, bandit, policy, inference, seed, half_life, every, pool = settings
         if not (isinstance(every, int | float) and every >= 0):
             raise BayesbandError(f"refresh_every={every!r} must be a number of seconds, from 0 up")
-        super().__init__(bandit, policy, inference, root_seed(seed), None, seed is not None, half_life)
+        super().__init__(bandit, policy, inference, root_seed(seed), None, seed is not None, half_life, pool)
         self._journal = journal_at(url, name)
         self._settings = settings._replace(url=self._journal.url, seed=None if seed is None else self.seed)
         stored, opening = self._journal.enrol(_described(self.problem, half_life))
@@ -74,7 +74,7 @@ class Shared(Experiment):
         streams.reseed_after_fork(self, True)
         self.current = _Current(self)
         self._position = 0
-        self._outage = ""
+        self._outage: tuple[Finding, ...] = ()
         self.refresh()
 
     def reseed(self, seed: Seed) -> None:
@@ -88,7 +88,7 @@ class Shared(Experiment):
 
     def _is_current_as_of(self, moment: float) -> None:
         self.due = moment + self._settings.refresh_every
-        self._outage = ""
+        self._outage = ()
 
     def refresh_or_warn(self) -> None:
         """A service had better go on choosing from what it knows than stop."""
@@ -98,12 +98,21 @@ class Shared(Experiment):
         except DatabaseError as error:
             self.due = started + max(self._settings.refresh_every, _PATIENCE * (time.monotonic() - started))
             is_news = not self._outage
-            self._outage = f"{error}. Until it is back, this agent lacks what others add"
+            message = f"{error}. Until it is back, this agent lacks what others add"
+            self._outage = (Finding("data", "outage", message, undermines=False),)
             if is_news:
-                warnings.warn(self._outage, DataWarning, stacklevel=4)
+                warn(self._outage, stacklevel=4)
 
-    def doubts(self) -> list[Finding]:
-        return super().doubts() + [Finding("database", self._outage)] * bool(self._outage)
+    def note(self, findings: list[Finding]) -> None:
+        """What holds a verdict back is stored, so that it does so for every reader."""
+        known = {each[:2] for each in self.data_findings if each.undermines}
+        if new := [each for each in findings if each.undermines and each[:2] not in known]:
+            text = entries.text_of_findings(new)
+            self._append(text, lambda: text, lambda: None)
+        super().note(findings)
+
+    def findings(self) -> tuple[Finding, ...]:
+        return super().findings() + self._outage
 
     def close(self) -> None:
         self._journal.close()
@@ -213,7 +222,8 @@ class _Current:
 def apply(experiment: Experiment, texts: list[str]) -> None:
     """Take in stored updates. With nothing learned so far, the corrections are settled first, to fit only once."""
     history = experiment.history
-    updates = entries.read(texts, history.nothing())
+    Experiment.note(experiment, entries.findings_in(texts))
+    updates = entries.read(texts, history, experiment.track.is_timeless)
     if history.rounds:
         for entry in updates:
             experiment.revise(entry.of(history))
@@ -248,8 +258,8 @@ def require_same_model(problem: Problem, stored: str, name: str) -> None:
         {key: np.array(each, float) for key, each in model[part].items()} for part in ("probe", "fingerprint")
     )
     if part := fingerprint.difference(problem, model["outline"], points, values):
+        shapes = fingerprint.changed_shapes(model["outline"], problem)
         raise ModelError(
-            f'the agent "{name}" was opened with a different model: its {part} changed. Use the same model and '
-            "arguments; "
-            "or open another name=, and give that update_from_log(old.history)"
+            f'the agent "{name}" was opened with a different model: its {part} changed.{shapes} Use the same model '
+            "and arguments; or open another name=, and give that update_from_log(old.history)"
         )

@@ -1,4 +1,4 @@
-"""The `time`, `id` and `probability` that a user gives with events."""
+"""The `time`, `id`, `probability` and `stratum` that a user gives with events."""
 
 from collections.abc import Set
 from typing import Any, NamedTuple
@@ -12,22 +12,26 @@ from bayesband.core.events import Events
 from bayesband.core.labels import is_sequence, plain
 from bayesband.core.times import Times
 from bayesband.errors import DataError
+from bayesband.model.pairing import Pairing, require_one_order
+from bayesband.model.problem import Problem
 from bayesband.model.summing import Place
 
 
 class Stamps(NamedTuple):
-    """Each is None, or has an entry for each round. One time or probability may serve for all."""
+    """Each is None, or has an entry for each round. One time, probability or stratum may serve for all."""
 
     times: Times | None = None
     ids: np.ndarray | None = None
     probabilities: np.ndarray | None = None
+    strata: np.ndarray | None = None
 
     @classmethod
-    def read(cls, time: Any, id: Any, probability: Any) -> "Stamps":
+    def read(cls, time: Any, id: Any, probability: Any, stratum: Any) -> "Stamps":
         return cls(
             times_of(time),
             None if id is None else ids_of(_as_many(id)),
             None if probability is None else _chances(_as_many(probability)),
+            None if stratum is None else _labels(_as_many(stratum)),
         )
 
     def on(self, events: Events, place: Place = "row {}".format) -> Events:
@@ -55,7 +59,24 @@ class Stamps(NamedTuple):
                 )
             chances = np.minimum(self.probabilities, 1.0)
             events = events._replace(probabilities=chances[rows("probability", chances)])
+        if self.strata is not None and (self.strata != "").any():
+            events = events._replace(strata=self.strata[rows("stratum", self.strata)])
         return events
+
+
+def in_order_of(problem: Problem, arm: Any, outcome: Any, trials: Any, stamps: list) -> list:
+    """Labelled stamps are paired with the rounds as labelled outcomes are."""
+    if not any(isinstance(each, pd.Series | xr.DataArray) for each in stamps):
+        return stamps
+    if not problem.actions.is_one_pull:
+        require_one_order(arm, outcome, *stamps)
+        return stamps
+    pairing = Pairing(arm, problem.arms, is_by_arm=trials is not None)
+    paired = [pairing(each, 0) for each in stamps]
+    if isinstance(outcome, pd.Series) and problem.outcomes.entry.size == 1:
+        pairing(outcome, 0)
+    require_one_order(arm, *pairing.by_position)
+    return paired
 
 
 def are_plain(id: Any, probability: Any) -> bool:
@@ -71,7 +92,7 @@ def _as_many(given: Any) -> Any:
         return [given[()] if isinstance(given, np.ndarray) else given]
     if isinstance(given, Set) or getattr(given, "ndim", 1) > 1:
         raise DataError(
-            "time=, id= and probability= each take one value, or a flat sequence with one for each round"
+            "time=, id=, probability= and stratum= each take one value, or a flat sequence with one for each round"
         )
     return given if hasattr(given, "dtype") else list(given)
 
@@ -107,6 +128,13 @@ def _one_id(value: Any) -> int | str:
             f"id {value!r} is a float, which may have lost digits; give ids as integers or as text"
         )
     return int(value) if isinstance(value, int | float) else str(value)
+
+
+def _labels(given: Any) -> np.ndarray:
+    """As text, so that the stratum 7 is the stratum "7" of a file. A missing one is the empty text."""
+    codes, labels = pd.factorize(pd.Series(list(given), dtype=object))
+    texts = [f"{each:.15g}" if isinstance(each, float) else str(plain(each)).strip() for each in labels]
+    return np.array([*texts, ""], object)[codes]
 
 
 def _chances(given: Any) -> np.ndarray:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesband.agent import streams, version_1
-from bayesband.agent.experiment import Experiment
+from bayesband.agent import streams, version_1, version_2
+from bayesband.agent.experiment import Experiment, Refresh
 from bayesband.agent.replay import translated
 from bayesband.core.events import Events
+from bayesband.core.finding import Finding
 from bayesband.core.times import duration_text, read_duration
 from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.io import netcdf
@@ -22,8 +23,9 @@ from bayesband.model.problem import Problem
 from bayesband.policies.base import strategy_of
 from bayesband.posteriors.engines import Engine, make_engine
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _SECTIONS = ("history", "posterior", "probe", "fingerprint")
+_AS_JSON = ("ids", "strata")
 
 
 @dataclasses.dataclass
@@ -53,8 +55,10 @@ def save(experiment: Experiment, path: str | os.PathLike) -> None:
         "inference": {"method": experiment.engine.method, **dataclasses.asdict(experiment.engine)},
         "reason": experiment.inference.reason,
         "engine_was_asked_for": experiment.engine_was_asked_for,
-        "warning": experiment.posterior.warning,
-        "data_warnings": experiment.data_warnings,
+        "engine_findings": experiment.posterior.findings,
+        "data_findings": experiment.data_findings,
+        "pool": experiment.pool,
+        "refreshed": [experiment.refreshed.rounds, experiment.refreshed.pulls],
         "half_life": None if experiment.half_life is None else duration_text(experiment.half_life),
         "seed": experiment.seed,
         "seeded": experiment.seeded,
@@ -67,7 +71,7 @@ def save(experiment: Experiment, path: str | os.PathLike) -> None:
         for name, array in arrays.items():
             dims = [f"{section}_{name}_dim_{axis}" for axis in range(array.ndim)]
             variables[f"{section}_{name}"] = (
-                (["observation", *dims[1:]] if section == "history" and name != "ids" else dims),
+                (["observation", *dims[1:]] if section == "history" and name not in _AS_JSON else dims),
                 array,
             )
     text = json.dumps({**settings, "model": fingerprint.outline(problem)})
@@ -75,24 +79,28 @@ def save(experiment: Experiment, path: str | os.PathLike) -> None:
 
 
 def _as_stored(events: Events) -> dict[str, np.ndarray]:
-    """Dates become nanoseconds since 1970, and the ids one JSON list in bytes."""
+    """Dates become nanoseconds since 1970, and the ids and the strata each one JSON list in bytes."""
     columns = {
         name: each.view(np.int64) if each.dtype.kind == "M" else each
         for name, each in events.columns().items()
     }
-    if events.ids is not None:
-        columns["ids"] = np.frombuffer(json.dumps(events.ids.tolist()).encode(), np.uint8)
+    for name in columns.keys() & _AS_JSON:
+        columns[name] = np.frombuffer(json.dumps(columns[name].tolist()).encode(), np.uint8)
     return columns
 
 
-def _from_stored(columns: dict[str, np.ndarray]) -> Events:
+def _from_stored(columns: dict[str, np.ndarray], is_timeless: bool) -> Events:
     found = dict(columns)
-    for name in ("times", "noted_times"):
-        if name in found and found[name].dtype.kind == "i":
-            found[name] = found[name].view("M8[ns]")
-    if "ids" in found:
-        found["ids"] = np.array(json.loads(found["ids"].tobytes()), object)
-    return Events(**found)
+    unnamed = found.pop("noted_times", None)
+    if "times" in found and found["times"].dtype.kind == "i":
+        found["times"] = found["times"].view("M8[ns]")
+    for name in found.keys() & _AS_JSON:
+        found[name] = np.array(json.loads(found[name].tobytes()), object)
+    events = Events(**found)
+    if unnamed is None:
+        return events
+    are_alike = events.offsets is None and (events.times is None or events.times.dtype.kind == "M")
+    return version_2.with_unnamed_dates(events, unnamed.view("M8[ns]"), is_timeless and are_alike)
 
 
 def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool, seed: Any) -> Experiment:
@@ -100,7 +108,7 @@ def load(path: str | os.PathLike, bandit: Bandit, policy: Any, replay: bool, see
     if isinstance(seed, str) and seed not in ("resume", "fresh"):
         raise BayesbandError(f'seed={seed!r} must be "resume", "fresh", an integer or a numpy Generator')
     try:
-        saved = _read(path)
+        saved = _read(path, problem_of(bandit))
         experiment = _restored(saved, bandit, policy, replay, path)
     except KeyError as error:
         raise DataError(f'"{path}" is damaged: it lacks a part of a saved agent ({error})') from error
@@ -120,7 +128,7 @@ def _restored(saved: Saved, bandit: Bandit, policy: Any, replay: bool, path: str
     engine = dict(settings["inference"])
     request: str | Engine = make_engine(engine.pop("method"), engine)
     half_life = settings.get("half_life") and read_duration("half_life", settings["half_life"])
-    own = settings["seeded"], None if replay and problem.drift else half_life
+    own = settings["seeded"], None if replay and problem.drift else half_life, settings["pool"]
     if replay:
         seen = translated(saved.history, settings["model"], problem)
         asked = settings["engine_was_asked_for"] and engine
@@ -129,11 +137,11 @@ def _restored(saved: Saved, bandit: Bandit, policy: Any, replay: bool, path: str
         _require_same_model(saved, problem)
         experiment = Experiment(bandit, policy, request, settings["seed"], saved.posterior, *own)
         experiment.inference = dataclasses.replace(experiment.inference, reason=settings["reason"])
-        experiment.posterior.warning = settings["warning"]
+        experiment.posterior.findings = tuple(Finding(*each) for each in settings["engine_findings"])
         experiment.engine_was_asked_for = settings["engine_was_asked_for"]
-        experiment.resume(saved.history)
+        experiment.resume(saved.history, settings["refreshed"] and Refresh(*settings["refreshed"]))
         experiment.learner.tell_the_policy(saved.history)
-    experiment.data_warnings = settings["data_warnings"]
+    experiment.data_findings = tuple(Finding(*each) for each in settings["data_findings"])
     experiment.learner.stream.rng.spawn(settings["spawned"])
     experiment.learner.stream.rng.bit_generator.state = settings["generator"]
     experiment.learner.stream.state[:] = settings["stream"]
@@ -143,17 +151,19 @@ def _restored(saved: Saved, bandit: Bandit, policy: Any, replay: bool, path: str
     return experiment
 
 
-def _read(path: str | os.PathLike) -> Saved:
+def _read(path: str | os.PathLike, problem: Problem) -> Saved:
     dataset = netcdf.read(path, "agent", FORMAT_VERSION)
     sections: dict[str, dict] = {section: {} for section in _SECTIONS}
     try:
         for name, variable in dataset.variables.items():
             section, _, field = str(name).partition("_")
             sections[section][field] = variable.to_numpy()
-        history = _from_stored(sections.pop("history"))
         version = int(dataset.attrs["format_version"])
         settings = json.loads(dataset.attrs["settings"])
-        return Saved(version, version_1.upgraded(settings) if version == 1 else settings, history, **sections)
+        for upgraded in (version_1.upgraded, version_2.upgraded)[version - 1 :]:
+            settings = upgraded(settings)
+        history = _from_stored(sections.pop("history"), not (problem.drift or settings.get("half_life")))
+        return Saved(version, settings, history, **sections)
     except (KeyError, TypeError, ValueError) as error:
         raise DataError(f'"{path}" is damaged: it lacks a part of a saved agent ({error})') from None
 
@@ -161,7 +171,8 @@ def _read(path: str | os.PathLike) -> Saved:
 def _require_same_model(saved: Saved, problem: Problem) -> None:
     difference = version_1.difference if saved.version == 1 else fingerprint.difference
     if part := difference(problem, saved.settings["model"], saved.probe, saved.fingerprint):
+        shapes = fingerprint.changed_shapes(saved.settings["model"], problem)
         raise ModelError(
-            f"the agent was saved with a different model: its {part} changed. To run the saved history "
+            f"the agent was saved with a different model: its {part} changed.{shapes} To run the saved history "
             "under this model, pass replay=True"
         )

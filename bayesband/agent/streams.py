@@ -3,9 +3,10 @@
 import collections
 import os
 import threading
-import warnings
 import weakref
 from typing import Protocol
+
+from bayesband.core.finding import Finding, warn
 
 _REMEMBERED = 4096
 _RESUMED: collections.OrderedDict[str, None] = collections.OrderedDict()
@@ -48,8 +49,8 @@ def note_resumed(stream: str, path: str | os.PathLike, is_meant: bool) -> None:
         if len(_RESUMED) > _REMEMBERED:
             _RESUMED.popitem(last=False)
     if is_repeat and not is_meant:
-        warnings.warn(
+        message = (
             f'this process has already resumed the random stream saved in "{path}", so both agents will make the '
-            'same choices. Pass seed="fresh" for choices of its own, or seed="resume" if the repeat is meant',
-            stacklevel=4,
+            'same choices. Pass seed="fresh" for choices of its own, or seed="resume" if the repeat is meant'
         )
+        warn([Finding("data", "resumed twice", message, undermines=False)], stacklevel=4)

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesband.agent import periods
 from bayesband.agent.experiment import Experiment
 from bayesband.agent.occasion import Occasion
+from bayesband.core import periods
 from bayesband.core.actions import Actions
 from bayesband.core.events import Events
 from bayesband.core.times import Times
@@ -32,16 +32,18 @@ def timeline(
     replay = experiment.blank()
     frames = []
     lasts = []
+    strata = ""
     is_exact = experiment.inference.with_reward(problem).exact
     for rows in periods.in_turn(numbers):
         replay.add(events.take(rows).renumbered())
         occasion = Occasion.of(replay, context, None, average)
         # The draws that decisions rest on; a report's further draws would cost a refit at every time.
-        assessment = occasion.outlook.learner.allocate(actions, occasion.one_context()).assessment
+        assessment = occasion.outlook.allocate(actions, occasion.one_context()).assessment
         frames.append(
             summary_frame(problem, assessment, replay.history.pulls(), np.zeros(len(problem.arms)), prob)
         )
         is_exact = is_exact and not assessment.is_estimated
+        strata = occasion.outlook.strata or strata
         lasts.append(
             rows[-1] if events.times is None or not events.when else rows[np.nanargmax(events.times[rows])]
         )
@@ -53,6 +55,8 @@ def timeline(
         "exact": int(is_exact),
         "unit": "time" if events.when else "round",
     } | problem.metric.attrs()
+    if strata:
+        attrs["within"] = strata
     if events.when and events.offsets is not None:
         attrs["zone"] = "local" if _share_a_clock(events.when) else "UTC"
     return xr.Dataset(fields, {"time": np.asarray(times), "arm": frames[0].index}, attrs)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesband.agent import clock, periods
+from bayesband.agent import clock
 from bayesband.agent.history import History, Revision
+from bayesband.core import periods
 from bayesband.core.events import Events
 from bayesband.core.posterior import Posterior
 from bayesband.core.stream import Stream
@@ -55,9 +56,12 @@ class Track:
         """How much each row of the whole history is a sample from the present θ. None if all are, fully."""
         return None
 
-    def doubt(self, events: Events) -> str:
-        """What it has to guess in order to place these new events."""
-        return ""
+    def require_times(self, events: Events) -> None:
+        """Refuse a user's new events that it could place only by a guess."""
+
+    def can_place(self, times: Times) -> bool:
+        """Whether it could take events at these dates."""
+        return True
 
     def checkpoint(self) -> Any:
         return vars(self).copy(), self.posterior.checkpoint()
@@ -136,17 +140,6 @@ class _Timed(Track):
         self._move(twin, steps, stream)
         return twin
 
-    def doubt(self, events: Events) -> str:
-        if self._by_time or len(np.unique(events.arms[events.pulls > 1])) < 2:
-            return ""
-        remedy = (
-            'give half_life= as a length of time, such as "7D"' if events.when else "give them their time="
-        )
-        return (
-            "time is counted in rounds here, so each trial of these counts is a round, and each row is taken as played "
-            f"after the last. If the arms ran side by side, {remedy}"
-        )
-
 
 class Forgetting(_Timed):
     """An event's weight in the likelihood is 2^(-age / half-life)."""
@@ -197,13 +190,11 @@ class Forgetting(_Timed):
 
     def learn(self, events: Events, history: History, stream: Stream) -> None:
         placed = self._placed(events)
-        if (
-            not self._by_time
-            and events.when
-            and self._latest
-            and (events.when.values < self._latest.values).any()
-        ):
-            return self._refit(history, stream)  # A late event makes every earlier one a round older.
+        if not self._by_time and events.when and self._latest:
+            # A late event makes every earlier one a round older, and counts share the rounds of their time.
+            is_beside = clock.are_counts(events) & (events.when.values == self._latest.values)
+            if (is_beside | (events.when.values < self._latest.values)).any():
+                return self._refit(history, stream)
         self._latest = history.latest
         if self.present is not None:
             self._move(self.posterior, placed.present - self.present, stream)
@@ -244,6 +235,16 @@ class Filtering(_Timed):
         if times:
             clock.require_unit(times, self._step, "the bandit's drift_every=")
         return times is not None
+
+    def require_times(self, events: Events) -> None:
+        if events.size and not events.when and isinstance(self._step, np.timedelta64):
+            raise DataError(
+                f"a step of drift lasts {duration_text(self._step)}, so every event needs its time=. For a step at "
+                "every round, leave drift_every= out"
+            )
+
+    def can_place(self, times: Times) -> bool:
+        return isinstance(self._step, np.timedelta64) and (self.present is None or bool(self._by_time))
 
     def _positions(self, times: Times) -> np.ndarray:
         return clock.in_whole_steps(times, 1.0 if self._step is None else self._step)

@@ -17,11 +17,13 @@ from bayesband.agent.experiment import Experiment
 from bayesband.cli.options import parsed
 from bayesband.cli.output import counted, number, one_line, print_json, print_table, tell
 from bayesband.core.labels import listed
+from bayesband.diagnostics.table import read_checks
 from bayesband.errors import DataError, LimitError
-from bayesband.information.stopping import Decision, StoppingRule
+from bayesband.information.decision import Decision
+from bayesband.information.stopping import StoppingRule
 from bayesband.io import netcdf
 from bayesband.model.problem import Problem
-from bayesband.reports.wording import days_to_go
+from bayesband.reports.wording import days_to_go, within_strata
 from bayesband.simulation.remaining import Remaining
 
 _MOST_CONTEXTS = 200
@@ -42,6 +44,7 @@ class Question(NamedTuple):
     among: list | None
     control: Any
     min_effect: float
+    ignore: tuple[str, ...]
 
     @classmethod
     def of(
@@ -51,6 +54,7 @@ class Question(NamedTuple):
         among: list[str] | None,
         control: str | None,
         min_effect: float,
+        ignore: list[str] | None,
     ) -> Self:
         arms = problem.arms
 
@@ -64,7 +68,10 @@ class Question(NamedTuple):
             for part in ([text] if text in known else map(str.strip, text.split(",")))
         ]
         kept = list(arms.objects[np.unique(positions(texts, "--among"))]) if texts else None
-        return cls(rule, kept, control and arms.values[positions([control], "--control")[0]], min_effect)
+        ignored = read_checks(name.strip() for text in ignore or () for name in text.split(","))
+        return cls(
+            rule, kept, control and arms.values[positions([control], "--control")[0]], min_effect, ignored
+        )
 
 
 class Analysis(NamedTuple):
@@ -84,7 +91,7 @@ class Analysis(NamedTuple):
             context,
             agent.summary(**at),
             agent.information(**at),
-            agent.should_stop(question.rule, **at),
+            agent.should_stop(question.rule, ignore=question.ignore, **at),
             None
             if question.control is None
             else agent.compare(question.control, min_effect=question.min_effect, **at),
@@ -138,7 +145,8 @@ class Analysis(NamedTuple):
         if self.comparison is not None:
             _print_comparison(self.comparison)
         for name, message in self.checks["message"][~self.checks["passed"]].items():
-            typer.echo(f"\nWarning ({name} check): {one_line(message)}.")
+            if message not in self.decision.reason:
+                typer.echo(f"\nWarning ({name} check): {one_line(message)}.")
         typer.echo(f"\n{one_line(self.decision.reason)}\n")
         figures = {
             label: number(float(self.information[name]), float(self.information[f"{name}_mcse"]))
@@ -251,14 +259,20 @@ def print_as_json(facts: dict[str, Any], analyses: Sequence[Analysis], each_labe
 
 
 def print_as_text(
-    model: str, facts: dict[str, Any], reading: str, analyses: Sequence[Analysis], remaining: Remaining | None
+    model: str,
+    facts: dict[str, Any],
+    reading: str,
+    analyses: Sequence[Analysis],
+    remaining: Remaining | str | None,
 ) -> None:
     floor = f" with a floor of {facts['floor']:g}" if facts["floor"] else ""
     goal = "; lower is better" if facts["goal"] == "min" else ""
     methods = f"{facts['policy']} policy{floor}, {facts['inference']} inference"
     typer.echo(f"{model}: {counted(facts['rows'], 'row')}, {methods}{goal}\n{reading}")
     if facts["average"]:
-        typer.echo("Each arm is judged by its mean over the log's contexts, weighted by their pulls.")
+        typer.echo("Each arm is judged by its mean over the log's contexts, weighted by their rounds.")
+    if facts["within"]:
+        typer.echo(within_strata(facts["within"]))
     if facts["min_effect"]:
         typer.echo(f"prob_better is the chance of beating the control by more than {facts['min_effect']:g}.")
     if facts["half_life"]:

@@ -50,7 +50,7 @@ def analyze(
         bool | None,
         Option(
             help="Judge each arm by its mean over the log's contexts.",
-            show_default="if they are periods of --time",
+            show_default="if they are periods of time",
         ),
     ] = None,
     seed: options.Seed = 0,
@@ -74,6 +74,13 @@ def analyze(
         float | None,
         Option(help="The 95th percentile of its relative regret is this small.", rich_help_panel=_STOPPING),
     ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        Option(
+            metavar="CHECK", help="Give a verdict even if this check fails, such as fit. Repeat for more."
+        ),
+    ] = None,
+    pool: Annotated[bool, Option("--pool", help="Never adjust for time or strata.")] = False,
     arm: options.ArmColumn = None,
     outcome: options.OutcomeColumns = None,
     trials: options.TrialsColumn = None,
@@ -91,6 +98,8 @@ def analyze(
     round: options.RoundColumn = None,
     chosen: options.ChosenColumn = None,
     time: options.TimeColumn = None,
+    no_time: options.NoTime = False,
+    strata: options.StrataColumns = None,
     id: options.IdColumn = None,
     probability: options.ProbabilityColumn = None,
     dayfirst: options.DayFirst = None,
@@ -112,14 +121,15 @@ def analyze(
         from bayesband.agent.agent import experiment_of
         from bayesband.cli import analysis
         from bayesband.cli.evidence import read_evidence
+        from bayesband.core.finding import as_text
         from bayesband.model.bandit import problem_of
         from bayesband.posteriors.engines import choose_engine
-        from bayesband.simulation.remaining import days_to_stop, require_a_forecast
+        from bayesband.simulation.remaining import Remaining, forecast, require_a_forecast
 
         rule = StoppingRule(expected_loss=expected_loss, prob_best=prob_best, value_remaining=value_remaining)
         evidence = read_evidence(model, arguments, log, name, reading, seen)
         problem = problem_of(evidence.bandit)
-        question = analysis.Question.of(problem, rule, among, control, min_effect)
+        question = analysis.Question.of(problem, rule, among, control, min_effect, ignore)
         how = choose_engine(problem, inference)[1]
         method = how.method
         # One fit serves the whole report, so it can afford more particles than a live agent has.
@@ -130,6 +140,7 @@ def analyze(
             engine,
             seed,
             half_life=half_life,
+            pool=pool,
         )
         experiment_of(agent).inference = how
         analysis.require_known(problem, average, asked)
@@ -143,13 +154,23 @@ def analyze(
                 "--report is for one context, or for their average; give every --context, or none"
             )
         analyses = [analysis.Analysis.of(agent, question, each, is_averaged) for each in contexts]
-        remaining = days_to_stop(agent, rule, daily) if daily else None
+        within = analyses[0].summary.attrs.get("within")
+        remaining = forecast(agent, rule, daily, analyses[0].decision) if daily else None
         if report:
             from bayesband.reports.experiment import Request, write_report
 
             at = contexts[0] if asked else None
             request = Request(
-                question.control, rule, min_effect, question.among, at, None, None, daily, evidence.metric
+                question.control,
+                rule,
+                min_effect,
+                question.among,
+                at,
+                None,
+                None,
+                daily,
+                question.ignore,
+                evidence.metric,
             )
             write_report(agent, report, request, remaining)
         if idata:
@@ -170,9 +191,10 @@ def analyze(
         "average": is_averaged,
         "half_life": half_life,
         "inference": method,
-        "exact": agent.inference.exact,
-        "warning": experiment_of(agent).posterior.warning or None,
-        "forecast": remaining and remaining._asdict(),
+        "exact": agent.inference.exact and not within,
+        "within": within,
+        "warning": as_text(experiment_of(agent).posterior.findings) or None,
+        "forecast": remaining._asdict() if isinstance(remaining, Remaining) else None,
     }
     if as_json:
         analysis.print_as_json(facts, analyses, each_label=set(asked) != set(contexts[0]))

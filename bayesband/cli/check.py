@@ -59,6 +59,7 @@ def check(
     round: options.RoundColumn = None,
     chosen: options.ChosenColumn = None,
     time: options.TimeColumn = None,
+    no_time: options.NoTime = False,
     id: options.IdColumn = None,
     probability: options.ProbabilityColumn = None,
     dayfirst: options.DayFirst = None,
@@ -96,7 +97,7 @@ def check(
         if log:
             bandit, rows = read_experiment(model, arguments, log, reading)
             start = Agent(bandit, policy, inference, seed, half_life=half_life)
-            add_log(experiment_of(start), rows, seen)
+            rows = add_log(experiment_of(start), rows, seen)
         else:
             for name, value in sources.simulation_defaults(model).items():
                 if name not in arguments:

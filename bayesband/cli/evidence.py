@@ -45,7 +45,7 @@ class FromLog:
         self.metric = metric_of(self._log.columns["outcome"][0]) if is_named else None
 
     def add_to(self, experiment: Experiment) -> None:
-        add_log(experiment, self._log, self._seen)
+        self._log = add_log(experiment, self._log, self._seen)
 
     def facts(self) -> dict[str, Any]:
         log = self._log

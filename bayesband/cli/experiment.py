@@ -19,15 +19,15 @@ from bayesband.model.bandit import Bandit, problem_of
 from bayesband.sources import load_bandit, takes_argument
 
 _MOST_PERIODS = 400
-_LONE_ROLES = ("trials", "weight", "time", "id", "probability", "round", "chosen", "position")
+_LONE_ROLES = ("trials", "weight", "time", "strata", "id", "probability", "round", "chosen", "position")
 
 
 def read_experiment(
     model: str, arguments: Mapping[str, Any], path: Path, options: Mapping[str, Any]
 ) -> tuple[Bandit, Log]:
     """The log gives the arms, and the bandit says which columns matter. So a first bandit is a guess."""
-    stamped = stamp_names(options["time"], options["id"], options["probability"]) + stamp_names(
-        options["round"], options["chosen"], None
+    stamped = stamp_names(
+        *(options[role] for role in ("time", "id", "probability", "strata", "round", "chosen"))
     )
     named = [
         options["arm"],

@@ -80,6 +80,15 @@ TimeColumn = Annotated[
         metavar="COLUMN", help="When each row was played. Twice for a date and an hour.", rich_help_panel=_LOG
     ),
 ]
+NoTime = Annotated[bool, Option("--no-time", help="No column of dates is the time.", rich_help_panel=_LOG)]
+StrataColumns = Annotated[
+    list[str] | None,
+    Option(
+        metavar="COLUMN",
+        help="Labels to compare the arms within, such as the device. Repeat for several.",
+        rich_help_panel=_LOG,
+    ),
+]
 IdColumn = Annotated[
     str | None, Option("--id", metavar="COLUMN", help="What names each event.", rich_help_panel=_LOG)
 ]
@@ -95,7 +104,7 @@ HalfLife = Annotated[
     str | None,
     Option(
         metavar="LENGTH",
-        help="Discount old events, as a heuristic: rounds, or with --time a length such as 14D.",
+        help="Discount old events, as a heuristic: rounds, or with dates a length such as 14D.",
     ),
 ]
 Sheet = Annotated[
@@ -121,6 +130,9 @@ def for_the_log(given: Mapping[str, Any]) -> dict[str, Any]:
     """Of a command's arguments, the options for reading its log, as `read_log` takes them."""
     if given["no_trials"] and given["trials"]:
         raise BayesbandError("give --trials or --no-trials, not both")
+    if given.get("no_time") and given["time"]:
+        raise BayesbandError("give --time or --no-time, not both")
+    times = [False] if given.get("no_time") else given["time"] or [None]
     names = (
         "arm",
         "squares",
@@ -135,7 +147,8 @@ def for_the_log(given: Mapping[str, Any]) -> dict[str, Any]:
     )
     found = {name: given[name] for name in (*names, "id", "probability", "dayfirst", "round", "chosen")}
     return found | {
-        "time": times[0] if len(times := given["time"] or [None]) == 1 else times,
+        "time": times[0] if len(times) == 1 else times,
+        "strata": given.get("strata") or None,
         "outcome": given["outcome"] or None,
         "trials": False if given["no_trials"] else given["trials"],
     }

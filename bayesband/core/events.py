@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayesband.core import sums
 from bayesband.core.actions import Actions
@@ -70,8 +71,10 @@ class Events(NamedTuple):
         is None until some round has one.
     offsets
         With `times`, as in `Times`.
-    noted_times
-        The local times in a log's column of dates that was not named. Only warnings rest on them.
+    strata
+        The label of the row's stratum, such as its device, or the empty text.
+    simultaneous
+        1 for undated counts that were played side by side with the row before, and otherwise NaN.
     forms, squares, conversions
         For totals that are not counts of successes, each with the axes (row, entry): their form in `sums`, the sum of
         the squares, and how many of the pulls were not 0.
@@ -89,7 +92,8 @@ class Events(NamedTuple):
     times: np.ndarray | None = None
     ids: np.ndarray | None = None
     offsets: np.ndarray | None = None
-    noted_times: np.ndarray | None = None
+    strata: np.ndarray | None = None
+    simultaneous: np.ndarray | None = None
     forms: np.ndarray | None = None
     squares: np.ndarray | None = None
     conversions: np.ndarray | None = None
@@ -106,6 +110,11 @@ class Events(NamedTuple):
             trials=np.full(rows.size, np.nan) if trials is None else trials,
             contexts=rows.contexts,
         )
+
+    @classmethod
+    def of_rows(cls, rows: Rows) -> "Events":
+        """Pulls that are each repeated as often as their weight says."""
+        return cls.of_pulls(rows)._replace(repeats=rows.weights)
 
     @classmethod
     def of(cls, events: Sequence[Event], actions: Actions) -> "Events":
@@ -161,14 +170,13 @@ class Events(NamedTuple):
             return None
         return Times(self.times, self.offsets)
 
-    def local_times(self) -> np.ndarray | None:
-        """The local time of each row, as named or else as noted."""
-        when = self.when
-        if when is None:
-            return self.noted_times
-        if self.noted_times is None or not when.are_dates:
-            return when.local
-        return np.where(when.known, when.local, self.noted_times)
+    def cells(self) -> np.ndarray:
+        """A number for each row, shared by rows of one arm and context; and of one stratum, if every row has one."""
+        codes = Rows.once(self.arms, self.values, self.contexts).cells()
+        if self.strata is None or (self.strata == "").any():
+            return codes
+        strata, labels = pd.factorize(self.strata)
+        return pd.factorize(codes * len(labels) + strata)[0]
 
     def at(self, times: Times | None) -> "Events":
         """With these times, one for each row."""
@@ -219,6 +227,10 @@ class Events(NamedTuple):
         values, *others = np.hsplit(tallies[:, 1:], 3)
         squares, conversions = (None if np.isnan(each).all() else each for each in others)
         return self._replace(trials=tallies[:, 0], values=values, squares=squares, conversions=conversions)
+
+
+def is_missing(column: np.ndarray) -> np.ndarray:
+    return column == "" if column.dtype == object else np.isnan(column)
 
 
 def _joined(columns: Sequence[np.ndarray | None], sizes: Sequence[int]) -> np.ndarray | None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bayesband.core.events import Event, Events
+from bayesband.core.finding import Finding, distinct
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
@@ -77,8 +78,8 @@ class Posterior(ABC):
 
     Attributes
     ----------
-    warning
-        The first sign that the approximation is poor, with what to do about it.
+    findings
+        The signs that the approximation is poor, with what to do about them.
     is_enumerated
         Whether `population` is the posterior itself, and not draws from it.
     """
@@ -87,7 +88,11 @@ class Posterior(ABC):
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.warning = ""
+        self.findings: tuple[Finding, ...] = ()
+
+    def note(self, code: str, message: str) -> None:
+        """Record a sign that the approximation is poor."""
+        self.findings = distinct([*self.findings, Finding("inference", code, message)])
 
     @abstractmethod
     def condition(self, rows: Rows, stream: Stream) -> None:

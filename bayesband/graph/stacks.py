@@ -52,6 +52,17 @@ def pareto_k(log_weights: np.ndarray) -> float:
     return np.inf if np.isnan(shape) else shape  # It gives NaN for the most uneven weights.
 
 
+def highest_rhat(draws: np.ndarray) -> float:
+    """The largest split R-hat of draws with the axes (chain, draw, entry). One chain is judged by its halves."""
+    import arviz
+
+    if len(draws) == 1:
+        draws = draws[:, : draws.shape[1] // 2 * 2].reshape(2, -1, draws.shape[2])
+    return float(
+        arviz.rhat(xr.Dataset({"z": (("chain", "draw", "entry"), draws)}), method="split")["z"].max()
+    )
+
+
 def group(idata: Any, name: str) -> xr.Dataset:
     """One group of an InferenceData or a DataTree."""
     found = idata[name]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesband.core.actions import Actions, Listed
+from bayesband.core.finding import Finding
 from bayesband.core.stream import Stream
 from bayesband.core.theorem import Estimate
 from bayesband.information.jackknife import corrected_positive
@@ -17,13 +18,6 @@ class Gains(NamedTuple):
 
     replicated: np.ndarray
     variance: np.ndarray
-
-
-class Reliability(NamedTuple):
-    """Why some figures may not be trusted, and how many draws would do."""
-
-    warnings: list[str]
-    draws_needed: float = 1.0
 
 
 class Assessment(ABC):
@@ -119,8 +113,9 @@ class Assessment(ABC):
         """What weighing only a sample of the actions adds to the variance of Σ share·value."""
         return 0.0
 
-    def reliability(self) -> Reliability:
-        return Reliability([])
+    def findings(self) -> list[Finding]:
+        """Why the figures of information may not be trusted, and how many draws would do."""
+        return []
 
     def resolution(self) -> float:
         """The smallest chance that can be told from 0."""
@@ -133,9 +128,9 @@ class Assessment(ABC):
     def resolves_entropy(self) -> bool:
         return True
 
-    def has_heavy_tail(self) -> bool:
-        """Whether a mean is estimated from draws of which a few make up much of it."""
-        return False
+    def unsettled_means(self) -> np.ndarray:
+        """A mask of the open arms whose mean the draws cannot settle."""
+        return np.zeros(len(self.actions.open), bool)
 
     def of_single_arms(self) -> "Assessment":
         """The assessment of the arms, as if each were an action."""

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesband.core.actions import Actions, Listed
+from bayesband.core.finding import as_text
 from bayesband.core.labels import Labels
 from bayesband.core.model import Model
 from bayesband.core.posterior import Population
@@ -20,6 +21,7 @@ from bayesband.information.assess import from_draws
 from bayesband.information.assessment import Assessment, Gains
 from bayesband.information.jackknife import standard_error
 from bayesband.information.ratio import information_ratio
+from bayesband.information.tails import UNSETTLED
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.draws import read_draws
 
@@ -141,8 +143,13 @@ def as_dataset(model: Model, assessment: Assessment, allocation: np.ndarray | No
         )
         variables["allocation"] = "arm", played
     reason = model.traits.no_pull or (
-        _ABSENT if np.isnan(estimates["gain"].value) else _explained(assessment)
+        _ABSENT if np.isnan(estimates["gain"].value) else as_text(assessment.findings())
     )
+    if assessment.unsettled_means().any():
+        reason = UNSETTLED
+        for name in ("arm_regret", "expected_regret", "ratio"):
+            for field in {name, f"{name}_mcse"} & variables.keys():
+                variables[field] = variables[field][0], variables[field][1] * np.nan
     return xr.Dataset({**variables, "reliable": not reason, "reason": reason}, coords)
 
 
@@ -215,11 +222,3 @@ def _estimates(
         "ratio": _Estimate((), ratio, ratio_error),
         "parameter_gain": _Estimate((), *about_parameters),
     }
-
-
-def _explained(assessment: Assessment) -> str:
-    warnings, needed = assessment.reliability()
-    if not warnings:
-        return ""
-    rounded = float(f"{1.2 * needed:.1e}")
-    return f"{'; '.join(warnings)}; at least {rounded:,.0f} such draws are needed"

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from bayesband.core.actions import Listed
+from bayesband.core.finding import Finding
 from bayesband.core.posterior import ConjugateArms
 from bayesband.core.stream import Stream
 from bayesband.core.theorem import Estimate
 from bayesband.information import independent
-from bayesband.information.assessment import Assessment, Gains, Reliability
+from bayesband.information.assessment import Assessment, Gains
 from bayesband.information.grid import Grid, Rule
 from bayesband.information.parameters import parameter_gain
 from bayesband.information.sampled import Sampled
@@ -100,8 +101,8 @@ class Exact(Assessment):
             self.candidates, shares, arms, lambda action: self._sampled.parameter_gain_of(action)
         )
 
-    def reliability(self) -> Reliability:
-        return self._sampled.reliability() if self.is_estimated else super().reliability()
+    def findings(self) -> list[Finding]:
+        return self._sampled.findings() if self.is_estimated else []
 
     @cached_property
     def _sampled(self) -> Sampled:

@@ -8,15 +8,17 @@ import numpy as np
 
 from bayesband.actions.arms import Arms
 from bayesband.core.actions import Actions
+from bayesband.core.finding import Finding
 from bayesband.core.posterior import ConjugateArms, Marginals, Population
 from bayesband.core.stream import Stream
 from bayesband.core.theorem import Estimate
 from bayesband.core.weights import effective_size, systematic
 from bayesband.information import estimator, jackknife
-from bayesband.information.assessment import Assessment, Gains, Reliability
+from bayesband.information.assessment import Assessment, Gains
 from bayesband.information.gains import GainsOfSeeing
 from bayesband.information.grouping import Grouping, group
 from bayesband.information.parameters import parameter_gain
+from bayesband.information.tails import are_unsettled
 from bayesband.posteriors.conjugate.shapes import quantiles
 
 BLOCKS = 20
@@ -240,14 +242,14 @@ class Sampled(Assessment):
     def resolution(self) -> float:
         return 0.0 if self._population.exact else 1 / self._effective_draws
 
-    def has_heavy_tail(self) -> bool:
-        """By Hill's estimate of the Pareto shape from the largest 2.5%. From a shape of 1 the mean is infinite."""
-        sizes = np.sort(np.abs(self._undivided_means()), axis=0)
-        tail = sizes[-max(len(sizes) // 40, 2) :]
-        with np.errstate(all="ignore"):
-            shapes = np.log(tail[1:] / tail[0]).mean(axis=0)
-        is_heavy = np.isfinite(shapes) & (shapes > 0.8) & (sizes[-1] > 0.05 * sizes.sum(axis=0))
-        return bool(is_heavy.any()) and not self._population.exact
+    def unsettled_means(self) -> np.ndarray:
+        return super().unsettled_means() if self._known.marginals is not None else self._unsettled_means
+
+    @cached_property
+    def _unsettled_means(self) -> np.ndarray:
+        if self._population.exact or self._population.points.model.traits.has_unit_rewards:
+            return super().unsettled_means()
+        return are_unsettled(self._undivided_means()[:, self.actions.open], self._undivided.weights)
 
     def _undivided_means(self) -> np.ndarray:
         return self._undivided.points.means(self._context)
@@ -260,9 +262,9 @@ class Sampled(Assessment):
             or (self.actions.size <= len(self._weights) / 5)
         )
 
-    def reliability(self) -> Reliability:
+    def findings(self) -> list[Finding]:
         if self._population.exact or self.actions.count == 1:
-            return Reliability([])
+            return []
         size = self._effective_draws
         rivals = self._effective_draws * max(1 - self.shares[0].max(), 0.0)
         plausible = np.exp(self.entropy())
@@ -286,5 +288,8 @@ class Sampled(Assessment):
             raw = self._gains.replicated[:, self.candidates.sightings.of_action] @ self.prob_best
             bias = 1 - jackknife.corrected(raw) / raw[0] if raw[0] > 0 else 0.0
             checks.append((bias / 0.6, f"bias makes up {min(bias, 1):.0%} of the raw gain"))
-        needed = len(self._weights) * max(shortfall for shortfall, _ in checks)
-        return Reliability([why for shortfall, why in checks if shortfall > 1], needed)
+        if not (causes := [why for shortfall, why in checks if shortfall > 1]):
+            return []
+        needed = float(f"{1.2 * len(self._weights) * max(shortfall for shortfall, _ in checks):.1e}")
+        message = f"{'; '.join(causes)}; at least {needed:,.0f} such draws are needed"
+        return [Finding("inference", "few draws", message, undermines=False)]

@@ -1,13 +1,12 @@
 """When to end an experiment."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.core.display import html_table
 from bayesband.core.posterior import ConjugateArms
 from bayesband.core.samplers import pick_highest
 from bayesband.core.stream import Stream
@@ -16,53 +15,6 @@ from bayesband.information.assessment import Assessment
 from bayesband.kernels import kernel
 from bayesband.limits import is_number
 from bayesband.posteriors.conjugate import families
-
-_FEW_PULLS = 30
-
-
-@dataclass(frozen=True)
-class Decision:
-    """Whether to stop, on which arm, and why.
-
-    Attributes
-    ----------
-    stop
-        Whether to stop.
-    arm
-        The arm to stop on, or the present leader.
-    reason
-        The figures behind it, in words.
-    expected_loss, prob_best, value_remaining
-        That arm's figures, as `StoppingRule` defines them.
-    warnings
-        What is in doubt about this decision, as sentences. Read them before you act on it.
-
-    Examples
-    --------
-    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
-    >>> agent.update(["A", "B"], [30, 60], trials=100)
-    >>> decision = agent.should_stop(bb.StoppingRule(prob_best=0.95))
-    >>> decision.stop, decision.arm, decision.warnings
-    (True, 'B', ())
-    """
-
-    stop: bool
-    arm: Hashable
-    reason: str
-    expected_loss: float
-    prob_best: float
-    value_remaining: float
-    warnings: tuple[str, ...] = ()
-
-    def _repr_html_(self) -> str:
-        facts = [
-            *(("In doubt", warning) for warning in self.warnings),
-            ("Why", self.reason),
-            ("Chance of being best", f"{self.prob_best:.4g}"),
-            ("Expected loss", f"{self.expected_loss:.3g}"),
-            ("Value remaining", f"{self.value_remaining:.3g}"),
-        ]
-        return html_table(f"Stop on {self.arm}" if self.stop else f"Go on: {self.arm} leads", facts)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,57 +133,10 @@ def is_untried(pulls: np.ndarray, action: int) -> bool:
 def action_to_stop_on(
     limits: Criteria, assessment: Any, pulls: np.ndarray | None, stream: Callable[[], Stream]
 ) -> int | None:
-    """A look at the rule within a simulated run. `pulls` is as in `decide`."""
+    """A look at the rule within a simulated run. `pulls` is None where a round shows several arms."""
     regret = assessment.regret
     remaining = np.inf
     if not math.isnan(limits.value_remaining):
         remaining = remaining_of(assessment, int(regret.argmin()), DRAWS_IN_A_RUN, stream())
     which, action = met(limits, regret, assessment.prob_best, remaining)
     return None if which == NONE_MET or (pulls is not None and is_untried(pulls, action)) else action
-
-
-def decide(
-    rule: StoppingRule,
-    assessment: Assessment,
-    labels: list,
-    pulls: np.ndarray | None,
-    objection: Callable[[int], str],
-    stream: Stream,
-) -> Decision:
-    """`pulls` is None where a round shows more than the arm that was played.
-
-    `objection` says why not to stop on an action though a threshold is met, or is empty.
-    """
-    limits = thresholds(rule)
-    leader = int(assessment.regret.argmin())
-    remaining = remaining_of(assessment, leader, 20_000, stream)
-    chances = assessment.chance_of_no_regret()
-    which, action = met(limits, assessment.regret, chances, remaining)
-    if action != leader:
-        remaining = remaining_of(assessment, action, 20_000, stream)
-    label = labels[action]
-    figures = Criteria(float(assessment.regret[action]), float(chances[action]), remaining)
-    facts = _in_words(figures, limits, which)
-    if which == NONE_MET:
-        return Decision(False, label, f"Go on: {label} leads, but {facts}.", *figures)
-    if pulls is not None and is_untried(pulls, action):
-        reason = f"Go on: {label} has no pulls, so it leads by its prior alone ({facts}). Check that prior."
-        return Decision(False, label, reason, *figures)
-    if why := objection(action):
-        return Decision(False, label, f"Go on: {label} {why} ({facts}).", *figures)
-    reason = f"Stop on {label}: {facts}."
-    if pulls is not None and pulls[action] < min(_FEW_PULLS, pulls.max() / 20):
-        reason += f" It has few pulls ({pulls[action]:.0f}), so check that its lead is not the prior's."
-    return Decision(True, label, reason, *figures)
-
-
-def _in_words(figures: Criteria, limits: Criteria, which: int) -> str:
-    """The threshold that is met, or else all those that are set."""
-    names = ("expected loss", "chance of being best", "value remaining")
-    if which == NONE_MET:
-        told = np.flatnonzero(~np.isnan(limits)).tolist()
-        sides = ("above", "below", "above")
-    else:
-        told = [which]
-        sides = ("at most", "at least", "at most")
-    return " and ".join(f"its {names[i]} is {figures[i]:.4g}, {sides[i]} {limits[i]:g}" for i in told)

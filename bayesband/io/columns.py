@@ -77,12 +77,18 @@ class Columns:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.free = list(table.columns)
-        self.stamps: dict[str, pd.Series] = {}  # Those named as the time, the id or the probability.
+        self.stamps: dict[
+            str, pd.Series
+        ] = {}  # Those named as the time, the id, the probability or the strata.
 
     def times(self) -> list[pd.Series]:
         """The columns that say when a row happened, named or not."""
         named = [self.stamps["time"]] if "time" in self.stamps else []
         return named + [column for column in self.free if is_time(column)]
+
+    def labels(self) -> list[pd.Series]:
+        """The columns of text that tell rows apart, named as the strata or not."""
+        return ([self.stamps["strata"]] if "strata" in self.stamps else []) + self.left("text")
 
     @property
     def has_ids(self) -> bool:

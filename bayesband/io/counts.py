@@ -6,12 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from bayesband.core.finding import Finding
+from bayesband.errors import DataError
 from bayesband.io.checks import check_counts, check_whole
 from bayesband.io.columns import Columns
 from bayesband.io.cumulative import Snapshots
 from bayesband.io.log import Log
 from bayesband.io.roles import Roles
 from bayesband.io.sums import Pull, amounts_beside, require_natural_logs, require_totals
+
+_STEADY = 0.02  # By how much an arm's share of the running totals may move.
 
 
 def as_counts(
@@ -45,14 +49,39 @@ def as_counts(
     rises[1 : 1 + len(log.outcomes)] = not (pull.may_be_negative or pull.logged)
     # A running total runs on from one period to the next.
     contexts = {name: values for name, values in log.contexts.items() if not (log.times and name in periods)}
+    if log.strata is not None:
+        contexts["(strata)"] = pd.Categorical(log.strata)
     snapshots = Snapshots(log.arms, contexts, tallies, rises, pool, kept)
     if cumulative and log.times:
-        firsts, gains = snapshots.growth(log.times.values, log.place, pull.is_trial)
+        try:
+            firsts, gains = snapshots.growth(log.times.values, log.place, pull.is_trial)
+        except DataError:
+            if not log.time_is_inferred:
+                raise
+            latest = log.take(snapshots.latest(log.place)).without_times()
+            return replace(latest, unused_dates={}, findings=log.findings + _of_a_moving_split(log))
         trials, *others = gains.to_numpy().T
         outcomes = dict(zip(log.outcomes, others, strict=False))
         extras = dict(zip(log.extras, others[len(outcomes) :], strict=True))
         return replace(log.take(firsts), trials=trials, outcomes=outcomes, extras=extras)
     if cumulative:
-        return replace(log.take(snapshots.latest(log.place)), noted_times=None)
+        return replace(log.take(snapshots.latest(log.place)), unused_dates={})
     snapshots.refuse_running_totals()
     return log
+
+
+def _of_a_moving_split(log: Log) -> tuple[Finding, ...]:
+    """Running totals that cannot be split by time are pooled, which is right only if the arms' shares were steady."""
+    assert log.times is not None
+    trials = (
+        pd.crosstab(log.times.values, log.arms.codes, log.trials, aggfunc="sum").ffill().fillna(0).to_numpy()
+    )
+    expected = trials.sum(axis=1, keepdims=True) * trials[-1] / trials[-1].sum()
+    if (np.abs(trials - expected) <= _STEADY * trials[-1].sum()).all():
+        return ()
+    message = (
+        "the arms' shares of the traffic changed over time, but these running totals cannot be split by time, so "
+        "pooling them may be confounded. Export each day's own visitors, with the conversions that they have had so "
+        "far; or if the rates were steady, pass time=False (--no-time)"
+    )
+    return (Finding("time", "moving split", message),)

@@ -19,7 +19,7 @@ from bayesband.errors import DatabaseError
 from bayesband.extras import missing
 from bayesband.io.servers import server_at
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 _Result = TypeVar("_Result")
 _NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
@@ -131,6 +131,10 @@ class Journal:
             if not self._has_tables(connection):
                 _TABLES.create_all(connection)
                 connection.execute(_SCHEMA.insert().values(version=SCHEMA_VERSION))
+            # Schema 2 only adds fields to the updates, which an earlier release would drop without a word.
+            connection.execute(
+                _SCHEMA.update().where(_SCHEMA.c.version < SCHEMA_VERSION).values(version=SCHEMA_VERSION)
+            )
             new = self._server.insert(_AGENTS).values(name=self._name, model=model, openings=1)
             again = new.on_conflict_do_update(
                 index_elements=["name"], set_={"openings": _AGENTS.c.openings + 1}
@@ -159,11 +163,11 @@ class Journal:
     def _has_tables(self, connection: sa.Connection) -> bool:
         if not sa.inspect(connection).has_table(_SCHEMA.name):
             return False
-        if (
-            version := connection.execute(sa.select(sa.func.max(_SCHEMA.c.version))).scalar()
-        ) != SCHEMA_VERSION:
+        if (version := connection.execute(sa.select(sa.func.max(_SCHEMA.c.version))).scalar()) not in range(
+            1, SCHEMA_VERSION + 1
+        ):
             raise DatabaseError(
-                f'the database "{self.shown}" has schema version {version}, and this bayesband reads '
+                f'the database "{self.shown}" has schema version {version}, and this bayesband reads up to '
                 f"{SCHEMA_VERSION}; upgrade it"
             )
         return True

@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesband.core.finding import Finding
 from bayesband.core.times import Times
 from bayesband.io.cells import in_order
 from bayesband.io.rounds import RoundsOf
+from bayesband.io.stamps import days_of
 from bayesband.io.sums import Extra
 from bayesband.io.table import Table
 
@@ -31,19 +33,20 @@ class Log:
         Where a round has several rows.
     weights
         How many pulls each row stands for, if a column says.
-    times, ids, probabilities
+    times, ids, probabilities, strata
         From the columns that were named for them.
-    likely, has_unnamed_dates, noted_times
-        The unused column that looks right for each of those roles; whether that for the time holds dates; and those, if
-        they are clear.
+    time_is_inferred, unused_dates
+        Whether the times are the log's one clear column of dates; and the days, as text, in any unclear ones.
+    likely
+        The unused column that looks right for the time, the id or the probability.
     lines, separator
         As in a `Table`.
     skipped, totals
         The numbers of rows dropped under ``blank="skip"``, and under ``totals="skip"``.
     columns, is_cumulative
         The name of the column in each role, and whether the rows were running totals.
-    warnings
-        What is suspect, by its kind.
+    findings
+        What is suspect.
     """
 
     arms: pd.Categorical
@@ -60,13 +63,14 @@ class Log:
     ids: np.ndarray | None = None
     probabilities: np.ndarray | None = None
     likely: dict[str, str] = field(default_factory=dict)
-    has_unnamed_dates: bool = False
-    noted_times: np.ndarray | None = None
+    strata: np.ndarray | None = None
+    time_is_inferred: bool = False
+    unused_dates: dict[str, np.ndarray] = field(default_factory=dict)
     skipped: int = 0
     totals: int = 0
     columns: dict[str, Any] = field(default_factory=dict)
     is_cumulative: bool = False
-    warnings: dict[str, str] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
 
     @property
     def kind(self) -> str:
@@ -81,6 +85,13 @@ class Log:
 
     def place(self, row: int) -> str:
         return Table([], self.lines, self.separator).place(row)
+
+    def without_times(self) -> "Log":
+        """With its inferred times as unused dates."""
+        assert self.times is not None
+        columns = dict(self.columns)
+        unused = {columns.pop("time"): days_of(self.times)}
+        return replace(self, times=None, time_is_inferred=False, unused_dates=unused, columns=columns)
 
     def take(self, mask: np.ndarray) -> "Log":
         if mask.all():
@@ -103,5 +114,6 @@ class Log:
             times=self.times and self.times.take(mask),
             ids=kept(self.ids),
             probabilities=kept(self.probabilities),
-            noted_times=kept(self.noted_times),
+            strata=kept(self.strata),
+            unused_dates={name: kept(days) for name, days in self.unused_dates.items()},
         )

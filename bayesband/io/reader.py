@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from bayesband.core.finding import Finding
 from bayesband.errors import DataError
 from bayesband.io import readings, stamps, suspicions
 from bayesband.io.cells import context_values, labels_of
@@ -43,13 +44,10 @@ def open_log(
     return read_table(source, is_header, least, sheet, encoding)
 
 
-def stamp_names(time: Any, id: Any, probability: Any) -> list[str]:
-    """The names in these options. A time may have two."""
-    return [
-        name
-        for name in (*(time if isinstance(time, list | tuple) else [time]), id, probability)
-        if isinstance(name, str)
-    ]
+def stamp_names(*options: Any) -> list[str]:
+    """The names in these options, of which some may have several."""
+    names = (name for each in options for name in (each if isinstance(each, list | tuple) else [each]))
+    return [name for name in names if isinstance(name, str)]
 
 
 def likely_arms(table: Table, arm: str | None, totals: str, others: Sequence[str] = ()) -> list[str]:
@@ -110,12 +108,13 @@ def read_log(
     cumulative: bool | None = None,
     sheet: str | int | None = None,
     encoding: str | None = None,
-    time: str | Sequence[str] | None = None,
+    time: str | Sequence[str] | Literal[False] | None = None,
     id: str | None = None,
     probability: str | None = None,
     dayfirst: bool | None = None,
     round: str | None = None,
     chosen: str | None = None,
+    strata: str | Sequence[str] | None = None,
     hint: str | None = None,
     pull: Pull = Pull(),  # noqa: B008
     labels: Sequence[str] = (),
@@ -144,9 +143,19 @@ def read_log(
             raise DataError(f"{option}={value!r} is not one of {', '.join(map(repr, allowed))}")
     wanted = [outcome] if isinstance(outcome, str) else list(outcome or ())
     sizes = dict(numbers or {})
-    given = {"time": time, "id": id, "probability": probability}
+    given = {"time": None if time is False else time, "id": id, "probability": probability}
+    given["strata"] = [strata] if isinstance(strata, str) else strata
     stamped = {role: name for role, name in given.items() if name is not None}
-    expected = arm, trials, weight, hint, *wanted, *labels, *sizes, *stamp_names(time, id, probability)
+    expected = (
+        arm,
+        trials,
+        weight,
+        hint,
+        *wanted,
+        *labels,
+        *sizes,
+        *stamp_names(time, id, probability, strata),
+    )
     table = source if isinstance(source, Table) else open_log(source, expected, 2, sheet, encoding)
     if pull.lone_arm:
         arm = _LONE_ARM
@@ -164,11 +173,6 @@ def read_log(
             )
         trials = False
         arm = arm or item_column(pool)
-    for name in periods:
-        if time is None and id is None and not pool.find(name):
-            raise pool.error(
-                f'the log has no column named "{name}"', "name its column of dates with time= (--time)"
-            )
     labels = [name for name in labels if name not in periods or (pool.find(name) and key(name) != key(time))]
     extras = {"squares": squares, "conversions": conversions}
     roles = assign_roles(pool, arm, wanted, trials, weight, hint, labels, sizes, stamped, extras, pull)
@@ -213,10 +217,17 @@ def read_log(
         for role, column in zip(RoundColumns._fields, of_rounds or (), strict=False)
         if column is not None
     }
-    found = _warnings(log, roles, pool, kept)
+    found = _findings(log, roles, pool, kept)
     if is_guess and roles.trials is None and pull.is_trial and len(values) <= _MOST_ROWS_OF_COUNTS:
-        found |= readings.unnamed_trials(rows, name)
-    log = replace(log, columns=roles.names() | named, warnings=found)
+        found += readings.unnamed_trials(rows, name)
+    log = replace(log, columns=roles.names() | named, findings=tuple(found))
+    if time is None:
+        log = _with_inferred_time(log, pool, kept, dayfirst)
+    for name in periods:
+        if not (log.times or time or id or pool.find(name)):
+            raise pool.error(
+                f'the log has no column named "{name}"', "name its column of dates with time= (--time)"
+            )
     return log if log.trials is None else as_counts(log, roles, pool, kept, cumulative, pull, periods)
 
 
@@ -248,22 +259,43 @@ def _as_written(table: Table, roles: Roles, sizes: Mapping[str, int], decimal: s
     return Log(arms, outcomes, whole[0], whole[1], contexts, table.lines, table.separator, extras)
 
 
+def _rows_of(column: pd.Series, kept: np.ndarray) -> pd.Series:
+    return column if kept.all() else without_unused(column[kept])
+
+
+def _with_inferred_time(log: Log, pool: Columns, kept: np.ndarray, dayfirst: bool | None) -> Log:
+    """A log's one clear column of dates is its time. Several, or one with blanks or two readings, are only noted."""
+    candidates = [
+        column for column in pool.times() if stamps.may_be_the_time(_rows_of(column, kept), log.arms)
+    ]
+    if len(candidates) == 1:
+        [dates] = candidates
+        hours = stamps.finer_time(dates, pool)
+        for column in [dates] if hours is None else [stamps.joined_time(dates, hours), dates]:
+            times = stamps.dates_in(_rows_of(column, kept), dayfirst)
+            if times and times.known.all():
+                likely = {role: name for role, name in log.likely.items() if role != "time"}
+                columns = log.columns | {"time": column.name}
+                return replace(log, times=times, time_is_inferred=True, likely=likely, columns=columns)
+    unused = {}
+    for column in candidates:  # Either order of day and month groups the rows alike.
+        rows = _rows_of(column, kept)
+        if times := stamps.dates_in(rows, True) or stamps.dates_in(rows, False):
+            unused[str(column.name)] = stamps.days_of(times)
+    return replace(log, unused_dates=unused)
+
+
 def _stamped(log: Log, pool: Columns, kept: np.ndarray, dayfirst: bool | None, decimal: str | None) -> Log:
-    """The log with its times, ids and probabilities. They are read last, since a row of totals has none."""
-
-    def rows_of(column: pd.Series) -> pd.Series:
-        return column if kept.all() else without_unused(column[kept])
-
-    named = {role: rows_of(column) for role, column in pool.stamps.items()}
+    """The log with its times, ids, probabilities and strata. They are read last, since a row of totals has none."""
+    named = {role: _rows_of(column, kept) for role, column in pool.stamps.items()}
     likely = stamps.likely_columns(pool, log.kind == "events")
-    likely = {role: column for role, column in likely.items() if role not in named}
-    log = replace(log, likely={role: str(column.name) for role, column in likely.items()})
+    log = replace(
+        log, likely={role: str(column.name) for role, column in likely.items() if role not in named}
+    )
     if "time" in named:
         log = replace(log, times=stamps.times_of(named["time"], log.place, dayfirst, decimal))
-    if "time" in likely:
-        dates = rows_of(likely["time"])
-        if stamps.has_dates(dates):
-            log = replace(log, has_unnamed_dates=True, noted_times=stamps.noted_times(dates, dayfirst))
+    if "strata" in named:
+        log = replace(log, strata=named["strata"].to_numpy(object))
     if "id" in named:
         log = replace(log, ids=stamps.ids_of(named["id"], log.place))
     if "probability" in named:
@@ -286,7 +318,7 @@ def _totals(log: Log, roles: Roles, pool: Columns, totals: str) -> np.ndarray:
         tallies = [each for each in (log.trials, *log.outcomes.values()) if each is not None]
         found = total_rows(log.arms, tallies, days, log.trials is not None)
         if log.trials is not None and not pool.has_ids:
-            labels = [*pool.times(), *pool.left("text"), *roles.labels.values()]
+            labels = [*pool.times(), *pool.labels(), *roles.labels.values()]
             found |= subtotal_rows(log.arms, tallies, labels, ~found)
     if totals == "error" and found.any():
         row = int(found.argmax())
@@ -334,21 +366,20 @@ def _blank_error(column: pd.Series, missing: np.ndarray, log: Log, is_number: bo
     )
 
 
-def _warnings(log: Log, roles: Roles, pool: Columns, kept: np.ndarray) -> dict[str, str]:
+def _findings(log: Log, roles: Roles, pool: Columns, kept: np.ndarray) -> list[Finding]:
     labelled = [
         (roles.arm, log.arms),
         *((column, log.contexts[name]) for name, column in roles.labels.items()),
     ]
-    found = {
-        f"labels in {column.name}": suspicions.look_alikes(column.name, labels, log.place)
-        for column, labels in labelled
-    }
+    found = [suspicions.look_alikes(column.name, labels, log.place) for column, labels in labelled]
     if log.kind == "events":
-        for column in pool.free:
-            if is_id(column.name):
-                found[f"ids in {column.name}"] = suspicions.repeated_id(column[kept], log.arms, log.place)
-    if log.trials is not None and log.times:
-        found["another time"] = stamps.other_time(pool)
+        found += [
+            suspicions.repeated_id(each[kept], log.arms, log.place) for each in pool.free if is_id(each.name)
+        ]
+    if log.trials is not None and (named := pool.stamps.get("time")) is not None:
+        other = stamps.finer_time(named, pool)
+        found.append(None if other is None else suspicions.other_time(named, other))
     if not len(log.arms):
-        found["no rows"] = "the log has a header but no rows to use, so nothing was learned from it"
-    return {kind: text for kind, text in found.items() if text}
+        message = "the log has a header but no rows to use, so nothing was learned from it"
+        found.append(Finding("data", "no rows", message, undermines=False))
+    return list(filter(None, found))

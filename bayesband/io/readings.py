@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import scipy.special
 
+from bayesband.core.finding import Finding
 from bayesband.errors import DataError
 from bayesband.io.cells import groups, labels_as_written
 from bayesband.io.columns import SUCCESSES, Columns, phrase
@@ -47,7 +48,7 @@ class Rows:
     @cached_property
     def _cells(self) -> np.ndarray:
         """A number for each row, shared by those of one arm, context, day and any other label that recurs."""
-        columns = self._pool.times() + self._pool.left("text")
+        columns = self._pool.times() + self._pool.labels()
         labels = [labels_as_written(column[self._kept]) for column in columns]
         recurring = [codes for codes, distinct in labels if 2 * len(distinct) <= len(codes) + 1]
         return groups(
@@ -190,14 +191,15 @@ def require_amount(rows: Rows, name: str, values: np.ndarray) -> None:
             )
 
 
-def unnamed_trials(rows: Rows, name: str) -> dict[str, str]:
-    """Counts of rare events may all be 0 or 1, and so pass for events. That is only a warning, since they may be."""
+def unnamed_trials(rows: Rows, name: str) -> list[Finding]:
+    """Counts of rare events may all be 0 or 1, and so pass for events. They may also be events."""
     if not re.search(rf"\b({SUCCESSES})\b", phrase(name)) or rows.has_ids or not rows.one_for_each_cell:
-        return {}
+        return []
     for other, sizes in rows.spare_numbers().items():
         if len(sizes) and (sizes >= _LARGE_GROUP).all() and not (sizes % 1).any():
-            return {
-                "trials": f'each row was read as one pull, but "{name}" may count successes, with "{other}" as the '
+            message = (
+                f'each row was read as one pull, but "{name}" may count successes, with "{other}" as the '
                 f'trials; if so pass trials="{other}" (--trials), and {_AS_EVENTS}'
-            }
-    return {}
+            )
+            return [Finding("data", "trials", message)]
+    return []

@@ -9,7 +9,7 @@ import pandas as pd
 from bayesband.errors import DataError
 from bayesband.io import sums
 from bayesband.io.columns import Columns, is_known, key
-from bayesband.io.stamps import joined_time
+from bayesband.io.stamps import joined_time, strata_of
 
 
 @dataclass
@@ -62,6 +62,16 @@ def assign_roles(
     for role, name in stamps.items():
         if role == "time" and isinstance(name, list | tuple) and len(name) == 2:
             pool.stamps[role] = joined_time(*map(pool.named, name))
+            continue
+        if (
+            role == "strata"
+            and isinstance(name, list | tuple)
+            and name
+            and all(isinstance(n, str) for n in name)
+        ):
+            if both := [each for each in name if key(each) in named]:
+                raise DataError(f'column "{both[0]}" cannot be the strata and something else too')
+            pool.stamps[role] = strata_of(list(map(pool.named, name)))
             continue
         if not isinstance(name, str):
             raise DataError(f"for a log, {role}= is the name of a column, not {name!r}")

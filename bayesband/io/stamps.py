@@ -1,4 +1,4 @@
-"""A log's columns of times, ids and probabilities. They are used only when named, but likely ones are suggested."""
+"""A log's columns of times, ids and probabilities. One clear column of dates is used without being named."""
 
 import contextlib
 import re
@@ -10,6 +10,7 @@ import pandas as pd
 from bayesband.core.dates import compact_dates, read_times
 from bayesband.core.times import DAY, Times
 from bayesband.errors import DataError
+from bayesband.io.cells import labels_as_written
 from bayesband.io.columns import Columns, is_id, is_time, phrase
 from bayesband.io.numbers import MISSING, distinct_text, is_number, matches, to_numbers
 
@@ -18,7 +19,10 @@ _OF_DATES = r".*\b(day|date|datetime|time|timestamp|ts|at|week|month|when)\b.*"
 _SERIALS = 36526, 54789  # A spreadsheet's day numbers for the years 2000 to 2049.
 _SERIAL_ZERO = np.datetime64("1899-12-30", "ns")
 _EPOCH_SECONDS = 946_684_800, 2_524_608_000  # The same years.
-_MOST_NOTED = 200_000  # Distinct texts that are not ISO dates, in a column that nobody asked for.
+_PLAIN_DATE = (
+    r"((event|visit|session|exposure|assignment|report) )?(day|date|datetime|time|timestamp|ts|week|month)"
+)
+_MOST_BLANKS = 0.2
 
 
 def are_blank(column: pd.Series) -> np.ndarray:
@@ -88,48 +92,35 @@ def joined_time(day: pd.Series, clock: pd.Series) -> pd.Series:
     )
 
 
-def other_time(pool: Columns) -> str | None:
-    """A warning, if a column that was not named holds the day or the hour that the named one lacks."""
-    named = pool.stamps["time"]
+def finer_time(named: pd.Series, pool: Columns) -> pd.Series | None:
+    """A column that holds the day or the hour that the `named` one lacks."""
     for column in pool.free:
-        if re.fullmatch(r"date|day|hour( of day)?|time( of day)?", phrase(column.name)):
-            pairs = (
-                pd.DataFrame({"named": named.to_numpy(), "other": column.to_numpy()})
-                .astype("str")
-                .drop_duplicates()
-            )
-            is_finer = (
-                pairs["named"].duplicated().any()
+        if column is not named and re.fullmatch(
+            r"date|day|hour( of day)?|time( of day)?", phrase(column.name)
+        ):
+            pairs = pd.DataFrame({"named": named.to_numpy(), "other": column.to_numpy()}).astype("str")
+            if (
+                pairs.drop_duplicates()["named"].duplicated().any()
                 or phrase(named.name) == "hour"
                 or phrase(column.name).startswith("hour")
-            )
-            if is_finer:
-                return (
-                    f'column "{column.name}" also says when a row was played, so "{named.name}" alone may match other '
-                    'counts than are meant; name both, as in time=["date", "hour"] (--time twice)'
-                )
+            ):
+                return column
     return None
 
 
 def likely_columns(pool: Columns, are_events: bool) -> dict[str, pd.Series]:
     """For each of the three roles, an unused column that looks right for it."""
     times = [column for column in pool.free if len(column) and is_time(column)]
-    # A date of export is the same in every row, and one of conversion is often blank.
-    dated = sorted(filter(has_dates, times), key=_uselessness)
     found = {
-        "time": dated or [column for column in times if not is_number(str(column.iloc[0]).strip())],
+        "time": list(filter(has_dates, times))
+        or [each for each in times if not is_number(str(each.iloc[0]).strip())],
         "id": [column for column in pool.free if are_events and is_id(column.name)],
         "probability": [column for column in pool.free if re.fullmatch(_PROBABILITY, phrase(column.name))],
     }
     return {role: columns[0] for role, columns in found.items() if columns}
 
 
-def _uselessness(column: pd.Series) -> tuple[bool, bool]:
-    some = column.iloc[:: max(len(column) // 1000, 1)]
-    return some.nunique() < 2, bool(are_blank(some).any())
-
-
-def _dates_in(column: pd.Series, dayfirst: bool | None = None) -> Times | None:
+def dates_in(column: pd.Series, dayfirst: bool | None = None) -> Times | None:
     with contextlib.suppress(DataError, TypeError):
         times = times_of(column, str, dayfirst, None)
         return times if times.are_dates and times.known.any() else None
@@ -138,19 +129,34 @@ def _dates_in(column: pd.Series, dayfirst: bool | None = None) -> Times | None:
 
 def has_dates(column: pd.Series) -> bool:
     """Even if their day and month could be swapped."""
-    return any(_dates_in(column.head(50), dayfirst) for dayfirst in (True, False))
+    return any(dates_in(column.head(50), dayfirst) for dayfirst in (True, False))
 
 
-def noted_times(column: pd.Series, dayfirst: bool | None) -> np.ndarray | None:
-    """The local times in a column that was not named, if they are dates. Of two readings it takes the shorter."""
-    is_slow = column.dtype.kind == "O" and column.dtype.name != "category" and len(column) > _MOST_NOTED
-    if is_slow:
-        if not re.match(r"\d{4}-\d\d-\d\d[T ]\d\d", str(column.iloc[0])):
-            return None
-        column = (
-            column.astype("str").str.slice(0, 13).astype("category").cat.rename_categories("{}:00".format)
-        )
-    if times := _dates_in(column, dayfirst):
-        return times.local
-    readings = [times.local for times in (_dates_in(column, order) for order in (True, False)) if times]
-    return min(readings, key=lambda local: np.nanmax(local) - np.nanmin(local), default=None)
+def may_be_the_time(column: pd.Series, arms: pd.Categorical) -> bool:
+    """A date of conversion is mostly blank. One of export, or of an arm's launch, is the same in all an arm's rows."""
+    if not (len(column) and has_dates(column)):
+        return False
+    step = max(len(column) // 5000, 1)
+    some = column.iloc[::step]
+    varies = (some.groupby(arms.codes[::step]).nunique() > 1).any()
+    is_plain = re.fullmatch(_PLAIN_DATE, phrase(column.name))
+    return bool((varies or is_plain) and are_blank(some).mean() <= _MOST_BLANKS)
+
+
+def days_of(times: Times) -> np.ndarray:
+    codes, days = pd.factorize(times.local.astype("M8[D]").view(np.int64))
+    return days.view("M8[D]").astype(str).astype(object)[codes]
+
+
+def strata_of(columns: list[pd.Series]) -> pd.Series:
+    """The labels in one column or several, as text."""
+    texts = []
+    for column in columns:
+        codes, labels = labels_as_written(column)
+        texts.append(pd.Series(np.array([*map(_as_text, labels), ""], object)[codes], column.index))
+    joined = texts[0].str.cat(texts[1:], sep=", ") if texts[1:] else texts[0]
+    return joined.astype("category").rename(" and ".join(str(column.name) for column in columns))
+
+
+def _as_text(label: object) -> str:
+    return f"{label:.15g}" if isinstance(label, float) else str(label)

@@ -132,3 +132,20 @@ def difference(problem: Problem, stored: dict, points: dict, values: dict, ignor
         if part != ignored and not agree(found, values[part]):
             return "observed= values" if part == "observed" else part
     return None
+
+
+def changed_shapes(stored: dict, problem: Problem) -> str:
+    """Sentences on each parameter whose shape differs from that in a `stored` outline of the same arms."""
+    present = outline(problem)
+    before, now = dict(stored["parameters"]), dict(present["parameters"])
+    changed = [name for name in before if now.get(name, before[name]) != before[name]]
+    if stored["arms"] != present["arms"]:
+        return ""
+    text = "".join(
+        f' "{name}" was stored with the shape {tuple(before[name])}, and now has {tuple(now[name])}.'
+        for name in changed
+    )
+    if changed == ["spread"] and set(before) == {"conversion", "log_spend", "spread"}:
+        spread = "arm" if before["spread"] else "shared"
+        text += f' To open it with the gallery\'s revenue model, pass spread="{spread}".'
+    return text

@@ -39,7 +39,6 @@ from bayesband.model.variance import RewardVariance
 class Problem(Model):
     """The `Model` that a PyMC graph describes, with its `actions`. Code that needs no graph takes it as a `Model`."""
 
-    questions: tuple[str, ...] = ()
     drift: GraphDrift | None = None
     _action_data: str | None = None
 

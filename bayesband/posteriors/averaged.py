@@ -5,15 +5,15 @@ That is a problem with no context, whose pull shows a context drawn from w toget
 
 import dataclasses
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesband.core.model import Model, Traits
-from bayesband.core.posterior import Points, Population, Posterior
+from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.core.weights import systematic
+from bayesband.posteriors.view import View
 
 MOST_CONTEXTS = 5000
 
@@ -37,7 +37,8 @@ class Mixture(NamedTuple):
 
 
 class AveragedModel(Model):
-    def __init__(self, model: Model, mixture: Mixture) -> None:
+    def __init__(self, model: Model, mixture: Mixture, by_context: bool = False) -> None:
+        self._by_context = by_context
         self._model = model
         self._mixture = mixture
         self.arms = model.arms
@@ -54,6 +55,9 @@ class AveragedModel(Model):
     ) -> np.ndarray:
         every, shares, _ = self._mixture
         at = self._model.expected_rewards
+        if self._by_context:
+            means = np.array([at(theta, context[None], rng) for context in every])
+            return np.hstack([np.tensordot(shares, means, 1), *means])
         if len(theta) < len(every):
             return np.array([shares @ at(point[None], every, rng) for point in theta])
         theta = np.asfortranarray(theta)
@@ -79,29 +83,13 @@ class AveragedModel(Model):
         return dataclasses.replace(self._model.traits, is_trial=False, probe_contexts=np.empty((1, 0)))
 
 
-class Averaged(Posterior):
-    """A view for decisions and reports. It cannot learn."""
+class Averaged(View):
+    """With `by_context`, the averages are followed by the means at each context in turn."""
 
-    def __init__(self, posterior: Posterior, mixture: Mixture) -> None:
-        super().__init__(AveragedModel(posterior.model, mixture))
-        self._posterior = posterior
+    def __init__(self, posterior: Posterior, mixture: Mixture, by_context: bool) -> None:
+        super().__init__(posterior, AveragedModel(posterior.model, mixture, by_context))
         self._mixture = mixture
-        self.is_enumerated = posterior.is_enumerated
-
-    def draw(self, count: int, stream: Stream) -> np.ndarray:
-        return self._posterior.draw(count, stream)
-
-    def population(self, size: int, stream: Stream) -> Population:
-        return self.seen_from_here(self._posterior.population(size, stream))
-
-    def seen_from_here(self, population: Population) -> Population:
-        return population._replace(points=Points(self.model, population.points.theta))
 
     def require_finite_mean(self, context: np.ndarray) -> None:
         for each in self._mixture.contexts[:64]:
-            self._posterior.require_finite_mean(each[None])
-
-    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise TypeError("an averaged posterior is only a view")
-
-    condition = copy = state = restore = _refuse
+            self.posterior.require_finite_mean(each[None])

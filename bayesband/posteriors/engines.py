@@ -313,6 +313,11 @@ def make_engine(name: str, settings: dict[str, Any]) -> Engine:
 
 def choose_engine(problem: Problem, request: str | Engine) -> tuple[Engine, Inference]:
     """The engine for a request, checked against the model. "auto" takes an exact one if it can, and SMC otherwise."""
+    if not isinstance(request, str | Engine):
+        raise BayesbandError(
+            f'inference= takes the name of an engine, such as "smc", or its settings, such as bb.SMC(); it cannot '
+            f"take a {type(request).__name__}"
+        )
     if request == "auto":
         method, reason = usual_method(problem)
         is_bootstrap = method == "smc" and problem.drift and not ChangepointFilter.suits(problem)
@@ -325,6 +330,11 @@ def choose_engine(problem: Problem, request: str | Engine) -> tuple[Engine, Infe
     if problem.drift and not engine.is_exact:
         reason += "; a particle filter follows the drift"
     engine._require_suitable(problem)
+    if engine.method == "conjugate" and problem.conjugacy.borrows_noise:
+        reason += (
+            "; the noise is shrunk towards the other arms' by empirical Bayes, which is an approximation"
+        )
+        return engine, Inference(engine.method, False, reason)
     return engine, Inference(engine.method, engine.is_exact, reason)
 
 

@@ -12,7 +12,7 @@ from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
 from bayesband.core.weights import effective_size
 from bayesband.errors import ModelError
-from bayesband.graph.stacks import group
+from bayesband.graph.stacks import group, highest_rhat
 from bayesband.model.density import GraphDensity
 from bayesband.posteriors.particles import Particles
 
@@ -86,19 +86,18 @@ class NoUTurn(Particles):
 
     def _check(self, z: np.ndarray, divergences: float) -> None:
         """`z` has the axes (chain, draw, entry)."""
-        chains, draws, size = z.shape
+        chains, draws, _ = z.shape
         if divergences > 0.01 * chains * draws:
-            self.warn(
+            self.note(
+                "divergences",
                 f"NUTS had {divergences:.0f} divergences in {chains * draws} draws; write the hierarchy in "
-                "non-centred form, or use bb.NUTS(target_accept=0.95)"
+                "non-centred form, or use bb.NUTS(target_accept=0.95)",
             )
-        if draws < 4:
-            return
-        halves = z[:, : draws // 2 * 2].reshape(2 * chains, -1, size)
-        if (halves.mean(axis=1).var(axis=0, ddof=1) > 0.25 * halves.var(axis=1).mean(axis=0)).any():
-            self.warn(
+        if draws >= 4 and highest_rhat(z) > 1.1:
+            self.note(
+                "r-hat",
                 "NUTS's chains disagree (R-hat over 1.1), so the posterior may have several modes; use "
-                'inference="smc", or more steps, as in bb.NUTS(tune=2000, draws=2000)'
+                'inference="smc", or more steps, as in bb.NUTS(tune=2000, draws=2000)',
             )
 
     def refined(self, size: int, stream: Stream) -> Population:
@@ -108,6 +107,7 @@ class NoUTurn(Particles):
         return Population.of(self.model, theta.reshape(-1, theta.shape[-1]))
 
     def chains(self, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        self.findings = ()  # They were about earlier fits.
         z, found = self._sample(self.history(), chains, draws, stream)
         statistics = {ours: found[name].to_numpy() for name, ours in _STATISTICS.items() if name in found}
         statistics["effective_size"] = np.full(chains, effective_size(self.weights))

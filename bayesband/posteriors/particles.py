@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesband.blas import one_blas_thread
 from bayesband.core.events import Event
+from bayesband.core.finding import distinct
 from bayesband.core.model import Model
 from bayesband.core.posterior import Points
 from bayesband.core.rows import Rows
@@ -171,7 +172,7 @@ class Particles(Weighted):
                 fresh.start(stream)
             kept = events.scaled(share)
             fresh.condition(kept.take(kept.weights > _NEGLIGIBLE), stream)
-            return vars(self).update(vars(fresh), warning=self.warning or fresh.warning)
+            return vars(self).update(vars(fresh), findings=distinct(self.findings + fresh.findings))
         self._divide(events.scaled(1 - max(share, 0.5)), stream)
         self._history = self.history().take(self.history().weights > _NEGLIGIBLE)
         self.forget(min(2 * share, 1.0), stream)
@@ -204,9 +205,6 @@ class Particles(Weighted):
     def log_weights(self) -> np.ndarray:
         with np.errstate(divide="ignore"):
             return np.log(self.weights)
-
-    def warn(self, text: str) -> None:
-        self.warning = self.warning or text
 
     def checkpoint(self) -> Any:
         return super().checkpoint(), len(self._waiting)

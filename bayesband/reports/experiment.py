@@ -13,17 +13,17 @@ from matplotlib.figure import Figure
 
 from bayesband import __version__, plots
 from bayesband.agent.agent import Agent, experiment_of
-from bayesband.agent.checklist import NOT_CHECKED
 from bayesband.agent.experiment import Experiment
 from bayesband.agent.occasion import open_arms
-from bayesband.errors import DataError
+from bayesband.diagnostics.table import NOT_CHECKED
+from bayesband.errors import DataError, ModelError
 from bayesband.information.stopping import StoppingRule
 from bayesband.io.paths import require_writable
 from bayesband.plots.axes import AS_TEXT, metric_name
 from bayesband.policies.base import strategy_of
 from bayesband.reports import wording
 from bayesband.reports.page import saving_figures, write_page
-from bayesband.simulation.remaining import Remaining, days_to_stop, require_a_forecast
+from bayesband.simulation.remaining import Remaining, forecast, require_a_forecast
 
 _MOST_ROWS = 40
 _MOST_UNSORTED = 20
@@ -50,11 +50,12 @@ class Request(NamedTuple):
     average: Any
     title: str | None
     daily: int | None
+    ignore: tuple[str, ...] = ()
     metric: str | None = None
 
 
 def write_report(
-    agent: Agent, path: str | os.PathLike, request: Request, remaining: Remaining | None = None
+    agent: Agent, path: str | os.PathLike, request: Request, remaining: Remaining | str | None = None
 ) -> None:
     """`remaining` is the forecast for `request.daily`, if that has been made."""
     require_writable(path)
@@ -67,24 +68,27 @@ def write_report(
     rule = request.rule or StoppingRule(prob_best=0.95)
     if request.daily is not None and remaining is None:
         require_a_forecast(problem, experiment.half_life is not None, len(among) < len(problem.arms))
-        remaining = days_to_stop(agent, rule, request.daily)
     with experiment.current:
         if not (experiment.history.rounds or experiment.history.pulls().any()):
             raise DataError("there is nothing to report yet: the agent has seen no outcome")
         has_rivals = among != [control]
         comparison = agent.compare(control, min_effect=request.min_effect, **at) if has_rivals else None
-        decision = agent.should_stop(rule, **at)
+        others = _other_outcomes(agent, control, at) if has_rivals else {}
+        decision = agent.should_stop(rule, ignore=request.ignore, **at)
         summary = agent.summary(**at)
         checks = agent.checks(**at)
         timeline = agent.timeline(**at) if _has_a_timeline(experiment) else None
         period = _period(experiment)
+    if request.daily is not None and remaining is None:
+        remaining = forecast(agent, rule, request.daily, decision)
+    within = summary.attrs.get("within")
     for result in (summary, comparison, timeline):
         if result is not None and request.metric:
             result.attrs["metric"] = request.metric
     units = wording.Units.of(summary)
     leading = summary.index
     if len(summary) > _MOST_UNSORTED:
-        leading = summary["arm_regret"].nsmallest(_MOST_ROWS).index
+        leading = summary.sort_values(["arm_regret", "prob_best"], ascending=[True, False]).index[:_MOST_ROWS]
     untried = summary.index[summary["pulls"] == 0] if problem.actions.hides_unplayed else []
     is_untried = decision.arm in untried
     write_page(
@@ -97,13 +101,26 @@ def write_report(
         period=period,
         scope=_scope(experiment, request.context, average),
         decision=decision,
-        headline=wording.headline(decision, not agent.inference.exact, is_untried, rule.prob_best),
+        headline=wording.headline(
+            decision, bool(within) or not agent.inference.exact, is_untried, rule.prob_best
+        ),
+        changes=list(
+            filter(
+                None,
+                (
+                    wording.clear_change(decision.arm, control, each)
+                    for each in others.values()
+                    if each is not None
+                ),
+            )
+        ),
+        within=within and wording.within_strata(within),
+        other_outcomes=[_outcome(name, each, leading) for name, each in others.items()],
         days_to_go=wording.days_to_go(remaining) if remaining and not decision.stop else "",
         untried=list(untried),
         prior=_prior_range(experiment, units),
-        has_unnamed_dates=bool(period) and experiment.history.latest is None,
         against_control=""
-        if is_untried
+        if is_untried or decision.held_by
         else wording.against_control(decision.arm, control, comparison, metric_name(summary.attrs), units),
         control=control,
         min_effect=request.min_effect,
@@ -123,6 +140,26 @@ def write_report(
     )
 
 
+def _other_outcomes(agent: Agent, control: Hashable, at: dict[str, Any]) -> dict[str, pd.DataFrame | None]:
+    """Each outcome that is not the reward, against the control. None for one that has no single mean."""
+    problem = experiment_of(agent).problem
+    found: dict[str, pd.DataFrame | None] = {}
+    for name in problem.outcomes.channels if len(problem.outcomes.channels) > 1 else ():
+        if name != problem.metric.name:
+            try:
+                found[name] = agent.compare(control, outcome=name, goal="max", **at)
+            except ModelError:
+                found[name] = None
+    return found
+
+
+def _outcome(name: str, comparison: pd.DataFrame | None, arms: pd.Index) -> dict[str, Any]:
+    if comparison is None:
+        return {"name": name, "rows": []}
+    ends = comparison.rename(columns={"difference_lower": "lower", "difference_upper": "upper"})
+    return {"name": name, "rows": _records(comparison, arms), "units": wording.Units.of(ends)}
+
+
 def _usual_control(arms: list) -> Hashable:
     return next((arm for arm in arms if str(arm).casefold() in ("control", "baseline")), arms[0])
 
@@ -138,9 +175,10 @@ def _has_a_timeline(experiment: Experiment) -> bool:
 
 
 def _period(experiment: Experiment) -> str:
-    times = experiment.history.everything().local_times()
-    if times is None or times.dtype.kind != "M" or np.isnan(times).all():
+    when = experiment.history.everything().when
+    if not (when and when.are_dates):
         return ""
+    times = when.local
     days = (f"{pd.Timestamp(end):%Y-%m-%d}" for end in (np.nanmin(times), np.nanmax(times)))
     return " to ".join(dict.fromkeys(days))
 

@@ -6,8 +6,16 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from bayesband.information.stopping import Decision
+from bayesband.information.decision import Decision
 from bayesband.simulation.remaining import Remaining
+
+_CAUSES = {
+    "inference": "the computation cannot be trusted",
+    "data": "the data may have been misread",
+    "sensitivity": "the lead comes from the prior alone",
+    "fit": "the model does not fit the data",
+    "time": "the comparison is confounded",
+}
 
 
 def _rounded(value: float, decimals: int, sign: str = "") -> str:
@@ -61,8 +69,10 @@ def name(action: Hashable) -> str:
 
 
 def headline(decision: Decision, is_approximate: bool, is_untried: bool, threshold: float | None) -> str:
-    if is_untried:
-        return f"Keep testing: {name(decision.arm)} has no observations, so it leads by its prior alone."
+    if is_untried and not decision.stop:
+        return f"No verdict: {name(decision.arm)} has no observations, so it leads by its prior alone."
+    if decision.held_by:
+        return f"No verdict: {', and '.join(_CAUSES[check] for check in decision.held_by)}."
     # Rounding up could seem to meet a threshold that was missed.
     is_short = threshold is not None and decision.prob_best < threshold <= round(decision.prob_best, 3)
     odds = chance(math.floor(1000 * decision.prob_best) / 1000 if is_short else decision.prob_best)
@@ -70,6 +80,32 @@ def headline(decision: Decision, is_approximate: bool, is_untried: bool, thresho
     if decision.stop:
         return f"Stop, and choose {name(decision.arm)}: its chance of being the best is {odds}."
     return f"Keep testing: {name(decision.arm)} leads, and its chance of being the best is {odds}."
+
+
+def within_strata(strata: str) -> str:
+    return (
+        f"The arms' shares of the traffic differ between {strata}, and so do the results, so the arms are compared "
+        f"within {strata}. The figures are approximate."
+    )
+
+
+def clear_change(leader: Hashable, control: Hashable, comparison: pd.DataFrame) -> str:
+    """Of another outcome, if an interval leaves out 0: the leader's, or if the control leads, any arm's."""
+    clear = comparison[comparison["difference_lower"] * comparison["difference_upper"] > 0]
+    if leader in comparison.index:
+        clear = clear[[arm == leader for arm in clear.index]]
+    if clear.empty:
+        return ""
+    row = clear.iloc[0]
+    size = (
+        f" by {percentage(abs(row['lift']), '')}"
+        if math.isfinite(row["lift"])
+        else f" by {abs(row['difference']):.3g}" * math.isfinite(row["difference"])
+    )
+    verb = "raises" if row["difference_lower"] > 0 else "lowers"
+    return (
+        f"Against {name(control)}, {name(clear.index[0])} clearly {verb} {comparison.attrs['metric']}{size}."
+    )
 
 
 def against_control(
@@ -93,7 +129,10 @@ def against_control(
     return f"Against {name(control)}, {arm} changes the {metric} by {size} (95% interval: {low} to {high})."
 
 
-def days_to_go(remaining: Remaining) -> str:
+def days_to_go(remaining: Remaining | str) -> str:
+    if isinstance(remaining, str):
+        return f"There is no forecast of the days to go, since {remaining}."
+
     def days(count: float) -> str:
         return f"{count:.0f}" if math.isfinite(count) else f"over {remaining.days}"
 

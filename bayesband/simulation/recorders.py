@@ -8,6 +8,7 @@ import numpy as np
 from bayesband.agent.learner import Learner
 from bayesband.core.actions import Listed
 from bayesband.core.events import Event
+from bayesband.core.finding import as_text
 from bayesband.core.stream import Stream
 from bayesband.information import estimator, jackknife, stopping
 from bayesband.information.assess import assess
@@ -49,7 +50,7 @@ class Regret:
         return {
             "action": actions.astype(np.int32) if actions.dtype.kind == "i" else actions,
             "regret": self._regret,
-            "warning": self._learner.posterior.warning,
+            "warning": as_text(self._learner.posterior.findings),
         }
 
 
@@ -114,7 +115,7 @@ class Information:
             "entropy": self._entropy,
             "final_entropy": final_entropy,
             "entropy_drop": self._drop,
-            "warning": self._learner.posterior.warning or self._posterior.warning,
+            "warning": as_text(self._learner.posterior.findings + self._posterior.findings),
         }
 
     def _note_the_drop(self) -> float:

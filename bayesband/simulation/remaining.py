@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesband.agent import diagnosis
 from bayesband.agent.agent import Agent, experiment_of
 from bayesband.errors import BayesbandError, LimitError
+from bayesband.information.decision import Decision
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import whole_number
 from bayesband.model.problem import Problem
@@ -58,6 +60,19 @@ def require_a_forecast(problem: Problem, has_half_life: bool, leaves_arms_out: b
     }
     if found := [name for name, holds in obstacles.items() if holds]:
         raise BayesbandError(f"the days until a stop cannot be forecast with {found[0]}")
+
+
+def forecast(agent: Agent, rule: StoppingRule, daily: int, decision: Decision) -> Remaining | str:
+    """The days to a stop; or why they cannot be forecast, given how the experiment stands."""
+    whole_number("daily", daily, 1)
+    experiment = experiment_of(agent)
+    if decision.held_by:
+        return "a failed check holds the verdict back"
+    with experiment.current:
+        is_confounded = diagnosis.confounding(experiment, experiment.problem).is_confounded
+    if is_confounded:
+        return "a simulation would start from the pooled figures, which are confounded"
+    return days_to_stop(agent, rule, daily)
 
 
 def days_to_stop(agent: Agent, rule: StoppingRule, daily: int) -> Remaining:

@@ -1,6 +1,5 @@
 """Many runs of one problem, as a dataset."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,16 +8,17 @@ import numpy as np
 import xarray as xr
 
 from bayesband.agent.agent import Agent, experiment_of, warn_of_findings
-from bayesband.agent.checks.findings import of_the_fit, of_the_mean
 from bayesband.agent.learner import record_of
 from bayesband.blas import one_blas_thread
 from bayesband.core.actions import Listed
 from bayesband.core.events import Events
+from bayesband.core.finding import Finding, warn
 from bayesband.core.policy import Policy
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Seed, Stream, root_seed
 from bayesband.core.times import Duration
-from bayesband.errors import BayesbandError, InferenceWarning
+from bayesband.diagnostics.start import of_the_means, of_the_observed
+from bayesband.errors import BayesbandError
 from bayesband.information.assess import assess, draws_in_a_run
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory, whole_number
@@ -137,7 +137,7 @@ def simulate(
     with progress("Simulating", runs, progressbar) as advance:
         dataset = simulation.play(range(runs), workers, executor, advance)
     if texts := [text for text in dataset["warning"].values if text]:
-        warnings.warn(f"in {len(texts)} of {runs} runs, {texts[0]}", InferenceWarning, stacklevel=2)
+        warn([Finding("inference", "runs", f"in {len(texts)} of {runs} runs, {texts[0]}")], stacklevel=2)
     return dataset
 
 
@@ -274,16 +274,14 @@ class Simulation:
 
     def warn_of_the_start(self, start: Bandit | Agent) -> None:
         """A forecast is no better than the posterior that it starts from."""
-        if isinstance(start, Agent):
-            return warn_of_findings(start, self._contexts[:1])
         problem = self._reference.problem
         posterior = self._reference.posterior
         stream = Stream(self.plan.seed, FACTS, 1)
-        rows = problem.observed.distinct()
-        findings = of_the_fit(posterior, rows, self._inference.exact, stream)
-        findings += of_the_mean(problem, posterior, rows, self._contexts[:1], None, stream)
-        for finding in findings:
-            warnings.warn(finding.message, finding.category, stacklevel=3)
+        warn(of_the_means(problem, posterior, self._contexts[:1], stream), stacklevel=3)
+        if isinstance(start, Agent):
+            warn_of_findings(start)
+        else:
+            warn(of_the_observed(problem, posterior, stream), stacklevel=3)
 
     @property
     def is_compiled(self) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesband.core.finding import as_text
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
 from bayesband.model.bandit import problem_of
@@ -97,7 +98,7 @@ def play_in_stretches(
             pulled = []
     else:
         begin_batch(plan.horizon)
-    found = {"action": actions, "regret": regret, "warning": learner.posterior.warning}
+    found = {"action": actions, "regret": regret, "warning": as_text(learner.posterior.findings)}
     return found | (stopping.results() if stopping else {})
 
 

@@ -79,14 +79,6 @@ def test_labelled_values_go_to_their_own_arms():
     assert bb.simulate(agent, 1, 1, policy="greedy", truth=truth, information=False).regret == 0
 
 
-@pytest.mark.parametrize("labels", ["BAX", "bac"])
-def test_values_that_are_taken_for_another_arm_s_are_warned_of(labels):
-    agent = bb.Agent(BANDIT)
-    with pytest.warns(bb.DataWarning, match=f'that of "{labels[0]}" is taken for "A"'):
-        agent.update(BANDIT.arms, pd.Series([1, 0, 0], list(labels)))
-    assert means(agent) == pytest.approx([2 / 3, 1 / 3, 1 / 3])
-
-
 @pytest.mark.filterwarnings("error::bayesband.DataWarning")
 @pytest.mark.parametrize("labels", ["abc", "XYZ"])
 def test_other_labels_go_by_position(labels):
@@ -287,7 +279,7 @@ def test_an_arm_without_pulls_does_not_win_by_its_prior():
         assert (runs.stop_round == 0).all()
     agent.update("C", 1)
     decision = agent.should_stop(rule)
-    assert decision.stop and "few pulls (1)" in decision.reason
+    assert decision.stop and decision.arm == "C"
 
 
 @pytest.mark.parametrize("inference", ["conjugate", "smc"])

@@ -86,18 +86,20 @@ def test_sums_show_their_spread_in_their_squares_or_their_days():
     agent = bb.Agent(COUNTS(), seed=0)
     agent.update(ARMS, whole.sum(axis=1), trials=4000, squares=(whole**2).sum(axis=1))
     with pytest.warns(bb.InferenceWarning, match="too much spread"):
-        assert agent.should_stop(bb.StoppingRule(prob_best=0.9)).warnings
+        assert agent.should_stop(bb.StoppingRule(prob_best=0.9)).held_by == ("fit",)
 
 
 def test_what_the_arms_share_on_a_day_is_for_the_time_check():
     rng = np.random.default_rng(0)
     rates = np.tile([2.0, 2.0, 3.0], 8)
-    for trials, passes in ((np.full(48, 500), True), (np.r_[rates * 300 - 500, 1400 - rates * 400], False)):
+    for trials, is_even in ((np.full(48, 500), True), (np.r_[rates * 300 - 500, 1400 - rates * 400], False)):
         totals = rng.poisson(trials * np.tile(rates, 2))
         found = checked(
             COUNTS(), np.repeat(["A", "B"], 24), totals, trials=trials, time=np.tile(np.arange(24), 2)
         )
-        assert found["passed"]["time"] == passes and found["passed"]["fit"]
+        assert ("within periods" in found["message"]["time"]) != is_even and found["passed"][
+            ["time", "fit"]
+        ].all()
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,7 @@ def test_a_guardrail_is_compared_as_its_own_bandit_would_be():
     found = agent.compare("A", outcome="crashed", goal="min")
     assert found["prob_better"]["B"] == pytest.approx(exact["prob_better"], abs=4 * 0.4 / np.sqrt(1e5))
     assert found["difference"]["B"] == pytest.approx(0.006, abs=1e-4) and found.attrs["is_rate"]
-    assert agent.compare("A", outcome="crashed")["prob_better"]["B"] == pytest.approx(
+    assert agent.compare("A", outcome="crashed", goal="max")["prob_better"]["B"] == pytest.approx(
         1 - found["prob_better"]["B"]
     )
     assert agent.compare("A")["difference"]["B"] == pytest.approx(0.02, abs=2e-4)

@@ -215,12 +215,9 @@ def test_a_day_s_parts_are_replaced_together():
     assert agent.history["y"].tolist() == [5, 4]
 
 
-def test_dates_that_were_not_named_get_a_warning_only_if_they_may_overlap():
-    with pytest.warns(bb.DataWarning, match=r'dates in "day", and may restate.*time="day"'):
-        agent = having_read(MONDAY, TUESDAY)
-    assert list(agent.history) == ["arm", "trials", "y"]
+def test_dated_counts_may_restate_undated_ones():
     with pytest.warns(bb.DataWarning, match="earlier rows have no times"):
-        having_read(MONDAY).update_from_log(table(TUESDAY), time="day", seen="replace")
+        having_read(MONDAY, time=False).update_from_log(table(TUESDAY), seen="replace")
     with warnings.catch_warnings(action="error"):
         having_read(MONDAY, TUESDAY.replace("03-02", "03-04"))
         having_read(MONDAY, TUESDAY, seen="keep")
@@ -241,7 +238,7 @@ def test_known_ids_in_a_log(seen, outcomes):
 
 def test_replacing_needs_a_key():
     with pytest.raises(bb.DataError, match="needs to know which earlier rows"):
-        having_read(MONDAY, seen="replace")
+        having_read(MONDAY, seen="replace", time=False)
 
 
 def test_running_totals_are_split_by_time():

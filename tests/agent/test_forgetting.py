@@ -58,11 +58,8 @@ def test_a_count_is_its_trials_one_after_another():
     counted.update("A", 30, trials=30)
     single.update("A", np.ones(30))
     pd.testing.assert_frame_equal(counted.summary(), single.summary())
-    with pytest.warns(bb.DataWarning, match="side by side"):
-        counted.update(["A", "B"], [3, 4], trials=30)
 
 
-@pytest.mark.filterwarnings("ignore::bayesband.ModelWarning")
 @pytest.mark.parametrize("name", [*zoo.names("conjugate"), "enumerated"])
 def test_every_exact_posterior_forgets_exactly(name):
     """Forgetting between two batches is the same as giving the first less weight."""

@@ -130,7 +130,7 @@ def test_an_overlap_is_found_in_any_arrangement(arrange, start, counts):
     if counts:
         earlier.loc[6 * day :, ["clicks", "trials"]] //= 2  # Exported at noon.
     with pytest.raises(bb.DataError, match="count twice"):
-        fed(arrange(earlier)).update_from_log(arrange(log[start * day :]))
+        fed(arrange(earlier), time=False).update_from_log(arrange(log[start * day :]), time=False)
 
 
 @pytest.mark.parametrize(
@@ -139,12 +139,11 @@ def test_an_overlap_is_found_in_any_arrangement(arrange, start, counts):
         lambda rng: events(200, 0.3, rng),
         lambda rng: events(300, 0.002, rng).assign(arm=[0, 0, 0, 1, 1, 2] * 50),
         lambda rng: events(90, 0.2, rng).sort_values(["arm", "y"]),
-        lambda rng: by_device(1, rng),
+        lambda rng: by_device(1, rng).drop(columns="date"),
         lambda rng: pd.DataFrame({"arm": range(3), "clicks": rng.binomial(500, 0.03, 3), "trials": 500}),
     ],
     ids=["random", "in turn and rare", "sorted", "counts", "planned counts"],
 )
-@pytest.mark.filterwarnings("ignore:this log has dates")
 def test_new_days_are_seldom_taken_for_old_ones(day):
     agent, rng = bb.Agent(uniform_arms(3)), np.random.default_rng(3)
     logs = [day(rng) for _ in range(40)]

@@ -38,9 +38,8 @@ def having_read(bandit, log, **options):
     return agent
 
 
-def time_warnings(agent, **at):
-    with warnings.catch_warnings(action="ignore"):
-        return [text for text in agent.should_stop(RULE, **at).warnings if "confounded" in text]
+def is_adjusted(agent, **at):
+    return "within" in agent.summary(**at).attrs
 
 
 def segments(*pulls):
@@ -126,12 +125,9 @@ def test_a_time_gives_the_period():
 
 
 def test_the_periodic_model_is_not_fooled():
-    plain = having_read(AB, weekend_log(), time="day")
-    with pytest.warns(bb.DataWarning, match="confounded.*periodic"):
-        assert plain.summary()["prob_best"]["B"] > 0.999
     with warnings.catch_warnings(action="error"):
         summary = having_read(PERIODIC, weekend_log(), time="day").summary(average=True)
-    assert summary["prob_best"]["B"] == pytest.approx(0.5, abs=0.06)
+    assert summary["prob_best"]["B"] == pytest.approx(0.5, abs=0.06) and "within" not in summary.attrs
     np.testing.assert_allclose(summary["mean"], (5 * 0.04 + 2 * 0.07) / 7, atol=3e-4)
 
 
@@ -174,27 +170,12 @@ def test_summer_time_moves_no_day():
     )
 
 
-def test_the_check_finds_the_telling_dates():
-    log = weekend_log()[:22]
-    assert time_warnings(having_read(AB, log.assign(day=log["day"].dt.strftime("%d/%m/%Y"))))
-    log.insert(0, "export_date", "2026-04-01")
-    assert time_warnings(having_read(AB, log))
-
-
-def test_the_check_reports_the_bias():
-    log = weekend_log()
-    totals = log.groupby("arm")[["conversions", "visitors"]].sum()
-    bias = np.diff(totals["conversions"] / totals["visitors"])[0]
-    [text] = time_warnings(having_read(AB, log, time="day"))
-    assert f'"B" and "A" by about {bias:+.2g}' in text
-
-
 @pytest.mark.parametrize("options", [{}, {"time": "day"}])
 def test_the_check_needs_both_causes(options):
     flat_rate = weekend_log().assign(conversions=lambda log: log["visitors"] // 25)
-    assert time_warnings(having_read(AB, weekend_log(), **options))
-    assert not time_warnings(having_read(AB, weekend_log(lead=0.5), **options))
-    assert not time_warnings(having_read(AB, flat_rate, **options))
+    assert is_adjusted(having_read(AB, weekend_log(), **options))
+    assert not is_adjusted(having_read(AB, weekend_log(lead=0.5), **options))
+    assert not is_adjusted(having_read(AB, flat_rate, **options))
 
 
 def test_the_check_sees_what_a_model_s_periods_leave_out():
@@ -202,15 +183,9 @@ def test_the_check_sees_what_a_model_s_periods_leave_out():
     second = log["day"] >= DAYS[7]
     log["visitors"] = np.where(second & (log["arm"] == "B"), 9000, 3000)
     log["conversions"] = (log["visitors"] * np.where(second, 0.07, 0.04)).round()
-    assert time_warnings(having_read(PERIODIC, log, time="day"), average=True)
+    assert is_adjusted(having_read(PERIODIC, log, time="day"), average=True)
     by_date = bb.gallery.periodic.bandit(["A", "B"], DAYS)
-    assert not time_warnings(having_read(by_date, log, time="day"), average=True)
-
-
-def test_arms_that_never_ran_together():
-    agent = bb.Agent(AB)
-    agent.update(["A", "B"], [40, 70], trials=1000, time=["2026-03-06", "2026-03-07"])
-    assert "ran on different days" in time_warnings(agent)[0]
+    assert not is_adjusted(having_read(by_date, log, time="day"), average=True)
 
 
 def test_the_check_reads_amounts_and_numbered_times():
@@ -220,10 +195,10 @@ def test_the_check_reads_amounts_and_numbered_times():
     rng = np.random.default_rng(0)
     times = np.arange(4000)
     arms = np.where(rng.random(4000) < times / 4000, "B", "A")
-    for trend, warned in ((0, False), (0.5, True)):
+    for trend, confounded in ((0, False), (0.5, True)):
         agent = bb.Agent(declared(declare, "AB"), seed=0)
         agent.update(arms, rng.normal(trend * times / 4000), time=times)
-        assert bool(time_warnings(agent)) == warned
+        assert is_adjusted(agent) == confounded
 
 
 def analyzed(capsys, tmp_path, *arguments):
@@ -236,9 +211,9 @@ def analyzed(capsys, tmp_path, *arguments):
 
 def test_the_command(capsys, tmp_path):
     plain = analyzed(capsys, tmp_path, "bernoulli")
-    assert "pass --time day" in plain and "confounded" in plain
-    assert "--time" in analyzed(capsys, tmp_path, "periodic")
-    found = json.loads(analyzed(capsys, tmp_path, "periodic", "--time", "day", "--json"))
+    assert '"day" as the time' in plain and "within days" in plain
+    assert "--time" in analyzed(capsys, tmp_path, "periodic", "--no-time")
+    found = json.loads(analyzed(capsys, tmp_path, "periodic", "--json"))
     assert found["average"] and found["read"]["time"] == "day" and not found["warnings"]
     assert found["prob_best"][0] == pytest.approx(0.5, abs=0.06)
     one_day = analyzed(

@@ -342,11 +342,11 @@ def test_files_that_will_not_do_are_refused(tmp_path):
     agent = bb.Agent.open(f"sqlite:///{tmp_path}/agent.db", BANDIT)
     agent.update("A", 1)
     other = sqlite3.connect(tmp_path / "agent.db")
-    other.executescript("DELETE FROM bayesband_updates; UPDATE bayesband_schema SET version = 2")
+    other.executescript("DELETE FROM bayesband_updates; UPDATE bayesband_schema SET version = 3")
     other.close()
     with pytest.raises(bb.DatabaseError, match="updates are missing"):
         agent.update("A", 1)
-    with pytest.raises(bb.DatabaseError, match="schema version 2"):
+    with pytest.raises(bb.DatabaseError, match="schema version 3"):
         bb.Agent.open(tmp_path / "agent.db", BANDIT)
 
 

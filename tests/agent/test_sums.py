@@ -153,7 +153,7 @@ def test_memory_follows_the_rows():
         ("zero_inflated", 3, {"conversions": 4}, "no pulls that the model allows"),
         ("zero_inflated", 3, {"conversions": 11}, "at most the trials"),
         ("zero_inflated", 3, {"conversions": 0}, "the total is 0"),
-        ("hurdle", 120, {"conversions": 4}, "looks like the amounts themselves"),
+        ("hurdle", 120, {"conversions": 4}, "sums of the amounts are not sufficient"),
         ("two_outcomes", {"bought": 3, "spend": 4}, {"trials": {"bought": 9, "spend": 3}}, "same trials"),
         ("poisson", 3, {"trials": None, "squares": 9}, "pass their trials="),
     ],
@@ -172,8 +172,6 @@ def test_an_unknown_shape_needs_more_than_sums():
 
 
 def test_totals_that_may_be_meant_otherwise_are_said():
-    with pytest.warns(bb.DataWarning, match="were read so"):
-        bb.Agent(bandit_of("hurdle"), seed=0).update("A", 3, trials=10, conversions=4)
     agent = bb.Agent(bandit_of("two_outcomes"), seed=0)
     with pytest.warns(bb.DataWarning, match='If only pulls with "bought" have one'):
         agent.update("A", {"bought": 3, "spend": 4}, trials=10)
@@ -258,7 +256,7 @@ def test_a_day_of_sums_is_replaced_and_a_second_reading_refused():
     agent = read(counts.bandit(ARMS), text.format(200), time="date")
     read(None, text.format(230), agent, time="date", seen="replace")
     assert agent.summary()["mean"]["A"] == pytest.approx(232 / 101)
-    with pytest.raises(bb.DataError, match="count twice"):
+    with pytest.raises(bb.DataError, match="already has counts"):
         read(None, text.format(200), read(counts.bandit(ARMS), text.format(200)))
 
 

@@ -259,7 +259,9 @@ def test_a_warning_comes_before_any_change_and_is_saved_with_the_agent(history, 
         agent.update_from_log(log)
     agent.save(tmp_path / "agent.nc")
     loaded = bb.Agent.load(tmp_path / "agent.nc", agent.bandit, seed=0)
-    assert "repeats" in loaded.should_stop(bb.StoppingRule(prob_best=0.95)).warnings[0]
+    assert "repeats" in agent.should_stop(bb.StoppingRule(prob_best=0.95)).warnings[0]
+    with pytest.warns(bb.DataWarning, match='"user_id" repeats'):
+        assert "repeats" in loaded.should_stop(bb.StoppingRule(prob_best=0.95)).reason
     with pytest.warns(bb.DataWarning, match="no rows"):
         history("arm,y")
 

@@ -15,9 +15,8 @@ from typer.testing import CliRunner
 import bayesband as bb
 from bayesband.cli import app
 from bayesband.model.bandit import problem_of
-from bayesband.model.fingerprint import outline
+from bayesband.model.fingerprint import changed_shapes, outline
 from bayesband.sources import (
-    changed_shapes,
     default_arms,
     gallery_models,
     load_bandit,
@@ -101,15 +100,15 @@ def test_revenue_counts_each_arm_s_large_orders(spread):
 
 def test_a_changed_spread_is_explained():
     def revenue(arms=("A", "B"), **options):
-        return outline(problem_of(bb.gallery.revenue.bandit(list(arms), **options)))
+        return problem_of(bb.gallery.revenue.bandit(list(arms), **options))
 
     shared, own = revenue(spread="shared"), revenue()
     assert (
         'shape (), and now has (2,). To open it with the gallery\'s revenue model, pass spread="shared"'
-        in changed_shapes(shared, own)
+        in changed_shapes(outline(shared), own)
     )
-    assert 'spread="arm"' in changed_shapes(own, shared)
-    assert changed_shapes(own, revenue("ABC")) == ""
+    assert 'spread="arm"' in changed_shapes(outline(own), shared)
+    assert changed_shapes(outline(own), revenue("ABC")) == ""
     with pytest.raises(bb.ModelError, match='"arm" or "shared"'):
         revenue(spread="each")
 
@@ -125,6 +124,22 @@ def test_measurements_agree_with_welch_s_test_in_any_units(unit, offset):
         agent.update(["A"] * 500 + ["B"] * 500, np.concatenate([a, b]))
         chances = agent.summary()["prob_best"]
         assert chances["B" if goal == "max" else "A"] == pytest.approx(expected, abs=0.002)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-4, 0), (1, 1e6), (1e6, 0)])
+def test_measurements_explore_after_one_or_two_pulls(unit, offset):
+    agent = bb.Agent(bb.gallery.measurements.bandit(["A", "B"]), seed=0)
+    assert not agent.inference.exact and "empirical Bayes" in agent.inference.reason
+    agent.update("A", offset + unit)
+    assert agent.allocation().values == pytest.approx(0.5, abs=0.03)
+    agent.update("B", offset + 2 * unit)
+    # Each mean is a Student-t with three degrees of freedom, whose scale is the outcomes' standard deviation.
+    draws = np.random.default_rng(0).standard_t(3, (2, 10**6)) * np.std([1, 2], ddof=1)
+    chance = np.mean(1 + draws[0] > 2 + draws[1])
+    assert agent.summary()["prob_best"]["A"] == pytest.approx(chance, abs=0.003)
+    assert np.mean(np.array(agent.choose(4000)) == "A") == pytest.approx(chance, abs=0.03)
+    agent.update(["A", "B"], offset + unit * np.array([1, 4]))  # A's two values are equal.
+    assert agent.summary()["prob_best"]["A"] > 0.03
 
 
 def test_measurements_take_sums():

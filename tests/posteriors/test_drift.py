@@ -366,8 +366,10 @@ def test_what_no_filter_can_do_is_refused():
         declared(lambda: trend() | {"drift": dict.fromkeys(["level", "slope"], lambda value: value + noise)})
     with pytest.raises(bb.DataError, match='truth= lacks "slope"'):
         bb.simulate(declared(trend), 5, 2, truth={"level": 0})
-    with pytest.warns(bb.ModelWarning, match="a whole step of drift, which is 1 days"):
+    with pytest.raises(bb.BayesbandError, match="rounds_per_step="):
         bb.simulate(random_walk(3, drift_every="1D"), 4, 2, batch_size=2)
+    with pytest.raises(bb.DataError, match="every event needs its time="):
+        bb.Agent(random_walk(3, drift_every="1D")).update(0, 1.0)
     with pytest.raises(bb.ModelError, match='"nuts" cannot follow'):
         bb.Agent(random_walk(3), inference="nuts")
     with pytest.raises(bb.BayesbandError, match="leave half_life= out"):

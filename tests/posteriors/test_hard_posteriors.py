@@ -17,7 +17,9 @@ from bayesband.core.stream import Stream
 
 # Where the prior's mode holds the mass, the data do contradict the model.
 pytestmark = pytest.mark.filterwarnings(
-    "error::bayesband.InferenceWarning", "ignore:the data contradict the model"
+    "error::bayesband.InferenceWarning",
+    "ignore:the data contradict the model",
+    "ignore:the outcomes have too little",
 )
 
 PARTICLES = 1000
@@ -205,8 +207,8 @@ def test_trouble_in_refining_is_passed_on():
     posterior = bb.Agent(shared_noise(), inference=bb.SMC(particles=20), seed=0)._experiment.posterior
     twin = posterior.copy()
     twin.refined(400, Stream(0))
-    assert "collapsed" in twin.warning
-    assert not posterior.warning
+    assert "collapse" in [finding.code for finding in twin.findings]
+    assert not posterior.findings
 
 
 def test_a_saved_agent_keeps_watch_on_the_other_mode(tmp_path):
@@ -312,4 +314,4 @@ def test_a_long_tail_is_not_taken_for_a_second_mode():
     agent = bb.Agent(bb.Bandit(model, goal="min"), seed=0)
     for group, trials in enumerate([20] * 7 + [19] * 4 + [18, 18, 17]):
         agent.update([group], [0], trials=[trials])
-    assert agent.history["y"].size == 14 and not agent._experiment.posterior.warning
+    assert agent.history["y"].size == 14 and not agent._experiment.posterior.findings

@@ -118,6 +118,12 @@ class Conjugacy:
     blocks: list[Block]
     reason: str
 
+    @property
+    def borrows_noise(self) -> bool:
+        """Whether some prior on a noise has no scale, so that its family takes one from the data."""
+        tables = (block.prior for block in self.blocks if block.family == normal_variance.NAME)
+        return any((table[:, 2] == normal_variance.SCALE_FREE).any() for table in tables)
+
     @cached_property
     def complete(self) -> Any:
         """Draws the parameters that no likelihood reads from their prior; None if there are none."""

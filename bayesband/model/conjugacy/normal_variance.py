@@ -3,6 +3,9 @@
 v is InverseGamma(a, b), or its reciprocal is Gamma, and each mean is Normal(m, v/κ). A mean's cell holds
 (m, κ, v's cell). A variance's cell holds (a, b, -1), and a precision's (a, b, -2). A design row is
 (the mean's cell, v's cell, c), for noise of variance c·v.
+
+An Exponential prior on a precision, with a rate below `LEAST_RATE`, is flat on any scale that data have. Its cell holds
+(a, b, `SCALE_FREE`), and its posterior takes a scale from the other arms.
 """
 
 from collections.abc import Sequence
@@ -18,6 +21,8 @@ from bayesband.model.conjugacy.pattern import Pattern, cell_and_factor, require_
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
 
 NAME = "Normal-InverseGamma"
+LEAST_RATE = 1e-20
+SCALE_FREE = -3.0
 probes = scaling_probes
 _REFUSAL = "the noise is unknown, and its prior and the mean's are not Normal-InverseGamma"
 
@@ -68,7 +73,10 @@ def prior(names: Sequence[str], structure: Structure) -> np.ndarray:
             require_positive(name, *given)
             rows.append(structure.entries(name, *given, -1.0))
         else:
-            rows.append(np.insert(shape_and_rate(name, structure), 2, -2.0, axis=1))
+            shape, rate = shape_and_rate(name, structure).T
+            rows.append(
+                np.column_stack([shape, rate, np.where((shape == 1) & (rate < LEAST_RATE), SCALE_FREE, -2.0)])
+            )
     return np.vstack(rows)
 
 

@@ -38,8 +38,6 @@ class ExpectedReward:
         Whether any value so far was such an average: a sum or quadrature may fail at some θ, and hand over.
     """
 
-    infinite = ""
-
     def __init__(
         self, reward: Variable, parameters: Parameters, contexts: Contexts, outcomes: Outcomes
     ) -> None:

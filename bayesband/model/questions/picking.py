@@ -1,10 +1,8 @@
 """A function that picks sets should pick the best, and it is easy to get its sign wrong."""
 
-import warnings
-
 import numpy as np
 
-from bayesband.errors import ModelWarning
+from bayesband.core.finding import Finding, warn
 from bayesband.model.problem import Problem
 
 _DRAWS = 24
@@ -38,10 +36,9 @@ def poor_picks(problem: Problem) -> str | None:
             'set with the highest sum of what it gets, and to minimise a cost, pass goal="min"'
         )
     if (lead < -rounding).any():
-        warnings.warn(
+        message = (
             "the function in actions= is approximate: for some means, a set that it picks for others earns more. "
-            "The agent plays what it picks, and prob_best, regret and every bound take that for the best set",
-            ModelWarning,
-            stacklevel=4,
+            "The agent plays what it picks, and prob_best, regret and every bound take that for the best set"
         )
+        warn([Finding("model", "approximate picks", message, undermines=False)], stacklevel=4)
     return None

@@ -6,6 +6,9 @@ With v ~ InverseGamma(a, b), a mean ~ Normal(m, v/κ) and y ~ Normal(mean, c·v)
 
 (Gelman and others, 2013, section 3.3). A mean's cell holds (m, κ, v's cell), and a variance's (a, b, -1), or -2 if the
 parameter is the precision. A design row is (the mean's cell, v's cell, c).
+
+A prior with no scale would make an arm certain after one pull, or after two that are close. So there b is moderated by
+empirical Bayes, in the spirit of Smyth (2004): see `_rate`. This fades as 1/n, and is the same in any units.
 """
 
 import math
@@ -16,12 +19,14 @@ import numpy as np
 from bayesband.core.samplers import gamma, normal
 from bayesband.errors import ModelError
 from bayesband.kernels import kernel
-from bayesband.model.conjugacy.normal_variance import NAME
+from bayesband.model.conjugacy.normal_variance import LEAST_RATE, NAME, SCALE_FREE
 from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate import normal as known_noise
 from bayesband.posteriors.conjugate.family import Family, TrueArm
 
 mean = known_noise.mean
+_BORROWED_FREEDOM = 3.0
+_UNKNOWN_VARIANCE = 1e24  # While all outcomes are equal.
 
 
 class NormalVariance(NamedTuple):
@@ -42,10 +47,51 @@ def observe(table: np.ndarray, row: np.ndarray, value: float, weight: float) -> 
 
 
 @kernel(allocates=False)
+def _typical_variance(table: np.ndarray) -> float:
+    """The geometric mean of the arms' sample variances, by degrees of freedom, and of that between their means."""
+    logs = freedom = arms = centre = squares = 0.0
+    for cell in range(len(table)):
+        variance = int(table[cell, 2])
+        if variance < 0 or table[variance, 2] != SCALE_FREE or table[variance, 0] == 1:
+            continue
+        arms += 1
+        gap = table[cell, 0] - centre
+        centre += gap / arms
+        squares += gap * (table[cell, 0] - centre)
+        own = 2 * table[variance, 0] - 3
+        if own > 0 and table[variance, 1] > LEAST_RATE:
+            logs += own * math.log(2 * table[variance, 1] / own)
+            freedom += own
+    if squares > LEAST_RATE:
+        logs += math.log(squares / (arms - 1))
+        freedom += 1
+    return math.exp(logs / freedom) if freedom else _UNKNOWN_VARIANCE
+
+
+@kernel(allocates=False)
+def _rate(table: np.ndarray, variance: int, typical: float) -> float:
+    """b; or, under a prior with no scale, a·s², where log s² is the arm's own shrunk towards the `typical` one."""
+    a, b = table[variance, 0], table[variance, 1]
+    if table[variance, 2] != SCALE_FREE or a == 1:
+        return b
+    own = 2 * a - 3  # The pulls, less one.
+    if own <= 0 or b <= LEAST_RATE:
+        return _BORROWED_FREEDOM * typical / 2
+    return a * typical * (2 * b / own / typical) ** (own / (own + _BORROWED_FREEDOM))
+
+
+@kernel(allocates=False, entry=True)
+def _own_rate(table: np.ndarray, variance: int) -> float:
+    """`_rate` for one arm. Only a prior with no scale costs a pass over the others."""
+    return _rate(table, variance, _typical_variance(table) if table[variance, 2] == SCALE_FREE else 0.0)
+
+
+@kernel(allocates=False)
 def draw(table: np.ndarray, random: np.ndarray, cells: np.ndarray) -> None:
+    typical = _typical_variance(table)
     for cell in range(len(table)):
         if table[cell, 2] < 0:
-            precision = gamma(random, table[cell, 0], table[cell, 1])
+            precision = gamma(random, table[cell, 0], _rate(table, cell, typical))
             cells[cell] = 1 / precision if table[cell, 2] == -1 else precision
     for cell in range(len(table)):
         if table[cell, 2] >= 0:
@@ -100,7 +146,7 @@ def marginal(table: np.ndarray, row: np.ndarray, sign: float, shape: np.ndarray)
     cell = int(row[0])
     variance = int(row[1])
     shape[0] = sign * table[cell, 0]
-    shape[1] = 2 * table[variance, 1] / table[cell, 1]
+    shape[1] = 2 * _own_rate(table, variance) / table[cell, 1]
     shape[2] = 2 * table[variance, 0]
     shape[3] = shapes.STUDENT
     return shape[0]
@@ -120,13 +166,14 @@ def predictive(table: np.ndarray, row: np.ndarray, precise: bool) -> tuple[np.nd
     step = 0.6 * shapes.node_spacing(sharpness(table, row), precise) / math.sqrt(freedom + 1)
     reach = int(math.acosh(math.exp(depth / freedom)) / step) + 1
     t = step * np.arange(-reach, reach + 1)
-    scale = math.sqrt(2 * table[int(row[1]), 1] * (row[2] + 1 / table[cell, 1]))
+    scale = math.sqrt(2 * _own_rate(table, int(row[1])) * (row[2] + 1 / table[cell, 1]))
     return table[cell, 0] + scale * np.sinh(t), -freedom * np.log(np.cosh(t))
 
 
 def law(table: np.ndarray, design: np.ndarray, sign: float) -> laws.Law:
     centre, weight, _ = table[design[:, 0].astype(int)].T
-    a, b, _ = table[design[:, 1].astype(int)].T
+    variances = design[:, 1].astype(int)
+    a, b = table[variances, 0], np.array([_own_rate(table, each) for each in variances])
     return laws.UnknownNoise(sign * centre, weight * design[:, 2], a, b * design[:, 2])
 
 

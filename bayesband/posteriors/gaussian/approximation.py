@@ -68,7 +68,7 @@ class Gaussian(Particles):
         self._fit(everything)
         self.place(self._sample(self.settings.draws, stream)[0])
         # The check costs more than the fit, so it waits until the data have doubled.
-        if (count := everything.weights.sum()) >= 2 * self.tuning["checked_at"] and not self.warning:
+        if (count := everything.weights.sum()) >= 2 * self.tuning["checked_at"]:
             self.tuning["checked_at"] = max(count, 1.0)
             self._diagnose(*self._sample(1000, stream), everything)
 
@@ -82,7 +82,7 @@ class Gaussian(Particles):
             if settled:
                 break
         else:
-            self.warn(f"the {self.name} fit did not converge; {_ADVICE}")
+            self.note("convergence", f"the {self.name} fit did not converge; {_ADVICE}")
         self.tuning["centre"] = centre
         self.tuning["root"] = root
 
@@ -102,9 +102,14 @@ class Gaussian(Particles):
         even = effective_size(weights) > 0.9 * len(z)
         shape = 0.0 if even else pareto_k(possible) if len(possible) > 99 else np.inf
         if shape > 0.7:
-            self.warn(f"the {self.name} approximation is poor (Pareto k = {shape:.2f}, over 0.7); {_ADVICE}")
+            self.note(
+                "too narrow",
+                f"the {self.name} approximation is poor (Pareto k = {shape:.2f}, over 0.7); {_ADVICE}",
+            )
         elif fault := self._too_wide(z, weights, rows):
-            self.warn(f"the {self.name} approximation is too wide or off centre: {fault}; {_ADVICE}")
+            self.note(
+                "too wide", f"the {self.name} approximation is too wide or off centre: {fault}; {_ADVICE}"
+            )
         return {"elbo": log_ratio.mean(), "pareto_k": shape}
 
     def _too_wide(self, z: np.ndarray, weights: np.ndarray, rows: Rows) -> str:
@@ -131,10 +136,11 @@ class Gaussian(Particles):
     def _current(self, count: int, stream: Stream) -> tuple[np.ndarray, dict[str, float]]:
         """Draws of θ from a new fit to the whole history, and that fit's diagnostics."""
         twin = self.copy()
+        twin.findings = ()  # They were about earlier fits.
         twin._fit(twin.history())
         z, log_density = twin._sample(max(count, _CHECKED_DRAWS), stream)
         found = twin._diagnose(z[:_CHECKED_DRAWS], log_density[:_CHECKED_DRAWS], twin.history())
-        self.warn(twin.warning)
+        self.findings = twin.findings
         return self.density.constrain(z[:count]), found
 
     def refined(self, size: int, stream: Stream) -> Population:

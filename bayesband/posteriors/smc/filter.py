@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bayesband.blas import one_blas_thread
+from bayesband.core.finding import distinct
 from bayesband.core.model import Model
 from bayesband.core.posterior import Points, Population, Posterior
 from bayesband.core.rows import Rows
@@ -61,7 +62,7 @@ class ParticleFilter(Posterior):
         with one_blas_thread():
             fixed.start(stream)
         fixed.condition(self._rows, stream)
-        self.warning = self.warning or fixed.warning
+        self.findings = distinct(self.findings + fixed.findings)
         theta = fixed.points.theta
         self._now = self._before = _Particles(
             theta, np.tile(fixed.weights, (len(self._by_arm) if self._by_arm else 1, 1)), theta, theta
@@ -107,10 +108,11 @@ class ParticleFilter(Posterior):
             twin._renew(worn.copy(), stream)
         elif worn:
             twin.start(stream)
-        if worn and np.abs(twin._leaning()[0]).max() > _MOST_LEAN and not twin.warning:
-            twin.warning = (
+        if worn and np.abs(twin._leaning()[0]).max() > _MOST_LEAN:
+            twin.note(
+                "lag",
                 "the data keep pushing the particle filter one way, faster than the drift allows, so it lags and its "
-                "intervals are too narrow; give the drift wider steps, or heavier tails"
+                "intervals are too narrow; give the drift wider steps, or heavier tails",
             )
         vars(self).update(vars(twin))
 
@@ -166,11 +168,12 @@ class ParticleFilter(Posterior):
                     worn.remove(group)
             count = min(4 * count, most)
         self._now = _Particles(theta, weights, anchors, parents)
-        if (fewest := min(variety.values())) < _FEW_VALUES and not self.warning:
-            self.warning = (
+        if (fewest := min(variety.values())) < _FEW_VALUES:
+            self.note(
+                "collapse",
                 f"the particle filter was down to about {fewest:.0f} distinct values of a parameter, so its posterior "
                 "may be too narrow or misplaced. The data are sharp beside the drift, or moved further than it allows; "
-                "use more particles, as in bb.SMC(particles=50_000), a wider drift, or under Redraw a tighter prior"
+                "use more particles, as in bb.SMC(particles=50_000), a wider drift, or under Redraw a tighter prior",
             )
 
     def _proposals(self, groups: list[int], count: int, stream: Stream) -> _Particles:

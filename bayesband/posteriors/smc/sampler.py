@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayesband.blas import one_blas_thread
+from bayesband.core import finding
 from bayesband.core.model import Model
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
@@ -125,7 +126,7 @@ class SequentialMonteCarlo(Particles):
             cause = (
                 f"only {distinct:.0f} of its particles carry weight" if distinct < 30 else "it makes no moves"
             )
-            self.warn(f"the SMC posterior may have collapsed, as {cause}; {_ADVICE}")
+            self.note("collapse", f"the SMC posterior may have collapsed, as {cause}; {_ADVICE}")
         return z[systematic(weights, count, stream.rng)], distinct
 
     def _move(
@@ -150,10 +151,14 @@ class SequentialMonteCarlo(Particles):
             if jumped is not None or moved.drifting:
                 moved = settle(target, z, distinct, most, self.tuning, stream.rng, thorough=thorough)
         if moved.drifting:
-            self.warn(f"SMC's particles never stopped drifting, so its posterior may be far off; {_ADVICE}")
+            self.note(
+                "drifting",
+                f"SMC's particles never stopped drifting, so its posterior may be far off; {_ADVICE}",
+            )
         if (worst := self.tuning["correlation"]) > 0.9:
-            self.warn(
-                f"SMC's moves barely mix (correlation {worst:.2f}), so its posterior may be too narrow; {_ADVICE}"
+            self.note(
+                "mixing",
+                f"SMC's moves barely mix (correlation {worst:.2f}), so its posterior may be too narrow; {_ADVICE}",
             )
         return moved.z
 
@@ -164,9 +169,10 @@ class SequentialMonteCarlo(Particles):
         if found.z is not None:
             self.log_evidence = math.nan
         if not found.settled:
-            self.warn(
+            self.note(
+                "modes",
                 "SMC found several modes and could not settle their weights, so its posterior may be far off; "
-                "check that the priors suit the scale of the data, or use more moves, as in bb.SMC(moves=200)"
+                "check that the priors suit the scale of the data, or use more moves, as in bb.SMC(moves=200)",
             )
         return found.z
 
@@ -209,7 +215,7 @@ class SequentialMonteCarlo(Particles):
         twin.place(twin._move(self._target(twin.history()), z, distinct, stream))
         twin._watch = twin._watch.made_due()
         twin.review(stream)
-        self.warn(twin.warning)
+        self.findings = twin.findings
         return self.density.constrain(twin.z[np.arange(count) * len(z) // count])
 
     def refined(self, size: int, stream: Stream) -> Population:
@@ -229,8 +235,7 @@ class SequentialMonteCarlo(Particles):
         for name in ("acceptance_rate", "moves", "correlation"):
             statistics[name] = np.array([run.tuning[name] for run in runs])
         theta = np.array([run._evened(draws, stream) for run in runs])
-        for run in runs:
-            self.warn(run.warning)
+        self.findings = finding.distinct(each for run in runs for each in run.findings)
         return theta, statistics
 
     def state(self) -> dict[str, np.ndarray]:

@@ -122,7 +122,10 @@ def _without_contexts(prior: Prior, plan: Plan, context: np.ndarray, is_sub_gaus
         return facts
     assessment = prior.assessment(context)
     facts |= {
-        "exact_gains": plan.engine.is_exact and actions.hides_unplayed and not assessment.resolution(),
+        "exact_gains": plan.engine.is_exact
+        and not prior.problem.conjugacy.borrows_noise
+        and actions.hides_unplayed
+        and not assessment.resolution(),
         "best_mean": float(assessment.mean.max() + assessment.regret.min()),
         "average_mean": float(assessment.mean.mean()),
     }

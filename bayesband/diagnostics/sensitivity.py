@@ -9,11 +9,10 @@ parameter is taken on its log or logit scale, so that α scales the pulls that a
 hierarchy only the top level is scaled.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from bayesband.core.actions import Actions
+from bayesband.core.finding import Finding
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Population
 from bayesband.core.weights import effective_size, normalised
@@ -29,18 +28,13 @@ _REMEDY = (
 )
 
 
-class Sensitivity(NamedTuple):
-    passed: bool
-    message: str
-
-
 def sensitivity(
     problem: Problem, population: Population, actions: Actions, context: np.ndarray, pulls: np.ndarray
-) -> Sensitivity:
-    """`population` are draws from the posterior, and `pulls` how often each arm was seen."""
+) -> Finding | str:
+    """A finding, or what to say if there is none. `pulls` is how often each arm was seen."""
     means = population.points.means(context)
     weights = population.weights
-    log_prior = _log_prior(problem, population.points.theta)
+    log_prior = _log_prior(problem, population.points.theta[:, : problem.parameters.size])
     log_prior = np.where(weights > 0, log_prior, 0.0)
     chances = _chances(means, weights, actions)
     labels = problem.arms.values
@@ -52,7 +46,7 @@ def sensitivity(
     ):
         arm = int(untried.argmax())
         text = f"arm {shown(labels[arm])} has no pulls, so its {chances[arm]:.0%} chance of being best"
-        return Sensitivity(False, f"{text} is the model's alone. {_REMEDY}")
+        return Finding("sensitivity", "lead", f"{text} is the model's alone. {_REMEDY}", undermines=False)
     scaled = {
         name: _chances(*_scaled(population, means, log_prior, power), actions)
         for name, power in _POWERS.items()
@@ -60,17 +54,16 @@ def sensitivity(
     name = max(scaled, key=lambda name: np.abs(scaled[name] - chances).max())
     changes = np.abs(scaled[name] - chances)
     if changes.max() <= _MOST_CHANGE:
-        text = (
+        return (
             "with half or twice the prior's weight, no chance of being best moves by more than about "
             f"{max(changes.max(), 0.01):.0%}"
         )
-        return Sensitivity(True, text)
     arm = int(np.where(changes > 0.9 * changes.max(), chances, -1).argmax())
-    return Sensitivity(
-        False,
+    message = (
         f"the decision turns on the prior: with {name} its weight, the chance that arm {shown(labels[arm])} is best "
-        f"would go from {chances[arm]:.0%} to about {scaled[name][arm]:.0%}. {_REMEDY}",
+        f"would go from {chances[arm]:.0%} to about {scaled[name][arm]:.0%}. {_REMEDY}"
     )
+    return Finding("sensitivity", "weight", message, undermines=False)
 
 
 def _scaled(

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesband.core.finding import Finding
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
@@ -36,8 +37,10 @@ class _Far(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def conflict(problem: Problem, posterior: Posterior, context: np.ndarray, rows: Rows, stream: Stream) -> str:
-    """The check's message, or nothing. The mean rewards are judged at one `context`, where `rows` were seen."""
+def conflict(
+    problem: Problem, posterior: Posterior, context: np.ndarray, rows: Rows, stream: Stream
+) -> Finding | None:
+    """The mean rewards are judged at one `context`, where `rows` were seen."""
     parameters = problem.parameters
     continuous = [name for name in parameters.layout.shapes if name not in parameters.discrete]
     positions = parameters.positions(continuous)
@@ -45,7 +48,7 @@ def conflict(problem: Problem, posterior: Posterior, context: np.ndarray, rows: 
     names = [f"the mean reward of arm {shown(arm)}" for arm in arms]
     names += [f'"{entry}"' for name in continuous for entry in parameters.layout.column_names(name)]
     if not names:
-        return ""
+        return None
 
     def quantities(theta: np.ndarray) -> np.ndarray:
         means = problem.expected_rewards(theta, context) if arms else theta[:, :0]
@@ -62,12 +65,13 @@ def conflict(problem: Problem, posterior: Posterior, context: np.ndarray, rows: 
         )
         found = "for a sample of this size, but it was {:.3g}"
     if not far:
-        return ""
-    return (
+        return None
+    message = (
         f"the prior conflicts with the data: it expects {names[far.position]} from {far.low:.3g} to {far.high:.3g}, "
         f"{found.format(far.value)}. Put the prior on the scale of the data, or widen it; with_bandit runs this "
         "history under another model"
     )
+    return Finding("prior", "conflict", message, undermines=False)
 
 
 def _sample_means(

@@ -1,0 +1,35 @@
+"""How what release 0.2.0 stored is read today: a file of format 2, or an update of schema 1."""
+
+import numpy as np
+
+from bayesband.core.events import Events
+
+_HARMLESS = ("another time", "no rows", "late start", "skipped changes")
+
+
+def upgraded(settings: dict) -> dict:
+    """The settings as version 3 has them. Version 2 kept warnings as text, by their kind."""
+    warning = settings["warning"]
+    return {
+        **settings,
+        "engine_findings": [["inference", "stored", warning, True]] if warning else [],
+        "data_findings": [
+            ["data", kind, text, kind not in _HARMLESS] for kind, text in settings["data_warnings"].items()
+        ],
+        "pool": False,
+        "refreshed": None,
+    }
+
+
+def with_unnamed_dates(events: Events, dates: np.ndarray, as_times: bool) -> Events:
+    """`dates` are the local times in a log's column that was not named, which release 0.2.0 kept apart.
+
+    They become times where that changes nothing else. Under drift or a half-life, or beside times of another kind,
+    their days become the rows' strata.
+    """
+    if as_times:
+        times = dates if events.times is None else np.where(np.isnan(events.times), dates, events.times)
+        return events._replace(times=times)
+    return events._replace(
+        strata=np.where(np.isnan(dates), "", dates.astype("M8[D]").astype(str)).astype(object)
+    )

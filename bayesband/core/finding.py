@@ -1,0 +1,60 @@
+"""What a check found wrong. Every doubt about a model, its data or its posterior travels as one of these.
+
+This is the one place where they become text and warnings.
+"""
+
+import warnings
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from bayesband.errors import DataWarning, InferenceWarning, ModelWarning
+
+Check = Literal["inference", "model", "data", "prior", "sensitivity", "fit", "time"]
+_CATEGORIES = {
+    "inference": InferenceWarning,
+    "model": ModelWarning,
+    "data": DataWarning,
+    "prior": InferenceWarning,
+    "sensitivity": InferenceWarning,
+    "fit": InferenceWarning,
+    "time": DataWarning,
+}
+
+
+class Finding(NamedTuple):
+    """A failed check.
+
+    Attributes
+    ----------
+    check
+        Its row in `Agent.checks`, which is also its name in ``ignore=``.
+    code
+        Which of that check's faults it is. An agent warns once for each.
+    message
+        The cause and the way on, as a sentence with no full stop.
+    undermines
+        Whether a verdict could be wrong for this reason, so that no rule may stop while it holds.
+    """
+
+    check: Check
+    code: str
+    message: str
+    undermines: bool = True
+
+
+def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """The first finding of each kind."""
+    first: dict[tuple[str, str], Finding] = {}
+    for finding in findings:
+        first.setdefault((finding.check, finding.code), finding)
+    return tuple(first.values())
+
+
+def warn(findings: Iterable[Finding], stacklevel: int) -> None:
+    """`stacklevel` is as the caller would pass it to ``warnings.warn``."""
+    for finding in findings:
+        warnings.warn(finding.message, _CATEGORIES[finding.check], stacklevel=stacklevel + 1)
+
+
+def as_text(findings: Iterable[Finding]) -> str:
+    return ". Also, ".join(finding.message for finding in distinct(findings))
