@@ -1,7 +1,7 @@
 """Whether a lead comes from a vague prior alone.
 
 Under Beta(1, 1), 0 successes in 40 pulls beat 100 in 100,000 with a chance of 0.96: the prior expects a rate of a half,
-and 40 pulls cannot undo that. So the winner is compared with each rival by the data alone, with a pooled z score. A
+and 40 pulls cannot undo that. So the winner is compared with each rival by the data alone, with a z score. A
 lead that the data do not show is the prior's. That is a fault only if the prior is vague: it is worth few pulls, it
 favours neither arm, and it ties the less known of the two to nothing that was seen.
 """
@@ -86,13 +86,20 @@ class Data(NamedTuple):
         )
 
     def z_scores(self, arm: int) -> np.ndarray:
-        """Of one arm against each, with the variance of the two arms' rewards together. 0 if either was not seen."""
+        """Welch's, of one arm against each. 0 if either was not seen.
+
+        An arm whose rewards never varied, such as one with no success, has the variance of the two arms together.
+        """
         pulls, means, variances = self[:3]
         both = (pulls + pulls[arm]).clip(1e-300)
         effective = pulls * pulls[arm] / both
         gaps = means[arm] - means
         pooled = (pulls * variances + pulls[arm] * variances[arm] + effective * gaps**2) / both
-        return np.where(effective > 0, gaps * np.sqrt(effective / pooled.clip(1e-200)), 0.0)
+        squared_errors = sum(
+            np.where(variance > 1e-9 * pooled, variance, pooled) / size.clip(1e-100)
+            for variance, size in ((variances[arm], pulls[arm]), (variances, pulls))
+        )
+        return np.where(effective > 0, gaps / np.sqrt(squared_errors + 1e-200), 0.0)
 
 
 def _moments(

@@ -122,6 +122,19 @@ def test_a_prior_on_the_scale_of_the_data_goes_on():
     assert agent.summary()["prob_best"]["B"] == pytest.approx(0.36, abs=0.005)
 
 
+def test_a_prior_of_almost_no_weight_does_not_make_a_few_failures_a_verdict():
+    decision = told(bernoulli.bandit(AB, 0.001, 0.001), AB, [5, 0], trials=[1000, 10]).should_stop(RULE)
+    assert decision.prob_best > 0.99 and decision.held_by == ("sensitivity",)
+
+
+def test_a_lead_in_large_orders_is_the_data_s_own():
+    rng = np.random.default_rng(0)
+    orders = np.exp(4 + 1.9 * scipy.stats.norm.ppf(np.arange(0.5, 95) / 95))
+    amounts = np.concatenate([rng.permutation(np.pad(orders, (0, 3405))), np.pad([19.0, 31.0], (0, 148))])
+    decision = told(revenue.bandit(AB), np.repeat(AB, [3500, 150]), amounts).should_stop(RULE)
+    assert (decision.stop, decision.arm) == (True, "A")
+
+
 def test_the_same_lead_under_a_half_life_on_average_and_with_prices():
     faded = bb.Agent(bernoulli.bandit(AB), half_life="1D", seed=0)
     faded.update(
