@@ -12,6 +12,7 @@ import tempfile
 import time
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from growth import estimating, exact_gains, regression, simulating
 from timing import ROOT, bernoulli, hierarchical_logit, per_arm_linear, play, table
@@ -50,7 +51,7 @@ def unknown_noise():
 def dated(bandit):
     def work():
         agent, rng = bb.Agent(bandit, seed=0), np.random.default_rng(0)
-        for time_of_pull in np.datetime64("2026-03-02") + np.arange(2000) * np.timedelta64(5, "m"):
+        for time_of_pull in pd.date_range("2026-03-02", periods=2000, freq="5min").to_pydatetime():
             agent.update(agent.choose(), rng.random() < 0.4, time=time_of_pull)
 
     return work

@@ -250,8 +250,8 @@ class Agent(Readout, Scrutiny, Persistence):
             events = stamps.on(
                 problem.reader.read(arm, outcome, summed, problem.contexts.with_periods(context, times))
             )
-            if events.when:
-                events.when.require_like(experiment.history.latest)
+            if when := events.when:
+                when.require_like(experiment.history.latest)
             revision = corrections.by_id(experiment.history, clock.side_by_side(events))
             experiment.track.require_times(revision.added)
             return revision

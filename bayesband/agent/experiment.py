@@ -27,7 +27,7 @@ from bayesband.posteriors.engines import Engine, choose_engine, make_posterior
 ACTING, DECIDING, REPORTING, REFINING, CHECKING, PREDICTING = range(6)
 _GROWTH = 0.1  # Of the pulls, after which choices allow for the strata afresh.
 _GROWTH_BY_BATCHES = 0.01
-_PULLS_IN_A_DAY = 100
+_LEAST_PULLS = 100  # Single ones, between two refreshes.
 
 
 class Refresh(NamedTuple):
@@ -146,12 +146,11 @@ class Experiment:
         pulls = self.history.pulls().sum()
         growth = pulls - self.refreshed.pulls
         now = self.history.latest
-        if (
-            growth >= (_GROWTH_BY_BATCHES if revision.added.pulls.sum() > 1 else _GROWTH) * pulls
-            or revision.retracted.size > len(self.problem.arms)
-            or revision.retracted.has_counts
-            or (growth >= _PULLS_IN_A_DAY and now is not latest and _day(now) != _day(latest))
-        ):
+        added, retracted, _ = revision
+        is_due = growth >= _LEAST_PULLS and (growth >= _GROWTH * pulls or _day(now) != _day(latest))
+        is_batch = added.size > 1 or added.has_counts
+        is_restated = retracted.size and (retracted.size > len(self.problem.arms) or retracted.has_counts)
+        if is_due or is_restated or (is_batch and growth >= _GROWTH_BY_BATCHES * pulls):
             self.refresh_strata()
 
     def add(self, events: Events) -> None:

@@ -20,6 +20,7 @@ from bayesband.model import symmetry
 from bayesband.model.problem import Problem
 
 _BATCH = 4096  # Rows. A correction copies one batch.
+_MERGED = 8
 
 
 class Revision(NamedTuple):
@@ -63,8 +64,8 @@ class _Store(NamedTuple):
         batch = batch._replace(rounds=batch.rounds + self.rounds)
         batches = [*self.batches, *([batch] if batch.ids is None else _pieces(batch))]
         # Merging neighbours of like size keeps the list short at little cost.
-        while len(batches) > 1 and batches[-2].size <= batches[-1].size < _BATCH:
-            batches[-2:] = [Events.joined(batches[-2:])]
+        while _are_worth_merging(batches[-_MERGED:]):
+            batches[-_MERGED:] = [Events.joined(batches[-_MERGED:])]
         pulls = self.pulls + _pulls(batch, len(self.pulls))
         return _Store(
             tuple(batches), int(batch.rounds[-1]) + 1, pulls, _later(self.latest, batch), array("d"), []
@@ -74,6 +75,14 @@ class _Store(NamedTuple):
         """The positions of the batches that hold these rounds."""
         starts = [batch.rounds[0] for batch in self.batches]
         return np.unique(np.searchsorted(starts, rounds, side="right") - 1)
+
+
+def _are_worth_merging(batches: list[Events]) -> bool:
+    return (
+        len(batches) == _MERGED
+        and batches[0].size <= batches[-1].size
+        and max(each.size for each in batches) < _BATCH
+    )
 
 
 def _pieces(batch: Events) -> list[Events]:
@@ -108,7 +117,8 @@ def _pulls(events: Events, arms: int) -> np.ndarray:
 
 
 def _later(latest: Times | None, events: Events) -> Times | None:
-    own = events.when and events.when.latest()
+    when = events.when
+    own = when and when.latest()
     return own if own and (latest is None or own.values[0] > latest.values[0]) else latest
 
 

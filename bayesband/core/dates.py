@@ -106,12 +106,12 @@ def _one_time(value: Any) -> Times | None:
     """The usual forms of a live update's time, without the cost of a table."""
     if _is_number(value) and np.isfinite(value):
         return compact_dates(np.array([value], float)) or Times(np.array([value], float))
-    if isinstance(value, str) and re.fullmatch(_ISO, value):
+    if isinstance(value, np.datetime64) or (isinstance(value, str) and re.fullmatch(_ISO, value)):
         with contextlib.suppress(ValueError):
             value = pd.Timestamp(value)
     if not isinstance(value, datetime.date) or value.year not in _YEARS:
         return None
-    stamp = pd.Timestamp(value).as_unit("ns")
+    stamp = pd.Timestamp(value)
     offsets = None if stamp.tz is None else np.array([stamp.utcoffset().total_seconds()])
     return Times(np.array([stamp.value], "M8[ns]"), offsets)
 

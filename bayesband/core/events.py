@@ -153,7 +153,7 @@ class Events(NamedTuple):
         return {name: column for name, column in self._asdict().items() if column is not None}
 
     def take(self, which: np.ndarray | slice) -> "Events":
-        return Events(**{name: column[which] for name, column in self.columns().items()})
+        return Events._make([column if column is None else column[which] for column in self])
 
     def renumbered(self) -> "Events":
         """With its rounds counted from 0 in the order that they stand in."""
@@ -234,9 +234,10 @@ def is_missing(column: np.ndarray) -> np.ndarray:
 
 
 def _joined(columns: Sequence[np.ndarray | None], sizes: Sequence[int]) -> np.ndarray | None:
-    like = next((column for column in columns if column is not None), None)
-    if like is None:
-        return None
+    given = [column for column in columns if column is not None]
+    if len(given) in (0, len(columns)):
+        return np.concatenate(given) if given else None
+    like = given[0]
     return np.concatenate(
         [
             np.full((size, *like.shape[1:]), _MISSING[like.dtype.kind], like.dtype)

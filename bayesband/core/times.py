@@ -63,8 +63,8 @@ class Times(NamedTuple):
         return Times(self.values[which], None if self.offsets is None else self.offsets[which])
 
     def latest(self) -> "Times | None":
-        known = np.flatnonzero(self.known)
-        return self.take([known[self.values[known].argmax()]]) if len(known) else None
+        (known,) = self.known.nonzero()
+        return self.take(known[self.values[known].argmax(keepdims=True)]) if len(known) else None
 
     def as_index(self) -> pd.Index:
         """As pandas holds them. Times with several offsets are objects, since UTC would change their days."""

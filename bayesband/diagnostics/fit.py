@@ -34,6 +34,7 @@ _LEAST_WIDER_BETWEEN_ROWS = 1.5
 _LEAST_NARROWER = 4.0
 _LEAST_ZEROS = 0.02
 _LEAST_ZEROS_OF_AMOUNTS = 0.1  # Rounding makes some of those 0.
+_LEAST_SQUARES = 1.0  # A smaller χ² fails nothing.
 _MOST_SWEEPS = 300
 
 
@@ -208,7 +209,7 @@ def spread_between_rows(tallies: Tallies) -> str:
     are_pulls = np.median(counts[0]) <= 1
     if factor < (_LEAST_WIDER if are_pulls else _LEAST_WIDER_BETWEEN_ROWS):
         return ""
-    if _beyond(statistic[:, None], 1.0) is None:
+    if _beyond(statistic[:, None], _LEAST_SQUARES) is None:
         return ""
     if are_pulls and tallies.kind in ("outcome", "log"):
         return _wider(tallies, "over all the arms", factor)
@@ -241,7 +242,8 @@ def _residual_squares(tallies: Tallies, weights: np.ndarray, as_factors: bool) -
             else:
                 fitted = fitted + ratio(totals - own, size)[:, numbers]
         before, squares = squares, (weights * (tallies.means - fitted) ** 2).sum(axis=1)
-        if not (np.abs(before - squares) > 1e-3 * (1 + squares)).any():
+        has_settled = not (np.abs(before - squares) > 1e-3 * (1 + squares)).any()
+        if has_settled or squares[0] < _LEAST_SQUARES:
             break
     return squares
 

@@ -121,7 +121,7 @@ class Design:
     def _drawn(self, theta: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Outcomes with the axes (draw, pull, entry), and each pull's row."""
         rows = np.arange(len(self._pulls)).repeat(self._pulls)
-        turns = pd.Series(rows).groupby(self._cells[rows]).cumcount().to_numpy()
+        turns = strata.earlier_equals(self._cells[rows])
         _, first, rounds = np.unique(
             self._contexts[rows] * len(rows) + turns, return_index=True, return_inverse=True
         )

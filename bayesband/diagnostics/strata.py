@@ -41,7 +41,15 @@ def turns(events: Events, within: np.ndarray) -> np.ndarray:
     found = np.zeros(events.size, np.int64)
     if (is_sum := ~np.isnan(events.trials)).any():
         cells = crossed(events.take(is_sum).cells(), within[is_sum])
-        found[is_sum] = pd.Series(cells).groupby(cells).cumcount() + 1
+        found[is_sum] = earlier_equals(cells) + 1
+    return found
+
+
+def earlier_equals(numbers: np.ndarray) -> np.ndarray:
+    """For each entry, how many before it have the same number."""
+    order = np.argsort(numbers, kind="stable")
+    found = np.empty_like(order)
+    found[order] = np.arange(len(order)) - np.searchsorted(numbers[order], numbers[order])
     return found
 
 

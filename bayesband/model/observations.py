@@ -35,7 +35,8 @@ def check_possible(outcomes: Outcomes, rows: Rows, place: Place, error: type[Exc
     if not rows.size:
         return
     # Most models have the same limits on every arm, which saves gathering them for each row.
-    low, high, whole = (each[:1] if (each == each[0]).all() else each[rows.arms] for each in outcomes.limits)
+    arms = slice(1) if outcomes.share_their_limits else rows.arms
+    low, high, whole = (each[arms] for each in outcomes.limits)
     values = rows.values
     valid = (values >= low) & (values <= high) & np.isfinite(values)
     if whole.any():
@@ -122,7 +123,8 @@ class Reader:
                 raise DataError("a set of arms has no order to pair with the outcomes; give a list")
             pairing = Pairing(arm, self._arms, is_by_arm=summed.trials is not None)
             outcome = self._paired(pairing, outcome)
-            summed = Summed(*(self._paired(pairing, each) for each in summed))
+            if summed.trials is not None:
+                summed = Summed(*(self._paired(pairing, each) for each in summed))
             require_one_order(arm, context, *pairing.by_position)
             rounds, arms, values, many = self._pulls(arm, outcome, place, as_text)
             chosen = np.ones(len(arms), bool)

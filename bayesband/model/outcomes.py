@@ -275,6 +275,11 @@ class Outcomes:
         return Limits(*(np.hstack(parts) for parts in zip(*columns, strict=True)))
 
     @cached_property
+    def share_their_limits(self) -> bool:
+        """Whether those are the same for every arm."""
+        return all((each == each[0]).all() for each in self.limits)
+
+    @cached_property
     def is_trial(self) -> bool:
         """Whether a pull is a single success or failure."""
         low, high, whole = self.limits
