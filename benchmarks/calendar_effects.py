@@ -57,7 +57,7 @@ def experiment(bandit, draw, rates, lift, pool, seed):
     }
 
 
-def weekday_rows(runs=300):
+def weekday_rows(runs=1000):
     weekends = "4%, and 7% at weekends"
     scenarios = [(weekends, WEEKLY, 1), ("The same, and B 15% better", WEEKLY, 1.15), ("Flat", FLAT, 1)]
     cases = [("bernoulli", True, *scenario) for scenario in scenarios[::2]]
@@ -68,8 +68,9 @@ def weekday_rows(runs=300):
     for model, pool, name, rates, lift in cases:
         arguments, draw = MODELS[model]
         bandit = getattr(bb.gallery, model).bandit(["A", "B"], **arguments)
-        found = pd.DataFrame([experiment(bandit, draw, rates, lift, pool, seed) for seed in range(runs)])
-        yield f"`{model}`" + ", pooled" * pool, name, *(f"{share:.1%}" for share in found.mean())
+        seeds = range(min(runs, 300) if model == "periodic" else runs)  # It needs SMC.
+        found = pd.DataFrame([experiment(bandit, draw, rates, lift, pool, seed) for seed in seeds])
+        yield f"`{model}`" + ", pooled" * pool, name, len(seeds), *(f"{share:.1%}" for share in found.mean())
 
 
 def random_walk(step):
@@ -111,6 +112,6 @@ def cost_rows(rounds=20_000):
 
 
 def main():
-    table(["Model", "Rates", "Sure", "Stops", "Stops on B", "Adjusted"], list(weekday_rows()))
+    table(["Model", "Rates", "Runs", "Sure", "Stops", "Stops on B", "Adjusted"], list(weekday_rows()))
     table(["Agent", "Runs", "Regret", "Calibrated", "Tightest bound"], list(regret_rows()))
     table(["Filter", "Rounds 2,000 to 4,000 (ms)", "18,000 to 20,000 (ms)", "Ratio"], list(cost_rows()))

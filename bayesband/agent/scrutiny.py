@@ -6,12 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from bayesband.agent import offpolicy, targets
+from bayesband.agent import targets
 from bayesband.agent.checklist import checklist
 from bayesband.agent.experiment import REPORTING
 from bayesband.agent.export import Export
 from bayesband.agent.handle import Handle
 from bayesband.agent.occasion import Occasion, of_the_declared_model, open_actions, outlook_of
+from bayesband.agent.offpolicy.estimates import estimates
+from bayesband.agent.offpolicy.rounds import Rounds, require_evaluable
 from bayesband.core.finding import Finding, warn
 from bayesband.diagnostics.table import read_checks
 from bayesband.errors import ModelError
@@ -86,12 +88,12 @@ class Scrutiny(Handle):
         experiment = self._experiment
         with self._current:
             events = experiment.history.everything()
-        offpolicy.require_evaluable(experiment, events)
+        require_evaluable(experiment, events)
         given = target._experiment if isinstance(target, Handle) else targets.as_given(target)
         actions = targets.candidates(self._problem, given)
-        rounds = offpolicy.Rounds.of(experiment, events, actions)
+        rounds = Rounds.of(experiment, events, actions)
         shares = targets.read_target(self._problem, actions, rounds, given)
-        frame, doubts = offpolicy.estimates(experiment, events, actions, rounds, shares)
+        frame, doubts = estimates(experiment, events, actions, rounds, shares)
         warn(
             (Finding("data", "off-policy", text, False) for text in doubts + targets.doubts(events, given)), 2
         )

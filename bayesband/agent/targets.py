@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesband.agent.experiment import Experiment
 from bayesband.agent.occasion import Occasion
-from bayesband.agent.offpolicy import Rounds, Target
+from bayesband.agent.offpolicy.rounds import Rounds, Target
 from bayesband.core.actions import Listed
 from bayesband.core.events import Events
 from bayesband.core.labels import is_sequence, listed
