@@ -9,6 +9,8 @@ from bayesband.errors import BayesbandError, LimitError
 
 LARGEST_COUNT = 2**53
 """Past it, a float no longer holds every whole number."""
+MOST_STRATA = 2000
+"""Comparing within strata solves a dense system with a row for each."""
 
 
 def is_number(value: Any) -> bool:

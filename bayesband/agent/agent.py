@@ -254,6 +254,7 @@ class Agent(Readout, Scrutiny, Persistence):
                 when.require_like(experiment.history.latest)
             revision = corrections.by_id(experiment.history, clock.side_by_side(events))
             experiment.track.require_times(revision.added)
+            experiment.history.require_room(revision)
             return revision
 
         with self._current:

@@ -20,7 +20,7 @@ def checklist(
     experiment: Experiment, outlook: Outlook, actions: Actions, context: np.ndarray
 ) -> pd.DataFrame:
     assessment = outlook.best_assessment(actions, context)
-    findings = outlook.findings(actions.open, assessment)
+    findings = outlook.findings(actions.open, context, assessment)
     findings += outlook.of_the_lead(int(assessment.chance_of_no_regret().argmax()), assessment, context)
     otherwise = {
         "inference": _of_the_method(experiment),

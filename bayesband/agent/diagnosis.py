@@ -3,10 +3,11 @@
 import numpy as np
 
 from bayesband.agent.experiment import CHECKING, Experiment
+from bayesband.agent.tracks import Filtering
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.rows import Rows
-from bayesband.diagnostics import fit
+from bayesband.diagnostics import drift, fit
 from bayesband.diagnostics.confounding import Confounding, Rewards, of_unnamed_strata
 from bayesband.model.problem import Problem
 from bayesband.posteriors.adjusted import Adjustment
@@ -81,6 +82,27 @@ def of_the_rows(experiment: Experiment, judged: Problem) -> list[Finding]:
     return experiment.remembered(
         ("rows", judged), None, lambda: of_unnamed_strata(_rewards(experiment, judged))
     )
+
+
+def of_the_drift(experiment: Experiment, judged: Problem) -> list[Finding]:
+    """Confounding by earlier steps, beyond what the model's drift accounts for."""
+    track = experiment.track
+    if not (isinstance(track, Filtering) and experiment.history.is_stratified):
+        return []
+
+    def check() -> list[Finding]:
+        events = experiment.history.everything()
+        stream = experiment.stream(CHECKING, 4)
+        return drift.of_a_slow_drift(
+            judged,
+            track.posterior,
+            lambda steps: track.ahead(steps, stream),
+            events,
+            track.ages(events),
+            stream,
+        )
+
+    return experiment.remembered(("drift", judged), None, check)
 
 
 def seen_rows(experiment: Experiment) -> Rows:

@@ -15,7 +15,8 @@ from bayesband.core.events import Event, Events
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
 from bayesband.core.times import Times
-from bayesband.errors import DataError
+from bayesband.errors import DataError, LimitError
+from bayesband.limits import MOST_STRATA
 from bayesband.model import symmetry
 from bayesband.model.problem import Problem
 
@@ -42,7 +43,7 @@ class Revision(NamedTuple):
 
 
 class _Store(NamedTuple):
-    """Batches as they came, with their rounds, each arm's pulls and the latest time; and the single pulls since.
+    """Batches as they came, with their rounds, each arm's pulls, latest time and strata; and the single pulls since.
 
     Those gather in `buffer`, as (arm, outcome, context...), which costs the live path least. For those that have
     a probability or an id, `stamps` holds (position in the buffer, probability, id).
@@ -52,12 +53,13 @@ class _Store(NamedTuple):
     rounds: int
     pulls: np.ndarray
     latest: Times | None
+    strata: frozenset[str]
     buffer: array
     stamps: list[tuple[int, float, int | str]]
 
     @classmethod
     def empty(cls, arms: int) -> "_Store":
-        return cls((), 0, np.zeros(arms), None, array("d"), [])
+        return cls((), 0, np.zeros(arms), None, frozenset(), array("d"), [])
 
     def with_batch(self, batch: Events) -> "_Store":
         """The buffer is left behind, so it must be empty or be this batch."""
@@ -67,9 +69,8 @@ class _Store(NamedTuple):
         while _are_worth_merging(batches[-_MERGED:]):
             batches[-_MERGED:] = [Events.joined(batches[-_MERGED:])]
         pulls = self.pulls + _pulls(batch, len(self.pulls))
-        return _Store(
-            tuple(batches), int(batch.rounds[-1]) + 1, pulls, _later(self.latest, batch), array("d"), []
-        )
+        latest, strata = _later(self.latest, batch), _with_strata(self.strata, batch)
+        return _Store(tuple(batches), int(batch.rounds[-1]) + 1, pulls, latest, strata, array("d"), [])
 
     def holding(self, rounds: np.ndarray) -> np.ndarray:
         """The positions of the batches that hold these rounds."""
@@ -122,6 +123,12 @@ def _later(latest: Times | None, events: Events) -> Times | None:
     return own if own and (latest is None or own.values[0] > latest.values[0]) else latest
 
 
+def _with_strata(known: frozenset[str], events: Events) -> frozenset[str]:
+    if events.strata is None or known.issuperset(events.strata):
+        return known
+    return known.union(events.strata)
+
+
 def _revised(events: Events, retracted: Events, corrected: Events) -> Events:
     both = Events.joined([events.take(~np.isin(events.rounds, retracted.rounds)), corrected])
     return both.take(np.argsort(both.rounds, kind="stable"))
@@ -154,6 +161,15 @@ class History:
     def latest(self) -> Times | None:
         """The latest time, if any event has one."""
         return self._store.latest
+
+    def require_room(self, revision: Revision) -> None:
+        """Refuse a user's change that would make too many strata."""
+        strata = functools.reduce(_with_strata, (revision.added, revision.corrected), self._store.strata)
+        if len(strata) > max(MOST_STRATA, len(self._store.strata)):
+            raise LimitError(
+                f"that would make {len(strata):,} strata, and at most {MOST_STRATA:,} are taken; "
+                "give the rare ones one label"
+            )
 
     def add_event(self, event: Event) -> None:
         """Its id, if it has one, must be new."""
@@ -203,7 +219,12 @@ class History:
         if latest and retracted.when and (retracted.when.values == latest.values).any():
             latest = functools.reduce(_later, batches, None)
         pulls = store.pulls + _pulls(corrected, arms) - _pulls(retracted, arms)
-        self._store = store._replace(batches=tuple(batches), pulls=pulls, latest=_later(latest, corrected))
+        self._store = store._replace(
+            batches=tuple(batches),
+            pulls=pulls,
+            latest=_later(latest, corrected),
+            strata=_with_strata(store.strata, corrected),
+        )
         self._distinct = self.rounds, distinct
         self._records = self.rounds, records
         self._record = None
@@ -302,9 +323,7 @@ class History:
     @property
     def is_stratified(self) -> bool:
         """Whether any event has a time or a stratum."""
-        return self._store.latest is not None or any(
-            batch.strata is not None for batch in self._store.batches
-        )
+        return self._store.latest is not None or bool(self._store.strata)
 
     @property
     def has_counts(self) -> bool:

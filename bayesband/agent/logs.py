@@ -19,7 +19,7 @@ from bayesband.core.events import Events
 from bayesband.core.finding import Finding, warn
 from bayesband.core.labels import listed
 from bayesband.core.sums import HURDLE
-from bayesband.diagnostics.confounding import Rewards
+from bayesband.diagnostics.confounding import Confounding, Rewards
 from bayesband.diagnostics.strata import labels_of
 from bayesband.errors import DataError
 from bayesband.io.log import Log
@@ -153,6 +153,7 @@ def add_log(experiment: Experiment, log: Log, seen: str) -> Log:
         reconciliation = Reconciliation(problem, experiment.history, log, rows, seen)
         revision = reconciliation.revision()
         experiment.track.require_times(revision.added)
+        experiment.history.require_room(revision)
         new = [*log.findings, *reconciliation.findings, *totals.of_amounts(problem, rows)]
         warn((each for each in new if each not in found), stacklevel=5)
         found.extend(new)
@@ -185,12 +186,10 @@ def _of_unused_dates(experiment: Experiment, log: Log) -> list[Finding]:
         rewards = Rewards(
             experiment.problem, experiment.posterior, events, None, experiment.stream(CHECKING, 4)
         )
-        if (
-            events.size
-            and (found := rewards.by(f'the days in "{name}"', labels_of(rewards.events))).is_confounded
-        ):
+        if events.size and rewards.are_confounded_by(labels_of(rewards.events)):
+            cause = Confounding(f'the days in "{name}"').cause
             message = (
-                f"{found.cause}, so pooling is confounded, but that column could not be taken for the time. Read the "
+                f"{cause}, so pooling is confounded, but that column could not be taken for the time. Read the "
                 f'log into a new agent with time="{name}" (--time), or if it is not when the arms were played, '
                 "with time=False (--no-time)"
             )

@@ -1,6 +1,8 @@
 """What an experiment knows for one time: as declared, within strata, or on average over contexts."""
 
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from bayesband.actions.cascade import Cascade
 from bayesband.actions.mixed_cascade import MixedCascade
 from bayesband.agent import diagnosis
 from bayesband.agent.experiment import REFINING, REPORTING, Experiment
-from bayesband.agent.learner import Learner
+from bayesband.agent.learner import Learner, Memory
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.finding import Finding
 from bayesband.core.posterior import Population
@@ -118,12 +120,16 @@ class Outlook:
         """Those of the draws behind a report, once there are some."""
         return self.learner.posterior.findings if self._of_the_engine is None else self._of_the_engine
 
-    def quick_findings(self, arms: np.ndarray, assessment: Assessment | None = None) -> list[Finding]:
+    def quick_findings(
+        self, arms: np.ndarray, contexts: Iterable[np.ndarray] = (), assessment: Assessment | None = None
+    ) -> list[Finding]:
         """What is in doubt about a comparison of these arms, as far as that is already known."""
         experiment = self._experiment
         confounding = diagnosis.confounding(experiment, self.judged)
         found = [*self.of_the_engine(), *experiment.findings()]
-        found += confounding.findings(self.judged, arms, experiment.pool)
+        if self.mixture:
+            contexts = self.mixture.contexts[self.mixture.shares >= lead.LEAST_SHARE]
+        found += confounding.findings(self.judged, arms, contexts, experiment.pool)
         if self.judged.reward.expected.is_approximate:
             message = (
                 f"{SIMULATED}; their error is too small to decide, but a very rare outcome may be missed"
@@ -136,14 +142,17 @@ class Outlook:
             found.append(Finding("model", "mean", UNSETTLED, undermines=False))
         return found
 
-    def findings(self, arms: np.ndarray, assessment: Assessment | None = None) -> list[Finding]:
+    def findings(
+        self, arms: np.ndarray, contexts: Iterable[np.ndarray] = (), assessment: Assessment | None = None
+    ) -> list[Finding]:
         """The same, with the checks that replicate or read the whole history."""
         experiment = self._experiment
-        found = self.quick_findings(arms, assessment)
+        found = self.quick_findings(arms, contexts, assessment)
         return [
             *found,
             *(diagnosis.of_the_fit(experiment) or ()),
             *diagnosis.of_the_rows(experiment, self.judged),
+            *diagnosis.of_the_drift(experiment, self.judged),
         ]
 
     def of_the_lead(self, action: int, assessment: Assessment, context: np.ndarray) -> list[Finding]:
@@ -169,6 +178,23 @@ class Outlook:
         return lead.of_a_vague_prior(problem, data, assessment, arms) if data else []
 
 
+class _AdjustedMemory:
+    """A history whose totals are free of the bias, for policies that read only those."""
+
+    def __init__(self, memory: Memory, adjustment: Adjustment) -> None:
+        self._memory = memory
+        self._adjustment = adjustment
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._memory, name)
+
+    def record(self) -> tuple[np.ndarray, np.ndarray]:
+        pulls, totals = self._memory.record()
+        sign, link = self._memory.model.sign, self._adjustment.link
+        means = link.function(sign * totals / pulls.clip(1e-300)) - self._adjustment.bias.mean(axis=0)
+        return pulls, sign * pulls * link.inverse(means)
+
+
 class ViewOutlook(Outlook):
     """Another outlook's draws, with other means."""
 
@@ -191,6 +217,7 @@ class ViewOutlook(Outlook):
     def adjusted(cls, under: Outlook, adjustment: Adjustment) -> Outlook:
         outlook = cls(under, Adjusted(under.learner.posterior, adjustment))
         outlook.adjustment = adjustment
+        outlook.learner.memory = _AdjustedMemory(under.learner.memory, adjustment)
         outlook.learner.pools_twins = False  # Arms with the same outcomes may have met other strata.
         return outlook
 

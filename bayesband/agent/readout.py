@@ -77,7 +77,7 @@ class Readout(Handle):
                     allocation = outlook.allocate(actions, flat).shares
                 assessment = outlook.best_assessment(actions, flat)
                 parts.append(as_dataset(self._problem, assessment, allocation))
-                findings += outlook.findings(actions.open, assessment)
+                findings += outlook.findings(actions.open, flat, assessment)
         self._warn(findings)
         return by_round(parts, several).assign_attrs(_within(outlook))
 
@@ -122,7 +122,7 @@ class Readout(Handle):
                 shares = acting.inclusion(actions, flat)
                 frames.append(summary_frame(self._problem, assessment, pulls, shares, prob))
                 frames[-1].attrs = self._problem.metric.attrs() | {"prob": prob}
-                findings += outlook.findings(actions.open, assessment)
+                findings += outlook.findings(actions.open, flat, assessment)
         self._warn(findings)
         return _by_round(frames, several, outlook)
 
@@ -196,10 +196,10 @@ class Readout(Handle):
             flat = occasion.one_context()
             assessment = outlook.best_assessment(actions, flat)
             labels = assessment.actions.labels(assessment.candidates.every, self._problem.arms)
-            findings = outlook.quick_findings(actions.open, assessment)
+            findings = outlook.quick_findings(actions.open, flat, assessment)
 
             def check(action: int) -> list[Finding]:
-                findings[:] = outlook.findings(actions.open, assessment)
+                findings[:] = outlook.findings(actions.open, flat, assessment)
                 return findings + outlook.of_the_lead(action, assessment, flat)
 
             decision = decide(rule, assessment, labels, check, ignored, experiment.stream(REPORTING, 1))
@@ -260,7 +260,7 @@ class Readout(Handle):
                 self._experiment, context, time, average, judged=question.judged
             )
             frames = [comparison.compare(outlook, flat, arms, question) for flat in contexts[:, None]]
-            findings = outlook.findings(np.union1d(arms, question.control))
+            findings = outlook.findings(np.union1d(arms, question.control), contexts)
         self._warn(findings)
         return _by_round(frames, several, outlook)
 

@@ -291,6 +291,11 @@ class Filtering(_Timed):
                 self._kept = _thinned([*self._kept, (position, self.posterior.copy())])
         self.present = position
 
+    def ages(self, events: Events) -> np.ndarray:
+        """How many steps before the present each row of the whole history is."""
+        placed = self._placed_afresh(events)
+        return placed.present - placed.positions
+
     def weights(self, events: Events) -> np.ndarray:
         return 1.0 * (self._placed_afresh(events).positions == self.present)
 

@@ -6,10 +6,11 @@ Strata are periods, the user's own labels, or both. Pooling is confounded, as in
 - The arms' shares of the traffic differ enough for that to matter: the bias in the difference of two arms, or that
   bias's standard error, is over a quarter of the difference's own standard error.
 
-The bias b is in the data. The posterior takes up only K·b of it, where K = Σ·D·(Σ·D + I)⁻¹ is the linear Bayes gain
-(Hartigan, 1969) for the prior covariance Σ of the means and the data's precision D. So a strong prior is respected.
+The tests cannot see a difference between strata in which the arms hardly met, as before and after a switch. So pooling
+also counts as confounded where comparing within strata would more than double a difference's standard error.
 """
 
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,18 +24,23 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
 from bayesband.diagnostics import strata, two_way
-from bayesband.errors import LimitError, ModelError
+from bayesband.diagnostics.gain import Bias, Gain
+from bayesband.errors import ModelError
+from bayesband.limits import MOST_STRATA
 from bayesband.model.problem import Problem
 from bayesband.posteriors.adjusted import IDENTITY, LOG, LOGIT, Adjustment, Link
 
-MOST_STRATA = 2000
 _LEVEL = 0.004
 _MATERIAL = 0.25
+_MOST_ADDED_ERROR = 3**0.5  # Over the pooled one. Together they are then twice that.
 _LEAST_PULLS = 20  # In a period, or for an arm to count as having run.
 _LEAST_EVENTS = 10  # In a period.
 _MOST_CONTEXTS = 32  # That have a bias of their own.
 _MOST_JOINT_CELLS = 400  # With more, the gain leaves out what the arms share.
 _PRIOR_DRAWS = 4000
+_POSTERIOR_DRAWS = 1000
+_SIMULATED_DRAWS = 200
+_LEAST_PRECISION = 5  # About so many events make a mean's link Normal.
 _DRAWS = 16
 _OUTCOMES = 48_000  # Pulls times arms, behind the dispersion.
 _LEAST_CORRELATION = 0.97
@@ -50,29 +56,42 @@ class Confounding(NamedTuple):
     adjustment
         The bias, if pooling is confounded and the reward can be adjusted for it.
     linked
-        A number for each arm, shared by arms that ran side by side, or that other arms link. -1 for too few pulls.
+        For all the data, under no bytes, and for each context that has a bias of its own: a number for each arm, shared
+        by arms that ran side by side, or that other arms link. -1 for too few pulls.
+    hardly_met
+        Whether that is why pooling is not trusted.
     """
 
     strata: str = ""
     is_confounded: bool = False
     adjustment: Adjustment | None = None
-    linked: np.ndarray | None = None
+    linked: Mapping[bytes, np.ndarray] = {}
+    hardly_met: bool = False
 
     @property
     def cause(self) -> str:
+        if self.hardly_met:
+            return f"some arms ran mostly in different {self.strata}"
         return f"the arms' shares of the traffic differ between {self.strata}, and so do the rewards"
 
-    def findings(self, problem: Problem, arms: np.ndarray, is_pooled: bool) -> list[Finding]:
-        """What stays confounded in a comparison of these arms."""
+    def findings(
+        self, problem: Problem, arms: np.ndarray, contexts: Iterable[np.ndarray], is_pooled: bool
+    ) -> list[Finding]:
+        """What stays confounded in a comparison of these arms at these contexts."""
         found = []
-        ran = arms[:0] if self.linked is None else arms[self.linked[arms] >= 0]
-        if self.linked is not None and len(others := ran[self.linked[ran] != self.linked[ran[:1]]]):
-            first, second = (shown(problem.arms.values[arm]) for arm in (ran[0], others[0]))
-            message = (
-                f"arms {first} and {second} ran in different {self.strata}, with no other arm to link them, so their "
-                "comparison is confounded. Run them side by side, or leave one out with among= (--among)"
-            )
-            found.append(Finding("time", "apart", message))
+        for key in [b"", *(each.tobytes() for each in contexts)]:
+            if (linked := self.linked.get(key)) is None:
+                continue
+            ran = arms[linked[arms] >= 0]
+            if len(others := ran[linked[ran] != linked[ran[:1]]]):
+                first, second = (shown(problem.arms.values[arm]) for arm in (ran[0], others[0]))
+                message = (
+                    f"{'in one context, ' * bool(key)}arms {first} and {second} ran in different {self.strata}, with "
+                    "no other arm to link them, so their comparison is confounded. Run them side by side, or leave "
+                    "one out with among= (--among)"
+                )
+                found.append(Finding("time", "apart", message))
+                break
         if self.is_confounded and (is_pooled or not self.adjustment):
             remedy = (
                 f"Leave out pool=True (--pool), to compare the arms within {self.strata}"
@@ -82,6 +101,16 @@ class Confounding(NamedTuple):
             )
             found.append(Finding("time", "pooled", f"{self.cause}, so pooling is confounded. {remedy}"))
         return found
+
+
+class _Division(NamedTuple):
+    """A history in strata. `numbers` are its rows' own, and `shared` are those with the contexts left together."""
+
+    name: str
+    numbers: np.ndarray
+    shared: np.ndarray
+    table: two_way.Table
+    pooled: two_way.Pooled
 
 
 class Rewards:
@@ -110,41 +139,72 @@ class Rewards:
         return self._events
 
     def by_known_strata(self) -> Confounding:
-        """The finest strata that confound the comparison are those to adjust for."""
+        """It adjusts for the strata that show the most bias, or for finer ones that show about as much."""
         if not self._can_be_judged:
             return Confounding()
-        labels = strata.labels_of(self._events)
-        if (count := int(labels.max()) + 1) > MOST_STRATA:
-            raise LimitError(f"there are {count:,} strata, and at most {MOST_STRATA:,} are taken; merge some")
-        periods = max(min(strata.MOST_PERIODS, MOST_STRATA // count), 1)
-        least = max(self._least_pulls * count, self._pulls.sum() / periods / (2 if count == 1 else 1))
-        groupings = {
-            " and ".join(filter(None, [unit, "strata" * (count > 1)])): strata.crossed(
-                strata.merged(numbers, self._pulls, least), labels
-            )
-            for unit, numbers in strata.calendar(self._events).items()
-        }
-        coarsest = list(groupings)[-1]
-        linked = self._linked(groupings[coarsest])
-        for name, numbers in groupings.items():
-            if (found := self.by(name, numbers)).is_confounded:
-                return found._replace(linked=linked)
-        return Confounding(coarsest, linked=linked)
+        divisions = [self._division(*each) for each in strata.calendar(self._events).items()]
+        finest, coarsest = divisions[0], divisions[-1]
+        if self._hardly_met(coarsest):
+            return self._adjusted(finest)._replace(linked=self._linked(finest), hardly_met=True)
+        sizes = np.array([self._size_of_the_bias(each) for each in divisions])
+        is_material = sizes > max(_MATERIAL, sizes.max() - _MATERIAL)
+        found = (
+            self._adjusted(divisions[is_material.argmax()])
+            if is_material.any()
+            else Confounding(coarsest.name)
+        )
+        return found._replace(linked=self._linked(coarsest))
 
-    def by(self, name: str, numbers: np.ndarray) -> Confounding:
+    def are_confounded_by(self, numbers: np.ndarray) -> bool:
         """`numbers` are the strata of `events`, from 0."""
-        if not (self._can_be_judged and 0 < numbers.max() < 2 * MOST_STRATA):
-            return Confounding()
+        if not (self._can_be_judged and numbers.max() < 2 * MOST_STRATA):
+            return False
         table = self._table(numbers)
-        if not two_way.chance_of_equal_strata(table) < _LEVEL:
-            return Confounding()
+        return (
+            self._size_of_the_bias(_Division("", numbers, numbers, table, two_way.pooled(table))) > _MATERIAL
+        )
+
+    def _division(self, unit: str, periods: np.ndarray) -> _Division:
+        """Short periods are merged, and crossed with the user's labels, and with the contexts if those are few."""
+        labels = strata.labels_of(self._events)
+        count = int(labels.max()) + 1
+        most = max(min(2 * strata.MOST_PERIODS, MOST_STRATA // count), 1)
+        least = max(self._least_pulls * count, self._pulls.sum() / most)
+        numbers = shared = strata.crossed(strata.merged(periods, self._pulls, least), labels)
+        if 1 < len(self._contexts) < MOST_STRATA / count:
+            contexts = self._places.codes()
+            merged = np.zeros_like(periods)
+            for is_here in contexts == np.arange(len(self._contexts))[:, None]:
+                merged[is_here] = strata.merged(periods[is_here], self._pulls[is_here], least)
+            numbers = strata.crossed(strata.crossed(merged, contexts), labels)
+        table = self._table(numbers)
+        name = " and ".join(filter(None, [unit, "strata" * (count > 1)]))
+        return _Division(name, numbers, shared, table, two_way.pooled(table))
+
+    def _hardly_met(self, division: _Division) -> bool:
+        fit, _, factor = division.pooled
+        added = np.linalg.norm(factor - factor[self._best_known(fit)], axis=1)
+        has_run = division.table.pulls.sum(axis=1) >= _LEAST_PULLS
+        return bool((added > _MOST_ADDED_ERROR * self._errors(fit))[has_run].any())
+
+    def _size_of_the_bias(self, division: _Division) -> float:
+        """The largest bias of a contrast, or error of that, in the contrast's errors. 0 if the strata seem alike."""
+        if not division.pooled.chance < _LEVEL:
+            return 0.0
+        fit, bias = division.pooled.fit, self._bias(division)
+        best = self._best_known(fit)
+        sizes = np.maximum(
+            np.abs(bias.mean - bias.mean[best]), np.linalg.norm(bias.factor - bias.factor[best], axis=1)
+        )
+        return float((sizes / self._errors(fit)).max())
+
+    def _adjusted(self, division: _Division) -> Confounding:
+        return Confounding(division.name, True, self._adjustment(division))
+
+    def _bias(self, division: _Division) -> Bias:
+        table = division.table
         fit = two_way.fitted(table, with_strata=True)
-        bias, factor = two_way.bias_of_pooling(table, fit, self._traffic(table, numbers))
-        precisions = fit.weights.sum(axis=1)
-        if not self._matters(bias, factor, precisions):
-            return Confounding()
-        gain = self._gain(precisions)
-        return Confounding(name, True, self._adjustment(name, gain @ bias, gain @ factor))
+        return Bias(*two_way.bias_of_pooling(table, fit, self._traffic(table)))
 
     @cached_property
     def _can_be_judged(self) -> bool:
@@ -187,8 +247,7 @@ class Rewards:
     @cached_property
     def _has_own_biases(self) -> bool:
         """A few labels each get their own. Under other contexts, the model's means are offsets."""
-        contexts = self._problem.contexts
-        return len(contexts.labels) == len(contexts.data) and self._distinct_places.size <= _MOST_CONTEXTS
+        return self._problem.contexts.are_labels and self._distinct_places.size <= _MOST_CONTEXTS
 
     @cached_property
     def _contexts(self) -> np.ndarray:
@@ -275,36 +334,35 @@ class Rewards:
             self._link, pulls, tabulated(self._totals), offsets, dispersion
         ).with_half_an_event()
 
-    def _components(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Of the graph that joins each arm to the strata that it ran in: the arms', and the strata's."""
+    def _linked(self, division: _Division) -> dict[bytes, np.ndarray]:
         arms = len(self._problem.arms)
-        size = arms + int(numbers.max()) + 1
-        edges = np.divmod(np.flatnonzero(np.bincount(self._events.arms * size + arms + numbers)), size)
-        graph = scipy.sparse.coo_array((np.ones(len(edges[0])), edges), (size, size))
-        components = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
-        return components[:arms], components[arms:]
+        size = int(division.shared.max()) + 1
+        pulls = np.bincount(self._events.arms * size + division.shared, self._pulls, arms * size)
+        found = {b"": _linked_rows(pulls.reshape(arms, size))}
+        if len(self._contexts) > 1:
+            cells = np.full((len(self._contexts), arms), -1)
+            cells.flat[self._cells[0]] = _linked_rows(division.table.pulls)
+            found |= {context.tobytes(): each for context, each in zip(self._contexts, cells, strict=True)}
+        return found
 
-    def _linked(self, numbers: np.ndarray) -> np.ndarray:
-        pulls = np.bincount(self._events.arms, self._pulls, len(self._problem.arms))
-        return np.where(pulls >= _LEAST_PULLS, self._components(numbers)[0], -1)
-
-    def _traffic(self, table: two_way.Table, numbers: np.ndarray) -> np.ndarray:
+    def _traffic(self, table: two_way.Table) -> np.ndarray:
         """For each cell, the pulls in each stratum of all the linked arms at its context."""
-        contexts, arms = np.divmod(self._cells[0], len(self._problem.arms))
+        contexts = self._cells[0] // len(self._problem.arms)
         by_context = np.zeros((len(self._contexts), table.pulls.shape[1]))
         np.add.at(by_context, contexts, table.pulls)
-        of_arms, of_strata = self._components(numbers)
-        return by_context[contexts] * (of_arms[arms, None] == of_strata)
+        of_cells, of_strata = _components(table.pulls)
+        return by_context[contexts] * (of_cells[:, None] == of_strata)
 
-    def _matters(self, bias: np.ndarray, factor: np.ndarray, precisions: np.ndarray) -> bool:
+    def _best_known(self, fit: two_way.Fit) -> np.ndarray:
         """Each cell is compared with the best known one at its context."""
         contexts = self._cells[0] // len(self._problem.arms)
-        best = np.array(
-            [np.where(contexts == each, precisions, 0).argmax() for each in range(len(self._contexts))]
-        )
-        other = best[contexts]
-        sizes = np.maximum(np.abs(bias - bias[other]), np.linalg.norm(factor - factor[other], axis=1))
-        return bool((sizes > _MATERIAL * np.sqrt(1 / precisions + 1 / precisions[other])).any())
+        is_at = contexts == np.arange(len(self._contexts))[:, None]
+        return (is_at * fit.weights.sum(axis=1)).argmax(axis=1)[contexts]
+
+    def _errors(self, fit: two_way.Fit) -> np.ndarray:
+        """The standard errors of those contrasts, when pooled."""
+        variances = 1 / fit.weights.sum(axis=1)
+        return np.sqrt(variances + variances[self._best_known(fit)])
 
     def _means(self, problem: Problem, theta: np.ndarray) -> np.ndarray:
         """With the axes (draw, context · arms + arm)."""
@@ -312,29 +370,34 @@ class Rewards:
             [problem.expected_rewards(theta, each[None], self._stream.rng) for each in self._contexts]
         )
 
-    def _gain(self, precisions: np.ndarray) -> np.ndarray:
-        """K, with a row for every cell and a column for each that has pulls."""
-        used = self._cells[0]
-        cells = len(self._contexts) * len(self._problem.arms)
-        is_joint = cells <= _MOST_JOINT_CELLS and self._problem.traits.has_mean_formula
-        theta = self._problem.draw_prior(_PRIOR_DRAWS if is_joint else 200, self._stream.rng)
+    def _on_the_link(self, theta: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            means = np.nan_to_num(self._link.function(self._means(self._problem, theta))).clip(-1e100, 1e100)
-        # In these units the data's precision is 1. A prior that is far wider is as good as flat.
-        spreads = means.std(axis=0) + 1e-300
-        scales = np.ones(cells)
-        scales[used] = precisions**0.5
-        narrowed = (means - means.mean(axis=0)) * np.minimum(scales, 1e5 / spreads)
-        if is_joint:
-            covariance = narrowed.T @ narrowed[:, used] / len(theta)
-            gain = np.linalg.solve(covariance[used] + np.eye(len(used)), covariance.T).T
-        else:
-            variances = narrowed[:, used].var(axis=0)
-            gain = np.zeros((cells, len(used)))
-            gain[used, np.arange(len(used))] = variances / (variances + 1)
-        return gain / scales[:, None] * scales[used]
+            return np.nan_to_num(self._link.function(self._means(self._problem, theta))).clip(-1e100, 1e100)
 
-    def _adjustment(self, name: str, bias: np.ndarray, factor: np.ndarray) -> Adjustment | None:
+    def _in_the_posterior(self, division: _Division, bias: Bias) -> Bias:
+        """For every cell, from the `bias` in the data of those that have pulls."""
+        problem = self._problem
+        used = self._cells[0]
+        precisions = division.pooled.fit.weights.sum(axis=1)
+        is_cheap = problem.traits.has_mean_formula
+        is_joint = is_cheap and len(self._contexts) * len(problem.arms) <= _MOST_JOINT_CELLS
+        theta = problem.draw_prior(_PRIOR_DRAWS if is_joint else _SIMULATED_DRAWS, self._stream.rng)
+        gain = Gain(self._on_the_link(theta), used, precisions, is_joint)
+        found = gain.taken_up(bias)
+        # A conjugate prior's gain is fixed. Under drift, a posterior is narrower for having seen earlier steps.
+        if problem.drift or problem.conjugacy.blocks:
+            return found
+        theta = self._posterior.draw(_POSTERIOR_DRAWS if is_cheap else _SIMULATED_DRAWS, self._stream)
+        means = self._on_the_link(theta)
+        observed = division.pooled.fit.cells + (0 if self._has_own_biases else means[:, used].mean(axis=0))
+        is_well_known = division.table.pulls.sum(axis=1) >= _LEAST_PULLS
+        if self._link is not IDENTITY:
+            is_well_known &= precisions >= _LEAST_PRECISION
+        pooling = gain.of_learned_pooling(means, observed, is_well_known)
+        return found.plus(pooling) if pooling else found
+
+    def _adjustment(self, division: _Division) -> Adjustment | None:
+        bias, factor = self._in_the_posterior(division, self._bias(division))
         link = self._link
         if self._judged is not self._problem:
             if (carried := self._slopes()) is None:
@@ -343,11 +406,11 @@ class Rewards:
             bias, factor = bias * slopes, factor * slopes[:, None]
         shape = len(self._contexts), len(self._problem.arms)
         contexts = self._contexts if self._has_own_biases else self._contexts[:, :0]
-        return Adjustment(name, link, contexts, bias.reshape(shape), factor.reshape(*shape, -1))
+        return Adjustment(division.name, link, contexts, bias.reshape(shape), factor.reshape(*shape, -1))
 
     def _slopes(self) -> tuple[Link, np.ndarray] | None:
         """For a reward that no pull shows: how it moves with its outcome's mean, if it all but follows that."""
-        theta = self._posterior.draw(1000, self._stream)
+        theta = self._posterior.draw(_POSTERIOR_DRAWS, self._stream)
         rewards = self._means(self._judged, theta)
         link = LOG if (rewards > 0).all() else IDENTITY
         x, y = (
@@ -357,6 +420,19 @@ class Rewards:
         xx, xy, yy = (x * x).sum(axis=0), (x * y).sum(axis=0), (y * y).sum(axis=0)
         follows = (np.abs(xy) >= _LEAST_CORRELATION * np.sqrt(xx * yy))[self._cells[0]].all()
         return (link, xy / xx.clip(1e-300)) if follows else None
+
+
+def _components(pulls: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the graph that joins each row of a table to the strata that it has pulls in: the rows', and the strata's."""
+    rows, columns = pulls.nonzero()
+    size = sum(pulls.shape)
+    graph = scipy.sparse.coo_array((np.ones(len(rows)), (rows, len(pulls) + columns)), (size, size))
+    components = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
+    return components[: len(pulls)], components[len(pulls) :]
+
+
+def _linked_rows(pulls: np.ndarray) -> np.ndarray:
+    return np.where(pulls.sum(axis=1) >= _LEAST_PULLS, _components(pulls)[0], -1)
 
 
 def with_a_seen_reward(problem: Problem) -> Problem:
@@ -381,7 +457,7 @@ def of_unnamed_strata(rewards: Rewards) -> list[Finding]:
         return []
     known = strata.crossed(next(iter(strata.calendar(events).values())), strata.labels_of(events))
     turns = strata.turns(events, known)
-    if turns.max() < 2 or not rewards.by("rows", strata.crossed(turns, 0 * turns)).is_confounded:
+    if turns.max() < 2 or not rewards.are_confounded_by(strata.crossed(turns, 0 * turns)):
         return []
     message = (
         "an arm has several rows of counts, and both the arms' shares of the traffic and the rewards differ from row "

@@ -127,6 +127,20 @@ def _variances(tallies: Tallies) -> tuple[np.ndarray, np.ndarray]:
     return ratio(variances, variances[1:].mean(axis=0)) * (freedom > 0), freedom
 
 
+def _squares(tallies: Tallies) -> np.ndarray:
+    """Of each row's values about their predicted mean."""
+    counts = tallies.counts
+    return np.nan_to_num(tallies.variances) * (counts - 1) + counts * (tallies.means - tallies.expected) ** 2
+
+
+def _rows_differ(tallies: Tallies) -> bool:
+    """Whether the rows of a group have unlike means, as under a day's effect. Other checks judge that."""
+    centres = _averages(tallies, tallies.means, tallies.counts)[:, tallies.groups]
+    weights = ratio(tallies.counts, _pull_variances(tallies, _squares(tallies))[tallies.groups])
+    squares = (weights * (tallies.means - centres) ** 2).sum(axis=1, keepdims=True)
+    return _beyond(squares, _LEAST_SQUARES) is not None
+
+
 def _wider(tallies: Tallies, where: str, factor: float) -> str:
     if tallies.are_whole:
         remedy = "pm.NegativeBinomial"
@@ -162,7 +176,12 @@ def too_little_spread(tallies: Tallies) -> str:
     if not _has_a_spread(tallies):
         return ""
     variances, _ = _variances(tallies)
-    group = _beyond(-np.log(variances + 1e-6) * (variances[0] < 1 / _LEAST_NARROWER))
+    # A learned noise also takes up what moves from day to day.
+    overall = _averages(tallies, ratio(_squares(tallies), tallies.counts), tallies.counts)
+    shown_share = np.maximum(
+        variances[0], ratio(overall[0], overall[1:].mean(axis=0)) * _rows_differ(tallies)
+    )
+    group = _beyond(-np.log(variances + 1e-6) * (shown_share < 1 / _LEAST_NARROWER))
     if group is None:
         return ""
     return (
@@ -180,6 +199,8 @@ def too_many_zeros(tallies: Tallies) -> str:
     predicted = np.median(zeros[1:], axis=0)
     matters = zeros[0] - predicted > (_LEAST_ZEROS if tallies.are_whole else _LEAST_ZEROS_OF_AMOUNTS)
     if (group := _beyond(zeros * matters, _few_events(tallies))) is None:
+        return ""
+    if tallies.are_whole and _rows_differ(tallies):  # Counts at a rate that moves have more zeros too.
         return ""
     remedy = (
         "pm.ZeroInflatedPoisson or pm.NegativeBinomial"
@@ -200,8 +221,7 @@ def spread_between_rows(tallies: Tallies) -> str:
     counts, means = tallies.counts, tallies.means
     if len(tallies.groups) == tallies.groups.max() + 1:
         return ""
-    squares = np.nan_to_num(tallies.variances) * (counts - 1) + counts * (means - tallies.expected) ** 2
-    weights = ratio(counts, _pull_variances(tallies, squares)[tallies.groups])
+    weights = ratio(counts, _pull_variances(tallies, _squares(tallies))[tallies.groups])
     statistic = _residual_squares(tallies, weights, as_factors=False)
     if means.min() >= 0:
         statistic = np.minimum(statistic, _residual_squares(tallies, weights, as_factors=True))

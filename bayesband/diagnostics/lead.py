@@ -23,7 +23,7 @@ from bayesband.model.problem import Problem
 from bayesband.posteriors.adjusted import Adjustment
 from bayesband.posteriors.averaged import Mixture
 
-_LEAST_SHARE = 0.05  # Of a context in which an arm's lack of pulls matters to its average.
+LEAST_SHARE = 0.05  # Of a context in which an arm's lack of pulls matters to its average.
 _LEAD = 0.75  # The chance of being the better of two that counts as a lead.
 _SHOWN = 0.25  # The share of the posterior's z score that the data must show.
 _FEW_PULLS = 30
@@ -44,7 +44,7 @@ def of_no_pulls(
         if problem.actions.is_one_pull and not pulls[arm] and pulls.any():
             return [_finding(f"arm {label} has no pulls, so it leads by its prior alone")]
         own = seen.contexts[seen.arms == arm]
-        for context in at.contexts[at.shares >= _LEAST_SHARE] if at.contexts.size else ():
+        for context in at.contexts[at.shares >= LEAST_SHARE] if at.contexts.size else ():
             if not ((own == context).all(axis=1).any() or _Prior(problem).ties_contexts(arm, context, own)):
                 where = "this context" if len(at.shares) == 1 else "one of these contexts"
                 return [
@@ -67,7 +67,7 @@ class Data(NamedTuple):
         cls, problem: Problem, rows: Rows, at: Mixture, adjustment: Adjustment | None, posterior: Posterior
     ) -> "Data | None":
         """Averaged over the common contexts. None if there are none, or no `rows`."""
-        is_common = at.shares >= _LEAST_SHARE
+        is_common = at.shares >= LEAST_SHARE
         if not (rows.size and is_common.any()):
             return None
         shares = at.shares[is_common] / at.shares[is_common].sum()

@@ -84,9 +84,11 @@ class Design:
         first = first[self._kept]
         self._pulls = sizes[self._kept]
         self._rows = Rows.once(events.arms[first], np.ones_like(events.values[first]), events.contexts[first])
-        self._periods = pd.factorize(periods[first])[0]
         self._cells = pd.factorize(self._rows.cells())[0]
         self._contexts = self._rows._replace(arms=np.zeros_like(self._rows.arms)).cells()
+        # As in the time check, each of a few labelled contexts has periods of its own.
+        are_few_labels = problem.contexts.are_labels and self._contexts.max() < _MOST_CONTEXTS
+        self._periods = strata.crossed(periods[first], self._contexts * are_few_labels)
 
     def _sizes(self, arms: np.ndarray, pulls: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self._problem.traits.is_trial:

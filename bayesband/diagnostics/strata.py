@@ -20,16 +20,24 @@ def periods_of(events: Events, most: int) -> np.ndarray:
 
 
 def calendar(events: Events) -> dict[str, np.ndarray]:
-    """The ways to divide a history's time, by name and finest first: hours if they are few, and days."""
+    """The ways to divide a history's time, by name. The first is the finest, and the last is the days.
+
+    Short periods are later merged with those next in number, which blurs a daily cycle. So one way numbers each hour
+    next to the same hour of the next day.
+    """
     when = events.when
     if not (when and when.are_dates):
         return {"periods" if when else "": periods_of(events, MOST_PERIODS)}
-    hours = np.full(events.size, UNKNOWN, np.int64)
-    hours[when.known] = known = periods.of_length(when.local[when.known], periods.HOUR)
-    in_a_day = DAY // periods.HOUR
-    days = {"days": np.where(when.known, hours // in_a_day, UNKNOWN)}
-    has_hours = len(pd.unique(known)) > len(pd.unique(known // in_a_day))
-    return {"hours": hours} | days if has_hours and np.ptp(known) <= MOST_PERIODS else days
+    hours = periods.of_length(when.local[when.known], periods.HOUR)
+    days, of_the_day = np.divmod(hours, DAY // periods.HOUR)
+    ways: dict[str, np.ndarray] = {}
+    if len(pd.unique(hours)) > len(pd.unique(days)):
+        ways = {"hours": hours} if np.ptp(hours) <= MOST_PERIODS else {"parts of days": hours // 3}
+        ways["hours of the day"] = of_the_day * (np.ptp(days) + 1) + days
+    ways["days"] = days
+    numbers = np.full((len(ways), events.size), UNKNOWN, np.int64)
+    numbers[:, when.known] = list(ways.values())
+    return dict(zip(ways, numbers, strict=True))
 
 
 def labels_of(events: Events) -> np.ndarray:

@@ -77,23 +77,38 @@ def _prior_variance(table: Table) -> float:
     return _PRIOR_SCALE**2 * float(table.dispersion.mean() + means.var())
 
 
-def chance_of_equal_strata(table: Table) -> float:
-    """The smaller p value of two score tests that τ is the same in every stratum.
+class Pooled(NamedTuple):
+    """What the fit with τ = 0 shows.
 
-    One is against any τ. With many strata it is weak, so the other is against just those τ that would bias a
-    comparison: the ones that follow the differences between the cells' shares (Hausman, 1978).
+    Attributes
+    ----------
+    chance
+        The smaller p value of two score tests that τ is the same in every stratum. One is against any τ. With many
+        strata it is weak, so the other is against just those τ that would bias a comparison: the ones that follow the
+        differences between the cells' shares (Hausman, 1978).
+    factor
+        The distance between two cells' rows is the standard error that estimating τ adds to their contrast.
     """
+
+    fit: Fit
+    chance: float
+    factor: np.ndarray
+
+
+def pooled(table: Table) -> Pooled:
     fit = fitted(table, with_strata=False)
     scales, directions = np.linalg.eigh(fit.information)
     is_identified = scales > 1e-9 * fit.weights.sum()
-    if not is_identified.any():
-        return 1.0
     whitening = directions[:, is_identified] / np.sqrt(scales[is_identified])
-    score = fit.score @ whitening
     shares = fit.weights / fit.weights.sum(axis=1, keepdims=True)
-    _, sizes, contrasts = np.linalg.svd((shares - shares[0]) @ whitening, full_matrices=False)
+    factor = (shares - shares[0]) @ whitening
+    if not is_identified.any():
+        return Pooled(fit, 1.0, factor)
+    score = fit.score @ whitening
+    _, sizes, contrasts = np.linalg.svd(factor, full_matrices=False)
     biasing = contrasts[sizes > 1e-6 * fit.weights.sum() ** -0.5] @ score
-    return min(float(scipy.special.chdtrc(len(each), each @ each)) for each in (score, biasing) if len(each))
+    chances = (float(scipy.special.chdtrc(len(each), each @ each)) for each in (score, biasing) if len(each))
+    return Pooled(fit, min(chances), factor)
 
 
 def bias_of_pooling(table: Table, fit: Fit, traffic: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -110,9 +125,9 @@ def bias_of_pooling(table: Table, fit: Fit, traffic: np.ndarray) -> tuple[np.nda
     bias = np.zeros(len(means))
     gradient = np.zeros(means.shape)
     for sign, shares in ((1, own), (-1, traffic / traffic.sum(axis=1, keepdims=True))):
-        pooled = (shares * means).sum(axis=1)
-        bias += sign * link.function(pooled)
-        gradient += sign * shares * link.variance(means) / link.variance(pooled)[:, None]
+        average = (shares * means).sum(axis=1)
+        bias += sign * link.function(average)
+        gradient += sign * shares * link.variance(means) / link.variance(average)[:, None]
     # Each α falls as τ rises, by its cell's share of the information in that stratum.
     gradient -= gradient.sum(axis=1, keepdims=True) * fit.weights / fit.weights.sum(axis=1, keepdims=True)
     factor = np.linalg.solve(np.linalg.cholesky(fit.information), gradient.T)

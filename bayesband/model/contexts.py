@@ -253,6 +253,11 @@ class Contexts:
                 table.update(zip(self.layout.column_names(name), flat[:, span].T, strict=True))
         return table
 
+    @property
+    def are_labels(self) -> bool:
+        """Whether no context is a number."""
+        return len(self.labels) == len(self.data)
+
     def every(self) -> np.ndarray | None:
         """All the contexts there can be, if they are labels and few enough to list."""
         sizes = [

@@ -270,8 +270,8 @@ def test_single_pulls_refresh_the_choices_once_a_day(monkeypatch):
     agent = having_read(WEEKENDS)
     agent.choose()
     fits = []
-    test = two_way.chance_of_equal_strata
-    monkeypatch.setattr(two_way, "chance_of_equal_strata", lambda table: fits.append(1) or test(table))
+    test = two_way.pooled
+    monkeypatch.setattr(two_way, "pooled", lambda table: fits.append(1) or test(table))
     for day in ("2026-03-15", "2026-03-16"):
         for _ in range(120):
             agent.update(agent.choose(), 0, time=day)
@@ -386,3 +386,140 @@ def test_running_totals_that_late_conversions_keep_from_being_split(visitors, he
     with warnings.catch_warnings(action="ignore"):
         agent = having_read(log, cumulative=True)
     assert agent.history["y"].tolist() == [90, 45] and quietly(agent).held_by == held_by
+
+
+LATE = np.arange(10) >= 5
+
+
+def daily_counts(rates, pulls, seed=0):
+    """Both have the axes (day, arm)."""
+    pulls = np.asarray(pulls)
+    days, arms = pulls.nonzero()
+    successes = np.random.default_rng(seed).binomial(pulls, rates)
+    columns = {"visitors": pulls[days, arms], "conversions": successes[days, arms]}
+    return pd.DataFrame({"day": DAYS[days], "variant": [chr(65 + arm) for arm in arms]} | columns)
+
+
+def test_a_hierarchy_that_shrank_the_bias_away_is_not_corrected_twice():
+    """Twenty equal arms, with their expected counts. A ran mostly on the poor days."""
+    pulls = np.full((10, 20), 300)
+    pulls[:, 0] = np.where(LATE, 100, 500)
+    log = daily_counts(0, pulls)
+    log["conversions"] = (pulls * np.where(LATE, 0.07, 0.03)[:, None]).round().astype(int).ravel()
+    summary = having_read(log, bb.gallery.hierarchical_logit.bandit(list(log["variant"].unique()))).summary()
+    error = (0.05 * 0.95 / 3000) ** 0.5
+    np.testing.assert_allclose(summary["mean"], 0.05, atol=0.3 * error)
+    assert summary["upper"]["B"] - summary["lower"]["B"] == pytest.approx(2 * 1.96 * error, rel=0.15)
+
+
+@pytest.mark.parametrize("overlap", [1, 100])
+def test_arms_that_hardly_met_are_compared_where_they_did(overlap):
+    pulls = np.where(LATE[:, None], [0, 4000], [4000, 0])
+    pulls[5, 0] = overlap
+    agent = having_read(daily_counts(np.where(LATE, 0.07, 0.05)[:, None], pulls))
+    assert not agent.should_stop(RULE).stop
+    assert "ran mostly in different days" in agent.checks()["message"]["time"]
+    row = agent.compare("A").loc["B"]
+    assert row["lift_lower"] < 0 < row["lift_upper"]
+
+
+def in_segments(mobile_pulls):
+    """Equal arms. Only the rate on mobile rises."""
+    desktop = daily_counts(0.05, np.where(LATE[:, None], [800, 3200], [3200, 800]), seed=1)
+    mobile = daily_counts(np.where(LATE, 0.08, 0.05)[:, None], mobile_pulls)
+    log = pd.concat([mobile.assign(segment="mobile"), desktop.assign(segment="desktop")])
+    return having_read(log, bb.gallery.segmented.bandit(["A", "B"], ["mobile", "desktop"], 1, 1)), log
+
+
+def test_each_segment_has_its_own_days():
+    agent, log = in_segments(np.where(LATE[:, None], [800, 3200], [3200, 800]))
+    for segment, rows in log.groupby("segment"):
+        assert_as_mantel_haenszel(agent.compare("A", context={"segment": segment}), rows, "day", within=0.3)
+
+
+def test_arms_that_ran_apart_in_one_segment_give_no_verdict_there():
+    agent, _ = in_segments(np.where(LATE[:, None], [0, 4000], [4000, 0]))
+    assert quietly(agent, context={"segment": "mobile"}).held_by == ("time",)
+    assert quietly(agent, average=True).held_by == ("time",)
+    assert agent.checks(context={"segment": "desktop"})["passed"]["time"]
+
+
+@pytest.mark.parametrize("days", [2, 10, 30, 900])
+def test_a_daily_cycle_is_found_in_a_history_of_any_length(days):
+    rng = np.random.default_rng(0)
+    times = rng.uniform(0, days, 20_000)
+    is_evening = times % 1 > 0.5
+    log = pd.DataFrame({"evening": is_evening, "visitors": 1})
+    log["variant"] = np.where(rng.random(len(log)) < 0.3 + 0.4 * is_evening, "B", "A")
+    log["conversions"] = 1 * (rng.random(len(log)) < 0.04 + 0.04 * is_evening)
+    agent = bb.Agent(AB, seed=0)
+    agent.update(log["variant"], log["conversions"], time=DAYS[0] + pd.to_timedelta(times, "D"))
+    comparison = agent.compare("A")
+    assert comparison.attrs["within"].startswith("hours")
+    totals = log.groupby(["evening", "variant"], as_index=False).sum()
+    assert_as_mantel_haenszel(comparison, totals, "evening", within=0.5)
+
+
+def drifting(step):
+    def declare():
+        pm.Normal("y", pm.Normal("mu", dims="arm"), dims="arm")
+        return {"drift": {"mu": lambda mu: pm.Normal.dist(mu, step)}, "drift_every": "1D"} if step else {}
+
+    return declared(declare, "AB")
+
+
+def test_a_shared_shift_that_a_slow_drift_cannot_follow_gives_no_verdict():
+    """A is better by 0.1 every day."""
+    pulls = np.where(LATE[:, None], [200, 1800], [1800, 200]).ravel()
+    means = (0.5 * LATE[:, None] + [0.1, 0]).ravel()
+
+    def decision(step, **options):
+        agent = bb.Agent(drifting(step), seed=0, **options)
+        agent.update(["A", "B"] * 10, pulls * means, trials=pulls, time=DAYS[:10].repeat(2))
+        return quietly(agent)
+
+    assert "time" in (held := decision(0.01)).held_by and "more than the model's drift allows" in held.reason
+    assert not decision(0.5).held_by
+    followed = decision(None, half_life="7D")
+    assert (followed.stop, followed.arm) == (True, "A")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", [0.01, 0.1])
+def test_the_right_drift_is_seldom_held_back(step):
+    bandit, rng, held = drifting(step), np.random.default_rng(0), 0
+    for seed in range(200):
+        agent = bb.Agent(bandit, bb.Floor(0.05), seed=seed)
+        for day, means in zip(DAYS, rng.normal(0, step, (len(DAYS), 2)).cumsum(axis=0), strict=True):
+            pulls = rng.multinomial(2000, agent.allocation())
+            agent.update(["A", "B"], rng.normal(pulls * means, pulls**0.5), trials=pulls, time=day)
+        held += "time" in quietly(agent).held_by
+    assert held <= scipy.stats.binom.ppf(0.99, 200, 0.01)
+
+
+@pytest.mark.parametrize("goal", ["max", "min"])
+@pytest.mark.parametrize("policy", [bb.EpsilonGreedy(0.0), bb.KLUCB()], ids=["greedy", "KL-UCB"])
+def test_policies_that_read_only_the_totals_follow_too(policy, goal):
+    agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"], goal=goal), policy, seed=0)
+    agent.update_from_log(DEVICES, strata="device")
+    assert agent.choose() == {"max": "B", "min": "A"}[goal]
+
+
+def test_a_strong_effect_of_the_days_is_no_misfit():
+    rng = np.random.default_rng(0)
+    days, arms = rng.integers(10, size=8000), rng.choice(["A", "B"], 8000)
+    means = 2 + 2 * LATE[days] + 0.3 * (arms == "A")
+    for model, outcomes in [("counts", rng.poisson(means)), ("measurements", rng.normal(3 * means))]:
+        agent = bb.Agent(getattr(bb.gallery, model).bandit(["A", "B"]), seed=0)
+        agent.update(arms, outcomes, time=DAYS[days])
+        decision = agent.should_stop(RULE)
+        assert (decision.stop, decision.arm) == (True, "A")
+
+
+def test_too_many_strata_are_refused_before_they_are_stored(tmp_path):
+    agent = bb.Agent.open(tmp_path / "agent.db", AB)
+    agent.update(["A", "B"] * 1000, np.zeros(2000), stratum=np.arange(2000))
+    with pytest.raises(bb.LimitError, match="2,001 strata"):
+        agent.update("A", 1, stratum="one more")
+    agent.update("A", 1, stratum=7)
+    assert len(bb.Agent.open(tmp_path / "agent.db", AB).history) == 2001
