@@ -8,7 +8,8 @@ from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.rows import Rows
 from bayesband.diagnostics import drift, fit
-from bayesband.diagnostics.confounding import Confounding, Rewards, of_unnamed_strata
+from bayesband.diagnostics.confounding import Confounding, by_known_strata, of_unnamed_strata
+from bayesband.diagnostics.rewards import Rewards
 from bayesband.model.problem import Problem
 from bayesband.posteriors.adjusted import Adjustment
 
@@ -35,7 +36,7 @@ def confounding(experiment: Experiment, judged: Problem) -> Confounding:
     if not experiment.history.is_stratified:
         return Confounding()
     return experiment.remembered(
-        ("confounding", judged), None, lambda: _rewards(experiment, judged).by_known_strata()
+        ("confounding", judged), None, lambda: by_known_strata(_rewards(experiment, judged))
     )
 
 
@@ -50,7 +51,7 @@ def adjustment_for_choices(experiment: Experiment) -> Adjustment | None:
         found = (
             confounding(experiment, problem)
             if is_current
-            else _rewards(experiment, problem, refresh.rounds).by_known_strata()
+            else by_known_strata(_rewards(experiment, problem, refresh.rounds))
         )
         experiment.refreshed = refresh._replace(is_worked_out=True, adjustment=found.adjustment)
         experiment.may_adjust = found.adjustment is not None

@@ -19,7 +19,8 @@ from bayesband.core.events import Events
 from bayesband.core.finding import Finding, warn
 from bayesband.core.labels import listed
 from bayesband.core.sums import HURDLE
-from bayesband.diagnostics.confounding import Confounding, Rewards
+from bayesband.diagnostics.confounding import Confounding, is_confounded_by
+from bayesband.diagnostics.rewards import Rewards
 from bayesband.diagnostics.strata import labels_of
 from bayesband.errors import DataError
 from bayesband.io.log import Log
@@ -186,7 +187,7 @@ def _of_unused_dates(experiment: Experiment, log: Log) -> list[Finding]:
         rewards = Rewards(
             experiment.problem, experiment.posterior, events, None, experiment.stream(CHECKING, 4)
         )
-        if events.size and rewards.are_confounded_by(labels_of(rewards.events)):
+        if events.size and is_confounded_by(rewards, labels_of(rewards.events)):
             cause = Confounding(f'the days in "{name}"').cause
             message = (
                 f"{cause}, so pooling is confounded, but that column could not be taken for the time. Read the "

@@ -13,7 +13,8 @@ from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.posterior import Posterior
 from bayesband.core.stream import Stream
-from bayesband.diagnostics.confounding import Rewards
+from bayesband.diagnostics.confounding import by_known_strata
+from bayesband.diagnostics.rewards import Rewards
 from bayesband.model.problem import Problem
 
 _WINDOWS = 4 ** np.arange(6)
@@ -32,7 +33,7 @@ def of_a_slow_drift(
 ) -> list[Finding]:
     """`ages` are the rows' steps before the present, and `ahead` predicts the posterior so many steps on."""
     for steps in np.unique(np.minimum(_WINDOWS, ages.max())):
-        found = Rewards(problem, posterior, events.take(ages <= steps), None, stream).by_known_strata()
+        found = by_known_strata(Rewards(problem, posterior, events.take(ages <= steps), None, stream))
         if not (steps and (adjustment := found.adjustment)):
             continue
         context = events.contexts[-1:]

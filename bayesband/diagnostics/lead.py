@@ -17,7 +17,7 @@ from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
-from bayesband.diagnostics.confounding import by_its_first_outcome, with_a_seen_reward
+from bayesband.diagnostics.rewards import by_its_first_outcome, with_a_seen_reward
 from bayesband.information.assessment import Assessment
 from bayesband.model.problem import Problem
 from bayesband.posteriors.adjusted import Adjustment
