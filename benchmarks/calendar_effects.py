@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pymc as pm
+import scipy.special
 from timing import table
 
 import bayesband as bb
@@ -73,6 +74,23 @@ def weekday_rows(runs=1000):
         yield f"`{model}`" + ", pooled" * pool, name, len(seeds), *(f"{share:.1%}" for share in found.mean())
 
 
+def reference_rows(runs=200_000):
+    """The same experiment on equal arms in NumPy, always compared by day with the z score of Mantel and Haenszel."""
+    rng = np.random.default_rng(0)
+    for name, rates in (("4%, and 7% at weekends", WEEKLY), ("Flat", FLAT)):
+        chance, score, variance = np.full(runs, 0.5), 0, 0
+        for rate in rates:
+            on_b = rng.binomial(VISITORS, chance.clip(0.05, 0.95))
+            on_a = VISITORS - on_b
+            won_a, won_b = rng.binomial([on_a, on_b], rate)
+            pooled = (won_a + won_b) / VISITORS
+            score += won_b - on_b * pooled
+            variance += on_a * on_b / VISITORS * pooled * (1 - pooled)
+            chance = scipy.special.ndtr(score / np.sqrt(variance))
+        sure, on_b = (f"{each.mean():.1%}" for each in (np.abs(chance - 0.5) >= 0.45, chance >= 0.95))
+        yield "Mantel-Haenszel, in NumPy", name, runs, sure, sure, on_b, "100.0%"
+
+
 def random_walk(step):
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("mu", shape=3))
@@ -112,6 +130,9 @@ def cost_rows(rounds=20_000):
 
 
 def main():
-    table(["Model", "Rates", "Runs", "Sure", "Stops", "Stops on B", "Adjusted"], list(weekday_rows()))
+    table(
+        ["Model", "Rates", "Runs", "Sure", "Stops", "Stops on B", "Adjusted"],
+        [*weekday_rows(), *reference_rows()],
+    )
     table(["Agent", "Runs", "Regret", "Calibrated", "Tightest bound"], list(regret_rows()))
     table(["Filter", "Rounds 2,000 to 4,000 (ms)", "18,000 to 20,000 (ms)", "Ratio"], list(cost_rows()))
