@@ -1,6 +1,7 @@
 """Today's speed beside the last release's, which is taken from the repository's history.
 
 Each side is one long-lived process. They take turns, so that a machine's drift cancels.
+The ratio is the median over the turns: the best of each side would reward a turn that had no page faults.
 """
 
 import io
@@ -113,6 +114,11 @@ def serve():
         print(time.process_time() - start, flush=True)
 
 
+def medians(turns):
+    today, released = np.transpose(turns)
+    return np.median(today), np.median(released), np.median(today / released)
+
+
 def rows(folders):
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
     sides = [
@@ -125,14 +131,13 @@ def rows(folders):
         return float(side.stdout.readline())
 
     for name in jobs():
-        today, released = np.min([[seconds(side, name) for side in sides] for _ in range(TURNS)], axis=0)
-        yield name, today, released, today / released
+        yield name, *medians([[seconds(side, name) for side in sides] for _ in range(TURNS)])
     for side in sides:
         side.communicate()
 
 
 def main_job(folders):
-    """From the start of a new process to its end. The first turn compiles, and is never the best."""
+    """From the start of a new process to its end. Only the first turn compiles."""
     command = [sys.executable, "-m", "bayesband", "check", "bernoulli", "--log", "examples/upworthy.csv"]
 
     def seconds(folder):
@@ -140,8 +145,7 @@ def main_job(folders):
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         return time.perf_counter() - start
 
-    today, released = np.min([[seconds(folder) for folder in folders] for _ in range(TURNS)], axis=0)
-    return "The README's main job", today, released, today / released
+    return "The README's main job", *medians([[seconds(folder) for folder in folders] for _ in range(TURNS)])
 
 
 def main():

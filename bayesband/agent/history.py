@@ -118,8 +118,7 @@ def _pulls(events: Events, arms: int) -> np.ndarray:
 
 
 def _later(latest: Times | None, events: Events) -> Times | None:
-    when = events.when
-    own = when and when.latest()
+    own = None if events.times is None else Times(events.times, events.offsets).latest()
     return own if own and (latest is None or own.values[0] > latest.values[0]) else latest
 
 

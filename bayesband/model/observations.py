@@ -1,6 +1,7 @@
 """From what a user passes to `update` to checked rows."""
 
 import copy
+import math
 from collections.abc import KeysView, Mapping, Set, Sized
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -234,7 +235,7 @@ class Reader:
                 wanted, got = (" by ".join(map(str, each)) or "a single one" for each in (lead, found))
                 raise DataError(f'the lengths differ: outcome "{name}" needs {wanted}, but has {got}')
             lead = found
-            columns.append(array.reshape(-1, int(np.prod(shape))))
+            columns.append(array.reshape(-1, math.prod(shape)))
         assert lead is not None
         return (columns[0] if len(columns) == 1 else np.hstack(columns)), lead
 
