@@ -349,7 +349,7 @@ class Agent(Readout, Scrutiny, Persistence):
         stamps = {"time": time, "id": id, "probability": probability, "dayfirst": dayfirst, "strata": strata}
         read = logs.read_for(self._problem, log, **columns, **rows, **stamps, sheet=sheet, encoding=encoding)
         logs.add_log(self._experiment, read, seen)
-        self._warned |= {finding[:2] for finding in self._experiment.data_findings}
+        self._warned |= {finding.kind for finding in self._experiment.data_findings}
         self._warn()
 
     def __repr__(self) -> str:

@@ -138,6 +138,8 @@ class Experiment:
 
     def refresh_strata(self, refresh: Refresh | None = None) -> None:
         """Let choices allow for the strata of the history so far, or of an earlier one."""
+        if not self.history.is_stratified:
+            refresh = Refresh()
         self.refreshed = refresh or Refresh(self.history.rounds, float(self.history.pulls().sum()))
         self.may_adjust = not self.pool and self.history.is_stratified
 
@@ -239,8 +241,7 @@ class Experiment:
         """Take on the history of the stored posterior that it was made with."""
         self.history.add(events)
         self.track.resume(events)
-        if self.history.is_stratified:
-            self.refresh_strata(refresh)
+        self.refresh_strata(refresh)
 
     def blank(self, engine: Engine | None = None) -> "Experiment":
         """One like it that has seen nothing, and plays Thompson sampling."""

@@ -63,8 +63,8 @@ class Handle:
     def _warn(self, findings: Iterable[Finding] | None = None, depth: int = 3) -> None:
         """Warn of each kind of finding the first time that it holds. By default, of the engine's."""
         for finding in self._experiment.posterior.findings if findings is None else findings:
-            if finding[:2] not in self._warned:
-                self._warned.add(finding[:2])
+            if finding.kind not in self._warned:
+                self._warned.add(finding.kind)
                 warn([finding], depth)
 
 

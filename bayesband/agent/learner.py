@@ -165,6 +165,5 @@ def shows_rewards(model: Model, totals: Events) -> bool:
 
 def record_of(model: Model, rows: Rows) -> np.ndarray:
     """`Memory.record` of these rows, as an array that adds."""
-    rewards = [model.realised_rewards(piece) for piece in rows.pieces(max((1 << 18) // len(model.arms), 1))]
-    earned = model.sign * rows.weights * np.concatenate([np.empty(0), *rewards])
+    earned = model.sign * rows.weights * model.realised_rewards(rows)
     return np.array([np.bincount(rows.arms, each, len(model.arms)) for each in (rows.weights, earned)], float)

@@ -164,8 +164,7 @@ def add_log(experiment: Experiment, log: Log, seen: str) -> Log:
         if log.time_is_inferred and not _takes_the_times(experiment, log):
             log = log.without_times()
         revision = experiment.change(reconciled)
-        if experiment.history.is_stratified:
-            experiment.refresh_strata()
+        experiment.refresh_strata()
         if revision.added.size or revision.corrected.size:
             unused = _of_unused_dates(experiment, log)
             experiment.note([*found, *unused])

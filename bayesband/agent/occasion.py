@@ -115,8 +115,9 @@ def _mixture(experiment: Experiment, average: Any) -> Mixture:
 
 def _of_the_history(experiment: Experiment) -> Mixture:
     """Each context by its rounds. Before the first, every label counts alike."""
-    rows = diagnosis.seen_rows(experiment)
-    if not experiment.problem.actions.is_one_pull:  # How many arms a round shows may turn on its context.
+    if experiment.problem.actions.is_one_pull:
+        rows = diagnosis.seen_rows(experiment)
+    else:  # How many arms a round shows may turn on its context.
         events = experiment.history.everything()
         rows = Rows.joined([experiment.problem.observed, events.take(events.opens_a_round).rows()])
     if rows.size:

@@ -165,7 +165,7 @@ class Persistence(Handle):
         {'arm': ['A'], 'y': [1.0]}
         """
         experiment = storage.load(path, bandit, policy, replay, seed)
-        return cls._of(experiment, set() if replay else {each[:2] for each in experiment.posterior.findings})
+        return cls._of(experiment, set() if replay else {each.kind for each in experiment.posterior.findings})
 
     def __getstate__(self) -> tuple[Experiment, set[tuple[str, str]]]:
         return self._experiment, self._warned

@@ -40,8 +40,7 @@ def under(experiment: Experiment, bandit: Bandit) -> Experiment:
         other.history.add(seen)  # The policy's copy already knows these.
         other.track.learn(seen, other.history, other.learner.stream)
         other.follow_the_track()
-        if other.history.is_stratified:
-            other.refresh_strata()
+        other.refresh_strata()
     return other
 
 

@@ -189,10 +189,11 @@ class Scrutiny(Handle):
             theta, statistics = self._experiment.posterior.chains(chains, draws, stream)
             seen = self._experiment.history.everything()
             findings = of_the_declared_model(self._experiment, "these draws are")
+            strata = outlook_of(self._experiment).strata
         self._warn(findings)
         export = Export(self._problem, theta, seen, log_likelihood or posterior_predictive)
         groups = export.usual_groups(statistics, self._experiment.inference.method)
-        if strata := outlook_of(self._experiment).strata:
+        if strata:
             groups["posterior"].attrs["pooled_over"] = strata
         if log_prior:
             groups["log_prior"] = log_prior_group(self._problem, theta)

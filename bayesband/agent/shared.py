@@ -105,8 +105,8 @@ class Shared(Experiment):
 
     def note(self, findings: list[Finding]) -> None:
         """What holds a verdict back is stored, so that it does so for every reader."""
-        known = {each[:2] for each in self.data_findings if each.undermines}
-        if new := [each for each in findings if each.undermines and each[:2] not in known]:
+        known = {each.kind for each in self.data_findings if each.undermines}
+        if new := [each for each in findings if each.undermines and each.kind not in known]:
             text = entries.text_of_findings(new)
             self._append(text, lambda: text, lambda: None)
         super().note(findings)

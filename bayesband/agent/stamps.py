@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesband.core.dates import read_times
 from bayesband.core.events import Events
-from bayesband.core.labels import is_sequence, plain
+from bayesband.core.labels import is_sequence, plain, stratum_text
 from bayesband.core.times import Times
 from bayesband.errors import DataError
 from bayesband.model.pairing import Pairing, require_one_order
@@ -131,10 +131,9 @@ def _one_id(value: Any) -> int | str:
 
 
 def _labels(given: Any) -> np.ndarray:
-    """As text, so that the stratum 7 is the stratum "7" of a file. A missing one is the empty text."""
+    """As text. A missing one is the empty text."""
     codes, labels = pd.factorize(pd.Series(list(given), dtype=object))
-    texts = [f"{each:.15g}" if isinstance(each, float) else str(plain(each)).strip() for each in labels]
-    return np.array([*texts, ""], object)[codes]
+    return np.array([*map(stratum_text, labels), ""], object)[codes]
 
 
 def _chances(given: Any) -> np.ndarray:

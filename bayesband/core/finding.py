@@ -41,12 +41,16 @@ class Finding(NamedTuple):
     message: str
     undermines: bool = True
 
+    @property
+    def kind(self) -> tuple[str, str]:
+        return self.check, self.code
+
 
 def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """The first finding of each kind."""
     first: dict[tuple[str, str], Finding] = {}
     for finding in findings:
-        first.setdefault((finding.check, finding.code), finding)
+        first.setdefault(finding.kind, finding)
     return tuple(first.values())
 
 

@@ -31,6 +31,11 @@ def shown(label: Any) -> str:
     return f'"{label}"' if isinstance(label, str) else str(plain(label))
 
 
+def stratum_text(label: Any) -> str:
+    """The stratum 7 or 7.0 of a call is the stratum "7" of a file."""
+    return f"{label:.15g}" if isinstance(label, float) else str(plain(label)).strip()
+
+
 def listed(labels: Iterable, limit: int = 8) -> str:
     labels = list(labels)
     return ", ".join(map(shown, labels[:limit])) + (

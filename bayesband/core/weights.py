@@ -19,6 +19,11 @@ def effective_size(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """0 where the bottom is."""
+    return top / np.where(bottom > 0, bottom, np.inf)
+
+
 def systematic(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """Resampled positions. They are in order, so the copies of a point stay together."""
     edges = np.cumsum(weights)

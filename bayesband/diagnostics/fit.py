@@ -20,7 +20,8 @@ from bayesband.core.finding import Finding, distinct
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
 from bayesband.core.stream import Stream
-from bayesband.diagnostics.replicates import Design, Tallies, ratio, totals_by
+from bayesband.core.weights import ratio
+from bayesband.diagnostics.replicates import Design, Tallies, totals_by
 from bayesband.errors import ModelError
 from bayesband.model.problem import Problem
 

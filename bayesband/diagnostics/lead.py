@@ -108,7 +108,7 @@ def _moments(
     """Each arm's pulls at a context, and the mean and variance of their rewards."""
     seen = with_a_seen_reward(problem)
     rows = rows.take((rows.contexts == context).all(axis=1))
-    rewards = np.concatenate([np.empty(0), *map(seen.realised_rewards, rows.pieces(1 << 14))])
+    rewards = seen.realised_rewards(rows)
     arms = len(problem.arms)
     pulls = np.bincount(rows.arms, rows.weights, arms)
     means = np.bincount(rows.arms, rows.weights * rewards, arms) / pulls.clip(1e-300)

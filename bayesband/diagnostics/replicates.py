@@ -15,15 +15,14 @@ from bayesband.core import sums
 from bayesband.core.events import Events
 from bayesband.core.labels import Labels
 from bayesband.core.rows import Rows
+from bayesband.core.weights import ratio
 from bayesband.diagnostics import strata
 from bayesband.model.problem import Problem
 
 _OUTCOMES = 16_000  # Rounds times arms, in one replicate.
 _LEAST_ROUNDS = 200
 _MOST_ROWS = 4000
-_MOST_CONTEXTS = 32  # With more, an arm's contexts are judged together.
 _PULLS_IN_A_PERIOD = 50
-_MOST_PERIODS = 400
 
 Kind = Literal["trial", "outcome", "log", "conversion"]
 
@@ -63,11 +62,6 @@ def totals_by(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.bincount(positions.ravel(), values.ravel(), size * len(values)).reshape(-1, size)
 
 
-def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    """0 where the bottom is."""
-    return top / np.where(bottom > 0, bottom, np.inf)
-
-
 class Design:
     """The rows of a history, and how many pulls replicate each."""
 
@@ -87,7 +81,7 @@ class Design:
         self._cells = pd.factorize(self._rows.cells())[0]
         self._contexts = self._rows._replace(arms=np.zeros_like(self._rows.arms)).cells()
         # As in the time check, each of a few labelled contexts has periods of its own.
-        are_few_labels = problem.contexts.are_labels and self._contexts.max() < _MOST_CONTEXTS
+        are_few_labels = problem.contexts.are_labels and self._contexts.max() < strata.MOST_CONTEXTS
         self._periods = strata.crossed(periods[first], self._contexts * are_few_labels)
 
     def _sizes(self, arms: np.ndarray, pulls: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -152,7 +146,7 @@ class Design:
         weights = np.minimum(counts, self._pulls)
         cells = self._cells
         expected = ratio(*(np.bincount(cells, each.sum(axis=0)) for each in (weights * means, weights)))
-        has_few_contexts = self._contexts.max() < _MOST_CONTEXTS
+        has_few_contexts = self._contexts.max() < strata.MOST_CONTEXTS
         return Tallies(
             kind,
             form,
@@ -171,7 +165,7 @@ class Design:
 
 def _rows_of(events: Events) -> tuple[np.ndarray, np.ndarray]:
     """Each event's row and period. Rows of sums that no time or label tells apart are paired in their order."""
-    most = int(np.clip(events.pulls.sum() // _PULLS_IN_A_PERIOD, 1, _MOST_PERIODS))
+    most = int(np.clip(events.pulls.sum() // _PULLS_IN_A_PERIOD, 1, strata.MOST_PERIODS))
     periods = strata.crossed(strata.periods_of(events, most), strata.labels_of(events))
     periods = strata.crossed(periods, strata.turns(events, periods))
     return strata.crossed(events.cells(), periods), periods

@@ -8,14 +8,13 @@ from bayesband.core.events import Events
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
-from bayesband.diagnostics import two_way
+from bayesband.diagnostics import strata, two_way
 from bayesband.errors import ModelError
 from bayesband.model.problem import Problem
 from bayesband.posteriors.adjusted import IDENTITY, LOG, LOGIT, Link
 
 LEAST_PULLS = 20  # In a period, or for an arm to count as having run.
 _LEAST_EVENTS = 10  # In a period.
-_MOST_CONTEXTS = 32  # That have a bias of their own.
 _DRAWS = 16
 _OUTCOMES = 48_000  # Pulls times arms, behind the dispersion.
 
@@ -68,8 +67,7 @@ class Rewards:
         events = self.events
         numbered = events._replace(contexts=np.column_stack([np.arange(events.size), events.contexts]))
         rows = numbered.rows(self._weights)
-        pulls = rows._replace(contexts=rows.contexts[:, 1:])
-        rewards = np.concatenate([self.problem.realised_rewards(piece) for piece in pulls.pieces(1 << 14)])
+        rewards = self.problem.realised_rewards(rows._replace(contexts=rows.contexts[:, 1:]))
         return np.bincount(rows.contexts[:, 0].astype(np.int64), rewards * rows.weights, events.size)
 
     @cached_property
@@ -85,7 +83,7 @@ class Rewards:
     @cached_property
     def has_own_biases(self) -> bool:
         """A few labels each get their own. Under other contexts, the model's means are offsets."""
-        return self.problem.contexts.are_labels and self._distinct_places.size <= _MOST_CONTEXTS
+        return self.problem.contexts.are_labels and self._distinct_places.size <= strata.MOST_CONTEXTS
 
     @cached_property
     def contexts(self) -> np.ndarray:

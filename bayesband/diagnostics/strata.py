@@ -8,6 +8,7 @@ from bayesband.core.events import Events
 from bayesband.core.times import DAY
 
 MOST_PERIODS = 400
+MOST_CONTEXTS = 32  # That are checked one by one. With more, an arm's contexts are judged together.
 UNKNOWN = np.iinfo(np.int32).min
 
 

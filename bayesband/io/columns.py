@@ -77,9 +77,8 @@ class Columns:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.free = list(table.columns)
-        self.stamps: dict[
-            str, pd.Series
-        ] = {}  # Those named as the time, the id, the probability or the strata.
+        # Those named as the time, the id, the probability or the strata.
+        self.stamps: dict[str, pd.Series] = {}
 
     def times(self) -> list[pd.Series]:
         """The columns that say when a row happened, named or not."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesband.core.dates import compact_dates, read_times
+from bayesband.core.labels import stratum_text
 from bayesband.core.times import DAY, Times
 from bayesband.errors import DataError
 from bayesband.io.cells import labels_as_written
@@ -153,10 +154,6 @@ def strata_of(columns: list[pd.Series]) -> pd.Series:
     texts = []
     for column in columns:
         codes, labels = labels_as_written(column)
-        texts.append(pd.Series(np.array([*map(_as_text, labels), ""], object)[codes], column.index))
+        texts.append(pd.Series(np.array([*map(stratum_text, labels), ""], object)[codes], column.index))
     joined = texts[0].str.cat(texts[1:], sep=", ") if texts[1:] else texts[0]
     return joined.astype("category").rename(" and ".join(str(column.name) for column in columns))
-
-
-def _as_text(label: object) -> str:
-    return f"{label:.15g}" if isinstance(label, float) else str(label)

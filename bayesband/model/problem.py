@@ -35,6 +35,8 @@ from bayesband.model.tables import Tabulator
 from bayesband.model.unsupported import require_supported, require_unscaled
 from bayesband.model.variance import RewardVariance
 
+_MOST_OUTCOMES = 1 << 18  # Rows times arms, in one evaluation of the reward.
+
 
 class Problem(Model):
     """The `Model` that a PyMC graph describes, with its `actions`. Code that needs no graph takes it as a `Model`."""
@@ -218,6 +220,10 @@ class Problem(Model):
             return rows.values[:, 0]
         if not self.reward.is_observable:
             return np.full(rows.size, np.nan)
+        pieces = rows.pieces(_MOST_OUTCOMES // len(self.arms))
+        return np.concatenate([self._realised_rewards(piece) for piece in pieces])
+
+    def _realised_rewards(self, rows: Rows) -> np.ndarray:
         # An arm's reward reads its own outcomes alone, so the other arms may show the same.
         values = rows.values[:, None].repeat(len(self.arms), axis=1)
         rewards = self.reward.realised(np.zeros((1, self.parameters.size)), rows.contexts, values)

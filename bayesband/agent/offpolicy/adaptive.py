@@ -15,6 +15,7 @@ import scipy.sparse
 from bayesband.agent.experiment import Experiment
 from bayesband.agent.offpolicy.rounds import Rounds, Target, effective_size, posterior_means
 from bayesband.core.actions import Listed
+from bayesband.core.weights import ratio
 
 _LEAST_SIZE = 100  # Pulls, to judge the trend of a probability by.
 _LEAST_PULLS_IN_A_CELL = 10
@@ -65,15 +66,11 @@ class Cells(NamedTuple):
 
     def mean(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Of each cell; 0 for one with no weight."""
-        return _quotient(self.total(weights * values), self.total(weights))
+        return ratio(self.total(weights * values), self.total(weights))
 
     def normalised(self, weights: np.ndarray, pulls: np.ndarray) -> np.ndarray:
         """The weight of one pull in each round, scaled so that a cell's pulls add up to its share."""
-        return weights * _quotient(self.shares, self.total(pulls * weights))[self.of_round]
-
-
-def _quotient(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return np.divide(above, below, out=np.zeros(above.shape), where=below > 0)
+        return weights * ratio(self.shares, self.total(pulls * weights))[self.of_round]
 
 
 class Chances(NamedTuple):
@@ -117,7 +114,7 @@ def predictable_chances(rounds: Rounds, cells: Cells, weights: np.ndarray, actio
             are_own = False
             rank = np.arange(len(rows))
             sums = np.cumsum(np.pad([mass, mass / chances], ((0, 0), (1, 0))), axis=1)
-            values[rows] = _quotient(*(sums[:, rank] - sums[:, rank // 2]))
+            values[rows] = ratio(*(sums[:, rank] - sums[:, rank // 2]))
             values[rows[0]] = 1 / actions
             # At first, the average is too noisy to judge by.
             rows, mass = rows[_LEAST_SIZE:], mass[_LEAST_SIZE:]
@@ -175,7 +172,7 @@ def estimate(
 
     plain = cells.mean(scores, pulls)[cells.of_round]
     overall = squares_about(pulls @ scores / count).sum() / count
-    unweighted = _quotient(cells.total(squares_about(plain)) + overall, cells.total(pulls))
+    unweighted = ratio(cells.total(squares_about(plain)) + overall, cells.total(pulls))
     of_rewards = np.maximum(
         cells.total(each**2 * squares_about(means[cells.of_round])), cells.total(pulls * each**2) * unweighted
     )
@@ -207,8 +204,8 @@ def _scores(
     for seen, block in itertools.pairwise(filter(len, blocks)):
         earlier.add(rounds.events.take(np.isin(rounds.events.rounds, seen)).renumbered())
         values = actions.values(posterior_means(earlier, rounds.contexts))[rounds.context_of]
-        values -= _quotient(rounds.pulls @ (shares * values), rounds.pulls @ shares)
+        values -= ratio(rounds.pulls @ (shares * values), rounds.pulls @ shares)
         scores[block] -= values[block, rounds.actions[block]]
         in_block = np.bincount(cells.of_round[block], (rounds.pulls * weights)[block], len(cells.shares))
-        predicted += (shares * values) @ _quotient(in_block, cells.shares)[:-1]
+        predicted += (shares * values) @ ratio(in_block, cells.shares)[:-1]
     return scores, predicted

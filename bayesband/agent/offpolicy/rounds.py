@@ -48,10 +48,7 @@ class Rounds(NamedTuple):
         rows = Rows.once(played.arms, played.values, played.contexts)
 
         def earned(values: np.ndarray) -> np.ndarray:
-            pieces = rows._replace(values=values).pieces(1 << 14)
-            return np.bincount(
-                played.rounds, np.concatenate([problem.realised_rewards(each) for each in pieces])
-            )
+            return np.bincount(played.rounds, problem.realised_rewards(rows._replace(values=values)))
 
         rewards = earned(np.where(is_count[:, None], 1.0, played.values))
         variances = np.zeros(first.size)
