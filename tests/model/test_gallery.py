@@ -142,6 +142,18 @@ def test_measurements_explore_after_one_or_two_pulls(unit, offset):
     assert agent.summary()["prob_best"]["A"] > 0.03
 
 
+def test_measurements_shrink_each_noise_with_the_weight_of_three_pulls():
+    values = {"A": [1.0, 1.1, 1.3], "B": [0.0, 4, 9, 2, 7, 5, 1]}
+    agent = bb.Agent(bb.gallery.measurements.bandit(list(values)), seed=0)
+    for arm, seen in values.items():
+        agent.update(arm, seen)
+    pulls, means, variances = np.transpose([(len(v), np.mean(v), np.var(v, ddof=1)) for v in values.values()])
+    typical = scipy.stats.gmean([*variances, means.var(ddof=1)], weights=[*(pulls - 1), 1])
+    shrunk = np.exp(((pulls - 1) * np.log(variances) + 3 * np.log(typical)) / (pulls + 2))
+    ends = scipy.stats.t(pulls + 2, means, np.sqrt(shrunk / pulls)).interval(0.95)
+    np.testing.assert_allclose(agent.summary()[["lower", "upper"]].T, ends, rtol=1e-5)
+
+
 def test_measurements_take_sums():
     agent = bb.Agent(bb.gallery.measurements.bandit(["A", "B"]), seed=0)
     means = np.array([120, 120.2])
