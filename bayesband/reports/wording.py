@@ -84,8 +84,8 @@ def headline(decision: Decision, is_approximate: bool, is_untried: bool, thresho
 
 def within_strata(strata: str) -> str:
     return (
-        f"The arms' shares of the traffic differ between {strata}, and so do the results, so the arms are compared "
-        f"within {strata}. The figures are approximate."
+        f"The arms' shares of the traffic differ between {strata}, which can bias pooled results, so the arms are "
+        f"compared within {strata}. The figures are approximate."
     )
 
 
