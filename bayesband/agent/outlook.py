@@ -14,6 +14,7 @@ from bayesband.agent.learner import Learner, Memory
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.finding import Finding
 from bayesband.core.posterior import Population
+from bayesband.core.weights import ratio
 from bayesband.diagnostics import lead
 from bayesband.information.assess import REPORT_DRAWS, assess
 from bayesband.information.assessment import Assessment
@@ -191,7 +192,7 @@ class _AdjustedMemory:
     def record(self) -> tuple[np.ndarray, np.ndarray]:
         pulls, totals = self._memory.record()
         sign, link = self._memory.model.sign, self._adjustment.link
-        means = link.function(sign * totals / pulls.clip(1e-300)) - self._adjustment.bias.mean(axis=0)
+        means = link.function(sign * ratio(totals, pulls)) - self._adjustment.bias.mean(axis=0)
         return pulls, sign * pulls * link.inverse(means)
 
 

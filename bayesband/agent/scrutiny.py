@@ -93,7 +93,7 @@ class Scrutiny(Handle):
         actions = targets.candidates(self._problem, given)
         rounds = Rounds.of(experiment, events, actions)
         shares = targets.read_target(self._problem, actions, rounds, given)
-        frame, doubts = estimates(experiment, events, actions, rounds, shares)
+        frame, doubts = estimates(experiment, actions, rounds, shares)
         warn(
             (Finding("data", "off-policy", text, False) for text in doubts + targets.doubts(events, given)), 2
         )

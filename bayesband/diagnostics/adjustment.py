@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesband.core.weights import ratio
 from bayesband.diagnostics.division import Division
 from bayesband.diagnostics.gain import Bias, Gain
 from bayesband.diagnostics.rewards import LEAST_PULLS, Rewards
@@ -70,4 +71,4 @@ def _slopes(rewards: Rewards) -> tuple[Link, np.ndarray] | None:
     )
     xx, xy, yy = (x * x).sum(axis=0), (x * y).sum(axis=0), (y * y).sum(axis=0)
     follows = (np.abs(xy) >= _LEAST_CORRELATION * np.sqrt(xx * yy))[rewards.cells[0]].all()
-    return (link, xy / xx.clip(1e-300)) if follows else None
+    return (link, ratio(xy, xx)) if follows else None

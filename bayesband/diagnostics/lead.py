@@ -17,6 +17,7 @@ from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
+from bayesband.core.weights import ratio
 from bayesband.diagnostics.rewards import by_its_first_outcome, with_a_seen_reward
 from bayesband.information.assessment import Assessment
 from bayesband.model.problem import Problem
@@ -78,7 +79,7 @@ class Data(NamedTuple):
         if adjustment:
             means = adjustment.applied(means, contexts, np.zeros((1, adjustment.noise_size)))
         # Where an arm was not seen, its mean elsewhere stands in, as one pull.
-        elsewhere = (pulls * means).sum(axis=0) / pulls.sum(axis=0).clip(1e-300)
+        elsewhere = ratio((pulls * means).sum(axis=0), pulls.sum(axis=0))
         means = np.where(pulls > 0, means, elsewhere)
         effective = pulls.any(axis=0) / (shares**2 @ (1 / np.where(pulls > 0, pulls, 1)))
         return cls(
@@ -111,16 +112,14 @@ def _moments(
     rewards = seen.realised_rewards(rows)
     arms = len(problem.arms)
     pulls = np.bincount(rows.arms, rows.weights, arms)
-    means = np.bincount(rows.arms, rows.weights * rewards, arms) / pulls.clip(1e-300)
-    variances = np.bincount(rows.arms, rows.weights * (rewards - means[rows.arms]) ** 2, arms) / pulls.clip(
-        1e-300
-    )
+    means = ratio(np.bincount(rows.arms, rows.weights * rewards, arms), pulls)
+    variances = ratio(np.bincount(rows.arms, rows.weights * (rewards - means[rows.arms]) ** 2, arms), pulls)
     if seen is problem:
         return pulls, means, variances
     # A reward that no pull shows is read off its regression on the outcome's mean, over the posterior.
     theta = posterior.draw(500, Stream(0))
     x, y = (each.expected_rewards(theta, context[None]) for each in (seen, problem))
-    slopes = ((x - x.mean(axis=0)) * y).mean(axis=0) / x.var(axis=0).clip(1e-300)
+    slopes = ratio(((x - x.mean(axis=0)) * y).mean(axis=0), x.var(axis=0))
     return pulls, y.mean(axis=0) + slopes * (means - x.mean(axis=0)), slopes**2 * variances
 
 

@@ -8,6 +8,7 @@ from bayesband.core.events import Events
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.core.stream import Stream
+from bayesband.core.weights import ratio
 from bayesband.diagnostics import strata, two_way
 from bayesband.errors import ModelError
 from bayesband.model.problem import Problem
@@ -128,7 +129,7 @@ class Rewards:
 
     def _floored(self, squares: np.ndarray, scales: np.ndarray) -> np.ndarray:
         """An arm that showed no event borrows from the others."""
-        own = squares / scales.clip(1e-300)
+        own = ratio(squares, scales)
         pulls = np.bincount(self.events.arms, self.pulls, len(own))
         return np.maximum(own, 0.1 * np.average(own, weights=pulls))
 
@@ -143,13 +144,9 @@ class Rewards:
     @cached_property
     def _expected(self) -> np.ndarray:
         """Each row's posterior mean reward."""
-        contexts = self._distinct_places.contexts
-        total = np.zeros((len(contexts), len(self.problem.arms)))
-        for point in self.posterior.draw(_DRAWS, self.stream)[:, None]:
-            for start in range(0, len(contexts), 4096):
-                some = slice(start, start + 4096)
-                total[some] += self.problem.expected_rewards(point, contexts[some], self.stream.rng)
-        return total[self.places.codes(), self.events.arms] / _DRAWS
+        theta = self.posterior.draw(_DRAWS, self.stream)
+        means = self.problem.mean_rewards(theta, self._distinct_places.contexts, self.stream.rng)
+        return means[self.places.codes(), self.events.arms]
 
     def table(self, numbers: np.ndarray) -> two_way.Table:
         used, cells = self.cells

@@ -36,6 +36,7 @@ from bayesband.model.unsupported import require_supported, require_unscaled
 from bayesband.model.variance import RewardVariance
 
 _MOST_OUTCOMES = 1 << 18  # Rows times arms, in one evaluation of the reward.
+_MOST_CONTEXTS = 4096  # In one evaluation of its mean.
 
 
 class Problem(Model):
@@ -209,6 +210,15 @@ class Problem(Model):
         self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator | None = None
     ) -> np.ndarray:
         return self.reward.expected(theta, contexts, rng)
+
+    def mean_rewards(self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The expected rewards at many contexts, averaged over a few draws. The axes are (context, arm)."""
+        total = np.zeros((len(contexts), len(self.arms)))
+        for point in theta[:, None]:
+            for start in range(0, len(contexts), _MOST_CONTEXTS):
+                some = slice(start, start + _MOST_CONTEXTS)
+                total[some] += self.expected_rewards(point, contexts[some], rng)
+        return total / len(theta)
 
     def draw_outcomes(
         self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator, size: int = 1

@@ -71,7 +71,7 @@ def test_a_printed_model_is_a_model_file():
 def test_the_main_job():
     result = run("check", "bernoulli", "--log", UPWORTHY, "--plot", "bound.png", "--runs", 50)
     assert "0.7295" in result.stdout and "holds" in result.stdout
-    assert all(line.startswith("compiling") for line in result.stderr.splitlines())
+    assert result.stderr in ("", "compiling: this takes some seconds, and only the first time\n")
     assert Path("bound.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -21,7 +21,6 @@ from bayesband.agent.experiment import Experiment
 from bayesband.agent.offpolicy import adaptive
 from bayesband.agent.offpolicy.rounds import Rounds, Target, effective_size, posterior_means
 from bayesband.core.actions import Listed
-from bayesband.core.events import Events
 from bayesband.errors import DataError
 
 _FOLDS_IF_EXACT = 5
@@ -32,7 +31,7 @@ _LEAST_REWARDS = 10
 
 
 def estimates(
-    experiment: Experiment, events: Events, actions: Listed, rounds: Rounds, target: Target
+    experiment: Experiment, actions: Listed, rounds: Rounds, target: Target
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table of `Agent.evaluate`, and the reason for each figure that it leaves out."""
     weights = (
@@ -59,7 +58,7 @@ def estimates(
             "never play some of the target's choices, give those a share of 0. If rows were left out, put them back"
         )
 
-    modelled, on_average = _modelled(experiment, events, actions, rounds, target)
+    modelled, on_average = _modelled(experiment, actions, rounds, target)
     within = pulls @ (weights**2 * rounds.variances)
 
     def mean_of(terms: np.ndarray) -> tuple[float, float]:
@@ -102,9 +101,10 @@ def estimates(
 
 
 def _modelled(
-    experiment: Experiment, events: Events, actions: Listed, rounds: Rounds, target: Target
+    experiment: Experiment, actions: Listed, rounds: Rounds, target: Target
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each round, q of the action that was played, and its mean under the target."""
+    events = rounds.events
     folds = _FOLDS_IF_EXACT if experiment.engine.is_exact else _FOLDS
     played = np.zeros(len(rounds.pulls))
     on_average = np.zeros(len(rounds.pulls))

@@ -139,11 +139,7 @@ def posterior_means(experiment: Experiment, contexts: np.ndarray) -> np.ndarray:
         return np.array(
             [problem.expected_rewards(theta, each[None], stream.rng).mean(axis=0) for each in contexts]
         )
-    points = posterior.draw(_LEAST_DRAWS, stream)[:, None]
-    total = np.zeros((len(contexts), len(problem.arms)))
-    for point in points:
-        total += problem.expected_rewards(point, contexts, stream.rng)
-    return total / len(points)
+    return problem.mean_rewards(posterior.draw(_LEAST_DRAWS, stream), contexts, stream.rng)
 
 
 def effective_size(rounds: Rounds, weights: np.ndarray) -> float:
