@@ -3,7 +3,8 @@
 import contextlib
 import functools
 import hashlib
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -17,18 +18,18 @@ from numba.extending import intrinsic
 from bayesband import interrupts
 
 _Class = TypeVar("_Class")
+_PACKAGE = Path(__file__).parent
+_PROSE = re.compile(r'^ *""".*?"""$|^ *#[^\n]*|  # [^\n"]*$', re.MULTILINE | re.DOTALL)
 
 
-def _compiles(source: bytes) -> bool:
-    return b"@kernel" in source or b"@register_jitable" in source
+def digest_of_code(sources: Iterable[str]) -> str:
+    """Of the files that hold kernels. It ignores docstrings, comments and blank lines."""
+    code = (_PROSE.sub("", text) for text in sources if "@kernel" in text or "@register_jitable" in text)
+    lines = (line for text in code for line in text.splitlines() if line.strip())
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
 
 
-def _digest_of_kernel_sources() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    return hashlib.sha256(b"".join(text for text in sources if _compiles(text))).hexdigest()[:12]
-
-
-_DIGEST = _digest_of_kernel_sources()
+_DIGEST = digest_of_code(path.read_text("utf-8") for path in sorted(_PACKAGE.rglob("*.py")))
 
 
 class _Inner(CPUDispatcher):
