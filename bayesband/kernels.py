@@ -19,13 +19,14 @@ from bayesband import interrupts
 
 _Class = TypeVar("_Class")
 _PACKAGE = Path(__file__).parent
-_PROSE = re.compile(r'^ *""".*?"""$|^ *#[^\n]*|  # [^\n"]*$', re.MULTILINE | re.DOTALL)
+# A string in one pair of quotes is matched, and kept, so that a # in it starts no comment.
+_PROSE = re.compile(r'''(?s:""".*?""")|#.*|("(?:\\.|[^"\\\n])*")''')
 
 
 def digest_of_code(sources: Iterable[str]) -> str:
     """Of the files that hold kernels. It ignores docstrings, comments and blank lines."""
-    code = (_PROSE.sub("", text) for text in sources if "@kernel" in text or "@register_jitable" in text)
-    lines = (line for text in code for line in text.splitlines() if line.strip())
+    code = (_PROSE.sub(r"\1", text) for text in sources if "@kernel" in text or "@register_jitable" in text)
+    lines = (line.rstrip() for text in code for line in text.splitlines() if line.strip())
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
 
 

@@ -21,3 +21,9 @@ def public_data():
     if "BAYESBAND_DATA" not in os.environ:
         pytest.skip("set BAYESBAND_DATA to the folder of the public data sets")
     return Path(os.environ["BAYESBAND_DATA"])
+
+
+@pytest.fixture
+def through_play(monkeypatch):
+    """Each pairing of family, policy, action and recorder compiles a loop, which takes longer than a few short runs."""
+    monkeypatch.setattr("bayesband.simulation.compiled.player.CompiledPlayer.of", lambda *arguments: None)

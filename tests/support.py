@@ -1,11 +1,28 @@
 """Bandits and checks that many tests share."""
 
 import functools
+import itertools
 
 import numpy as np
 import pymc as pm
+import pytest
 
 import bayesband as bb
+
+
+def slow(*values):
+    """A case that the quick tests leave out."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def each_once(*factors):
+    """The whole grid. Its quick cases are few, and have every value of every factor."""
+    factors = list(map(list, factors))
+    quick = {tuple(case % len(each) for each in factors) for case in range(max(map(len, factors)))}
+    return [
+        (pytest.param if case in quick else slow)(*map(list.__getitem__, factors, case))
+        for case in itertools.product(*(range(len(each)) for each in factors))
+    ]
 
 
 def declared(declare, arms="ABC", **coords):

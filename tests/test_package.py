@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import bayesband as bb
+from bayesband.kernels import digest_of_code
 
 
 def output_of(code, **environment):
@@ -45,16 +46,43 @@ print(entropy._cache, entropy(np.ones(1)))
     assert "NullCache" in output_of(code)
 
 
-def test_no_global_state_changes():
-    code = """
-import warnings, numpy as np, pymc as pm, threadpoolctl, bayesband as bb
+def test_no_global_state_changes(tmp_path):
+    """The baseline comes after the dependencies are imported, since some change it, and before bayesband is."""
+    code = f"""
+import locale, logging, os, random, signal, sys, warnings
+import arviz, h5netcdf, matplotlib.pyplot, numba, numpy as np, pandas as pd, pymc as pm, pytensor, threadpoolctl
+import loky, nutpie, scipy.stats, sqlalchemy, xarray as xr
+def state():
+    return {{
+        "random": (np.random.get_state(), random.getstate()),
+        "numpy": (np.geterr(), np.get_printoptions()),
+        "warnings": (warnings.filters, warnings.showwarning),
+        "threads": {{each["filepath"]: each["num_threads"] for each in libraries.info()}},
+        "environment": dict(os.environ),
+        "signals": [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)],
+        "matplotlib": dict(dict.items(matplotlib.rcParams)),
+        "others": (pd.get_option("display.precision"), xr.get_options(), pytensor.config.floatX, pytensor.config.mode),
+        "logging": (logging.root.level, logging.root.handlers, logging.getLogger("pymc").level),
+        "python": (sys.path, sys.excepthook, sys.getrecursionlimit(), os.getcwd(), locale.setlocale(locale.LC_ALL)),
+    }}
+libraries = threadpoolctl.ThreadpoolController()
+before = {{name: repr(value) for name, value in state().items()}}
+import bayesband as bb
+everything = [getattr(bb, name) for name in bb.__all__]
 with pm.Model() as model:
     pm.Bernoulli("y", logit_p=pm.Normal("x", shape=2))
-def work():
-    bb.simulate(bb.Bandit(model), 20, 2, information=False)
-def state():
-    limits = [each["num_threads"] for each in threadpoolctl.threadpool_info()]
-    return str((np.random.get_state(), np.geterr(), warnings.filters, limits))
-work(); before = state(); work(); print(before == state())
+agent = bb.Agent(bb.Bandit(model))
+agent.update([0, 1], [3, 5], trials=10)
+agent.save({str(tmp_path / "agent.nc")!r})
+bb.plots.plot_summary(agent.summary())
+bb.simulate(agent, 3, 2, information=False)
+print([name for name, value in state().items() if repr(value) != before[name]])
 """
-    assert output_of(code) == "True"
+    assert output_of(code) == "[]"
+
+
+def test_the_kernels_cache_turns_on_their_code_alone():
+    source = '@kernel()\ndef twice(x):\n    """Of x."""\n    return 2 * x\n'
+    reworded = source.replace("Of x.", "Of\n    any x.\n    ").replace("* x", "* x  # Why.") + "\n# More.\n"
+    assert digest_of_code([source]) == digest_of_code([reworded, "plain = 1"])
+    assert digest_of_code([source]) != digest_of_code([source.replace("2", "3")])

@@ -12,7 +12,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kinds import EDGES, KINDS, best_two, make, played
-from support import assert_mean, beta_arms, normal_arms, random_walk, totals, uniform_arms
+from support import assert_mean, beta_arms, normal_arms, random_walk, slow, totals, uniform_arms
 
 import bayesband as bb
 from bayesband.actions.graph import acyclic_number
@@ -60,8 +60,8 @@ def test_an_agent_is_shared_through_a_database(kind, tmp_path):
     second.close()
 
 
-@each_kind
-@pytest.mark.parametrize("custom", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", [slow(kind) if kind == "function" else kind for kind in KINDS])
+@pytest.mark.parametrize("custom", [False, slow(True)])
 def test_the_identities_and_the_bounds_hold(kind, custom, tmp_path):
     runs = bb.simulate(make(kind, custom), 12, 60, seed=0)
     runs.to_netcdf(tmp_path / "runs.nc", engine="h5netcdf")
@@ -154,7 +154,7 @@ def test_any_prior_on_a_ball_has_a_bound_if_the_rewards_are_bounded():
     assert report.tightest_bound == pytest.approx(by_hand.min(), rel=0.05)
 
 
-@pytest.mark.parametrize(("shows", "like"), [(np.zeros((4, 4)), "bandit"), (np.ones((4, 4)), "full")])
+@pytest.mark.parametrize(("shows", "like"), [slow(np.zeros((4, 4)), "bandit"), (np.ones((4, 4)), "full")])
 def test_an_empty_graph_is_the_bandit_and_a_complete_one_is_full_feedback(shows, like):
     runs, same = (bb.simulate(beta_arms(4, feedback=each), 20, 10, seed=0) for each in (shows, like))
     xr.testing.assert_equal(runs, same)

@@ -284,6 +284,7 @@ def test_an_arm_without_pulls_does_not_win_by_its_prior():
 
 @pytest.mark.parametrize("inference", ["conjugate", "smc"])
 @pytest.mark.parametrize(("batch_size", "delay"), [(1, 0), (3, 2)])
+@pytest.mark.usefixtures("through_play")
 def test_a_run_stops_once_the_leaders_first_outcome_arrives(inference, batch_size, delay):
     agent = bb.Agent(BANDIT, policy="uniform", inference=inference, seed=0)
     agent.update(["A", "B"], [10, 12], trials=1000)

@@ -18,7 +18,7 @@ from experiments import (
     flagged_priors,
     overdispersed,
 )
-from support import beta_arms, declared, uniform_arms
+from support import beta_arms, declared, slow, uniform_arms
 
 import bayesband as bb
 from bayesband.core.stream import Stream
@@ -139,10 +139,7 @@ def test_a_poor_engine_fails_the_check_of_inference():
 
 @pytest.mark.parametrize(
     "name",
-    [
-        each if number % 8 == 0 else pytest.param(each, marks=pytest.mark.slow)
-        for number, each in enumerate(zoo.MODELS)
-    ],
+    [each if number % 8 == 0 else slow(each) for number, each in enumerate(zoo.MODELS)],
 )
 def test_every_kind_of_model_can_be_checked_and_compared(name):
     bandit = zoo.make(name)[1]

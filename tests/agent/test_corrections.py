@@ -10,7 +10,7 @@ import pymc as pm
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import declared, flat, same_moments, uniform_arms
+from support import declared, flat, same_moments, slow, uniform_arms
 
 import bayesband as bb
 from bayesband.agent.agent import experiment_of
@@ -132,9 +132,7 @@ def test_a_set_is_corrected_whole():
     ]
 
 
-@pytest.mark.parametrize(
-    "inference", ["conjugate", "smc", "laplace", "advi", pytest.param("nuts", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("inference", ["conjugate", "smc", "laplace", "advi", slow("nuts")])
 def test_every_engine_follows_the_corrected_history(inference):
     """One at a time, which reweights the draws; and an outlier that leaves no trace, which needs a new fit."""
     agent = bb.Agent(AB, inference=inference, seed=0)

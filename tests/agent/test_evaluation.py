@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import scipy.special
 import zoo
-from support import assert_mean, beta_arms, linear_arms, uniform_arms
+from support import assert_mean, beta_arms, linear_arms, slow, uniform_arms
 
 import bayesband as bb
 from bayesband.gallery import bernoulli, segmented
@@ -89,7 +89,7 @@ def test_the_open_bandit_data(public_data):
     )
 
 
-@pytest.mark.parametrize("logs", [60, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("logs", [60, slow(500)])
 def test_the_intervals_cover_the_true_value(logs):
     """The rewards are not linear, so the doubly robust estimate rests on a wrong model."""
     bandit = zoo.make("per_arm_features")[1]
@@ -238,7 +238,7 @@ def test_an_arm_that_leaves_the_log_has_decayed_and_one_at_a_floor_has_not():
     assert floored.evaluate({0: 1})["se"].notna().all()
 
 
-@pytest.mark.parametrize("rates", [(0.04, 0.05), (0.4, 0.5)])
+@pytest.mark.parametrize("rates", [(0.04, 0.05), slow((0.4, 0.5))])
 def test_the_adaptive_interval_covers_on_thompson_logs(rates, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     benchmark = importlib.import_module("evaluation")

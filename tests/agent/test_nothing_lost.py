@@ -14,7 +14,7 @@ import interrupted
 import numpy as np
 import pytest
 import xarray as xr
-from support import beta_arms
+from support import beta_arms, slow
 
 import bayesband as bb
 from bayesband import interrupts
@@ -37,7 +37,7 @@ def python(*arguments, **environment):
 @posix
 @pytest.mark.parametrize(
     ("name", "count"),
-    [("floor", 25), *(pytest.param(name, 50, marks=pytest.mark.slow) for name in interrupted.AGENTS)],
+    [("floor", 8), *(slow(name, 50) for name in interrupted.AGENTS)],
 )
 def test_sigints_at_random_moments(name, count, tmp_path):
     done = python(TESTS / "agent" / "interrupted.py", name, count, tmp_path / "agent.nc")
@@ -219,6 +219,7 @@ def test_long_file_names(tmp_path):
 
 
 @posix
+@pytest.mark.slow
 def test_a_home_that_cannot_be_written_to_works_or_is_named(tmp_path):
     (tmp_path / "file").touch()
     home = {"HOME": str(tmp_path / "file" / "home"), "XDG_CACHE_HOME": "", "PYTENSOR_FLAGS": ""}
@@ -260,7 +261,7 @@ TABLE = bb.gallery.contextual_linear.contexts()
     "options",
     [
         {"information": False, "batch_size": 7, "delay": 40, "record": 9},
-        {"batch_size": 7, "delay": 3, "record": 9},
+        slow({"batch_size": 7, "delay": 3, "record": 9}),
     ],
 )
 def test_playing_a_run_in_spans_changes_nothing(contexts, options, monkeypatch):

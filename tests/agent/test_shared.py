@@ -22,7 +22,7 @@ import pytest
 import sqlalchemy as sa
 import zoo
 from databases import ARMS, PASSWORD, Server, serve, workers
-from support import beta_arms
+from support import beta_arms, slow
 from typer.testing import CliRunner
 
 import bayesband as bb
@@ -42,7 +42,7 @@ def server():
     running.remove()
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+@pytest.fixture(params=["sqlite", slow("postgresql")])
 def url(request, tmp_path):
     if request.param == "sqlite":
         return str(tmp_path / "agent.db")

@@ -8,7 +8,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 import zoo
-from support import beta_arms
+from support import beta_arms, slow
 
 import bayesband as bb
 
@@ -33,7 +33,7 @@ def next_choices(agent, count):
 @pytest.mark.filterwarnings("ignore::bayesband.InferenceWarning")
 @pytest.mark.parametrize(
     "engines",
-    [["conjugate", "enumeration", "smc", "laplace", "advi"], pytest.param(["nuts"], marks=pytest.mark.slow)],
+    [["conjugate", "enumeration", "smc"], slow(["laplace", "advi", "nuts"])],
 )
 def test_a_new_process_makes_the_same_choices(engines, tmp_path):
     models, expected = {"conjugate": "bernoulli", "enumeration": "scenarios"}, []

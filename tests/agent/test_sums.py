@@ -9,7 +9,7 @@ import pymc as pm
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import declared, same_moments
+from support import declared, same_moments, slow
 from typer.testing import CliRunner
 from zoo import make
 
@@ -105,10 +105,7 @@ def test_sums_give_the_same_exact_posterior(name):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        each if each in ("poisson", "hurdle") else pytest.param(each, marks=pytest.mark.slow)
-        for each in EXACT + SAMPLED
-    ],
+    [each if each in ("poisson", "hurdle") else slow(each) for each in EXACT + SAMPLED],
 )
 def test_sums_give_the_same_posterior_on_smc(name):
     agents = both_ways(bandit_of(name), bb.SMC(particles=2000))

@@ -3,7 +3,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 import zoo
-from support import assert_mean, beta_arms, linear_arms, normal_arms, totals, uniform_arms
+from support import assert_mean, beta_arms, linear_arms, normal_arms, slow, totals, uniform_arms
 
 import bayesband as bb
 
@@ -12,7 +12,7 @@ def report_of(bandit, horizon=2, runs=2, **options):
     return bb.check_bound(bb.simulate(bandit, horizon, runs, **{"information": False, "seed": 0, **options}))
 
 
-@pytest.mark.parametrize("count", [400, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [400, slow(2000)])
 def test_the_ladder_for_ten_bernoulli_arms(count):
     runs = bb.simulate(uniform_arms(10), 1000, count, seed=0)
     report = bb.check_bound(runs)
@@ -38,16 +38,16 @@ def test_the_checker_can_fail():
         beta_arms([90, 10, 10], [10, 90, 90]), 100, 100, truth=uniform_arms(3), information=True
     )
     assert (wrong.calibrated, wrong.applies) == (False, False)
-    poisson = report_of(zoo.make("poisson")[1], 10, 100, information=True)
-    assert (poisson.verdict, poisson.gamma, poisson.bound, poisson.calibrated) == (
-        "unproved",
-        None,
-        None,
-        True,
-    )
     assert not report_of(uniform_arms(3), batch_size=2).applies
     assert not report_of(uniform_arms(3), delay=1).applies
     assert report_of(uniform_arms(3)).calibrated is None
+
+
+@pytest.mark.usefixtures("through_play")
+def test_counts_have_no_classical_bound():
+    poisson = report_of(zoo.make("poisson")[1], 10, 100, information=True)
+    assert (poisson.verdict, poisson.gamma, poisson.bound) == ("unproved", None, None)
+    assert poisson.calibrated
 
 
 def test_each_identity_can_fail_alone():
@@ -141,7 +141,7 @@ def test_unresolved_entropy_takes_the_log_of_the_actions():
     assert (report.gamma, report.entropy) == (25, pytest.approx(np.log(2_118_760)))
 
 
-@pytest.mark.parametrize(("horizon", "count"), [(40, 60), pytest.param(1000, 100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("horizon", "count"), [(40, 60), slow(1000, 100)])
 def test_full_information_has_far_less_regret(horizon, count):
     full, plain = (
         report_of(uniform_arms(10, feedback=f), horizon, count, information=True) for f in ("full", "bandit")

@@ -37,6 +37,7 @@ def test_no_round_is_above_it(alpha, beta, reached, goal, policy):
     assert reached < (runs.ratio / runs.ceiling).max() < 1.001
 
 
+@pytest.mark.usefixtures("through_play")
 def test_it_is_recorded_only_where_it_is_proved():
     for bandit, options in [
         (uniform_arms(3), {"policy": "greedy"}),

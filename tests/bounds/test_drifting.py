@@ -5,7 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import scipy.special
-from support import assert_mean, declared, random_walk, totals
+from support import assert_mean, declared, random_walk, slow, totals
 
 import bayesband as bb
 from bayesband.bounds.drifting import squared_maximum
@@ -33,7 +33,7 @@ def thompson_by_hand(horizon, runs, step=0.1, lag=0, batch=1, every=1):
     return regret
 
 
-@pytest.mark.parametrize(("delay", "batch"), [(0, 1), (8, 1), (3, 10)])
+@pytest.mark.parametrize(("delay", "batch"), [(0, 1), slow(8, 1), (3, 10)])
 def test_regret_is_against_each_round_s_best_arm(delay, batch):
     runs = bb.simulate(random_walk(3, 0.5), 50, 400, delay=delay, batch_size=batch, information=False, seed=0)
     expected = thompson_by_hand(50, 40_000, 0.5, delay, batch)
@@ -53,7 +53,7 @@ def test_the_reference_regrets():
     assert unaware.calibrated is False
 
 
-@pytest.mark.parametrize("options", [{}, {"delay": 2}, {"policy": "ids"}])
+@pytest.mark.parametrize("options", [{}, {"delay": 2}, slow({"policy": "ids"})])
 def test_both_identities_hold_under_drift(options):
     assert bb.check_bound(bb.simulate(random_walk(3, 0.5), 20, 150, seed=0, **options)).calibrated
 

@@ -12,7 +12,7 @@ import pymc as pm
 import pytest
 import scipy.stats
 import xarray as xr
-from support import assert_mean, beta_arms, declared, linear_arms, normal_arms, totals, uniform_arms
+from support import assert_mean, beta_arms, declared, linear_arms, normal_arms, slow, totals, uniform_arms
 
 import bayesband as bb
 from bayesband.bounds.report import breaks_a_theorem
@@ -43,10 +43,10 @@ def bounds_of(*arguments, **options):
     ("bandit", "horizon", "regret", "figures", "lower"),
     [
         (HEADLINES, 1000, 1.60, [3.81, 5.08, 13.1, 38.2, 5.70], None),
-        (HEADLINES, 10_000, 10.7, [31.2, 41.7, 41.4, 121, 57.0], None),
-        (HEADLINES, 100_000, 37.9, [176, 245, 130.9, 382, 570], None),
+        slow(HEADLINES, 10_000, 10.7, [31.2, 41.7, 41.4, 121, 57.0], None),
+        slow(HEADLINES, 100_000, 37.9, [176, 245, 130.9, 382, 570], None),
         (CLICKS, 1000, 6.4, [11.4, 14.6, 20.4, 52.7, 11.6], 1.96),
-        (CLICKS, 10_000, 19.4, [55.6, 75.5, 64.4, 167, 116], 3.66),
+        slow(CLICKS, 10_000, 19.4, [55.6, 75.5, 64.4, 167, 116], 3.66),
     ],
 )
 def test_the_reference_figures(bandit, horizon, regret, figures, lower):
@@ -146,7 +146,9 @@ def exact_regrets(chances, means, horizon, sign=1, batch=1):
     return regret(start, start, False), regret(start, start, True)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize(
+    "seed", [seed if seed in (0, 3, 5, 6, 8, 11, 13, 14) else slow(seed) for seed in range(16)]
+)
 def test_tiny_priors_against_their_exact_regret(seed):
     rng = np.random.default_rng(seed)
     arms, horizon, batch, sign = (
@@ -353,9 +355,7 @@ def test_two_unlucky_runs_are_no_violation():
     assert report.tightest_bound < 0.5 and report.tightest_verdict == "inconclusive"
 
 
-@pytest.mark.parametrize(
-    "seed", [*range(9), *(pytest.param(s, marks=pytest.mark.slow) for s in range(9, 33))]
-)
+@pytest.mark.parametrize("seed", [*range(9), *(slow(s) for s in range(9, 33))])
 def test_no_false_proof_on_random_problems(seed, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     import proofs

@@ -8,7 +8,7 @@ import scipy.special
 import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_mean, beta_arms, declared, hierarchical_logit, linear_arms, normal_arms
+from support import assert_mean, beta_arms, declared, hierarchical_logit, linear_arms, normal_arms, slow
 
 import bayesband as bb
 
@@ -54,7 +54,7 @@ def test_every_policy_shares_identical_arms_equally(name, policy):
     np.testing.assert_allclose(agent.allocation(), 1 / 3, atol=4 * error + 1e-9)
 
 
-@pytest.mark.parametrize("policy", ["thompson", "ids", "variance_ids", "greedy", "bayes_ucb"])
+@pytest.mark.parametrize("policy", ["thompson", "ids", slow("variance_ids"), "greedy", "bayes_ucb"])
 @pytest.mark.parametrize("name", ["beta", "one rate for all", "hierarchy"])
 def test_a_simulated_batch_shares_identical_arms_equally(name, policy):
     runs = bb.simulate(IDENTICAL[name](), 900, 1, policy=policy, batch_size=900, information=False, seed=0)
@@ -137,7 +137,7 @@ def simulated(level):
 
 
 @pytest.mark.parametrize(
-    "kind", [outcome_itself, function_of_the_parameters, summed, integrated, mixed, simulated]
+    "kind", [outcome_itself, function_of_the_parameters, summed, integrated, slow(mixed), slow(simulated)]
 )
 @settings(max_examples=3)
 @given(

@@ -13,7 +13,7 @@ import bayesband as bb
 from bayesband.core.rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:No safe default transform")
-SLOW = {"correlated", "hurdle_counts", "truncated", "zero_inflated", "gaussian_process"}
+SLOW = {"correlated", "hurdle_counts", "truncated", "zero_inflated", "gaussian_process", "softmax", "mixture"}
 NAMES = [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in zoo.MODELS]
 
 

@@ -7,7 +7,7 @@ import scipy.special
 import xarray as xr
 import zoo
 from reference import CASES, bandit_of, model_of
-from support import assert_mean, beta_arms, long_nuts, normal_arms, uniform_arms
+from support import assert_mean, beta_arms, long_nuts, normal_arms, slow, uniform_arms
 
 import bayesband as bb
 from bayesband.information import jackknife
@@ -55,8 +55,8 @@ def metropolis(rng, count, arms, joint):
     return scipy.special.expit(chain)
 
 
-@pytest.mark.parametrize("repeats", [25, pytest.param(200, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("case", ["fifty arms", "late in a run", "Metropolis"])
+@pytest.mark.parametrize("repeats", [25, slow(200)])
+@pytest.mark.parametrize("case", ["fifty arms", "late in a run", slow("Metropolis")])
 def test_bias_and_coverage(case, repeats):
     rng, given = np.random.default_rng(0), CASES["late in a run"]["given"]
     bandit = bandit_of(case) if case == "late in a run" else uniform_arms(50)
@@ -123,7 +123,7 @@ def test_a_second_outcome_counts():
 
 
 @pytest.mark.parametrize(
-    "name", ["censored", "ordered", "vector_outcome", "dependent_outcomes", "dirichlet", "custom"]
+    "name", ["censored", slow("ordered"), "vector_outcome", "dependent_outcomes", "dirichlet", slow("custom")]
 )
 def test_the_gain_is_the_expected_fall_in_entropy(name):
     bandit = zoo.make(name)[1]

@@ -10,7 +10,7 @@ import zoo
 from hypothesis import example, given
 from hypothesis import strategies as st
 from reference import CASES, EXACT, bandit_of
-from support import beta_arms, normal_arms, revealing_action, uniform_arms
+from support import beta_arms, each_once, normal_arms, revealing_action, uniform_arms
 
 import bayesband as bb
 from bayesband.core.stream import Stream
@@ -76,9 +76,11 @@ def test_two_normal_arms_at_any_noise(noise):
     )
 
 
-@pytest.mark.parametrize("goal", ["max", "min"])
 @pytest.mark.parametrize(
-    "name", ["binomial_through_deterministics", "poisson", "exponential", "unknown_variance"]
+    ("name", "goal"),
+    each_once(
+        ["binomial_through_deterministics", "poisson", "exponential", "unknown_variance"], ["max", "min"]
+    ),
 )
 def test_the_other_families_agree_with_draws(name, goal):
     agent = bb.Agent(zoo.make(name, goal=goal)[1], seed=0)

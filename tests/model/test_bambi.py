@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import scipy.special
 import xarray as xr
+from support import slow
 
 import bayesband as bb
 
@@ -59,14 +60,14 @@ def halve(x):
     ("formula", "family", "mean"),
     [
         ("y ~ variant * device + (1|country)", "bernoulli", "p"),
-        ("said['yes'] ~ 0 + variant + C(store)", "bernoulli", "p"),
+        slow("said['yes'] ~ 0 + variant + C(store)", "bernoulli", "p"),
         ("spend ~ variant * scale(age) + np.log(age - 10) + halve(days)", "gaussian", "mu"),
-        ("spend ~ bs(age, df=4) + (variant|country) + (0 + age|store)", "t", "mu"),
+        slow("spend ~ bs(age, df=4) + (variant|country) + (0 + age|store)", "t", "mu"),
         (bambi.Formula("spend ~ variant", "sigma ~ device"), "gaussian", "mu"),
         ("orders ~ variant + offset(np.log(days))", "poisson", "mu"),
-        ("orders ~ (1|variant) + device", "negativebinomial", "mu"),
+        slow("orders ~ (1|variant) + device", "negativebinomial", "mu"),
         ("p(wins, days) ~ variant + device", "binomial", "p"),
-        ("share ~ variant + age", "beta", "mu"),
+        slow("share ~ variant + age", "beta", "mu"),
     ],
     ids=str,
 )

@@ -10,6 +10,7 @@ import cloudpickle
 import numpy as np
 import pytest
 import scipy.stats
+from support import slow
 from typer.testing import CliRunner
 
 import bayesband as bb
@@ -60,6 +61,7 @@ def test_every_model_is_described():
 
 
 @pytest.mark.parametrize("name", METHODS)
+@pytest.mark.usefixtures("through_play")
 def test_each_model_plays(name):
     bandit = getattr(bb.gallery, name).bandit(default_arms(4))
     runs = bb.simulate(bandit, 5, 2, contexts=load_contexts(name, {}), information=False, seed=0)
@@ -86,7 +88,7 @@ def test_arguments_reach_the_prior():
 
 
 @pytest.mark.filterwarnings("ignore:the outcomes have too much spread")
-@pytest.mark.parametrize("spread", ["arm", "shared"])
+@pytest.mark.parametrize("spread", ["arm", slow("shared")])
 def test_revenue_counts_each_arm_s_large_orders(spread):
     centres, deviations = np.array([3.15, 2.7]), np.array([0.5, 1.3])
     agent = bb.Agent(bb.gallery.revenue.bandit(["A", "B"], spread=spread), seed=0)

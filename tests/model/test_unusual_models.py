@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 import pytest
 import scipy.sparse
 import scipy.stats
-from support import assert_mean, declared
+from support import assert_mean, declared, slow
 
 import bayesband as bb
 from bayesband.graph import batching
@@ -71,8 +71,8 @@ def test_a_truncation_far_in_a_tail_is_drawn_from(distribution, bounds, right):
     ("recipe", "likelihood"),
     [
         (lambda x: pt.clip(x, 0, 2), lambda m: scipy.stats.norm.cdf(-m) * scipy.stats.norm.pdf(1 - m)),
-        (lambda x: pt.maximum(x, 0), lambda m: scipy.stats.norm.cdf(-m) * scipy.stats.norm.pdf(1 - m)),
-        (
+        slow(lambda x: pt.maximum(x, 0), lambda m: scipy.stats.norm.cdf(-m) * scipy.stats.norm.pdf(1 - m)),
+        slow(
             lambda x: pt.minimum(pt.maximum(x, 0), 1),
             lambda m: scipy.stats.norm.cdf(-m) * scipy.stats.norm.sf(1 - m),
         ),

@@ -40,6 +40,7 @@ def test_the_arm_with_the_highest_index_is_played(counts, is_cost):
 
 
 @pytest.mark.parametrize("name", ["ucb1", "kl_ucb"])
+@pytest.mark.usefixtures("through_play")
 def test_each_arm_is_played_once_first_whatever_the_prior(name):
     runs = bb.simulate(beta_arms([1, 1, 1, 99]), 4, 5, policy=name, information=False, seed=0)
     assert (np.sort(runs["action"], axis=1) == np.arange(4)).all()

@@ -9,7 +9,7 @@ import pymc as pm
 import pytest
 import scipy.special
 from scipy import stats
-from support import declared, flat, random_walk
+from support import declared, flat, random_walk, slow
 
 import bayesband as bb
 from bayesband.agent.agent import experiment_of
@@ -143,7 +143,7 @@ def assert_like_draws(found, effective):
 
 
 @pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
-@pytest.mark.parametrize("declare", [None, correlated], ids=["arms apart", "arms together"])
+@pytest.mark.parametrize("declare", [None, slow(correlated)], ids=["arms apart", "arms together"])
 def test_the_particle_filter_matches_kalman_s_over_2000_rounds(declare):
     bandit = declared(declare) if declare else random_walk(3)
     problem, rng = problem_of(bandit), np.random.default_rng(0)
@@ -194,12 +194,12 @@ JUMPING = {
     ("name", "chance", "pulls", "rounds", "particles", "effective"),
     [
         ("Bernoulli", 0.01, 1, 2000, 1000, 10_000),
-        ("Bernoulli", 0.001, 1, 2000, 100, 400),
+        slow("Bernoulli", 0.001, 1, 2000, 100, 400),
         ("Bernoulli", 0.01, 2000, 100, 1000, 1000),
         ("Poisson", 0.05, 3, 100, 1000, 10_000),
         ("Normal", 0.05, 3, 100, 1000, 10_000),
         # A bootstrap filter follows a jump with the particles that made it: particles times chance.
-        pytest.param("not conjugate", 0.01, 1, 1000, 20_000, 200, marks=pytest.mark.slow),
+        slow("not conjugate", 0.01, 1, 1000, 20_000, 200),
     ],
 )
 def test_the_particle_filter_matches_a_grid_under_redraws(name, chance, pulls, rounds, particles, effective):

@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytest
-from support import assert_mean
+from support import assert_mean, each_once
 
 import bayesband as bb
 from bayesband.bounds.width import margins
@@ -37,8 +37,7 @@ def law_of(posterior):
     return families.of_state(type(arms.state)).law(arms.state.table, arms.design, arms.sign)
 
 
-@pytest.mark.parametrize("goal", ["max", "min"])
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("name", "goal"), each_once(MODELS, ["max", "min"]))
 def test_every_law_keeps_the_contract(name, goal):
     with pm.Model() as model:
         MODELS[name]()

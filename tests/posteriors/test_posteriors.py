@@ -7,7 +7,7 @@ import pytest
 import scipy.special
 import scipy.stats
 import zoo
-from support import assert_mean, beta_arms, flat, hierarchical_logit, normal_arms, same_moments
+from support import assert_mean, beta_arms, flat, hierarchical_logit, normal_arms, same_moments, slow
 
 import bayesband as bb
 from bayesband.core.rows import Rows
@@ -16,7 +16,7 @@ from bayesband.core.stream import Stream
 ENGINES = [
     "conjugate",
     "smc",
-    pytest.param("nuts", marks=pytest.mark.slow),
+    slow("nuts"),
     "advi",
     "fullrank_advi",
     "laplace",
@@ -208,7 +208,7 @@ def test_a_flat_prior_needs_data():
     "outcome",
     [
         lambda mu: pm.Bernoulli("y", logit_p=mu, observed=[[1, 0], [1, 1]]),
-        lambda mu: pm.Normal("y", mu + mu[::-1], observed=[4.0, 3.0]),
+        slow(lambda mu: pm.Normal("y", mu + mu[::-1], observed=[4.0, 3.0])),
     ],
     ids=["no failure", "only the sum is seen"],
 )

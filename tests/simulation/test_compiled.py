@@ -1,5 +1,7 @@
 """Under one seed, the compiled loop and `play` choose the same actions."""
 
+import itertools
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -13,6 +15,7 @@ from support import (
     hierarchical_logit,
     normal_arms,
     random_walk,
+    slow,
     totals,
     uniform_arms,
 )
@@ -37,7 +40,8 @@ RATES = {
     "exponential": declared(lambda: pm.Exponential("y", pm.Gamma("rate", 6, 2, dims="arm"), dims="arm")),
     "unknown variance": zoo.make("unknown_variance")[1],
 }
-COMPILED = [name for name, policy in POLICIES.items() if policy.kernels is not None]
+EVERY_POLICY = {name: bb.Floor(0.15) if name == "floor" else name for name in POLICIES}
+QUICK = [("beta", "thompson"), ("beta", "ids"), ("beta", "uniform"), ("normal", "thompson")]
 
 
 class Softmax:
@@ -73,16 +77,27 @@ def both_loops(bandit, **options):
     return found
 
 
-def quick_or_slow(family, policy):
-    """Each pair compiles a loop of its own."""
-    is_quick = family == "beta" or (policy == "thompson" and family != "binomial")
-    return pytest.param(family, policy, marks=[] if is_quick else [pytest.mark.slow])
+@pytest.mark.parametrize("policy", [name if ("beta", name) in QUICK else slow(name) for name in POLICIES])
+def test_both_loops_play_every_policy_alike(policy):
+    """Each compiles a loop of its own. `.ci/run` names this test, so it runs the slow cases too."""
+    assert_alike("beta", EVERY_POLICY[policy])
 
 
 @pytest.mark.parametrize(
-    ("family", "policy"), [quick_or_slow(family, policy) for family in FAMILIES for policy in COMPILED]
+    "pair",
+    [
+        pair if pair in QUICK else slow(pair)
+        for pair in itertools.product(
+            ["binomial", "normal", "linear"], ["thompson", "ids", "variance_ids", "greedy", "uniform"]
+        )
+    ],
+    ids=str,
 )
-def test_both_loops_choose_and_measure_alike(family, policy):
+def test_both_loops_play_other_families_alike(pair):
+    assert_alike(*pair)
+
+
+def assert_alike(family, policy):
     compiled, general = both_loops(FAMILIES[family], policy=policy)
     for name in ("expected_regret", "gain", "entropy", "final_entropy", "entropy_drop"):
         if family == "linear":  # Both measure from draws, of which the compiled loop may take fewer.
@@ -144,9 +159,8 @@ def test_both_loops_stop_alike(rule):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", [bb.Floor(0.15), "top_two", "bayes_ucb"], ids=str)
-@pytest.mark.parametrize("family", ["beta", "normal"])
-def test_floors_top_two_and_bayes_ucb(family, policy):
-    both_loops(FAMILIES[family], policy=policy, information=False)
+def test_floors_top_two_and_bayes_ucb_on_normal_arms(policy):
+    both_loops(FAMILIES["normal"], policy=policy, information=False)
 
 
 @pytest.mark.slow
@@ -182,8 +196,8 @@ def test_allocations_must_have_a_row_for_each_run():
     [
         (FAMILIES["beta"], 2000),
         (FAMILIES["normal"], 2000),
-        *(pytest.param(bandit, 2000, marks=pytest.mark.slow) for bandit in RATES.values()),
-        pytest.param(hierarchical_logit(3), 80, marks=pytest.mark.slow),
+        *(slow(bandit, 2000) for bandit in RATES.values()),
+        slow(hierarchical_logit(3), 80),
     ],
 )
 @pytest.mark.parametrize("delay", [0, 130])
@@ -203,6 +217,7 @@ def test_a_forecast_of_millions_keeps_only_the_recorded_rounds():
     assert_mean(totals(runs), 0.3 * 28 * 10**7)
 
 
+@pytest.mark.slow
 def test_the_series_for_normal_arms_gives_the_exact_gains():
     """From broad posteriors to narrow ones, against the integrals of a report."""
     for pulls in (0, 1, 3, 20, 500):

@@ -15,6 +15,7 @@ import distributed
 import psutil
 import pytest
 import xarray as xr
+from support import slow
 
 import bayesband as bb
 from bayesband import sources
@@ -76,6 +77,7 @@ def finished(study, out, **options):
     return result.results
 
 
+@pytest.mark.slow
 def test_the_last_digits_do_not_depend_on_the_kernels_that_a_process_has_loaded():
     """Only this process works out the prior's facts, with kernels that the loop also calls."""
     bandit = sources.load_bandit("bernoulli", list("ABCDEFG"), {})
@@ -84,7 +86,7 @@ def test_the_last_digits_do_not_depend_on_the_kernels_that_a_process_has_loaded(
         xr.testing.assert_identical(bb.simulate(bandit, 12, 70, seed=3, executor=fresh), here)
 
 
-@pytest.mark.parametrize("model", ["bernoulli", "linear", "hierarchical_logit"])
+@pytest.mark.parametrize("model", ["bernoulli", slow("linear"), slow("hierarchical_logit")])
 def test_simulate_gives_one_result_in_threads_and_on_a_cluster(client, model):
     bandit = sources.load_bandit(model, list("ABCDEFG"), {})
     options = {"horizon": 12, "runs": 70 if model != "hierarchical_logit" else 5, "record": 5, "seed": 3}

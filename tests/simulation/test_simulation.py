@@ -10,6 +10,7 @@ from support import (
     linear_arms,
     normal_arms,
     revealing_action,
+    slow,
     totals,
     uniform_arms,
 )
@@ -41,6 +42,7 @@ def test_a_reused_grid_stays_accurate():
 
 
 @pytest.mark.parametrize("policy", ["greedy", bb.Floor(0, "greedy")], ids=str)
+@pytest.mark.usefixtures("through_play")
 def test_batches_and_delays_hold_outcomes_back(policy):
     for options, first_change in [
         ({}, 1),
@@ -77,7 +79,7 @@ def test_one_seed_gives_one_result_and_shared_truths():
         np.testing.assert_array_equal(other.regret.values[same], found[0].regret.values[same])
 
 
-@pytest.mark.parametrize("policy", ["thompson", "top_two"])
+@pytest.mark.parametrize("policy", ["thompson", slow("top_two")])
 def test_recording_on_a_grid_keeps_the_sums(policy):
     whole, thin = (bb.simulate(uniform_arms(4), 200, 4, policy=policy, record=r, seed=0) for r in (None, 12))
     assert thin.sizes["round"] == 12

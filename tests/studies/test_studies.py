@@ -7,12 +7,14 @@ import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from support import slow
 from typer.testing import CliRunner
 
 import bayesband as bb
@@ -47,10 +49,17 @@ NAMES = ["<b>x</b>", "$a_b", "=1+1"]
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    """Runs a variation on a small study, without the figures, which take most of the time."""
+    """Runs a variation on a small study. The figures and results.nc take most of the time, so they are left out."""
     monkeypatch.setattr(report, "save_figures", lambda *arguments: [])
     monkeypatch.chdir(tmp_path)
-    return lambda out="out", **changes: bb.run_study(SMALL | changes, out)
+
+    def run(out="out", with_results=False, **changes):
+        with monkeypatch.context() as patch:
+            if not with_results:
+                patch.setattr("bayesband.studies.run.netcdf", SimpleNamespace(write=lambda *arguments: None))
+            return bb.run_study(SMALL | changes, out)
+
+    return run
 
 
 @pytest.fixture
@@ -75,10 +84,18 @@ def assert_holds(cell, runs):
     xr.testing.assert_equal(cell[list(runs)].isel(position=slice(runs.sizes["position"])), runs)
 
 
+@pytest.mark.usefixtures("through_play")
 def test_a_cell_of_the_file_is_what_simulate_gives(run):
     models = [{"model": "bernoulli", "grid": {"arms": [3, 5]}}]
     options = {"information": True, "record": 8, "seed": 7}
-    result = run(models=models, policies=["thompson", "greedy"], batch_sizes=[1, 4], delays=2, **options)
+    result = run(
+        with_results=True,
+        models=models,
+        policies=["thompson", "greedy"],
+        batch_sizes=[1, 4],
+        delays=2,
+        **options,
+    )
     stored = xr.load_dataset("out/results.nc")
     xr.testing.assert_equal(stored, result.results)
     cell = stored.sel(models="bernoulli, arms=3", policies="greedy", batch_sizes=4)
@@ -284,7 +301,7 @@ def test_running_again_plays_only_what_is_missing(run, played):
     assert played == [6, 7, 8, 9]
 
 
-@pytest.mark.parametrize("model", ["linear", "contextual_linear", "hierarchical_logit"])
+@pytest.mark.parametrize("model", [slow("linear"), "contextual_linear", "hierarchical_logit"])
 def test_no_result_depends_on_the_chunks(run, monkeypatch, model):
     options = {"models": [{"model": model, "arms": 7}], "horizon": 6, "runs": 5}
     whole = run("whole", **options).results
@@ -338,7 +355,7 @@ def test_whatever_changes_a_result_changes_the_key(tmp_path, monkeypatch):
 def test_a_cell_that_fails_leaves_the_others_to_finish(run):
     Path("mine.py").write_text(MODEL)
     models = [{"model": "mine.py", "arms": 2, "grid": {"alpha": [13, 2]}}]
-    result = run(models=models, engines=["enumeration", "auto"])
+    result = run(with_results=True, models=models, engines=["enumeration", "auto"])
     assert (result.summary["verdict"] == "failed").tolist() == [True, True, True, False]
     assert re.search("line 7.*RuntimeError: unlucky", result.failures["mine, alpha=13 · auto"])
     assert "discrete and bounded" in result.failures["mine, alpha=2 · enumeration"]
@@ -350,9 +367,9 @@ def test_a_cell_that_fails_leaves_the_others_to_finish(run):
 
 
 def test_a_folder_in_use_is_refused_and_left_whole(run):
-    before = run().results
+    before = run(with_results=True).results
     with store.locked("out"), pytest.raises(bb.BayesbandError, match="another study is running"):
-        run(seed=1)
+        run(with_results=True, seed=1)
     xr.testing.assert_equal(xr.load_dataset("out/results.nc"), before)
     with pytest.raises(bb.DataError, match="cannot write in the folder"):
         run("out/results.nc")
