@@ -10,12 +10,19 @@ import numpy as np
 
 from bayesband.agent import version_2
 from bayesband.agent.history import History, Revision
+from bayesband.agent.names import (
+    FLOAT_COLUMNS,
+    TEXT_COLUMNS,
+    events_from,
+    finding_from,
+    stored_columns,
+    stored_finding,
+)
 from bayesband.core.events import Event, Events
 from bayesband.core.finding import Finding
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 _FINDINGS = '{"findings"'
-_TEXT = ("ids", "strata")
 
 
 class Entry(NamedTuple):
@@ -44,12 +51,12 @@ def text_of_pull(event: Event) -> str:
 
 
 def text_of_findings(findings: list[Finding]) -> str:
-    return _COMPACT.encode({"findings": findings})
+    return _COMPACT.encode({"findings": list(map(stored_finding, findings))})
 
 
 def findings_in(texts: Iterable[str]) -> list[Finding]:
     return [
-        Finding(*each)
+        finding_from(each)
         for text in texts
         if text.startswith(_FINDINGS)
         for each in json.loads(text)["findings"]
@@ -67,7 +74,7 @@ def text_of(revision: Revision) -> str:
 
 def _columns(events: Events) -> dict[str, list]:
     """What is usual is left out: a round for each row, which was chosen, and is one pull with no context."""
-    columns = events.columns() | {"opens": events.opens_a_round}
+    columns = stored_columns(events) | {"opens": events.opens_a_round}
     unused = {"rounds": True, "trials": not events.has_counts, "contexts": not events.contexts.size}
     unused |= {name: bool(columns[name].all()) for name in ("opens", "chosen")}
     return dict(_as_list(name, column) for name, column in columns.items() if not unused.get(name))
@@ -85,8 +92,8 @@ def _as_list(name: str, column: np.ndarray) -> tuple[str, list]:
 def _events(columns: dict[str, list], like: Events, as_times: bool) -> Events:
     if not (size := len(columns["arms"])):
         return like
-    found = {name: np.array(columns[name], float) for name in columns if name in _FLOATS}
-    found |= {name: np.array(columns[name], object) for name in _TEXT if name in columns}
+    found = {name: np.array(columns[name], float) for name in columns if name in FLOAT_COLUMNS}
+    found |= {name: np.array(columns[name], object) for name in TEXT_COLUMNS if name in columns}
     if "dates" in columns:
         found["times"] = _dates(columns["dates"])
     rounds = (
@@ -96,7 +103,8 @@ def _events(columns: dict[str, list], like: Events, as_times: bool) -> Events:
     )
     usual = {"trials": np.full(size, np.nan), "contexts": np.empty((size, 0))}
     chosen = np.array(columns.get("chosen", np.ones(size)), bool)
-    events = Events(rounds, np.array(columns["arms"], np.int64), chosen, **(usual | found))
+    arms = np.array(columns["arms"], np.int64)
+    events = events_from({"rounds": rounds, "arms": arms, "chosen": chosen} | usual | found)
     if "noted_dates" in columns:
         return version_2.with_unnamed_dates(events, _dates(columns["noted_dates"]), as_times)
     return events
@@ -104,9 +112,6 @@ def _events(columns: dict[str, list], like: Events, as_times: bool) -> Events:
 
 def _dates(nanoseconds: list[int]) -> np.ndarray:
     return np.array(nanoseconds, np.int64).view("M8[ns]")
-
-
-_FLOATS = set(Events._fields) - {"rounds", "arms", "chosen", *_TEXT}
 
 
 def read(texts: Iterable[str], history: History, is_timeless: bool) -> Iterator[Entry]:

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesband.agent import streams, version_1, version_2
+from bayesband.agent import names, streams, version_1, version_2
 from bayesband.agent.experiment import Experiment, Refresh
 from bayesband.agent.replay import translated
 from bayesband.core.events import Events
-from bayesband.core.finding import Finding
 from bayesband.core.times import duration_text, read_duration
 from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.io import netcdf
@@ -25,7 +24,6 @@ from bayesband.posteriors.engines import Engine, make_engine
 
 FORMAT_VERSION = 3
 _SECTIONS = ("history", "posterior", "probe", "fingerprint")
-_AS_JSON = ("ids", "strata")
 
 
 @dataclasses.dataclass
@@ -55,8 +53,8 @@ def save(experiment: Experiment, path: str | os.PathLike) -> None:
         "inference": {"method": experiment.engine.method, **dataclasses.asdict(experiment.engine)},
         "reason": experiment.inference.reason,
         "engine_was_asked_for": experiment.engine_was_asked_for,
-        "engine_findings": experiment.posterior.findings,
-        "data_findings": experiment.data_findings,
+        "engine_findings": list(map(names.stored_finding, experiment.posterior.findings)),
+        "data_findings": list(map(names.stored_finding, experiment.data_findings)),
         "pool": experiment.pool,
         "refreshed": [experiment.refreshed.rounds, experiment.refreshed.pulls],
         "half_life": None if experiment.half_life is None else duration_text(experiment.half_life),
@@ -71,7 +69,11 @@ def save(experiment: Experiment, path: str | os.PathLike) -> None:
         for name, array in arrays.items():
             dims = [f"{section}_{name}_dim_{axis}" for axis in range(array.ndim)]
             variables[f"{section}_{name}"] = (
-                (["observation", *dims[1:]] if section == "history" and name not in _AS_JSON else dims),
+                (
+                    ["observation", *dims[1:]]
+                    if section == "history" and name not in names.TEXT_COLUMNS
+                    else dims
+                ),
                 array,
             )
     text = json.dumps({**settings, "model": fingerprint.outline(problem)})
@@ -82,9 +84,9 @@ def _as_stored(events: Events) -> dict[str, np.ndarray]:
     """Dates become nanoseconds since 1970, and the ids and the strata each one JSON list in bytes."""
     columns = {
         name: each.view(np.int64) if each.dtype.kind == "M" else each
-        for name, each in events.columns().items()
+        for name, each in names.stored_columns(events).items()
     }
-    for name in columns.keys() & _AS_JSON:
+    for name in columns.keys() & names.TEXT_COLUMNS:
         columns[name] = np.frombuffer(json.dumps(columns[name].tolist()).encode(), np.uint8)
     return columns
 
@@ -94,9 +96,9 @@ def _from_stored(columns: dict[str, np.ndarray], is_timeless: bool) -> Events:
     unnamed = found.pop("noted_times", None)
     if "times" in found and found["times"].dtype.kind == "i":
         found["times"] = found["times"].view("M8[ns]")
-    for name in found.keys() & _AS_JSON:
+    for name in found.keys() & names.TEXT_COLUMNS:
         found[name] = np.array(json.loads(found[name].tobytes()), object)
-    events = Events(**found)
+    events = names.events_from(found)
     if unnamed is None:
         return events
     are_alike = events.offsets is None and (events.times is None or events.times.dtype.kind == "M")
@@ -137,11 +139,11 @@ def _restored(saved: Saved, bandit: Bandit, policy: Any, replay: bool, path: str
         _require_same_model(saved, problem)
         experiment = Experiment(bandit, policy, request, settings["seed"], saved.posterior, *own)
         experiment.inference = dataclasses.replace(experiment.inference, reason=settings["reason"])
-        experiment.posterior.findings = tuple(Finding(*each) for each in settings["engine_findings"])
+        experiment.posterior.findings = tuple(map(names.finding_from, settings["engine_findings"]))
         experiment.engine_was_asked_for = settings["engine_was_asked_for"]
         experiment.resume(saved.history, settings["refreshed"] and Refresh(*settings["refreshed"]))
         experiment.learner.tell_the_policy(saved.history)
-    experiment.data_findings = tuple(Finding(*each) for each in settings["data_findings"])
+    experiment.data_findings = tuple(map(names.finding_from, settings["data_findings"]))
     experiment.learner.stream.rng.spawn(settings["spawned"])
     experiment.learner.stream.rng.bit_generator.state = settings["generator"]
     experiment.learner.stream.state[:] = settings["stream"]

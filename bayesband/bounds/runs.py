@@ -1,4 +1,8 @@
-"""A dataset of simulated runs, read as the facts that theorems ask for."""
+"""A dataset of simulated runs, read as the facts that theorems ask for.
+
+The names here are those that runs are stored under, and may not change. A field of `Facts` that is called otherwise is
+derived in `_facts`.
+"""
 
 import dataclasses
 import math
@@ -16,7 +20,17 @@ _STORED = (
     *("prior_entropy", "budget", "entropy_source", "sigma2_source", "unit_rewards", "contexts"),
     *("horizon", "recorded", "policy", "inference", "exact", "truth", "batch_size", "delay", "warning"),
 )
-_ESTIMATES = [field.name for field in dataclasses.fields(Facts) if field.type is Estimate]
+_ESTIMATES = (
+    *(
+        "prior_entropy",
+        "action_variance",
+        "moment_factor",
+        "best_second_moment",
+        "range_factor",
+        "context_factor",
+    ),
+    *("staleness_cost", "least_regret_rate"),
+)
 # Runs of release 0.1.0 lack these, and other runs lack those that their problem has no use for.
 _OPTIONAL = {
     **dict.fromkeys(["budget_parameters", "least_reward", "greatest_reward", "best_mean"], math.nan),

@@ -148,10 +148,6 @@ class Events(NamedTuple):
     def size(self) -> int:
         return len(self.arms)
 
-    def columns(self) -> dict[str, np.ndarray]:
-        """The columns that are in use, by name."""
-        return {name: column for name, column in self._asdict().items() if column is not None}
-
     def take(self, which: np.ndarray | slice) -> "Events":
         return Events._make([column if column is None else column[which] for column in self])
 

@@ -19,6 +19,19 @@ class Rows(NamedTuple):
     contexts: np.ndarray
     weights: np.ndarray
 
+    def state(self) -> dict[str, np.ndarray]:
+        """Under the names that a stored posterior holds them by."""
+        return {
+            "seen_arms": self.arms,
+            "seen_values": self.values,
+            "seen_contexts": self.contexts,
+            "seen_weights": self.weights,
+        }
+
+    @classmethod
+    def restored(cls, state: dict[str, np.ndarray]) -> "Rows":
+        return cls(state["seen_arms"], state["seen_values"], state["seen_contexts"], state["seen_weights"])
+
     @classmethod
     def none(cls, outcome_size: int, context_size: int) -> "Rows":
         return cls(

@@ -228,7 +228,7 @@ class Particles(Weighted):
             "weights": self.weights,
             "log_evidence": np.array(self.log_evidence),
             "since_renewal": np.array(self._since_renewal),
-            **{f"seen_{name}": column for name, column in self.history()._asdict().items()},
+            **self.history().state(),
             **{f"tuning_{name}": np.asarray(value, float) for name, value in self.tuning.items()},
         }
 
@@ -240,7 +240,7 @@ class Particles(Weighted):
             )
         self.log_evidence = float(state.get("log_evidence", math.nan))  # Release 0.1.0 kept none.
         self._since_renewal = float(state["since_renewal"])
-        self._history = Rows(*(state[f"seen_{name}"] for name in Rows._fields))
+        self._history = Rows.restored(state)
         self._waiting = []
         tuning = {name: value for name, value in state.items() if name.startswith("tuning_")}
         self.tuning = {name.removeprefix("tuning_"): value[()] for name, value in tuning.items()}

@@ -11,6 +11,8 @@ import zoo
 from support import beta_arms, slow
 
 import bayesband as bb
+from bayesband.agent import names
+from bayesband.core.events import Events
 
 STORED = Path(__file__).parents[1] / "stored"
 BANDIT = beta_arms([1, 2], labels=["A", "B"])
@@ -154,3 +156,8 @@ def test_stored_runs(version):
     report = bb.check_bound(xr.load_dataset(STORED / f"runs-{version}.nc"))
     assert report.tightest.startswith({1: "A3", 2: "B2"}[version])
     assert (report.runs, report.gamma, report.bound) == (4, 1, pytest.approx(np.sqrt(5 * 0.63651417)))
+
+
+def test_every_column_of_the_events_has_a_stored_name():
+    events = Events(*(np.array([position]) for position in range(len(Events._fields))))
+    assert names.events_from(names.stored_columns(events)) == events

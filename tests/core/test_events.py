@@ -27,7 +27,7 @@ def test_a_column_is_missing_in_the_rows_that_came_without_it():
     dated = pulls([(1, 0)], 0.5)._replace(
         times=np.array(["2026-01-05"], "datetime64[ns]"), ids=np.array(["u1"], object)
     )
-    assert "times" not in pulls([(0, 1)]).columns()
+    assert pulls([(0, 1)]).times is None
     events = Events.joined([pulls([(0, 1)]), dated])
     assert np.isnat(events.times).tolist() == np.isnan(events.probabilities).tolist() == [True, False]
     assert events.ids.tolist() == ["", "u1"]

@@ -72,6 +72,7 @@ def both_loops(bandit, **options):
     general = Simulation(bandit, 30, 8, seed=0, recorders=[Nothing], **options)
     assert compiled.is_compiled and not general.is_compiled
     found = compiled.play(range(8)), general.play(range(8))
+    assert set(found[0].variables) == set(found[1].variables)
     np.testing.assert_allclose(found[0].action * 1.0, found[1].action * 1.0, atol=1e-12)
     np.testing.assert_allclose(found[0].regret, found[1].regret, atol=1e-12)
     return found

@@ -227,7 +227,14 @@ def _gamma_tail(shape: Array, x: Array, is_upper: Array) -> Array:
     return special.gammaincc(shape, x) if is_upper.all() else special.gammainc(shape, x)
 
 
-LAWS: dict[str, Any] = {law.__name__: law for law in (Rates, Measurements, UnknownNoise, Counts, Waits)}
+LAWS: dict[str, Any] = {
+    "Rates": Rates,
+    "Measurements": Measurements,
+    "UnknownNoise": UnknownNoise,
+    "Counts": Counts,
+    "Waits": Waits,
+}
+"""By the names that runs store."""
 
 
 def selected(law: Law, positions: Array) -> Any:

@@ -29,6 +29,7 @@ _MOST_DRAWS = 40_000_000  # The same, times steps.
 _VARIED = 0.1  # Distinct values, as a share of the particles.
 _FEW_VALUES = 8
 _MOST_LEAN = 3.3
+_STORED = ("theta", "weights", "anchors", "parents")  # What files call the fields of `_Particles`.
 
 
 class _Particles(NamedTuple):
@@ -216,18 +217,15 @@ class ParticleFilter(Posterior):
         return copy.copy(self)
 
     def state(self) -> dict[str, np.ndarray]:
-        parts: dict[str, Any] = {"now": self._now, "before": self._before, "seen": self._rows}
-        arrays = {
-            f"{part}_{name}": array for part, each in parts.items() for name, array in each._asdict().items()
-        }
-        return arrays | {"gap": np.array(self._gap), "lean": self._lean}
+        now = zip((f"now_{name}" for name in _STORED), self._now, strict=True)
+        before = zip((f"before_{name}" for name in _STORED), self._before, strict=True)
+        return dict([*now, *before]) | self._rows.state() | {"gap": np.array(self._gap), "lean": self._lean}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._now, self._before = (
-            _Particles(*(state[f"{part}_{name}"] for name in _Particles._fields))
-            for part in ("now", "before")
+            _Particles(*(state[f"{part}_{name}"] for name in _STORED)) for part in ("now", "before")
         )
-        self._rows = Rows(*(state[f"seen_{name}"] for name in Rows._fields))
+        self._rows = Rows.restored(state)
         self._gap = int(state["gap"])
         self._lean = state["lean"]
 

@@ -15,6 +15,7 @@ _GROWTH_IN_CONFLICT = 1.15
 _LEAST_PULLS = 2
 _LEAST_TRIALS = 16  # A success or a failure says far less than a measurement.
 _DRAWS = 64
+_STORED = ("watch_pulls_left", "watch_draws", "watch_log_likelihoods", "watch_allowances", "watch_is_split")
 _NEGLIGIBLE = -8.0  # Log odds.
 _GAIN = 1.0  # In the log odds of a mode that is not negligible, past which its particles are too few.
 
@@ -111,17 +112,12 @@ class Watch(NamedTuple):
         """Nothing, if all that it knows is that a search is due."""
         if self.is_due() and not self.has_rivals:
             return {}
-        return {f"watch_{name}": np.array(value, float) for name, value in self._asdict().items()}
+        return {name: np.array(value, float) for name, value in zip(_STORED, self, strict=True)}
 
     @classmethod
     def restored(cls, model: Model, state: dict[str, np.ndarray]) -> "Watch":
         """A state without a watch, such as release 0.1 saved, is searched at the next pull."""
         if "watch_draws" not in state:
             return cls.without_rivals(model, model.observed.emptied()).made_due()
-        return cls(
-            pulls_left=state["watch_pulls_left"],
-            draws=state["watch_draws"],
-            log_likelihoods=state["watch_log_likelihoods"],
-            allowances=state["watch_allowances"],
-            is_split=bool(state["watch_is_split"]),
-        )
+        pulls_left, draws, log_likelihoods, allowances, is_split = (state[name] for name in _STORED)
+        return cls(pulls_left, draws, log_likelihoods, allowances, bool(is_split))

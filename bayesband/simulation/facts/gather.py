@@ -11,6 +11,7 @@ from bayesband.core.theorem import UNKNOWN, Estimate
 from bayesband.information.assess import REPORT_DRAWS
 from bayesband.model import properties
 from bayesband.model.bandit import problem_of
+from bayesband.posteriors.conjugate.laws import LAWS
 from bayesband.simulation.facts import constants, linear, moments
 from bayesband.simulation.facts.budget import contextual_budget, entropy_at
 from bayesband.simulation.facts.drifting import drift_facts
@@ -142,7 +143,8 @@ def _arm_priors(prior: Prior, context: np.ndarray, draws: Draws) -> dict[str, An
     if law := prior.law(context):
         parameters = {f"arm_law_{position}": np.array(values) for position, values in enumerate(law)}
         exact = {"arm_variance": law.variance(), "arm_variance_error": 0.0, "arm_prior_pulls": law.pulls()}
-        return exact | parameters | {"arm_law": type(law).__name__}
+        [name] = (name for name, kind in LAWS.items() if type(law) is kind)
+        return exact | parameters | {"arm_law": name}
     problem = prior.problem
     if not (problem.reward.is_observable and prior.order > 2 and properties.arms_are_independent(problem)):
         return {}
