@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from bayesband.information.decision import Decision
     from bayesband.information.stopping import StoppingRule
     from bayesband.model.bandit import Bandit
-    from bayesband.model.steps import Redraw
+    from bayesband.model.drift.steps import Redraw
     from bayesband.policies.baselines import KLUCB, UCB1, EpsilonGreedy
     from bayesband.policies.floor import Floor
     from bayesband.policies.top_two import TopTwo
@@ -53,7 +53,7 @@ _HOMES = {
     "NUTS": "posteriors.engines",
     "Paths": "actions.paths",
     "Policy": "core.policy",
-    "Redraw": "model.steps",
+    "Redraw": "model.drift.steps",
     "SMC": "posteriors.engines",
     "StoppingRule": "information.stopping",
     "TopTwo": "policies.top_two",

@@ -12,7 +12,7 @@ import scipy.special
 from timing import hierarchical_logit, play, table
 
 import bayesband as bb
-from bayesband.core.stream import Stream
+from bayesband.numerics.stream import Stream
 
 
 def long_nuts(model, **options):
@@ -36,8 +36,11 @@ def held(agent):
 def errors(draws, reference):
     """The root-mean-square errors of the means, in posterior sds, and of the sds, as a share."""
     spread = reference.std(axis=0)
-    shifts, stretches = (draws.mean(axis=0) - reference.mean(axis=0)) / spread, draws.std(axis=0) / spread - 1
-    return float(np.sqrt((shifts**2).mean())), float(np.sqrt((stretches**2).mean()))
+    shifts, batch_parts = (
+        (draws.mean(axis=0) - reference.mean(axis=0)) / spread,
+        draws.std(axis=0) / spread - 1,
+    )
+    return float(np.sqrt((shifts**2).mean())), float(np.sqrt((batch_parts**2).mean()))
 
 
 def best_arm_distance(runs=10):

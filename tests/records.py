@@ -295,7 +295,7 @@ def simulated(make):
     return [runs, report.to_dict(), report.curves, str(report), report._repr_html_()]
 
 
-@for_each({path.name: path for path in sorted((ROOT / "tests" / "logs").iterdir())})
+@for_each({path.name: path for path in sorted((ROOT / "tests" / "logs" / "files").iterdir())})
 def log(path):
     agent = bb.Agent(GALLERY.bernoulli.bandit(["A", "B"]), seed=0)
     shutil.copy(path, path.name)

@@ -12,7 +12,7 @@ import bayesband as bb
 from bayesband.bounds.judgement import judge
 from bayesband.bounds.runs import kinds_of
 from bayesband.core.actions import Listed
-from bayesband.core.theorem import Estimate
+from bayesband.numerics.estimate import Estimate
 from bayesband.simulation.simulate import Simulation
 
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import bayesband as bb
-from bayesband.kernels import digest_of_code
+from bayesband.numerics.kernels import digest_of_code
 
 
 def output_of(code, **environment):
@@ -40,7 +40,7 @@ def test_kernels_work_with_nowhere_to_cache():
     code = """
 import numba.core.caching, numpy as np
 numba.core.caching.CacheImpl._locator_classes = []
-from bayesband.information.independent import entropy
+from bayesband.information.entropy import entropy
 print(entropy._cache, entropy(np.ones(1)))
 """
     assert "NullCache" in output_of(code)

@@ -10,9 +10,9 @@ import numpy as np
 from bayesband.core import action_kernels
 from bayesband.core.actions import Listed, Sightings
 from bayesband.core.labels import Labels
-from bayesband.core.samplers import pick_highest
-from bayesband.core.stream import Stream
-from bayesband.kernels import kernel, methods
+from bayesband.numerics.kernels import kernel, methods
+from bayesband.numerics.samplers import pick_highest
+from bayesband.numerics.stream import Stream
 
 
 @kernel(allocates=False, inline=True)

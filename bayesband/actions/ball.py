@@ -15,11 +15,11 @@ import numpy as np
 from bayesband.core import action_kernels
 from bayesband.core.actions import Actions, Listed, Sightings
 from bayesband.core.labels import Labels
-from bayesband.core.samplers import normal
-from bayesband.core.stream import Stream
 from bayesband.errors import BayesbandError, ModelError
-from bayesband.kernels import kernel, methods
 from bayesband.limits import is_number
+from bayesband.numerics.kernels import kernel, methods
+from bayesband.numerics.samplers import normal
+from bayesband.numerics.stream import Stream
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesband.actions.sets import as_tuples
-from bayesband.core import action_kernels, ties
+from bayesband.core import action_kernels
 from bayesband.core.actions import Actions, Listed, Sightings
 from bayesband.core.labels import Labels
-from bayesband.core.samplers import pick_several
-from bayesband.core.stream import Stream
 from bayesband.errors import DataError
-from bayesband.kernels import kernel, methods
+from bayesband.numerics import ties
+from bayesband.numerics.kernels import kernel, methods
+from bayesband.numerics.samplers import pick_several
+from bayesband.numerics.stream import Stream
 
 
 @kernel(allocates=False, inline=True)

@@ -12,8 +12,8 @@ import numpy as np
 
 from bayesband.actions.cascade import Cascade, ListedCascade
 from bayesband.core.actions import Listed
-from bayesband.core.stream import Stream
 from bayesband.errors import LimitError
+from bayesband.numerics.stream import Stream
 
 _MOST_CELLS = 20_000  # Sets times contexts.
 

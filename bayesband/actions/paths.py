@@ -12,11 +12,11 @@ from bayesband.actions.sets import MOST_LISTED, SET_KERNELS, ListedSets, Sets, s
 from bayesband.core.action_kernels import Stretch
 from bayesband.core.actions import Actions
 from bayesband.core.labels import is_sequence, listed, plain, shown
-from bayesband.core.samplers import uniform
-from bayesband.core.stream import Stream
-from bayesband.core.ties import least_tie
 from bayesband.errors import DataError, ModelError
-from bayesband.kernels import kernel, methods
+from bayesband.numerics.kernels import kernel, methods
+from bayesband.numerics.samplers import uniform
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.ties import least_tie
 
 
 @dataclass(frozen=True, init=False)

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.core import action_kernels, ties
+from bayesband.core import action_kernels
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.labels import Labels, is_sequence
-from bayesband.core.samplers import pick_highest, pick_several
-from bayesband.core.stream import Stream
 from bayesband.errors import DataError
-from bayesband.kernels import kernel, methods
+from bayesband.numerics import ties
+from bayesband.numerics.kernels import kernel, methods
+from bayesband.numerics.samplers import pick_highest, pick_several
+from bayesband.numerics.stream import Stream
 
 MOST_LISTED = 300
 """Sets of m are listed up to this many. Past it, each decision weighs a sample of them."""

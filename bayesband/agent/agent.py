@@ -9,27 +9,28 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from bayesband.agent import clock, corrections, logs, totals
+from bayesband.agent import logs
 from bayesband.agent.experiment import Experiment
-from bayesband.agent.history import Revision
 from bayesband.agent.occasion import Occasion, of_the_declared_model, open_actions
 from bayesband.agent.outlook import Outlook
 from bayesband.agent.persistence import Persistence
 from bayesband.agent.readout import Readout
 from bayesband.agent.scrutiny import Scrutiny
-from bayesband.agent.stamps import Stamps, are_plain, in_order_of
 from bayesband.core.actions import Actions
-from bayesband.core.display import html_table
 from bayesband.core.events import Event
 from bayesband.core.finding import Finding
 from bayesband.core.policy import Policy
-from bayesband.core.stream import Seed, root_seed
 from bayesband.core.times import read_duration
 from bayesband.errors import DataError
+from bayesband.formatting import html_table
+from bayesband.history import clock, revisions, totals
+from bayesband.history.history import Revision
+from bayesband.history.metadata import Metadata, are_plain, in_order_of
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit
 from bayesband.model.description import understood
-from bayesband.model.observations import Summed
+from bayesband.model.observations.reader import Summed
+from bayesband.numerics.stream import Seed, root_seed
 from bayesband.posteriors.engines import Engine
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
@@ -223,8 +224,8 @@ class Agent(Readout, Scrutiny, Persistence):
             is_plain = is_plain and are_plain(id, probability) and not self._problem.contexts.periods
         if not (is_plain and time is trials is squares is conversions is stratum is None):
             summed = Summed(trials, squares, conversions)
-            stamps = in_order_of(self._problem, arm, outcome, trials, [time, id, probability, stratum])
-            found = self._update(arm, outcome, summed, context, Stamps.read(*stamps))
+            metadata = in_order_of(self._problem, arm, outcome, trials, [time, id, probability, stratum])
+            found = self._update(arm, outcome, summed, context, Metadata.read(*metadata))
             return self._warn([*found, *self._experiment.posterior.findings])
         flat = self._no_context
         if context is not None or flat is None:
@@ -239,20 +240,22 @@ class Agent(Readout, Scrutiny, Persistence):
         if self._learner.posterior.findings:
             self._warn()
 
-    def _update(self, arm: Any, outcome: Any, summed: Summed, context: Any, stamps: Stamps) -> list[Finding]:
+    def _update(
+        self, arm: Any, outcome: Any, summed: Summed, context: Any, metadata: Metadata
+    ) -> list[Finding]:
         problem = self._problem
         experiment = self._experiment
         problem.require_pull()
         outcome, summed = totals.by_the_models_names(problem, outcome, summed)
 
         def read() -> Revision:
-            times = corrections.times_for_periods(problem, experiment.history, stamps.times, stamps.ids)
-            events = stamps.on(
+            times = revisions.times_for_periods(problem, experiment.history, metadata.times, metadata.ids)
+            events = metadata.on(
                 problem.reader.read(arm, outcome, summed, problem.contexts.with_periods(context, times))
             )
             if when := events.when:
                 when.require_like(experiment.history.latest)
-            revision = corrections.by_id(experiment.history, clock.side_by_side(events))
+            revision = revisions.by_id(experiment.history, clock.side_by_side(events))
             experiment.track.require_times(revision.added)
             experiment.history.require_room(revision)
             return revision
@@ -346,8 +349,16 @@ class Agent(Readout, Scrutiny, Persistence):
         columns |= {"squares": squares, "conversions": conversions}
         columns |= {"round": round, "chosen": chosen}
         rows = {"blank": blank, "decimal": decimal, "totals": totals, "cumulative": cumulative}
-        stamps = {"time": time, "id": id, "probability": probability, "dayfirst": dayfirst, "strata": strata}
-        read = logs.read_for(self._problem, log, **columns, **rows, **stamps, sheet=sheet, encoding=encoding)
+        metadata = {
+            "time": time,
+            "id": id,
+            "probability": probability,
+            "dayfirst": dayfirst,
+            "strata": strata,
+        }
+        read = logs.read_for(
+            self._problem, log, **columns, **rows, **metadata, sheet=sheet, encoding=encoding
+        )
         logs.add_log(self._experiment, read, seen)
         self._warned |= {finding.kind for finding in self._experiment.data_findings}
         self._warn()

@@ -11,7 +11,7 @@ from bayesband.core.finding import Finding
 from bayesband.diagnostics.conflict import conflict
 from bayesband.diagnostics.sensitivity import sensitivity
 from bayesband.diagnostics.table import as_table, not_checked
-from bayesband.information.wide import MOST_IN_A_TABLE
+from bayesband.information.sampled.wide import MOST_IN_A_TABLE
 
 _TOO_MANY = f"there are over {MOST_IN_A_TABLE:,} arms"
 
@@ -82,11 +82,11 @@ def _prior(experiment: Experiment) -> Finding | str:
     rows = diagnosis.discounted_rows(experiment)
     if problem.drift:
         return not_checked("under drift the prior is for the first time only")
-    if problem.parameters.irregular or problem.evidence.potentials:
+    if problem.parameters.irregular or problem.observed_data.potentials:
         return not_checked("this prior cannot be drawn from")
     if len(problem.arms) > MOST_IN_A_TABLE:
         return not_checked(_TOO_MANY)
-    if not (rows.size or problem.evidence.terms):
+    if not (rows.size or problem.observed_data.terms):
         return not_checked("there are no data yet")
     commonest = rows._replace(arms=np.zeros_like(rows.arms), values=rows.values[:, :0]).distinct()
     context = (

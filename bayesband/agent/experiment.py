@@ -6,19 +6,19 @@ from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-from bayesband import interrupts
 from bayesband.agent import streams
-from bayesband.agent.corrections import by_id
-from bayesband.agent.history import History, Revision
 from bayesband.agent.learner import Learner
 from bayesband.agent.tracks import Filtering, Forgetting, Track
 from bayesband.core.events import Event, Events
 from bayesband.core.finding import Finding, distinct
 from bayesband.core.posterior import Posterior
-from bayesband.core.stream import Seed, Stream, root_seed
 from bayesband.core.times import Duration, Times
 from bayesband.errors import BayesbandError
+from bayesband.history.history import History, Revision
+from bayesband.history.revisions import by_id
 from bayesband.model.bandit import Bandit, problem_of
+from bayesband.numerics import interrupts
+from bayesband.numerics.stream import Seed, Stream, root_seed
 from bayesband.policies.base import strategy_of
 from bayesband.policies.catalogue import make_policy
 from bayesband.posteriors.adjusted import Adjustment
@@ -102,7 +102,7 @@ class Experiment:
         learner = Learner(
             posterior, self.problem.actions, strategy_of(self.policy), self.history, stream, deciding
         )
-        learner.pools_twins = self.track.is_timeless
+        learner.pools_exchangeable_arms = self.track.is_timeless
         return learner
 
     @property

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesband.agent.experiment import Experiment
-from bayesband.agent.frame import as_frame
 from bayesband.core.finding import Finding, warn
 from bayesband.core.policy import Policy
 from bayesband.core.times import duration_text
 from bayesband.errors import BayesbandError
+from bayesband.history.frame import as_frame
 from bayesband.model.bandit import Bandit
 from bayesband.posteriors.engines import Inference
 
@@ -28,7 +28,7 @@ class Handle:
         self._warned = warned
         # What the common case, one arm and one number, needs at hand.
         self._no_context = None if problem.round_contexts.data else problem.round_contexts.nothing
-        is_plain = experiment.track.is_timeless and not problem.evidence.no_pull
+        is_plain = experiment.track.is_timeless and not problem.observed_data.no_pull
         self._limits = problem.reader.scalar_limits() if is_plain else {}
 
     @property

@@ -5,16 +5,15 @@ from typing import Protocol
 
 import numpy as np
 
-from bayesband.core import sums
 from bayesband.core.actions import Actions
 from bayesband.core.events import Event, Events
 from bayesband.core.model import Model
 from bayesband.core.policy import Choice, Feedback
 from bayesband.core.posterior import Posterior
-from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
+from bayesband.history.rewards import shows_rewards
 from bayesband.information.assess import assess
 from bayesband.information.belief import Belief
+from bayesband.numerics.stream import Stream
 from bayesband.policies.base import Allocation, Strategy
 
 
@@ -30,7 +29,7 @@ class Memory(Protocol):
     def played(self) -> int:
         """The number of rounds played so far, with each trial of a count as one."""
 
-    def twins(self) -> np.ndarray:
+    def exchangeable(self) -> np.ndarray:
         """A number for each arm, shared by arms that the posterior provably cannot tell apart."""
 
     def record(self) -> tuple[np.ndarray, np.ndarray]:
@@ -44,10 +43,10 @@ class Memory(Protocol):
 class Learner:
     """`stream` serves choices and updates. `deciding` gives the stream for the draws behind an allocation.
 
-    `pools_twins` is False where the order of events matters, so that arms with the same outcomes may still differ.
+    `pools_exchangeable_arms` is False where arms with the same outcomes may still differ, as by their order.
     """
 
-    pools_twins = True
+    pools_exchangeable_arms = True
     draws: int | None = None  # Behind an allocation, if not the usual number.
 
     def __init__(
@@ -146,24 +145,11 @@ class Learner:
             arms is not None
             and assessment.is_estimated
             and self.policy.plays_the_highest
-            and self.pools_twins
+            and self.pools_exchangeable_arms
         ):
             # Draws would favour one of several equal arms, so those share what any of them gets.
-            twins = self.memory.twins()[arms]
-            total = np.bincount(twins, shares)[twins]
-            count = np.bincount(twins)[twins]
+            exchangeable = self.memory.exchangeable()[arms]
+            total = np.bincount(exchangeable, shares)[exchangeable]
+            count = np.bincount(exchangeable)[exchangeable]
             shares = total / count
         return Allocation(assessment, shares)
-
-
-def shows_rewards(model: Model, totals: Events) -> bool:
-    """Whether rows of sums give the total of their rewards."""
-    return model.traits.reward_is_outcome and not (
-        totals.forms is not None and sums.are_logs(totals.forms).any()
-    )
-
-
-def record_of(model: Model, rows: Rows) -> np.ndarray:
-    """`Memory.record` of these rows, as an array that adds."""
-    earned = model.sign * rows.weights * model.realised_rewards(rows)
-    return np.array([np.bincount(rows.arms, each, len(model.arms)) for each in (rows.weights, earned)], float)

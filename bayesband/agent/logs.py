@@ -7,14 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesband.agent import clock, totals
-from bayesband.agent.corrections import times_for_periods
 from bayesband.agent.experiment import CHECKING, Experiment
-from bayesband.agent.frame import OWN_COLUMNS
-from bayesband.agent.history import History, Revision, shows_several
-from bayesband.agent.rounds import in_rounds
-from bayesband.agent.seen import Reconciliation
-from bayesband.agent.stamps import Stamps, ids_of
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding, warn
 from bayesband.core.labels import listed
@@ -23,13 +16,20 @@ from bayesband.diagnostics.confounding import Confounding, is_confounded_by
 from bayesband.diagnostics.rewards import Rewards
 from bayesband.diagnostics.strata import labels_of
 from bayesband.errors import DataError
-from bayesband.io.log import Log
-from bayesband.io.reader import read_contexts, read_log
-from bayesband.io.sums import Pull
-from bayesband.io.table import Table
-from bayesband.model.contexts import Contexts
-from bayesband.model.observations import Summed
+from bayesband.history import clock, totals
+from bayesband.history.frame import OWN_COLUMNS
+from bayesband.history.history import History, Revision, shows_several
+from bayesband.history.metadata import Metadata, ids_of
+from bayesband.history.revisions import times_for_periods
+from bayesband.logs.deduplication import Reconciliation
+from bayesband.logs.feedback import in_rounds
+from bayesband.logs.log import Log
+from bayesband.logs.reader import read_contexts, read_log
+from bayesband.logs.sums import Pull
+from bayesband.logs.table import Table
+from bayesband.model.observations.reader import Summed
 from bayesband.model.problem import Problem
+from bayesband.model.reading.contexts import Contexts
 
 
 def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table, **options: Any) -> Log:
@@ -104,8 +104,10 @@ def observations(problem: Problem, log: Log, history: History) -> Events:
     names = list(problem.outcomes.channels)
     if len(log.outcomes) != len(names):
         raise DataError(f"name a column for each of the outcomes {listed(names)}, in that order")
-    stamps = Stamps(log.times, None if log.ids is None else ids_of(log.ids), log.probabilities, log.strata)
-    times = times_for_periods(problem, history, stamps.times, stamps.ids)
+    metadata = Metadata(
+        log.times, None if log.ids is None else ids_of(log.ids), log.probabilities, log.strata
+    )
+    times = times_for_periods(problem, history, metadata.times, metadata.ids)
     context = problem.contexts.with_periods(_shaped(problem, log.contexts) or None, times, log.place)
     outcomes = dict(zip(names, log.outcomes.values(), strict=True))
     if any(position >= len(names) for _, position in log.extras):
@@ -118,7 +120,7 @@ def observations(problem: Problem, log: Log, history: History) -> Events:
     )
     summed = Summed(log.trials, squares, conversions)
     seen = problem.reader.read_rows(log.arms, outcomes, summed, context or None, log.place, as_text=True)
-    seen = stamps.on(seen, log.place)
+    seen = metadata.on(seen, log.place)
     if log.rounds:
         return in_rounds(problem, seen, log.rounds, log.place)
     if log.weights is not None:

@@ -7,11 +7,11 @@ import numpy as np
 from bayesband.agent import diagnosis
 from bayesband.agent.experiment import PREDICTING, Experiment
 from bayesband.agent.outlook import Outlook, ViewOutlook
-from bayesband.agent.stamps import one_time
 from bayesband.core.actions import Actions
 from bayesband.core.finding import Finding
 from bayesband.core.rows import Rows
 from bayesband.errors import DataError
+from bayesband.history.metadata import one_time
 from bayesband.model.problem import Problem
 from bayesband.posteriors.averaged import Mixture
 

@@ -14,13 +14,13 @@ from bayesband.agent.learner import Learner, Memory
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.finding import Finding
 from bayesband.core.posterior import Population
-from bayesband.core.weights import ratio
 from bayesband.diagnostics import lead
 from bayesband.information.assess import REPORT_DRAWS, assess
 from bayesband.information.assessment import Assessment
 from bayesband.information.tails import UNSETTLED
 from bayesband.model.expectation.simulation import SIMULATED
 from bayesband.model.problem import Problem
+from bayesband.numerics.weights import ratio
 from bayesband.policies.base import Allocation
 from bayesband.posteriors.adjusted import Adjusted, Adjustment
 from bayesband.posteriors.averaged import MOST_CONTEXTS, Averaged, Mixture
@@ -101,9 +101,9 @@ class Outlook:
 
     @cached_property
     def refined(self) -> Population:
-        twin = self.learner.posterior.copy()
-        population = twin.refined(REPORT_DRAWS, self._experiment.stream(REFINING))
-        self._of_the_engine = twin.findings
+        copied = self.learner.posterior.copy()
+        population = copied.refined(REPORT_DRAWS, self._experiment.stream(REFINING))
+        self._of_the_engine = copied.findings
         return population
 
     @cached_property
@@ -219,7 +219,9 @@ class ViewOutlook(Outlook):
         outlook = cls(under, Adjusted(under.learner.posterior, adjustment))
         outlook.adjustment = adjustment
         outlook.learner.memory = _AdjustedMemory(under.learner.memory, adjustment)
-        outlook.learner.pools_twins = False  # Arms with the same outcomes may have met other strata.
+        outlook.learner.pools_exchangeable_arms = (
+            False  # Arms with the same outcomes may have met other strata.
+        )
         return outlook
 
     @classmethod
@@ -227,7 +229,7 @@ class ViewOutlook(Outlook):
         """Its methods take the empty context."""
         outlook = cls(under, Averaged(under.learner.posterior, mixture, under.judged.actions.is_ordered))
         outlook.mixture = mixture
-        outlook.learner.pools_twins = under.learner.pools_twins
+        outlook.learner.pools_exchangeable_arms = under.learner.pools_exchangeable_arms
         return outlook
 
     def _weighed(self, actions: Actions) -> Actions:

@@ -10,9 +10,9 @@ from bayesband.agent.experiment import Experiment
 from bayesband.agent.handle import Handle
 from bayesband.agent.replay import under
 from bayesband.core.policy import Policy
-from bayesband.core.stream import Seed
 from bayesband.core.times import read_duration
 from bayesband.model.bandit import Bandit
+from bayesband.numerics.stream import Seed
 from bayesband.posteriors.engines import Engine
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.agent import comparison
 from bayesband.agent.experiment import REPORTING
 from bayesband.agent.handle import Handle, require_chance
 from bayesband.agent.occasion import Occasion, open_actions, open_arms, outlook_of
 from bayesband.agent.outlook import Outlook
-from bayesband.agent.timeline import timeline
+from bayesband.analysis import comparison
+from bayesband.analysis.timeline import timeline
 from bayesband.core.finding import Finding, distinct
 from bayesband.diagnostics.table import read_checks
 from bayesband.errors import BayesbandError, DataError

@@ -8,12 +8,12 @@ import numpy as np
 from bayesband.agent.experiment import Experiment
 from bayesband.core import sums
 from bayesband.core.events import Events
-from bayesband.core.stream import root_seed
 from bayesband.errors import DataError, ModelError
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.model.observations import check_possible
+from bayesband.model.observations.reader import check_possible
 from bayesband.model.problem import Problem
+from bayesband.numerics.stream import root_seed
 
 
 def under(experiment: Experiment, bandit: Bandit) -> Experiment:

@@ -6,14 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from bayesband.agent import targets
 from bayesband.agent.checklist import checklist
 from bayesband.agent.experiment import REPORTING
-from bayesband.agent.export import Export
 from bayesband.agent.handle import Handle
 from bayesband.agent.occasion import Occasion, of_the_declared_model, open_actions, outlook_of
-from bayesband.agent.offpolicy.estimates import estimates
-from bayesband.agent.offpolicy.rounds import Rounds, require_evaluable
+from bayesband.analysis.export import Export
+from bayesband.analysis.offpolicy import targets
+from bayesband.analysis.offpolicy.estimates import estimates
+from bayesband.analysis.offpolicy.rounds import Rounds, require_evaluable
 from bayesband.core.finding import Finding, warn
 from bayesband.diagnostics.table import read_checks
 from bayesband.errors import ModelError
@@ -93,9 +93,13 @@ class Scrutiny(Handle):
         actions = targets.candidates(self._problem, given)
         rounds = Rounds.of(experiment, events, actions)
         shares = targets.read_target(self._problem, actions, rounds, given)
-        frame, doubts = estimates(experiment, actions, rounds, shares)
+        frame, findings = estimates(experiment, actions, rounds, shares)
         warn(
-            (Finding("data", "off-policy", text, False) for text in doubts + targets.doubts(events, given)), 2
+            (
+                Finding("data", "off-policy", text, False)
+                for text in findings + targets.findings(events, given)
+            ),
+            2,
         )
         return frame
 

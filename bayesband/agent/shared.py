@@ -9,23 +9,24 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bayesband import interrupts
-from bayesband.agent import entries, streams
+from bayesband.agent import streams
 from bayesband.agent.experiment import Experiment
-from bayesband.agent.history import History, Revision
 from bayesband.core.events import Event
 from bayesband.core.finding import Finding, warn
-from bayesband.core.stream import Seed, Stream, root_seed
 from bayesband.core.times import Duration, duration_text
 from bayesband.errors import BayesbandError, DatabaseError, DataError, ModelError
 from bayesband.extras import require_extra
+from bayesband.history.history import History, Revision
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit
 from bayesband.model.problem import Problem
+from bayesband.numerics import interrupts
+from bayesband.numerics.stream import Seed, Stream, root_seed
 from bayesband.posteriors.engines import Engine
+from bayesband.storage import entries
 
 if TYPE_CHECKING:
-    from bayesband.io.database import Journal
+    from bayesband.storage.database import Journal
 
 _PATIENCE = 10  # After a failure, calls go on undisturbed for this many times as long as it took.
 
@@ -48,7 +49,7 @@ def journal_at(url: Any, name: str, may_write: bool = True) -> "Journal":
     if not (isinstance(name, str) and name):
         raise BayesbandError(f"name={name!r} must be some text")
     require_extra("a shared agent", "sqlalchemy", "database", DatabaseError)
-    from bayesband.io.database import Journal
+    from bayesband.storage.database import Journal
 
     return Journal(url, name, may_write)
 
@@ -191,9 +192,9 @@ class Shared(Experiment):
     def __deepcopy__(self, memo: dict) -> Experiment:
         """A copy is for trying things out, so it lives in memory."""
         make, arguments, state = copy.deepcopy(super().__reduce__(), memo)
-        twin = make(*arguments)
-        twin.__setstate__(state)
-        return twin
+        copied = make(*arguments)
+        copied.__setstate__(state)
+        return copied
 
 
 class _Current:

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayesband.agent import names, streams, version_1, version_2
+from bayesband.agent import streams
 from bayesband.agent.experiment import Experiment, Refresh
 from bayesband.agent.replay import translated
 from bayesband.core.events import Events
 from bayesband.core.times import duration_text, read_duration
 from bayesband.errors import BayesbandError, DataError, ModelError
-from bayesband.io import netcdf
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.problem import Problem
 from bayesband.policies.base import strategy_of
 from bayesband.posteriors.engines import Engine, make_engine
+from bayesband.storage import names, netcdf, version_1, version_2
 
 FORMAT_VERSION = 3
 _SECTIONS = ("history", "posterior", "probe", "fingerprint")

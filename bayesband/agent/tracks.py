@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesband.agent import clock
-from bayesband.agent.history import History, Revision
-from bayesband.core import periods
 from bayesband.core.events import Events
 from bayesband.core.posterior import Posterior
-from bayesband.core.stream import Stream
 from bayesband.core.times import Duration, Times, duration_text
 from bayesband.errors import DataError
+from bayesband.history import clock, periods
+from bayesband.history.history import History, Revision
+from bayesband.numerics.stream import Stream
 
 _NEGLIGIBLE = 1e-18
 
@@ -136,9 +135,9 @@ class _Timed(Track):
         return 0.0
 
     def ahead(self, steps: float, stream: Stream) -> Posterior:
-        twin = self.posterior.copy()
-        self._move(twin, steps, stream)
-        return twin
+        copied = self.posterior.copy()
+        self._move(copied, steps, stream)
+        return copied
 
 
 class Forgetting(_Timed):

@@ -16,7 +16,7 @@ from bayesband.bounds.lower import lower_bound
 from bayesband.bounds.report import BoundReport
 from bayesband.bounds.runs import Kind, checked, kinds_of
 from bayesband.bounds.tightest import informative_from, theorem_table
-from bayesband.core.theorem import Estimate, mean_and_error
+from bayesband.numerics.estimate import Estimate, mean_and_error
 
 
 def check_bound(runs: xr.Dataset) -> BoundReport:

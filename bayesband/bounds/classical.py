@@ -7,7 +7,7 @@ import numpy as np
 from bayesband.bounds.conditions import usual_obstacles
 from bayesband.bounds.ratios import CLASSICAL, K_ACTIONS, RatioTheorem
 from bayesband.bounds.runs import Kind
-from bayesband.core.theorem import Facts
+from bayesband.bounds.theorem import Facts
 
 
 class Classical(NamedTuple):

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bayesband.core.theorem import Estimate, Facts
+from bayesband.bounds.theorem import Facts
+from bayesband.numerics.estimate import Estimate
 
 Condition = Callable[[Facts], str]
 THOMPSON = ("thompson",)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from bayesband.core.display import AS_TEXT, html_row
+from bayesband.formatting import AS_TEXT, html_row
 
 _BAR = 30  # Characters.
 _ANSWERS = {True: "yes", False: "no", None: "not checked"}

@@ -8,7 +8,8 @@ import scipy.special
 
 from bayesband.bounds import conditions, ratios
 from bayesband.bounds.conditions import THOMPSON, Statement
-from bayesband.core.theorem import Estimate, Facts, Theorem
+from bayesband.bounds.theorem import Facts, Theorem
+from bayesband.numerics.estimate import Estimate
 
 
 def _over_the_path(ratio: ratios.RatioTheorem) -> Statement:

@@ -8,7 +8,8 @@ import numpy as np
 import scipy.special
 
 from bayesband.bounds.runs import Kind
-from bayesband.core.theorem import Estimate, Facts, Theorem, mean_and_error
+from bayesband.bounds.theorem import Facts, Theorem
+from bayesband.numerics.estimate import Estimate, mean_and_error
 
 Verdict = Literal["holds", "violated", "inconclusive", "unproved"]
 

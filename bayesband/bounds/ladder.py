@@ -15,7 +15,7 @@ import numpy as np
 import scipy.special
 import xarray as xr
 
-from bayesband.core.theorem import mean_and_error
+from bayesband.numerics.estimate import mean_and_error
 
 
 class Measured(NamedTuple):

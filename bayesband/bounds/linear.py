@@ -9,7 +9,8 @@ import numpy as np
 import scipy.special
 
 from bayesband.bounds.conditions import THOMPSON, no_contexts, outcomes_at_once, theorem
-from bayesband.core.theorem import Estimate, Facts
+from bayesband.bounds.theorem import Facts
+from bayesband.numerics.estimate import Estimate
 
 _BLURS = np.geomspace(1e-14, 1e4, 1801)  # The values of τ to try.
 

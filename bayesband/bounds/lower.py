@@ -1,13 +1,14 @@
-"""What no policy can beat. The formula is in `simulation.facts.least_regret`."""
+"""What no policy can beat. The formula is in `bounds.constants.least_regret`."""
 
 import functools
 
 import numpy as np
 
 from bayesband.actions.arms import Arms
+from bayesband.bounds.constants.least_regret import conjugate_learning, least_regret
+from bayesband.bounds.theorem import ArmPriors, Facts
 from bayesband.bounds.width import law_of
-from bayesband.core.theorem import UNKNOWN, ArmPriors, Estimate, Facts
-from bayesband.simulation.facts.least_regret import conjugate_learning, least_regret
+from bayesband.numerics.estimate import UNKNOWN, Estimate
 
 _CELLS = 600_000  # Draws times arms.
 

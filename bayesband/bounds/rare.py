@@ -1,6 +1,6 @@
 """Bounds that follow the size of the rewards, and not only their range: part A of `docs/theory/theorems.md`.
 
-Their moments are measured in `simulation.facts.moments`. With a table of contexts, a factor is already the sum over
+Their moments are measured in `bounds.constants.moments`. With a table of contexts, a factor is already the sum over
 them that A7 gives.
 """
 
@@ -16,7 +16,8 @@ from bayesband.bounds.conditions import (
     theorem,
 )
 from bayesband.bounds.ratios import RIVALS
-from bayesband.core.theorem import Estimate, Facts
+from bayesband.bounds.theorem import Facts
+from bayesband.numerics.estimate import Estimate
 
 
 def _has_moments(facts: Facts) -> str:

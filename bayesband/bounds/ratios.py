@@ -1,6 +1,6 @@
 """Each proved Γ. If Γ_t ≤ Γ in every round, then E[Regret] ≤ √(T·Γ·H(A*)) (Russo and Van Roy, 2016, Proposition 1).
 
-σ² is a sub-Gaussian constant of one arm's reward, from `simulation.facts.constants`. An action that sums m arms has
+σ² is a sub-Gaussian constant of one arm's reward, from `bounds.constants.classical`. An action that sums m arms has
 m²·σ² in its place.
 """
 
@@ -11,7 +11,8 @@ import numpy as np
 
 from bayesband.bounds import conditions
 from bayesband.bounds.conditions import Condition, first_obstacle, usual_obstacles
-from bayesband.core.theorem import Estimate, Facts
+from bayesband.bounds.theorem import Facts
+from bayesband.numerics.estimate import Estimate
 
 
 @dataclass(frozen=True)

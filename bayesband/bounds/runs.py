@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.core.theorem import UNKNOWN, ArmPriors, Estimate, Facts
+from bayesband.bounds.theorem import ArmPriors, Facts
 from bayesband.errors import DataError
+from bayesband.numerics.estimate import UNKNOWN, Estimate
 
 _STORED = (
     *("feedback", "n_actions", "n_items", "set_size", "rank", "sigma2", "independent_items"),

@@ -2,7 +2,8 @@
 
 from bayesband.bounds import conditions, ratios, width
 from bayesband.bounds.conditions import THOMPSON, Condition, Statement
-from bayesband.core.theorem import Estimate, Facts, Theorem
+from bayesband.bounds.theorem import Facts, Theorem
+from bayesband.numerics.estimate import Estimate
 
 
 def _plus_the_lag(name: str, prompt: Theorem, *needs: Condition) -> Statement:

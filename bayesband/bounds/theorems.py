@@ -3,7 +3,7 @@
 from bayesband.bounds import linear, rare, ratios, width
 from bayesband.bounds.drifting import DRIFTING
 from bayesband.bounds.stale import STALE
-from bayesband.core.theorem import Facts, Theorem
+from bayesband.bounds.theorem import Facts, Theorem
 
 THEOREMS: tuple[Theorem, ...] = (
     *ratios.CLASSICAL,

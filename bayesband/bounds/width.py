@@ -13,9 +13,10 @@ import numpy as np
 import scipy.special
 
 from bayesband.bounds.conditions import THOMPSON, no_contexts, only_its_own_arm, outcomes_at_once, theorem
-from bayesband.core.theorem import UNKNOWN, ArmPriors, Estimate, Facts, mean_and_error
+from bayesband.bounds.constants.least_regret import spread_pulls
+from bayesband.bounds.theorem import ArmPriors, Facts
+from bayesband.numerics.estimate import UNKNOWN, Estimate, mean_and_error
 from bayesband.posteriors.conjugate.laws import LAWS, Law, selected
-from bayesband.simulation.facts.least_regret import spread_pulls
 
 _STATES = 8192
 _LEAST_STATES = 16  # For each arm.

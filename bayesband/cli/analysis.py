@@ -21,10 +21,10 @@ from bayesband.diagnostics.table import read_checks
 from bayesband.errors import DataError, LimitError
 from bayesband.information.decision import Decision
 from bayesband.information.stopping import StoppingRule
-from bayesband.io import netcdf
 from bayesband.model.problem import Problem
 from bayesband.reports.wording import days_to_go, within_strata
 from bayesband.simulation.remaining import Remaining
+from bayesband.storage import netcdf
 
 _MOST_CONTEXTS = 200
 _MOST_UNSORTED = 20

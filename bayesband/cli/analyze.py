@@ -120,22 +120,22 @@ def analyze(
         from bayesband import SMC, Agent, Floor, StoppingRule
         from bayesband.agent.agent import experiment_of
         from bayesband.cli import analysis
-        from bayesband.cli.evidence import read_evidence
+        from bayesband.cli.source import read_source
         from bayesband.core.finding import as_text
         from bayesband.model.bandit import problem_of
         from bayesband.posteriors.engines import choose_engine
         from bayesband.simulation.remaining import Remaining, forecast, require_a_forecast
 
         rule = StoppingRule(expected_loss=expected_loss, prob_best=prob_best, value_remaining=value_remaining)
-        evidence = read_evidence(model, arguments, log, name, reading, seen)
-        problem = problem_of(evidence.bandit)
+        source = read_source(model, arguments, log, name, reading, seen)
+        problem = problem_of(source.bandit)
         question = analysis.Question.of(problem, rule, among, control, min_effect, ignore)
         how = choose_engine(problem, inference)[1]
         method = how.method
         # One fit serves the whole report, so it can afford more particles than a live agent has.
         engine = SMC(particles=_PARTICLES) if method == "smc" else inference
         agent = Agent(
-            evidence.bandit,
+            source.bandit,
             policy if floor is None else Floor(floor, policy),
             engine,
             seed,
@@ -146,7 +146,7 @@ def analyze(
         analysis.require_known(problem, average, asked)
         if daily:
             require_a_forecast(problem, half_life is not None, question.among is not None)
-        evidence.add_to(experiment_of(agent))
+        source.add_to(experiment_of(agent))
         is_averaged = analysis.is_averaged(experiment_of(agent), average, asked)
         contexts = [{}] if is_averaged else analysis.contexts_to_report(problem, asked)
         if report and asked and len(contexts) > 1:
@@ -170,7 +170,7 @@ def analyze(
                 None,
                 daily,
                 question.ignore,
-                evidence.metric,
+                source.metric,
             )
             write_report(agent, report, request, remaining)
         if idata:
@@ -181,9 +181,9 @@ def analyze(
             save_analyses(analyses, plot)
 
     facts = {
-        "arms": question.among or evidence.bandit.arms,
-        **evidence.facts(),
-        "goal": evidence.bandit.goal,
+        "arms": question.among or source.bandit.arms,
+        **source.facts(),
+        "goal": source.bandit.goal,
         "control": question.control,
         "min_effect": min_effect,
         "policy": policy,
@@ -199,4 +199,4 @@ def analyze(
     if as_json:
         analysis.print_as_json(facts, analyses, each_label=set(asked) != set(contexts[0]))
     else:
-        analysis.print_as_text(model, facts, evidence.described(), analyses, remaining)
+        analysis.print_as_text(model, facts, source.described(), analyses, remaining)

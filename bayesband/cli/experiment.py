@@ -13,8 +13,8 @@ from bayesband.agent.logs import read_for
 from bayesband.cli.output import counted, one_line, tell
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError, ModelError
-from bayesband.io.log import Log
-from bayesband.io.reader import likely_arms, open_log, stamp_names
+from bayesband.logs.log import Log
+from bayesband.logs.reader import likely_arms, metadata_names, open_log
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.sources import load_bandit, takes_argument
 
@@ -26,7 +26,7 @@ def read_experiment(
     model: str, arguments: Mapping[str, Any], path: Path, options: Mapping[str, Any]
 ) -> tuple[Bandit, Log]:
     """The log gives the arms, and the bandit says which columns matter. So a first bandit is a guess."""
-    stamped = stamp_names(
+    stamped = metadata_names(
         *(options[role] for role in ("time", "id", "probability", "strata", "round", "chosen"))
     )
     named = [

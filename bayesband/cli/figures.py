@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from bayesband import plots
 from bayesband.bounds.report import BoundReport
 from bayesband.cli.output import tell
-from bayesband.io.paths import atomic
 from bayesband.plots.axes import AS_TEXT
+from bayesband.storage.paths import atomic
 
 if TYPE_CHECKING:
     from bayesband.cli.analysis import Analysis

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from bayesband.errors import BayesbandError
-from bayesband.io import paths
+from bayesband.storage import paths
 
 _LOG = "Reading the log"
 

@@ -21,7 +21,7 @@ def keeping_stdout_clean() -> contextlib.AbstractContextManager:
 
 
 def announcing_compilation() -> contextlib.AbstractContextManager:
-    from bayesband.kernels import on_first_compilation
+    from bayesband.numerics.kernels import on_first_compilation
 
     return on_first_compilation(lambda: tell("compiling: this takes some seconds, and only the first time"))
 

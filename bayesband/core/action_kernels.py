@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesband.kernels import kernel, method
+from bayesband.numerics.kernels import kernel, method
 
 Stretch = tuple[int, int]
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.core import ties
 from bayesband.core.labels import Labels
-from bayesband.core.samplers import pick_evenly, pick_highest
-from bayesband.core.stream import Stream
 from bayesband.errors import BayesbandError
+from bayesband.numerics import ties
+from bayesband.numerics.samplers import pick_evenly, pick_highest
+from bayesband.numerics.stream import Stream
 
 
 class Actions(ABC):

@@ -1,5 +1,6 @@
 """How parameters move from one time to the next."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -100,3 +101,10 @@ class Drift(Protocol):
     @property
     def entries_by_arm(self) -> list[np.ndarray] | None:
         """Each arm's own entries of θ, if the arms provably stay independent under any history."""
+
+
+def steps_in(rounds: range, rounds_per_step: float) -> int:
+    """The steps of drift that follow these rounds, which count from 0. Round t comes after ⌊t / n⌋ steps."""
+    # The allowance keeps a quotient such as 0.3 / 0.1 from falling short of its whole number.
+    before, after = (math.floor(t / rounds_per_step + 1e-9) for t in (rounds.start, rounds.stop))
+    return after - before

@@ -1,4 +1,4 @@
-"""What a check found wrong. Every doubt about a model, its data or its posterior travels as one of these.
+"""What a check found wrong. Whatever is suspect in a model, its data or its posterior travels as one of these.
 
 This is the one place where they become text and warnings.
 """

@@ -10,8 +10,8 @@ from bayesband.core.events import Event, Events
 from bayesband.core.finding import Finding, distinct
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.limits import require_memory
+from bayesband.numerics.stream import Stream
 
 
 class Points:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bayesband.core.weights import ratio
 from bayesband.diagnostics.division import Division
 from bayesband.diagnostics.gain import Bias, Gain
 from bayesband.diagnostics.rewards import LEAST_PULLS, Rewards
+from bayesband.numerics.weights import ratio
 from bayesband.posteriors.adjusted import IDENTITY, LOG, Adjustment, Link
 
 _MOST_JOINT_CELLS = 400  # With more, the gain leaves out what the arms share.

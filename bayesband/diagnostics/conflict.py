@@ -17,8 +17,8 @@ from bayesband.core.finding import Finding
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.model.problem import Problem
+from bayesband.numerics.stream import Stream
 
 _LEVEL = 0.007  # For each of the two tests.
 _LEAST_PULLS = 25

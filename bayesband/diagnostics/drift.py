@@ -12,10 +12,10 @@ import numpy as np
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.posterior import Posterior
-from bayesband.core.stream import Stream
 from bayesband.diagnostics.confounding import by_known_strata
 from bayesband.diagnostics.rewards import Rewards
 from bayesband.model.problem import Problem
+from bayesband.numerics.stream import Stream
 
 _WINDOWS = 4 ** np.arange(6)
 _DRAWS = 10_000

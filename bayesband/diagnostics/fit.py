@@ -19,11 +19,11 @@ from bayesband.core.events import Events
 from bayesband.core.finding import Finding, distinct
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
-from bayesband.core.stream import Stream
-from bayesband.core.weights import ratio
 from bayesband.diagnostics.replicates import Design, Tallies, totals_by
 from bayesband.errors import ModelError
 from bayesband.model.problem import Problem
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import ratio
 
 Statistic = Callable[[Tallies], str]
 """It gives its message if it fails, and otherwise nothing."""

@@ -16,11 +16,11 @@ from bayesband.core.finding import Finding
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
-from bayesband.core.weights import ratio
 from bayesband.diagnostics.rewards import by_its_first_outcome, with_a_seen_reward
 from bayesband.information.assessment import Assessment
 from bayesband.model.problem import Problem
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import ratio
 from bayesband.posteriors.adjusted import Adjustment
 from bayesband.posteriors.averaged import Mixture
 

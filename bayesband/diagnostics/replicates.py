@@ -15,9 +15,9 @@ from bayesband.core import sums
 from bayesband.core.events import Events
 from bayesband.core.labels import Labels
 from bayesband.core.rows import Rows
-from bayesband.core.weights import ratio
 from bayesband.diagnostics import strata
 from bayesband.model.problem import Problem
+from bayesband.numerics.weights import ratio
 
 _OUTCOMES = 16_000  # Rounds times arms, in one replicate.
 _LEAST_ROUNDS = 200

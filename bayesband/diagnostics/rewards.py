@@ -7,11 +7,11 @@ import numpy as np
 from bayesband.core.events import Events
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
-from bayesband.core.weights import ratio
 from bayesband.diagnostics import strata, two_way
 from bayesband.errors import ModelError
 from bayesband.model.problem import Problem
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import ratio
 from bayesband.posteriors.adjusted import IDENTITY, LOG, LOGIT, Link
 
 LEAST_PULLS = 20  # In a period, or for an arm to count as having run.

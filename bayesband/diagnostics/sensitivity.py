@@ -15,10 +15,10 @@ from bayesband.core.actions import Actions
 from bayesband.core.finding import Finding
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Population
-from bayesband.core.weights import effective_size, normalised
 from bayesband.model.draws import log_prior_group
 from bayesband.model.problem import Problem
 from bayesband.model.properties import top_level
+from bayesband.numerics.weights import effective_size, normalised
 
 _MOST_CHANGE = 0.05  # In an arm's chance of being best.
 _LEAST_DRAWS = 1500

@@ -5,10 +5,10 @@ import numpy as np
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.posterior import Posterior
-from bayesband.core.stream import Stream
 from bayesband.diagnostics import fit
 from bayesband.information.tails import are_unsettled
 from bayesband.model.problem import Problem
+from bayesband.numerics.stream import Stream
 
 _DRAWS = 4000
 _CELLS = 2_000_000  # Draws times arms.

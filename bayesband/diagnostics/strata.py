@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from bayesband.core import periods
 from bayesband.core.events import Events
 from bayesband.core.times import DAY
+from bayesband.history import periods
 
 MOST_PERIODS = 400
 MOST_CONTEXTS = 32  # That are checked one by one. With more, an arm's contexts are judged together.

@@ -25,7 +25,7 @@ from bayesband.errors import DataError, ModelError
 from bayesband.graph.elementwise import elementwise, scalar_function, wide
 from bayesband.graph.stacks import first_joined, index_tuple
 from bayesband.graph.truncation import draw_by_inversion
-from bayesband.kernels import kernel
+from bayesband.numerics.kernels import kernel
 
 GATHERS = ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
 SCATTERS = ("IncSubtensor", "AdvancedIncSubtensor", "AdvancedIncSubtensor1")

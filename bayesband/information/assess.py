@@ -4,14 +4,14 @@ import numpy as np
 
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.posterior import Population, Posterior
-from bayesband.core.stream import Stream
-from bayesband.information import independent
 from bayesband.information.assessment import Assessment
-from bayesband.information.exact import Exact
-from bayesband.information.grid import FAST, PRECISE
-from bayesband.information.sampled import Known, Sampled
-from bayesband.information.shortlisted import Shortlisted
-from bayesband.information.wide import MOST_IN_A_TABLE, Wide
+from bayesband.information.exact import independent
+from bayesband.information.exact.assessment import Exact
+from bayesband.information.exact.grid import FAST, PRECISE
+from bayesband.information.sampled.assessment import Known, Sampled
+from bayesband.information.sampled.shortlisted import Shortlisted
+from bayesband.information.sampled.wide import MOST_IN_A_TABLE, Wide
+from bayesband.numerics.stream import Stream
 
 REPORT_DRAWS = 4000
 MOST_EXACT_ARMS = 3000

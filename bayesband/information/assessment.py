@@ -8,9 +8,9 @@ import numpy as np
 
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.finding import Finding
-from bayesband.core.stream import Stream
-from bayesband.core.theorem import Estimate
 from bayesband.information.jackknife import corrected_positive
+from bayesband.numerics.estimate import Estimate
+from bayesband.numerics.stream import Stream
 
 
 class Gains(NamedTuple):

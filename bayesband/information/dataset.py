@@ -13,17 +13,18 @@ from bayesband.core.finding import as_text
 from bayesband.core.labels import Labels
 from bayesband.core.model import Model
 from bayesband.core.posterior import Population
-from bayesband.core.stream import Seed, Stream, root_seed
-from bayesband.core.theorem import UNKNOWN
 from bayesband.errors import DataError
-from bayesband.information import estimator, jackknife
+from bayesband.information import jackknife
 from bayesband.information.assess import from_draws
 from bayesband.information.assessment import Assessment, Gains
 from bayesband.information.jackknife import standard_error
 from bayesband.information.ratio import information_ratio
+from bayesband.information.sampled import estimator
 from bayesband.information.tails import UNSETTLED
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.draws import read_draws
+from bayesband.numerics.estimate import UNKNOWN
+from bayesband.numerics.stream import Seed, Stream, root_seed
 
 _ABSENT = "the best action has too many values for draws to give a gain about it; parameter_gain is the gain about θ"
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesband.core.display import html_table
 from bayesband.core.finding import Finding, as_text, distinct
-from bayesband.core.stream import Stream
+from bayesband.formatting import html_table
 from bayesband.information.assessment import Assessment
 from bayesband.information.stopping import NONE_MET, Criteria, StoppingRule, met, remaining_of, thresholds
+from bayesband.numerics.stream import Stream
 
 _DRAWS = 20_000  # Behind value remaining.
 

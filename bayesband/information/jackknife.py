@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from bayesband.kernels import kernel
+from bayesband.numerics.kernels import kernel
 
 
 @kernel(entry=True)

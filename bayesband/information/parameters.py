@@ -12,8 +12,8 @@ import numpy as np
 
 from bayesband.core.actions import Listed
 from bayesband.core.posterior import ConjugateArms
-from bayesband.core.theorem import Estimate
-from bayesband.core.weights import systematic
+from bayesband.numerics.estimate import Estimate
+from bayesband.numerics.weights import systematic
 from bayesband.posteriors.conjugate import families
 
 _MOST_BY_FORMULA = 300

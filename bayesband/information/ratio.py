@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from bayesband.kernels import kernel
+from bayesband.numerics.kernels import kernel
 
 
 @kernel(allocates=False, inline=True, entry=True)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesband.core.posterior import ConjugateArms
-from bayesband.core.samplers import pick_highest
-from bayesband.core.stream import Stream
 from bayesband.errors import BayesbandError
 from bayesband.information.assessment import Assessment
-from bayesband.kernels import kernel
 from bayesband.limits import is_number
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import pick_highest
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import families
 
 

@@ -11,18 +11,18 @@ from numpy.typing import ArrayLike
 
 from bayesband.actions.ball import Ball
 from bayesband.actions.paths import Paths
-from bayesband.core.display import html_table
 from bayesband.core.labels import listed
 from bayesband.errors import BayesbandError, ModelError
 from bayesband.extras import require_extra
+from bayesband.formatting import html_table
 from bayesband.graph.custom import custom_rules, restore_rules
 from bayesband.model import questions
 from bayesband.model.continuum import BallProblem
 from bayesband.model.description import understood, usual_method
-from bayesband.model.drift import written_steps
-from bayesband.model.plain import as_plain
+from bayesband.model.drift.chain import written_steps
+from bayesband.model.drift.steps import Redraw
 from bayesband.model.problem import Problem
-from bayesband.model.steps import Redraw
+from bayesband.model.reading.plain import as_plain
 
 
 class Bandit:
@@ -141,7 +141,7 @@ class Bandit:
         <Bandit: arms "A", "B"; outcome "y"; context "age"; goal max; bandit feedback>
         """
         require_extra("Bandit.from_bambi", "bambi", "bambi")
-        from bayesband.model.formulas.translation import translated
+        from bayesband.model.bambi.translation import translated
 
         written, arguments = translated(model, arm)
         return cls(written, goal=goal, **arguments)

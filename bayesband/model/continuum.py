@@ -14,11 +14,11 @@ from bayesband.graph.graphs import arguments, depends
 from bayesband.model.conjugacy import linear
 from bayesband.model.conjugacy.blocks import Block, Term
 from bayesband.model.conjugacy.structure import Structure
-from bayesband.model.contexts import Contexts, find_data
-from bayesband.model.forms import outcome_variables
-from bayesband.model.observations import Reader, Summed
+from bayesband.model.observations.reader import Reader, Summed
+from bayesband.model.observations.summing import Place
 from bayesband.model.problem import Problem
-from bayesband.model.summing import Place
+from bayesband.model.reading.contexts import Contexts, find_data
+from bayesband.model.reading.forms import outcome_variables
 
 _ROUNDING = 0.01  # By which a logged action may be too long.
 

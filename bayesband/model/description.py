@@ -37,7 +37,7 @@ def understood(problem: Problem) -> list[tuple[str, str]]:
     if outcomes.by_arm:
         kinds = [listed(each.name for each in outcomes.as_written)]
     reward = f"the mean of {shown(problem.reward.name)}; {'more' if problem.sign > 0 else 'less'} is better"
-    pulls = problem.evidence.pulls.sum()
+    pulls = problem.observed_data.pulls.sum()
     facts = [
         ("Arms", f"{len(arms):,}: {listed(arms, 20)}")
         if problem.actions.has_arms

@@ -14,8 +14,8 @@ from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Program
 from bayesband.graph.scoring import Guards, log_density
 from bayesband.graph.stacks import group
-from bayesband.model.parameters import can_draw, draw
 from bayesband.model.problem import Problem
+from bayesband.model.reading.parameters import can_draw, draw
 
 
 def labelled(problem: Problem, arrays: Mapping[str, np.ndarray], lead: tuple[str, ...] = ()) -> xr.Dataset:
@@ -74,7 +74,7 @@ def log_prior_group(problem: Problem, theta: np.ndarray) -> xr.Dataset:
 def observed_log_likelihood(problem: Problem, theta: np.ndarray) -> xr.Dataset:
     """The pointwise log likelihood of the model's own `observed=` values."""
     copy = problem.parameters.as_written
-    values = problem.evidence.values
+    values = problem.observed_data.values
     graphs = {
         rv.name: log_density(copy.distribution(rv), constant(values[rv.name]))
         for rv in problem.pymc_model.observed_RVs

@@ -69,7 +69,7 @@ def probe_points(problem: Problem) -> dict[str, np.ndarray]:
 def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     theta = points["parameters"]
     contexts = points["contexts"]
-    evidence = problem.evidence
+    observed_data = problem.observed_data
     guards = Guards(Intervals({}))
     inputs = [problem.parameters.layout, problem.contexts.layout, problem.outcomes.layout]
 
@@ -77,8 +77,10 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
         program = Program(inputs, [guards(graph) for graph in graphs])
         return flatten(program(theta, contexts, points["outcomes"]), len(theta)).ravel()
 
-    terms = [log_density(rv, constant(values)).sum() for _, (rv, values) in sorted(evidence.terms.items())]
-    rows = evidence.rows
+    terms = [
+        log_density(rv, constant(values)).sum() for _, (rv, values) in sorted(observed_data.terms.items())
+    ]
+    rows = observed_data.rows
     table = (
         np.column_stack([np.ones(rows.size), rows.values, rows.values**2, rows.contexts])
         * rows.weights[:, None]
@@ -87,7 +89,7 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
     supports = [end.ravel() for ends in problem.parameters.supports.values() for end in ends]
     found = {
         "prior": np.concatenate(
-            [at_points([*problem.prior_graphs.values(), *evidence.potentials.values()]), *supports]
+            [at_points([*problem.prior_graphs.values(), *observed_data.potentials.values()]), *supports]
         ),
         "likelihood": at_points([problem.outcomes.log_likelihood]),
         "reward": _rewards(problem, points).ravel(),

@@ -19,20 +19,20 @@ from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Program
 from bayesband.graph.scoring import Guards, log_density
 from bayesband.model.conjugacy.blocks import Block, Conjugacy, Term, read_conjugacy
-from bayesband.model.conjugacy.drifting import under_drift
-from bayesband.model.contexts import Contexts, find_data
-from bayesband.model.density import CELLS, GraphDensity
-from bayesband.model.drift import GraphDrift
-from bayesband.model.evidence import Evidence
-from bayesband.model.forms import outcome_variables
+from bayesband.model.density.posterior import CELLS, GraphDensity
+from bayesband.model.drift.chain import GraphDrift
+from bayesband.model.drift.kalman import under_drift
 from bayesband.model.metric import Metric
-from bayesband.model.observations import Reader, check_possible
-from bayesband.model.outcomes import Outcomes
-from bayesband.model.parameters import Parameters
+from bayesband.model.observations.reader import Reader, check_possible
+from bayesband.model.reading.contexts import Contexts, find_data
+from bayesband.model.reading.forms import outcome_variables
+from bayesband.model.reading.observed import ObservedData
+from bayesband.model.reading.outcomes import Outcomes
+from bayesband.model.reading.parameters import Parameters
+from bayesband.model.reading.rowwise import RowInputs
+from bayesband.model.reading.unsupported import require_supported, require_unscaled
 from bayesband.model.rewards import Reward
-from bayesband.model.rowwise import RowInputs
-from bayesband.model.tables import Tabulator
-from bayesband.model.unsupported import require_supported, require_unscaled
+from bayesband.model.tables.finite import Tabulator
 from bayesband.model.variance import RewardVariance
 
 _MOST_OUTCOMES = 1 << 18  # Rows times arms, in one evaluation of the reward.
@@ -89,8 +89,10 @@ class Problem(Model):
         self.arms = self.outcomes.arms
         labels = self.arms.values
         self.actions = read_actions(aligned(feedback, labels, labels), aligned(actions, labels), len(labels))
-        self.evidence = Evidence(self.pymc_model, self.index, self.parameters, self.contexts, self.outcomes)
-        check_possible(self.outcomes, self.evidence.rows, "entry {} of observed=".format, ModelError)
+        self.observed_data = ObservedData(
+            self.pymc_model, self.index, self.parameters, self.contexts, self.outcomes
+        )
+        check_possible(self.outcomes, self.observed_data.rows, "entry {} of observed=".format, ModelError)
         self.reward = Reward(model, reward, self.parameters, self.contexts, self.outcomes)
         self._scope = model
         self._by_reward: dict[str, Problem] = {}
@@ -102,8 +104,8 @@ class Problem(Model):
             raise ModelError(
                 'a cascade needs items that succeed or fail, as pm.Bernoulli does, with goal="max" and no reward='
             )
-        self.observed = self.evidence.rows
-        if self.index is not None and self.evidence.rows.size:
+        self.observed = self.observed_data.rows
+        if self.index is not None and self.observed_data.rows.size:
             self._require_faithful_rows()
         if drift:
             forbidden = [*seen, *self.contexts.data.values()]
@@ -153,12 +155,12 @@ class Problem(Model):
         """Taken one by one, the rows must have the likelihood that the model gives them together."""
         density = self.density
         rng = np.random.default_rng(0)
-        rows = self.evidence.rows.distinct()
+        rows = self.observed_data.rows.distinct()
         theta = density.constrain(
             np.where(density.discrete, density.draw_base(4, rng), rng.normal(0, 0.5, (4, density.size)))
         )
         as_written = self.parameters.as_written
-        values = self.evidence.values
+        values = self.observed_data.values
         guards = Guards(Intervals({}))
         seen = self.outcomes.as_written
         together = 0
@@ -198,8 +200,8 @@ class Problem(Model):
 
     @cached_property
     def log_prior_graph(self) -> Variable:
-        terms = [*self.prior_graphs.values(), *self.evidence.potentials.values()]
-        terms += [log_density(rv, constant(values)) for rv, values in self.evidence.terms.values()]
+        terms = [*self.prior_graphs.values(), *self.observed_data.potentials.values()]
+        terms += [log_density(rv, constant(values)) for rv, values in self.observed_data.terms.values()]
         return simplified(Guards(Intervals({}))(sum(term.sum() for term in terms)))[0]
 
     @cached_property
@@ -250,7 +252,7 @@ class Problem(Model):
             shows_its_reward=self.reward.is_observable,
             has_unit_rewards=self.reward.is_observable and self._has_rewards_from_0_to_1,
             can_draw=self.outcomes.can_draw,
-            no_pull=self.evidence.no_pull,
+            no_pull=self.observed_data.no_pull,
             probe_contexts=self.contexts.probes(),
         )
 
@@ -293,17 +295,17 @@ class Problem(Model):
     def conjugacy(self) -> Conjugacy:
         if not self.drift:
             return self.fixed_conjugacy
-        parts = self.parameters, self.contexts, self.outcomes, self.evidence
+        parts = self.parameters, self.contexts, self.outcomes, self.observed_data
         return under_drift(self.fixed_conjugacy, self.drift, lambda: read_conjugacy(*parts, as_one=True))
 
     @cached_property
     def fixed_conjugacy(self) -> Conjugacy:
         """As if nothing drifted."""
-        return read_conjugacy(self.parameters, self.contexts, self.outcomes, self.evidence)
+        return read_conjugacy(self.parameters, self.contexts, self.outcomes, self.observed_data)
 
     @cached_property
     def density(self) -> GraphDensity:
-        return GraphDensity(self.parameters, self.outcomes, self.evidence, self.rows)
+        return GraphDensity(self.parameters, self.outcomes, self.observed_data, self.rows)
 
     @cached_property
     def _likelihoods(self) -> list[Program]:

@@ -110,7 +110,7 @@ def arms_are_independent(problem: Problem) -> bool:
             map(entrywise, node.inputs)
         )
 
-    tied = problem.evidence.terms or problem.evidence.potentials or parameters.reshaped
+    tied = problem.observed_data.terms or problem.observed_data.potentials or parameters.reshaped
     return not tied and all(map(entrywise, channels))
 
 

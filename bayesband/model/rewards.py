@@ -12,12 +12,12 @@ from bayesband.core.labels import listed
 from bayesband.errors import ModelError
 from bayesband.graph.graphs import Rebuilder, depends, family, shape_of, unwrap
 from bayesband.graph.program import Program
-from bayesband.model.contexts import Contexts
 from bayesband.model.expectation import ExpectedReward
 from bayesband.model.expectation.distributions import distribution_mean
-from bayesband.model.forms import find_variable
-from bayesband.model.outcomes import Outcomes
-from bayesband.model.parameters import Parameters
+from bayesband.model.reading.contexts import Contexts
+from bayesband.model.reading.forms import find_variable
+from bayesband.model.reading.outcomes import Outcomes
+from bayesband.model.reading.parameters import Parameters
 
 
 class Reward:

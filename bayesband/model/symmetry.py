@@ -12,7 +12,7 @@ _MOST_SWAPS = 1000
 _KNOWN: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
 
 
-def twins(problem: Problem, records: np.ndarray) -> np.ndarray:
+def exchangeable(problem: Problem, records: np.ndarray) -> np.ndarray:
     """A number for each arm, shared by exchangeable arms whose `records` of their data are equal."""
     by_data = np.unique(records, return_inverse=True)[1]
     if by_data.max() == len(by_data) - 1:
@@ -24,7 +24,7 @@ def exchangeable_arms(problem: Problem) -> np.ndarray:
     """For each arm, the first that is exchangeable with it before any pull. One in doubt stands alone."""
     if problem not in _KNOWN:
         firsts = np.arange(len(problem.arms))
-        if not (problem.parameters.reshaped or problem.evidence.no_pull):
+        if not (problem.parameters.reshaped or problem.observed_data.no_pull):
             _merge(firsts, _Swaps(problem))
         _KNOWN[problem] = firsts
     return _KNOWN[problem]

@@ -13,11 +13,11 @@ from bayesband.graph.graphs import MIXTURES, Rebuilder, arguments, depends, fami
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.moments import Tails
 from bayesband.graph.program import Program
-from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.distributions import NoClosedFormError, distribution_mean
 from bayesband.model.expectation.linearity import Linearity, involved
-from bayesband.model.outcomes import Outcomes
-from bayesband.model.parameters import Parameters
+from bayesband.model.reading.contexts import Contexts
+from bayesband.model.reading.outcomes import Outcomes
+from bayesband.model.reading.parameters import Parameters
 from bayesband.model.rewards import Reward
 
 # In PyTensor's convention. Truncating a Normal only lowers its variance.

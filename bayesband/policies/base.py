@@ -9,13 +9,13 @@ from bayesband.core.actions import Actions, Listed
 from bayesband.core.model import Model
 from bayesband.core.policy import Choice, Feedback
 from bayesband.core.posterior import ConjugateArms, Posterior
-from bayesband.core.samplers import pick
-from bayesband.core.stream import Stream
-from bayesband.core.ties import least_tie
 from bayesband.errors import BayesbandError
 from bayesband.information.assessment import Assessment
 from bayesband.information.belief import Belief, each_run
-from bayesband.kernels import kernel
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import pick
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.ties import least_tie
 
 
 class Allocation(NamedTuple):

@@ -15,11 +15,11 @@ from bayesband.core import action_kernels
 from bayesband.core.actions import Actions
 from bayesband.core.model import Model
 from bayesband.core.policy import Choice
-from bayesband.core.samplers import pick_evenly, uniform
 from bayesband.errors import BayesbandError
 from bayesband.information.belief import Belief, behind
-from bayesband.kernels import kernel, method, methods
 from bayesband.limits import is_number
+from bayesband.numerics.kernels import kernel, method, methods
+from bayesband.numerics.samplers import pick_evenly, uniform
 from bayesband.policies.base import Knowledge, Turn, on_the_highest, share_the_highest
 from bayesband.policies.scored import Scored
 

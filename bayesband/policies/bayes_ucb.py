@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesband.core.model import Model
-from bayesband.core.samplers import pick
-from bayesband.core.ties import least_tie
 from bayesband.information.belief import Belief
-from bayesband.kernels import kernel, methods
+from bayesband.numerics.kernels import kernel, methods
+from bayesband.numerics.samplers import pick
+from bayesband.numerics.ties import least_tie
 from bayesband.policies.base import Strategy, Turn, on_the_highest, share_the_highest
 from bayesband.posteriors.conjugate import families, shapes
 

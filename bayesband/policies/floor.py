@@ -11,8 +11,8 @@ from bayesband.core.model import Model
 from bayesband.core.policy import Feedback
 from bayesband.errors import BayesbandError
 from bayesband.information.belief import Belief
-from bayesband.kernels import kernel, method, methods
 from bayesband.limits import is_number
+from bayesband.numerics.kernels import kernel, method, methods
 from bayesband.policies.base import Strategy, Turn, choose_by_shares, strategy_of
 
 _allocate_first = method("allocate")

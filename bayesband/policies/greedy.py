@@ -8,9 +8,9 @@ import numpy as np
 from bayesband.core import action_kernels
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.policy import Choice
-from bayesband.core.samplers import pick_highest
 from bayesband.information.belief import Belief
-from bayesband.kernels import kernel, methods
+from bayesband.numerics.kernels import kernel, methods
+from bayesband.numerics.samplers import pick_highest
 from bayesband.policies.base import Knowledge, Turn, on_the_highest, share_the_highest
 from bayesband.policies.scored import Scored
 from bayesband.posteriors.conjugate import families

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.information import tracking
 from bayesband.information.belief import Belief
-from bayesband.kernels import kernel, methods
+from bayesband.numerics.kernels import kernel, methods
 from bayesband.policies.base import Strategy, Turn, choose_by_shares
+from bayesband.simulation.compiled import tracking
 
 _ROUNDING = 1e-9  # Equal arms' integrals differ by less than this share.
 

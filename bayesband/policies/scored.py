@@ -4,9 +4,9 @@ import numpy as np
 
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.policy import Choice
-from bayesband.core.samplers import uniform
-from bayesband.core.stream import Stream
-from bayesband.kernels import kernel
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import uniform
+from bayesband.numerics.stream import Stream
 from bayesband.policies.base import Knowledge, Plays, Strategy
 
 _CANDIDATES = 16

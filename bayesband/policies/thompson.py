@@ -13,8 +13,8 @@ from bayesband.core import action_kernels
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.policy import Choice
 from bayesband.information.belief import Belief
-from bayesband.information.best_sets import chances_of_being_best
-from bayesband.kernels import kernel, methods
+from bayesband.information.exact.best_sets import chances_of_being_best
+from bayesband.numerics.kernels import kernel, methods
 from bayesband.policies.base import Knowledge, Strategy, Turn
 from bayesband.posteriors.conjugate import families
 

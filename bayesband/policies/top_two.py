@@ -7,11 +7,11 @@ import numpy as np
 
 from bayesband.core.model import Model
 from bayesband.errors import BayesbandError
-from bayesband.information import tracking
 from bayesband.information.belief import Belief, behind
-from bayesband.kernels import kernel, methods
 from bayesband.limits import is_number
+from bayesband.numerics.kernels import kernel, methods
 from bayesband.policies.base import Strategy, Turn, choose_by_shares, share_the_highest
+from bayesband.simulation.compiled import tracking
 
 
 @kernel(allocates=False, entry=True)

@@ -7,10 +7,10 @@ import numpy as np
 
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.policy import Choice
-from bayesband.core.samplers import pick_evenly
-from bayesband.core.stream import Stream
 from bayesband.information.belief import Belief
-from bayesband.kernels import kernel, methods
+from bayesband.numerics.kernels import kernel, methods
+from bayesband.numerics.samplers import pick_evenly
+from bayesband.numerics.stream import Stream
 from bayesband.policies.base import Knowledge, Plays, Strategy, Turn
 
 _CANDIDATES = 16

@@ -18,8 +18,8 @@ import scipy.special
 from bayesband.core.model import Model, OutcomeTables, Traits
 from bayesband.core.posterior import Points, Population, Posterior
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
-from bayesband.core.weights import systematic
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import systematic
 from bayesband.posteriors.view import View
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from bayesband.core.model import Model, Traits
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
-from bayesband.core.weights import systematic
+from bayesband.numerics.weights import systematic
 from bayesband.posteriors.view import View
 
 MOST_CONTEXTS = 5000

@@ -6,17 +6,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesband.blas import one_blas_thread
 from bayesband.core.labels import listed
 from bayesband.core.model import Model
 from bayesband.core.posterior import Posterior
-from bayesband.core.stream import Stream
 from bayesband.errors import BayesbandError, LimitError, ModelError
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.description import conjugacy_in_words, usual_method
-from bayesband.model.drift import MOST_STATES
+from bayesband.model.drift.chain import MOST_STATES
 from bayesband.model.expectation.simulation import SIMULATED
 from bayesband.model.problem import Problem
+from bayesband.numerics.blas import one_blas_thread
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate.kalman import KalmanFilter
 from bayesband.posteriors.conjugate.posterior import Conjugate
 from bayesband.posteriors.enumeration import MOST_POINTS, Enumeration, ForwardFilter

@@ -9,9 +9,9 @@ from bayesband.core.density import every_value
 from bayesband.core.model import Model
 from bayesband.core.posterior import Points
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
-from bayesband.core.weights import normalised
 from bayesband.errors import ModelError
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import normalised
 from bayesband.posteriors.weighted import Weighted
 
 MOST_POINTS = 1_000_000

@@ -9,11 +9,11 @@ import numpy as np
 
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
-from bayesband.core.weights import effective_size
 from bayesband.errors import ModelError
 from bayesband.graph.stacks import group, highest_rhat
-from bayesband.model.density import GraphDensity
+from bayesband.model.density.posterior import GraphDensity
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import effective_size
 from bayesband.posteriors.particles import Particles
 
 _COMPILED: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesband.blas import one_blas_thread
 from bayesband.core.events import Event
 from bayesband.core.finding import distinct
 from bayesband.core.model import Model
 from bayesband.core.posterior import Points
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
-from bayesband.core.weights import effective_size, log_total, normalised
 from bayesband.errors import DataError
-from bayesband.kernels import kernel
+from bayesband.numerics.blas import one_blas_thread
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import effective_size, log_total, normalised
 from bayesband.posteriors.weighted import Weighted
 
 RENEW_BELOW = 0.5
@@ -185,16 +185,16 @@ class Particles(Weighted):
         if not (renews or self.needs_review(rows)):
             return self._reweigh(rows, log_weights)
         # The work is done on a copy, so that an interruption leaves this one whole.
-        twin = self.copy()
+        copied = self.copy()
         with one_blas_thread():
             if renews:
-                twin.renew(rows, scores, stream)
-                twin._since_renewal = 0.0
-                twin.record(rows)
+                copied.renew(rows, scores, stream)
+                copied._since_renewal = 0.0
+                copied.record(rows)
             else:
-                twin._reweigh(rows, log_weights)
-            twin.review(stream)
-        self.__dict__.update(twin.__dict__)
+                copied._reweigh(rows, log_weights)
+            copied.review(stream)
+        self.__dict__.update(copied.__dict__)
 
     def _reweigh(self, rows: Rows, log_weights: np.ndarray) -> None:
         self.weights = normalised(log_weights)
@@ -215,11 +215,11 @@ class Particles(Weighted):
         del self._waiting[waiting:]
 
     def copy(self) -> Self:
-        twin = super().copy()
-        twin.tuning = dict(self.tuning)
-        twin._waiting = list(self._waiting)
-        twin._likelihoods = dict(self._likelihoods)
-        return twin
+        copied = super().copy()
+        copied.tuning = dict(self.tuning)
+        copied._waiting = list(self._waiting)
+        copied._likelihoods = dict(self._likelihoods)
+        return copied
 
     def state(self) -> dict[str, np.ndarray]:
         return {

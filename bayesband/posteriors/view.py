@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesband.core.model import Model
 from bayesband.core.posterior import Points, Population, Posterior
-from bayesband.core.stream import Stream
+from bayesband.numerics.stream import Stream
 
 
 class View(Posterior):

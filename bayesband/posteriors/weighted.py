@@ -8,9 +8,9 @@ import numpy as np
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Points, Population, Posterior
 from bayesband.core.rows import Rows
-from bayesband.core.samplers import pick
-from bayesband.core.stream import Stream
 from bayesband.errors import DataError
+from bayesband.numerics.samplers import pick
+from bayesband.numerics.stream import Stream
 
 
 class Weighted(Posterior):
@@ -61,7 +61,7 @@ class Weighted(Posterior):
         return Population(self.points, self.weights, self.is_enumerated)
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
+        copied = copy.copy(self)
         if self.model.traits.has_contexts:  # What the points remember is of one context at a time.
-            twin.points = Points(self.model, self.points.theta)
-        return twin
+            copied.points = Points(self.model, self.points.theta)
+        return copied

@@ -18,12 +18,12 @@ from bayesband.agent.occasion import open_arms
 from bayesband.diagnostics.table import NOT_CHECKED
 from bayesband.errors import DataError, ModelError
 from bayesband.information.stopping import StoppingRule
-from bayesband.io.paths import require_writable
 from bayesband.plots.axes import AS_TEXT, metric_name
 from bayesband.policies.base import strategy_of
 from bayesband.reports import wording
 from bayesband.reports.page import saving_figures, write_page
 from bayesband.simulation.remaining import Remaining, forecast, require_a_forecast
+from bayesband.storage.paths import require_writable
 
 _MOST_ROWS = 40
 _MOST_UNSORTED = 20
@@ -200,7 +200,7 @@ def _records(frame: pd.DataFrame, arms: pd.Index) -> list[dict[str, Any]]:
 def _prior_range(experiment: Experiment, units: wording.Units) -> str:
     """Where the prior puts an arm's mean, if that is quick to find."""
     problem = experiment.problem
-    is_plain = not (problem.parameters.irregular or problem.evidence.potentials or problem.contexts.data)
+    is_plain = not (problem.parameters.irregular or problem.observed_data.potentials or problem.contexts.data)
     if not (is_plain and problem.traits.has_mean_formula):
         return ""
     theta = problem.draw_prior(max(_PRIOR_CELLS // len(problem.arms), 10), np.random.default_rng(0))

@@ -11,7 +11,7 @@ import jinja2
 import matplotlib as mpl
 import pandas as pd
 
-from bayesband.io.paths import atomic
+from bayesband.storage.paths import atomic
 
 # Text stays text in an SVG, and the same figure gives the same bytes.
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "bayesband"}

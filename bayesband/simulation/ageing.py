@@ -6,13 +6,13 @@ from typing import Any
 from bayesband.agent.learner import Learner
 from bayesband.core.events import Event, Events
 from bayesband.core.posterior import Posterior
-from bayesband.core.stream import Stream
+from bayesband.numerics.stream import Stream
 
 
 class AgeingLearner(Learner):
     """Events arrive in order, though perhaps late. It acts on their filter, predicted to its batch's first round."""
 
-    pools_twins = False
+    pools_exchangeable_arms = False
 
     def __init__(
         self, age: Callable[[Posterior, range, Stream], None], *arguments: Any, **options: Any

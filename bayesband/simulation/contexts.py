@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesband.core.rows import Rows
 from bayesband.errors import DataError
-from bayesband.model.contexts import Contexts
+from bayesband.model.reading.contexts import Contexts
 
 _GENERATED = 1000
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesband.agent.learner import record_of
 from bayesband.core.events import Event, Events
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
+from bayesband.history.rewards import record_of
 from bayesband.simulation.plan import Start
 
 
@@ -40,10 +40,10 @@ class Delay:
 
 
 class Tally:
-    """A run's `Memory`: how often each arm has been `seen`. `twins_of` turns records of arms' data into twins."""
+    """A run's `Memory`: how often each arm has been `seen`. `exchangeable_of` is that of `model.symmetry`."""
 
     def __init__(
-        self, model: Model, start: Start, delay: Delay, twins_of: Callable, counts_rewards: bool
+        self, model: Model, start: Start, delay: Delay, exchangeable_of: Callable, counts_rewards: bool
     ) -> None:
         self.model = model
         self.seen = start.seen.copy()
@@ -51,7 +51,7 @@ class Tally:
         self._counts_rewards = counts_rewards
         self._played_before = start.played
         self._delay = delay
-        self._twins_of = twins_of
+        self._exchangeable_of = exchangeable_of
 
     @property
     def rounds(self) -> int:
@@ -60,9 +60,9 @@ class Tally:
     def played(self) -> int:
         return self._played_before + self._delay.played
 
-    def twins(self) -> np.ndarray:
+    def exchangeable(self) -> np.ndarray:
         """With no history, only the arms that were never seen are known to have the same data."""
-        return self._twins_of(np.where(self.seen == 0, -1, np.arange(len(self.seen))))
+        return self._exchangeable_of(np.where(self.seen == 0, -1, np.arange(len(self.seen))))
 
     def add_event(self, event: Event) -> None:
         for arm in event.arms:

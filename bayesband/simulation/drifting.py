@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from bayesband.core.drift import Drift, GaussianStep
-from bayesband.core.samplers import normal
-from bayesband.core.stream import Stream
-from bayesband.kernels import kernel
-from bayesband.simulation.pace import steps_in
+from bayesband.core.drift import Drift, GaussianStep, steps_in
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import normal
+from bayesband.numerics.stream import Stream
 from bayesband.simulation.streams import BLOCK, DRIFT, by_block
 
 

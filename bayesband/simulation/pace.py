@@ -25,13 +25,6 @@ class Pace(NamedTuple):
     half_life: float | None = None
 
 
-def steps_in(rounds: range, rounds_per_step: float) -> int:
-    """The steps of drift that follow these rounds, which count from 0. Round t comes after ⌊t / n⌋ steps."""
-    # The allowance keeps a quotient such as 0.3 / 0.1 from falling short of its whole number.
-    before, after = (math.floor(t / rounds_per_step + 1e-9) for t in (rounds.start, rounds.stop))
-    return after - before
-
-
 def pace_of(
     rounds_per_step: float | None,
     learner: Drift | None,

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesband.core.drift import steps_in
 from bayesband.core.posterior import Posterior
-from bayesband.core.stream import Stream
 from bayesband.information.stopping import StoppingRule
 from bayesband.model.bandit import Bandit, problem_of
+from bayesband.numerics.stream import Stream
 from bayesband.policies.base import Strategy
 from bayesband.posteriors.engines import Engine
 from bayesband.simulation.contexts import ContextSource
-from bayesband.simulation.pace import Pace, steps_in
+from bayesband.simulation.pace import Pace
 
 Results = dict[str, np.ndarray]
 """What recorders found, by name, with the runs along the first axis."""
@@ -84,12 +85,12 @@ class Plan:
     def needs_only_sums(self) -> bool:
         """Whether nothing looks at single rounds, or changes within a batch, and each round is one pull."""
         problem = problem_of(self.bandit)
-        is_watched = self.information or self.recorders or self.policy.observers()
+        is_recorded = self.information or self.recorders or self.policy.observers()
         changes = self.posterior_ages or problem_of(self.truth).drift or problem.round_contexts.size
-        return problem.actions.are_the_arms and not (is_watched or changes)
+        return problem.actions.are_the_arms and not (is_recorded or changes)
 
     @property
-    def rounds_in_a_stretch(self) -> float:
+    def rounds_drawn_at_once(self) -> float:
         """About how many rounds may be drawn as one, if it `needs_only_sums`."""
         batches = self.horizon / self.batch_size * (1 + bool(self.delay))
         return self.needs_only_sums * self.horizon / (batches + len(self.ends))

@@ -9,12 +9,13 @@ from bayesband.agent.learner import Learner
 from bayesband.core.actions import Listed
 from bayesband.core.events import Event
 from bayesband.core.finding import as_text
-from bayesband.core.stream import Stream
-from bayesband.information import estimator, jackknife, stopping
+from bayesband.information import jackknife, stopping
 from bayesband.information.assess import assess
 from bayesband.information.assessment import Assessment
 from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
+from bayesband.information.sampled import estimator
 from bayesband.model.bandit import problem_of
+from bayesband.numerics.stream import Stream
 from bayesband.simulation.delay import Tally
 from bayesband.simulation.plan import Plan
 from bayesband.simulation.world import World

@@ -8,14 +8,15 @@ from concurrent.futures import CancelledError
 import numpy as np
 
 from bayesband.agent.learner import Learner
-from bayesband.core.stream import Stream
 from bayesband.model import symmetry
 from bayesband.model.bandit import problem_of
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.engines import make_posterior
 from bayesband.simulation.ageing import AgeingLearner
-from bayesband.simulation.compiled.abreast import AbreastPlayer
+from bayesband.simulation.batches import play_in_batches
 from bayesband.simulation.compiled.model import CompiledModel
 from bayesband.simulation.compiled.player import CompiledPlayer
+from bayesband.simulation.compiled.vectorised import VectorisedPlayer
 from bayesband.simulation.delay import Delay, Tally
 from bayesband.simulation.drifting import Path
 from bayesband.simulation.plan import Plan, Results, joined
@@ -30,14 +31,13 @@ from bayesband.simulation.recorders import (
     Stopping,
 )
 from bayesband.simulation.streams import CONTEXTS, OUTCOMES, streams_of
-from bayesband.simulation.stretches import play_in_stretches
 from bayesband.simulation.world import DrawnOutcomes, Outcomes, SteeredOutcomes, World
 
 _DRAWS_FOR_REGRET = 512  # Δ_t and the gain about θ need far fewer than a gain about A* does.
 
-# The rounds in a stretch from which it is the quicker: abreast against the compiled loop, and one run at a time against
-# the compiled loop and against `play`.
-_ABREAST_FROM = 100
+# Drawing rounds at once is the quicker from so many: vectorised, against the compiled loop; and one run at a time,
+# against the compiled loop and against `play`.
+_VECTORISED_FROM = 100
 _OVER_COMPILED_FROM = 10_000
 _OVER_PLAY_FROM = 20
 
@@ -56,23 +56,23 @@ class Player:
     def __init__(self, plan: Plan, contexts: np.ndarray) -> None:
         self._plan = plan
         self._model = CompiledModel.of(plan)
-        stretch = plan.rounds_in_a_stretch
-        abreast = self._model and AbreastPlayer.of(plan, self._model)
-        skips_rounds = stretch >= (_ABREAST_FROM if abreast else _OVER_COMPILED_FROM)
+        part = plan.rounds_drawn_at_once
+        vectorised = self._model and VectorisedPlayer.of(plan, self._model)
+        skips_rounds = part >= (_VECTORISED_FROM if vectorised else _OVER_COMPILED_FROM)
         # The compiled loop takes a step of drift after every round.
         may_compile = not skips_rounds and plan.pace.learner == plan.pace.truth == 1
         self.compiled = (
             CompiledPlayer.of(plan, self._model, contexts) if may_compile and self._model else None
         )
-        self.abreast = None if self.compiled else abreast
-        self.suits_threads = bool(self.compiled or (self.abreast and plan.policy.settings()))
+        self.vectorised = None if self.compiled else vectorised
+        self.suits_threads = bool(self.compiled or (self.vectorised and plan.policy.settings()))
 
     def play(self, runs: range, thetas: np.ndarray, cancelled: np.ndarray) -> Results:
         """`thetas` has each run's truth. Setting ``cancelled[0]`` ends the work early."""
         if self.compiled and not problem_of(self._plan.bandit).round_contexts.size:
             return self.compiled.play_together(runs, thetas, cancelled)
-        if self.abreast:
-            return self.abreast.play(runs, thetas, cancelled)
+        if self.vectorised:
+            return self.vectorised.play(runs, thetas, cancelled)
         step = self.compiled.runs_in_a_span if self.compiled else 1
         groups = (slice(start, start + step) for start in range(0, len(runs), step))
         return joined([self._play_group(runs[group], thetas[group], cancelled) for group in groups])
@@ -108,7 +108,11 @@ class Player:
 
         delay = Delay(plan.batch_size, plan.delay, plan.horizon)
         tally = Tally(
-            problem, plan.start, delay, functools.partial(symmetry.twins, problem), plan.policy.uses_rewards
+            problem,
+            plan.start,
+            delay,
+            functools.partial(symmetry.exchangeable, problem),
+            plan.policy.uses_rewards,
         )
         posterior = make_posterior(problem, plan.engine, streams.acting, plan.start.state)
         policy = copy.deepcopy(plan.policy) if plan.policy.observers() else plan.policy
@@ -120,8 +124,8 @@ class Player:
             learner.draws = _DRAWS_FOR_REGRET
 
         run = Run(plan, world, learner, tally, streams.measuring)
-        if plan.rounds_in_a_stretch >= _OVER_PLAY_FROM:
-            found = play_in_stretches(run, theta, Stream(plan.seed, OUTCOMES, number, 1).rng, cancelled)
+        if plan.rounds_drawn_at_once >= _OVER_PLAY_FROM:
+            found = play_in_batches(run, theta, Stream(plan.seed, OUTCOMES, number, 1).rng, cancelled)
         else:
             found = play(world, learner, delay, _recorders(run), _rounds(plan.horizon, cancelled))
         return {

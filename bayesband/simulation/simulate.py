@@ -8,33 +8,36 @@ import numpy as np
 import xarray as xr
 
 from bayesband.agent.agent import Agent, experiment_of, warn_of_findings
-from bayesband.agent.learner import record_of
-from bayesband.blas import one_blas_thread
+from bayesband.bounds.constants.gather import problem_facts
+from bayesband.bounds.constants.prior import Prior
+from bayesband.bounds.constants.setting import Setting
 from bayesband.core.actions import Listed
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding, warn
 from bayesband.core.policy import Policy
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Seed, Stream, root_seed
 from bayesband.core.times import Duration
 from bayesband.diagnostics.start import of_the_means, of_the_observed
 from bayesband.errors import BayesbandError
+from bayesband.history.rewards import record_of
 from bayesband.information.assess import assess, draws_in_a_run
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.problem import Problem
+from bayesband.numerics.blas import one_blas_thread
+from bayesband.numerics.stream import Seed, Stream, root_seed
 from bayesband.policies.base import strategy_of
 from bayesband.policies.catalogue import make_policy
 from bayesband.posteriors.engines import Engine, choose_engine, make_posterior
+from bayesband.posteriors.reference import Reference
 from bayesband.simulation.contexts import ContextSource
-from bayesband.simulation.facts.gather import problem_facts
 from bayesband.simulation.pace import pace_of
 from bayesband.simulation.plan import Plan, Results, Start
 from bayesband.simulation.progress import progress
 from bayesband.simulation.run import Player
-from bayesband.simulation.streams import AGENT, CONTEXTS, FACTS
-from bayesband.simulation.truths import Reference, Truths
+from bayesband.simulation.streams import AGENT, CONTEXTS, FACTS, REFERENCE
+from bayesband.simulation.truths import Truths
 from bayesband.simulation.workers import play_all
 
 
@@ -170,7 +173,7 @@ class _Beginning(NamedTuple):
         if not isinstance(start, Agent):
             problem = problem_of(start)
             return cls(
-                "thompson", "auto", None, problem.observed.emptied(), int(problem.evidence.pulls.sum())
+                "thompson", "auto", None, problem.observed.emptied(), int(problem.observed_data.pulls.sum())
             )
         experiment = experiment_of(start)
         with experiment.current:
@@ -229,7 +232,9 @@ class Simulation:
         seed = root_seed(seed)
         batch_size = whole_number("batch_size", batch_size, 1)
         delay = whole_number("delay", delay, 0)
-        self._reference = Reference(problem, beginning.history, seed, beginning.state_under)
+        self._reference = Reference(
+            problem, beginning.history, Stream(seed, REFERENCE), beginning.state_under
+        )
         self._truths = Truths(truth, bandit, self._reference, seed)
         drifts = problem.drift, problem_of(self._truths.bandit).drift
         pace = pace_of(rounds_per_step, *drifts, beginning.half_life, beginning.events)
@@ -300,7 +305,19 @@ class Simulation:
     @cached_property
     def _facts(self) -> dict[str, Any]:
         plan = self.plan
-        return problem_facts(self._reference, self._truths, plan, self._contexts, self._chances) | {
+        setting = Setting(
+            horizon=plan.horizon,
+            has_context_function=bool(plan.contexts.function),
+            is_stale=plan.is_stale,
+            is_exact=plan.engine.is_exact,
+            posterior_ages=plan.posterior_ages,
+            measures_parameters=plan.measures_parameters,
+            rounds_per_step=plan.pace.learner,
+            rounds_per_true_step=plan.pace.truth,
+            truths=self._truths,
+        )
+        prior = Prior(self._reference, self._contexts, Stream(plan.seed, FACTS))
+        return problem_facts(prior, setting, self._contexts, self._chances) | {
             "horizon": plan.horizon,
             "recorded": len(plan.ends),
             "policy": plan.policy.describe(),
@@ -334,8 +351,8 @@ def _start(
 ) -> Start:
     """The runs share one first posterior, unless it would only be draws from the prior: then each makes its own."""
     history = beginning.history
-    evidence = problem.evidence
-    is_informed = history.size or evidence.rows.size or evidence.terms or evidence.potentials
+    observed_data = problem.observed_data
+    is_informed = history.size or observed_data.rows.size or observed_data.terms or observed_data.potentials
     state = beginning.state if is_informed and engine == beginning.engine else None
     if beginning.state_under:
         state = beginning.state_under(engine)
@@ -343,7 +360,7 @@ def _start(
         posterior = make_posterior(problem, engine, stream)
         posterior.condition(history, stream)
         state = posterior.state()
-    seen = evidence.pulls + np.bincount(history.arms, history.weights, len(problem.arms))
+    seen = observed_data.pulls + np.bincount(history.arms, history.weights, len(problem.arms))
     earned = (
         record_of(problem, Rows.joined([problem.observed, history]))[1]
         if counts_rewards

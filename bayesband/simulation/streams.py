@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.core.stream import Stream
+from bayesband.numerics.stream import Stream
 
 REFERENCE, TRUTHS, CONTEXTS, OUTCOMES, AGENT, FACTS, DRIFT = range(10, 17)
 BLOCK = 64

@@ -1,60 +1,17 @@
 """The true parameters that the runs face. They do not depend on the policy, the engine or the feedback."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from bayesband.core.labels import listed
-from bayesband.core.posterior import Posterior
-from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.problem import Problem
-from bayesband.posteriors.engines import SMC, Engine, choose_engine, make_posterior
-from bayesband.posteriors.particles import Particles
+from bayesband.numerics.stream import Stream
+from bayesband.posteriors.reference import Reference
 from bayesband.simulation.streams import BLOCK, REFERENCE, TRUTHS, by_block
-
-
-class Reference:
-    """A problem's distribution of θ after some history, by the best engine whatever the agent uses.
-
-    Where the order of that history matters, `state_under` gives the stored posterior for an engine.
-    """
-
-    def __init__(
-        self, problem: Problem, history: Rows, seed: int, state_under: Callable[[Engine], dict] | None = None
-    ) -> None:
-        self.problem = problem
-        self.history = history
-        self._seed = seed
-        self._state_under = state_under
-        engine = choose_engine(problem, "auto")[0]
-        self._engine = SMC(particles=4000) if isinstance(engine, SMC) and not problem.drift else engine
-
-    @cached_property
-    def posterior(self) -> Posterior:
-        stream = Stream(self._seed, REFERENCE)
-        if self._state_under:
-            return make_posterior(self.problem, self._engine, stream, self._state_under(self._engine))
-        posterior = make_posterior(self.problem, self._engine, stream)
-        posterior.condition(self.history, stream)
-        return posterior
-
-    @property
-    def is_direct(self) -> bool:
-        """Whether `draw` gives exact, independent draws."""
-        posterior = self.posterior
-        return not isinstance(posterior, Particles) or not (
-            posterior.history().size or posterior.density.has_rest
-        )
-
-    def draw(self, count: int, stream: Stream) -> np.ndarray:
-        if isinstance(self.posterior, Particles) and self.is_direct:
-            return self.problem.draw_prior(count, stream.rng)
-        return self.posterior.draw(count, stream)
 
 
 class Truths:
@@ -79,7 +36,7 @@ class Truths:
             other = problem_of(truth)
             _require_alike(own, other)
             self.bandit = truth
-            self._reference = Reference(other, other.observed.emptied(), seed)
+            self._reference = Reference(other, other.observed.emptied(), Stream(seed, REFERENCE))
             self.source = "prior" if truth is bandit and not prior.history.size else "another bandit"
         elif truth is not None:
             raise BayesbandError(

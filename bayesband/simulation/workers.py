@@ -11,14 +11,14 @@ import cloudpickle
 import loky
 import numpy as np
 
-from bayesband.blas import one_blas_thread
 from bayesband.errors import BayesbandError
+from bayesband.numerics.blas import one_blas_thread
 from bayesband.simulation.compiled.model import MOST_CONTEXTS
 from bayesband.simulation.lifetime import follow_parent
 from bayesband.simulation.plan import Plan, Results
 from bayesband.simulation.run import Player
 
-_ABREAST = 256
+_RUNS_AT_ONCE = 256
 
 
 def cores() -> int:
@@ -69,8 +69,8 @@ def play_all(
     step = max(len(runs) // (16 * count), 1) if player.suits_threads or is_remote else 1
     if player.suits_threads and not plan.information:
         step = max(step, min(20_000 // plan.horizon, len(runs)))
-    if player.abreast and plan.policy.serves_many_runs:
-        step = _ABREAST  # A user's policy meets the same groups of runs under any workers.
+    if player.vectorised and plan.policy.serves_many_runs:
+        step = _RUNS_AT_ONCE  # A user's policy meets the same groups of runs under any workers.
     pieces = [slice(start, start + step) for start in range(0, len(runs), step)]
     cancelled = np.zeros(1, np.uint8)
     results: Results = {}

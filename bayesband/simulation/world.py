@@ -9,7 +9,7 @@ from bayesband.core.actions import Actions
 from bayesband.core.events import Event
 from bayesband.core.model import Model
 from bayesband.core.policy import Choice
-from bayesband.core.ties import regret_of
+from bayesband.numerics.ties import regret_of
 from bayesband.simulation.drifting import Path
 
 _TRUTH_REPEATS = 100

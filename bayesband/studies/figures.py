@@ -15,9 +15,9 @@ from matplotlib.ticker import NullLocator
 
 from bayesband import plots
 from bayesband.bounds.report import BoundReport
-from bayesband.io.paths import atomic
 from bayesband.plots.axes import AS_TEXT, NEUTRAL, legend, line
 from bayesband.reports.page import saving_figures
+from bayesband.storage.paths import atomic
 from bayesband.studies.grid import Cell, Grid, cell_name
 
 _MOST_LINES = 6

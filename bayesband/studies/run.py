@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from bayesband.io import netcdf
 from bayesband.limits import whole_number
 from bayesband.simulation.progress import progress
+from bayesband.storage import netcdf
 from bayesband.studies.grid import Grid, make_grid
 from bayesband.studies.report import write_report
 from bayesband.studies.results import RESULTS_FORMAT, assemble

@@ -13,7 +13,7 @@ import xarray as xr
 
 from bayesband.errors import BayesbandError, DataError
 from bayesband.information.assess import MOST_EXACT_ARMS
-from bayesband.io import netcdf
+from bayesband.storage import netcdf
 
 CHUNK_FORMAT = "study chunk", 2
 

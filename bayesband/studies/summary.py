@@ -11,8 +11,8 @@ import xarray as xr
 
 from bayesband.bounds.check import check_bound
 from bayesband.bounds.report import BoundReport, breaks_a_theorem
-from bayesband.core.theorem import mean_and_error
-from bayesband.io.paths import atomic
+from bayesband.numerics.estimate import mean_and_error
+from bayesband.storage.paths import atomic
 from bayesband.studies.grid import Cell, Grid
 from bayesband.studies.schema import AXES
 

@@ -10,7 +10,7 @@ from bayesband.actions.arms import Arms, FullInformation
 from bayesband.actions.sets import AnySet, ListedSets, sets_of
 from bayesband.core.actions import Listed
 from bayesband.core.labels import Labels
-from bayesband.core.stream import Stream
+from bayesband.numerics.stream import Stream
 
 ARMS = Labels("ABCDE", "arm")
 SINGLES = [(arm,) for arm in range(5)]

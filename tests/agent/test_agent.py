@@ -17,7 +17,7 @@ from support import assert_mean, beta_arms, flat, normal_arms, uniform_arms
 import bayesband as bb
 
 BANDIT = beta_arms(3, labels=["A", "B", "C"])
-LOGS = Path(__file__).parents[1] / "logs"
+LOGS = Path(__file__).parents[1] / "logs" / "files"
 
 
 def means(agent):
@@ -181,8 +181,8 @@ def test_seeds_and_copies():
     )
     agent = bb.Agent(BANDIT, seed=0)
     agent.update("A", 1)
-    twins = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))]
-    assert twins[0].choose(30) == twins[1].choose(30) == agent.choose(30)
+    exchangeable = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))]
+    assert exchangeable[0].choose(30) == exchangeable[1].choose(30) == agent.choose(30)
     with pytest.raises(bb.BayesbandError, match="seed"):
         bb.Agent(BANDIT, seed="1")
 

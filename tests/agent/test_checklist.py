@@ -21,9 +21,9 @@ from experiments import (
 from support import beta_arms, declared, slow, uniform_arms
 
 import bayesband as bb
-from bayesband.core.stream import Stream
 from bayesband.gallery import bernoulli, gaussian
 from bayesband.model.properties import top_level
+from bayesband.numerics.stream import Stream
 
 
 def test_counts_with_twice_the_variance_are_flagged():

@@ -10,8 +10,8 @@ from support import declared, same_moments
 import bayesband as bb
 from bayesband.agent.agent import experiment_of
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.model.bandit import problem_of
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.engines import choose_engine, make_posterior
 
 AB = bb.gallery.bernoulli.bandit(["A", "B"])

@@ -17,9 +17,9 @@ import xarray as xr
 from support import beta_arms, slow
 
 import bayesband as bb
-from bayesband import interrupts
 from bayesband.cli import main
 from bayesband.core.labels import Labels
+from bayesband.numerics import interrupts
 from bayesband.simulation.compiled import player
 from bayesband.simulation.simulate import Simulation
 
@@ -223,7 +223,7 @@ def test_long_file_names(tmp_path):
 def test_a_home_that_cannot_be_written_to_works_or_is_named(tmp_path):
     (tmp_path / "file").touch()
     home = {"HOME": str(tmp_path / "file" / "home"), "XDG_CACHE_HOME": "", "PYTENSOR_FLAGS": ""}
-    done = python("-m", "bayesband", "analyze", "bernoulli", TESTS / "logs" / "counts.csv", **home)
+    done = python("-m", "bayesband", "analyze", "bernoulli", TESTS / "logs" / "files" / "counts.csv", **home)
     assert done.returncode == 0 or (done.returncode == 2 and "set HOME" in done.stderr), done.stderr
 
 

@@ -18,8 +18,8 @@ from bayesband.agent.agent import experiment_of
 from bayesband.cli import app
 from bayesband.core import sums
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.gallery import counts, gaussian, revenue
+from bayesband.numerics.stream import Stream
 
 ARMS = ["A", "B", "C"]
 

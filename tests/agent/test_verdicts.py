@@ -20,7 +20,7 @@ from bayesband.diagnostics import fit
 from bayesband.gallery import bernoulli, gaussian, measurements, revenue
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesband.InferenceWarning", "ignore::bayesband.DataWarning")
-LOGS = Path(__file__).parents[1] / "logs"
+LOGS = Path(__file__).parents[1] / "logs" / "files"
 RULE = bb.StoppingRule(prob_best=0.95)
 AB = ["A", "B"]
 

@@ -15,12 +15,12 @@ import bayesband as bb
 from bayesband import sources
 from bayesband.bounds import conditions, theorems
 from bayesband.cli import app, options
-from bayesband.core.theorem import Estimate
-from bayesband.io import reader as log_files
+from bayesband.logs import reader as log_files
+from bayesband.numerics.estimate import Estimate
 
 ROOT = Path(__file__).parents[2]
 UPWORTHY, DEVICES = ROOT / "examples" / "upworthy.csv", ROOT / "examples" / "devices.csv"
-LOGS = ROOT / "tests" / "logs"
+LOGS = ROOT / "tests" / "logs" / "files"
 SMALL = "--horizon", 20, "--runs", 10
 OWN = """
 import pymc as pm

@@ -10,8 +10,8 @@ from bayesband.core.events import Event
 from bayesband.core.labels import Labels
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.model.bandit import problem_of
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.engines import make_posterior
 
 FEATURES = np.array([[1.0, 0, 0], [0.6, 0.8, 0], [0, 1, -1], [0.5, 0.5, 0.5]])

@@ -12,8 +12,8 @@ from support import assert_mean, same_moments
 
 import bayesband as bb
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.graph.stacks import pareto_k
+from bayesband.numerics.stream import Stream
 
 norm = scipy.stats.norm
 

@@ -13,8 +13,8 @@ from reference import CASES, EXACT, bandit_of
 from support import beta_arms, each_once, normal_arms, revealing_action, uniform_arms
 
 import bayesband as bb
-from bayesband.core.stream import Stream
 from bayesband.information.assess import assess
+from bayesband.numerics.stream import Stream
 
 FIELDS = ["prob_best", "arm_regret", "arm_gain", "entropy", "expected_regret", "gain", "ratio"]
 

@@ -164,7 +164,7 @@ def test_measurements_take_sums():
 
 
 def test_measurements_work_on_the_command_line():
-    log = ROOT / "tests" / "logs" / "gaussian-noise.csv"
+    log = ROOT / "tests" / "logs" / "files" / "gaussian-noise.csv"
     analysis = CliRunner().invoke(app, ["analyze", "measurements", str(log)]).output
     assert "Go on: B leads, but its chance of being best is 0.5" in analysis and "Warning" not in analysis
     check = CliRunner().invoke(

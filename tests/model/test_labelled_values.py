@@ -9,7 +9,7 @@ from support import beta_arms, declared
 
 import bayesband as bb
 from bayesband.model import fingerprint
-from bayesband.model.observations import Summed
+from bayesband.model.observations.reader import Summed
 
 ARMS = ["control", "new"]
 BANDIT = beta_arms(2, labels=ARMS)

@@ -13,7 +13,7 @@ import pytest
 import scipy.stats
 
 import bayesband as bb
-from bayesband.core.stream import Stream
+from bayesband.numerics.stream import Stream
 
 pytestmark = pytest.mark.slow
 

@@ -13,8 +13,8 @@ from support import declared, flat, random_walk, slow
 
 import bayesband as bb
 from bayesband.agent.agent import experiment_of
-from bayesband.core.stream import Stream
 from bayesband.model.bandit import problem_of
+from bayesband.numerics.stream import Stream
 
 FEATURES = np.array([[1.0, 0.0], [0.5, 1.0], [-1.0, 2.0]])
 STEP = np.array([[0.02, 0.01], [0.01, 0.03]])
@@ -285,14 +285,14 @@ def test_a_saved_filter_carries_on(make, tmp_path):
     for t in range(30):
         agent.update(agent.choose(), t % 2, time=t)
     agent.save(tmp_path / "agent.nc")
-    twins = bb.Agent.load(tmp_path / "agent.nc", make(), seed="resume"), copy.copy(agent)
+    exchangeable = bb.Agent.load(tmp_path / "agent.nc", make(), seed="resume"), copy.copy(agent)
     agent.summary(time=50)
     for t in range(30, 60):
         arm = agent.choose(time=t)
-        assert [twin.choose(time=t) for twin in twins] == [arm, arm]
-        for each in (agent, *twins):
+        assert [twin.choose(time=t) for twin in exchangeable] == [arm, arm]
+        for each in (agent, *exchangeable):
             each.update(arm, 1, time=t)
-    pd.testing.assert_frame_equal(twins[0].summary(), agent.summary())
+    pd.testing.assert_frame_equal(exchangeable[0].summary(), agent.summary())
 
 
 def test_another_drift_is_another_model(tmp_path):

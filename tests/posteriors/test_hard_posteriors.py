@@ -13,7 +13,7 @@ import scipy.stats
 from support import flat, slow
 
 import bayesband as bb
-from bayesband.core.stream import Stream
+from bayesband.numerics.stream import Stream
 
 # Where the prior's mode holds the mass, the data do contradict the model.
 pytestmark = pytest.mark.filterwarnings(
@@ -215,13 +215,13 @@ def test_a_saved_agent_keeps_watch_on_the_other_mode(tmp_path):
     outcomes = outcomes_near(100)
     agent = give_all(bb.Agent(shared_noise(), seed=0), outcomes[:10])
     agent.save(tmp_path / "agent.nc")
-    twins = [bb.Agent.load(tmp_path / "agent.nc", shared_noise()), pickle.loads(pickle.dumps(agent))]
-    twins[0].summary()  # Asking changes nothing.
-    for each in (agent, *twins):
+    exchangeable = [bb.Agent.load(tmp_path / "agent.nc", shared_noise()), pickle.loads(pickle.dumps(agent))]
+    exchangeable[0].summary()  # Asking changes nothing.
+    for each in (agent, *exchangeable):
         for pair in outcomes[10:15]:
             each.update(0, pair[0])
             each.update(1, pair[1])
-    for twin in twins:
+    for twin in exchangeable:
         np.testing.assert_array_equal(twin._experiment.posterior.z, agent._experiment.posterior.z)
         np.testing.assert_array_equal(twin._experiment.posterior.weights, agent._experiment.posterior.weights)
 

@@ -8,8 +8,8 @@ from support import assert_mean, each_once
 import bayesband as bb
 from bayesband.bounds.width import margins
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.model.bandit import problem_of
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import families
 from bayesband.posteriors.conjugate.laws import selected
 from bayesband.posteriors.conjugate.posterior import Conjugate

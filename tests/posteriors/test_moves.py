@@ -10,7 +10,7 @@ from support import same_moments, slow
 
 import bayesband as bb
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.smc.centring import AsWritten, PartlyCentred, centring_for
 from bayesband.posteriors.smc.frames import Frame
 from bayesband.posteriors.smc.jumps import Component
@@ -185,12 +185,12 @@ def test_partial_centring_makes_normal_arms_standard_normal(name):
 
 def test_a_jump_s_proposal_has_the_density_that_it_claims():
     rng = np.random.default_rng(0)
-    scouts = rng.normal(size=(20_000, 3)) @ np.array([[1, 0.5, 0], [0, 2, 1], [0, 0, 3]])
-    component = Component(Mode(scouts, AsWritten()), np.arange(3))
-    draws = component.redraw(scouts, rng)
-    shape = np.cov(scouts.T, bias=True)
-    expected = scipy.stats.multivariate_t(scouts.mean(axis=0), shape, df=8).logpdf(draws)
+    in_the_mode = rng.normal(size=(20_000, 3)) @ np.array([[1, 0.5, 0], [0, 2, 1], [0, 0, 3]])
+    component = Component(Mode(in_the_mode, AsWritten()), np.arange(3))
+    draws = component.redraw(in_the_mode, rng)
+    shape = np.cov(in_the_mode.T, bias=True)
+    expected = scipy.stats.multivariate_t(in_the_mode.mean(axis=0), shape, df=8).logpdf(draws)
     assert np.ptp(component.log_density(draws) - expected) < 1e-3
-    centred = draws - scouts.mean(axis=0)
+    centred = draws - in_the_mode.mean(axis=0)
     squares = (centred * np.linalg.solve(shape, centred.T).T).sum(axis=1)
     assert scipy.stats.kstest(squares / 3, scipy.stats.f(3, 8).cdf).pvalue > 1e-3

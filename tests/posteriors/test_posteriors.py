@@ -11,7 +11,7 @@ from support import assert_mean, beta_arms, flat, hierarchical_logit, normal_arm
 
 import bayesband as bb
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
+from bayesband.numerics.stream import Stream
 
 ENGINES = [
     "conjugate",

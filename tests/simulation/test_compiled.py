@@ -22,9 +22,9 @@ from support import (
 
 import bayesband as bb
 from bayesband.gallery import shortest_path
-from bayesband.information.estimator import Groups, gain_terms
-from bayesband.kernels import kernel
-from bayesband.model.normal_tables import normal_tables
+from bayesband.information.sampled.estimator import Groups, gain_terms
+from bayesband.model.tables.normal import normal_tables
+from bayesband.numerics.kernels import kernel
 from bayesband.policies.catalogue import POLICIES
 from bayesband.simulation.run import Player
 from bayesband.simulation.simulate import Simulation
@@ -179,7 +179,7 @@ def test_a_policy_of_one_s_own_plays_as_it_does_in_the_general_loop(policy, opti
         )
         for each in ([], [Nothing])
     )
-    assert Player(quick.plan, quick._contexts).abreast
+    assert Player(quick.plan, quick._contexts).vectorised
     np.testing.assert_array_equal(quick.play(range(8)).action, general.play(range(8)).action)
 
 

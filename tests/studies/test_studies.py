@@ -20,8 +20,8 @@ from typer.testing import CliRunner
 import bayesband as bb
 from bayesband import sources
 from bayesband.cli import app
-from bayesband.io import netcdf
 from bayesband.simulation.simulate import Simulation
+from bayesband.storage import netcdf
 from bayesband.studies import grid, report, schedule, store
 from bayesband.studies.results import RESULTS_FORMAT
 from bayesband.studies.schema import read_study

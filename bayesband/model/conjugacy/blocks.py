@@ -18,11 +18,11 @@ from bayesband.graph.program import Program
 from bayesband.model.conjugacy import beta, dirichlet, gamma, linear, log_normal, normal, normal_variance
 from bayesband.model.conjugacy.pattern import Pattern
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
-from bayesband.model.contexts import Contexts
-from bayesband.model.evidence import Evidence
-from bayesband.model.outcomes import Outcomes
-from bayesband.model.parameters import Parameters
-from bayesband.model.rowwise import RowInputs
+from bayesband.model.reading.contexts import Contexts
+from bayesband.model.reading.observed import ObservedData
+from bayesband.model.reading.outcomes import Outcomes
+from bayesband.model.reading.parameters import Parameters
+from bayesband.model.reading.rowwise import RowInputs
 
 PATTERNS = [
     beta.PATTERN,
@@ -132,15 +132,19 @@ class Conjugacy:
 
 
 def read_conjugacy(
-    parameters: Parameters, contexts: Contexts, outcomes: Outcomes, evidence: Evidence, as_one: bool = False
+    parameters: Parameters,
+    contexts: Contexts,
+    outcomes: Outcomes,
+    observed_data: ObservedData,
+    as_one: bool = False,
 ) -> Conjugacy:
     """`as_one` asks for a single linear-Gaussian block of all the parameters."""
     patterns = [linear.PATTERN, log_normal.LINEAR_PATTERN] if as_one else PATTERNS
     try:
-        likelihoods = _likelihoods(parameters, outcomes, evidence)
+        likelihoods = _likelihoods(parameters, outcomes, observed_data)
         groups = [(list(parameters.symbols), likelihoods)] if as_one else _groups(likelihoods, parameters)
         blocks = [
-            _block(patterns, names, group, parameters, contexts, outcomes, evidence)
+            _block(patterns, names, group, parameters, contexts, outcomes, observed_data)
             for names, group in groups
         ]
     except NotConjugateError as obstacle:
@@ -150,16 +154,18 @@ def read_conjugacy(
     return Conjugacy(parameters, blocks, "; ".join(f"{listed(b.names)} is {b.family}" for b in blocks))
 
 
-def _likelihoods(parameters: Parameters, outcomes: Outcomes, evidence: Evidence) -> dict[tuple, Variable]:
+def _likelihoods(
+    parameters: Parameters, outcomes: Outcomes, observed_data: ObservedData
+) -> dict[tuple, Variable]:
     """Each likelihood, keyed by its name and by whether it is a pull's."""
-    if evidence.potentials:
-        raise NotConjugateError(f"the model has the Potential {listed(evidence.potentials)}")
+    if observed_data.potentials:
+        raise NotConjugateError(f"the model has the Potential {listed(observed_data.potentials)}")
     if parameters.irregular:
         raise NotConjugateError(
             f'the prior of "{parameters.irregular[0]}" is improper, custom or transformed'
         )
-    found = {(name, False): likelihood for name, (likelihood, _) in evidence.terms.items()}
-    for name, channel in {} if evidence.no_pull else outcomes.channels.items():
+    found = {(name, False): likelihood for name, (likelihood, _) in observed_data.terms.items()}
+    for name, channel in {} if observed_data.no_pull else outcomes.channels.items():
         if channel.distribution is None or channel.value.ndim > 1:
             raise NotConjugateError(f'outcome "{name}" is not one scalar distribution over the arms')
         if depends(channel.distribution, outcomes.symbols):
@@ -189,7 +195,7 @@ def _block(
     parameters: Parameters,
     contexts: Contexts,
     outcomes: Outcomes,
-    evidence: Evidence,
+    observed_data: ObservedData,
 ) -> Block:
     structure = Structure(parameters)
     positions = parameters.positions(names)
@@ -214,7 +220,7 @@ def _block(
                 if is_pull:
                     block.outcomes.append((outcomes.entry.spans[name].start, term))
                 else:
-                    block.observed.append((np.asarray(design), _possible(name, evidence, parameters)))
+                    block.observed.append((np.asarray(design), _possible(name, observed_data, parameters)))
                     term.require_possible(*block.observed[-1])
             return block
         except NotConjugateError as error:
@@ -222,8 +228,8 @@ def _block(
     raise obstacle
 
 
-def _possible(name: str, evidence: Evidence, parameters: Parameters) -> np.ndarray:
-    likelihood, values = evidence.terms[name]
+def _possible(name: str, observed_data: ObservedData, parameters: Parameters) -> np.ndarray:
+    likelihood, values = observed_data.terms[name]
     low, high = Intervals(parameters.supports)(likelihood)
     if not ((low[..., 0] <= values) & (values <= high[..., 0])).all():
         raise ModelError(

@@ -8,7 +8,7 @@ from pytensor.graph.basic import Constant, Variable
 from bayesband.graph.batching import GATHERS, SCATTERS, VIEWS
 from bayesband.graph.graphs import arguments, depends, family, op_name, value_of
 from bayesband.graph.stacks import first_joined
-from bayesband.model.parameters import Parameters
+from bayesband.model.reading.parameters import Parameters
 
 _COPIES = {*VIEWS, *GATHERS, "Alloc", "DimShuffle", "Identity", "Reshape"}
 _SUMS = {"Add", "Sub", "Neg", "Sum", "MakeVector", "Join"}

@@ -28,7 +28,7 @@ from bayesband.graph.graphs import (
 )
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.scoring import Guards
-from bayesband.model.outcomes import Channel
+from bayesband.model.reading.outcomes import Channel
 
 _MOST_VALUES = 8
 

@@ -11,15 +11,15 @@ from pytensor.tensor.elemwise import Elemwise
 from bayesband.graph.batching import VIEWS
 from bayesband.graph.graphs import Rebuilder, depends, is_whole, op_name
 from bayesband.graph.intervals import Intervals
-from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.cases import SPLITS, Case
 from bayesband.model.expectation.distributions import NoClosedFormError
 from bayesband.model.expectation.integration import Integrator
 from bayesband.model.expectation.linearity import Channels, Linearity, involved
 from bayesband.model.expectation.simulation import Simulator
 from bayesband.model.expectation.summation import JointSum
-from bayesband.model.outcomes import Channel
-from bayesband.model.parameters import Parameters
+from bayesband.model.reading.contexts import Contexts
+from bayesband.model.reading.outcomes import Channel
+from bayesband.model.reading.parameters import Parameters
 
 _MOST_CASES = 200
 

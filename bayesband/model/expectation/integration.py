@@ -23,11 +23,11 @@ from bayesband.graph.graphs import (
 from bayesband.graph.intervals import Intervals, exactly
 from bayesband.graph.program import Program
 from bayesband.graph.scoring import Guards
-from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.distributions import infinite_mean
-from bayesband.model.outcomes import Channel
-from bayesband.model.parameters import Parameters
-from bayesband.model.rowwise import over_rows
+from bayesband.model.reading.contexts import Contexts
+from bayesband.model.reading.outcomes import Channel
+from bayesband.model.reading.parameters import Parameters
+from bayesband.model.reading.rowwise import over_rows
 
 _CORNERS = ("GT", "GE", "LT", "LE", *BOUNDING)
 _TOLERANCE = 1e-4

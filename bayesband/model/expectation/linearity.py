@@ -9,7 +9,7 @@ from bayesband.graph.batching import GATHERS, VIEWS
 from bayesband.graph.graphs import depends, is_random, is_whole, op_name, sources, value_of
 from bayesband.graph.intervals import Intervals
 from bayesband.model.expectation.distributions import NoClosedFormError, distribution_mean
-from bayesband.model.outcomes import Channel
+from bayesband.model.reading.outcomes import Channel
 
 Channels = Mapping[Variable, Channel]
 """The outcomes that are still random, by their symbols."""

@@ -10,13 +10,13 @@ from pytensor.graph.basic import Variable
 from bayesband.errors import ModelError
 from bayesband.graph.graphs import Rebuilder, depends
 from bayesband.graph.program import Program
-from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.conditioning import Numerically, NumericalMean
 from bayesband.model.expectation.distributions import InfiniteMeanError, NoClosedFormError
 from bayesband.model.expectation.linearity import Linearity
 from bayesband.model.expectation.simulation import PULLS, Simulator, error_can_decide
-from bayesband.model.outcomes import Outcomes
-from bayesband.model.parameters import Parameters
+from bayesband.model.reading.contexts import Contexts
+from bayesband.model.reading.outcomes import Outcomes
+from bayesband.model.reading.parameters import Parameters
 
 _FEW_DRAWS = 128  # Fewer do not show a posterior's width.
 _MOST_PULLS = 32_000

@@ -12,10 +12,10 @@ from bayesband.graph.graphs import MIXTURES, Rebuilder, depends, family, is_whol
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Program
 from bayesband.graph.scoring import Guards
-from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.linearity import Channels, involved
-from bayesband.model.outcomes import Channel
-from bayesband.model.parameters import Parameters, draw
+from bayesband.model.reading.contexts import Contexts
+from bayesband.model.reading.outcomes import Channel
+from bayesband.model.reading.parameters import Parameters, draw
 
 PULLS = 1000
 """In one average. An expected reward takes at least two, whose difference shows the error."""

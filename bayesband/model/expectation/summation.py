@@ -11,10 +11,10 @@ from bayesband.graph.graphs import Rebuilder, simplified
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Layout, Program
 from bayesband.graph.scoring import Guards
-from bayesband.model.contexts import Contexts
 from bayesband.model.expectation.linearity import Channels, involved
-from bayesband.model.parameters import Parameters
-from bayesband.model.rowwise import over_rows
+from bayesband.model.reading.contexts import Contexts
+from bayesband.model.reading.parameters import Parameters
+from bayesband.model.reading.rowwise import over_rows
 
 _MOST_TERMS = 1 << 15
 _MASS_LEFT_OUT = 1e-9

@@ -28,12 +28,12 @@ QUESTIONS: list[Callable[[Problem], str | None]] = [
 
 def ask(problem: Problem) -> None:
     """Refuse a doubtful model. Every doubt is named, since one argument may settle two of them."""
-    doubts = []
+    findings = []
     for question in QUESTIONS:
         try:
-            doubts.append(question(problem))
+            findings.append(question(problem))
         except ModelError:
-            if not any(doubts):  # Otherwise the first doubt is the likely cause.
+            if not any(findings):  # Otherwise the first doubt is the likely cause.
                 raise
-    if any(doubts):
-        raise ModelError(". Also, ".join(filter(None, doubts)))
+    if any(findings):
+        raise ModelError(". Also, ".join(filter(None, findings)))

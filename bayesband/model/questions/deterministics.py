@@ -11,8 +11,8 @@ from bayesband.core.labels import shown
 from bayesband.errors import ModelError
 from bayesband.graph.graphs import Rebuilder, arguments, depends, shape_of, value_of
 from bayesband.graph.program import Program
-from bayesband.model.outcomes import UNREADABLE
 from bayesband.model.problem import Problem
+from bayesband.model.reading.outcomes import UNREADABLE
 
 _DRAWS = 200
 
@@ -21,10 +21,10 @@ def unnamed_rewards(problem: Problem) -> str | None:
     # A cascade earns 1 for any success, and takes no other reward.
     if problem.reward.is_named or problem.actions.is_ordered:
         return None
-    doubtful = [each for each in _candidates(problem) if _ranks_otherwise(problem, each)]
-    if not doubtful:
+    suspect = [each for each in _candidates(problem) if _ranks_otherwise(problem, each)]
+    if not suspect:
         return None
-    names = " or ".join(_as_argument(each) for each in doubtful)
+    names = " or ".join(_as_argument(each) for each in suspect)
     rewrite = f"pass reward={names}"
     if problem.outcomes.counted:
         rewrite = (

@@ -26,9 +26,9 @@ from bayesband.graph.graphs import (
 )
 from bayesband.graph.program import Program
 from bayesband.model.expectation.distributions import NoClosedFormError, distribution_mean
-from bayesband.model.outcomes import UNREADABLE
 from bayesband.model.problem import Problem
 from bayesband.model.questions.deterministics import outcome_as_reward
+from bayesband.model.reading.outcomes import UNREADABLE
 
 
 def unequal_exposures(problem: Problem) -> str | None:
@@ -103,7 +103,7 @@ class _Probe:
         problem = self._problem
         means = self.values(mean)
         ones = np.ones(len(problem.arms))
-        is_amount = (problem.outcomes.limits[0] >= 0).all() or problem.evidence.pulls.any()
+        is_amount = (problem.outcomes.limits[0] >= 0).all() or problem.observed_data.pulls.any()
         if not is_amount:  # A factor of a signed mean is as likely the scale of its prior.
             return ones
         found = ones.copy()

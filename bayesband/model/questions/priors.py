@@ -21,11 +21,11 @@ def uninformed_rewards(problem: Problem) -> str | None:
     """A variable that stands beside the outcomes in a reward was probably meant to be drawn at each pull."""
     parameters = problem.parameters
     outcomes = problem.outcomes
-    evidence = problem.evidence
+    observed_data = problem.observed_data
     if not depends(problem.reward.graph, outcomes.symbols):
         return None
-    likelihoods = outcomes.parts + [rv for rv, _ in evidence.terms.values()]
-    informed = set(parameters.used_by(*likelihoods, *evidence.potentials.values()))
+    likelihoods = outcomes.parts + [rv for rv, _ in observed_data.terms.values()]
+    informed = set(parameters.used_by(*likelihoods, *observed_data.potentials.values()))
     for name in reversed(parameters.priors):  # What informs a parameter informs its parents.
         if name in informed:
             informed.update(parameters.used_by(parameters.priors[name]))

@@ -35,7 +35,7 @@ def _looks_like_rows(problem: Problem) -> bool:
     read = set(sources(problem.outcomes.parts)).intersection(problem.parameters.symbols.values())
     has_own_parameters = any(count in symbol.type.shape for symbol in read)
     has_names = not all(isinstance(label, int) for label in problem.arms.values)
-    one_pull_each = problem.evidence.pulls.max() <= 1
+    one_pull_each = problem.observed_data.pulls.max() <= 1
     if has_own_parameters or has_names:
         return False
     if one_pull_each and problem.outcomes.is_trial:

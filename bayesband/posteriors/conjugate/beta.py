@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
-from bayesband.core.samplers import binomial, gamma_constant, gamma_from, log_gamma, ordered_exp, uniform
-from bayesband.kernels import kernel
 from bayesband.model.conjugacy.beta import NAME
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import binomial, gamma_constant, gamma_from, log_gamma, ordered_exp, uniform
 from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate.family import Family, TrueArm
 

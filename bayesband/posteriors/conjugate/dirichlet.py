@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.core.samplers import log_gamma, ordered_exp
-from bayesband.kernels import kernel
 from bayesband.model.conjugacy.dirichlet import NAME
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import log_gamma, ordered_exp
 from bayesband.posteriors.conjugate.family import Family
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayesband.core.posterior import ConjugateArms
-from bayesband.kernels import chosen_by_type, kernel
+from bayesband.numerics.kernels import chosen_by_type, kernel
 from bayesband.posteriors.conjugate import beta, dirichlet, gamma, linear, log_normal, normal, normal_variance
 from bayesband.posteriors.conjugate.family import Family
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
-from bayesband.core.samplers import gamma, ordered_product, poisson
 from bayesband.errors import ModelError
-from bayesband.kernels import kernel
 from bayesband.model.conjugacy.gamma import NAME
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import gamma, ordered_product, poisson
 from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate.family import Family, TrueArm
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from bayesband.core.drift import GaussianStep
-from bayesband.core.stream import Stream
 from bayesband.errors import ModelError
 from bayesband.model.problem import Problem
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import families
 from bayesband.posteriors.conjugate.posterior import Conjugate
 

@@ -14,9 +14,9 @@ import numpy as np
 import scipy.linalg
 
 from bayesband.core.drift import GaussianStep
-from bayesband.core.samplers import normal
-from bayesband.kernels import kernel
 from bayesband.model.conjugacy.linear import NAME
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import normal
 from bayesband.posteriors.conjugate import normal as independent_normal
 from bayesband.posteriors.conjugate.family import Family
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.core.samplers import normal as standard_normal
-from bayesband.kernels import kernel
 from bayesband.model.conjugacy.log_normal import LINEAR_NAME, NAME
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import normal as standard_normal
 from bayesband.posteriors.conjugate import linear, normal, shapes
 from bayesband.posteriors.conjugate.family import Family, TrueArm
 

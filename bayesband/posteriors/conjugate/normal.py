@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesband.core.drift import GaussianStep
-from bayesband.core.samplers import normal
-from bayesband.kernels import kernel
 from bayesband.model.conjugacy.normal import NAME
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import normal
 from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate.family import Family, TrueArm
 

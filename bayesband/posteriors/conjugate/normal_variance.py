@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.core.samplers import gamma, normal
 from bayesband.errors import ModelError
-from bayesband.kernels import kernel
 from bayesband.model.conjugacy.normal_variance import LEAST_RATE, NAME, SCALE_FREE
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import gamma, normal
 from bayesband.posteriors.conjugate import laws, shapes
 from bayesband.posteriors.conjugate import normal as known_noise
 from bayesband.posteriors.conjugate.family import Family, TrueArm

@@ -10,10 +10,10 @@ import numpy as np
 from bayesband.core.events import Event
 from bayesband.core.posterior import ConjugateArms, Marginals, Posterior
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.errors import DataError
-from bayesband.kernels import without_dispatch
 from bayesband.model.problem import Problem
+from bayesband.numerics.kernels import without_dispatch
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import families
 
 _LARGEST = 1e150  # Its square still fits in a float.
@@ -162,11 +162,11 @@ class Conjugate(Posterior):
         return [type(state)(state.table.copy()) for state in self.states]
 
     def copy(self) -> Self:
-        twin = copy.copy(self)
-        twin.states = self._copied_states()
-        twin._cells = self._cells.copy()
-        twin._means = self._means.copy()
-        return twin
+        copied = copy.copy(self)
+        copied.states = self._copied_states()
+        copied._cells = self._cells.copy()
+        copied._means = self._means.copy()
+        return copied
 
     def state(self) -> dict[str, np.ndarray]:
         return {f"table_{number}": state.table.copy() for number, state in enumerate(self.states)}

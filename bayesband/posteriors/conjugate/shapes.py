@@ -8,8 +8,8 @@ import math
 import numpy as np
 import scipy.special
 
-from bayesband.core import special
-from bayesband.kernels import kernel
+from bayesband.numerics import special
+from bayesband.numerics.kernels import kernel
 
 BETA = 0
 """(a, b, n): the mean is n·p up to a shift, with p ~ Beta(a, b) and u = logit p."""

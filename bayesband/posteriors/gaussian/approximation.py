@@ -10,10 +10,10 @@ import scipy.linalg
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
-from bayesband.core.weights import effective_size, normalised
 from bayesband.errors import ModelError
 from bayesband.graph.stacks import pareto_k
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import effective_size, normalised
 from bayesband.posteriors.particles import Particles
 
 _ADVICE = 'use inference="smc" or "nuts", and compare'
@@ -135,12 +135,12 @@ class Gaussian(Particles):
 
     def _current(self, count: int, stream: Stream) -> tuple[np.ndarray, dict[str, float]]:
         """Draws of θ from a new fit to the whole history, and that fit's diagnostics."""
-        twin = self.copy()
-        twin.findings = ()  # They were about earlier fits.
-        twin._fit(twin.history())
-        z, log_density = twin._sample(max(count, _CHECKED_DRAWS), stream)
-        found = twin._diagnose(z[:_CHECKED_DRAWS], log_density[:_CHECKED_DRAWS], twin.history())
-        self.findings = twin.findings
+        copied = self.copy()
+        copied.findings = ()  # They were about earlier fits.
+        copied._fit(copied.history())
+        z, log_density = copied._sample(max(count, _CHECKED_DRAWS), stream)
+        found = copied._diagnose(z[:_CHECKED_DRAWS], log_density[:_CHECKED_DRAWS], copied.history())
+        self.findings = copied.findings
         return self.density.constrain(z[:count]), found
 
     def refined(self, size: int, stream: Stream) -> Population:

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesband.core.density import WithGradient
-from bayesband.model.hierarchy import Coefficients, Hierarchy
+from bayesband.model.density.hierarchy import Coefficients, Hierarchy
 from bayesband.posteriors.smc.target import Target
 
 _FITTED_ON = 48  # Particles.

@@ -14,10 +14,10 @@ import numpy as np
 
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
-from bayesband.core.weights import normalised
 from bayesband.model.conjugacy.blocks import Block
 from bayesband.model.problem import Problem
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import normalised
 from bayesband.posteriors.conjugate import families
 
 _PRIOR = 0  # The particle that was redrawn since the cell's last event.
@@ -69,16 +69,16 @@ class ChangepointFilter(Posterior):
         self._cells = cells
 
     def condition(self, rows: Rows, stream: Stream) -> None:
-        twin = self.copy()
+        copied = self.copy()
         for piece in rows.distinct().pieces(_CELLS // self._size):
             for block in self._blocks:
                 for column, term in block.outcomes:
                     design = term.row_design(piece, self._row_inputs)
                     term.require_possible(design, piece.values[:, column])
-                    twin._cells = twin._cells | twin._updated(
+                    copied._cells = copied._cells | copied._updated(
                         block, design, piece.values[:, column], piece.weights, stream
                     )
-        self._cells = twin._cells
+        self._cells = copied._cells
 
     def _updated(
         self, block: Block, design: np.ndarray, values: np.ndarray, repeats: np.ndarray, stream: Stream

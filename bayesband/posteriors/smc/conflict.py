@@ -37,7 +37,7 @@ class Conflict:
         return bool(np.median(density.log_base(self._some)) < np.quantile(density.typical_log_base, _LEVEL))
 
     @np.errstate(all="ignore")
-    def layer_is_huddled(self) -> bool:
+    def layer_conflicts_with_its_prior(self) -> bool:
         """Whether a layer's entries huddle to one side of their prior, whose spread has grown to reach them.
 
         For n standardised entries with mean m and variance v, the likelihood-ratio statistic of a new location

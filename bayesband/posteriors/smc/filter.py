@@ -12,15 +12,15 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesband.blas import one_blas_thread
 from bayesband.core.finding import distinct
 from bayesband.core.model import Model
 from bayesband.core.posterior import Points, Population, Posterior
 from bayesband.core.rows import Rows
-from bayesband.core.samplers import pick
-from bayesband.core.stream import Stream
-from bayesband.core.weights import effective_size, normalised, systematic
 from bayesband.errors import DataError
+from bayesband.numerics.blas import one_blas_thread
+from bayesband.numerics.samplers import pick
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import effective_size, normalised, systematic
 from bayesband.posteriors.particles import RENEW_BELOW
 from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
 
@@ -92,10 +92,10 @@ class ParticleFilter(Posterior):
         if not rows.size:
             return
         rows = rows.distinct()
-        twin = self.copy()
-        twin._rows = Rows.joined([self._rows, rows])
-        if twin._rows.size % 256 < rows.size:
-            twin._rows = twin._rows.distinct()
+        copied = self.copy()
+        copied._rows = Rows.joined([self._rows, rows])
+        if copied._rows.size % 256 < rows.size:
+            copied._rows = copied._rows.distinct()
         weights = self._now.weights.copy()
         worn = []
         for group in np.unique(rows.arms).tolist() if self._by_arm else [0]:
@@ -104,18 +104,18 @@ class ParticleFilter(Posterior):
                 weights[group] = normalised(np.log(weights[group]) + scores)
             if not effective_size(weights[group]) >= RENEW_BELOW * len(scores):
                 worn.append(group)
-        twin._now = self._now._replace(weights=weights)
+        copied._now = self._now._replace(weights=weights)
         if worn and self._gap:
-            twin._renew(worn.copy(), stream)
+            copied._renew(worn.copy(), stream)
         elif worn:
-            twin.start(stream)
-        if worn and np.abs(twin._leaning()[0]).max() > _MOST_LEAN:
-            twin.note(
+            copied.start(stream)
+        if worn and np.abs(copied._leaning()[0]).max() > _MOST_LEAN:
+            copied.note(
                 "lag",
                 "the data keep pushing the particle filter one way, faster than the drift allows, so it lags and its "
                 "intervals are too narrow; give the drift wider steps, or heavier tails",
             )
-        vars(self).update(vars(twin))
+        vars(self).update(vars(copied))
 
     def _leaning(self) -> tuple[np.ndarray, np.ndarray]:
         """How far the data have moved each entry's past, in standard deviations; and how much of that carries on.

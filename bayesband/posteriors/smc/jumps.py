@@ -26,14 +26,14 @@ _MOST_MEMORY = 0.5
 class Component:
     """A proposal for some `entries` within one mode, given the other entries.
 
-    It is a multivariate Student-t with the centre and covariance of the mode's scouts, in the coordinates that
+    It is a multivariate Student-t with the centre and covariance of the mode's draws, in the coordinates that
     suit that mode.
     """
 
     def __init__(self, mode: Mode, entries: np.ndarray) -> None:
         self._centring = mode.centring
         self._entries = entries
-        w = mode.centring.standardise(mode.scouts)
+        w = mode.centring.standardise(mode.draws)
         self._whitening = Whitening(w[:, entries], len(w))
 
     def redraw(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -62,7 +62,7 @@ class Jump:
         self.entries = entries
         self.modes: list[Mode] = []
         for mode in modes:
-            if not any(_overlap(mode.scouts[:, entries], known.scouts[:, entries]) for known in self.modes):
+            if not any(_overlap(mode.draws[:, entries], known.draws[:, entries]) for known in self.modes):
                 self.modes.append(mode)
         self._components = [Component(mode, entries) for mode in self.modes]
 
@@ -119,10 +119,10 @@ def weigh_modes(
 ) -> Weighing:
     """At most `most` sweeps of the jumps.
 
-    Each mode's scouts jump beside the particles. These populations start in different modes, so when they agree
+    Each mode's draws jump beside the particles. These populations start in different modes, so when they agree
     on the shares they have forgotten where they started, as in the test of Gelman and Rubin (1992).
     """
-    populations = [z, *(mode.scouts for mode in jumps[0].modes)]
+    populations = [z, *(mode.draws for mode in jumps[0].modes)]
     ends = np.cumsum([len(each) for each in populations])[:-1]
     everyone = np.concatenate(populations)
     log_density = target.log_density(len(everyone))
@@ -137,8 +137,8 @@ def weigh_modes(
             # Where arms can change mode only together, as under a shared noise, one arm's jump is wasted.
             if sweep == 1 and jump is not jumps[0] and _is_barred(jump, before, everyone):
                 useful.remove(jump)
-        particles, *scouts = np.split(everyone, ends)
-        if needed == np.inf and all(_agree(jump, particles, each) for jump in jumps for each in scouts):
+        particles, *draws = np.split(everyone, ends)
+        if needed == np.inf and all(_agree(jump, particles, each) for jump in jumps for each in draws):
             needed = max(_OVERRUN * sweep, _LEAST_SWEEPS)
         if sweep >= needed and mixing.memory(z[:, smooth], particles[:, smooth]).max() < _MOST_MEMORY:
             return Weighing(particles, settled=True)

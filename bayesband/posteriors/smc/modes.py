@@ -1,4 +1,4 @@
-"""The search for a posterior's modes. Each is held as *scouts*: draws that local moves have spread over it."""
+"""The search for a posterior's modes. Each is held as draws that local moves have spread over it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,8 +11,8 @@ from bayesband.posteriors.smc.mean_field import MeanField, climb
 from bayesband.posteriors.smc.sweeps import first_tuning, settle
 from bayesband.posteriors.smc.target import Target
 
-_SCOUTS = 400
-_SCOUT_SWEEPS = 12
+_DRAWS = 400
+_SWEEPS = 12
 _FROM_PARTICLES = 4
 _FROM_PRIOR = 2
 _LEAST_OVERLAP = 0.3
@@ -22,7 +22,7 @@ _REACH = 3.0  # Standard deviations, within which a point belongs to a mode.
 class Mode(NamedTuple):
     """Draws from one mode, and the coordinates in which they are nearest to Normal."""
 
-    scouts: np.ndarray
+    draws: np.ndarray
     centring: Centring
 
 
@@ -34,7 +34,7 @@ def find_modes(
     It climbs from `leads`, from the prior and from the particles. `blocks` part the continuous entries. Arms
     with two modes each make more combinations than can be listed, so a mode is kept only if it is new in a block.
     """
-    prior = target.density.draw_base(_SCOUTS, rng)
+    prior = target.density.draw_base(_DRAWS, rng)
     middle = np.quantile(prior, 0.5, axis=0, method="lower")
     starts = MeanField.joined(
         leads,
@@ -51,13 +51,13 @@ def find_modes(
     for fit in np.argsort(np.log(fits.width[:, smooth]).sum(axis=1)):
         if _is_known(fits.centre[fit], modes, blocks):
             continue
-        scouts = _explore(target, fits.centre[fit], fits.width[fit], rng)
-        is_a_tail = any(_runs_into(scouts[:, smooth], known[:, smooth]) for known in modes)
-        if not (is_a_tail or _is_known(np.median(scouts, axis=0), modes, blocks)):
-            modes.append(scouts)
+        draws = _explore(target, fits.centre[fit], fits.width[fit], rng)
+        is_a_tail = any(_runs_into(draws[:, smooth], known[:, smooth]) for known in modes)
+        if not (is_a_tail or _is_known(np.median(draws, axis=0), modes, blocks)):
+            modes.append(draws)
     if len(modes) == 1 and _are_alike(z[:, smooth], modes[0][:, smooth]):
         return []
-    return [Mode(scouts, centring_for(target, scouts)) for scouts in modes]
+    return [Mode(draws, centring_for(target, draws)) for draws in modes]
 
 
 def _hierarchy_leads(
@@ -77,19 +77,19 @@ def _hierarchy_leads(
     return centring.restore(found) if len(found) else found
 
 
-def reaches(scouts: np.ndarray, point: np.ndarray) -> bool:
-    """Whether a point belongs to the mode of these scouts."""
-    return bool((np.abs(point - np.median(scouts, axis=0)) < _REACH * spread(scouts)).all())
+def reaches(draws: np.ndarray, point: np.ndarray) -> bool:
+    """Whether a point belongs to the mode of these draws."""
+    return bool((np.abs(point - np.median(draws, axis=0)) < _REACH * spread(draws)).all())
 
 
-def _runs_into(scouts: np.ndarray, known: np.ndarray) -> bool:
-    """Whether many scouts lie within a known mode in every entry, as those from far along its own tail do."""
-    is_within = np.abs(scouts - np.median(known, axis=0)) < _REACH * spread(known)
+def _runs_into(draws: np.ndarray, known: np.ndarray) -> bool:
+    """Whether many draws lie within a known mode in every entry, as those from far along its own tail do."""
+    is_within = np.abs(draws - np.median(known, axis=0)) < _REACH * spread(known)
     return bool((is_within.mean(axis=0) > _LEAST_OVERLAP).all())
 
 
 def _is_known(point: np.ndarray, modes: Sequence[np.ndarray], blocks: Sequence[np.ndarray]) -> bool:
-    return all(any(reaches(scouts[:, block], point[block]) for scouts in modes) for block in blocks)
+    return all(any(reaches(draws[:, block], point[block]) for draws in modes) for block in blocks)
 
 
 def _all_within(z: np.ndarray, centres: np.ndarray) -> bool:
@@ -99,18 +99,18 @@ def _all_within(z: np.ndarray, centres: np.ndarray) -> bool:
     return bool((np.ptp(centres, axis=0) < spread(z)).all()) and reaches(z, centres[0])
 
 
-def _are_alike(z: np.ndarray, scouts: np.ndarray) -> bool:
-    """Whether the bulk of the particles is in the scouts' mode, which may have a long tail."""
+def _are_alike(z: np.ndarray, draws: np.ndarray) -> bool:
+    """Whether the bulk of the particles is in the draws' mode, which may have a long tail."""
     ends = np.quantile(z, [0.1, 0.9], axis=0)
-    is_near = np.abs(ends - np.median(scouts, axis=0)) < _REACH * spread(scouts)
-    low, high = np.quantile(scouts, [0.005, 0.995], axis=0)
+    is_near = np.abs(ends - np.median(draws, axis=0)) < _REACH * spread(draws)
+    low, high = np.quantile(draws, [0.005, 0.995], axis=0)
     return bool((is_near | ((low < ends) & (ends < high))).all())
 
 
 def _explore(target: Target, centre: np.ndarray, width: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     smooth = target.smooth()
-    scouts = np.tile(centre, (_SCOUTS, 1))
-    scouts[:, smooth] += width[smooth] * rng.standard_normal((_SCOUTS, len(smooth)))
-    possible = target.log_density(_SCOUTS)(scouts)[0] > -np.inf
-    scouts[~possible] = centre
-    return settle(target, scouts, _SCOUTS, _SCOUT_SWEEPS, first_tuning(target.density), rng, patient=False).z
+    draws = np.tile(centre, (_DRAWS, 1))
+    draws[:, smooth] += width[smooth] * rng.standard_normal((_DRAWS, len(smooth)))
+    possible = target.log_density(_DRAWS)(draws)[0] > -np.inf
+    draws[~possible] = centre
+    return settle(target, draws, _DRAWS, _SWEEPS, first_tuning(target.density), rng, patient=False).z

@@ -70,7 +70,7 @@ class Hamiltonian:
         chains.tuning["leap"] = float(np.clip(leap * np.exp(1.2 * (rate - 0.75)), 1e-4, 1.2))
 
 
-class WholeSteps:
+class DiscreteMetropolis:
     """Each particle proposes a new value for one of its discrete entries, about once for each entry."""
 
     def suits(self, chains: Chains) -> bool:
@@ -94,4 +94,4 @@ class WholeSteps:
             chains.propose_whole(values, rng)
 
 
-MOVES: tuple[Move, ...] = (CrankNicolson(), Hamiltonian(), WholeSteps())
+MOVES: tuple[Move, ...] = (CrankNicolson(), Hamiltonian(), DiscreteMetropolis())

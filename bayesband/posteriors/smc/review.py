@@ -7,14 +7,14 @@ import numpy as np
 from bayesband.posteriors.smc.conflict import Conflict
 from bayesband.posteriors.smc.jumps import jumps_among, weigh_modes
 from bayesband.posteriors.smc.modes import find_modes
+from bayesband.posteriors.smc.schedule import SearchSchedule
 from bayesband.posteriors.smc.target import Target
-from bayesband.posteriors.smc.watch import Watch
 
 
 class Review(NamedTuple):
     """`z` is the particles after their jumps, or None if they were right to stay where they are."""
 
-    watch: Watch
+    schedule: SearchSchedule
     z: np.ndarray | None = None
     settled: bool = True
 
@@ -27,20 +27,20 @@ def review_modes(target: Target, z: np.ndarray, suspect: bool, most: int, rng: n
     smooth = target.smooth()
     has_data = target.rows.size or target.model.density.has_other_data
     if not (has_data and len(smooth)):
-        return Review(Watch.without_rivals(target.model, target.rows))
+        return Review(SearchSchedule.without_rivals(target.model, target.rows))
     conflict = Conflict(target, z, rng)
-    data_disagree = conflict.data_fit_better_elsewhere() or conflict.layer_is_huddled()
-    watch = Watch.without_rivals(target.model, target.rows, data_disagree)
+    data_disagree = conflict.data_fit_better_elsewhere() or conflict.layer_conflicts_with_its_prior()
+    schedule = SearchSchedule.without_rivals(target.model, target.rows, data_disagree)
     if not (data_disagree or suspect or conflict.in_prior_tail()):
-        return Review(watch)
+        return Review(schedule)
     blocks = _with_the_shared(conflict.own_entries(), smooth)
     modes = find_modes(target, z, conflict.data_fits, blocks, rng)
     if not modes:
-        return Review(watch)
+        return Review(schedule)
     jumps = jumps_among(modes, smooth, blocks)
     z, settled = weigh_modes(target, z, jumps, most, rng)
     z = target.density.draw_idle(z, target.rows, rng)
-    return Review(watch.with_rivals(target, z, jumps), z, settled)
+    return Review(schedule.with_rivals(target, z, jumps), z, settled)
 
 
 def _with_the_shared(blocks: list[np.ndarray], smooth: np.ndarray) -> list[np.ndarray]:

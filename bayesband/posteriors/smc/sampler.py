@@ -11,19 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from bayesband.blas import one_blas_thread
 from bayesband.core import finding
 from bayesband.core.model import Model
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
-from bayesband.core.weights import effective_size, log_total, normalised, systematic
 from bayesband.errors import ModelError
+from bayesband.numerics.blas import one_blas_thread
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import effective_size, log_total, normalised, systematic
 from bayesband.posteriors.particles import Particles
 from bayesband.posteriors.smc.review import review_modes
+from bayesband.posteriors.smc.schedule import SearchSchedule
 from bayesband.posteriors.smc.sweeps import first_tuning, settle
 from bayesband.posteriors.smc.target import Target
-from bayesband.posteriors.smc.watch import Watch
 
 _LEAST_SHARE = 0.4  # Of the particles, that one tempering step leaves effective.
 _FEW_STEPS = 2  # More than these wear the population's tails thin.
@@ -55,8 +55,8 @@ class SequentialMonteCarlo(Particles):
 
     def __init__(self, model: Model, settings: Any) -> None:
         super().__init__(model, settings)
-        self._watch = Watch.without_rivals(model, model.observed.emptied())
-        self._asked: tuple[Watch, Rows, Watch] | None = None
+        self._schedule = SearchSchedule.without_rivals(model, model.observed.emptied())
+        self._asked: tuple[SearchSchedule, Rows, SearchSchedule] | None = None
 
     def start(self, stream: Stream) -> None:
         self.tuning = first_tuning(self.density)
@@ -115,7 +115,7 @@ class SequentialMonteCarlo(Particles):
         self.place(z)
         # Data that surprise the particles so much may favour a mode that they are not in.
         if steps > _FEW_STEPS:
-            self._watch = self._watch.made_due()
+            self._schedule = self._schedule.made_due()
 
     def _resample(
         self, z: np.ndarray, weights: np.ndarray, count: int, stream: Stream
@@ -136,17 +136,17 @@ class SequentialMonteCarlo(Particles):
         most = self.settings.moves
         if not most:
             return z
-        if self._watch.is_split:
+        if self._schedule.is_split:
             # Local moves cannot mix particles in several modes, so they only part the copies, and jumps follow.
-            self._watch = self._watch.made_due()
+            self._schedule = self._schedule.made_due()
             return settle(target, z, distinct, _SPLIT_SWEEPS, dict(self.tuning), stream.rng, patient=False).z
         moved = settle(target, z, distinct, most, self.tuning, stream.rng, thorough=thorough, patient=False)
         if moved.stalled:
             # The particles may have strayed into several modes.
             jumped = self._jump(target, moved.z, stream, suspect=True)
-            self._watch = self._watch.made_due()
+            self._schedule = self._schedule.made_due()
             z = moved.z if jumped is None else jumped
-            if self._watch.is_split:
+            if self._schedule.is_split:
                 return z
             if jumped is not None or moved.drifting:
                 moved = settle(target, z, distinct, most, self.tuning, stream.rng, thorough=thorough)
@@ -165,7 +165,7 @@ class SequentialMonteCarlo(Particles):
     def _jump(self, target: Target, z: np.ndarray, stream: Stream, suspect: bool) -> np.ndarray | None:
         """The particles after jumps between the target's modes, or None if it shows no mode but theirs."""
         found = review_modes(target, z, suspect, _JUMPS_PER_MOVE * self.settings.moves, stream.rng)
-        self._watch = found.watch
+        self._schedule = found.schedule
         if found.z is not None:
             self.log_evidence = math.nan
         if not found.settled:
@@ -178,30 +178,30 @@ class SequentialMonteCarlo(Particles):
 
     def record(self, rows: Rows) -> None:
         super().record(rows)
-        self._watch = self._watch_after(rows)
+        self._schedule = self._schedule_after(rows)
 
-    def _watch_after(self, rows: Rows) -> Watch:
+    def _schedule_after(self, rows: Rows) -> SearchSchedule:
         """Each event asks twice: before it is taken in, and after."""
-        if not (self._asked and self._asked[0] is self._watch and self._asked[1] is rows):
-            self._asked = self._watch, rows, self._watch.after(self.model, rows)
+        if not (self._asked and self._asked[0] is self._schedule and self._asked[1] is rows):
+            self._asked = self._schedule, rows, self._schedule.after(self.model, rows)
         return self._asked[2]
 
     def needs_review(self, rows: Rows) -> bool:
-        return self.settings.moves > 0 and self._watch_after(rows).is_due()
+        return self.settings.moves > 0 and self._schedule_after(rows).is_due()
 
     def review(self, stream: Stream) -> None:
         """If a search is due, give each mode of the posterior its share of the particles."""
-        if not (self.settings.moves and self._watch.is_due()):
+        if not (self.settings.moves and self._schedule.is_due()):
             return
         target = self._target(self.history())
-        was_split = self._watch.is_split
+        was_split = self._schedule.is_split
         z = self.z[systematic(self.weights, len(self.z), stream.rng)]
-        jumped = self._jump(target, z, stream, suspect=self._watch.has_rivals)
+        jumped = self._jump(target, z, stream, suspect=self._schedule.has_rivals)
         if jumped is None and not was_split:
             return
         if jumped is not None:
             z = jumped
-        if not self._watch.is_split:
+        if not self._schedule.is_split:
             # Particles that have come together in one mode are moved, and judged, like any others.
             z = self._move(target, z, len(z), stream, thorough=True)
         self.place(z)
@@ -209,14 +209,14 @@ class SequentialMonteCarlo(Particles):
     @one_blas_thread()
     def _evened(self, count: int, stream: Stream) -> np.ndarray:
         """`count` equally weighted particles, as θ. Copies that the moves fail to part stay side by side."""
-        twin = self.copy()
+        copied = self.copy()
         # Fewer particles than the engine's own would tune the moves badly, and raise false alarms.
-        z, distinct = twin._resample(self.z, self.weights, max(count, len(self.z)), stream)
-        twin.place(twin._move(self._target(twin.history()), z, distinct, stream))
-        twin._watch = twin._watch.made_due()
-        twin.review(stream)
-        self.findings = twin.findings
-        return self.density.constrain(twin.z[np.arange(count) * len(z) // count])
+        z, distinct = copied._resample(self.z, self.weights, max(count, len(self.z)), stream)
+        copied.place(copied._move(self._target(copied.history()), z, distinct, stream))
+        copied._schedule = copied._schedule.made_due()
+        copied.review(stream)
+        self.findings = copied.findings
+        return self.density.constrain(copied.z[np.arange(count) * len(z) // count])
 
     def refined(self, size: int, stream: Stream) -> Population:
         if not self.settings.moves or size <= len(self.z):
@@ -239,8 +239,8 @@ class SequentialMonteCarlo(Particles):
         return theta, statistics
 
     def state(self) -> dict[str, np.ndarray]:
-        return super().state() | self._watch.state()
+        return super().state() | self._schedule.state()
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         super().restore(state)
-        self._watch = Watch.restored(self.model, state)
+        self._schedule = SearchSchedule.restored(self.model, state)

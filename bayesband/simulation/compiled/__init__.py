@@ -1,6 +1,8 @@
-"""`play` in compiled kernels, for conjugate arms under a policy that has kernels.
+"""All that exists only for speed: `play` in compiled kernels, for conjugate arms.
 
-`loop` takes the same steps with the same random numbers, so under one seed it chooses the same actions. `watch` has its
-recorders of information and of stopping. `model` and `player` say which plans it can play, and make its arrays.
-`abreast` plays many runs at once, for a policy that is written in Python and for long batches.
+`loop` takes the same steps with the same random numbers, so under one seed it chooses the same actions. It calls the
+kernels of the `policies`, the `actions` and the `recorders`, which read the arms through `tracking`. `model` and
+`player` say which plans it can play, and make its arrays.
+
+`vectorised` plays `many_runs` at once, for a policy that is written in Python and for long batches.
 """

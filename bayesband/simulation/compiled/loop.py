@@ -11,11 +11,11 @@ import numpy as np
 from bayesband.core import action_kernels
 from bayesband.core.drift import GaussianStep
 from bayesband.core.posterior import ConjugateArms
-from bayesband.core.ties import regret_of
-from bayesband.kernels import kernel, method
+from bayesband.numerics.kernels import kernel, method
+from bayesband.numerics.ties import regret_of
 from bayesband.posteriors.conjugate import families, normal
 from bayesband.posteriors.conjugate.family import TrueArm
-from bayesband.simulation.compiled import watch as watches
+from bayesband.simulation.compiled import recorders
 from bayesband.simulation.compiled.parts import (
     Delay,
     Learner,
@@ -25,7 +25,7 @@ from bayesband.simulation.compiled.parts import (
     starts_a_batch,
     turn_at,
 )
-from bayesband.simulation.compiled.watch import Unwatched, Watch, Watching
+from bayesband.simulation.compiled.recorders import NotRecording, RecorderState, Recording
 
 _choose = method("choose")
 
@@ -46,18 +46,18 @@ def play(
     delay: Delay,
     spans: Spans,
     found: Regret,
-    watch: Watch | None,
+    recorder: RecorderState | None,
     drift: GaussianStep | None,
 ) -> None:
-    """Some rounds of one run. With no `watch`, or no `drift`, Numba leaves out all that it does."""
+    """Some rounds of one run. With no `recorder`, or no `drift`, Numba leaves out all that it does."""
     actions = learner.actions
     for t in range(rounds.first, rounds.last):
         if rounds.cancelled[0]:
             return
         # Choose.
         turn = turn_at(learner, delay, rounds, t, world.random)
-        if watch is not None:
-            watches.allocate(watch, policy, delay, rounds, turn, t)
+        if recorder is not None:
+            recorders.allocate(recorder, policy, delay, rounds, turn, t)
         choice = _choose(policy)(policy, turn)
 
         # Respond.
@@ -77,12 +77,14 @@ def play(
         action_kernels.keep(actions)(actions, choice, found.action, span)
         reward = action_kernels.reward(actions)(actions, choice, means)
         found.regret[span] += regret_of(reward, world.best[row])
-        if watch is not None:
+        if recorder is not None:
             if starts_a_batch(delay, rounds, t):
-                watches.look_at(watch.watching.rule, watch, world, turn, t)
-            if watch.watching.records_information:
-                watches.record_information(watch, delay, rounds, turn, t, span, choice, learner.values[0])
-            watch.last_arm[0] = choice
+                recorders.look_at(recorder.recording.rule, recorder, world, turn, t)
+            if recorder.recording.records_information:
+                recorders.record_information(
+                    recorder, delay, rounds, turn, t, span, choice, learner.values[0]
+                )
+            recorder.last_arm[0] = choice
         if t + 1 == spans.ends[span]:
             spans.current[0] += 1
 
@@ -102,9 +104,9 @@ def play(
         if drift is not None:
             normal.predict_in_place(learner.state.table, drift)
 
-    if watch is not None:  # noqa: SIM102  Numba drops the branch only if this test stands alone.
+    if recorder is not None:  # noqa: SIM102  Numba drops the branch only if this test stands alone.
         if not rounds.varies:
-            _finish(rounds, world, policy, learner, delay, watch)
+            _finish(rounds, world, policy, learner, delay, recorder)
 
 
 @kernel(allocates=False, inline=True)
@@ -138,13 +140,15 @@ def _deliver(learner: Learner, delay: Delay, rounds: Rounds, before: int) -> Non
 
 
 @kernel(allocates=False)
-def _finish(rounds: Rounds, world: World, policy: Any, learner: Learner, delay: Delay, watch: Watch) -> None:
+def _finish(
+    rounds: Rounds, world: World, policy: Any, learner: Learner, delay: Delay, recorder: RecorderState
+) -> None:
     """The recorders' last look, at the horizon. With contexts they need none."""
     turn = turn_at(learner, delay, rounds, rounds.horizon, world.random)
-    watches.allocate(watch, policy, delay, rounds, turn, rounds.horizon)
-    watches.look_at(watch.watching.rule, watch, world, turn, rounds.horizon)
-    if watch.watching.records_information:
-        watches.record_the_last_entropy(watch, delay, rounds, turn)
+    recorders.allocate(recorder, policy, delay, rounds, turn, rounds.horizon)
+    recorders.look_at(recorder.recording.rule, recorder, world, turn, rounds.horizon)
+    if recorder.recording.records_information:
+        recorders.record_the_last_entropy(recorder, delay, rounds, turn)
 
 
 class Start(NamedTuple):
@@ -172,7 +176,7 @@ def play_runs(
     delay: Delay,
     spans: Spans,
     found: Regret,
-    watching: Watching | Unwatched,
+    recording: Recording | NotRecording,
     drift: GaussianStep | None,
 ) -> None:
     """`worlds` and `found` have the runs first, and a world's `random` holds its three streams.
@@ -182,7 +186,7 @@ def play_runs(
     for run in range(len(worlds.arms)):
         if rounds.first == 0:
             _copy(start.table, learner.state.table)
-            _copy(start.table, watching.state.table)
+            _copy(start.table, recording.state.table)
             _copy(start.seen, learner.seen)
             _copy(start.earned, learner.earned)
             delay.held[0] = 0
@@ -201,5 +205,5 @@ def play_runs(
             rounds.cancelled,
         )
         arms = ConjugateArms(learner.state, designs[0], learner.sign)
-        watch = watches.start(watching)(watching, run, arms, worlds.random[run])
-        play(its_rounds, world, policy, learner, delay, spans, own, watch, drift)
+        recorder = recorders.start(recording)(recording, run, arms, worlds.random[run])
+        play(its_rounds, world, policy, learner, delay, spans, own, recorder, drift)

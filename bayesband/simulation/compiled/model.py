@@ -8,10 +8,10 @@ import numpy as np
 
 from bayesband.core.actions import Actions
 from bayesband.core.rows import Rows
-from bayesband.core.stream import Stream
 from bayesband.model.bandit import problem_of
 from bayesband.model.problem import Problem
 from bayesband.model.properties import same_noise
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate.family import TrueArm
 from bayesband.posteriors.conjugate.posterior import Conjugate
 from bayesband.posteriors.engines import make_posterior

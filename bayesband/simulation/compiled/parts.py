@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesband.core.posterior import ConjugateArms
-from bayesband.kernels import kernel
+from bayesband.numerics.kernels import kernel
 from bayesband.policies.base import Turn
 
 

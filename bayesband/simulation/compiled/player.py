@@ -7,14 +7,15 @@ import numpy as np
 
 from bayesband.core.drift import GaussianStep
 from bayesband.core.posterior import ConjugateArms
-from bayesband.core.stream import Stream
-from bayesband.information import independent, stopping, tracking
+from bayesband.information import stopping
 from bayesband.information.assess import MOST_EXACT_ARMS, draws_in_a_run
-from bayesband.information.grid import FAST
+from bayesband.information.exact import independent
+from bayesband.information.exact.grid import FAST
 from bayesband.limits import require_memory
 from bayesband.model.bandit import problem_of
+from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import beta, families, linear, normal
-from bayesband.simulation.compiled import loop, parts, watch
+from bayesband.simulation.compiled import loop, parts, recorders, tracking
 from bayesband.simulation.compiled.model import MOST_CONTEXTS, CompiledModel
 from bayesband.simulation.drifting import entrywise_step, walk, walk_states
 from bayesband.simulation.plan import Plan, Results, joined
@@ -25,7 +26,7 @@ _MOST_SHARPNESS = 30.0
 _SPAN_CELLS = 1 << 20
 """With contexts, a run is played in spans of rounds whose designs hold about this many numbers."""
 _MOST_NODES = 2000
-_ALWAYS_WATCHED = beta.NAME, normal.NAME, linear.NAME
+_ALWAYS_TRACKED = beta.NAME, normal.NAME, linear.NAME
 
 
 class CompiledPlayer:
@@ -56,13 +57,13 @@ class CompiledPlayer:
         rows = designs.reshape(-1, designs.shape[2])
         if self._plan.policy.kernels_need_marginals and not family.marginal:
             return False
-        if not _needs_a_watch(self._plan):
+        if not _needs_a_tracker(self._plan):
             return True
         if family.variances and (family.variances(table, rows) > (_MOST_SHARPNESS * rows[:, -1]) ** 2).any():
             return False
         if not family.marginal:
             return True
-        if family.name not in _ALWAYS_WATCHED and not self._has_a_small_grid(designs[0]):
+        if family.name not in _ALWAYS_TRACKED and not self._has_a_small_grid(designs[0]):
             return False
         distinct = {design.tobytes(): design for design in designs}.values()
         return designs.shape[1] <= MOST_EXACT_ARMS and all(
@@ -168,7 +169,7 @@ class CompiledPlayer:
         return designs if self._can_play(designs) else None
 
 
-def _needs_a_watch(plan: Plan) -> bool:
+def _needs_a_tracker(plan: Plan) -> bool:
     return plan.information or plan.stop is not None or plan.policy.kernels_need_shares
 
 
@@ -179,8 +180,8 @@ def _has_kernels(plan: Plan) -> bool:
     family = families.named(problem.conjugacy.blocks[0].family)
     if plan.policy.kernels_for(problem) is None or actions.kernels is None or plan.measures_parameters:
         return False
-    if _needs_a_watch(plan):
-        is_tracked = family.name in _ALWAYS_WATCHED or (family.marginal and not problem.round_contexts.size)
+    if _needs_a_tracker(plan):
+        is_tracked = family.name in _ALWAYS_TRACKED or (family.marginal and not problem.round_contexts.size)
         return actions.is_one_pull and bool(is_tracked)
     if plan.policy.needs_belief and not family.expected:
         return False
@@ -193,7 +194,7 @@ def _follows_the_drift(plan: Plan, model: CompiledModel) -> bool:
     drifts = [each.drift for each in (problem, problem_of(plan.truth)) if each.drift]
     if not drifts:
         return True
-    is_plain = not (_needs_a_watch(plan) or plan.is_stale or problem.round_contexts.size)
+    is_plain = not (_needs_a_tracker(plan) or plan.is_stale or problem.round_contexts.size)
     fits = (
         plan.horizon * max(problem.actions.items, problem_of(plan.truth).parameters.size) <= 16 * _SPAN_CELLS
     )
@@ -251,11 +252,11 @@ class _Arrays:
         one = actions.best_of_each(np.arange(arms, dtype=float)[None], np.random.default_rng(0))[0]
         kept = np.zeros((*shape, *one.shape), np.int32 if one.dtype.kind == "i" else one.dtype)
         self._regret = loop.Regret(kept, np.zeros(shape))
-        self._watching: Any = watch.Unwatched(model.fresh_state())
-        if _needs_a_watch(plan):
-            self._watching = self._new_watching(model, len(runs), arms)
+        self._recording: Any = recorders.NotRecording(model.fresh_state())
+        if _needs_a_tracker(plan):
+            self._recording = self._new_recording(model, len(runs), arms)
 
-    def _new_watching(self, model: CompiledModel, runs: int, arms: int) -> watch.Watching:
+    def _new_recording(self, model: CompiledModel, runs: int, arms: int) -> recorders.Recording:
         plan = self._plan
         outcomes: Any = tracking.NormalOutcomes() if model.family is normal.FAMILY else tracking.AnyOutcomes()
         if problem_of(plan.bandit).traits.is_trial:
@@ -267,18 +268,18 @@ class _Arrays:
             only_measures = not (plan.policy.kernels_need_shares or plan.stop)
             settings = tracking.DrawSettings(draws_in_a_run(arms, 512 if only_measures else 1024))
         curves = np.zeros((4, runs, len(plan.ends) * plan.information))
-        return watch.Watching(
+        return recorders.Recording(
             settings=settings,
             state=model.fresh_state(),
             policy_needs_shares=plan.policy.kernels_need_shares,
             plays_prob_best=plan.policy.plays_prob_best,
             records_information=plan.information,
-            information=watch.Information(*curves, np.full(runs, np.nan), np.zeros(runs)),  # type: ignore[call-arg]
+            information=recorders.Information(*curves, np.full(runs, np.nan), np.zeros(runs)),  # type: ignore[call-arg]
             has_ceiling=plan.has_ceiling,
-            ceiling=watch.Ceiling(
+            ceiling=recorders.Ceiling(
                 np.zeros((runs, len(plan.ends) * plan.has_ceiling)), np.zeros(runs), np.full(runs, np.nan)
             ),
-            rule=watch.Rule(stopping.thresholds(plan.stop), watch.Stopping.blank(runs))
+            rule=recorders.Rule(stopping.thresholds(plan.stop), recorders.Stopping.blank(runs))
             if plan.stop
             else None,
         )
@@ -305,18 +306,18 @@ class _Arrays:
             self._delay,
             self._spans,
             self._regret,
-            self._watching,
+            self._recording,
             self._drift,
         )
 
     def results(self) -> Results:
         found = {**self._regret._asdict(), "warning": np.full(len(self._random), "", object)}
         if self._plan.stop:
-            found |= self._watching.rule.found._asdict()
+            found |= self._recording.rule.found._asdict()
         if self._plan.information:
-            found |= self._watching.information._asdict()
+            found |= self._recording.information._asdict()
             found["ratio"] /= np.diff(self._plan.ends, prepend=0)
         if self._plan.has_ceiling:
-            found |= self._watching.ceiling._asdict()
+            found |= self._recording.ceiling._asdict()
             found["ceiling"] /= np.diff(self._plan.ends, prepend=0)
         return found

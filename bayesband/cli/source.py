@@ -1,0 +1,99 @@
+"""What ``bayesband analyze`` reads: a log, or a shared agent's database."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from bayesband.agent import shared
+from bayesband.agent.experiment import Experiment
+from bayesband.agent.logs import add_log
+from bayesband.cli.experiment import described, how_read, read_experiment
+from bayesband.cli.output import counted, one_line
+from bayesband.errors import BayesbandError
+from bayesband.logs.sums import metric_of
+from bayesband.model.bandit import Bandit, problem_of
+from bayesband.sources import load_bandit
+from bayesband.storage.addresses import is_database
+
+_USUAL = (None, "error")
+
+
+class Source(Protocol):
+    """`metric` is its own name for the outcome, if it has one."""
+
+    bandit: Bandit
+    metric: str | None
+
+    def add_to(self, experiment: Experiment) -> None: ...
+
+    def facts(self) -> dict[str, Any]:
+        """The fields ``rows``, ``skipped`` and ``read`` of the JSON."""
+
+    def described(self) -> str: ...
+
+
+class FromLog:
+    def __init__(
+        self, model: str, arguments: Mapping[str, Any], path: Path, reading: Mapping[str, Any], seen: str
+    ) -> None:
+        self.bandit, self._log = read_experiment(model, arguments, path, reading)
+        self._seen = seen
+        problem = problem_of(self.bandit)
+        is_named = problem.reward.is_outcome and not (
+            self._log.trials is not None and problem.reader.summing.logged
+        )
+        self.metric = metric_of(self._log.columns["outcome"][0]) if is_named else None
+
+    def add_to(self, experiment: Experiment) -> None:
+        self._log = add_log(experiment, self._log, self._seen)
+
+    def facts(self) -> dict[str, Any]:
+        log = self._log
+        return {"rows": len(log.arms), "skipped": log.skipped + log.totals, "read": how_read(log)}
+
+    def described(self) -> str:
+        return described(self._log)
+
+
+class FromDatabase:
+    """It only reads."""
+
+    metric: str | None = None
+
+    def __init__(self, model: str, arguments: Mapping[str, Any], url: str, name: str) -> None:
+        journal = shared.journal_at(url, name, may_write=False)
+        stored = journal.model()
+        self._updates = journal.since(0)
+        journal.close()
+        self._read = {"rows": "updates", "database": journal.shown, "name": name}
+        self._rows = 0
+        self.bandit = load_bandit(model, shared.stored_arms(stored), arguments)
+        shared.require_same_model(problem_of(self.bandit), stored, name)
+
+    def add_to(self, experiment: Experiment) -> None:
+        shared.apply(experiment, self._updates)
+        self._rows = experiment.history.rounds
+
+    def facts(self) -> dict[str, Any]:
+        return {"rows": self._rows, "skipped": 0, "read": self._read}
+
+    def described(self) -> str:
+        updates = counted(len(self._updates), "update")
+        return one_line(f'Read {updates} of the agent "{self._read["name"]}" in {self._read["database"]}.')
+
+
+def read_source(
+    model: str,
+    arguments: Mapping[str, Any],
+    source: str,
+    name: str | None,
+    reading: Mapping[str, Any],
+    seen: str,
+) -> Source:
+    if not is_database(source):
+        if name is not None:
+            raise BayesbandError(f'--name is for a database, and "{source}" is none')
+        return FromLog(model, arguments, Path(source), reading, seen)
+    if given := [option for option, value in {**reading, "seen": seen}.items() if value not in _USUAL]:
+        raise BayesbandError(f"--{given[0]} is for reading a log, and a database needs none of that")
+    return FromDatabase(model, arguments, source, name or "default")

@@ -1,0 +1,1 @@
+"""Events over time. Start with `history`; `revisions` says which earlier events some new ones restate."""

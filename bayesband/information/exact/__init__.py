@@ -1,0 +1,1 @@
+"""Integrals for independent conjugate arms. The formulas are in `independent`."""

@@ -1,0 +1,137 @@
+"""The exact assessment of independent conjugate arms. Its integrals are in `independent`."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from bayesband.core.actions import Listed
+from bayesband.core.finding import Finding
+from bayesband.core.posterior import ConjugateArms
+from bayesband.information.assessment import Assessment, Gains
+from bayesband.information.entropy import entropy
+from bayesband.information.exact import independent
+from bayesband.information.exact.grid import Grid, Rule
+from bayesband.information.parameters import parameter_gain
+from bayesband.information.sampled.assessment import Sampled
+from bayesband.information.stopping import drawn_losses
+from bayesband.numerics.estimate import Estimate
+from bayesband.numerics.stream import Stream
+from bayesband.posteriors.conjugate import families
+from bayesband.posteriors.conjugate.shapes import quantiles
+
+_MOST_WORK = 2e10  # Multiplications for all the arms' gains.
+_MOST_JOINT_TRIALS = 16
+_MOST_JOINT_TRIALS_IN_A_RUN = 12
+
+
+class Exact(Assessment):
+    """`arms` has a row for each arm. Where a gain has no exact method, `sampled` makes what takes over."""
+
+    def __init__(
+        self,
+        actions: Listed,
+        arms: ConjugateArms,
+        grid: Grid,
+        rule: Rule,
+        figures: independent.Figures,
+        stream: Stream,
+        sampled: Callable[[], Sampled],
+    ) -> None:
+        self._design_of_every_arm = arms.design
+        arms = arms._replace(design=arms.design[actions.lone_arms])
+        self.actions = self.candidates = actions
+        self.is_estimated = False
+        self._arms = arms
+        self._grid = grid
+        self._rule = rule
+        self._figures = figures
+        self._stream = stream
+        self._make_sampled = sampled
+        self._gains = np.full(actions.count, np.nan)
+        independent.integrate(grid, rule, figures)
+        self.mean = figures.mean
+        self.prob_best = figures.prob_best
+        self.regret = figures.regret
+
+    def mean_variance(self) -> np.ndarray:
+        found = np.empty(len(self))
+        independent.mean_variance(self._figures.covariance, self.prob_best, found)
+        return found
+
+    def quantile(self, level: float) -> np.ndarray:
+        return quantiles(self._figures.shapes, self.mean, level)
+
+    def draws(self, count: int) -> np.ndarray:
+        return families.drawn_means(self._arms, self._stream.state, count)
+
+    def lead_variance(self, leader: int) -> np.ndarray:
+        found = np.empty(len(self))
+        independent.lead_variance(self._figures, leader, found)
+        return found
+
+    def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
+        return drawn_losses(self._arms, stream.state, action, count)
+
+    def entropy(self) -> float:
+        return entropy(self.prob_best)
+
+    def replicated_own_covariance(self) -> np.ndarray:
+        return self._figures.covariance.diagonal()[None].copy()
+
+    def gains(self, wanted: np.ndarray) -> Gains:
+        known = self._gains
+        if np.count_nonzero(self.prob_best) == 1:
+            known[:] = 0.0
+        elif self._each_shows_its_own_arm and self._one_pull_is_quick:
+            for action in np.flatnonzero(wanted & np.isnan(known)):
+                known[action] = independent.arm_gain(
+                    self._arms, action, self._grid, self._rule, self._figures
+                )
+        elif self._each_shows_every_arm and self._all_pulls_are_quick:
+            if np.isnan(known[0]):
+                known[:] = independent.all_trials_gain(self._arms, self._grid, self._rule, self._figures)
+        else:
+            self.is_estimated = True
+            return self._sampled.gains(wanted)
+        return Gains(np.where(np.isnan(known), 0.0, known)[None], variance=np.zeros(len(known)))
+
+    def parameter_gain(self, shares: np.ndarray) -> Estimate:
+        arms = self._arms._replace(design=self._design_of_every_arm)
+        return parameter_gain(
+            self.candidates, shares, arms, lambda action: self._sampled.parameter_gain_of(action)
+        )
+
+    def findings(self) -> list[Finding]:
+        return self._sampled.findings() if self.is_estimated else []
+
+    @cached_property
+    def _sampled(self) -> Sampled:
+        return self._make_sampled()
+
+    @property
+    def _each_shows_its_own_arm(self) -> bool:
+        return self.actions.hides_unplayed
+
+    @property
+    def _each_shows_every_arm(self) -> bool:
+        """An action always shows its own arm, so they all do if they all show the same."""
+        return len(self.candidates.sightings.arms) == 1
+
+    @property
+    def _pulls_are_trials(self) -> bool:
+        return independent.is_single_trial(self._figures.shapes[0])
+
+    @cached_property
+    def _one_pull_is_quick(self) -> bool:
+        if self._pulls_are_trials:
+            return True
+        contenders = np.count_nonzero(self.prob_best)
+        sharpest = self._grid.made_for[:, 3].argmax()
+        _, chances = independent.futures(self._arms, sharpest, self._rule)
+        return len(chances) * contenders * self._grid.nodes.shape[1] * (contenders + 60) <= _MOST_WORK
+
+    @property
+    def _all_pulls_are_quick(self) -> bool:
+        most = _MOST_JOINT_TRIALS if self._rule.precise else _MOST_JOINT_TRIALS_IN_A_RUN
+        return self._pulls_are_trials and int(np.count_nonzero(self.prob_best)) <= most

@@ -1,0 +1,1 @@
+"""Estimates from draws. The formulas are in `estimator`."""

@@ -1,1 +1,0 @@
-"""Logs and saved files, as plain data in and out."""

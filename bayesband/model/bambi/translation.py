@@ -1,0 +1,219 @@
+"""A Bambi model as a PyMC model with a row for each event.
+
+Bambi's own PyMC model holds its design matrix as a constant. This one keeps its priors, and works the linear predictor
+out from each row's arm and context:
+
+    η = Intercept + (x - x̄)ᵀβ + zᵀu + offset
+
+Bambi puts the intercept's prior at the mean row x̄, and afterwards reports Intercept - x̄ᵀβ under the same name. Here the
+first is ``Intercept_centered``, and the second ``Intercept``.
+"""
+
+import copy
+from typing import Any
+
+import bambi
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from bambi.backend.utils import get_distribution_from_likelihood, get_linkinv
+from bambi.utils import get_aliased_name
+from pytensor.graph.basic import Variable
+
+from bayesband.core.labels import listed, plain
+from bayesband.errors import ModelError
+from bayesband.graph.graphs import Rebuilder, constant, shape_of, value_of
+from bayesband.graph.rowwise_function import RowwiseFunction
+from bayesband.model.bambi.design import Design, labelled_columns
+
+_ARM = "arm"
+_REFUSED_FAMILIES = {
+    "beta_binomial": "has no single trial",
+    "zero_inflated_binomial": "has no single trial",
+    **dict.fromkeys(["categorical", "cumulative", "sratio", "acat"], "has labels as its response"),
+    **dict.fromkeys(["multinomial", "dirichlet_multinomial"], "has several responses"),
+}
+_REFUSED_RESPONSES = ("censored", "constrained", "truncated", "weighted")
+
+
+def translated(model: Any, arm: str) -> tuple[pm.Model, dict[str, Any]]:
+    """The PyMC model, and the other arguments of `Bandit`."""
+    if not isinstance(model, bambi.Model):
+        raise ModelError(f"from_bambi takes a bambi.Model, not a {type(model).__name__}")
+    model = copy.copy(model)
+    model.build()
+    built = model.backend
+    components = {name: each.component for name, each in built.distributional_components.items()}
+    response = model.response_term if hasattr(model, "response_term") else model.response_component.term
+    _require_supported(model, response, components)
+    rows, predictors = _predictors(model, components, arm)
+
+    with pm.Model(model=None) as written:
+        _add_priors(built.model)
+        table = _add_rows(rows, predictors, arm)
+        given = {name: each.output for name, each in built.constant_components.items()}
+        formula = " ".join([model.formula.main, *model.formula.additionals])
+        for name, component in components.items():
+            design = Design(component.design, formula, predictors)
+            linear = _linear_predictor(model, component, design, table)
+            _require_rowwise(design, value_of(Rebuilder()(table)))
+            _require_the_same(built.model, linear, built.distributional_components[name].output)
+            given[name] = get_linkinv(model.family.link[name], built.INVLINKS)(linear)
+        outcome = _add_response(model, response, given, rows)
+        # Bambi's prior lets ν fall below 1, where there is a centre but no mean.
+        reward = pm.Deterministic("mu", given["mu"]).name if model.family.name == "t" else None
+    context = {name: None if levels is None else f"{name}_level" for name, levels in predictors.items()}
+    del context[arm]
+    return written, {"outcome": outcome, "reward": reward, "index": arm, "context": context}
+
+
+def _require_supported(model: Any, response: Any, components: dict[str, Any]) -> None:
+    advice = "write the model in PyMC, and pass it to Bandit"
+    if why := _REFUSED_FAMILIES.get(model.family.name):
+        raise ModelError(f'the family "{model.family.name}" {why}, so a pull has no reward; {advice}')
+    for kind in _REFUSED_RESPONSES:
+        if getattr(response, f"is_{kind}", False):
+            raise ModelError(f"a {kind}() response does not say what a new pull shows; {advice}")
+    if any(component.hsgp_terms for component in components.values()):
+        raise ModelError(f"hsgp() terms are not supported; use a spline, or {advice}")
+
+
+def _predictors(
+    model: Any, components: dict[str, Any], arm: str
+) -> tuple[pd.DataFrame, dict[str, pd.Series | None]]:
+    """The rows that Bambi kept, and each predictor's levels as `Design` takes them."""
+    designs = [component.design for component in components.values()]
+    matrices = [each for design in designs for each in (design.common, design.group) if each]
+    used = {name for each in matrices for term in each.terms.values() for name in term.var_names}
+    names = [name for name in model.data.columns if name in used]
+    if arm not in names:
+        raise ModelError(
+            f'arm="{arm}" must be one of the formula\'s predictors, which are {listed(names) or "none"}'
+        )
+    rows = model.data.dropna(subset=[*names, *_response_columns(model, designs[0])])
+    labelled = labelled_columns(designs, rows[names]) | {arm}
+    return rows, {name: _levels(rows[name]) if name in labelled else None for name in names}
+
+
+def _response_columns(model: Any, design: Any) -> list[str]:
+    return [name for name in model.data.columns if name in design.response.term.var_names]
+
+
+def _levels(column: pd.Series) -> pd.Series:
+    return column.drop_duplicates().sort_values(ignore_index=True)
+
+
+def _add_priors(built: Any) -> None:
+    """Bambi's own variables, less those with a value for each row."""
+    written = pm.modelcontext(None)
+    written.add_coords({dim: values for dim, values in built.coords.items() if dim != "__obs__"})
+    for name, variable in built.named_vars.items():
+        dims = built.named_vars_to_dims.get(name)
+        if variable in built.free_RVs:
+            transform = built.rvs_to_transforms[variable]
+            written.register_rv(variable, name, dims=dims, default_transform=None, transform=transform)
+        elif variable in built.potentials:
+            pm.Potential(name, variable)
+        elif variable in built.deterministics and "__obs__" not in (dims or ()):
+            written.deterministics.append(variable)
+            written.add_named_variable(variable, dims)
+
+
+def _add_rows(rows: pd.DataFrame, predictors: dict[str, pd.Series | None], arm: str) -> Variable:
+    """A ``pm.Data`` for each predictor, and the table of them that `Design` takes."""
+    written = pm.modelcontext(None)
+    columns = []
+    for name, levels in predictors.items():
+        if levels is None:
+            column = pm.Data(f"{name}_data", rows[name].to_numpy(float))
+            column.tag.examples = np.quantile(rows[name], [0.25, 0.5, 0.75], method="nearest")
+        else:
+            positions = pd.Index(levels.tolist()).get_indexer(rows[name].tolist())
+            written.add_coord(_ARM if name == arm else f"{name}_level", levels.tolist())
+            column = pm.Data(f"{name}_data", positions)
+        column.tag.alias = name  # Its coefficient has the plain name.
+        if name == arm:
+            column = pm.Data("arm_position", np.arange(len(written.coords[_ARM])), dims=_ARM)[column]
+        columns.append(column * 1.0)
+    return pt.stack(columns, axis=1)
+
+
+def _linear_predictor(model: Any, component: Any, design: Design, table: Variable) -> Variable:
+    written = pm.modelcontext(None)
+    coefficients = {}
+    for name, term in component.common_terms.items():
+        coefficients[name] = written[get_aliased_name(term)].flatten()
+    if (term := component.intercept_term) is not None:
+        intercept = written[get_aliased_name(term)]
+        if model.center_predictors and coefficients:
+            means = np.column_stack([each.data for each in component.common_terms.values()]).mean(axis=0)
+            intercept = _uncentred(intercept, means @ pt.concatenate(list(coefficients.values())))
+        coefficients["Intercept"] = intercept.flatten()
+    for name, term in component.group_specific_terms.items():
+        effects = written[get_aliased_name(term)]
+        dims = written.named_vars_to_dims[effects.name]
+        coefficients[name] = (effects if dims[0].endswith("factor_dim") else effects.T).flatten()
+    coefficients |= {name: pt.ones(1, "float64") for name in component.offset_terms}
+    in_order = pt.concatenate([coefficients[name] for name in design.spans])
+    return (RowwiseFunction(design, design.size)(table) * in_order).sum(axis=1)
+
+
+def _uncentred(intercept: Variable, shift: Variable) -> Variable:
+    """Bambi's draws of "Intercept" are of this one, so the free variable must not answer to that name."""
+    written = pm.modelcontext(None)
+    name = intercept.name
+    intercept.name = f"{name}_centered"
+    written.named_vars[intercept.name] = written.named_vars.pop(name)
+    value = written.rvs_to_values[intercept]
+    value.name = value.name.replace(name, intercept.name, 1)
+    return pm.Deterministic(name, intercept - shift)
+
+
+def _require_rowwise(design: Design, table: np.ndarray) -> None:
+    together = design(table)
+    for row in (0, len(table) // 2, len(table) - 1):
+        if not np.allclose(design(table[[row]]), together[row]):
+            raise ModelError(
+                "a term of the formula depends on the other rows, so a new row has no value of its own. Use scale() "
+                "or center(), or compute any function of a whole column beforehand"
+            )
+
+
+def _require_the_same(built: Any, ours: Variable, theirs: Variable) -> None:
+    """A guard against a Bambi that lays its terms out in another way."""
+    rng = np.random.default_rng(0)
+    at = Rebuilder({rv: constant(rng.uniform(0.5, 1.5, shape_of(Rebuilder()(rv)))) for rv in built.free_RVs})
+    found, expected = value_of(at(ours)), value_of(at(theirs))
+    if expected.size not in (1, found.size) or not np.allclose(
+        found, expected, atol=1e-7 * np.abs(expected).max()
+    ):
+        raise ModelError(
+            f"this formula cannot be read from Bambi {bambi.__version__}; write the model in PyMC"
+        )
+
+
+def _add_response(model: Any, response: Any, given: dict[str, Any], rows: pd.DataFrame) -> str:
+    family = model.family
+    name = get_aliased_name(response)
+    if family.name == "binomial":
+        name = str(response.term.components[0].call.args[0])
+    elif response.categorical:
+        column = response.term.components[0]
+        name = f"{column.name} == {response.success}"
+        # Bambi takes the first level, which of "no" and "yes" is "no".
+        if getattr(column, "reference", None) is None and str(response.success) not in ("1", "1.0", "True"):
+            levels = [
+                response.success,
+                *(each for each in rows[column.name].unique() if str(each) != str(response.success)),
+            ]
+            options = " or ".join(f"{column.name}[{plain(level)!r}]" for level in levels[:4])
+            raise ModelError(
+                f'the formula does not say which level of "{column.name}" is a success, and Bambi would count '
+                f'"{response.success}". Write {options} as the response'
+            )
+    given = given | {"observed": np.reshape(response.data, (len(rows), -1)).squeeze()}
+    if hasattr(family, "transform_backend_kwargs"):
+        given = family.transform_backend_kwargs(given)
+    get_distribution_from_likelihood(family.likelihood)(name, **given)
+    return name

@@ -1,0 +1,1 @@
+"""A model's log posterior density, and the hierarchy that gives it better coordinates."""

@@ -1,0 +1,181 @@
+"""Sums of pulls under one model: whether they will do, and whether they are possible."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from bayesband.core import sums
+from bayesband.core.events import Events
+from bayesband.core.labels import shown
+from bayesband.errors import DataError, LimitError
+from bayesband.graph.graphs import depends
+from bayesband.limits import LARGEST_COUNT
+from bayesband.model.observations.sufficiency import NotSufficientError, Sufficient, sufficient
+from bayesband.model.reading.outcomes import Outcomes
+from bayesband.model.reading.parameters import Parameters
+
+Place = Callable[[int], str]
+_ROUNDING = 1e-6  # Of the squares, by which they may fall short of their least.
+_ROUNDING_OF_ONE = 0.02
+
+
+class Summing:
+    """The arrays have the axes (arm, entry).
+
+    Attributes
+    ----------
+    obstacle
+        Why sums are not known to be sufficient, if they are not.
+    forms, needs_squares
+        As in `Sufficient`.
+    """
+
+    def __init__(self, outcomes: Outcomes, parameters: Parameters) -> None:
+        self._outcomes = outcomes
+        self._parameters = list(parameters.symbols.values())
+        self.names = list(outcomes.channels)
+        self.obstacle = ""
+        self.forms = np.zeros((len(outcomes.arms), len(self.names)))
+        self.needs_squares = np.zeros(self.forms.shape, bool)
+        for entry, name in enumerate(() if outcomes.is_trial else self.names):
+            try:
+                self.forms[:, entry], self.needs_squares[:, entry] = np.array(self._sufficient(name)).T
+            except NotSufficientError as error:
+                self.obstacle = f'outcome "{name}" {error}, for which sums are not known to be sufficient'
+
+    def _sufficient(self, name: str) -> list[Sufficient]:
+        channel = self._outcomes.channels[name]
+        if channel.value.ndim > 1:
+            raise NotSufficientError("is a vector")
+        if any(depends(part, self._outcomes.symbols) for part in channel.parts):
+            raise NotSufficientError("depends on another outcome")
+        return [
+            sufficient(part, lambda graph: not depends(graph, self._parameters)) for part in channel.parts
+        ]
+
+    @cached_property
+    def logged(self) -> list[str]:
+        """The outcomes that are summed as logs."""
+        return [
+            name for name, forms in zip(self.names, self.forms.T, strict=True) if sums.are_logs(forms).any()
+        ]
+
+    def require_sufficient(self) -> None:
+        if self.obstacle:
+            raise DataError(f"trials= sums up pulls, but {self.obstacle}; give each pull's outcome")
+
+    def checked(self, events: Events, place: Place) -> Events:
+        """Rows of sums, with their forms."""
+        self.require_sufficient()
+        if (events.trials > LARGEST_COUNT).any():
+            raise LimitError(f"trials={events.trials.max():g} is past the largest count, 2^53")
+        with np.errstate(invalid="ignore"):
+            if self._outcomes.is_trial:
+                self._check_successes(events, place)
+                return events._replace(forms=None, squares=None, conversions=None)
+            events = events._replace(forms=self.forms[events.arms])
+            _Check(events, self._outcomes, self.needs_squares[events.arms], place).everything()
+        return events
+
+    def _check_successes(self, events: Events, place: Place) -> None:
+        successes = events.values[:, 0]
+        valid = _is_count(successes) & _is_count(events.trials) & (successes <= events.trials)
+        if not valid.all():
+            row = int(valid.argmin())
+            raise DataError(
+                f"{successes[row]:.15g} successes in {events.trials[row]:.15g} trials is impossible "
+                f"({_where(self._outcomes, events, row, place)}); both are whole numbers, and the outcome is at "
+                "most trials="
+            )
+
+    def as_sums(self, events: Events) -> Events:
+        """With each single pull, and each group of equal ones, as a row of sums too."""
+        is_pull = np.isnan(events.trials)[:, None]
+        forms = self.forms[events.arms]
+        converts = events.values != 0
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = np.where(sums.are_logs(forms) & converts, np.log(events.values), events.values)
+        own = np.column_stack([np.ones(events.size), values, values**2, converts]) * events.pulls[:, None]
+        found = events.with_tallies(np.where(is_pull, own, events.tallies()))._replace(repeats=None)
+        if self._outcomes.is_trial:
+            return found._replace(squares=None, conversions=None)
+        return found._replace(forms=forms)
+
+
+def _is_count(values: np.ndarray) -> np.ndarray:
+    return (values >= 0) & (values % 1 == 0)
+
+
+def _where(outcomes: Outcomes, events: Events, row: int, place: Place) -> str:
+    return ", ".join(filter(None, [place(row), f"arm {shown(outcomes.arms.values[events.arms[row]])}"]))
+
+
+class _Check:
+    """Refuses sums that lack a part, or that no pulls could have."""
+
+    def __init__(self, events: Events, outcomes: Outcomes, needs_squares: np.ndarray, place: Place) -> None:
+        assert events.forms is not None
+        self._events = events
+        self._outcomes = outcomes
+        self._needs_squares = needs_squares
+        self._place = place
+        self._forms = events.forms
+        self._totals, self._squares, self._conversions = np.hsplit(events.tallies()[:, 1:], 3)
+        self._trials = np.broadcast_to(events.trials[:, None], self._totals.shape)
+        self._counts = sums.addends(events.forms, events.trials, events.conversions)
+
+    def everything(self) -> None:
+        self._refuse(~_is_count(self._trials), "the trials are a whole number from 0 up")
+        self._check_conversions()
+        self._check_totals()
+        self._check_squares()
+
+    def _refuse(self, is_bad: np.ndarray, why: str) -> None:
+        if not is_bad.any():
+            return
+        row, entry = np.argwhere(is_bad)[0]
+        raise DataError(
+            f'cannot take a total of {self._totals[row, entry]:.15g} for "{list(self._outcomes.channels)[entry]}" over '
+            f"{self._trials[row, entry]:.15g} trials ({_where(self._outcomes, self._events, row, self._place)}): {why}"
+        )
+
+    def _check_conversions(self) -> None:
+        is_given = ~np.isnan(self._conversions)
+        self._refuse(
+            (self._forms >= sums.HURDLE) & ~is_given,
+            "the outcome is often 0, so the model also needs conversions= (--conversions), how many pulls were not 0",
+        )
+        is_valid = _is_count(self._conversions) & (self._conversions <= self._trials)
+        self._refuse(is_given & ~is_valid, "the conversions are a whole number, and at most the trials")
+
+    def _check_totals(self) -> None:
+        low, high, whole = (each[self._events.arms] for each in self._outcomes.limits)
+        self._refuse(~np.isfinite(self._totals), "it is not a finite number")
+        self._refuse((self._counts == 0) & (self._totals != 0), "with no pulls that convert, the total is 0")
+        self._refuse(
+            whole & (self._totals % 1 != 0), "a total of counts is whole; multiply a mean by its trials"
+        )
+        mean = self._totals / np.maximum(self._counts, 1)
+        are_logs = sums.are_logs(self._forms)
+        self._refuse(
+            are_logs & (np.abs(mean) > 300), "a log-normal outcome is summed as logs, and this cannot be one"
+        )
+        is_too_low = (mean < low) | ((self._forms >= sums.HURDLE) & ((mean <= 0) | (whole & (mean < 1))))
+        is_outside = (self._counts > 0) & ~are_logs & (is_too_low | (mean > high))
+        self._refuse(is_outside, "no pulls that the model allows add up to that")
+
+    def _check_squares(self) -> None:
+        self._refuse(
+            self._needs_squares & np.isnan(self._squares) & (self._counts > 1),
+            "its spread is unknown, so the model also needs squares= (--squares), the sum of the squares",
+        )
+        least = self._totals**2 / np.maximum(self._counts, 1)
+        is_one = self._counts <= 1
+        slack = np.where(is_one, _ROUNDING_OF_ONE * (least + 1), _ROUNDING * least)
+        is_wrong = (self._squares < least - slack) | (is_one & (self._squares > least + slack))
+        self._refuse(
+            is_wrong | np.isinf(self._squares),
+            "no such pulls have these squares. They are the sum of each pull's square, which is "
+            "total²/trials + (trials - 1)·variance",
+        )

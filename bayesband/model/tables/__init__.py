@@ -1,0 +1,1 @@
+"""Each arm's outcome as a table of probabilities under some draws, for the information gain."""

@@ -1,0 +1,1 @@
+"""Compilation, random numbers, special functions and signals. Nothing here knows of bandits."""

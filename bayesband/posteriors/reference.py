@@ -1,0 +1,56 @@
+"""The posterior that simulated truths are drawn from, and that the theorems' constants are measured on."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from bayesband.core.posterior import Posterior
+from bayesband.core.rows import Rows
+from bayesband.model.problem import Problem
+from bayesband.numerics.stream import Stream
+from bayesband.posteriors.engines import SMC, Engine, choose_engine, make_posterior
+from bayesband.posteriors.particles import Particles
+
+
+class Reference:
+    """A problem's distribution of θ after some history, by the best engine whatever the agent uses.
+
+    Where the order of that history matters, `state_under` gives the stored posterior for an engine.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        history: Rows,
+        stream: Stream,
+        state_under: Callable[[Engine], dict] | None = None,
+    ) -> None:
+        self.problem = problem
+        self.history = history
+        self._stream = stream
+        self._state_under = state_under
+        engine = choose_engine(problem, "auto")[0]
+        self._engine = SMC(particles=4000) if isinstance(engine, SMC) and not problem.drift else engine
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        stream = self._stream
+        if self._state_under:
+            return make_posterior(self.problem, self._engine, stream, self._state_under(self._engine))
+        posterior = make_posterior(self.problem, self._engine, stream)
+        posterior.condition(self.history, stream)
+        return posterior
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether `draw` gives exact, independent draws."""
+        posterior = self.posterior
+        return not isinstance(posterior, Particles) or not (
+            posterior.history().size or posterior.density.has_rest
+        )
+
+    def draw(self, count: int, stream: Stream) -> np.ndarray:
+        if isinstance(self.posterior, Particles) and self.is_direct:
+            return self.problem.draw_prior(count, stream.rng)
+        return self.posterior.draw(count, stream)
