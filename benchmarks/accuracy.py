@@ -30,7 +30,7 @@ def long_nuts(model, **options):
 
 def held(agent):
     """Draws from the very particles that the agent acts on."""
-    return agent.bandit._problem.parameters.layout.named(agent._experiment.posterior.draw(50_000, Stream(0)))
+    return agent.bandit._problem.parameters.layout.named(agent._state.posterior.draw(50_000, Stream(0)))
 
 
 def errors(draws, reference):

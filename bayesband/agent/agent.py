@@ -1,42 +1,63 @@
-"""The agent, as users call it. Its other methods are in the classes that it extends."""
+"""The agent, as users call it. It checks their arguments, asks its `state`, and labels the answers."""
 
+import copy
+import dataclasses
 import datetime
 import math
 import os
-from collections.abc import Iterable
-from typing import Any, Literal
+from collections.abc import Hashable, Iterable
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
-from bayesband.agent import logs
-from bayesband.agent.experiment import Experiment
-from bayesband.agent.occasion import Occasion, of_the_declared_model, open_actions
-from bayesband.agent.outlook import Outlook
-from bayesband.agent.persistence import Persistence
-from bayesband.agent.readout import Readout
-from bayesband.agent.scrutiny import Scrutiny
+from bayesband.agent import checks, streams
+from bayesband.agent.logs import add_log
+from bayesband.agent.posterior_at import PosteriorAt
+from bayesband.agent.query import Query, of_the_declared_model, open_actions, open_arms, posterior_at
+from bayesband.agent.state import State
+from bayesband.analysis import comparison
+from bayesband.analysis.export import Export
+from bayesband.analysis.offpolicy import targets
+from bayesband.analysis.offpolicy.estimates import evaluate
+from bayesband.analysis.timeline import Standing, timeline
 from bayesband.core.actions import Actions
-from bayesband.core.events import Event
-from bayesband.core.finding import Finding
+from bayesband.core.dates import read_moment
+from bayesband.core.events import Event, Events
+from bayesband.core.finding import Finding, distinct, warn
 from bayesband.core.policy import Policy
-from bayesband.core.times import read_duration
-from bayesband.errors import DataError
+from bayesband.core.times import duration_text, read_duration
+from bayesband.diagnostics.table import read_checks
+from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.formatting import html_table
-from bayesband.history import clock, revisions, totals
+from bayesband.graph.stacks import inference_data
+from bayesband.history import totals
+from bayesband.history.frame import as_frame
 from bayesband.history.history import Revision
-from bayesband.history.metadata import Metadata, are_plain, in_order_of
+from bayesband.history.metadata import Metadata, are_plain, in_order_of, read_update
+from bayesband.information.dataset import as_dataset, by_round
+from bayesband.information.decision import Decision, decide
+from bayesband.information.stopping import StoppingRule
+from bayesband.information.summary import summary_frame
 from bayesband.limits import require_memory, whole_number
-from bayesband.model.bandit import Bandit
+from bayesband.logs.events import read_for
+from bayesband.model import fingerprint
+from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.description import understood
+from bayesband.model.draws import log_prior_group
 from bayesband.model.observations.reader import Summed
-from bayesband.numerics.stream import Seed, root_seed
-from bayesband.posteriors.engines import Engine
+from bayesband.numerics.stream import REPORTING, Seed, root_seed
+from bayesband.policies.uniform import Uniform
+from bayesband.posteriors.engines import Engine, Inference
+from bayesband.storage import saved
+from bayesband.storage.journal import SharedJournal
+from bayesband.storage.saved import Snapshot
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
-class Agent(Readout, Scrutiny, Persistence):
+class Agent:
     """Chooses arms and learns from outcomes. Threads may share one.
 
     Parameters
@@ -81,12 +102,56 @@ class Agent(Readout, Scrutiny, Persistence):
         half_life: float | str | datetime.timedelta | None = None,
         pool: bool = False,
     ) -> None:
-        length = None if half_life is None else read_duration("half_life", half_life)
-        self._adopt(
-            Experiment(bandit, policy, inference, root_seed(seed), None, seed is not None, length, pool),
-            set(),
-        )
+        self._adopt(State(bandit, _start(policy, inference, seed, half_life, pool)), set())
         self._warn()
+
+    def _adopt(self, state: State, warned: set[tuple[str, str]]) -> None:
+        self._state = state
+        self._learner = state.learner
+        self._problem = problem = state.problem
+        self._current = state.current
+        self._append = state.journal.append
+        self._warned = warned
+        # What the common case, one arm and one number, needs at hand.
+        self._no_context = None if problem.round_contexts.data else problem.round_contexts.nothing
+        is_plain = state.is_timeless and not problem.observed_data.no_pull
+        self._limits = problem.reader.scalar_limits() if is_plain else {}
+
+    @classmethod
+    def _of(cls, state: State, warned: set[tuple[str, str]]) -> Self:
+        agent = cls.__new__(cls)
+        agent._adopt(state, warned)
+        agent._warn(depth=4)
+        return agent
+
+    @property
+    def bandit(self) -> Bandit:
+        """The problem."""
+        return self._state.bandit
+
+    @property
+    def policy(self) -> Policy:
+        """The policy, as an object that `Agent` and `simulate` take."""
+        return self._state.policy
+
+    @property
+    def inference(self) -> Inference:
+        """How the posterior is computed: ``.method``, ``.exact`` and ``.reason``."""
+        found = self._state.inference.with_reward(self._problem)
+        if (half_life := self._state.half_life) is None:
+            return found
+        unit = "" if isinstance(half_life, np.timedelta64) else " rounds or units of time"
+        forgetting = f"events are discounted with a half-life of {duration_text(half_life)}{unit}, which is a heuristic"
+        return dataclasses.replace(found, reason=f"{found.reason}; {forgetting}")
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """Every observation given to `update`, with a row for each arm that was seen in each round.
+
+        ``time``, ``stratum``, ``id`` and ``probability`` are columns once they have been used.
+        """
+        with self._current:
+            return as_frame(self._problem, self._state.history.everything())
 
     def choose(
         self,
@@ -128,35 +193,33 @@ class Agent(Readout, Scrutiny, Persistence):
         is_plain = n is None and among is None and not with_probability
         if is_plain and context is None and time is None and average is None and self._no_context is not None:
             with self._current:
-                if not self._experiment.may_adjust:
+                if not self._state.may_adjust:
                     return problem.actions.label(self._learner.choose(self._no_context).action, problem.arms)
         with self._current:
-            outlook, contexts, several = Occasion.of(
-                self._experiment, context, time, average, is_for_choices=True
-            )
+            at, contexts, several = Query.of(self._state, context, time, average, is_for_choices=True)
             if is_plain and not several:
-                return problem.actions.label(outlook.choose_one(contexts), problem.arms)
+                return problem.actions.label(at.choose_one(contexts), problem.arms)
             count = len(contexts) if n is None else whole_number("n", n, 0)
             if several and count != len(contexts):
                 raise DataError(f"n={n}, but there are contexts for {len(contexts)} rounds")
             labels, chances = self._choose_many(
-                outlook, open_actions(self._problem, among), contexts, count, with_probability
+                at, open_actions(self._problem, among), contexts, count, with_probability
             )
         if n is None and not several:
             return (labels[0], float(chances[0])) if with_probability else labels[0]
         return (labels, chances) if with_probability else labels
 
     def _choose_many(
-        self, outlook: Outlook, actions: Actions, contexts: np.ndarray, count: int, with_chances: bool
+        self, at: PosteriorAt, actions: Actions, contexts: np.ndarray, count: int, with_chances: bool
     ) -> tuple[list, np.ndarray]:
         require_memory(40 * count, f"{count:,} choices", "ask for fewer at a time")
         chances = np.empty(0)
         if not count:
             return [], chances
         if with_chances:
-            chosen, chances = outlook.choose_with_chances(actions, contexts, count)
+            chosen, chances = at.choose_with_chances(actions, contexts, count)
         else:
-            chosen = outlook.choose_many(actions, contexts, count)
+            chosen = at.choose_many(actions, contexts, count)
         return actions.labels(chosen, self._problem.arms), chances
 
     def update(
@@ -220,51 +283,38 @@ class Agent(Readout, Scrutiny, Persistence):
             is_plain = low <= value <= high and (value.is_integer() if whole else math.isfinite(value))
         except (KeyError, TypeError, OverflowError):
             is_plain = False
-        if id is not None or probability is not None:
-            is_plain = is_plain and are_plain(id, probability) and not self._problem.contexts.periods
-        if not (is_plain and time is trials is squares is conversions is stratum is None):
-            summed = Summed(trials, squares, conversions)
+        if has_metadata := not (id is probability is time is None):
+            moment = None if time is None else read_moment(time)
+            is_read = are_plain(id, probability) and (time is None or moment is not None)
+            is_plain = is_plain and is_read and not self._problem.contexts.periods
+        if not (is_plain and trials is squares is conversions is stratum is None):
             metadata = in_order_of(self._problem, arm, outcome, trials, [time, id, probability, stratum])
-            found = self._update(arm, outcome, summed, context, Metadata.read(*metadata))
-            return self._warn([*found, *self._experiment.posterior.findings])
+            return self._update(
+                arm, outcome, Summed(trials, squares, conversions), context, Metadata.read(*metadata)
+            )
         flat = self._no_context
         if context is not None or flat is None:
             flat = self._problem.contexts.one(context)
         event = Event(position, flat, (position,), ((value,),))
-        if id is not None:
-            event.id = id
-        if probability is not None:
-            event.probability = float(probability)
+        if has_metadata:
+            event.id = "" if id is None else id
+            event.probability = math.nan if probability is None else float(probability)
+            event.time = moment
         with self._current:
-            self._experiment.add_event(event)
+            self._append(event, self._state)
         if self._learner.posterior.findings:
             self._warn()
 
-    def _update(
-        self, arm: Any, outcome: Any, summed: Summed, context: Any, metadata: Metadata
-    ) -> list[Finding]:
-        problem = self._problem
-        experiment = self._experiment
-        problem.require_pull()
-        outcome, summed = totals.by_the_models_names(problem, outcome, summed)
-
-        def read() -> Revision:
-            times = revisions.times_for_periods(problem, experiment.history, metadata.times, metadata.ids)
-            events = metadata.on(
-                problem.reader.read(arm, outcome, summed, problem.contexts.with_periods(context, times))
-            )
-            if when := events.when:
-                when.require_like(experiment.history.latest)
-            revision = revisions.by_id(experiment.history, clock.side_by_side(events))
-            experiment.track.require_times(revision.added)
-            experiment.history.require_room(revision)
-            return revision
-
+    def _update(self, *arguments: Any) -> None:
+        """Anything but one plain pull. The `arguments` are those of `read_update`."""
+        state = self._state
         with self._current:
-            revision = experiment.change(read)
-            if found := totals.of_amounts(problem, revision.added):
-                experiment.note(found)
-        return found
+            revision = state.journal.append(
+                lambda: state.require_fit(read_update(self._problem, state.history, *arguments)), state
+            )
+            if found := totals.of_amounts(self._problem, revision.added):
+                state.journal.append(found, state)
+        self._warn([*found, *state.posterior.findings], depth=4)
 
     def update_from_log(
         self,
@@ -356,24 +406,619 @@ class Agent(Readout, Scrutiny, Persistence):
             "dayfirst": dayfirst,
             "strata": strata,
         }
-        read = logs.read_for(
-            self._problem, log, **columns, **rows, **metadata, sheet=sheet, encoding=encoding
-        )
-        logs.add_log(self._experiment, read, seen)
-        self._warned |= {finding.kind for finding in self._experiment.data_findings}
+        read = read_for(self._problem, log, **columns, **rows, **metadata, sheet=sheet, encoding=encoding)
+        add_log(self._state, read, seen)
+        self._warned |= {finding.kind for finding in self._state.data_findings}
         self._warn()
+
+    def allocation(
+        self, *, among: Iterable | None = None, context: Any = None, time: Any = None, average: Any = None
+    ) -> xr.DataArray:
+        """The probability that `choose` gives each arm; under semi-bandit feedback, that it is included.
+
+        Where P(A*) has no exact method, Thompson sampling's is estimated from draws. The arguments are as in `choose`.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+        >>> agent.update("A", 1)
+        >>> agent.allocation().values.round(3)
+        array([0.667, 0.333])
+        """
+        actions = open_actions(self._problem, among)
+        actions.require_arms("an allocation")
+        with self._current:
+            at, contexts, several = Query.of(self._state, context, time, average, is_for_choices=True)
+            shares = np.zeros((len(contexts), len(self._problem.arms)))
+            for row, flat in zip(shares, contexts, strict=True):
+                row[:] = at.inclusion(actions, flat[None])
+        coords = {"round": np.arange(len(shares)), "arm": self._problem.arms.index("arm")}
+        found = xr.DataArray(shares, coords, ["round", "arm"], name="allocation", attrs=_within(at))
+        return found if several else found.isel(round=0, drop=True)
+
+    def information(
+        self, *, among: Iterable | None = None, context: Any = None, time: Any = None, average: Any = None
+    ) -> xr.Dataset:
+        """As `estimate_information`, under this agent's allocation, and exactly where that can be done.
+
+        With `average`, A* is the arm that is best on average, and a pull comes at a context drawn from the same table.
+        With `among`, it is the best of those arms.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> found = agent.information()
+        >>> print(f"Δ = {found.expected_regret:.4f}, I = {found.gain:.4f}, Γ = {found.ratio:.3f}")
+        Δ = 0.1667, I = 0.0566, Γ = 0.490
+        """
+        actions = open_actions(self._problem, among)
+        parts = []
+        findings = []
+        with self._current:
+            at, contexts, several = Query.of(self._state, context, time, average)
+            for flat in contexts[:, None]:
+                allocation = None
+                if not at.learner.policy.plays_prob_best:
+                    allocation = at.allocate(actions, flat).shares
+                assessment = at.best_assessment(actions, flat)
+                parts.append(as_dataset(self._problem, assessment, allocation))
+                findings += checks.findings(at, actions.open, flat, assessment)
+        self._warn(findings)
+        return by_round(parts, several).assign_attrs(_within(at))
+
+    def summary(
+        self,
+        *,
+        among: Iterable | None = None,
+        context: Any = None,
+        prob: float = 0.95,
+        time: Any = None,
+        average: Any = None,
+    ) -> pd.DataFrame:
+        """A row for each arm: ``pulls``, ``mean`` reward, ``lower``, ``upper``, ``prob_best``, ``arm_regret``
+        and ``allocation``. The interval is the central one with probability `prob`. The rest are as in `choose`.
+
+        `among` leaves out retired arms. Their data still count, where the model shares what it learns.
+
+        Under an approximate engine, ``allocation`` comes from the draws that the agent acts on, and the other
+        columns from more draws, so Thompson sampling's differs from ``prob_best`` by Monte Carlo error.
+
+        Where pooling over time or strata is confounded, the arms are compared within them: the table's corner and its
+        attribute ``within`` then say so. A mean that draws cannot settle is NaN, and a warning says why.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.update(["A", "B"], [30, 45], trials=1000)
+        >>> agent.summary()[["mean", "prob_best"]].round(3).to_dict("list")
+        {'mean': [0.031, 0.046], 'prob_best': [0.039, 0.961]}
+        """
+        _require_chance(prob)
+        actions = open_actions(self._problem, among)
+        actions.require_arms("a summary")
+        frames = []
+        findings = []
+        with self._current:
+            at, contexts, several = Query.of(self._state, context, time, average)
+            acting = Query.of(self._state, context, time, average, is_for_choices=True).at
+            pulls = self._state.history.pulls()
+            for flat in contexts[:, None]:
+                assessment = at.best_assessment(actions, flat)
+                shares = acting.inclusion(actions, flat)
+                frames.append(summary_frame(self._problem, assessment, pulls, shares, prob))
+                frames[-1].attrs = self._problem.metric.attrs() | {"prob": prob}
+                findings += checks.findings(at, actions.open, flat, assessment)
+        self._warn(findings)
+        return _by_round(frames, several, at)
+
+    def timeline(
+        self, *, among: Iterable | None = None, context: Any = None, average: Any = None, prob: float = 0.95
+    ) -> xr.Dataset:
+        """How the arms stood at each time: ``pulls``, ``mean``, ``lower``, ``upper`` and ``prob_best``.
+
+        Each ``time`` has the events up to it, as they are now corrected; without times, it counts the rounds. More
+        than 200 times, or 60 on an approximate engine, are gathered by the minute, hour, day or week. A contextual
+        bandit is averaged over its contexts so far, unless `context` or `average` says otherwise. The attribute
+        ``exact`` is 0 if the figures come from draws, and ``within`` names any strata that they are adjusted for.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+        >>> agent.update(["A", "B"], [30, 35], trials=1000, time="2026-03-02")
+        >>> agent.update(["A", "B"], [28, 47], trials=1000, time="2026-03-03")
+        >>> agent.timeline()["prob_best"].sel(arm="B").values.round(2)
+        array([0.73, 0.98])
+        """
+        _require_chance(prob)
+        self._problem.actions.require_arms("a timeline")
+        actions = open_actions(self._problem, among)
+        with self._current:
+            events = self._state.history.everything()
+            findings = checks.findings(posterior_at(self._state), actions.open)
+        self._warn(findings)
+        replayed = self._state.blank()
+        average = True if context is None and average is None else average
+
+        def after(more: Events) -> Standing:
+            replayed.apply(Revision.adding(more))
+            query = Query.of(replayed, context, None, average)
+            # The draws that decisions rest on; a report's further draws would cost a refit at every time.
+            assessment = query.at.allocate(actions, query.one_context()).assessment
+            return Standing(assessment, replayed.history.pulls(), query.at.strata)
+
+        return timeline(self._problem, self._state.inference, events, after, prob)
+
+    def should_stop(
+        self,
+        rule: StoppingRule,
+        *,
+        among: Iterable | None = None,
+        context: Any = None,
+        time: Any = None,
+        average: Any = None,
+        ignore: str | Iterable[str] = (),
+    ) -> Decision:
+        """Whether `rule` says to end the experiment now, on which arm, and why.
+
+        Once the rule is met, the experiment is checked. There is no verdict while the engine is in trouble, the model
+        does not fit, the data may have been misread, the comparison is confounded, or the lead is a vague prior's
+        alone. The decision's ``held_by`` then names those `checks`, and its ``reason`` gives the way on.
+
+        Parameters
+        ----------
+        ignore
+            Checks that you take responsibility for, such as ``["fit"]``. They hold nothing back.
+        among, context, time, average
+            As in `summary`.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.update(["A", "B"], [30, 45], trials=1000)
+        >>> agent.should_stop(bb.StoppingRule(prob_best=0.99)).stop
+        False
+        """
+        if not isinstance(rule, StoppingRule):
+            raise BayesbandError("should_stop takes a rule, such as bb.StoppingRule(prob_best=0.95)")
+        state = self._state
+        ignored = read_checks(ignore)
+        actions = open_actions(self._problem, among)
+        if rule.expected_loss is None and rule.value_remaining is None:
+            actions.require_arms("a rule on prob_best alone")
+        with self._current:
+            query = Query.of(state, context, time, average)
+            at = query.at
+            flat = query.one_context()
+            assessment = at.best_assessment(actions, flat)
+            labels = assessment.actions.labels(assessment.candidates.every, self._problem.arms)
+            findings = checks.quick_findings(at, actions.open, flat, assessment)
+
+            def check(action: int) -> list[Finding]:
+                findings[:] = checks.findings(at, actions.open, flat, assessment)
+                return findings + checks.of_the_lead(at, action, assessment, flat)
+
+            decision = decide(rule, assessment, labels, check, ignored, state.stream(REPORTING, 1))
+        self._warn(each for each in findings if each.check not in ignored)
+        within = f" The arms are compared within {at.strata}, from draws." * bool(at.strata)
+        warnings = decision.warnings or tuple(each.message for each in distinct(findings))
+        return dataclasses.replace(decision, reason=decision.reason + within, warnings=warnings)
+
+    def compare(
+        self,
+        control: Hashable,
+        *,
+        outcome: str | None = None,
+        goal: Literal["max", "min"] | None = None,
+        min_effect: float = 0,
+        prob: float = 0.95,
+        among: Iterable | None = None,
+        context: Any = None,
+        time: Any = None,
+        average: Any = None,
+    ) -> pd.DataFrame:
+        """How much better each other arm is than `control`, and how sure that is.
+
+        | Column | Meaning |
+        |---|---|
+        | ``difference`` | The posterior mean of μ_arm - μ_control, in the user's own sign |
+        | ``lift`` | That of μ_arm / μ_control - 1. It is NaN where the control's mean may be zero or negative. |
+        | ``difference_lower``, ``lift_upper`` and so on | The central intervals with probability `prob` |
+        | ``prob_better`` | The chance that the arm is better by more than `min_effect`. Better follows the goal. |
+        | ``expected_loss`` | What taking the arm in place of the control is expected to cost a pull, if it is worse |
+        | ``note`` | Why a figure is NaN, and whether they come from draws or are within strata. Otherwise empty. |
+
+        Parameters
+        ----------
+        outcome
+            Another outcome or Deterministic of the model to compare on, such as a guardrail.
+        goal
+            Whether more or less of that is better. Without it, ``prob_better`` and ``expected_loss`` are NaN, unless
+            the outcome is the reward or its mean.
+        min_effect
+            In the reward's units. Below 0, it asks whether an arm is no worse than that.
+        among, context, time, average
+            As in `summary`.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+        >>> agent.update(["A", "B"], [300, 360], trials=10_000)
+        >>> agent.compare("A")[["lift", "lift_lower", "lift_upper", "prob_better"]].round(3).values
+        array([[0.203, 0.032, 0.395, 0.991]])
+        """
+        _require_chance(prob)
+        problem = self._problem
+        question = comparison.Question.of(problem, control, outcome, goal, min_effect, prob)
+        arms = open_arms(problem, among)
+        with self._current:
+            at, contexts, several = Query.of(self._state, context, time, average, judged=question.judged)
+            frames = [comparison.compare(at, flat, arms, question) for flat in contexts[:, None]]
+            findings = checks.findings(at, np.union1d(arms, question.control), contexts)
+        self._warn(findings)
+        return _by_round(frames, several, at)
+
+    def checks(
+        self, *, among: Iterable | None = None, context: Any = None, time: Any = None, average: Any = None
+    ) -> pd.DataFrame:
+        """A row for each check of the experiment, with ``passed`` and a ``message`` that says what to try.
+
+        | Check | Fails if |
+        |---|---|
+        | ``inference`` | An approximate engine shows signs of trouble |
+        | ``model`` | Draws cannot settle an arm's mean |
+        | ``data`` | A log may have been misread |
+        | ``prior`` | The prior conflicts with the data |
+        | ``sensitivity`` | The decision turns on the prior. With few data that is simply true. |
+        | ``fit`` | The model cannot have produced the data, in their means, their spread or their zeros |
+        | ``time`` | Time or strata confound the comparison, and it is not adjusted for them |
+
+        One that cannot be made passes, and its message begins "not checked". The arguments say which decision is meant,
+        as in `summary`; a contextual bandit is averaged over its contexts by default.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"], alpha=2, beta=50), seed=0)
+        >>> agent.update(["A", "B"], [30, 45], trials=1000)
+        >>> bool(agent.checks()["passed"].all())
+        True
+        """
+        actions = open_actions(self._problem, among)
+        with self._current:
+            query = Query.of(
+                self._state,
+                context,
+                time,
+                (context is None and actions.has_arms) if average is None else average,
+            )
+            return checks.table(query.at, actions, query.one_context())
+
+    def evaluate(self, target: Any) -> pd.DataFrame:
+        """What another policy would have earned a round on this history, which needs its ``probability``.
+
+        The rows are the estimators ``ips``, ``snips``, ``doubly_robust`` and ``adaptive``. The columns are the
+        ``value``, its standard error ``se``, and ``ess``, the number of rounds under the target that the history is
+        worth. Where the logged probabilities decay, only ``adaptive`` has an ``se``.
+
+        Parameters
+        ----------
+        target
+            An agent, as it now stands; a mapping from arm to share; or a table of shares, with a column for each arm
+            and a row for each event. Under semi-bandit feedback, sets take the place of arms, and rounds of events.
+            A table whose index holds the events' ids is aligned by them.
+
+        Warns
+        -----
+        DataWarning
+            With the reason for each figure that is NaN.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+        >>> agent.update(["A", "B"], [80, 30], trials=[800, 200], probability=[0.8, 0.2])
+        >>> agent.evaluate({"B": 1}).loc["snips"].round(3).to_dict()
+        {'value': 0.15, 'se': 0.025, 'ess': 200.0}
+        """
+        with self._current:
+            events = self._state.history.everything()
+        frame, findings = evaluate(
+            self._state, events, target._as_target() if isinstance(target, Agent) else target
+        )
+        warn(findings, 2)
+        return frame
+
+    def _as_target(self) -> targets.TargetAgent:
+        actions = self._problem.actions
+
+        def shares(contexts: pd.DataFrame | None) -> np.ndarray:
+            with self._current:
+                at, flat, _ = Query.of(self._state, contexts)
+                return np.array([at.allocate(actions, context[None]).shares for context in flat])
+
+        with self._current:
+            learned = None if isinstance(self.policy, Uniform) else self._state.history.everything()
+        return targets.TargetAgent(self._problem, learned, shares)
+
+    def report(
+        self,
+        path: str | os.PathLike,
+        *,
+        control: Hashable | None = None,
+        rule: StoppingRule | None = None,
+        min_effect: float = 0,
+        among: Iterable | None = None,
+        context: Any = None,
+        average: Any = None,
+        title: str | None = None,
+        daily: int | None = None,
+        ignore: str | Iterable[str] = (),
+    ) -> None:
+        """Write one HTML page for a reader who has to decide. It needs no other file and no network.
+
+        It has the decision, each arm against the control on every outcome, the timeline, the next split, the checks
+        and the model.
+
+        Parameters
+        ----------
+        control
+            By default, the arm that is named "control" or "baseline", or else the first.
+        rule
+            By default, ``StoppingRule(prob_best=0.95)``.
+        min_effect, among, context, average
+            As in `compare`. A contextual bandit is averaged over its contexts by default.
+        daily
+            The pulls in a day. The page then forecasts the days until the rule stops.
+        ignore
+            As in `should_stop`.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.update(["A", "B"], [300, 360], trials=10_000)
+        >>> agent.report("report.html", control="A")
+        """
+        # It draws and simulates, so it lies above this layer.
+        from bayesband.reports.experiment import Request, write_report
+
+        request = Request(
+            control, rule, min_effect, among, context, average, title, daily, read_checks(ignore)
+        )
+        write_report(self, path, request)
+
+    def to_inference_data(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        *,
+        log_likelihood: bool = False,
+        log_prior: bool = False,
+        posterior_predictive: bool = False,
+    ) -> Any:
+        """The posterior as ``pm.sample`` would return it, with the history and the engine's statistics.
+
+        Under SMC the first chain is the agent's own particles and the others are independent reruns, so
+        that R-hat and the effective sample size expose a collapse. Under drift the draws are of the present parameters,
+        and all come from the one filter. They are always of the declared model: where `summary` compares the arms
+        within strata, a warning and the attribute ``pooled_over`` say that these do not.
+
+        Parameters
+        ----------
+        log_likelihood, log_prior
+            Add these groups, for ``az.loo``, ``az.compare`` and prior-sensitivity checks.
+        posterior_predictive
+            Add replicates of every observation, each with its own arm, trials and context.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.to_inference_data(draws=500, chains=2)["posterior"]["p"].shape
+        (2, 500, 2)
+        """
+        draws = whole_number("draws", draws, 1)
+        chains = whole_number("chains", chains, 1)
+        if (log_likelihood or posterior_predictive) and not self._state.is_timeless:
+            raise ModelError(
+                "under drift or forgetting the posterior is for the present, so it cannot score or replicate "
+                "past events"
+            )
+        if log_prior and self._problem.drift:
+            raise ModelError("under drift the model's prior is for the first time, and not for these draws")
+        require_memory(32 * draws * chains * self._problem.parameters.size, "the draws", "ask for fewer")
+        with self._current:
+            stream = self._state.stream(REPORTING, 2)
+            theta, statistics = self._state.posterior.chains(chains, draws, stream)
+            seen = self._state.history.everything()
+            findings = of_the_declared_model(self._state, "these draws are")
+            strata = posterior_at(self._state).strata
+        self._warn(findings)
+        export = Export(self._problem, theta, seen, log_likelihood or posterior_predictive)
+        groups = export.usual_groups(statistics, self._state.inference.method)
+        if strata:
+            groups["posterior"].attrs["pooled_over"] = strata
+        if log_prior:
+            groups["log_prior"] = log_prior_group(self._problem, theta)
+        if log_likelihood:
+            groups["log_likelihood"] = export.log_likelihood()
+        if posterior_predictive:
+            groups["posterior_predictive"] = export.replicates(stream.rng)
+        return inference_data({name: group for name, group in groups.items() if group.data_vars})
+
+    def with_bandit(self, bandit: Bandit) -> Self:
+        """A new agent with this history under another model, such as one with more arms or another prior.
+
+        Arms and contexts are matched by their labels. It has this agent's policy and settings, and lives in memory.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
+        >>> agent.update(["A", "B"], [3, 5], trials=100)
+        >>> other = agent.with_bandit(bb.gallery.bernoulli.bandit(["A", "B", "C"], alpha=4, beta=96))
+        >>> other.summary()["mean"].round(3).tolist()
+        [0.035, 0.045, 0.04]
+        """
+        with self._current:
+            start = self._state.snapshot().under(problem_of(bandit), fingerprint.outline(self._problem))
+            seed = start.seed if start.seeded else root_seed(None)
+            start = start._replace(policy=copy.deepcopy(start.policy), seed=seed, stream=None)
+        return self._of(State(bandit, start), set())
+
+    @classmethod
+    def open(
+        cls,
+        url: str | os.PathLike,
+        bandit: Bandit,
+        *,
+        name: str = "default",
+        policy: str | Policy = "thompson",
+        inference: str | Engine = "auto",
+        seed: Seed = None,
+        half_life: float | str | datetime.timedelta | None = None,
+        refresh_every: float = 1.0,
+        pool: bool = False,
+    ) -> Self:
+        """An agent whose events live in a database, and are shared by every process that opens it.
+
+        Each update is one transaction, and is stored by the time it returns. This needs the extra ``database``, or
+        ``postgres``.
+
+        Parameters
+        ----------
+        url
+            The path of a SQLite file, or a SQLAlchemy URL for SQLite or PostgreSQL.
+        bandit, half_life
+            Those that the agent was first opened with.
+        name
+            A database may hold many agents.
+        policy, inference, pool
+            This process's own, as for `Agent`. They are not stored.
+        seed
+            Each opening has its own random stream, even with one seed.
+        refresh_every
+            A call first takes in what others have added, if that was last done this many seconds ago.
+
+        Raises
+        ------
+        DatabaseError
+            Here, and from `update` and `refresh`, if the database cannot be reached. Other calls warn, and go on from
+            what the agent knows.
+
+        Examples
+        --------
+        >>> bandit = bb.gallery.bernoulli.bandit(["A", "B"])
+        >>> one, another = bb.Agent.open("agent.db", bandit), bb.Agent.open("agent.db", bandit)
+        >>> one.update("A", 1, id="visitor 7")
+        >>> another.update("A", 1, id="visitor 7")
+        >>> another.summary()["pulls"].tolist()
+        [1, 0]
+        """
+        start = _start(policy, inference, seed, half_life, pool)
+        return cls._of(State(bandit, start, SharedJournal(url, name, refresh_every)), set())
+
+    def refresh(self) -> None:
+        """Take in now what other processes have added. An agent in memory has nothing to take in.
+
+        Examples
+        --------
+        >>> bandit = bb.gallery.bernoulli.bandit(["A", "B"])
+        >>> one, another = bb.Agent.open("agent.db", bandit), bb.Agent.open("agent.db", bandit)
+        >>> one.update("A", 1)
+        >>> another.refresh()
+        >>> len(another.history)
+        1
+        """
+        with self._state.lock:
+            self._state.journal.refresh(self._state)
+        self._warn()
+
+    def close(self) -> None:
+        """Close the connection of an agent from `open`. A later call opens it again.
+
+        Examples
+        --------
+        >>> agent = bb.Agent.open("agent.db", bb.gallery.bernoulli.bandit(["A", "B"]))
+        >>> agent.close()
+        """
+        with self._state.lock:
+            self._state.journal.close()
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the agent to a netCDF file, atomically. The file holds data only, and not the model.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.save("agent.nc")
+        """
+        with self._current:
+            saved.write(self._state.snapshot(), self._problem, path)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike,
+        bandit: Bandit,
+        *,
+        policy: str | Policy | None = None,
+        replay: bool = False,
+        seed: Literal["resume", "fresh"] | Seed = None,
+    ) -> Self:
+        """Read a saved agent. By default it then makes the choices that the original would have made.
+
+        Parameters
+        ----------
+        bandit
+            The bandit that it was saved with.
+        policy
+            Replaces the saved policy. It is needed for a user's own, which a file cannot hold.
+        replay
+            Run the saved history under a different bandit, such as one with more arms or another prior.
+        seed
+            ``"fresh"``, or a number, starts another random stream: a service that loads one file more than once
+            needs that, or every copy chooses alike. ``"resume"`` continues the saved stream. So does leaving
+            it out, with a warning if this process has resumed that stream before.
+
+        Examples
+        --------
+        >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
+        >>> agent.update("A", 1)
+        >>> agent.save("agent.nc")
+        >>> bb.Agent.load("agent.nc", agent.bandit, seed="fresh").history.to_dict("list")
+        {'arm': ['A'], 'y': [1.0]}
+        """
+        if isinstance(seed, str) and seed not in ("resume", "fresh"):
+            raise BayesbandError(f'seed={seed!r} must be "resume", "fresh", an integer or a numpy Generator')
+        try:
+            start, digest = saved.read(path, problem_of(bandit), policy, replay)
+            state = State(bandit, start)
+        except KeyError as error:
+            raise saved.damaged(path, error) from error
+        state.learner.tell_the_policy(state.history.everything())
+        if seed is None or seed == "resume":
+            streams.note_resumed(digest, path, seed is not None)
+        else:
+            state.reseed(None if isinstance(seed, str) else seed)
+        return cls._of(state, set() if replay else {each.kind for each in state.posterior.findings})
+
+    def __getstate__(self) -> tuple[State, set[tuple[str, str]]]:
+        return self._state, self._warned
+
+    def __setstate__(self, state: tuple[State, set[tuple[str, str]]]) -> None:
+        self._adopt(*state)
+
+    def __copy__(self) -> Self:
+        """A copy that shared the posterior would change with the original."""
+        return copy.deepcopy(self)
 
     def __repr__(self) -> str:
         with self._current:
-            pulls = int(self._experiment.history.pulls().sum())
+            pulls = int(self._state.history.total_pulls())
         return (
-            f"<Agent: {self._learner.policy.describe()} policy; {self._experiment.inference.method} inference; "
+            f"<Agent: {self._learner.policy.describe()} policy; {self._state.inference.method} inference; "
             f"{len(self._problem.arms)} arms; {pulls:,} pulls>"
         )
 
     def _repr_html_(self) -> str:
         with self._current:
-            pulls = int(self._experiment.history.pulls().sum())
+            pulls = int(self._state.history.total_pulls())
         inference = self.inference
         accuracy = "exact" if inference.exact else "approximate"
         facts = [
@@ -381,16 +1026,48 @@ class Agent(Readout, Scrutiny, Persistence):
             ("Inference", f"{inference.method}, which is {accuracy}; {inference.reason}"),
             ("Pulls", f"{pulls:,}"),
         ]
-        facts += [("In doubt", finding.message) for finding in self._experiment.posterior.findings]
+        facts += [("In doubt", finding.message) for finding in self._state.posterior.findings]
         return html_table("Agent", [*understood(self._problem), *facts])
 
+    def _warn(self, findings: Iterable[Finding] | None = None, depth: int = 3) -> None:
+        """Warn of each kind of finding the first time that it holds. By default, of the engine's."""
+        for finding in self._state.posterior.findings if findings is None else findings:
+            if finding.kind not in self._warned:
+                self._warned.add(finding.kind)
+                warn([finding], depth)
 
-def experiment_of(agent: Agent) -> Experiment:
-    return agent._experiment
+
+def _start(policy: Any, inference: Any, seed: Seed, half_life: Any, pool: bool) -> Snapshot:
+    length = None if half_life is None else read_duration("half_life", half_life)
+    return Snapshot(policy, inference, root_seed(seed), seed is not None, length, pool)
+
+
+def state_of(agent: Agent) -> State:
+    """For the packages above this one, which simulate from an agent or report on it."""
+    return agent._state
 
 
 def warn_of_findings(agent: Agent) -> None:
     """Raise the warnings for a simulation that starts from this agent."""
     with agent._current:
-        findings = of_the_declared_model(agent._experiment, "this simulation is")
+        findings = of_the_declared_model(agent._state, "this simulation is")
     agent._warn(findings, depth=5)
+
+
+def _require_chance(prob: Any) -> None:
+    if not (isinstance(prob, float | np.floating) and 0 < prob < 1):
+        raise BayesbandError(f"prob={prob!r} must be between 0 and 1")
+
+
+def _within(at: PosteriorAt) -> dict[str, str]:
+    return {"within": at.strata} if at.strata else {}
+
+
+def _by_round(frames: list[pd.DataFrame], several: bool, at: PosteriorAt) -> pd.DataFrame:
+    if not frames:
+        raise DataError("the context has no rounds")
+    frame = pd.concat(frames, keys=range(len(frames)), names=["round"]) if several else frames[0]
+    frame.attrs = frames[0].attrs | _within(at)
+    if at.strata:
+        frame.columns.name = f"within {at.strata}"
+    return frame

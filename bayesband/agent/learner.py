@@ -83,13 +83,10 @@ class Learner:
             self.posterior.observe(events[0], self.stream)
             self.memory.add_event(events[0])
         elif events:
-            self.learn_table(Events.of(events, self.actions))
-
-    def learn_table(self, events: Events) -> None:
-        """The same, for many rounds at once."""
-        self.posterior.update(events, self.stream)
-        self.memory.add(events)
-        self.tell_the_policy(events)
+            table = Events.of(events, self.actions)
+            self.posterior.update(table, self.stream)
+            self.memory.add(table)
+            self.tell_the_policy(table)
 
     def tell_the_policy(self, events: Events) -> None:
         for one_round in events.by_round() if self._observers else ():

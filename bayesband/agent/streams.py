@@ -53,4 +53,4 @@ def note_resumed(stream: str, path: str | os.PathLike, is_meant: bool) -> None:
             f'this process has already resumed the random stream saved in "{path}", so both agents will make the '
             'same choices. Pass seed="fresh" for choices of its own, or seed="resume" if the repeat is meant'
         )
-        warn([Finding("data", "resumed twice", message, undermines=False)], stacklevel=4)
+        warn([Finding("data", "resumed twice", message, undermines=False)], stacklevel=3)

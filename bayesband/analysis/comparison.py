@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesband.actions.arms import Arms
-from bayesband.agent.outlook import Outlook
 from bayesband.analysis.pairs import ExactPair, Marginal, SampledPair
+from bayesband.core.posterior import Population, Posterior
 from bayesband.errors import BayesbandError, ModelError
 from bayesband.graph.graphs import family
 from bayesband.information.assess import assess
@@ -48,6 +48,19 @@ class Pair(Protocol):
 
     def shortfall(self, sign: float) -> float:
         """E max(0, -sign · difference)."""
+
+
+class Known(Protocol):
+    """A posterior; the `many_draws` that a report takes of it; and any `strata` that it compares the arms within."""
+
+    @property
+    def posterior(self) -> Posterior: ...
+
+    @property
+    def many_draws(self) -> Population: ...
+
+    @property
+    def strata(self) -> str: ...
 
 
 class Question(NamedTuple):
@@ -104,13 +117,13 @@ def _judged_by(problem: Problem, name: str) -> Problem:
         raise ModelError(f'cannot compare on outcome="{name}": {error}') from error
 
 
-def compare(outlook: Outlook, context: np.ndarray, arms: np.ndarray, question: Question) -> pd.DataFrame:
+def compare(known: Known, context: np.ndarray, arms: np.ndarray, question: Question) -> pd.DataFrame:
     """A row for each of `arms` but the control."""
     problem = question.judged
     others = arms[arms != question.control]
     if not len(others):
         raise BayesbandError("there is no arm besides the control to compare")
-    pairs, notes = _pairs(outlook, context, others, question)
+    pairs, notes = _pairs(known, context, others, question)
     tail = max((1 - question.prob) / 2, 1e-12)
     if obstacle := _obstacle_to_lift(pairs[0], tail):
         notes.insert(0, f"no lift, since the control's mean {obstacle}")
@@ -131,8 +144,8 @@ def compare(outlook: Outlook, context: np.ndarray, arms: np.ndarray, question: Q
         notes.append(
             'for prob_better and expected_loss, say which way is better with goal="max" or goal="min"'
         )
-    if outlook.strata:
-        notes.append(f"the arms are compared within {outlook.strata}")
+    if known.strata:
+        notes.append(f"the arms are compared within {known.strata}")
     frame["note"] = "; ".join(notes)
     frame.attrs = question.judged.metric.attrs() | {
         "control": str(problem.arms.values[question.control]),
@@ -142,10 +155,10 @@ def compare(outlook: Outlook, context: np.ndarray, arms: np.ndarray, question: Q
 
 
 def _pairs(
-    outlook: Outlook, context: np.ndarray, others: np.ndarray, question: Question
+    known: Known, context: np.ndarray, others: np.ndarray, question: Question
 ) -> tuple[list[Pair], list[str]]:
     """The pairs, and what is approximate in them."""
-    posterior = outlook.learner.posterior
+    posterior = known.posterior
     judged = question.judged
     posterior.require_finite_mean(context)
     is_exact = len(others) <= _MOST_EXACT_ARMS and posterior.independent_arms(context)
@@ -160,7 +173,7 @@ def _pairs(
             ExactPair(Marginal(marginals, arm, judged.sign), control, functools.partial(chance_higher, arm))
             for arm in others
         ], []
-    points, weights, is_whole, _ = outlook.many_draws
+    points, weights, is_whole, _ = known.many_draws
     means = judged.sign * points.means(context)
     notes = [] if is_whole else [f"estimated from {len(weights):,} draws"]
     if judged.reward.expected.is_approximate:

@@ -1,49 +1,49 @@
 """How an experiment stood at each time, by playing its history again in order."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from bayesband.agent.experiment import Experiment
-from bayesband.agent.occasion import Occasion
-from bayesband.core.actions import Actions
 from bayesband.core.events import Events
 from bayesband.core.times import Times
 from bayesband.errors import DataError
 from bayesband.history import periods
+from bayesband.information.assessment import Assessment
 from bayesband.information.summary import summary_frame
+from bayesband.model.problem import Problem
+from bayesband.posteriors.engines import Inference
 
 MOST_TIMES = 200
 MOST_APPROXIMATE_TIMES = 60
 _FIELDS = ("pulls", "mean", "lower", "upper", "prob_best")
 
 
+class Standing(NamedTuple):
+    """What is known at one time, with each arm's `pulls`, and any `strata` that the arms are compared within."""
+
+    assessment: Assessment
+    pulls: np.ndarray
+    strata: str
+
+
 def timeline(
-    experiment: Experiment, events: Events, actions: Actions, context: Any, average: Any, prob: float
+    problem: Problem, inference: Inference, events: Events, after: Callable[[Events], Standing], prob: float
 ) -> xr.Dataset:
-    """`events` are the experiment's history."""
+    """`after` takes in each period's events in turn."""
     if not events.size:
         raise DataError("there is no timeline yet: the agent has seen no outcome")
-    problem = experiment.problem
-    if context is None and average is None:
-        average = True
-    numbers = _periods(events, MOST_TIMES if experiment.engine.is_exact else MOST_APPROXIMATE_TIMES)
-    replay = experiment.blank()
+    numbers = _periods(events, MOST_TIMES if inference.exact else MOST_APPROXIMATE_TIMES)
     frames = []
     lasts = []
     strata = ""
-    is_exact = experiment.inference.with_reward(problem).exact
+    is_exact = inference.with_reward(problem).exact
     for rows in periods.in_turn(numbers):
-        replay.add(events.take(rows).renumbered())
-        occasion = Occasion.of(replay, context, None, average)
-        # The draws that decisions rest on; a report's further draws would cost a refit at every time.
-        assessment = occasion.outlook.allocate(actions, occasion.one_context()).assessment
-        frames.append(
-            summary_frame(problem, assessment, replay.history.pulls(), np.zeros(len(problem.arms)), prob)
-        )
+        assessment, pulls, within = after(events.take(rows).renumbered())
+        frames.append(summary_frame(problem, assessment, pulls, np.zeros(len(problem.arms)), prob))
         is_exact = is_exact and not assessment.is_estimated
-        strata = occasion.outlook.strata or strata
+        strata = within or strata
         lasts.append(
             rows[-1] if events.times is None or not events.when else rows[np.nanargmax(events.times[rows])]
         )

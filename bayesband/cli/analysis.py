@@ -12,8 +12,8 @@ import pandas as pd
 import typer
 import xarray as xr
 
-from bayesband.agent.agent import Agent, experiment_of
-from bayesband.agent.experiment import Experiment
+from bayesband.agent.agent import Agent, state_of
+from bayesband.agent.state import State
 from bayesband.cli.options import parsed
 from bayesband.cli.output import counted, number, one_line, print_json, print_table, tell
 from bayesband.core.labels import listed
@@ -191,24 +191,22 @@ def require_known(problem: Problem, average: bool | None, asked: Mapping[str, st
         contexts_to_report(problem, asked)
 
 
-def is_averaged(experiment: Experiment, average: bool | None, asked: Mapping[str, str]) -> bool:
+def is_averaged(state: State, average: bool | None, asked: Mapping[str, str]) -> bool:
     """Periods are there to be allowed for, and not to be listed, so they are averaged over unless the user says not."""
-    contexts = experiment.problem.round_contexts
+    contexts = state.problem.round_contexts
     if average is None:
-        average = bool(
-            experiment.history.latest and not asked and len(contexts.periods) == len(contexts.data)
-        )
+        average = bool(state.history.latest and not asked and len(contexts.periods) == len(contexts.data))
     return average and bool(contexts.data)
 
 
 def save_draws(agent: Agent, path: Path) -> None:
-    experiment = experiment_of(agent)
-    size = experiment.history.rounds
-    events = experiment.history.everything()
+    state = state_of(agent)
+    size = state.history.rounds
+    events = state.history.everything()
     obstacles = {
         f"the log has over {_MOST_POINTWISE:,} rows": (size if events.repeats is None else events.pulls.sum())
         > _MOST_POINTWISE,
-        "the posterior is for the present": not experiment.track.is_timeless,
+        "the posterior is for the present": not state.is_timeless,
         "sums do not show their pulls": events.hides_its_pulls.any(),
     }
     why = next((why for why, holds in obstacles.items() if holds), "")
@@ -217,8 +215,8 @@ def save_draws(agent: Agent, path: Path) -> None:
         tell(f"--idata has no log likelihood or replicates, as {why}")
     draws = agent.to_inference_data(
         log_likelihood=is_pointwise,
-        log_prior=not experiment.problem.drift,
-        posterior_predictive=is_pointwise and experiment.problem.outcomes.can_draw,
+        log_prior=not state.problem.drift,
+        posterior_predictive=is_pointwise and state.problem.outcomes.can_draw,
     )
     netcdf.write_groups(netcdf.as_tree(draws), path)
 

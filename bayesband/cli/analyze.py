@@ -118,7 +118,7 @@ def analyze(
 
     with keeping_stdout_clean(), announcing_compilation():
         from bayesband import SMC, Agent, Floor, StoppingRule
-        from bayesband.agent.agent import experiment_of
+        from bayesband.agent.agent import state_of
         from bayesband.cli import analysis
         from bayesband.cli.source import read_source
         from bayesband.core.finding import as_text
@@ -142,12 +142,12 @@ def analyze(
             half_life=half_life,
             pool=pool,
         )
-        experiment_of(agent).inference = how
+        state_of(agent).inference = how
         analysis.require_known(problem, average, asked)
         if daily:
             require_a_forecast(problem, half_life is not None, question.among is not None)
-        source.add_to(experiment_of(agent))
-        is_averaged = analysis.is_averaged(experiment_of(agent), average, asked)
+        source.add_to(state_of(agent))
+        is_averaged = analysis.is_averaged(state_of(agent), average, asked)
         contexts = [{}] if is_averaged else analysis.contexts_to_report(problem, asked)
         if report and asked and len(contexts) > 1:
             raise BayesbandError(
@@ -193,7 +193,7 @@ def analyze(
         "inference": method,
         "exact": agent.inference.exact and not within,
         "within": within,
-        "warning": as_text(experiment_of(agent).posterior.findings) or None,
+        "warning": as_text(state_of(agent).posterior.findings) or None,
         "forecast": remaining._asdict() if isinstance(remaining, Remaining) else None,
     }
     if as_json:

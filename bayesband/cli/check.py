@@ -87,7 +87,7 @@ def check(
 
     with keeping_stdout_clean(), announcing_compilation():
         from bayesband import Agent, check_bound, simulate
-        from bayesband.agent.agent import experiment_of
+        from bayesband.agent.agent import state_of
         from bayesband.agent.logs import add_log
         from bayesband.bounds.report import breaks_a_theorem
         from bayesband.cli import forecast
@@ -97,7 +97,7 @@ def check(
         if log:
             bandit, rows = read_experiment(model, arguments, log, reading)
             start = Agent(bandit, policy, inference, seed, half_life=half_life)
-            rows = add_log(experiment_of(start), rows, seen)
+            rows = add_log(state_of(start), rows, seen)
         else:
             for name, value in sources.simulation_defaults(model).items():
                 if name not in arguments:

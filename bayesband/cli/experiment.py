@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesband.agent.logs import read_for
 from bayesband.cli.output import counted, one_line, tell
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError, ModelError
+from bayesband.logs.events import read_for
 from bayesband.logs.log import Log
 from bayesband.logs.reader import likely_arms, metadata_names, open_log
 from bayesband.model.bandit import Bandit, problem_of

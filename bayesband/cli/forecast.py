@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesband.agent.agent import Agent, experiment_of
-from bayesband.agent.logs import read_contexts_for
+from bayesband.agent.agent import Agent, state_of
 from bayesband.core.labels import listed
 from bayesband.errors import BayesbandError
+from bayesband.logs.events import read_contexts_for
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.conjugacy import beta
 from bayesband.posteriors.engines import choose_engine
@@ -35,8 +35,8 @@ def contexts_for(
         return read_contexts_for(problem, path, decimal, encoding)
     if not problem.round_contexts.data:
         return None
-    if isinstance(start, Agent) and experiment_of(start).history.rounds:
-        seen = experiment_of(start).history.everything()
+    if isinstance(start, Agent) and state_of(start).history.rounds:
+        seen = state_of(start).history.everything()
         # A row of counts stands for as many visitors as it has trials.
         if (seen.pulls != 1).any() and seen.pulls.sum() > 0:
             counts = seen.pulls * min(1, _MOST_VISITORS / seen.pulls.sum())

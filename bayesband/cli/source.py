@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from bayesband.agent import shared
-from bayesband.agent.experiment import Experiment
 from bayesband.agent.logs import add_log
+from bayesband.agent.state import State
 from bayesband.cli.experiment import described, how_read, read_experiment
 from bayesband.cli.output import counted, one_line
 from bayesband.errors import BayesbandError
 from bayesband.logs.sums import metric_of
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.sources import load_bandit
+from bayesband.storage import journal
 from bayesband.storage.addresses import is_database
 
 _USUAL = (None, "error")
@@ -24,7 +24,7 @@ class Source(Protocol):
     bandit: Bandit
     metric: str | None
 
-    def add_to(self, experiment: Experiment) -> None: ...
+    def add_to(self, state: State) -> None: ...
 
     def facts(self) -> dict[str, Any]:
         """The fields ``rows``, ``skipped`` and ``read`` of the JSON."""
@@ -44,8 +44,8 @@ class FromLog:
         )
         self.metric = metric_of(self._log.columns["outcome"][0]) if is_named else None
 
-    def add_to(self, experiment: Experiment) -> None:
-        self._log = add_log(experiment, self._log, self._seen)
+    def add_to(self, state: State) -> None:
+        self._log = add_log(state, self._log, self._seen)
 
     def facts(self) -> dict[str, Any]:
         log = self._log
@@ -61,18 +61,18 @@ class FromDatabase:
     metric: str | None = None
 
     def __init__(self, model: str, arguments: Mapping[str, Any], url: str, name: str) -> None:
-        journal = shared.journal_at(url, name, may_write=False)
-        stored = journal.model()
-        self._updates = journal.since(0)
-        journal.close()
-        self._read = {"rows": "updates", "database": journal.shown, "name": name}
+        database = journal.database_at(url, name, may_write=False)
+        stored = database.model()
+        self._updates = database.since(0)
+        database.close()
+        self._read = {"rows": "updates", "database": database.shown, "name": name}
         self._rows = 0
-        self.bandit = load_bandit(model, shared.stored_arms(stored), arguments)
-        shared.require_same_model(problem_of(self.bandit), stored, name)
+        self.bandit = load_bandit(model, journal.stored_arms(stored), arguments)
+        journal.require_same_model(problem_of(self.bandit), stored, name)
 
-    def add_to(self, experiment: Experiment) -> None:
-        shared.apply(experiment, self._updates)
-        self._rows = experiment.history.rounds
+    def add_to(self, state: State) -> None:
+        journal.replay(self._updates, state)
+        self._rows = state.history.rounds
 
     def facts(self) -> dict[str, Any]:
         return {"rows": self._rows, "skipped": 0, "read": self._read}

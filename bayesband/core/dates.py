@@ -2,6 +2,8 @@
 
 import contextlib
 import datetime
+import functools
+import math
 import re
 from collections.abc import Callable
 from numbers import Real
@@ -11,11 +13,13 @@ import dateutil.parser
 import numpy as np
 import pandas as pd
 
-from bayesband.core.times import Times
+from bayesband.core.times import Moment, Times
 from bayesband.errors import DataError
 
 _YEARS = range(1700, 2262)  # What datetime64[ns] holds.
 _ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?"
+# An offset after a time with no seconds could be the end of a span.
+_ONE_ISO = re.compile(_ISO + r"(?:(?:(?<=:\d\d:\d\d)|(?<=\d{3}))(?:Z|[-+](?:0\d|1[0-3]):[0-5]\d))?")
 _PARTS = re.compile(
     r"^(?P<day>.*?)"
     r"(?:(?:T|,?\s+(?:at |- )?)(?P<hour>\d\d?)(?=:|\s?[ap]\.?m)"
@@ -67,7 +71,7 @@ class _Cells(NamedTuple):
 
 def read_times(given: Any, where: Callable[[int], str], dayfirst: bool | None = None) -> Times:
     """A sequence of dates, of their texts, or of numbers. `where` gives a row's place, after a space."""
-    if isinstance(given, list) and len(given) == 1 and (one := _one_time(given[0])):
+    if isinstance(given, list) and len(given) == 1 and (one := Times.of([read_moment(given[0])])):
         return one
     cells = pd.Series(given)
     if isinstance(cells.dtype, pd.PeriodDtype):
@@ -102,18 +106,29 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
 
 
-def _one_time(value: Any) -> Times | None:
-    """The usual forms of a live update's time, without the cost of a table."""
-    if _is_number(value) and np.isfinite(value):
-        return compact_dates(np.array([value], float)) or Times(np.array([value], float))
-    if isinstance(value, np.datetime64) or (isinstance(value, str) and re.fullmatch(_ISO, value)):
-        with contextlib.suppress(ValueError):
+def read_moment(value: Any) -> Moment | None:
+    """One time in a usual form, without the cost of a table. None for any other, which `read_times` may still read."""
+    if isinstance(value, np.datetime64) or (isinstance(value, str) and _ONE_ISO.fullmatch(value)):
+        try:
             value = pd.Timestamp(value)
-    if not isinstance(value, datetime.date) or value.year not in _YEARS:
-        return None
-    stamp = pd.Timestamp(value)
-    offsets = None if stamp.tz is None else np.array([stamp.utcoffset().total_seconds()])
-    return Times(np.array([stamp.value], "M8[ns]"), offsets)
+        except ValueError:
+            return None
+    if isinstance(value, datetime.date) and value.year in _YEARS:
+        stamp = pd.Timestamp(value)
+        return Moment(stamp.value, None if stamp.tzinfo is None else stamp.utcoffset().total_seconds())
+    if _is_number(value) and math.isfinite(value):
+        number = float(value)
+        return (
+            _compact_date(number)
+            if number.is_integer() and number > 2e7 and f"{number:f}"[:2] == "20"
+            else Moment(number)
+        )
+    return None
+
+
+@functools.lru_cache(maxsize=16)
+def _compact_date(number: float) -> Moment:
+    return Moment.latest_of(compact_dates(np.array([number]))) or Moment(number)
 
 
 def _of_timestamps(cells: pd.Series, where: Callable[[int], str]) -> Times:

@@ -12,7 +12,7 @@ import pandas as pd
 from bayesband.core import sums
 from bayesband.core.actions import Actions
 from bayesband.core.rows import Rows
-from bayesband.core.times import Times
+from bayesband.core.times import Moment, Times
 
 _MISSING = {"f": np.nan, "M": np.datetime64("NaT", "ns"), "O": ""}
 
@@ -33,6 +33,8 @@ class Event:
         The chance with which the action was chosen, or NaN if that is not known.
     id
         What names the round, or the empty text.
+    time
+        When it was played, if that is known.
     inputs
         What the likelihood takes in place of the context, where the action is a part of that.
     """
@@ -44,6 +46,7 @@ class Event:
     probability: float = math.nan
     id: int | str = ""
     inputs: np.ndarray | None = None
+    time: Moment | None = None
 
     @property
     def row_context(self) -> np.ndarray:
@@ -124,6 +127,7 @@ class Events(NamedTuple):
         arms = np.array([arm for event in events for arm in event.arms], np.int64)
         probabilities = np.array([event.probability for event in events])
         ids = np.array([event.id for event in events], object)
+        times = Times.of([event.time for event in events])
         return cls(
             rounds=rounds,
             arms=arms,
@@ -135,7 +139,7 @@ class Events(NamedTuple):
             contexts=np.concatenate([event.row_context for event in events])[rounds],
             probabilities=None if np.isnan(probabilities).all() else probabilities[rounds],
             ids=None if (ids == "").all() else ids[rounds],
-        )
+        ).at(times and times.take(rounds))
 
     @classmethod
     def joined(cls, parts: Sequence["Events"]) -> "Events":

@@ -2,6 +2,7 @@
 
 import datetime
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -37,6 +38,16 @@ class Times(NamedTuple):
 
     values: np.ndarray
     offsets: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, moments: Sequence["Moment | None"]) -> "Times | None":
+        """Of moments that are alike. None unless one is known."""
+        if not (first := next(filter(None, moments), None)):
+            return None
+        missing = Moment(pd.NaT.value if isinstance(first.value, int) else np.nan, np.nan)
+        values, offsets = zip(*(each or missing for each in moments), strict=True)
+        found = np.array(values).view("M8[ns]" if isinstance(first.value, int) else float)
+        return cls(found, None if first.offset is None else np.array(offsets))
 
     @property
     def are_dates(self) -> bool:
@@ -93,6 +104,30 @@ class Times(NamedTuple):
             return
         advice = "give every time a zone, or none" if self.are_dates and history.are_dates else "keep to one"
         raise DataError(f"these times are {self.kind}, but the history's are {history.kind}; {advice}")
+
+
+class Moment(NamedTuple):
+    """One time, in a form that is cheap to make: a float, or for a date an integer of nanoseconds since 1970."""
+
+    value: float
+    offset: float | None = None
+
+    @classmethod
+    def latest_of(cls, times: Times | None) -> "Moment | None":
+        if not (times := times and times.latest()):
+            return None
+        return cls(times.values.item(), None if times.offsets is None else times.offsets.item())
+
+    def is_like(self, other: "Moment") -> bool:
+        """Whether they are of one `Times.kind`."""
+        return type(self.value) is type(other.value) and (self.offset is None) == (other.offset is None)
+
+    @property
+    def day(self) -> int | None:
+        """The local day since 1970, of a date."""
+        return (
+            (self.value // 10**9 + int(self.offset or 0)) // 86_400 if isinstance(self.value, int) else None
+        )
 
 
 def read_duration(name: str, value: Any) -> Duration:

@@ -2,18 +2,18 @@
 
 import functools
 import itertools
-import math
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesband.core.actions import Actions
 from bayesband.core.events import Event, Events
+from bayesband.core.finding import Finding
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
-from bayesband.core.times import Times
+from bayesband.core.times import Moment, Times
 from bayesband.errors import DataError, LimitError
 from bayesband.history.rewards import record_of, shows_rewards
 from bayesband.limits import MOST_STRATA
@@ -22,6 +22,8 @@ from bayesband.model.problem import Problem
 
 _BATCH = 4096  # Rows. A correction copies one batch.
 _MERGED = 8
+
+_Metadata = tuple[int, float, int | str, Moment | None]
 
 
 class Revision(NamedTuple):
@@ -42,24 +44,28 @@ class Revision(NamedTuple):
         return Rows.joined(rows).distinct()
 
 
+Change = Event | Revision | list[Finding]
+"""What can be written to an agent: one round, any revision of its history, or what is suspect in its data."""
+
+
 class _Store(NamedTuple):
-    """Batches as they came, with their rounds, each arm's pulls, latest time and strata; and the single pulls since.
+    """Batches as they came, with their rounds, each arm's pulls and the strata; and the single pulls since.
 
     Those gather in `buffer`, as (arm, outcome, context...), which costs the live path least. For those that have
-    a probability or an id, `metadata` holds (position in the buffer, probability, id).
+    a probability, an id or a time, `metadata` holds those, after the position in the buffer.
     """
 
     batches: tuple[Events, ...]
     rounds: int
     pulls: np.ndarray
-    latest: Times | None
+    total_pulls: float
     strata: frozenset[str]
     buffer: array
-    metadata: list[tuple[int, float, int | str]]
+    metadata: list[_Metadata]
 
     @classmethod
-    def empty(cls, arms: int) -> "_Store":
-        return cls((), 0, np.zeros(arms), None, frozenset(), array("d"), [])
+    def empty(cls, pulls: np.ndarray) -> "_Store":
+        return cls((), 0, pulls, float(pulls.sum()), frozenset(), array("d"), [])
 
     def with_batch(self, batch: Events) -> "_Store":
         """The buffer is left behind, so it must be empty or be this batch."""
@@ -69,8 +75,10 @@ class _Store(NamedTuple):
         while _are_worth_merging(batches[-_MERGED:]):
             batches[-_MERGED:] = [Events.joined(batches[-_MERGED:])]
         pulls = self.pulls + _pulls(batch, len(self.pulls))
-        latest, strata = _later(self.latest, batch), _with_strata(self.strata, batch)
-        return _Store(tuple(batches), int(batch.rounds[-1]) + 1, pulls, latest, strata, array("d"), [])
+        strata = _with_strata(self.strata, batch)
+        return _Store(
+            tuple(batches), int(batch.rounds[-1]) + 1, pulls, float(pulls.sum()), strata, array("d"), []
+        )
 
     def holding(self, rounds: np.ndarray) -> np.ndarray:
         """The positions of the batches that hold these rounds."""
@@ -98,15 +106,17 @@ def shows_several(actions: Actions) -> bool:
     return actions.has_arms and not actions.is_one_pull
 
 
-def _with_metadata(pulls: Events, metadata: list[tuple[int, float, int | str]]) -> Events:
+def _with_metadata(pulls: Events, metadata: list[_Metadata]) -> Events:
     if not metadata:
         return pulls
     probabilities = np.full(pulls.size, np.nan)
     ids = np.full(pulls.size, "", object)
-    for position, probability, id in metadata:
+    times: list[Moment | None] = [None] * pulls.size
+    for position, probability, id, time in metadata:
         probabilities[position] = probability
         ids[position] = id
-    return pulls._replace(
+        times[position] = time
+    return pulls.at(Times.of(times))._replace(
         probabilities=None if np.isnan(probabilities).all() else probabilities,
         ids=None if (ids == "").all() else ids,
     )
@@ -117,9 +127,12 @@ def _pulls(events: Events, arms: int) -> np.ndarray:
     return 1.0 * np.bincount(events.arms, None if is_plain else events.pulls * events.chosen, arms)
 
 
-def _later(latest: Times | None, events: Events) -> Times | None:
-    own = None if events.times is None else Times(events.times, events.offsets).latest()
-    return own if own and (latest is None or own.values[0] > latest.values[0]) else latest
+def _later(last: Moment | None, other: Moment | None) -> Moment | None:
+    return other if other and (last is None or other.value > last.value) else last
+
+
+def _last_of(batches: Iterable[Events]) -> Moment | None:
+    return functools.reduce(_later, (Moment.latest_of(batch.when) for batch in batches), None)
 
 
 def _with_strata(known: frozenset[str], events: Events) -> frozenset[str]:
@@ -134,12 +147,17 @@ def _revised(events: Events, retracted: Events, corrected: Events) -> Events:
 
 
 class History:
-    """An interrupt can leave a change half made, so its caller takes a `checkpoint` first."""
+    """An interrupt can leave a change half made, so its caller takes a `checkpoint` first.
+
+    `last` is the latest time, if any event has one.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.model: Model = problem
+        self.actions = problem.actions
         self._problem = problem
-        self._store = _Store.empty(len(problem.arms))
+        self._store = _Store.empty(problem.observed_data.pulls)
+        self.last: Moment | None = None
         self._buffers = problem.actions.is_one_pull and problem.outcomes.entry.size == 1
         self._width = 2 + problem.contexts.size
         self._forget_the_summaries()
@@ -158,8 +176,14 @@ class History:
 
     @property
     def latest(self) -> Times | None:
-        """The latest time, if any event has one."""
-        return self._store.latest
+        """`last`, as a table's times are held."""
+        return Times.of([self.last])
+
+    def is_followed_by(self, event: Event) -> bool:
+        """Whether a round can simply come last: it corrects no other, and its time is of the kind that theirs are."""
+        if event.id != "" and str(event.id) in self._ids():
+            return False
+        return not (event.time and self.last) or event.time.is_like(self.last)
 
     def require_room(self, revision: Revision) -> None:
         """Refuse a user's change that would make too many strata."""
@@ -171,26 +195,27 @@ class History:
             )
 
     def add_event(self, event: Event) -> None:
-        """Its id, if it has one, must be new."""
+        """The history must be followed by it."""
         if not self._buffers:
-            return self.add(Events.of([event], self._problem.actions))
-        if event.id != "" or not math.isnan(event.probability):
+            return self.add(Events.of([event], self.actions))
+        if event.id != "" or event.time or event.probability > 0:
             self._keep_metadata(event)
         pull = [event.action, event.values[0][0]]
-        if self._width > 2:
-            pull += event.context[0].tolist()
-        self._store.buffer.fromlist(pull)
+        self._store.buffer.fromlist(pull if self._width == 2 else pull + event.context[0].tolist())
 
     def _keep_metadata(self, event: Event) -> None:
-        self._store.metadata.append((len(self._store.buffer) // self._width, event.probability, event.id))
+        position = len(self._store.buffer) // self._width
+        self._store.metadata.append((position, event.probability, event.id, event.time))
+        self.last = _later(self.last, event.time)
         covered, known = self._rounds_by_id
-        if covered == self.rounds and event.id != "":
+        if covered == self._store.rounds + position and event.id != "":
             known[str(event.id)] = covered
             self._rounds_by_id = covered + 1, known
 
     def add(self, batch: Events) -> None:
         if batch.size:
             self._store = self._flushed().with_batch(batch)
+            self.last = _later(self.last, _last_of([batch]))
 
     def revise(self, revision: Revision) -> None:
         added, retracted, corrected = revision
@@ -198,7 +223,8 @@ class History:
             self._correct(retracted, corrected)
         elif retracted.size:
             left = _revised(self.everything(), retracted, corrected).renumbered()
-            self._store = _Store.empty(len(self._problem.arms))
+            self._store = _Store.empty(self._problem.observed_data.pulls)
+            self.last = None
             self._forget_the_summaries()
             self.add(left)
         self.add(added)
@@ -214,27 +240,29 @@ class History:
             rounds = batches[position].rounds
             own = corrected.take((rounds[0] <= corrected.rounds) & (corrected.rounds <= rounds[-1]))
             batches[position] = _revised(batches[position], retracted, own)
-        latest = store.latest
-        if latest and retracted.when and (retracted.when.values == latest.values).any():
-            latest = functools.reduce(_later, batches, None)
+        if self.last and (gone := _last_of([retracted])) and gone.value == self.last.value:
+            self.last = _last_of(batches)
+        self.last = _later(self.last, _last_of([corrected]))
         pulls = store.pulls + _pulls(corrected, arms) - _pulls(retracted, arms)
         self._store = store._replace(
             batches=tuple(batches),
             pulls=pulls,
-            latest=_later(latest, corrected),
+            total_pulls=float(pulls.sum()),
             strata=_with_strata(store.strata, corrected),
         )
         self._distinct = self.rounds, distinct
         self._records = self.rounds, records
         self._record = None
 
-    def checkpoint(self) -> tuple[_Store, int, int]:
-        return self._store, len(self._store.buffer), len(self._store.metadata)
+    def checkpoint(self) -> tuple:
+        return self._store, len(self._store.buffer), self.last
 
-    def roll_back(self, checkpoint: tuple[_Store, int, int]) -> None:
-        self._store, buffered, named_metadata = checkpoint
-        del self._store.buffer[buffered:]
-        del self._store.metadata[named_metadata:]
+    def roll_back(self, checkpoint: tuple) -> None:
+        store, buffered, self.last = checkpoint
+        del store.buffer[buffered:]
+        self._store = store._replace(
+            metadata=[each for each in store.metadata if each[0] * self._width < buffered]
+        )
         self._forget_the_summaries()
 
     def _flushed(self) -> _Store:
@@ -253,7 +281,10 @@ class History:
 
     def pulls(self) -> np.ndarray:
         """How often each arm was played, the model's own observations included."""
-        return self._flushed().pulls + self._problem.observed_data.pulls
+        return self._flushed().pulls.copy()
+
+    def total_pulls(self) -> float:
+        return self._store.total_pulls + len(self._store.buffer) // self._width
 
     def record(self) -> tuple[np.ndarray, np.ndarray]:
         covered, record = self._record or (0, record_of(self._problem, self._problem.observed))
@@ -288,9 +319,6 @@ class History:
         known = self._ids()
         return np.array([known.get(str(each), -1) for each in ids]) if known else np.full(len(ids), -1)
 
-    def has_id(self, id: int | str) -> bool:
-        return id != "" and str(id) in self._ids()
-
     def _ids(self) -> dict[str, int]:
         covered, known = self._rounds_by_id
         for batch in self._since(covered) if covered < self.rounds else ():
@@ -307,7 +335,7 @@ class History:
 
     def played(self) -> int:
         """The number of rounds played, with each trial of a count as one."""
-        return int(self.pulls().sum()) if self._problem.actions.is_one_pull else self.rounds
+        return int(self.total_pulls()) if self.actions.is_one_pull else self.rounds
 
     def everything(self) -> Events:
         return self._joined(self._flushed().batches)
@@ -322,7 +350,7 @@ class History:
     @property
     def is_stratified(self) -> bool:
         """Whether any event has a time or a stratum."""
-        return self._store.latest is not None or bool(self._store.strata)
+        return self.last is not None or bool(self._store.strata)
 
     @property
     def has_counts(self) -> bool:

@@ -1,4 +1,4 @@
-"""The `time`, `id`, `probability` and `stratum` that a user gives with events."""
+"""The `time`, `id`, `probability` and `stratum` that a user gives with events, and the update that they make."""
 
 from collections.abc import Set
 from typing import Any, NamedTuple
@@ -12,7 +12,11 @@ from bayesband.core.events import Events
 from bayesband.core.labels import is_sequence, plain, stratum_text
 from bayesband.core.times import Times
 from bayesband.errors import DataError
+from bayesband.history import clock, totals
+from bayesband.history.history import History, Revision
+from bayesband.history.revisions import by_id, times_for_periods
 from bayesband.model.observations.pairing import Pairing, require_one_order
+from bayesband.model.observations.reader import Summed
 from bayesband.model.observations.summing import Place
 from bayesband.model.problem import Problem
 
@@ -145,3 +149,20 @@ def _chances(given: Any) -> np.ndarray:
         )
     except (TypeError, ValueError):
         raise DataError("probability= must be numbers, as choose(with_probability=True) gives them") from None
+
+
+def read_update(
+    problem: Problem,
+    history: History,
+    arm: Any,
+    outcome: Any,
+    summed: Summed,
+    context: Any,
+    metadata: Metadata,
+) -> Revision:
+    """What the arguments of `Agent.update` change in a history."""
+    problem.require_pull()
+    outcome, summed = totals.by_the_models_names(problem, outcome, summed)
+    times = times_for_periods(problem, history, metadata.times, metadata.ids)
+    events = problem.reader.read(arm, outcome, summed, problem.contexts.with_periods(context, times))
+    return by_id(history, clock.side_by_side(metadata.on(events)))

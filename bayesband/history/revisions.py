@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from bayesband.core.events import Events, is_missing
+from bayesband.core.events import Event, Events, is_missing
 from bayesband.core.rows import Rows
 from bayesband.core.times import Times
 from bayesband.errors import DataError
@@ -38,6 +38,8 @@ def times_for_periods(
 
 def by_id(history: History, events: Events) -> Revision:
     """A known id's event takes the earlier one's place, and its time, probability and stratum if it brings none."""
+    if events.when:
+        events.when.require_like(history.latest)
     if events.ids is None or not events.size:
         return Revision.adding(events)
     events = events.take(~repeated_ids(events, "last"))
@@ -136,3 +138,7 @@ def less(problem: Problem, totals: Events, before: np.ndarray, why: Callable[[in
         raise DataError(why(row))
 
     return problem.reader.summing.checked(totals.with_tallies(tallies), refuse)
+
+
+def of_one_round(history: History, event: Event) -> Revision:
+    return by_id(history, Events.of([event], history.actions))

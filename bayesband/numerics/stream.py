@@ -7,6 +7,8 @@ import numpy as np
 from bayesband.errors import BayesbandError
 
 Seed = int | np.random.Generator | None
+ACTING, DECIDING, REPORTING, REFINING, CHECKING, PREDICTING = range(6)
+"""The first key of each of an agent's streams."""
 
 
 def root_seed(seed: Any) -> int:

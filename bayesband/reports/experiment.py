@@ -12,9 +12,9 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayesband import __version__, plots
-from bayesband.agent.agent import Agent, experiment_of
-from bayesband.agent.experiment import Experiment
-from bayesband.agent.occasion import open_arms
+from bayesband.agent.agent import Agent, state_of
+from bayesband.agent.query import open_arms
+from bayesband.agent.state import State
 from bayesband.diagnostics.table import NOT_CHECKED
 from bayesband.errors import DataError, ModelError
 from bayesband.information.stopping import StoppingRule
@@ -59,17 +59,17 @@ def write_report(
 ) -> None:
     """`remaining` is the forecast for `request.daily`, if that has been made."""
     require_writable(path)
-    experiment = experiment_of(agent)
-    problem = experiment.problem
+    state = state_of(agent)
+    problem = state.problem
     among = list(problem.arms.objects[open_arms(problem, request.among)])
     average = request.context is None if request.average is None else request.average
     at: dict[str, Any] = {"among": among, "context": request.context, "average": average}
     control = _usual_control(among) if request.control is None else request.control
     rule = request.rule or StoppingRule(prob_best=0.95)
     if request.daily is not None and remaining is None:
-        require_a_forecast(problem, experiment.half_life is not None, len(among) < len(problem.arms))
-    with experiment.current:
-        if not (experiment.history.rounds or experiment.history.pulls().any()):
+        require_a_forecast(problem, state.half_life is not None, len(among) < len(problem.arms))
+    with state.current:
+        if not (state.history.rounds or state.history.pulls().any()):
             raise DataError("there is nothing to report yet: the agent has seen no outcome")
         has_rivals = among != [control]
         comparison = agent.compare(control, min_effect=request.min_effect, **at) if has_rivals else None
@@ -77,8 +77,8 @@ def write_report(
         decision = agent.should_stop(rule, ignore=request.ignore, **at)
         summary = agent.summary(**at)
         checks = agent.checks(**at)
-        timeline = agent.timeline(**at) if _has_a_timeline(experiment) else None
-        period = _period(experiment)
+        timeline = agent.timeline(**at) if _has_a_timeline(state) else None
+        period = _period(state)
     if request.daily is not None and remaining is None:
         remaining = forecast(agent, rule, request.daily, decision)
     within = summary.attrs.get("within")
@@ -99,7 +99,7 @@ def write_report(
         goal=agent.bandit.goal,
         pulls=int(summary["pulls"].sum()),
         period=period,
-        scope=_scope(experiment, request.context, average),
+        scope=_scope(state, request.context, average),
         decision=decision,
         headline=wording.headline(
             decision, bool(within) or not agent.inference.exact, is_untried, rule.prob_best
@@ -118,7 +118,7 @@ def write_report(
         other_outcomes=[_outcome(name, each, leading) for name, each in others.items()],
         days_to_go=wording.days_to_go(remaining) if remaining and not decision.stop else "",
         untried=list(untried),
-        prior=_prior_range(experiment, units),
+        prior=_prior_range(state, units),
         against_control=""
         if is_untried or decision.held_by
         else wording.against_control(decision.arm, control, comparison, metric_name(summary.attrs), units),
@@ -131,7 +131,7 @@ def write_report(
         comparisons=[] if comparison is None else _records(comparison, leading),
         checks=[_check(name, *row) for name, row in zip(checks.index, checks.to_numpy(), strict=True)],
         figures=_figures(summary, comparison, timeline),
-        policy=strategy_of(experiment.policy).describe(),
+        policy=strategy_of(state.policy).describe(),
         inference=agent.inference,
         model=problem.pymc_model.str_repr(),
         version=__version__,
@@ -142,7 +142,7 @@ def write_report(
 
 def _other_outcomes(agent: Agent, control: Hashable, at: dict[str, Any]) -> dict[str, pd.DataFrame | None]:
     """Each outcome that is not the reward, against the control. None for one that has no single mean."""
-    problem = experiment_of(agent).problem
+    problem = state_of(agent).problem
     found: dict[str, pd.DataFrame | None] = {}
     for name in problem.outcomes.channels if len(problem.outcomes.channels) > 1 else ():
         if name != problem.metric.name:
@@ -164,9 +164,9 @@ def _usual_control(arms: list) -> Hashable:
     return next((arm for arm in arms if str(arm).casefold() in ("control", "baseline")), arms[0])
 
 
-def _has_a_timeline(experiment: Experiment) -> bool:
+def _has_a_timeline(state: State) -> bool:
     """Rows of counts that have no times are in no order."""
-    events = experiment.history.everything()
+    events = state.history.everything()
     return bool(
         len(np.unique(events.when.values)) > 1
         if events.when
@@ -174,8 +174,8 @@ def _has_a_timeline(experiment: Experiment) -> bool:
     )
 
 
-def _period(experiment: Experiment) -> str:
-    when = experiment.history.everything().when
+def _period(state: State) -> str:
+    when = state.history.everything().when
     if not (when and when.are_dates):
         return ""
     times = when.local
@@ -183,8 +183,8 @@ def _period(experiment: Experiment) -> str:
     return " to ".join(dict.fromkeys(days))
 
 
-def _scope(experiment: Experiment, context: Any, average: Any) -> str:
-    contexts = experiment.problem.contexts
+def _scope(state: State, context: Any, average: Any) -> str:
+    contexts = state.problem.contexts
     if not contexts.data:
         return ""
     if context is None:
@@ -197,9 +197,9 @@ def _records(frame: pd.DataFrame, arms: pd.Index) -> list[dict[str, Any]]:
     return [{"arm": arm, **rows[arm]} for arm in arms if arm in rows]
 
 
-def _prior_range(experiment: Experiment, units: wording.Units) -> str:
+def _prior_range(state: State, units: wording.Units) -> str:
     """Where the prior puts an arm's mean, if that is quick to find."""
-    problem = experiment.problem
+    problem = state.problem
     is_plain = not (problem.parameters.irregular or problem.observed_data.potentials or problem.contexts.data)
     if not (is_plain and problem.traits.has_mean_formula):
         return ""

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.agent import diagnosis
-from bayesband.agent.agent import Agent, experiment_of
+from bayesband.agent import checks
+from bayesband.agent.agent import Agent, state_of
 from bayesband.errors import BayesbandError, LimitError
 from bayesband.information.decision import Decision
 from bayesband.information.stopping import StoppingRule
@@ -65,18 +65,18 @@ def require_a_forecast(problem: Problem, has_half_life: bool, leaves_arms_out: b
 def forecast(agent: Agent, rule: StoppingRule, daily: int, decision: Decision) -> Remaining | str:
     """The days to a stop; or why they cannot be forecast, given how the experiment stands."""
     whole_number("daily", daily, 1)
-    experiment = experiment_of(agent)
+    state = state_of(agent)
     if decision.held_by:
         return "a failed check holds the verdict back"
-    with experiment.current:
-        is_confounded = diagnosis.confounding(experiment, experiment.problem).is_confounded
+    with state.current:
+        is_confounded = checks.confounding(state, state.problem).is_confounded
     if is_confounded:
         return "a simulation would start from the pooled figures, which are confounded"
     return days_to_stop(agent, rule, daily)
 
 
 def days_to_stop(agent: Agent, rule: StoppingRule, daily: int) -> Remaining:
-    experiment = experiment_of(agent)
+    state = state_of(agent)
     daily = whole_number("daily", daily, 1)
 
     def simulation(days: int) -> Simulation:
@@ -88,7 +88,7 @@ def days_to_stop(agent: Agent, rule: StoppingRule, daily: int) -> Remaining:
             batch_size=daily,
             stop=rule,
             record=2,
-            seed=experiment.seed,
+            seed=state.seed,
         )
         found.plan = dataclasses.replace(found.plan, ends_at_the_stop=True)
         return found
@@ -108,7 +108,7 @@ def days_to_stop(agent: Agent, rule: StoppingRule, daily: int) -> Remaining:
 
 def _affordable_days(agent: Agent, daily: int) -> int:
     """Outcomes other than trials are drawn one by one, and an approximate engine scores each distinct one."""
-    traits = experiment_of(agent).problem.traits
+    traits = state_of(agent).problem.traits
     if traits.is_trial:
         return _MOST_DAYS
     most = _MOST_COUNTED_PULLS if agent.inference.exact or traits.has_whole_outcomes else _MOST_SCORED_PULLS

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from bayesband.agent.agent import Agent, experiment_of, warn_of_findings
+from bayesband.agent.agent import Agent, state_of, warn_of_findings
 from bayesband.bounds.constants.gather import problem_facts
 from bayesband.bounds.constants.prior import Prior
 from bayesband.bounds.constants.setting import Setting
@@ -19,6 +19,7 @@ from bayesband.core.rows import Rows
 from bayesband.core.times import Duration
 from bayesband.diagnostics.start import of_the_means, of_the_observed
 from bayesband.errors import BayesbandError
+from bayesband.history.history import Revision
 from bayesband.history.rewards import record_of
 from bayesband.information.assess import assess, draws_in_a_run
 from bayesband.information.stopping import StoppingRule
@@ -175,24 +176,22 @@ class _Beginning(NamedTuple):
             return cls(
                 "thompson", "auto", None, problem.observed.emptied(), int(problem.observed_data.pulls.sum())
             )
-        experiment = experiment_of(start)
-        with experiment.current:
-            events = experiment.history.everything()
-            state = experiment.posterior.state()
-            played = experiment.history.played()
+        state = state_of(start)
+        with state.current:
+            events = state.history.everything()
+            posterior = state.posterior.state()
+            played = state.history.played()
 
         def state_under(engine: Engine) -> dict:
-            if engine == experiment.engine:
-                return state
-            replay = experiment.blank(engine)
-            replay.add(events)
+            if engine == state.engine:
+                return posterior
+            replay = state.blank(engine)
+            replay.apply(Revision.adding(events))
             return replay.posterior.state()
 
-        in_order = state_under if events.size and not experiment.track.is_timeless else None
+        in_order = state_under if events.size and not state.is_timeless else None
         rows = events.rows().distinct()
-        return cls(
-            experiment.policy, experiment.engine, state, rows, played, experiment.half_life, events, in_order
-        )
+        return cls(state.policy, state.engine, posterior, rows, played, state.half_life, events, in_order)
 
 
 class Simulation:

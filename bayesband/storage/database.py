@@ -66,7 +66,7 @@ _SINCE = (
 )
 
 
-class Journal:
+class Database:
     """One agent's updates. It connects when it needs to, and again after a failure or a fork."""
 
     def __init__(self, address: Any, name: str, may_write: bool = True) -> None:
@@ -83,7 +83,7 @@ class Journal:
         self._is_writing = False
         weakref.finalize(self, _close, self._connections)
         with _REGISTRY:
-            _JOURNALS.add(self)
+            _DATABASES.add(self)
 
     def close(self) -> None:
         with self._guard:
@@ -229,18 +229,18 @@ def _close(connections: list[sa.Connection]) -> None:
 
 
 # A connection must not cross a fork: a child that used or closed it would break its parent's, or SQLite's locks.
-_JOURNALS: weakref.WeakSet[Journal] = weakref.WeakSet()
+_DATABASES: weakref.WeakSet[Database] = weakref.WeakSet()
 _REGISTRY = threading.Lock()
-_HELD: list[Journal] = []
+_HELD: list[Database] = []
 
 
 def _before_fork() -> None:
     _REGISTRY.acquire()
-    for journal in list(_JOURNALS):
-        journal._guard.acquire()
-        _HELD.append(journal)
-        if not journal._is_writing:
-            journal.close()
+    for database in list(_DATABASES):
+        database._guard.acquire()
+        _HELD.append(database)
+        if not database._is_writing:
+            database.close()
 
 
 def _after_fork() -> None:

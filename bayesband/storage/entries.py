@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesband.core.events import Event, Events
 from bayesband.core.finding import Finding
-from bayesband.history.history import History, Revision
+from bayesband.history.history import Change, History, Revision
 from bayesband.storage import version_2
 from bayesband.storage.names import (
     FLOAT_COLUMNS,
@@ -39,19 +39,19 @@ class Entry(NamedTuple):
         return Revision(self.added, retracted, self.corrected)
 
 
-def text_of_pull(event: Event) -> str:
+def _text_of_pull(event: Event) -> str:
     columns: dict[str, Any] = {"arms": [int(event.arms[0])], "values": event.values}
     if event.context.size:
         columns["contexts"] = event.context.tolist()
     if not math.isnan(event.probability):
         columns["probabilities"] = [event.probability]
+    if event.time:
+        columns["dates" if isinstance(event.time.value, int) else "times"] = [event.time.value]
     if event.id != "":
         columns["ids"] = [event.id]
+    if event.time and event.time.offset is not None:
+        columns["offsets"] = [event.time.offset]
     return _COMPACT.encode(columns)
-
-
-def text_of_findings(findings: list[Finding]) -> str:
-    return _COMPACT.encode({"findings": list(map(stored_finding, findings))})
 
 
 def findings_in(texts: Iterable[str]) -> list[Finding]:
@@ -63,8 +63,12 @@ def findings_in(texts: Iterable[str]) -> list[Finding]:
     ]
 
 
-def text_of(revision: Revision) -> str:
-    added, retracted, corrected = revision
+def text_of(change: Change) -> str:
+    if isinstance(change, Event):
+        return _text_of_pull(change)
+    if isinstance(change, list):
+        return _COMPACT.encode({"findings": list(map(stored_finding, change))})
+    added, retracted, corrected = change
     found: dict = _columns(added)
     if retracted.size:
         found["retracted"] = np.unique(retracted.rounds).tolist()

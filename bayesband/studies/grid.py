@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 
 from bayesband import sources
-from bayesband.agent.logs import read_contexts_for
 from bayesband.errors import BayesbandError, DataError, LimitError
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory
+from bayesband.logs.events import read_contexts_for
 from bayesband.model.bandit import problem_of
 from bayesband.simulation.contexts import ContextSource
 from bayesband.studies import schema

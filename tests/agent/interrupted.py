@@ -12,7 +12,7 @@ import numpy as np
 from support import beta_arms, hierarchical_logit
 
 import bayesband as bb
-from bayesband.agent.agent import experiment_of
+from bayesband.agent.agent import state_of
 
 AGENTS = {
     "thompson": lambda: bb.Agent(beta_arms(4), seed=0),
@@ -26,13 +26,13 @@ AGENTS = {
 def require_whole(agent):
     """The posterior has seen just what the history holds."""
     history = agent.history
-    state = experiment_of(agent).posterior.state()
+    state = state_of(agent).posterior.state()
     right = np.zeros((len(agent.bandit.arms), 2))
     np.add.at(right, (history["arm"].to_numpy(int), history["y"].to_numpy(int)), 1)
     if agent.inference.exact:
         replay = bb.Agent(agent.bandit)
         replay.update(history["arm"], history["y"])
-        np.testing.assert_array_equal(state["table_0"], experiment_of(replay).posterior.state()["table_0"])
+        np.testing.assert_array_equal(state["table_0"], state_of(replay).posterior.state()["table_0"])
     else:
         seen = np.zeros_like(right)
         np.add.at(seen, (state["seen_arms"], state["seen_values"][:, 0].astype(int)), state["seen_weights"])

@@ -168,9 +168,7 @@ def test_nuts_checks_the_chains_that_a_report_rests_on():
 
     agent = bb.Agent(declared(two_modes), inference=bb.NUTS(chains=1), seed=0)
     agent.update(["A", "B", "C"], [9.0, 9.1, 8.9])
-    agent._experiment.posterior.z[
-        ::3
-    ] *= -1  # One chain stays in one mode, so the report's are started in two.
+    agent._state.posterior.z[::3] *= -1  # One chain stays in one mode, so the report's are started in two.
     assert "chains disagree" in doubts(agent)
 
 

@@ -19,7 +19,7 @@ def one_regression(size):
 
 
 def root_and_mean(agent):
-    table = agent._experiment.posterior.states[0].table
+    table = agent._state.posterior.states[0].table
     return table[:, :-1], scipy.linalg.solve_triangular(table[:, :-1], table[:, -1])
 
 

@@ -8,7 +8,7 @@ import zoo
 from support import declared, same_moments
 
 import bayesband as bb
-from bayesband.agent.agent import experiment_of
+from bayesband.agent.agent import state_of
 from bayesband.core.rows import Rows
 from bayesband.model.bandit import problem_of
 from bayesband.numerics.stream import Stream
@@ -92,7 +92,7 @@ def test_other_engines_match_the_exact_one(inference):
         for agent in agents:
             agent.update("AB"[t % 2], outcome, time=t)
         if t in (149, 201, 600):
-            found, exact = (experiment_of(agent).posterior.draw(50_000, Stream(0)) for agent in agents)
+            found, exact = (state_of(agent).posterior.draw(50_000, Stream(0)) for agent in agents)
             same_moments(found, exact, 300)
 
 

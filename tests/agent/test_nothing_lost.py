@@ -46,7 +46,8 @@ def test_sigints_at_random_moments(name, count, tmp_path):
 
 @pytest.mark.parametrize("name", ["thompson", "smc"])
 @pytest.mark.parametrize("pulls", [(1, 1), ([1, 2], [1, 0])], ids=["one", "several"])
-def test_an_update_that_is_interrupted_at_any_line_is_whole_or_absent(name, pulls):
+@pytest.mark.parametrize("time", [None, "2026-03-02"])
+def test_an_update_that_is_interrupted_at_any_line_is_whole_or_absent(name, pulls, time):
     agent = interrupted.AGENTS[name]()
     for _ in range(2):
         agent.update(*pulls)
@@ -56,16 +57,15 @@ def test_an_update_that_is_interrupted_at_any_line_is_whole_or_absent(name, pull
         agent.update(0, 0)
 
         def trace(frame, event, _):
-            is_watched = (
-                f"{os.sep}agent{os.sep}" in frame.f_code.co_filename or "observe" in frame.f_code.co_name
-            )
+            package = Path(frame.f_code.co_filename).parent.name
+            is_watched = package in ("agent", "history", "storage") or "observe" in frame.f_code.co_name
             if event == "line" and is_watched and next(lines) == stop_at:  # noqa: B023
                 raise KeyboardInterrupt
             return trace
 
         sys.settrace(trace)
         try:
-            agent.update(*pulls)
+            agent.update(*pulls, time=time)
             break
         except KeyboardInterrupt:
             assert len(agent.history) - before - 1 in (0, np.size(pulls[0]))

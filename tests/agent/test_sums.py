@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from zoo import make
 
 import bayesband as bb
-from bayesband.agent.agent import experiment_of
+from bayesband.agent.agent import state_of
 from bayesband.cli import app
 from bayesband.core import sums
 from bayesband.core.rows import Rows
@@ -88,7 +88,7 @@ def test_sums_have_the_likelihood_of_their_events_up_to_a_constant(name):
     bandit = bandit_of(name)
     problem = bandit._problem
     theta = problem.draw_prior(20, np.random.default_rng(1))
-    first, second = (experiment_of(agent).history.rows() for agent in both_ways(bandit))
+    first, second = (state_of(agent).history.rows() for agent in both_ways(bandit))
     assert (
         np.ptp(problem.total_log_likelihood(theta, first) - problem.total_log_likelihood(theta, second))
         < 1e-7
@@ -98,7 +98,7 @@ def test_sums_have_the_likelihood_of_their_events_up_to_a_constant(name):
 
 @pytest.mark.parametrize("name", EXACT)
 def test_sums_give_the_same_exact_posterior(name):
-    first, second = (experiment_of(agent).posterior.state() for agent in both_ways(bandit_of(name)))
+    first, second = (state_of(agent).posterior.state() for agent in both_ways(bandit_of(name)))
     for key in first:
         np.testing.assert_allclose(first[key], second[key], 1e-9, 1e-12)
 
@@ -109,7 +109,7 @@ def test_sums_give_the_same_exact_posterior(name):
 )
 def test_sums_give_the_same_posterior_on_smc(name):
     agents = both_ways(bandit_of(name), bb.SMC(particles=2000))
-    same_moments(*(experiment_of(agent).posterior.draw(8000, Stream(0)) for agent in agents), 400)
+    same_moments(*(state_of(agent).posterior.draw(8000, Stream(0)) for agent in agents), 400)
 
 
 @given(st.lists(st.integers(0, 50), min_size=1, max_size=30), st.sampled_from(range(2 * sums.HURDLE)))
@@ -130,8 +130,8 @@ def test_memory_follows_the_rows():
     agent = bb.Agent(counts.bandit(ARMS))
     agent.update(ARMS, [3e14, 2e14, 1e14], trials=1e14)
     agent.update_from_log(pd.DataFrame({"arm": ["A"], "y": [3], "n": [1e14]}), weight="n", seen="keep")
-    assert len(agent.history) == 4 and experiment_of(agent).history.rows().size <= 4
-    assert experiment_of(agent).posterior.state()["table_0"][0].tolist() == [6e14 + 2, 2e14 + 1]
+    assert len(agent.history) == 4 and state_of(agent).history.rows().size <= 4
+    assert state_of(agent).posterior.state()["table_0"][0].tolist() == [6e14 + 2, 2e14 + 1]
 
 
 @pytest.mark.parametrize(

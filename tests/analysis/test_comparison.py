@@ -19,7 +19,7 @@ from support import (
 from zoo import make
 
 import bayesband as bb
-from bayesband.agent.agent import experiment_of
+from bayesband.agent.agent import state_of
 from bayesband.gallery import bernoulli, segmented
 from bayesband.numerics.stream import Stream
 
@@ -48,7 +48,7 @@ def test_exact_figures_match_those_of_many_draws(name, goal):
     agent.update(["A"] * 3 + ["B"] * 30 + ["C"] * 900, values * 311)
     problem = agent.bandit._problem
     means = problem.expected_rewards(
-        experiment_of(agent).posterior.draw(200_000, Stream(0)), problem.contexts.nothing
+        state_of(agent).posterior.draw(200_000, Stream(0)), problem.contexts.nothing
     )
     found = agent.compare("B", min_effect=0.05, prob=0.8)
     for arm, row in zip((0, 2), found.to_dict("records"), strict=True):

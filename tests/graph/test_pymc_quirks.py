@@ -87,7 +87,7 @@ def test_a_car_prior_has_the_covariance_of_its_density():
     bandit = bandit_of(lambda: pm.Normal("y", pm.CAR("t", np.zeros(3), links, 0.5, 4.0)[:2], 1, dims="arm"))
     covariance = np.linalg.inv(4 * (np.diag(links.sum(axis=0)) - 0.5 * links))
     exact = np.random.default_rng(0).multivariate_normal(np.zeros(3), covariance, 100_000)
-    same_moments(bb.Agent(bandit, seed=0)._experiment.posterior.draw(4000, Stream(0)), exact, 400)
+    same_moments(bb.Agent(bandit, seed=0)._state.posterior.draw(4000, Stream(0)), exact, 400)
 
 
 def test_a_prior_with_a_density_alone():
@@ -96,7 +96,7 @@ def test_a_prior_with_a_density_alone():
             "y", pm.CustomDist("mu", np.array([2.0, -1.0]), logp=normal_density, dims="arm"), 1, dims="arm"
         )
 
-    draws = bb.Agent(bandit_of(build), seed=0)._experiment.posterior.draw(4000, Stream(0))
+    draws = bb.Agent(bandit_of(build), seed=0)._state.posterior.draw(4000, Stream(0))
     same_moments(draws, np.random.default_rng(0).normal([2, -1], 1, (100_000, 2)), 400)
 
 
@@ -127,7 +127,7 @@ def test_an_observed_logit_normal_by_event():
         mu = pm.Normal("mu", dims="arm")[pm.Data("idx", np.array([0, 1, 0]))]
         pm.LogitNormal("y", mu, 1, observed=seen)
 
-    draws = bb.Agent(bandit_of(build, index="idx"), seed=0)._experiment.posterior.draw(4000, Stream(0))
+    draws = bb.Agent(bandit_of(build, index="idx"), seed=0)._state.posterior.draw(4000, Stream(0))
     precision = np.array([3, 2])
     mean = np.bincount([0, 1, 0], np.log(seen / (1 - seen))) / precision
     same_moments(draws, np.random.default_rng(0).normal(mean, precision**-0.5, (100_000, 2)), 400)

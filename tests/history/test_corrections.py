@@ -1,6 +1,7 @@
 """Times, ids and probabilities in the history, and events that restate earlier ones."""
 
 import copy
+import datetime
 import io
 import warnings
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from support import declared, flat, same_moments, slow, uniform_arms
 
 import bayesband as bb
-from bayesband.agent.agent import experiment_of
+from bayesband.agent.agent import state_of
 
 AB = bb.gallery.bernoulli.bandit(["A", "B"])
 MONDAY = "day,arm,conversions,visitors\n2026-03-02,A,240,5013\n2026-03-02,B,251,4987\n"
@@ -149,7 +150,7 @@ def test_every_engine_follows_the_corrected_history(inference):
 
 
 def draws_of(agent):
-    experiment = experiment_of(agent)
+    experiment = state_of(agent)
     return experiment.posterior.draw(20_000, experiment.stream(9))
 
 
@@ -319,3 +320,31 @@ def test_dates_that_are_numbers(cell, tmp_path):
     agent = bb.Agent(AB)
     agent.update_from_log(tmp_path / "log.csv", time="date")
     assert str(agent.history["time"][0]).startswith("2026-03-02 00:00:00")
+
+
+TIMES = {
+    "dates": lambda t: datetime.datetime(2026, 3, 2) + datetime.timedelta(hours=t),
+    "text with a zone": lambda t: f"2026-03-{2 + t // 24:02}T{t % 24:02}:30:00.5000-05:00",
+    "numbers": lambda t: t / 4,
+    "compact dates": lambda t: 20260301 + t // 24,
+}
+
+
+@pytest.mark.parametrize("time", TIMES.values(), ids=TIMES)
+@given(
+    rounds=st.lists(
+        st.tuples(st.integers(0, 1), st.integers(0, 70), st.integers(0, 5)), min_size=1, max_size=8
+    )
+)
+def test_a_single_dated_pull_changes_what_a_table_of_one_does(time, rounds):
+    """The first takes the short cut. Equal ids correct one another."""
+    single, table = (bb.Agent(uniform_arms(2), seed=0) for _ in range(2))
+    for y, t, id in rounds:
+        single.update(t % 2, y, time=time(t), id=id, probability=0.5)
+        table.update([t % 2], [y], time=pd.Series([time(t)]), id=[id], probability=[0.5])
+    assert state_of(single).history.last == state_of(table).history.last
+    pd.testing.assert_frame_equal(single.history, table.history)
+    assert single.choose(5) == table.choose(5)
+    with pytest.raises(bb.DataError, match="but the history's are"):
+        single.update(0, 1, time="2026-03-02" if isinstance(time(0), float) else 3)
+    assert len(single.history) == len(table.history)

@@ -28,7 +28,7 @@ def test_reference_cases(name):
         assert (found[f"{field}_mcse"] == 0).all()
     assert found.reliable
     fast = assess(
-        agent._experiment.posterior, agent.bandit._problem.actions, np.empty((1, 0)), Stream(0), precise=False
+        agent._state.posterior, agent.bandit._problem.actions, np.empty((1, 0)), Stream(0), precise=False
     )
     np.testing.assert_allclose(fast.gain @ fast.prob_best, CASES[name]["expected"]["gain"], rtol=1e-3)
 
@@ -90,9 +90,7 @@ def test_the_other_families_agree_with_draws(name, goal):
         assert (exact[f"{field}_mcse"] == 0).all()
         np.testing.assert_array_less(abs(exact[field] - drawn[field]), 5 * drawn[f"{field}_mcse"])
     problem, summary = agent.bandit._problem, agent.summary()
-    means = problem.reward.expected(
-        agent._experiment.posterior.draw(40_000, Stream(0)), problem.contexts.nothing
-    )
+    means = problem.reward.expected(agent._state.posterior.draw(40_000, Stream(0)), problem.contexts.nothing)
     for column, level in (("lower", 0.025), ("upper", 0.975)):
         np.testing.assert_allclose(
             (means < summary[column].to_numpy()).mean(axis=0), level, atol=4 * 0.156 / 200
@@ -168,7 +166,7 @@ def test_invariants_of_beta_arms(table, order):
         np.testing.assert_allclose(shuffled[field], found[field][order], rtol=1e-6, atol=1e-18)
         np.testing.assert_allclose(mirrored[field], found[field], rtol=1e-6, atol=1e-18)
     full = bb.Agent(uniform_arms(4, feedback="full"))
-    full._experiment.posterior.restore(agent._experiment.posterior.state())
+    full._state.posterior.restore(agent._state.posterior.state())
     everything = full.information()
     assert everything.gain >= found.arm_gain.max() * (1 - 1e-6) - 1e-18
     assert everything.ratio <= 1 / 2

@@ -148,7 +148,7 @@ def test_the_gradient_through_a_random_index_takes_all_particles_at_once(monkeyp
     agent.update(["A", "B", "C"] * 7, [5.0, -5.0, 5.0] * 7)
     problem = agent.bandit._problem
     problem.density.with_gradient(
-        problem.density.draw_base(9, np.random.default_rng(0)), agent._experiment.posterior.history()
+        problem.density.draw_base(9, np.random.default_rng(0)), agent._state.posterior.history()
     )
     assert not [op for op in looped if "Subtensor" in op]
     np.testing.assert_allclose(agent.summary()["mean"], [4.96, -4.92, 4.96], atol=4 * 0.38 / np.sqrt(500))

@@ -112,7 +112,7 @@ def ranks(case, engine):
     for seed, truth in enumerate(truths[:, None]):
         agent = bb.Agent(bandit, inference=engine, seed=seed)
         feed(agent, case, truth, rng)
-        theta = np.vstack([truth, agent._experiment.posterior.draw(DRAWS, Stream(seed))])
+        theta = np.vstack([truth, agent._state.posterior.draw(DRAWS, Stream(seed))])
         values = np.hstack([theta, problem.means(theta, problem.contexts.nothing)])
         found.append((values[1:] < values[0]).sum(axis=0))
     return (found + rng.random(np.shape(found))) / (DRAWS + 1)

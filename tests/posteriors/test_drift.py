@@ -12,7 +12,7 @@ from scipy import stats
 from support import declared, flat, random_walk, slow
 
 import bayesband as bb
-from bayesband.agent.agent import experiment_of
+from bayesband.agent.agent import state_of
 from bayesband.model.bandit import problem_of
 from bayesband.numerics.stream import Stream
 
@@ -124,13 +124,13 @@ def test_a_correction_is_filtered_in_its_place(timed):
         agent.update("B", 5.0, id=number)
         mean, covariance = kalman(*GAUSSIAN[walks], pulls)
         np.testing.assert_allclose(agent.summary()["mean"], mean if timed else 0.9 * mean + 0.05, atol=1e-9)
-    assert covariance[1, 1] < 1 and len(experiment_of(agent).track._kept) < 15
+    assert covariance[1, 1] < 1 and len(state_of(agent).updater._kept) < 15
 
 
 def errors(agent, mean, deviation):
     """Of the filter's means, in posterior standard deviations; and of its standard deviations, as a share."""
     problem = problem_of(agent.bandit)
-    population = experiment_of(agent).posterior.population(100_000, Stream(0))
+    population = state_of(agent).posterior.population(100_000, Stream(0))
     means = population.points.means(problem.contexts.nothing)
     found = population.weights @ means
     return (found - mean) / deviation, (population.weights @ (means - found) ** 2) ** 0.5 / deviation - 1
@@ -160,7 +160,7 @@ def test_the_particle_filter_matches_kalman_s_over_2000_rounds(declare):
             summary = exact.summary()
             found.append(errors(agent, summary["mean"], (summary["upper"] - summary["mean"]) / 1.959964))
     assert_like_draws(found, 200)
-    assert sum(array.size for array in experiment_of(agent).posterior.state().values()) < 25_000
+    assert sum(array.size for array in state_of(agent).posterior.state().values()) < 25_000
 
 
 def redrawn(chance, prior=lambda: pm.Beta("p", 1, 1, dims="arm"), outcome=pm.Bernoulli):
@@ -222,7 +222,7 @@ def test_the_particle_filter_matches_a_grid_under_redraws(name, chance, pulls, r
         if t % (rounds // 25) == 0:
             found.append(errors(agent, belief @ grid, np.sqrt(belief @ grid**2 - (belief @ grid) ** 2)))
     assert_like_draws(found, effective)
-    assert sum(array.size for array in experiment_of(agent).posterior.state().values()) < 25 * particles
+    assert sum(array.size for array in state_of(agent).posterior.state().values()) < 25 * particles
 
 
 def test_a_filter_that_collapses_says_so():

@@ -35,7 +35,7 @@ def assert_share(found, expected, draws=PARTICLES):
 
 def chance(agent, name, event):
     """Under the weighted particles that the agent acts on."""
-    posterior = agent._experiment.posterior
+    posterior = agent._state.posterior
     return posterior.weights @ event(posterior.model.parameters.layout.named(posterior.points.theta)[name])
 
 
@@ -204,7 +204,7 @@ def test_weights_that_cannot_be_settled_are_reported():
 
 
 def test_trouble_in_refining_is_passed_on():
-    posterior = bb.Agent(shared_noise(), inference=bb.SMC(particles=20), seed=0)._experiment.posterior
+    posterior = bb.Agent(shared_noise(), inference=bb.SMC(particles=20), seed=0)._state.posterior
     twin = posterior.copy()
     twin.refined(400, Stream(0))
     assert "collapse" in [finding.code for finding in twin.findings]
@@ -222,15 +222,15 @@ def test_a_saved_agent_keeps_watch_on_the_other_mode(tmp_path):
             each.update(0, pair[0])
             each.update(1, pair[1])
     for twin in exchangeable:
-        np.testing.assert_array_equal(twin._experiment.posterior.z, agent._experiment.posterior.z)
-        np.testing.assert_array_equal(twin._experiment.posterior.weights, agent._experiment.posterior.weights)
+        np.testing.assert_array_equal(twin._state.posterior.z, agent._state.posterior.z)
+        np.testing.assert_array_equal(twin._state.posterior.weights, agent._state.posterior.weights)
 
 
 def test_a_state_that_was_never_searched_is_searched_at_the_next_pull():
     outcomes = outcomes_near(100)
     agent = give_all(bb.Agent(shared_noise(), seed=0), outcomes)
-    stuck = give_all(bb.Agent(shared_noise(), seed=0), outcomes_near(200))._experiment.posterior.state()
-    posterior = agent._experiment.posterior
+    stuck = give_all(bb.Agent(shared_noise(), seed=0), outcomes_near(200))._state.posterior.state()
+    posterior = agent._state.posterior
     state = posterior.state() | {name: stuck[name] for name in ("z", "theta", "weights")}
     posterior.restore({name: value for name, value in state.items() if not name.startswith("watch_")})
     assert far_share(agent) > 0.999
@@ -314,4 +314,4 @@ def test_a_long_tail_is_not_taken_for_a_second_mode():
     agent = bb.Agent(bb.Bandit(model, goal="min"), seed=0)
     for group, trials in enumerate([20] * 7 + [19] * 4 + [18, 18, 17]):
         agent.update([group], [0], trials=[trials])
-    assert agent.history["y"].size == 14 and not agent._experiment.posterior.findings
+    assert agent.history["y"].size == 14 and not agent._state.posterior.findings

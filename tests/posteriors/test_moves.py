@@ -84,7 +84,7 @@ def test_a_centred_hierarchy_given_one_group_at_a_time(seen):
     centre, spread, has_data = centre[kept], spread[kept], np.arange(45) < seen
     precision = spread**-2 + has_data
     mu = rng.normal((centre / spread**2 + np.pad(outcomes, (0, 45 - seen))) / precision, precision**-0.5)
-    draws = agent._experiment.posterior.draw(20_000, Stream(0))
+    draws = agent._state.posterior.draw(20_000, Stream(0))
     draws[:, -1] = np.log(draws[:, -1])
     same_moments(draws, np.hstack([centre, mu, np.log(spread)]), 300)
 
@@ -101,7 +101,7 @@ def test_noise_far_below_its_prior(level, noise, vague):
     squares = ((outcomes - outcomes.mean(axis=0)) ** 2).sum()
     sigma = np.sqrt(squares / rng.chisquare(200 - 4 - 1, (50_000, 1)))
     exact = np.hstack([rng.normal(outcomes.mean(axis=0), sigma / np.sqrt(50)), sigma])
-    same_moments(agent._experiment.posterior.draw(20_000, Stream(0)), exact, 300)
+    same_moments(agent._state.posterior.draw(20_000, Stream(0)), exact, 300)
 
 
 @pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
@@ -111,7 +111,7 @@ def test_a_flat_prior_whose_data_are_far_from_zero():
     with pm.Model() as model:
         pm.Normal("y", pm.Flat("mu", shape=3), 2000, observed=outcomes)
     exact = rng.normal(outcomes.mean(axis=0), 2000 / np.sqrt(10), (50_000, 3))
-    same_moments(bb.Agent(bb.Bandit(model), seed=0)._experiment.posterior.draw(20_000, Stream(0)), exact, 300)
+    same_moments(bb.Agent(bb.Bandit(model), seed=0)._state.posterior.draw(20_000, Stream(0)), exact, 300)
 
 
 def test_tempering_from_a_flat_priors_stand_in():

@@ -34,7 +34,7 @@ def test_exact_updates_match_importance_sampling(name):
     rows = Rows.once(arms, problem.outcomes.draw(prior[:1], contexts, rng, 5)[np.arange(5), arms], contexts)
     rows = rows._replace(weights=np.array([1.0, 2, 1, 1, 1]))
     weights = scipy.special.softmax(problem.total_log_likelihood(prior, rows))
-    posterior = bb.Agent(bandit)._experiment.posterior
+    posterior = bb.Agent(bandit)._state.posterior
     posterior.condition(rows, None)
     draws = posterior.draw(40_000, Stream(0))
     for figure in (np.arcsinh, lambda x: np.arcsinh(x) ** 2, lambda x: np.arcsinh(x * np.roll(x, 1, axis=1))):
@@ -92,7 +92,7 @@ def test_every_engine_keeps_the_contract(engine, tmp_path):
     precision = np.array([1, 0.25, 4]) + np.bincount(arms) / 2.25
     mean = (np.array([0, 0.25, -4]) + np.bincount(arms, outcomes) / 2.25) / precision
     exact = rng.normal(mean, precision**-0.5, (200_000, 3))
-    same_moments(agent._experiment.posterior.draw(4000, Stream(0)), exact, 300)
+    same_moments(agent._state.posterior.draw(4000, Stream(0)), exact, 300)
     idata = agent.to_inference_data(500, 2, log_likelihood=True, log_prior=True)
     same_moments(flat(idata, "mu"), exact, 400)
     assert (az.summary(idata)["r_hat"].astype(float) < 1.05).all()
@@ -144,7 +144,7 @@ def test_smc_tempers_through_a_day_of_counts():
     agent = bb.Agent(bandit, inference="smc", seed=0)
     agent.update([0, 1, 2], [100, 130, 5], trials=[1_000_000, 1_000_000, 10])
     exact = np.random.default_rng(0).beta([101, 131, 6], [999_901, 999_871, 6], (100_000, 3))
-    same_moments(agent._experiment.posterior.draw(4000, Stream(0)), exact, 400)
+    same_moments(agent._state.posterior.draw(4000, Stream(0)), exact, 400)
 
 
 def test_a_starved_engine_warns_once_and_arviz_sees_the_collapse():
@@ -186,10 +186,10 @@ def test_mean_field_drops_correlations_and_full_rank_keeps_them():
 def test_refit_every():
     agent = bb.Agent(GAUSSIAN, inference=bb.SMC(refit_every=2), seed=0)
     agent.update([0, 1, 2] * 100, np.zeros(300))
-    before = agent._experiment.posterior.tuning["moves"]
+    before = agent._state.posterior.tuning["moves"]
     for _ in range(6):
         agent.update(0, 0.0)
-    assert agent._experiment.posterior.tuning["moves"] == before + 3
+    assert agent._state.posterior.tuning["moves"] == before + 3
 
 
 def test_a_flat_prior_needs_data():
@@ -200,7 +200,7 @@ def test_a_flat_prior_needs_data():
 
     with pytest.raises(bb.ModelError, match="improper"):
         bb.Agent(bandit(None))
-    draws = bb.Agent(bandit([500.0, -3.0]), seed=0)._experiment.posterior.draw(4000, Stream(0))
+    draws = bb.Agent(bandit([500.0, -3.0]), seed=0)._state.posterior.draw(4000, Stream(0))
     same_moments(draws, np.random.default_rng(0).normal([500, -3], 2, (100_000, 2)), 400)
 
 
@@ -222,7 +222,7 @@ def test_an_improper_posterior_is_refused(outcome):
 def test_an_improper_prior_on_a_positive_parameter():
     with pm.Model() as model:
         pm.Poisson("y", pm.HalfFlat("rate", shape=2), observed=[4, 30])
-    draws = bb.Agent(bb.Bandit(model), seed=0)._experiment.posterior.draw(4000, Stream(0))
+    draws = bb.Agent(bb.Bandit(model), seed=0)._state.posterior.draw(4000, Stream(0))
     same_moments(draws, np.random.default_rng(0).gamma([5, 31], 1, (100_000, 2)), 400)
 
 

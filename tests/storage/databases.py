@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import bayesband as bb
-from bayesband.agent.agent import experiment_of
+from bayesband.agent.agent import state_of
 
 PASSWORD = "s3cret-word"
 ARMS = ["A", "B", "C"]
@@ -78,7 +78,7 @@ def serve(url, number, rounds, acknowledged, finish, results):
         acknowledged[number] = turn + 1
     finish.wait()
     agent.refresh()
-    results.put((experiment_of(agent).posterior.state()["table_0"], agent.history["y"].tolist()))
+    results.put((state_of(agent).posterior.state()["table_0"], agent.history["y"].tolist()))
 
 
 def workers():

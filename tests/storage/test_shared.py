@@ -26,7 +26,7 @@ from support import beta_arms, slow
 from typer.testing import CliRunner
 
 import bayesband as bb
-from bayesband.agent.agent import experiment_of
+from bayesband.agent.agent import state_of
 from bayesband.cli import app
 from bayesband.gallery import bernoulli, gaussian
 
@@ -105,13 +105,13 @@ def test_updates_from_several_openings_give_what_one_agent_in_memory_has(url, ba
     for agent in [*writers, bb.Agent.open(url, bandit)]:
         agent.refresh()
         pd.testing.assert_frame_equal(agent.history, alone.history)
-        tables = (experiment_of(each).posterior.state()["table_0"] for each in (agent, alone))
+        tables = (state_of(each).posterior.state()["table_0"] for each in (agent, alone))
         np.testing.assert_allclose(*tables, 1e-12, 1e-12)
 
 
 def test_others_updates_are_taken_in_when_they_are_due(url, monkeypatch):
     now = time.monotonic()
-    monkeypatch.setattr("bayesband.agent.shared.time", type("Clock", (), {"monotonic": lambda: now}))
+    monkeypatch.setattr("bayesband.storage.journal.time", type("Clock", (), {"monotonic": lambda: now}))
     writer, reader = bb.Agent.open(url, BANDIT), bb.Agent.open(url, BANDIT, policy="greedy")
     writer.update(ARMS, [0, 90, 0], trials=100)
     assert reader.history.empty

@@ -67,7 +67,7 @@ def test_each_version_from_either_stack(name, version, stack):
     loaded, stored = bb.Agent.load(path, made.bandit), xr.load_dataset(path)
     pd.testing.assert_frame_equal(loaded.history, made.history)
     assert (stored.attrs["format_version"], repr(loaded)) == (version, repr(made))
-    state = loaded._experiment.posterior.state()
+    state = loaded._state.posterior.state()
     if version == 1:
         assert np.isnan(state.pop("log_evidence", np.nan))
     for key, array in state.items():
@@ -98,7 +98,7 @@ def test_version_2_with_times(name):
     loaded, stored = bb.Agent.load(path, made.bandit, seed="resume"), xr.load_dataset(path)
     pd.testing.assert_frame_equal(loaded.history, made.history)
     assert loaded.inference.reason == made.inference.reason
-    for key, array in loaded._experiment.posterior.state().items():
+    for key, array in loaded._state.posterior.state().items():
         np.testing.assert_array_equal(array, stored[f"posterior_{key}"])
     loaded.update("A", 0, id=17)
     assert loaded.history["y"].tolist() == [0, 0]

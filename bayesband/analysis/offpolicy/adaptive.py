@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from bayesband.agent.experiment import Experiment
-from bayesband.analysis.offpolicy.rounds import Rounds, Target, effective_size, posterior_means
+from bayesband.analysis.offpolicy.rounds import Fit, Rounds, Target, effective_size, posterior_means
 from bayesband.core.actions import Listed
+from bayesband.history.history import Revision
 from bayesband.numerics.weights import ratio
 
 _LEAST_SIZE = 100  # Pulls, to judge the trend of a probability by.
@@ -142,7 +142,7 @@ def _decay(chances: np.ndarray, pulls: np.ndarray, mass: np.ndarray) -> bool:
 
 
 def estimate(
-    experiment: Experiment,
+    fit: Fit,
     actions: Listed,
     rounds: Rounds,
     target: Target,
@@ -161,7 +161,7 @@ def estimate(
     if cells.hold_the_context:
         scores, predicted = rounds.rewards, np.zeros(len(pulls))
     else:
-        scores, predicted = _scores(experiment, actions, rounds, target, cells, each)
+        scores, predicted = _scores(fit, actions, rounds, target, cells, each)
     means = cells.mean(scores, pulls * weights)
     value = cells.shares @ means
 
@@ -186,7 +186,7 @@ def estimate(
 
 
 def _scores(
-    experiment: Experiment,
+    fit: Fit,
     actions: Listed,
     rounds: Rounds,
     target: Target,
@@ -198,11 +198,11 @@ def _scores(
     shares = target.shares[target.of_round]
     scores = rounds.rewards.copy()
     predicted = np.zeros(len(scores))
-    earlier = experiment.blank()
+    earlier = fit.blank()
     # The first block has no model, and keeps its rewards as they are.
     blocks = np.split(order, [math.ceil(share * len(order)) for share in _REFITS])
     for seen, block in itertools.pairwise(filter(len, blocks)):
-        earlier.add(rounds.events.take(np.isin(rounds.events.rounds, seen)).renumbered())
+        earlier.apply(Revision.adding(rounds.events.take(np.isin(rounds.events.rounds, seen)).renumbered()))
         values = actions.values(posterior_means(earlier, rounds.contexts))[rounds.context_of]
         values -= ratio(rounds.pulls @ (shares * values), rounds.pulls @ shares)
         scores[block] -= values[block, rounds.actions[block]]

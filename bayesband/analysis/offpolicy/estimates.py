@@ -14,14 +14,25 @@ posterior mean, fitted without the round's own fold, since a model that had seen
 noisy than it is.
 """
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from bayesband.agent.experiment import Experiment
-from bayesband.analysis.offpolicy import adaptive
-from bayesband.analysis.offpolicy.rounds import Rounds, Target, effective_size, posterior_means
+from bayesband.analysis.offpolicy import adaptive, targets
+from bayesband.analysis.offpolicy.rounds import (
+    Fit,
+    Rounds,
+    Target,
+    effective_size,
+    posterior_means,
+    require_evaluable,
+)
 from bayesband.core.actions import Listed
+from bayesband.core.events import Events
+from bayesband.core.finding import Finding
 from bayesband.errors import DataError
+from bayesband.history.history import Revision
 
 _FOLDS_IF_EXACT = 5
 _FOLDS = 2
@@ -30,10 +41,21 @@ _LEAST_ADAPTIVE_SIZE = 30  # Its variance is also estimated from the unweighted 
 _LEAST_REWARDS = 10
 
 
-def estimates(
-    experiment: Experiment, actions: Listed, rounds: Rounds, target: Target
-) -> tuple[pd.DataFrame, list[str]]:
-    """The table of `Agent.evaluate`, and the reason for each figure that it leaves out."""
+def evaluate(fit: Fit, events: Events, target: Any) -> tuple[pd.DataFrame, list[Finding]]:
+    """The table of `Agent.evaluate` for a history, and what is worth knowing of it."""
+    problem = fit.problem
+    require_evaluable(problem, events)
+    target = targets.as_given(target)
+    actions = targets.candidates(problem, target)
+    rounds = Rounds.of(problem, events, actions)
+    frame, reasons = _estimates(fit, actions, rounds, targets.read_target(problem, actions, rounds, target))
+    return frame, [
+        Finding("data", "off-policy", text, False) for text in reasons + targets.remarks(events, target)
+    ]
+
+
+def _estimates(fit: Fit, actions: Listed, rounds: Rounds, target: Target) -> tuple[pd.DataFrame, list[str]]:
+    """The table, and the reason for each figure that it leaves out."""
     weights = (
         np.where(rounds.actions >= 0, target.shares[target.of_round, rounds.actions], 0.0) / rounds.chances
     )
@@ -58,7 +80,7 @@ def estimates(
             "never play some of the target's choices, give those a share of 0. If rows were left out, put them back"
         )
 
-    modelled, on_average = _modelled(experiment, actions, rounds, target)
+    modelled, on_average = _modelled(fit, actions, rounds, target)
     within = pulls @ (weights**2 * rounds.variances)
 
     def mean_of(terms: np.ndarray) -> tuple[float, float]:
@@ -92,7 +114,7 @@ def estimates(
         )
 
     stabilised = weights * np.sqrt(chances.values) if decays else weights
-    value, error, size = adaptive.estimate(experiment, actions, rounds, target, cells, stabilised)
+    value, error, size = adaptive.estimate(fit, actions, rounds, target, cells, stabilised)
     if reason := _too_few(rounds, cells.normalised(weights > 0, pulls), size, _LEAST_ADAPTIVE_SIZE):
         error = np.nan
         reasons.append(f"adaptive has no standard error, since {reason}")
@@ -100,19 +122,17 @@ def estimates(
     return frame, reasons
 
 
-def _modelled(
-    experiment: Experiment, actions: Listed, rounds: Rounds, target: Target
-) -> tuple[np.ndarray, np.ndarray]:
+def _modelled(fit: Fit, actions: Listed, rounds: Rounds, target: Target) -> tuple[np.ndarray, np.ndarray]:
     """For each round, q of the action that was played, and its mean under the target."""
     events = rounds.events
-    folds = _FOLDS_IF_EXACT if experiment.engine.is_exact else _FOLDS
+    folds = _FOLDS_IF_EXACT if fit.engine.is_exact else _FOLDS
     played = np.zeros(len(rounds.pulls))
     on_average = np.zeros(len(rounds.pulls))
     for fold in range(min(folds, len(played))):
         # A row of many pulls cannot be split, and is far too large to be overfitted.
         kept = (events.rounds % folds != fold) | (events.pulls > _LEAST_SIZE)
-        others = experiment.blank()
-        others.add(events.take(kept).renumbered())
+        others = fit.blank()
+        others.apply(Revision.adding(events.take(kept).renumbered()))
         own = slice(fold, None, folds)
         needed, which = np.unique(rounds.context_of[own], return_inverse=True)
         values = actions.values(posterior_means(others, rounds.contexts[needed]))

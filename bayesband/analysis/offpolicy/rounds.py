@@ -1,17 +1,37 @@
 """A history as the off-policy estimators read it: its rounds, a target's shares, and a model's mean rewards."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bayesband.agent.experiment import REPORTING, Experiment
 from bayesband.core.actions import Listed
 from bayesband.core.events import Events
+from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.errors import DataError, ModelError
+from bayesband.history.history import Revision
+from bayesband.model.problem import Problem
+from bayesband.numerics.stream import REPORTING, Stream
+from bayesband.posteriors.engines import Engine
 
 _DRAWS = 2000
 _LEAST_DRAWS = 32
+
+
+class Fit(Protocol):
+    """A posterior, and the means to fit its model again to a part of the history: see `agent.state`."""
+
+    problem: Problem
+    engine: Engine
+
+    @property
+    def posterior(self) -> Posterior: ...
+
+    def blank(self) -> "Fit": ...
+
+    def apply(self, change: Revision) -> None: ...
+
+    def stream(self, purpose: int, *key: int) -> Stream: ...
 
 
 class Rounds(NamedTuple):
@@ -40,8 +60,7 @@ class Rounds(NamedTuple):
     events: Events
 
     @classmethod
-    def of(cls, experiment: Experiment, events: Events, actions: Listed) -> "Rounds":
-        problem = experiment.problem
+    def of(cls, problem: Problem, events: Events, actions: Listed) -> "Rounds":
         first = events.take(events.opens_a_round)
         played = events.take(events.chosen)
         is_count = ~np.isnan(played.trials)
@@ -84,8 +103,8 @@ class Rounds(NamedTuple):
         return order[self.pulls[order] > 0]
 
 
-def require_evaluable(experiment: Experiment, events: Events) -> None:
-    actions = experiment.problem.actions
+def require_evaluable(problem: Problem, events: Events) -> None:
+    actions = problem.actions
     actions.require_arms("evaluate")
     if actions.is_ordered:
         raise ModelError(
@@ -103,7 +122,7 @@ def require_evaluable(experiment: Experiment, events: Events) -> None:
             f"{missing.sum():,} of {events.size:,} events have no probability. Keep what choose(with_probability=True) "
             "gives, and pass it to update as probability=; for a log, name its column"
         )
-    if not experiment.problem.reward.is_observable:
+    if not problem.reward.is_observable:
         raise ModelError("this bandit's reward depends on its parameters, so the history does not show it")
     if events.hides_its_pulls.any():
         raise DataError("evaluate needs each pull's reward, but this history has sums")
@@ -126,11 +145,11 @@ class Target(NamedTuple):
     of_round: np.ndarray
 
 
-def posterior_means(experiment: Experiment, contexts: np.ndarray) -> np.ndarray:
+def posterior_means(fit: Fit, contexts: np.ndarray) -> np.ndarray:
     """In the user's sign, with the axes (context, arm). Any q is unbiased, so few draws will do."""
-    problem = experiment.problem
-    posterior = experiment.posterior
-    stream = experiment.stream(REPORTING, 4)
+    problem = fit.problem
+    posterior = fit.posterior
+    stream = fit.stream(REPORTING, 4)
     if len(contexts) <= _LEAST_DRAWS:
         exact = [posterior.marginals(context[None]) for context in contexts]
         if all(each is not None and np.isfinite(each.means).all() for each in exact):

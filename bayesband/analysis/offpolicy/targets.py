@@ -1,25 +1,30 @@
 """The policy that a user asks `Agent.evaluate` about, as shares of the actions in each round."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.agent.experiment import Experiment
-from bayesband.agent.occasion import Occasion
 from bayesband.analysis.offpolicy.rounds import Rounds, Target
 from bayesband.core.actions import Listed
 from bayesband.core.events import Events
 from bayesband.core.labels import is_sequence, listed
 from bayesband.errors import DataError
 from bayesband.model.problem import Problem
-from bayesband.policies.uniform import Uniform
 
 _NEGLIGIBLE = 1e-6
 _MOST_LEARNED = 0.05  # The share of the history that a target may have learned from.
 _LEAST_MATCH = 20  # Fewer equal events could be chance.
+
+
+class TargetAgent(NamedTuple):
+    """An agent: the events that its policy has `learned` from, and its `shares` at each row of a table of contexts."""
+
+    problem: Problem
+    learned: Events | None
+    shares: Callable[[pd.DataFrame | None], np.ndarray]
 
 
 def as_given(target: Any) -> Any:
@@ -48,14 +53,14 @@ def _action(problem: Problem, label: Any) -> Any:
 
 
 def read_target(problem: Problem, actions: Listed, rounds: Rounds, target: Any) -> Target:
-    """`target` is an `Experiment`, a mapping, or a table with a row for each round."""
+    """`target` is a `TargetAgent`, a mapping, or a table with a row for each round."""
     count = len(rounds.pulls)
     if _share_learned(rounds.events, target) > _MOST_LEARNED:
         raise DataError(
             "the target has learned from this same history, so the estimates would flatter it. Fit it on one part of "
             "the log, and evaluate it on another; or, if its shares were settled without these rewards, pass the shares"
         )
-    if isinstance(target, Experiment):
+    if isinstance(target, TargetAgent):
         labels, shares, of_round = _of_an_agent(problem, rounds, target)
     elif isinstance(target, Mapping) and not any(map(is_sequence, target.values())):
         labels, shares, of_round = list(target), _numbers([list(target.values())]), np.zeros(count, int)
@@ -80,7 +85,7 @@ def read_target(problem: Problem, actions: Listed, rounds: Rounds, target: Any) 
     known = {np.asarray(action).tobytes(): position for position, action in enumerate(actions.every)}
     found = np.zeros((len(shares), actions.count))
     for label, column in zip(labels, (shares / shares.sum(axis=1, keepdims=True)).T, strict=True):
-        if column.any() or not isinstance(target, Experiment):
+        if column.any() or not isinstance(target, TargetAgent):
             found[:, known[np.asarray(_action(problem, label), actions.every.dtype).tobytes()]] += column
     _require_support(problem, actions, rounds, Target(found, of_round))
     return Target(found, of_round)
@@ -113,7 +118,7 @@ def _numbers(table: Any) -> np.ndarray:
         raise DataError("the target is an agent, a mapping from arm to share, or a table of shares") from None
 
 
-def _of_an_agent(problem: Problem, rounds: Rounds, other: Experiment) -> tuple[list, np.ndarray, np.ndarray]:
+def _of_an_agent(problem: Problem, rounds: Rounds, other: TargetAgent) -> tuple[list, np.ndarray, np.ndarray]:
     """Its present allocation, at the contexts of the history."""
     actions = other.problem.actions
     if not isinstance(actions, Listed):
@@ -124,9 +129,7 @@ def _of_an_agent(problem: Problem, rounds: Rounds, other: Experiment) -> tuple[l
             f"the target needs the context {listed(other.problem.contexts.data)}, which this history lacks"
         )
     table = pd.DataFrame(problem.contexts.columns(rounds.contexts)) if is_contextual else None
-    with other.current:
-        outlook, contexts, _ = Occasion.of(other, table)
-        shares = np.array([outlook.learner.allocate(actions, context[None]).shares for context in contexts])
+    shares = other.shares(table)
     return actions.labels(actions.every, other.problem.arms), shares, rounds.context_of * is_contextual
 
 
@@ -143,7 +146,7 @@ def _require_support(problem: Problem, actions: Listed, rounds: Rounds, target: 
         )
 
 
-def findings(events: Events, target: Any) -> list[str]:
+def remarks(events: Events, target: Any) -> list[str]:
     """What is worth knowing of a target that can be judged."""
     if not (share := _share_learned(events, target)):
         return []
@@ -154,10 +157,8 @@ def findings(events: Events, target: Any) -> list[str]:
 
 def _share_learned(events: Events, target: Any) -> float:
     """The share of these events' pulls that an agent has been trained on, as far as can be seen."""
-    if not isinstance(target, Experiment) or isinstance(target.policy, Uniform):
+    if not isinstance(target, TargetAgent) or (own := target.learned) is None:
         return 0.0
-    with target.current:
-        own = target.history.everything()
     shared = min(own.size, events.size)
     if not shared or own.values.shape[1:] != events.values.shape[1:]:
         return 0.0

@@ -1,47 +1,13 @@
-"""A history, run again under another model."""
-
-import copy
-import dataclasses
+"""A history in the terms of another model."""
 
 import numpy as np
 
-from bayesband.agent.experiment import Experiment
 from bayesband.core import sums
 from bayesband.core.events import Events
 from bayesband.errors import DataError, ModelError
 from bayesband.model import fingerprint
-from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.observations.reader import check_possible
 from bayesband.model.problem import Problem
-from bayesband.numerics.stream import root_seed
-
-
-def under(experiment: Experiment, bandit: Bandit) -> Experiment:
-    """A new experiment with this one's history and settings."""
-    problem = problem_of(bandit)
-    seen = translated(experiment.history.everything(), fingerprint.outline(experiment.problem), problem)
-    is_asked = experiment.engine_was_asked_for and dataclasses.fields(experiment.engine)
-    half_life = None if problem.drift else experiment.half_life
-    seed = experiment.seed if experiment.seeded else root_seed(None)
-    policy = copy.deepcopy(experiment.policy)
-    other = Experiment(
-        bandit,
-        policy,
-        experiment.engine if is_asked else "auto",
-        seed,
-        None,
-        experiment.seeded,
-        half_life,
-        experiment.pool,
-    )
-    other.data_findings = experiment.data_findings
-    if seen.size:
-        problem.require_pull()
-        other.history.add(seen)  # The policy's copy already knows these.
-        other.track.learn(seen, other.history, other.learner.stream)
-        other.follow_the_track()
-        other.refresh_strata()
-    return other
 
 
 def translated(seen: Events, old: dict, problem: Problem) -> Events:

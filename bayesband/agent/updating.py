@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -17,10 +16,11 @@ from bayesband.numerics.stream import Stream
 _NEGLIGIBLE = 1e-18
 
 
-class Track:
+class Updater:
     """Fixed parameters, and every event at its full weight. `fresh` makes the posterior of no events.
 
-    A method that is given the history finds the change already made there.
+    A method that is given the history finds the change already made there. Attributes are replaced, and never changed
+    in place, so a shallow copy keeps all but the posterior's own state.
     """
 
     is_timeless = True
@@ -48,7 +48,7 @@ class Track:
         return 0.0
 
     def ahead(self, steps: float, stream: Stream) -> Posterior:
-        """The posterior so far past the present. The track's own stays as it is."""
+        """The posterior so far past the present. Its own stays as it is."""
         return self.posterior
 
     def weights(self, events: Events) -> np.ndarray | None:
@@ -62,16 +62,8 @@ class Track:
         """Whether it could take events at these dates."""
         return True
 
-    def checkpoint(self) -> Any:
-        return vars(self).copy(), self.posterior.checkpoint()
 
-    def roll_back(self, checkpoint: Any) -> None:
-        attributes, posterior = checkpoint
-        vars(self).update(attributes)
-        self.posterior.roll_back(posterior)
-
-
-class _Timed(Track):
+class _Timed(Updater):
     """Its posterior is for the `present`, which is None until the first event."""
 
     is_timeless = False
@@ -217,7 +209,7 @@ class Forgetting(_Timed):
         return self._discounts(self._placed_afresh(events))
 
 
-class Filtering(_Timed):
+class Filter(_Timed):
     """Under drift, events are taken in the order of their times, and the posterior is predicted across each gap.
 
     A late event or a correction sends it back. So it keeps some earlier posteriors, ever sparser into the past.
