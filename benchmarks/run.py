@@ -16,6 +16,7 @@ USUAL = [
     "calendar_effects",
     "database",
     "proofs",
+    "kernels",
     "release",
 ]
 

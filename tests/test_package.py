@@ -3,7 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import bayesband as bb
+from bayesband.extras import private_name
+from bayesband.numerics import kernels
 from bayesband.numerics.kernels import digest_of_code
 
 
@@ -86,3 +90,32 @@ def test_the_kernels_cache_turns_on_their_code_alone():
     reworded = source.replace("Of x.", "Of\n    any x.\n    ").replace("* x", "* x  # Why.") + "\n# More.\n"
     assert digest_of_code([source]) == digest_of_code([reworded, "plain = 1"])
     assert digest_of_code([source]) != digest_of_code([source.replace("2", "3")])
+
+
+def test_the_kernels_digest_reads_the_whole_package():
+    assert Path(bb.__file__).parent == kernels._PACKAGE
+
+
+@pytest.mark.slow
+def test_an_agent_and_the_compiled_loop_do_without_the_private_names_of_other_packages():
+    work = """
+import pickle, bayesband as bb
+from bayesband.numerics import kernels
+agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B", "C"]), seed=0)
+for t in range(30):
+    agent.update(agent.choose(), t % 3 == 0)
+runs = bb.simulate(agent, 30, 4, policy="bayes_ucb", information=False, seed=0)
+print(pickle.loads(pickle.dumps(agent)).choose(9), runs["action"].values.tolist(), bool(kernels.numba_internals))
+"""
+    loss = """
+import sys, numba.core.registry, pymc, pytensor, scipy.special.cython_special
+del numba.core.codegen.JITCodeLibrary, scipy.special.cython_special.__pyx_capi__
+del pymc.logprob.abstract._logcdf, pytensor.graph.replace._vectorize_node
+sys.modules["_signal"] = None
+"""
+    assert output_of(loss + work) == output_of(work).replace("True", "False")
+
+
+def test_a_private_name_that_is_needed_and_lost_is_named():
+    with pytest.raises(bb.BayesbandError, match=r"_gone, which pymc [\d.]+ does not have"):
+        private_name("pymc.distributions.transforms", "_gone")

@@ -3,45 +3,14 @@
 import functools
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from bayesband.core import action_kernels
 from bayesband.core.actions import Listed, Sightings
 from bayesband.core.labels import Labels
-from bayesband.numerics.kernels import kernel, methods
 from bayesband.numerics.samplers import pick_highest
 from bayesband.numerics.stream import Stream
-
-
-@kernel(allocates=False, inline=True)
-def _best(kind: Any, means: np.ndarray, random: np.ndarray) -> int:
-    return pick_highest(random, means)
-
-
-@kernel(allocates=False, inline=True)
-def _reward(kind: Any, arm: int, means: np.ndarray) -> float:
-    return means[arm]
-
-
-@kernel(allocates=False, inline=True)
-def _revealed(kind: Any, arm: int) -> action_kernels.Stretch:
-    return kind.starts[arm], kind.stops[arm]
-
-
-@kernel(allocates=False, inline=True)
-def _keep(kind: Any, arm: int, out: np.ndarray, span: int) -> None:
-    out[span] = arm
-
-
-@methods(best=_best, reward=_reward, revealed=_revealed, keep=_keep, **action_kernels.USUAL)
-class ArmKernels(NamedTuple):
-    """Playing an arm shows the stretch of `shown` from its start to its stop."""
-
-    shown: np.ndarray
-    starts: np.ndarray
-    stops: np.ndarray
 
 
 class OneArm(Listed):
@@ -107,11 +76,6 @@ class Arms(OneArm):
     is_one_pull = True
     hides_unplayed = True
 
-    @property
-    def kernels(self) -> ArmKernels:
-        arms = np.arange(self.items)
-        return ArmKernels(arms, arms, arms + 1)
-
     @cached_property
     def sightings(self) -> Sightings:
         return Sightings(self.open[:, None], lone_arm=self.open, of_action=np.arange(self.count))
@@ -121,12 +85,6 @@ class FullInformation(OneArm):
     """Full feedback: a round shows every arm, whichever was played."""
 
     name = "full"
-
-    @property
-    def kernels(self) -> ArmKernels:
-        return ArmKernels(
-            np.arange(self.items), np.zeros(self.items, np.int64), np.full(self.items, self.items)
-        )
 
     def revealed(self, action: Any) -> np.ndarray:
         return np.arange(self.items)

@@ -8,16 +8,15 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from bayesband.core import action_kernels
 from bayesband.core.actions import Actions, Listed, Sightings
 from bayesband.core.labels import Labels
 from bayesband.errors import BayesbandError, ModelError
 from bayesband.limits import is_number
-from bayesband.numerics.kernels import kernel, methods
+from bayesband.numerics.kernels import kernel
 from bayesband.numerics.samplers import normal
 from bayesband.numerics.stream import Stream
 
@@ -54,63 +53,6 @@ class Ball:
             raise ModelError(f"radius={self.radius!r} must be a number above 0")
 
 
-@kernel(allocates=False, entry=True)
-def _best(kind: Any, means: np.ndarray, random: np.ndarray) -> int:
-    """With no slope every action ties, so any direction will do."""
-    action = kind.action
-    squares = 0.0
-    for entry in range(len(action)):
-        action[entry] = means[entry + 1]
-        squares += action[entry] ** 2
-    while not squares:
-        for entry in range(len(action)):
-            action[entry] = normal(random)
-            squares += action[entry] ** 2
-    for entry in range(len(action)):
-        action[entry] *= kind.radius / math.sqrt(squares)
-    return 0
-
-
-@kernel(allocates=False, inline=True)
-def _reward(kind: Any, choice: int, means: np.ndarray) -> float:
-    total = means[0]
-    for entry in range(len(kind.action)):
-        total += kind.action[entry] * means[entry + 1]
-    return total
-
-
-@kernel(allocates=False, inline=True)
-def _observation(kind: Any, arm: int, design: np.ndarray, means: np.ndarray) -> tuple[np.ndarray, float]:
-    """As `Vectors.design_of`."""
-    row = kind.row[: design.shape[1]]
-    for column in range(len(row) - 1):
-        row[column] = _reward(kind, 0, design[:, column])
-    row[-1] = design[0, -1]
-    return row, _reward(kind, 0, means)
-
-
-@kernel(allocates=False, inline=True)
-def _keep(kind: Any, choice: int, out: np.ndarray, span: int) -> None:
-    for entry in range(len(kind.action)):
-        out[span, entry] = kind.action[entry]
-
-
-@methods(
-    **action_kernels.USUAL | {"observation": _observation},
-    best=_best,
-    reward=_reward,
-    revealed=action_kernels.all_shown,
-    keep=_keep,
-)
-class BallKernels(NamedTuple):
-    """`shown` holds the one arm. The latest `action`, and its `row` of the design, are scratch."""
-
-    radius: float
-    shown: np.ndarray
-    action: np.ndarray
-    row: np.ndarray
-
-
 class Vectors(Actions):
     """An action is an array of `size` floats. A linear design of the model has at most `columns`."""
 
@@ -129,12 +71,6 @@ class Vectors(Actions):
         self.columns = columns
 
     @property
-    def kernels(self) -> BallKernels:
-        return BallKernels(
-            self.radius, np.zeros(1, np.int64), np.empty(self.items - 1), np.empty(self.columns)
-        )
-
-    @property
     def bytes_in_an_action(self) -> int:
         return 8 * self.items
 
@@ -142,9 +78,9 @@ class Vectors(Actions):
         return means[..., 0] + (means[..., 1:] * action).sum(axis=-1)
 
     def best(self, means: np.ndarray, stream: Stream) -> np.ndarray:
-        kernels = self.kernels
-        _best(kernels, np.array(means, float), stream.state)
-        return kernels.action
+        action = np.empty(self.items - 1)
+        best_vector(np.array(means, float), self.radius, stream.state, action)
+        return action
 
     def best_of_each(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         slopes = np.array(means[:, 1:], order="C")
@@ -211,3 +147,18 @@ class ListedVectors(Vectors, Listed):
     def sightings(self) -> Sightings:
         count = len(self.every)
         return Sightings(np.zeros((count, 1), int), np.full(count, -1), np.arange(count))
+
+
+@kernel(allocates=False, entry=True)
+def best_vector(means: np.ndarray, radius: float, random: np.ndarray, action: np.ndarray) -> None:
+    """With no slope every action ties, so any direction will do."""
+    squares = 0.0
+    for entry in range(len(action)):
+        action[entry] = means[entry + 1]
+        squares += action[entry] ** 2
+    while not squares:
+        for entry in range(len(action)):
+            action[entry] = normal(random)
+            squares += action[entry] ** 2
+    for entry in range(len(action)):
+        action[entry] *= radius / math.sqrt(squares)

@@ -4,58 +4,23 @@ It earns 1 if any item does, so its mean reward is 1 - Π (1 - p_i). That does n
 of the likeliest items with the likeliest first, which is how Thompson sampling orders its own.
 """
 
+import itertools
 import math
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bayesband.actions.sets import as_tuples
-from bayesband.core import action_kernels
 from bayesband.core.actions import Actions, Listed, Sightings
 from bayesband.core.labels import Labels
-from bayesband.errors import DataError
+from bayesband.errors import DataError, LimitError
 from bayesband.numerics import ties
-from bayesband.numerics.kernels import kernel, methods
 from bayesband.numerics.samplers import pick_several
 from bayesband.numerics.stream import Stream
 
-
-@kernel(allocates=False, inline=True)
-def _best(kind: Any, means: np.ndarray, random: np.ndarray) -> int:
-    pick_several(random, means, kind.shown)
-    return 0
-
-
-@kernel(allocates=False, inline=True)
-def _reward(kind: Any, choice: int, means: np.ndarray) -> float:
-    none = 1.0
-    for arm in kind.shown:
-        none *= 1 - means[arm]
-    return 1 - none
-
-
-@kernel(allocates=False, inline=True)
-def _ends(kind: Any, value: float) -> bool:
-    return value > 0
-
-
-@kernel(allocates=False, inline=True)
-def _keep(kind: Any, choice: int, out: np.ndarray, span: int) -> None:
-    for slot in range(len(kind.shown)):
-        out[span, slot] = kind.shown[slot]
-
-
-@methods(
-    **action_kernels.USUAL | {"ends": _ends},
-    best=_best,
-    reward=_reward,
-    revealed=action_kernels.all_shown,
-    keep=_keep,
-)
-class CascadeKernels(NamedTuple):
-    shown: np.ndarray
+_MOST_CELLS = 20_000  # Sets times contexts.
 
 
 class Cascade(Actions):
@@ -73,10 +38,6 @@ class Cascade(Actions):
         self.open = arms
         self.largest = length
         self.count = math.perm(len(arms), length)
-
-    @property
-    def kernels(self) -> CascadeKernels:
-        return CascadeKernels(np.empty(self.largest, np.int64))
 
     @property
     def bytes_in_an_action(self) -> int:
@@ -98,6 +59,9 @@ class Cascade(Actions):
 
     def even_inclusion(self) -> np.ndarray:
         return np.bincount(self.open, minlength=self.items) * self.largest / len(self.open)
+
+    def averaged(self, shares: np.ndarray) -> "MixedCascade":
+        return MixedCascade(self, shares)
 
     def played(self, action: Any) -> np.ndarray:
         return np.asarray(action)
@@ -163,3 +127,52 @@ class ListedCascade(Cascade, Listed):
     @cached_property
     def sightings(self) -> Sightings:
         return Sightings(self.every, lone_arm=np.full(self.count, -1), of_action=np.arange(self.count))
+
+
+class MixedCascade(ListedCascade):
+    """The lists, judged by their mean reward over contexts: Σ_x w_x·(1 - Π_i (1 - μ_i(x))).
+
+    That is no function of the items' averages, since two items that suit different contexts make a better list than two
+    that suit the same. So the best list has no short cut, and every set of items is weighed.
+
+    Its `means` are each item's average, and then the items' means at each context in turn.
+    """
+
+    def __init__(self, cascade: Cascade, shares: np.ndarray) -> None:
+        sets = math.comb(len(cascade.open), cascade.largest)
+        if sets * len(shares) > _MOST_CELLS:
+            raise LimitError(
+                f"to average a cascade, each of {sets:,} sets of items is weighed at each of {len(shares):,} contexts, "
+                f"and at most {_MOST_CELLS:,} such pairs are taken; leave items out with among=, or give context="
+            )
+        lists = np.array(list(itertools.combinations(cascade.open, cascade.largest)))
+        super().__init__(lists, cascade.items, cascade.open)
+        self._shares = shares
+
+    def _by_context(self, means: np.ndarray) -> zip:
+        return zip(self._shares, np.split(means[..., self.items :], len(self._shares), axis=-1), strict=True)
+
+    def values(self, means: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            sum(share * ListedCascade.values(self, own) for share, own in self._by_context(means))
+        )
+
+    def reward(self, action: Any, means: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            sum(share * Cascade.reward(self, action, own) for share, own in self._by_context(means))
+        )
+
+    def outcome_chances(self, arms: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """A round shows its context too."""
+        return np.hstack(
+            [share * Cascade.outcome_chances(self, arms, own) for share, own in self._by_context(means)]
+        )
+
+    def best(self, means: np.ndarray, stream: Stream) -> np.ndarray:
+        return Listed.best(self, means, stream)
+
+    def best_of_each(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return Listed.best_of_each(self, means, rng)
+
+    def at_random(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return Listed.at_random(self, count, rng)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesband.actions.arms import ArmKernels, OneArm
+from bayesband.actions.arms import OneArm
 
 _MOST_SEARCHED = 40  # Arms of an undirected graph.
 _MOST_SEARCHED_IF_DIRECTED = 14
@@ -18,26 +18,19 @@ class GraphFeedback(OneArm):
 
     def __init__(self, shows: np.ndarray, arms: np.ndarray | None = None) -> None:
         super().__init__(len(shows), arms)
-        self._shows = shows
+        self.shows = shows
 
     def revealed(self, action: Any) -> np.ndarray:
-        return np.flatnonzero(self._shows[action])
+        return np.flatnonzero(self.shows[action])
 
     def among(self, arms: np.ndarray) -> Self:
-        return type(self)(self._shows, arms)
-
-    @property
-    def kernels(self) -> ArmKernels:
-        degrees = self._shows.sum(axis=1)
-        return ArmKernels(
-            np.ascontiguousarray(self._shows.nonzero()[1]), degrees.cumsum() - degrees, degrees.cumsum()
-        )
+        return type(self)(self.shows, arms)
 
     def outline(self) -> list:
         return [self.revealed(arm).tolist() for arm in range(self.items)]
 
     def facts(self) -> dict[str, float]:
-        return {"acyclic_number": acyclic_number(self._shows)}
+        return {"acyclic_number": acyclic_number(self.shows)}
 
 
 def acyclic_number(shows: np.ndarray) -> int:

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.actions.sets import MOST_LISTED, SET_KERNELS, ListedSets, Sets, sort_few
-from bayesband.core.action_kernels import Stretch
+from bayesband.actions.sets import MOST_LISTED, ListedSets, Sets
 from bayesband.core.actions import Actions
 from bayesband.core.labels import is_sequence, listed, plain, shown
 from bayesband.errors import DataError, ModelError
-from bayesband.numerics.kernels import kernel, methods
+from bayesband.numerics.kernels import kernel
 from bayesband.numerics.samplers import uniform
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.ties import least_tie
@@ -81,64 +80,6 @@ def _useful_edges(paths: Paths, among: Iterable[int]) -> list[int]:
     return [edge for edge in in_order if paths.edges[edge][0] in reached and paths.edges[edge][1] in leading]
 
 
-@kernel(allocates=False, entry=True)
-def _best_path(kind: Any, means: np.ndarray, random: np.ndarray) -> int:
-    """Each node keeps its best way in. Tied ways are drawn in proportion to their paths, so each path is as likely.
-
-    The choice is the path's length, and its arms are the first of `shown`.
-    """
-    values, ways, entries = kind.values, kind.ways, kind.entries
-    for node in range(1, len(values)):
-        values[node] = -np.inf
-    values[0] = 0.0
-    ways[0] = 1.0
-    for edge in range(len(kind.arms)):
-        start = kind.starts[edge]
-        end = kind.stops[edge]
-        value = values[start] + means[kind.arms[edge]]
-        if least_tie(value) > values[end]:
-            values[end] = value
-            ways[end] = ways[start]
-            entries[end] = edge
-        elif value >= least_tie(values[end]):
-            ways[end] += ways[start]
-            if uniform(random) * ways[end] <= ways[start]:
-                entries[end] = edge
-    length = 0
-    node = kind.stops[-1]
-    while node:
-        kind.shown[length] = kind.arms[entries[node]]
-        node = kind.starts[entries[node]]
-        length += 1
-    sort_few(kind.shown[:length])
-    return length
-
-
-@kernel(allocates=False, inline=True)
-def _members(kind: Any, length: int) -> Stretch:
-    return 0, length
-
-
-@kernel(allocates=False, entry=True)
-def _best_paths(kind: Any, means: np.ndarray, random: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(means)):
-        for arm in kind.shown[: _best_path(kind, means[row], random)]:
-            out[row, arm] = True
-
-
-@methods(best=_best_path, revealed=_members, **SET_KERNELS)
-class PathKernels(NamedTuple):
-    """Each useful edge's arm and nodes, in order, with the source as node 0. The rest is scratch."""
-
-    arms: np.ndarray
-    starts: np.ndarray
-    stops: np.ndarray
-    values: np.ndarray
-    ways: np.ndarray
-    entries: np.ndarray
-    shown: np.ndarray
-
-
 class PathSets(Sets):
     def __init__(self, paths: Paths, arms: np.ndarray) -> None:
         self._paths = paths
@@ -159,20 +100,16 @@ class PathSets(Sets):
         self.count = self._ways_to[self._ends[-1]]
         self.largest = lengths[self._ends[-1]]
 
-    @property
-    def kernels(self) -> PathKernels:
+    def edges(self) -> "Edges":
         nodes = len(self._ways_to)
-        scratch = (
-            np.empty(nodes),
-            np.empty(nodes),
-            np.empty(nodes, np.int64),
-            np.empty(self.largest, np.int64),
+        return Edges(
+            self._arms, self._starts, self._ends, np.empty(nodes), np.empty(nodes), np.empty(nodes, np.int64)
         )
-        return PathKernels(self._arms, self._starts, self._ends, *scratch)
 
     def _best(self, means: np.ndarray, random: np.ndarray) -> np.ndarray:
         found = np.zeros(means.shape, bool)
-        _best_paths(self.kernels, np.array(means, float, order="C"), random, found)
+        path = np.empty(self.largest, np.int64)
+        _best_paths(self.edges(), np.array(means, float, order="C"), random, path, found)
         return found
 
     def best(self, means: np.ndarray, stream: Stream) -> np.ndarray:
@@ -221,3 +158,55 @@ def paths_over(paths: Paths, arms: np.ndarray) -> Actions:
     """The paths along the open `arms`, listed if they are few."""
     found = PathSets(paths, arms)
     return found if found.count > MOST_LISTED else ListedSets(found.every_path(), arms, order=found.order)
+
+
+class Edges(NamedTuple):
+    """Each useful edge's arm and nodes, in order, with the source as node 0. The rest is scratch."""
+
+    arms: np.ndarray
+    starts: np.ndarray
+    stops: np.ndarray
+    values: np.ndarray
+    ways: np.ndarray
+    entries: np.ndarray
+
+
+@kernel(allocates=False)
+def best_path(edges: Edges, means: np.ndarray, random: np.ndarray, path: np.ndarray) -> int:
+    """Each node keeps its best way in. Tied ways are drawn in proportion to their paths, so each path is as likely.
+
+    Returns its length, and puts its arms first in `path`.
+    """
+    values, ways, entries = edges.values, edges.ways, edges.entries
+    for node in range(1, len(values)):
+        values[node] = -np.inf
+    values[0] = 0.0
+    ways[0] = 1.0
+    for edge in range(len(edges.arms)):
+        start = edges.starts[edge]
+        end = edges.stops[edge]
+        value = values[start] + means[edges.arms[edge]]
+        if least_tie(value) > values[end]:
+            values[end] = value
+            ways[end] = ways[start]
+            entries[end] = edge
+        elif value >= least_tie(values[end]):
+            ways[end] += ways[start]
+            if uniform(random) * ways[end] <= ways[start]:
+                entries[end] = edge
+    length = 0
+    node = edges.stops[-1]
+    while node:
+        path[length] = edges.arms[entries[node]]
+        node = edges.starts[entries[node]]
+        length += 1
+    return length
+
+
+@kernel(allocates=False, entry=True)
+def _best_paths(
+    edges: Edges, means: np.ndarray, random: np.ndarray, path: np.ndarray, out: np.ndarray
+) -> None:
+    for row in range(len(means)):
+        for arm in path[: best_path(edges, means[row], random, path)]:
+            out[row, arm] = True

@@ -3,87 +3,19 @@
 import itertools
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from bayesband.core import action_kernels
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.labels import Labels, is_sequence
 from bayesband.errors import DataError
 from bayesband.numerics import ties
-from bayesband.numerics.kernels import kernel, methods
-from bayesband.numerics.samplers import pick_highest, pick_several
+from bayesband.numerics.samplers import pick_several
 from bayesband.numerics.stream import Stream
 
 MOST_LISTED = 300
 """Sets of m are listed up to this many. Past it, each decision weighs a sample of them."""
-
-
-@kernel(allocates=False, inline=True)
-def _sum_of_members(kind: Any, choice: int, means: np.ndarray) -> float:
-    start, stop = action_kernels.revealed(kind)(kind, choice)
-    total = 0.0
-    for position in range(start, stop):
-        total += means[kind.shown[position]]
-    return total
-
-
-@kernel(allocates=False, inline=True)
-def _keep_as_a_mask(kind: Any, choice: int, out: np.ndarray, span: int) -> None:
-    for arm in range(out.shape[1]):
-        out[span, arm] = False
-    start, stop = action_kernels.revealed(kind)(kind, choice)
-    for position in range(start, stop):
-        out[span, kind.shown[position]] = True
-
-
-SET_KERNELS = {"reward": _sum_of_members, "keep": _keep_as_a_mask, **action_kernels.USUAL}
-
-
-@kernel(allocates=False, inline=True)
-def _listed_members(kind: Any, choice: int) -> action_kernels.Stretch:
-    return kind.edges[choice], kind.edges[choice + 1]
-
-
-@kernel(allocates=False)
-def _best_listed(kind: Any, means: np.ndarray, random: np.ndarray) -> int:
-    for choice in range(len(kind.values)):
-        kind.values[choice] = _sum_of_members(kind, choice, means)
-    return pick_highest(random, kind.values)
-
-
-@methods(best=_best_listed, revealed=_listed_members, **SET_KERNELS)
-class ListedSetKernels(NamedTuple):
-    """The sets' members, one set after another between the `edges`. `values` is scratch."""
-
-    shown: np.ndarray
-    edges: np.ndarray
-    values: np.ndarray
-
-
-@kernel(allocates=False)
-def _best_few(kind: Any, means: np.ndarray, random: np.ndarray) -> int:
-    pick_several(random, means, kind.shown)
-    sort_few(kind.shown)
-    return 0
-
-
-@kernel(allocates=False, inline=True)
-def sort_few(arms: np.ndarray) -> None:
-    """Outcomes are drawn in the order of the arms, as in `play`."""
-    for later in range(1, len(arms)):
-        arm = arms[later]
-        slot = later
-        while slot and arms[slot - 1] > arm:
-            arms[slot] = arms[slot - 1]
-            slot -= 1
-        arms[slot] = arm
-
-
-@methods(best=_best_few, revealed=action_kernels.all_shown, **SET_KERNELS)
-class AnySetKernels(NamedTuple):
-    shown: np.ndarray
 
 
 class Sets(Actions):
@@ -143,11 +75,6 @@ class ListedSets(Sets, Listed):
     def inclusion(self, shares: np.ndarray) -> np.ndarray:
         return shares @ self.every
 
-    @property
-    def kernels(self) -> ListedSetKernels:
-        edges = np.append(0, self.every.sum(axis=1).cumsum())
-        return ListedSetKernels(np.ascontiguousarray(self.every.nonzero()[1]), edges, np.empty(self.count))
-
     def members(self) -> np.ndarray:
         return self.every[:, self.open]
 
@@ -175,10 +102,6 @@ class AnySet(Sets):
         self.open = arms
         self.largest = size
         self.count = math.comb(len(arms), size)
-
-    @property
-    def kernels(self) -> AnySetKernels:
-        return AnySetKernels(np.empty(self.largest, np.int64))
 
     def best(self, means: np.ndarray, stream: Stream) -> np.ndarray:
         chosen = np.empty(self.largest, np.int64)

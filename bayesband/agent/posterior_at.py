@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesband.actions.cascade import Cascade
-from bayesband.actions.mixed_cascade import MixedCascade
 from bayesband.agent.learner import Learner, Memory
 from bayesband.agent.state import State
 from bayesband.core.actions import Actions, Listed
@@ -145,7 +143,7 @@ class ViewAt(PosteriorAt):
         super().__init__(state, state.learner_of(view, state.learner.stream))
         self._under = under
         self._view = view
-        self._cascades: dict[bytes, Actions] = {}
+        self._averaged: dict[bytes, Actions] = {}
         self.judged = under.judged
         self.adjustment = under.adjustment
 
@@ -172,11 +170,11 @@ class ViewAt(PosteriorAt):
         return at
 
     def _weighed(self, actions: Actions) -> Actions:
-        if not (self.mixture and isinstance(actions, Cascade)):
+        if not self.mixture:
             return actions
-        if (key := actions.open.tobytes()) not in self._cascades:
-            self._cascades[key] = MixedCascade(actions, self.mixture.shares)
-        return self._cascades[key]
+        if (key := actions.open.tobytes()) not in self._averaged:
+            self._averaged[key] = actions.averaged(self.mixture.shares)
+        return self._averaged[key]
 
     @cached_property
     def refined(self) -> Population:

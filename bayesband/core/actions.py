@@ -37,8 +37,6 @@ class Actions(ABC):
         An action earns the sum of the arms that it plays, and reveals each of them.
     is_ordered
         An action is a list that is seen up to its first success.
-    kernels
-        For the compiled loop: a named tuple as `core.action_kernels` describes, or None.
     is_one_pull
         A round is one arm's label and that arm's outcome, and shows nothing else.
     hides_unplayed
@@ -69,6 +67,16 @@ class Actions(ABC):
         return self.is_additive
 
     @property
+    def most_shown(self) -> int:
+        """The most arms that one round reveals."""
+        return self.largest if self.hides_unplayed else self.items
+
+    @property
+    def shows_several(self) -> bool:
+        """Whether a round may have several rows."""
+        return self.has_arms and not self.is_one_pull
+
+    @property
     def bytes_in_an_action(self) -> int:
         return 4
 
@@ -76,10 +84,6 @@ class Actions(ABC):
     def size(self) -> float:
         """`count` as a float, which is infinite where that would overflow."""
         return float(self.count) if self.count < 1e300 else math.inf
-
-    @property
-    def kernels(self) -> Any:
-        return None
 
     @abstractmethod
     def reward(self, action: Any, means: np.ndarray) -> np.ndarray:
@@ -107,6 +111,18 @@ class Actions(ABC):
     @abstractmethod
     def even_inclusion(self) -> np.ndarray:
         """The chance that each arm is played by an action at random."""
+
+    def regrets_at_random(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """What an action at random loses under each row of `means`. NaN if there is no such action."""
+        if not self.has_even_choice:
+            return np.full(len(means), np.nan)
+        if self.is_linear:
+            return self.best_rewards(means) - means @ self.even_inclusion()
+        return self.best_rewards(means) - self.reward(self.at_random(len(means), rng), means)
+
+    def averaged(self, shares: np.ndarray) -> "Actions":
+        """As they earn on average over contexts that have these shares. Most need only the means' averages."""
+        return self
 
     @abstractmethod
     def played(self, action: Any) -> Sequence[int] | np.ndarray:

@@ -2,11 +2,15 @@
 
 from typing import Any
 
-from pymc.distributions.shape_utils import _change_dist_size
-from pymc.logprob.abstract import _logcdf, _logprob
 from pytensor.graph.traversal import ancestors
 
-_TABLES = (_logprob, _logcdf, _change_dist_size)
+from bayesband.extras import private_name
+
+_TABLES = (
+    ("pymc.logprob.abstract", "_logprob"),
+    ("pymc.logprob.abstract", "_logcdf"),
+    ("pymc.distributions.shape_utils", "_change_dist_size"),
+)
 
 
 def custom_rules(model: Any) -> list[tuple]:
@@ -14,14 +18,15 @@ def custom_rules(model: Any) -> list[tuple]:
     ops = [each.owner.op for each in ancestors(model.root.basic_RVs) if each.owner]
     kinds = dict.fromkeys(type(getattr(op, "base_rv_op", op)) for op in ops)
     return [
-        (position, kind, table.registry[kind])
+        (table, kind, function)
         for kind in kinds
-        for position, table in enumerate(_TABLES)
-        if kind in table.registry and kind.__bases__[0].__name__.startswith("Custom")
+        for table in _TABLES
+        if kind.__bases__[0].__name__.startswith("Custom")
+        and (function := private_name(*table).registry.get(kind))
     ]
 
 
 def restore_rules(rules: list[tuple]) -> None:
-    for position, kind, function in rules:
-        if kind not in _TABLES[position].registry:
-            _TABLES[position].register(kind, function)
+    for table, kind, function in rules:
+        if kind not in private_name(*table).registry:
+            private_name(*table).register(kind, function)

@@ -7,7 +7,8 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
-from pytensor.graph.replace import _vectorize_node
+
+from bayesband.extras import private_name
 
 _REMEMBERED = 1 << 22  # Numbers.
 
@@ -19,6 +20,7 @@ class RowwiseFunction(Op):
         self._function = function
         self._size = size
         self._known: dict[bytes, np.ndarray] = {}
+        private_name("pytensor.graph.replace", "_vectorize_node").register(RowwiseFunction, _with_more_axes)
 
     def __reduce__(self) -> tuple:
         return type(self), (self._function, self._size)
@@ -45,6 +47,5 @@ class RowwiseFunction(Op):
         return np.array([known[key] for key in keys]).reshape(*rows.shape[:-1], self._size)
 
 
-@_vectorize_node.register(RowwiseFunction)
 def _with_more_axes(op: RowwiseFunction, node: Apply, rows: Variable) -> Apply:
     return op.make_node(rows)

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from bayesband.core.events import Events
-from bayesband.history.history import shows_several
 from bayesband.model.problem import Problem
 
 OWN_COLUMNS = "bayesband_roles"
@@ -15,7 +14,7 @@ _NAMED_ROLES = ("trials", "weight", "time", "stratum", "id", "probability", "rou
 def as_frame(problem: Problem, seen: Events) -> pd.DataFrame:
     if seen.forms is not None and seen.has_counts:
         seen = problem.reader.summing.as_sums(seen)
-    columns = {"round": seen.rounds + 1} if shows_several(problem.actions) else {}
+    columns = {"round": seen.rounds + 1} if problem.actions.shows_several else {}
     if problem.actions.has_arms:
         columns["arm"] = problem.arms.index().to_numpy()[seen.arms]
     if not problem.actions.hides_unplayed:

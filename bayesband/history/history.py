@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.core.actions import Actions
 from bayesband.core.events import Event, Events
 from bayesband.core.finding import Finding
 from bayesband.core.model import Model
@@ -99,11 +98,6 @@ def _pieces(batch: Events) -> list[Events]:
         return [batch]
     cuts = [*np.flatnonzero(batch.opens_a_round)[::_BATCH], batch.size]
     return [batch.take(slice(*span)) for span in itertools.pairwise(cuts)]
-
-
-def shows_several(actions: Actions) -> bool:
-    """Whether a round may have several rows."""
-    return actions.has_arms and not actions.is_one_pull
 
 
 def _with_metadata(pulls: Events, metadata: list[_Metadata]) -> Events:

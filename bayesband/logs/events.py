@@ -12,7 +12,7 @@ from bayesband.core.sums import HURDLE
 from bayesband.errors import DataError
 from bayesband.history import clock
 from bayesband.history.frame import OWN_COLUMNS
-from bayesband.history.history import History, shows_several
+from bayesband.history.history import History
 from bayesband.history.metadata import Metadata, ids_of
 from bayesband.history.revisions import times_for_periods
 from bayesband.logs.feedback import in_rounds
@@ -52,7 +52,7 @@ def _pull(problem: Problem) -> Pull:
         is_trial=problem.outcomes.is_trial,
         is_amount=not limits.whole.any(),
         may_be_negative=bool((limits.low < 0).any()),
-        shows_several=shows_several(problem.actions),
+        shows_several=problem.actions.shows_several,
         lone_arm="" if problem.actions.has_arms else str(problem.arms.values[0]),
         obstacle=summing.obstacle,
         needs=tuple(

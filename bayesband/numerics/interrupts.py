@@ -1,9 +1,13 @@
 """Holds Ctrl-C back for the length of a step that must not be cut short."""
 
-import _signal  # type: ignore[import-not-found]  # The public wrapper takes ten times as long.
 import threading
 from collections.abc import Callable
 from typing import Any
+
+try:
+    import _signal  # type: ignore[import-not-found]
+except ImportError:  # The public wrapper takes ten times as long.
+    import signal as _signal
 
 
 class Hold:

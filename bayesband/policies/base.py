@@ -8,7 +8,7 @@ import numpy as np
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.model import Model
 from bayesband.core.policy import Choice, Feedback
-from bayesband.core.posterior import ConjugateArms, Posterior
+from bayesband.core.posterior import Posterior
 from bayesband.errors import BayesbandError
 from bayesband.information.assessment import Assessment
 from bayesband.information.belief import Belief, each_run
@@ -56,24 +56,6 @@ class Knowledge(Protocol):
         """The policy's allocation under the present posterior."""
 
 
-class Turn(NamedTuple):
-    """What a policy's kernel chooses from. `cells` and `means` are scratch, and `shares` is the latest allocation.
-
-    `actions` are the kernels of their kind. `seen` and `earned` are each arm's number of outcomes and its signed total.
-    `round` is that of `Belief`.
-    """
-
-    arms: ConjugateArms
-    random: np.ndarray
-    cells: np.ndarray
-    means: np.ndarray
-    shares: np.ndarray
-    actions: Any
-    seen: np.ndarray
-    earned: np.ndarray
-    round: int
-
-
 class Strategy:
     """A policy needs only `allocation`. The other methods follow from it, unless the policy has a shorter way.
 
@@ -91,11 +73,6 @@ class Strategy:
         Whether it reads what each arm has earned from the learner's memory.
     serves_many_runs
         Whether runs may take turns with it. A user's `allocation` may count on seeing one run from start to end.
-    kernels, kernels_need_shares
-        For the compiled loop: a named tuple with the kernels ``choose(policy, turn)`` and
-        ``allocate(policy, tracker, turn)``, and whether the first reads what the second finds.
-    kernels_need_regret, kernels_need_marginals
-        Whether they read more of a tracker than the means and α; and whether they need the family's `marginal`.
     """
 
     name: ClassVar[str]
@@ -104,10 +81,6 @@ class Strategy:
     plays_the_highest: Any = False
     uses_rewards: Any = False
     serves_many_runs: Any = True
-    kernels: ClassVar[Any] = None
-    kernels_need_shares: Any = False
-    kernels_need_regret: Any = False
-    kernels_need_marginals: Any = False
 
     def allocation(self, belief: Belief) -> np.ndarray:
         raise NotImplementedError
@@ -133,13 +106,6 @@ class Strategy:
     ) -> tuple[np.ndarray, np.ndarray]:
         """A stack of `count` independent choices at one context, and the chance of each."""
         return knowledge.allocate(actions, context).draw(count, knowledge.stream.rng)
-
-    def kernels_for(self, model: Model) -> Any:
-        return self.kernels
-
-    def kernels_take(self, actions: Actions) -> bool:
-        """Whether its kernels serve these actions, which are not single arms."""
-        return False
 
     def require_fit(self, model: Model, actions: Actions) -> None:
         """Refuse a problem that it cannot play."""
@@ -170,6 +136,8 @@ class Strategy:
 
 class Custom(Strategy):
     """A user's own policy. It never takes a built-in name, on which the theorems rely."""
+
+    name = "custom"
 
     def __init__(self, policy: Any) -> None:
         self._policy = policy
@@ -232,11 +200,6 @@ def strategy_of(policy: Any) -> Strategy:
     """A user's subclass of a built-in policy is their own too."""
     is_built_in = isinstance(policy, Strategy) and _is_ours(type(policy))
     return policy if is_built_in else Custom(policy)
-
-
-@kernel(allocates=False, inline=True)
-def choose_by_shares(policy: Any, turn: Turn) -> int:
-    return pick(turn.random, turn.shares)
 
 
 @kernel(allocates=False, entry=True)

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.core import action_kernels
 from bayesband.core.actions import Actions
 from bayesband.core.model import Model
 from bayesband.core.policy import Choice
@@ -19,100 +18,24 @@ from bayesband.errors import BayesbandError
 from bayesband.information.belief import Belief, behind
 from bayesband.limits import is_number
 from bayesband.numerics.kernels import kernel, method, methods
-from bayesband.numerics.samplers import pick_evenly, uniform
-from bayesband.policies.base import Knowledge, Turn, on_the_highest, share_the_highest
+from bayesband.policies.base import Knowledge, on_the_highest
 from bayesband.policies.scored import Scored
 
 _score = method("score")
-
-
-@kernel(allocates=False, entry=True)
-def _scores(policy: Any, seen: np.ndarray, earned: np.ndarray, out: np.ndarray) -> None:
-    pulls = 0.0
-    for count in seen:
-        pulls += count
-    log_pulls = math.log(max(pulls, 1.0))
-    unseen = 0
-    for arm in range(len(seen)):
-        unseen += not seen[arm]
-        out[arm] = _score(policy)(policy, earned[arm] / seen[arm], seen[arm], log_pulls) if seen[arm] else 0.0
-    if unseen:
-        most = 1.0
-        for arm in range(len(seen)):
-            most += 2 * abs(out[arm])
-        for arm in range(len(seen)):
-            out[arm] = out[arm] if seen[arm] else most
-
-
-@kernel(allocates=False, inline=True)
-def _choose(policy: Any, turn: Turn) -> int:
-    if policy.epsilon and uniform(turn.random) <= policy.epsilon:
-        return pick_evenly(turn.random, len(turn.means))
-    _scores(policy, turn.seen, turn.earned, turn.means)
-    return action_kernels.best(turn.actions)(turn.actions, turn.means, turn.random)
-
-
-@kernel(allocates=False)
-def _allocate(policy: Any, tracker: Any, turn: Turn) -> None:
-    _scores(policy, turn.seen, turn.earned, turn.means)
-    share_the_highest(turn.means, turn.shares)
-    for arm in range(len(turn.shares)):
-        turn.shares[arm] += policy.epsilon * (1 / len(turn.shares) - turn.shares[arm])
-
-
-@kernel(allocates=False, inline=True)
-def _hoeffding(policy: Any, mean: float, count: float, log_pulls: float) -> float:
-    return mean + policy.scale * math.sqrt(2 * log_pulls / count)
-
-
-@methods(choose=_choose, allocate=_allocate, score=_hoeffding)
-class MeanKernels(NamedTuple):
-    """The sample mean plus `scale` times UCB1's bonus; but with the chance `epsilon`, any arm."""
-
-    scale: float
-    epsilon: float
-
-
-@kernel(allocates=False)
-def _chernoff(policy: Any, mean: float, count: float, log_pulls: float) -> float:
-    """The largest q with count·KL(mean, q) ≤ the allowance. Newton's steps from above stay above, as KL is convex."""
-    p = mean - policy.least
-    allowed = (log_pulls + policy.c * math.log(max(log_pulls, 1.0))) / count
-    if p >= 1 or allowed <= 0:
-        return mean
-    if p <= 0:
-        return policy.least - math.expm1(-allowed)
-    own = p * math.log(p) + (1 - p) * math.log1p(-p)
-    q = min(p + math.sqrt(allowed / 2), -math.expm1((own - allowed) / (1 - p)), 1 - 1e-15)
-    for _ in range(50):
-        excess = own - p * math.log(q) - (1 - p) * math.log1p(-q) - allowed
-        if excess < 1e-7 * allowed:
-            break
-        q -= excess * q * (1 - q) / (q - p)
-    return policy.least + q
-
-
-@methods(choose=_choose, allocate=_allocate, score=_chernoff)
-class DivergenceKernels(NamedTuple):
-    """`least` is the least signed reward: 0, or -1 for costs."""
-
-    c: float
-    least: float
-    epsilon: float = 0.0
 
 
 class Baseline(Scored):
     needs_belief = False
     uses_rewards = True
 
+    def index(self, model: Model) -> Any:
+        raise NotImplementedError
+
     def _scores(self, model: Model, memory: Any) -> np.ndarray:
         seen, earned = memory.record()
         scores = np.empty(len(seen))
-        _scores(self.kernels_for(model), seen, earned, scores)
+        indices(self.index(model), seen, earned, scores)
         return scores
-
-    def kernels_take(self, actions: Actions) -> bool:
-        return not self.explores
 
     def require_fit(self, model: Model, actions: Actions) -> None:
         actions.require_arms(f'the policy "{self.name}"')
@@ -167,8 +90,8 @@ class UCB1(Baseline):
     def __post_init__(self) -> None:
         object.__setattr__(self, "scale", _require_from_zero("scale", self.scale))
 
-    def kernels_for(self, model: Model) -> MeanKernels:
-        return MeanKernels(self.scale, 0.0)
+    def index(self, model: Model) -> "Hoeffding":
+        return Hoeffding(self.scale)
 
 
 @dataclass(frozen=True)
@@ -196,8 +119,8 @@ class KLUCB(Baseline):
                 'the policy "kl_ucb" needs rewards from 0 to 1; use bb.UCB1(scale=...) for others'
             )
 
-    def kernels_for(self, model: Model) -> DivergenceKernels:
-        return DivergenceKernels(self.c, min(model.sign, 0.0))
+    def index(self, model: Model) -> "Chernoff":
+        return Chernoff(self.c, min(model.sign, 0.0))
 
 
 @dataclass(frozen=True)
@@ -222,5 +145,63 @@ class EpsilonGreedy(Baseline):
     def explores(self) -> float:
         return self.epsilon
 
-    def kernels_for(self, model: Model) -> MeanKernels:
-        return MeanKernels(0.0, self.epsilon)
+    def index(self, model: Model) -> "Hoeffding":
+        return Hoeffding(0.0)
+
+
+@kernel(allocates=False, entry=True)
+def indices(index: Any, seen: np.ndarray, earned: np.ndarray, out: np.ndarray) -> None:
+    """Each arm's score under an `index`, which is one of the named tuples below."""
+    pulls = 0.0
+    for count in seen:
+        pulls += count
+    log_pulls = math.log(max(pulls, 1.0))
+    unseen = 0
+    for arm in range(len(seen)):
+        unseen += not seen[arm]
+        out[arm] = _score(index)(index, earned[arm] / seen[arm], seen[arm], log_pulls) if seen[arm] else 0.0
+    if unseen:
+        most = 1.0
+        for arm in range(len(seen)):
+            most += 2 * abs(out[arm])
+        for arm in range(len(seen)):
+            out[arm] = out[arm] if seen[arm] else most
+
+
+@kernel(allocates=False, inline=True)
+def _hoeffding(index: Any, mean: float, count: float, log_pulls: float) -> float:
+    return mean + index.scale * math.sqrt(2 * log_pulls / count)
+
+
+@methods(score=_hoeffding)
+class Hoeffding(NamedTuple):
+    """The sample mean plus `scale` times UCB1's bonus."""
+
+    scale: float
+
+
+@kernel(allocates=False)
+def _chernoff(index: Any, mean: float, count: float, log_pulls: float) -> float:
+    """The largest q with count·KL(mean, q) ≤ the allowance. Newton's steps from above stay above, as KL is convex."""
+    p = mean - index.least
+    allowed = (log_pulls + index.c * math.log(max(log_pulls, 1.0))) / count
+    if p >= 1 or allowed <= 0:
+        return mean
+    if p <= 0:
+        return index.least - math.expm1(-allowed)
+    own = p * math.log(p) + (1 - p) * math.log1p(-p)
+    q = min(p + math.sqrt(allowed / 2), -math.expm1((own - allowed) / (1 - p)), 1 - 1e-15)
+    for _ in range(50):
+        excess = own - p * math.log(q) - (1 - p) * math.log1p(-q) - allowed
+        if excess < 1e-7 * allowed:
+            break
+        q -= excess * q * (1 - q) / (q - p)
+    return index.least + q
+
+
+@methods(score=_chernoff)
+class Chernoff(NamedTuple):
+    """`least` is the least signed reward: 0, or -1 for costs."""
+
+    c: float
+    least: float

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,46 +12,8 @@ from bayesband.core.policy import Feedback
 from bayesband.errors import BayesbandError
 from bayesband.information.belief import Belief
 from bayesband.limits import is_number
-from bayesband.numerics.kernels import kernel, method, methods
-from bayesband.policies.base import Strategy, Turn, choose_by_shares, strategy_of
-
-_allocate_first = method("allocate")
-
-
-@kernel(allocates=False, entry=True)
-def raise_to(floor: float, shares: np.ndarray) -> None:
-    """Make each share max(floor, c·share), with the c at which they sum to 1.
-
-    Raising some shares lowers c, which may put more of them under the floor.
-    """
-    scale = 1.0
-    raised = -1
-    while True:
-        count = 0
-        rest = 0.0
-        for share in shares:
-            if scale * share < floor:
-                count += 1
-            else:
-                rest += share
-        if count <= raised or rest == 0:
-            break
-        raised = count
-        scale = (1 - floor * count) / rest
-    for action in range(len(shares)):
-        shares[action] = max(scale * shares[action], floor)
-
-
-@kernel(allocates=False)
-def _allocate(policy: Any, tracker: Any, turn: Turn) -> None:
-    _allocate_first(policy.inner)(policy.inner, tracker, turn)
-    raise_to(policy.share, turn.shares)
-
-
-@methods(choose=choose_by_shares, allocate=_allocate)
-class FloorKernels(NamedTuple):
-    share: float
-    inner: Any
+from bayesband.numerics.kernels import kernel
+from bayesband.policies.base import Strategy, strategy_of
 
 
 @dataclass(frozen=True)
@@ -76,7 +38,6 @@ class Floor(Strategy):
     """
 
     name = "floor"
-    kernels_need_shares = True
     share: float
     policy: Any = "thompson"
 
@@ -87,66 +48,79 @@ class Floor(Strategy):
 
     def allocation(self, belief: Belief) -> np.ndarray:
         self._require_room(len(belief), belief.is_complete)
-        shares = np.array(self._inner.allocation(belief), float)
+        shares = np.array(self.inner.allocation(belief), float)
         raise_to(self.share, shares)
         return shares
 
     def allocations(self, beliefs: Belief) -> np.ndarray:
         self._require_room(len(beliefs), beliefs.is_complete)
-        shares = np.array(self._inner.allocations(beliefs), float)
+        shares = np.array(self.inner.allocations(beliefs), float)
         for row in shares:
             raise_to(self.share, row)
         return shares
+
+    def has_room(self, actions: int) -> bool:
+        return self.share * actions <= 1 + 1e-12
 
     def _require_room(self, actions: int, are_listed: bool) -> None:
         if not are_listed:
             raise BayesbandError(
                 "a floor needs sets that are few enough to list; pass actions= as a 0/1 matrix"
             )
-        if self.share * actions > 1 + 1e-12:
+        if not self.has_room(actions):
             raise BayesbandError(
                 f"a floor of {self.share:g} does not fit {actions:,} actions; use 1/{actions} at most"
             )
 
-    def kernels_for(self, model: Model) -> FloorKernels | None:
-        """Where the floor does not fit, `allocation` says so."""
-        inner = self._inner.kernels_for(model)
-        fits = self.share * len(model.arms) <= 1 + 1e-12
-        return FloorKernels(self.share, inner) if inner is not None and fits else None
-
     @property
-    def _inner(self) -> Strategy:
+    def inner(self) -> Strategy:
         return strategy_of(self.policy)
 
     @property
-    def kernels_need_regret(self) -> bool:
-        return self._inner.kernels_need_regret
-
-    @property
-    def kernels_need_marginals(self) -> bool:
-        return self._inner.kernels_need_marginals
-
-    @property
     def serves_many_runs(self) -> bool:
-        return self._inner.serves_many_runs
+        return self.inner.serves_many_runs
 
     @property
     def plays_the_highest(self) -> bool:
-        return self._inner.plays_the_highest
+        return self.inner.plays_the_highest
 
     @property
     def uses_rewards(self) -> bool:
-        return self._inner.uses_rewards
+        return self.inner.uses_rewards
 
     def require_fit(self, model: Model, actions: Actions) -> None:
-        self._inner.require_fit(model, actions)
+        self.inner.require_fit(model, actions)
 
     def observers(self) -> list[Callable[[Feedback], None]]:
-        return self._inner.observers()
+        return self.inner.observers()
 
     def settings(self) -> dict | None:
-        inner = self._inner.settings()
+        inner = self.inner.settings()
         return inner and {"name": self.name, "share": self.share, "policy": inner}
 
     def describe(self) -> str:
-        return f"{self._inner.describe()} with a floor of {self.share:g}"
+        return f"{self.inner.describe()} with a floor of {self.share:g}"
+
+
+@kernel(allocates=False, entry=True)
+def raise_to(floor: float, shares: np.ndarray) -> None:
+    """Make each share max(floor, c·share), with the c at which they sum to 1.
+
+    Raising some shares lowers c, which may put more of them under the floor.
+    """
+    scale = 1.0
+    raised = -1
+    while True:
+        count = 0
+        rest = 0.0
+        for share in shares:
+            if scale * share < floor:
+                count += 1
+            else:
+                rest += share
+        if count <= raised or rest == 0:
+            break
+        raised = count
+        scale = (1 - floor * count) / rest
+    for action in range(len(shares)):
+        shares[action] = max(scale * shares[action], floor)

@@ -1,16 +1,42 @@
 """Information-directed sampling (Russo and Van Roy, 2014): the allocation π that minimises (π·Δ)² / (π·g)."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesband.information.belief import Belief
-from bayesband.numerics.kernels import kernel, methods
-from bayesband.policies.base import Strategy, Turn, choose_by_shares
-from bayesband.simulation.compiled import tracking
+from bayesband.numerics.kernels import kernel
+from bayesband.policies.base import Strategy
 
 _ROUNDING = 1e-9  # Equal arms' integrals differ by less than this share.
+
+
+@dataclass(frozen=True)
+class IDS(Strategy):
+    """Minimise Δ_t² / I_t. With exact gains its ratio is never above Thompson sampling's."""
+
+    name = "ids"
+    plays_the_highest = True
+
+    def allocation(self, belief: Belief) -> np.ndarray:
+        return _mixture(belief.regret, belief.gain)
+
+
+@dataclass(frozen=True)
+class VarianceIDS(Strategy):
+    """IDS with Var_A*(E[μ_a | A*]) in place of the gain. It is cheaper, and blind to what else a pull shows."""
+
+    name = "variance_ids"
+    plays_the_highest = True
+
+    def allocation(self, belief: Belief) -> np.ndarray:
+        return _mixture(belief.regret, belief.mean_variance)
+
+
+def _mixture(regret: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    shares = np.empty(len(regret))
+    least_ratio(np.ascontiguousarray(regret), np.ascontiguousarray(gain), shares)
+    return shares
 
 
 @kernel(allocates=False, entry=True)
@@ -61,61 +87,3 @@ def _share_out(share: float, action: int, regret: np.ndarray, gain: np.ndarray, 
     for other in range(len(out)):
         if _is_tied(action, other, regret, gain):
             out[other] += share / tied
-
-
-def _mixture(regret: np.ndarray, gain: np.ndarray) -> np.ndarray:
-    shares = np.empty(len(regret))
-    least_ratio(np.ascontiguousarray(regret), np.ascontiguousarray(gain), shares)
-    return shares
-
-
-@kernel(allocates=False)
-def _allocate_by_gain(policy: Any, tracker: Any, turn: Turn) -> None:
-    for arm in range(len(turn.shares)):
-        turn.shares[arm] = 1.0
-    tracking.gains(tracker)(tracker, turn.arms, turn.shares)
-    least_ratio(tracker.figures.regret, tracker.gain, turn.shares)
-
-
-@kernel(allocates=False)
-def _allocate_by_variance(policy: Any, tracker: Any, turn: Turn) -> None:
-    tracking.mean_variance(tracker)(tracker, turn.means)
-    least_ratio(tracker.figures.regret, turn.means, turn.shares)
-
-
-@methods(choose=choose_by_shares, allocate=_allocate_by_gain)
-class IDSKernels(NamedTuple):
-    """The same policy in the compiled loop."""
-
-
-@methods(choose=choose_by_shares, allocate=_allocate_by_variance)
-class VarianceIDSKernels(NamedTuple):
-    """The same policy in the compiled loop."""
-
-
-@dataclass(frozen=True)
-class IDS(Strategy):
-    """Minimise Δ_t² / I_t. With exact gains its ratio is never above Thompson sampling's."""
-
-    name = "ids"
-    plays_the_highest = True
-    kernels = IDSKernels()
-    kernels_need_shares = True
-    kernels_need_regret = True
-
-    def allocation(self, belief: Belief) -> np.ndarray:
-        return _mixture(belief.regret, belief.gain)
-
-
-@dataclass(frozen=True)
-class VarianceIDS(Strategy):
-    """IDS with Var_A*(E[μ_a | A*]) in place of the gain. It is cheaper, and blind to what else a pull shows."""
-
-    name = "variance_ids"
-    plays_the_highest = True
-    kernels = VarianceIDSKernels()
-    kernels_need_shares = True
-    kernels_need_regret = True
-
-    def allocation(self, belief: Belief) -> np.ndarray:
-        return _mixture(belief.regret, belief.mean_variance)

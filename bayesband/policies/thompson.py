@@ -4,40 +4,18 @@ So each action is played with its chance of being the best, π(a) = P(A* = a), t
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesband.actions.sets import AnySet
-from bayesband.core import action_kernels
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.policy import Choice
 from bayesband.information.belief import Belief
 from bayesband.information.exact.best_sets import chances_of_being_best
-from bayesband.numerics.kernels import kernel, methods
-from bayesband.policies.base import Knowledge, Strategy, Turn
-from bayesband.posteriors.conjugate import families
+from bayesband.policies.base import Knowledge, Strategy
 
 _CELLS = 1 << 20  # Draws times arms, at one time.
 _DRAWS = 4000
-
-
-@kernel(allocates=False, inline=True)
-def _choose(policy: Any, turn: Turn) -> int:
-    state, design, sign = turn.arms
-    families.draw_means(state, design, sign, turn.random, turn.cells, turn.means)
-    return action_kernels.best(turn.actions)(turn.actions, turn.means, turn.random)
-
-
-@kernel(allocates=False)
-def _allocate(policy: Any, tracker: Any, turn: Turn) -> None:
-    for arm in range(len(turn.shares)):
-        turn.shares[arm] = tracker.figures.prob_best[arm]
-
-
-@methods(choose=_choose, allocate=_allocate)
-class ThompsonKernels(NamedTuple):
-    """The same policy in the compiled loop."""
 
 
 @dataclass(frozen=True)
@@ -47,15 +25,14 @@ class Thompson(Strategy):
     name = "thompson"
     needs_belief = False
     plays_prob_best = True
-    kernels = ThompsonKernels()
-
-    def kernels_take(self, actions: Actions) -> bool:
-        return True
 
     def choose(self, knowledge: Knowledge, actions: Actions, context: np.ndarray) -> Choice:
         means = knowledge.posterior.draw_means(context, knowledge.stream)
         best = actions.best(means, knowledge.stream)
         return Choice(best)
+
+    def allocation(self, belief: Belief) -> np.ndarray:
+        return belief.prob_best
 
     def choose_many(
         self, knowledge: Knowledge, actions: Actions, contexts: np.ndarray, count: int
@@ -90,9 +67,6 @@ class Thompson(Strategy):
         shares = np.bincount(which.ravel(), weights)
         drawn = rng.choice(len(shares), count, p=shares)
         return winners[drawn], np.minimum(shares[drawn], 1.0)
-
-    def allocation(self, belief: Belief) -> np.ndarray:
-        return belief.prob_best
 
     def allocations(self, beliefs: Belief) -> np.ndarray:
         return beliefs.prob_best

@@ -1,35 +1,16 @@
 """The uniform baseline."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesband.core.actions import Actions, Listed
 from bayesband.core.policy import Choice
 from bayesband.information.belief import Belief
-from bayesband.numerics.kernels import kernel, methods
-from bayesband.numerics.samplers import pick_evenly
 from bayesband.numerics.stream import Stream
-from bayesband.policies.base import Knowledge, Plays, Strategy, Turn
+from bayesband.policies.base import Knowledge, Plays, Strategy
 
 _CANDIDATES = 16
-
-
-@kernel(allocates=False, inline=True)
-def _choose(policy: Any, turn: Turn) -> int:
-    return pick_evenly(turn.random, len(turn.means))
-
-
-@kernel(allocates=False)
-def _allocate(policy: Any, tracker: Any, turn: Turn) -> None:
-    for arm in range(len(turn.shares)):
-        turn.shares[arm] = 1 / len(turn.shares)
-
-
-@methods(choose=_choose, allocate=_allocate)
-class UniformKernels(NamedTuple):
-    """The same policy in the compiled loop."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +19,6 @@ class Uniform(Strategy):
 
     name = "uniform"
     needs_belief = False
-    kernels = UniformKernels()
 
     def allocation(self, belief: Belief) -> np.ndarray:
         return np.full(len(belief), 1 / len(belief))

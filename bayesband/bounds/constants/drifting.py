@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesband.bounds.constants.budget import Budget, fano_bound
 from bayesband.bounds.constants.classical import gaussian_spreads
-from bayesband.bounds.constants.prior import Prior, regrets_at_random
+from bayesband.bounds.constants.prior import Prior
 from bayesband.bounds.constants.setting import Setting
 from bayesband.core.drift import steps_in
 from bayesband.core.model import Model
@@ -110,7 +110,7 @@ def _uniform_regret_rate(prior: Prior, setting: Setting, contexts: np.ndarray, c
     for gap, length in zip(gaps.tolist(), np.diff(edges), strict=True):
         theta = truth.drift.advance(theta, gap, rng) if truth.drift and gap else theta
         means = truth.means(theta, contexts, rng) * (truth.sign * prior.problem.sign)
-        total += length * regrets_at_random(prior.problem.actions, means, rng).mean()
+        total += length * prior.problem.actions.regrets_at_random(means, rng).mean()
     return float(np.maximum(total / setting.horizon, 0.0))
 
 

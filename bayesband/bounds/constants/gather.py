@@ -9,7 +9,7 @@ from bayesband.bounds.constants import classical, linear, moments
 from bayesband.bounds.constants.budget import contextual_budget, entropy_at
 from bayesband.bounds.constants.drifting import drift_facts
 from bayesband.bounds.constants.least_regret import least_regret_rate
-from bayesband.bounds.constants.prior import Draws, Prior, heavy_mean, regrets_at_random
+from bayesband.bounds.constants.prior import Draws, Prior, heavy_mean
 from bayesband.bounds.constants.setting import Setting, Truths
 from bayesband.core.posterior import Population
 from bayesband.information.assess import REPORT_DRAWS
@@ -175,4 +175,4 @@ def _uniform_regret_rate(prior: Prior, truths: Truths, contexts: np.ndarray, cha
     if contexts.size:
         contexts = contexts[rng.choice(len(contexts), count, p=chances)]
     means = population.points.means(contexts) * (truth.sign * prior.problem.sign)
-    return float(np.maximum(population.weights @ regrets_at_random(actions, means, rng), 0.0))
+    return float(np.maximum(population.weights @ actions.regrets_at_random(means, rng), 0.0))

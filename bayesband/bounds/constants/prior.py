@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.core.actions import Actions, Listed
+from bayesband.core.actions import Listed
 from bayesband.core.posterior import ConjugateArms, Population
 from bayesband.information.assess import MOST_EXACT_ARMS, REPORT_DRAWS, assess
 from bayesband.information.assessment import Assessment
@@ -186,12 +186,3 @@ def heavy_mean(weights: np.ndarray, values: np.ndarray, order: float) -> np.ndar
         return mean
     threshold = np.quantile(values, 0.99, axis=0)
     return np.maximum(mean, weights @ np.minimum(values, threshold) + 0.01 * threshold / (order - 1))
-
-
-def regrets_at_random(actions: Actions, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """What a random action loses under each row of signed means. NaN if there is no such action."""
-    if not actions.has_even_choice:
-        return np.full(len(means), np.nan)
-    if actions.is_linear:
-        return actions.best_rewards(means) - means @ actions.even_inclusion()
-    return actions.best_rewards(means) - actions.reward(actions.at_random(len(means), rng), means)

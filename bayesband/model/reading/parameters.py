@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pymc.distributions.transforms import _default_transform
 from pytensor.graph.basic import Variable
 
 from bayesband.core.labels import aligned, listed
 from bayesband.errors import DataError, ModelError
+from bayesband.extras import private_name
 from bayesband.graph.graphs import Rebuilder, constant, depends, family, is_whole, shape_of
 from bayesband.graph.intervals import Interval, Intervals
 from bayesband.graph.program import Layout, Program, flatten, new_symbol
@@ -63,7 +63,7 @@ class Parameters:
             if is_whole(prior):
                 self.transforms[rv.name] = None
             transform = self.transforms[rv.name]
-            usual = _default_transform(rv.owner.op, rv)
+            usual = private_name("pymc.distributions.transforms", "_default_transform")(rv.owner.op, rv)
             # A transform of the user's own, such as `ordered`, cuts the prior down to its image.
             if transform is not None and _transform_kind(transform) != _transform_kind(usual):
                 self.reshaped.add(rv.name)

@@ -1,5 +1,6 @@
 """The list of conjugate families, and the kernels that work on any of them."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -57,7 +58,7 @@ def draw_many(state: Any, random: np.ndarray, out: np.ndarray) -> None:
         draw(state)(state.table, random, out[row])
 
 
-@kernel(allocates=False, inline=True, entry=True)
+@kernel(allocates=False, inline=True)
 def draw_means(
     state: Any, design: np.ndarray, sign: float, random: np.ndarray, cells: np.ndarray, means: np.ndarray
 ) -> None:
@@ -65,6 +66,24 @@ def draw_means(
     draw(state)(state.table, random, cells)
     for arm in range(len(design)):
         means[arm] = sign * mean(state)(cells, design[arm])
+
+
+@functools.cache
+def draw_means_from_a_table(state: type) -> Any:
+    """`draw_means` for one family. Numba takes longer to work out a named tuple's type than to draw."""
+
+    @kernel(allocates=False, entry=True)
+    def from_a_table(
+        table: np.ndarray,
+        design: np.ndarray,
+        sign: float,
+        random: np.ndarray,
+        cells: np.ndarray,
+        means: np.ndarray,
+    ) -> None:
+        draw_means(state(table), design, sign, random, cells, means)
+
+    return from_a_table
 
 
 @kernel(allocates=False)

@@ -12,7 +12,6 @@ from bayesband.core.posterior import ConjugateArms, Marginals, Posterior
 from bayesband.core.rows import Rows
 from bayesband.errors import DataError
 from bayesband.model.problem import Problem
-from bayesband.numerics.kernels import without_dispatch
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import families
 
@@ -48,6 +47,9 @@ class Conjugate(Posterior):
         self._fixed_design = None  # Kept at hand, as a live round is so short.
         if self.term is not None and not self.term.varies and problem.actions.has_arms:
             self._fixed_design = self.term.design(np.zeros((1, problem.contexts.size)))
+        self._fixed_rows = None if self._fixed_design is None else list(self._fixed_design)
+        self._observe = self.family.observe
+        self._draw_means = families.draw_means_from_a_table(self.family.State)
         self._cells = np.empty(len(first.positions))
         self._means = np.empty(problem.actions.items)
         self.condition(problem.observed, None)
@@ -73,13 +75,8 @@ class Conjugate(Posterior):
         value = event.values[0][0]
         if term is None or term.is_capped or len(event.arms) > 1 or abs(value) > _LARGEST:
             return super().observe(event, stream)
-        if (design := self._fixed_design) is None:
-            design = term.design(event.row_context)
-        self._observe(self.states[0].table, design[event.arms[0]], value, 1.0)
-
-    def _observe(self, table: np.ndarray, row: np.ndarray, value: float, weight: float) -> None:
-        """The family's `observe`. Its arguments' types never change, so later calls go straight to it."""
-        vars(self)["_observe"] = without_dispatch(self.family.observe, table, row, float(value), weight)
+        design = self._fixed_rows or term.design(event.row_context)
+        self._observe(self.states[0].table, design[event.arms[0]], float(value), 1.0)
 
     def forget(self, share: float, stream: Stream) -> None:
         self.states = [
@@ -105,12 +102,10 @@ class Conjugate(Posterior):
             return super().draw_means(context, stream)
         if (design := self._fixed_design) is None:
             design = self._problem.design_of_means(self.term, context)
-        self._draw_means(self.states[0], design, self.model.sign, stream.state, self._cells, self._means)
+        self._draw_means(
+            self.states[0].table, design, self.model.sign, stream.state, self._cells, self._means
+        )
         return self._means
-
-    def _draw_means(self, state: Any, design: np.ndarray, sign: float, random: np.ndarray, *out: Any) -> None:
-        """`families.draw_means`, in the same way."""
-        vars(self)["_draw_means"] = without_dispatch(families.draw_means, state, design, sign, random, *out)
 
     def draw_many_means(self, count: int, contexts: np.ndarray, stream: Stream) -> np.ndarray:
         if self.term is None or len(contexts) > 1:

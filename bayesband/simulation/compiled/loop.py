@@ -1,6 +1,6 @@
 """The steps of `simulation.play`, as kernels.
 
-Kernels cannot call methods, so ``_choose(policy)(policy, turn)`` stands for ``policy.choose(turn)``: see
+Kernels cannot call methods, so ``policies.choose(policy)(policy, turn)`` stands for ``policy.choose(turn)``: see
 `kernels.method`.
 """
 
@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.core import action_kernels
 from bayesband.core.drift import GaussianStep
 from bayesband.core.posterior import ConjugateArms
-from bayesband.numerics.kernels import kernel, method
+from bayesband.numerics.kernels import kernel
 from bayesband.numerics.ties import regret_of
 from bayesband.posteriors.conjugate import families, normal
 from bayesband.posteriors.conjugate.family import TrueArm
-from bayesband.simulation.compiled import recorders
+from bayesband.simulation.compiled import actions, policies, recorders
 from bayesband.simulation.compiled.parts import (
     Delay,
     Learner,
@@ -26,8 +25,6 @@ from bayesband.simulation.compiled.parts import (
     turn_at,
 )
 from bayesband.simulation.compiled.recorders import NotRecording, RecorderState, Recording
-
-_choose = method("choose")
 
 
 class Regret(NamedTuple):
@@ -50,7 +47,7 @@ def play(
     drift: GaussianStep | None,
 ) -> None:
     """Some rounds of one run. With no `recorder`, or no `drift`, Numba leaves out all that it does."""
-    actions = learner.actions
+    kind = learner.actions
     for t in range(rounds.first, rounds.last):
         if rounds.cancelled[0]:
             return
@@ -58,24 +55,22 @@ def play(
         turn = turn_at(learner, delay, rounds, t, world.random)
         if recorder is not None:
             recorders.allocate(recorder, policy, delay, rounds, turn, t)
-        choice = _choose(policy)(policy, turn)
+        choice = policies.choose(policy)(policy, turn)
 
         # Respond.
         row = (t - rounds.first) * (len(world.arms) > 1)
         means = world.arms[row, 0]
-        start, stop = action_kernels.revealed(actions)(actions, choice)
-        arms = actions.shown[start:stop]
+        start, stop = actions.revealed(kind)(kind, choice)
+        arms = kind.shown[start:stop]
         for position in range(len(arms)):
-            design, mean = action_kernels.observation(actions)(
-                actions, arms[position], turn.arms.design, means
-            )
+            design, mean = actions.observation(kind)(kind, arms[position], turn.arms.design, means)
             truth = TrueArm(learner.sign * mean, world.arms[row, -1, arms[position]])
             learner.values[position] = families.pull(learner.state)(truth, design, world.random)
 
         # Record.
         span = spans.current[0]
-        action_kernels.keep(actions)(actions, choice, found.action, span)
-        reward = action_kernels.reward(actions)(actions, choice, means)
+        actions.keep(kind)(kind, choice, found.action, span)
+        reward = actions.reward(kind)(kind, choice, means)
         found.regret[span] += regret_of(reward, world.best[row])
         if recorder is not None:
             if starts_a_batch(delay, rounds, t):
@@ -92,12 +87,12 @@ def play(
         for position in range(len(arms)):
             arm = arms[position]
             value = learner.values[position]
-            design = action_kernels.observation(actions)(actions, arm, turn.arms.design, means)[0]
+            design = actions.observation(kind)(kind, arm, turn.arms.design, means)[0]
             if delay.is_stale:
                 _hold(delay, t, arm, design, value)
             else:
                 _learn(learner, arm, design, value)
-            if action_kernels.ends(actions)(actions, value):
+            if actions.ends(kind)(kind, value):
                 break
         if delay.is_stale and starts_a_batch(delay, rounds, t + 1):
             _deliver(learner, delay, rounds, t + 1 - delay.lag)

@@ -1,5 +1,6 @@
 """What the posteriors of many runs say of their independent conjugate arms, worked out for all of them at once."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -27,8 +28,6 @@ class Shared(NamedTuple):
         Their table is scratch.
     random
         Each run's stream for draws.
-    fill_means
-        `fill_means`, or a quicker way to call it.
     assess
         ``(run, table)`` gives one run's own assessment, for what is not worked out here.
     """
@@ -36,7 +35,6 @@ class Shared(NamedTuple):
     actions: Listed
     arms: ConjugateArms
     random: np.ndarray
-    fill_means: Callable
     assess: Callable[[int, np.ndarray], Assessment]
 
 
@@ -46,12 +44,18 @@ def _load(arms: ConjugateArms, table: np.ndarray) -> None:
         arms.state.table.flat[position] = table.flat[position]
 
 
-@kernel(allocates=False, entry=True)
-def fill_means(arms: ConjugateArms, tables: np.ndarray, means: np.ndarray) -> None:
-    for run in range(len(tables)):
-        families.expected(arms.state)(tables[run], arms.design, means[run], means[run])
-        for arm in range(means.shape[1]):
-            means[run, arm] *= arms.sign
+@functools.cache
+def _filler_of_means(kind: type) -> Any:
+    """For one family's kind of state, as `families.draw_means_from_a_table` is."""
+
+    @kernel(allocates=False, entry=True)
+    def fill_means(design: np.ndarray, sign: float, tables: np.ndarray, means: np.ndarray) -> None:
+        for run in range(len(tables)):
+            families.expected(kind(tables[run]))(tables[run], design, means[run], means[run])
+            for arm in range(means.shape[1]):
+                means[run, arm] *= sign
+
+    return fill_means
 
 
 @kernel(allocates=False, entry=True)
@@ -116,7 +120,8 @@ class ManyRuns:
         if self._mean is None:
             shared = self._shared
             self._mean = np.empty((len(self._tables), shared.actions.count))
-            shared.fill_means(shared.arms, self._tables, self._mean)
+            state, design, sign = shared.arms
+            _filler_of_means(state.__class__)(design, sign, self._tables, self._mean)
         return self._mean
 
     @property

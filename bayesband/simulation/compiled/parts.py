@@ -6,7 +6,6 @@ import numpy as np
 
 from bayesband.core.posterior import ConjugateArms
 from bayesband.numerics.kernels import kernel
-from bayesband.policies.base import Turn
 
 
 class Rounds(NamedTuple):
@@ -34,6 +33,24 @@ class World(NamedTuple):
     arms: np.ndarray
     best: np.ndarray
     random: np.ndarray
+
+
+class Turn(NamedTuple):
+    """What a policy's kernel chooses from. `cells` and `means` are scratch, and `shares` is the latest allocation.
+
+    `actions` are the kernels of their kind. `seen` and `earned` are each arm's number of outcomes and its signed total.
+    `round` is that of `Belief`.
+    """
+
+    arms: ConjugateArms
+    random: np.ndarray
+    cells: np.ndarray
+    means: np.ndarray
+    shares: np.ndarray
+    actions: Any
+    seen: np.ndarray
+    earned: np.ndarray
+    round: int
 
 
 class Learner(NamedTuple):

@@ -16,7 +16,9 @@ from bayesband.model.bandit import problem_of
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import beta, families, linear, normal
 from bayesband.simulation.compiled import loop, parts, recorders, tracking
+from bayesband.simulation.compiled.actions import compiled_actions
 from bayesband.simulation.compiled.model import MOST_CONTEXTS, CompiledModel
+from bayesband.simulation.compiled.policies import CompiledPolicy, compiled_policy
 from bayesband.simulation.drifting import entrywise_step, walk, walk_states
 from bayesband.simulation.plan import Plan, Results, joined
 from bayesband.simulation.streams import CONTEXTS, kernel_states
@@ -30,8 +32,9 @@ _ALWAYS_TRACKED = beta.NAME, normal.NAME, linear.NAME
 
 
 class CompiledPlayer:
-    def __init__(self, plan: Plan, model: CompiledModel, design_size: int) -> None:
+    def __init__(self, plan: Plan, model: CompiledModel, policy: CompiledPolicy, design_size: int) -> None:
         self._plan = plan
+        self._policy = policy
         self._model = model
         self._problem = problem_of(plan.bandit)
         self._truth = problem_of(plan.truth)
@@ -39,13 +42,16 @@ class CompiledPlayer:
 
     @classmethod
     def of(cls, plan: Plan, model: CompiledModel, contexts: np.ndarray) -> Self | None:
-        if plan.recorders or not (_has_kernels(plan) and _follows_the_drift(plan, model)):
+        policy = compiled_policy(plan.policy, problem_of(plan.bandit))
+        if plan.recorders or not (
+            policy and _has_kernels(plan, policy) and _follows_the_drift(plan, policy, model)
+        ):
             return None
         designs = model.designs(contexts[:MOST_CONTEXTS])
-        player = cls(plan, model, designs[0].size)
+        player = cls(plan, model, policy, designs[0].size)
         # `play` would allocate exactly, where a tracker for this family can only draw.
         is_second_best = (
-            plan.policy.kernels_need_shares
+            policy.needs_shares
             and not model.family.marginal
             and model.family.independent(model.state.table, designs[-1])
         )
@@ -55,9 +61,9 @@ class CompiledPlayer:
         family = self._model.family
         table = self._model.state.table
         rows = designs.reshape(-1, designs.shape[2])
-        if self._plan.policy.kernels_need_marginals and not family.marginal:
+        if self._policy.needs_marginals and not family.marginal:
             return False
-        if not _needs_a_tracker(self._plan):
+        if not _needs_a_tracker(self._plan, self._policy):
             return True
         if family.variances and (family.variances(table, rows) > (_MOST_SHARPNESS * rows[:, -1]) ** 2).any():
             return False
@@ -169,32 +175,30 @@ class CompiledPlayer:
         return designs if self._can_play(designs) else None
 
 
-def _needs_a_tracker(plan: Plan) -> bool:
-    return plan.information or plan.stop is not None or plan.policy.kernels_need_shares
+def _needs_a_tracker(plan: Plan, policy: CompiledPolicy) -> bool:
+    return plan.information or plan.stop is not None or policy.needs_shares
 
 
-def _has_kernels(plan: Plan) -> bool:
-    """For the policy, the actions, and whatever is watched."""
+def _has_kernels(plan: Plan, policy: CompiledPolicy) -> bool:
+    """For the actions, and for whatever is recorded."""
     problem = problem_of(plan.bandit)
     actions = problem.actions
     family = families.named(problem.conjugacy.blocks[0].family)
-    if plan.policy.kernels_for(problem) is None or actions.kernels is None or plan.measures_parameters:
+    if compiled_actions(actions) is None or plan.measures_parameters:
         return False
-    if _needs_a_tracker(plan):
+    if _needs_a_tracker(plan, policy):
         is_tracked = family.name in _ALWAYS_TRACKED or (family.marginal and not problem.round_contexts.size)
         return actions.is_one_pull and bool(is_tracked)
-    if plan.policy.needs_belief and not family.expected:
-        return False
-    return actions.are_the_arms or plan.policy.kernels_take(actions)
+    return bool(family.expected or not plan.policy.needs_belief)
 
 
-def _follows_the_drift(plan: Plan, model: CompiledModel) -> bool:
+def _follows_the_drift(plan: Plan, policy: CompiledPolicy, model: CompiledModel) -> bool:
     """Kernels take Gaussian steps of single entries, in runs that are plain otherwise."""
     problem = problem_of(plan.bandit)
     drifts = [each.drift for each in (problem, problem_of(plan.truth)) if each.drift]
     if not drifts:
         return True
-    is_plain = not (_needs_a_tracker(plan) or plan.is_stale or problem.round_contexts.size)
+    is_plain = not (_needs_a_tracker(plan, policy) or plan.is_stale or problem.round_contexts.size)
     fits = (
         plan.horizon * max(problem.actions.items, problem_of(plan.truth).parameters.size) <= 16 * _SPAN_CELLS
     )
@@ -217,11 +221,13 @@ class _Arrays:
         self._random = np.ascontiguousarray(kernel_states(plan.seed, runs))
         problem = problem_of(plan.bandit)
         self._actions = actions = problem.actions
-        self._policy = plan.policy.kernels_for(problem)
+        policy = compiled_policy(plan.policy, problem)  # Each thread has its own, as some keep scratch.
+        assert policy
+        self._policy = policy.kernels
         step = entrywise_step(problem.drift)
         self._drift = step and step.of(model.positions)
         _, arms, columns = designs.shape
-        shown = actions.largest if actions.hides_unplayed else arms
+        shown = actions.most_shown
         self._start = loop.Start(model.state.table, np.array(plan.start.seen, float), plan.start.earned)
         self._learner = parts.Learner(
             state=model.fresh_state(),
@@ -230,7 +236,7 @@ class _Arrays:
             cells=np.empty(len(model.state.table)),
             means=np.empty(arms),
             shares=np.empty(arms),
-            actions=actions.kernels,
+            actions=compiled_actions(actions),
             earned=np.empty(len(problem.arms)),
             values=np.empty(shown),
         )
@@ -253,25 +259,27 @@ class _Arrays:
         kept = np.zeros((*shape, *one.shape), np.int32 if one.dtype.kind == "i" else one.dtype)
         self._regret = loop.Regret(kept, np.zeros(shape))
         self._recording: Any = recorders.NotRecording(model.fresh_state())
-        if _needs_a_tracker(plan):
-            self._recording = self._new_recording(model, len(runs), arms)
+        if _needs_a_tracker(plan, policy):
+            self._recording = self._new_recording(model, policy, len(runs), arms)
 
-    def _new_recording(self, model: CompiledModel, runs: int, arms: int) -> recorders.Recording:
+    def _new_recording(
+        self, model: CompiledModel, policy: CompiledPolicy, runs: int, arms: int
+    ) -> recorders.Recording:
         plan = self._plan
         outcomes: Any = tracking.NormalOutcomes() if model.family is normal.FAMILY else tracking.AnyOutcomes()
         if problem_of(plan.bandit).traits.is_trial:
             outcomes = tracking.Trials()
-        finds_regret = plan.information or plan.stop is not None or plan.policy.kernels_need_regret
+        finds_regret = plan.information or plan.stop is not None or policy.needs_regret
         settings: Any = tracking.GridSettings(FAST, finds_regret, outcomes)
         if not model.family.marginal:
             # Draws that only measure can be fewer than those that decide.
-            only_measures = not (plan.policy.kernels_need_shares or plan.stop)
+            only_measures = not (policy.needs_shares or plan.stop)
             settings = tracking.DrawSettings(draws_in_a_run(arms, 512 if only_measures else 1024))
         curves = np.zeros((4, runs, len(plan.ends) * plan.information))
         return recorders.Recording(
             settings=settings,
             state=model.fresh_state(),
-            policy_needs_shares=plan.policy.kernels_need_shares,
+            policy_needs_shares=policy.needs_shares,
             plays_prob_best=plan.policy.plays_prob_best,
             records_information=plan.information,
             information=recorders.Information(*curves, np.full(runs, np.nan), np.zeros(runs)),  # type: ignore[call-arg]

@@ -13,13 +13,10 @@ from bayesband.information.exact.independent import Figures
 from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
 from bayesband.numerics.kernels import kernel, method, methods
 from bayesband.numerics.ties import regret_of
-from bayesband.policies.base import Turn
 from bayesband.posteriors.conjugate import families
-from bayesband.simulation.compiled import tracking
-from bayesband.simulation.compiled.parts import Delay, Rounds, World, starts_a_batch
+from bayesband.simulation.compiled import policies, tracking
+from bayesband.simulation.compiled.parts import Delay, Rounds, Turn, World, starts_a_batch
 from bayesband.simulation.compiled.tracking import EVERY_ARM
-
-_allocate = method("allocate")
 
 
 class Information(NamedTuple):
@@ -127,7 +124,7 @@ def allocate(recorder: RecorderState, policy: Any, delay: Delay, rounds: Rounds,
     if is_wanted and (rounds.varies or starts_a_batch(delay, rounds, t)):
         changed = EVERY_ARM if delay.is_stale or rounds.varies else recorder.last_arm[0]
         tracking.look(recorder.acting)(recorder.acting, turn.arms, changed)
-        _allocate(policy)(policy, recorder.acting, turn)
+        policies.allocate(policy)(policy, recorder.acting, turn)
 
 
 @kernel(allocates=False, inline=True)

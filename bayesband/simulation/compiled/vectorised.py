@@ -16,7 +16,7 @@ from bayesband.information.assess import MOST_EXACT_ARMS, assess
 from bayesband.information.assessment import Assessment
 from bayesband.information.belief import Belief
 from bayesband.model.bandit import problem_of
-from bayesband.numerics.kernels import kernel, without_dispatch
+from bayesband.numerics.kernels import kernel
 from bayesband.numerics.samplers import multinomial, pick
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.ties import regret_of
@@ -54,27 +54,40 @@ class Runs(NamedTuple):
     regret: np.ndarray
 
 
-@kernel(allocates=False, entry=True)
-def _play_rounds(
-    arms: ConjugateArms, runs: Runs, shares: np.ndarray, rounds: int, span: int, counts: np.ndarray
-) -> None:
-    """The last round is played alone, since its action is kept. `counts` is scratch."""
-    state, design, sign = arms
-    for run in range(len(shares)):
-        random = runs.random[run]
-        table = runs.tables[run]
-        if rounds > 1:
-            multinomial(random, rounds - 1.0, shares[run], counts)
-            for arm in range(len(counts)):
-                if counts[arm]:
-                    truth = TrueArm(sign * runs.truth[run, 0, arm], runs.truth[run, -1, arm])
-                    total = families.observe_pulls(state)(table, truth, design[arm], counts[arm], random)
-                    _record(runs, run, span, arm, counts[arm], sign * total)
-        arm = runs.action[run, span] = pick(random, shares[run])
-        truth = TrueArm(sign * runs.truth[run, 0, arm], runs.truth[run, -1, arm])
-        value = families.pull(state)(truth, design[arm], random)
-        families.observe(state)(table, design[arm], value, 1.0)
-        _record(runs, run, span, arm, 1.0, sign * value)
+@functools.cache
+def _player_of_rounds(kind: type) -> Any:
+    """For one family's kind of state. It takes no named tuple, whose type takes longer to find than a round does."""
+
+    @kernel(allocates=False, entry=True)
+    def play_rounds(
+        design: np.ndarray,
+        sign: float,
+        arrays: tuple,
+        shares: np.ndarray,
+        rounds: int,
+        span: int,
+        counts: np.ndarray,
+    ) -> None:
+        """The last round is played alone, since its action is kept. `arrays` are `Runs`, and `counts` is scratch."""
+        runs = Runs(*arrays)
+        for run in range(len(shares)):
+            random = runs.random[run]
+            table = runs.tables[run]
+            state = kind(table)
+            if rounds > 1:
+                multinomial(random, rounds - 1.0, shares[run], counts)
+                for arm in range(len(counts)):
+                    if counts[arm]:
+                        truth = TrueArm(sign * runs.truth[run, 0, arm], runs.truth[run, -1, arm])
+                        total = families.observe_pulls(state)(table, truth, design[arm], counts[arm], random)
+                        _record(runs, run, span, arm, counts[arm], sign * total)
+            arm = runs.action[run, span] = pick(random, shares[run])
+            truth = TrueArm(sign * runs.truth[run, 0, arm], runs.truth[run, -1, arm])
+            value = families.pull(state)(truth, design[arm], random)
+            families.observe(state)(table, design[arm], value, 1.0)
+            _record(runs, run, span, arm, 1.0, sign * value)
+
+    return play_rounds
 
 
 @kernel(allocates=False, inline=True)
@@ -136,11 +149,12 @@ class VectorisedPlayer:
             problem.actions,  # type: ignore[arg-type]
             arms,
             random[:, 1],
-            without_dispatch(many_runs.fill_means, arms, runs.tables, np.empty(runs.gaps.shape)),
             lambda run, table: self._assess(table, streams(run).deciding),
         )
         counts = np.empty(len(problem.arms))
-        play_rounds = without_dispatch(_play_rounds, arms, runs, np.empty((0, len(counts))), 1, 0, counts)
+        play_rounds = functools.partial(
+            _player_of_rounds(arms.state.__class__), arms.design, arms.sign, tuple(runs)
+        )
         stops = _Stops(plan, runs.gaps, lambda run: streams(run).measuring) if plan.stop else None
         arrivals = Arrivals(plan)
         tables, records = runs.tables.copy(), runs.records.copy()
@@ -155,7 +169,7 @@ class VectorisedPlayer:
                     stops.check(first, known, records)
                     if plan.ends_at_the_stop and stops.are_all_met:
                         break
-            play_rounds(arms, runs, shares, last - first, span, counts)
+            play_rounds(shares, last - first, span, counts)
             if closes:
                 arrivals.close(last, (runs.tables.copy(), runs.records.copy()))
         found = {"action": runs.action, "regret": runs.regret, "warning": np.full(len(numbers), "", object)}

@@ -1,0 +1,116 @@
+"""What kernels take from Numba's private names. If this module cannot be imported, they do without it.
+
+`benchmarks/kernels.py` measures what each part gains.
+"""
+
+from typing import Any, NoReturn
+
+import numba
+from numba.core import event
+from numba.core.codegen import CPUCodeLibrary, JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.cpu import CPUTargetOptions
+from numba.core.registry import CPUDispatcher
+
+from bayesband.numerics import interrupts
+
+if not (
+    {"_final_module", "_shared_module"} <= set(CPUCodeLibrary.__init__.__code__.co_names)
+    and hasattr(JITCodeLibrary, "_optimize_final_module")
+    and hasattr(CPUDispatcher, "_compile_for_args")
+    and hasattr(CPUTargetOptions, "_nrt")
+):
+    raise ImportError("this Numba lacks a private name that is used here")
+
+
+def njit(function: Any, allocates: bool, entry: bool, **options: Any) -> Any:
+    """`numba.njit`, with the arguments of `kernels.kernel`."""
+    compiled = numba.njit(
+        function,
+        _nrt=allocates,
+        no_cpython_wrapper=not entry,
+        no_cfunc_wrapper=True,
+        pipeline_class=_EntryCompiler if entry else _InnerCompiler,
+        **options,
+    )
+    compiled.__class__ = (_Allocating if allocates else _Entry) if entry else _Inner
+    return compiled
+
+
+class _Inner(CPUDispatcher):
+    """A kernel with no way in from Python, where a call would crash the process."""
+
+    def __call__(self, *arguments: Any) -> NoReturn:
+        raise TypeError(f"{self.__name__} is for other kernels; declare it with entry=True to call it")
+
+
+class _CodeForCallers(JITCodeLibrary):
+    """Numba optimises a kernel, and then again inside each of its callers. An inner kernel is left to them."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = _with_linkage(self._final_module.clone(), "linkonce_odr")
+        _with_linkage(self._final_module, "available_externally")  # No machine code is made for these.
+
+
+class _CodeOfItsOwn(JITCodeLibrary):
+    """An entry kernel calls only its own copies of the others.
+
+    Left to Numba, it would call whichever copy the process loaded first. Copies add in different orders, so the last
+    digits of a result would depend on what a worker had run before.
+    """
+
+    def _optimize_final_module(self) -> None:
+        super()._optimize_final_module()
+        self._shared_module = _with_linkage(self._final_module.clone(), "linkonce_odr")
+        _with_linkage(self._final_module, "internal", instead_of=("linkonce_odr",))
+
+
+def _with_linkage(
+    module: Any, linkage: str, instead_of: tuple[str, ...] = ("external", "linkonce_odr")
+) -> Any:
+    for function in module.functions:
+        if not function.is_declaration and function.linkage.name in instead_of:
+            function.linkage = linkage
+    return module
+
+
+class _EntryCompiler(Compiler):
+    code: type[JITCodeLibrary] = _CodeOfItsOwn
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.code(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _InnerCompiler(_EntryCompiler):
+    code = _CodeForCallers
+
+
+class _Entry(CPUDispatcher):
+    """A kernel that Python calls. An interrupt inside the compiler would be lost, or turn into another error."""
+
+    def _compile_for_args(self, *arguments: Any) -> Any:
+        with interrupts.held() as hold, event.install_listener("numba:run_pass", _BetweenPasses(hold)):
+            return super()._compile_for_args(*arguments)
+
+
+class _Allocating(_Entry):
+    """Numba runs Python code to hand back an array or a named tuple, and crashes if that is interrupted."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        with interrupts.held():
+            return super().__call__(*arguments)
+
+
+class _BetweenPasses(event.Listener):
+    """Lets an interrupt through where the compiler can take it."""
+
+    def __init__(self, hold: interrupts.Hold) -> None:
+        self._hold = hold
+
+    def on_start(self, _: Any) -> None:
+        self._hold.deliver()
+
+    def on_end(self, _: Any) -> None:
+        pass
