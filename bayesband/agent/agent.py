@@ -42,6 +42,7 @@ from bayesband.information.stopping import StoppingRule
 from bayesband.information.summary import summary_frame
 from bayesband.limits import require_memory, whole_number
 from bayesband.logs.events import read_for
+from bayesband.logs.options import LogOptions
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.description import understood
@@ -395,19 +396,7 @@ class Agent:
         >>> agent.history["trials"].tolist()
         [900, 950]
         """
-        columns = {"arm": arm, "outcome": outcome, "trials": trials, "weight": weight}
-        columns |= {"squares": squares, "conversions": conversions}
-        columns |= {"round": round, "chosen": chosen}
-        rows = {"blank": blank, "decimal": decimal, "totals": totals, "cumulative": cumulative}
-        metadata = {
-            "time": time,
-            "id": id,
-            "probability": probability,
-            "dayfirst": dayfirst,
-            "strata": strata,
-        }
-        read = read_for(self._problem, log, **columns, **rows, **metadata, sheet=sheet, encoding=encoding)
-        add_log(self._state, read, seen)
+        add_log(self._state, read_for(self._problem, log, LogOptions.among(locals())), seen)
         self._warned |= {finding.kind for finding in self._state.data_findings}
         self._warn()
 
@@ -779,10 +768,9 @@ class Agent:
         # It draws and simulates, so it lies above this layer.
         from bayesband.reports.experiment import Request, write_report
 
-        request = Request(
-            control, rule, min_effect, among, context, average, title, daily, read_checks(ignore)
-        )
-        write_report(self, path, request)
+        rule = rule or StoppingRule(prob_best=0.95)
+        request = Request(rule, control, min_effect, read_checks(ignore), among, context, average)
+        write_report(self, path, request, title, daily)
 
     def to_inference_data(
         self,

@@ -10,6 +10,6 @@
 | `stale` | With batches and delays |
 | `lower` | What no policy can beat |
 
-`runs` reads the facts that they need, and `judgement` holds the runs against one. `ladder` measures the steps of the
-classical proof, and `check` puts it all in a `report`.
+`constants` measures the facts that they need, `runs` reads those back, and `judgement` holds the runs against one
+`theorem`. `ladder` measures the steps of the classical proof, and `check` puts it all in a `report`.
 """

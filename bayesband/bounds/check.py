@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.bounds import rare
-from bayesband.bounds.classical import classical
-from bayesband.bounds.judgement import by_run, verdict_on
+from bayesband.bounds import classical, rare
+from bayesband.bounds.judgement import by_run, judge
 from bayesband.bounds.ladder import above_the_ceiling, measured
 from bayesband.bounds.lower import lower_bound
 from bayesband.bounds.report import BoundReport
@@ -46,9 +45,14 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
     horizons = np.minimum(runs["horizon"].to_numpy(), rounds[-1])
     budgets = runs["prior_entropy"].to_numpy()
 
-    gammas, theorem, obstacles, notes = classical(kinds, len(regrets))
-    bounds = np.sqrt(horizons * gammas * budgets)
-    is_proved = not np.isnan(bounds).any()
+    # These two are given even where batches or delays keep them out of the table.
+    prompt = [kind._replace(facts=dataclasses.replace(kind.facts, batch_size=1, delay=0)) for kind in kinds]
+    least, prior_free = (judge(each, prompt, regrets) for each in (classical.LEAST_GAMMA, rare.prior_free))
+    is_proved = least.verdict != "unproved"
+    gammas = by_run(classical.gamma, kinds)[0]
+    used = filter(None, (classical.least_gamma(kind.facts) for kind in kinds))
+    obstacles = [each for kind in kinds for each in classical.obstacles(kind.facts)]
+    notes = [each for kind in kinds for each in classical.notes(kind.facts, len(kinds) == 1) + kind.remarks]
     steps = measured(runs, regrets)
     rates = by_run(lambda facts: Estimate(facts.uniform_regret_rate), kinds)[0]
     sharper, leading_notes = _sharper(kinds, regrets, float(rates @ horizons) / len(rates))
@@ -59,7 +63,7 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
     last_rung = "√(T·Γ·H), not proved for these runs" if obstacles else "≤ √(T·Γ·H), proved"
     ladder = {"realised regret": mean_and_error(regrets), **steps.rungs}
     if steps.ends_at_the_bound:
-        ladder[last_rung] = float(bounds.mean()), math.nan
+        ladder[last_rung] = least.bound, math.nan
     curves = _regret_curves(runs["regret"].to_numpy())
     curves["bound"] = _mean_by_horizon(np.sqrt(gammas * budgets), horizons, rounds, 0.5)
     curves["uniform_regret"] = _mean_by_horizon(rates, horizons, rounds, 1.0)
@@ -72,13 +76,13 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
         entropy=_or_none(budgets.mean()),
         budget=" or ".join(dict.fromkeys(runs["budget"].to_numpy())),
         gamma=_or_none(gammas.mean()) if is_proved else None,
-        bound=_or_none(bounds.mean()),
-        theorem=theorem if is_proved else None,
-        verdict=verdict_on(regrets - bounds) if is_proved else "unproved",
+        bound=_or_none(least.bound),
+        theorem=" or ".join(dict.fromkeys(each.name for each in used)) if is_proved else None,
+        verdict=least.verdict,
         applies=is_proved and not obstacles,
         measured_bound=_or_none(steps.bound),
         calibrated=steps.calibrated,
-        prior_free_bound=_or_none(_prior_free_bound(kinds)),
+        prior_free_bound=_or_none(prior_free.bound),
         horizon=int(horizons.max()),
         runs=len(regrets),
         notes=tuple(dict.fromkeys([*ceiling_notes, *leading_notes, *obstacles, *notes, *steps.notes])),
@@ -131,14 +135,6 @@ def _sharper(kinds: list[Kind], regrets: np.ndarray, uniform: float) -> tuple[di
             "few runs of a nearly decided experiment do, or the policy knows more than its outcomes."
         )
     return fields, notes
-
-
-def _prior_free_bound(kinds: list[Kind]) -> float:
-    """Like the classical bound, it is given even where batches or delays keep it from applying."""
-    prompt = [dataclasses.replace(kind.facts, batch_size=1, delay=0) for kind in kinds]
-    if any(map(rare.prior_free.problem_obstacle, prompt)):
-        return math.nan
-    return float(by_run(rare.prior_free.bound, kinds)[0].mean())
 
 
 def _or_none(value: float) -> float | None:

@@ -1,54 +1,47 @@
 """The least proved Γ for each run, and why no smaller one applies."""
 
-from typing import NamedTuple
-
-import numpy as np
-
-from bayesband.bounds.conditions import usual_obstacles
+from bayesband.bounds.conditions import Statement, usual_obstacles
 from bayesband.bounds.ratios import CLASSICAL, K_ACTIONS, RatioTheorem
-from bayesband.bounds.runs import Kind
 from bayesband.bounds.theorem import Facts
-
-
-class Classical(NamedTuple):
-    """Each run's Γ, or NaN; the theorems' names; why they do not cover the runs; and other remarks."""
-
-    gammas: np.ndarray
-    theorem: str
-    obstacles: list[str]
-    notes: list[str]
+from bayesband.numerics.estimate import UNKNOWN, Estimate
 
 
 def least_gamma(facts: Facts) -> RatioTheorem | None:
     """On a tie, the first."""
-    proved = [theorem for theorem in CLASSICAL if not theorem.gamma_obstacle(facts)]
+    proved = [theorem for theorem in CLASSICAL if facts.drift == "none" and not theorem.gamma_obstacle(facts)]
     return min(proved, key=lambda theorem: theorem.gamma(facts), default=None)
 
 
-def classical(kinds: list[Kind], runs: int) -> Classical:
-    gammas = np.full(runs, np.nan)
-    names = []
-    obstacles = []
-    notes = []
-    for facts, positions, remarks in kinds:
-        theorem = least_gamma(facts)
-        if facts.drift != "none":
-            obstacles.append("The classical theorem needs parameters that do not drift.")
-        elif theorem is None:
-            notes.append(f"No constant is proved: {facts.sigma2_source}.")
-            obstacles += usual_obstacles(facts, (facts.policy,))
-        else:
-            gammas[positions] = theorem.gamma(facts)
-            names.append(theorem.name)
-            obstacles += theorem.play_obstacles(facts)
-            if len(kinds) == 1:
-                notes += [_sigma2_in_words(facts), *_passed_over(facts, theorem)]
-        if facts.batch_size > 1:
-            obstacles.append("The theorem needs an update after every round; these runs have batches.")
-        if facts.delay > 0:
-            obstacles.append("The theorem needs each outcome at once; these runs have a delay.")
-        notes += remarks
-    return Classical(gammas, " or ".join(dict.fromkeys(names)), obstacles, notes)
+def _least_bound(facts: Facts) -> Estimate:
+    theorem = least_gamma(facts)
+    return theorem.bound(facts) if theorem else UNKNOWN
+
+
+def gamma(facts: Facts) -> Estimate:
+    theorem = least_gamma(facts)
+    return Estimate(theorem.gamma(facts)) if theorem else UNKNOWN
+
+
+LEAST_GAMMA = Statement("√(T·Γ·H)", (), (), _least_bound)
+"""The row of `ratios.CLASSICAL` that suits each run. `obstacles` says where it does not apply."""
+
+
+def obstacles(facts: Facts) -> list[str]:
+    theorem = least_gamma(facts)
+    found = usual_obstacles(facts, theorem.policies if theorem else (facts.policy,))
+    if facts.drift != "none":
+        found = ["The classical theorem needs parameters that do not drift."]
+    if facts.batch_size > 1:
+        found.append("The theorem needs an update after every round; these runs have batches.")
+    if facts.delay > 0:
+        found.append("The theorem needs each outcome at once; these runs have a delay.")
+    return found
+
+
+def notes(facts: Facts, in_full: bool) -> list[str]:
+    if theorem := least_gamma(facts):
+        return [_sigma2_in_words(facts), *_passed_over(facts, theorem)] if in_full else []
+    return [f"No constant is proved: {facts.sigma2_source}."] if facts.drift == "none" else []
 
 
 def _sigma2_in_words(facts: Facts) -> str:

@@ -2,10 +2,9 @@
 
 import html
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from bayesband.formatting import AS_TEXT, html_row
+from bayesband.formatting import AS_TEXT, html_row, number, text_table
 
 _BAR = 30  # Characters.
 _ANSWERS = {True: "yes", False: "no", None: "not checked"}
@@ -25,17 +24,10 @@ class Mark(NamedTuple):
     remark: str
 
 
-def _number(value: float | None, error: float | None = None, digits: int = 4) -> str:
-    if value is None or math.isnan(value):
-        return "none"
-    text = f"{value:,.0f}" if 10**digits <= value < 1e12 else f"{value:.{digits}g}"
-    return f"{text} ± {_number(error, digits=2)}" if error and error > 0 else text
-
-
 def headline(report: Any) -> str:
-    regret = _number(report.regret, digits=3)
-    bound = _number(report.tightest_bound, digits=3)
-    uniform = _number(report.uniform_regret, digits=3)
+    regret = number(report.regret, digits=3)
+    bound = number(report.tightest_bound, digits=3)
+    uniform = number(report.uniform_regret, digits=3)
     if report.tightest is None:
         return (
             f"This check could not have failed: no bound is proved for these runs, whose regret is {regret}."
@@ -82,30 +74,25 @@ def _classical_rows(report: Any) -> list[tuple[str, str]]:
     rows = [
         ("verdict on √(T·Γ·H)", report.verdict + " (the theorem does not cover these runs)" * uncovered),
         (report.budget, f"{report.entropy:.4f} nats") if has_budget else ("budget", "none"),
-        ("proved Γ", _number(report.gamma) + (f" ({report.theorem})" if report.theorem else "")),
+        ("proved Γ", number(report.gamma) + (f" ({report.theorem})" if report.theorem else "")),
         ("its theorem applies", _ANSWERS[report.applies]),
         ("calibrated", _ANSWERS[report.calibrated]),
     ]
     if report.above_ceiling is not None:
         rows.append(("rounds with Γ_t above C_t", f"{report.above_ceiling:,}"))
-    rows += [(str(rung), _number(row["value"], row["se"])) for rung, row in report.ladder.iterrows()]
+    rows += [(str(rung), number(row["value"], row["se"])) for rung, row in report.ladder.iterrows()]
     if report.prior_free_bound is not None and report.applies:
-        rows.append(("√(2KT), Thompson, any prior", _number(report.prior_free_bound)))
+        rows.append(("√(2KT), Thompson, any prior", number(report.prior_free_bound)))
     return rows
-
-
-def _aligned(rows: Sequence[tuple[str, ...]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def as_text(report: Any) -> str:
     scale = marks(report)
     bars = [
-        (mark.name, _number(mark.value, mark.error), "█" * round(_BAR * share) or "▏", mark.remark)
+        (mark.name, number(mark.value, mark.error), "█" * round(_BAR * share) or "▏", mark.remark)
         for mark, share in zip(scale, _shares(scale), strict=True)
     ]
-    lines = [headline(report), "", *_aligned(bars), "", *_aligned(_classical_rows(report))]
+    lines = [headline(report), "", text_table(bars, 4), "", text_table(_classical_rows(report), 2)]
     return "\n".join([*lines, *(f"- {note}" for note in report.notes)])
 
 
@@ -113,7 +100,7 @@ def as_html(report: Any) -> str:
     scale = marks(report)
     bar = '<div style="background:#4c78a8;height:1em;width:{:.1f}em"></div>'.format
     bars = "".join(
-        html_row(mark.name, _number(mark.value, mark.error), bar(15 * share), html.escape(mark.remark))
+        html_row(mark.name, number(mark.value, mark.error), bar(15 * share), html.escape(mark.remark))
         for mark, share in zip(scale, _shares(scale), strict=True)
     )
     steps = "".join(html_row(name, html.escape(value)) for name, value in _classical_rows(report))

@@ -15,13 +15,15 @@ import xarray as xr
 from bayesband.agent.agent import Agent, state_of
 from bayesband.agent.state import State
 from bayesband.cli.options import parsed
-from bayesband.cli.output import counted, number, one_line, print_json, print_table, tell
+from bayesband.cli.output import print_json, tell
 from bayesband.core.labels import listed
 from bayesband.diagnostics.table import read_checks
 from bayesband.errors import DataError, LimitError
+from bayesband.formatting import counted, number, one_line, text_table
 from bayesband.information.decision import Decision
 from bayesband.information.stopping import StoppingRule
 from bayesband.model.problem import Problem
+from bayesband.reports.readout import Readout, Request
 from bayesband.reports.wording import days_to_go, within_strata
 from bayesband.simulation.remaining import Remaining
 from bayesband.storage import netcdf
@@ -37,66 +39,47 @@ _FIGURES = {
 }
 
 
-class Question(NamedTuple):
-    """The arms are the model's own labels."""
+def read_request(
+    problem: Problem,
+    rule: StoppingRule,
+    among: list[str] | None,
+    control: str | None,
+    min_effect: float,
+    ignore: list[str] | None,
+) -> Request:
+    """With the model's own labels for the arms."""
+    arms = problem.arms
 
-    rule: StoppingRule
-    among: list | None
-    control: Any
-    min_effect: float
-    ignore: tuple[str, ...]
+    def positions(texts: list[str], flag: str) -> np.ndarray:
+        return arms.locate(texts, lambda _: flag, as_text=True)
 
-    @classmethod
-    def of(
-        cls,
-        problem: Problem,
-        rule: StoppingRule,
-        among: list[str] | None,
-        control: str | None,
-        min_effect: float,
-        ignore: list[str] | None,
-    ) -> Self:
-        arms = problem.arms
-
-        def positions(texts: list[str], flag: str) -> np.ndarray:
-            return arms.locate(texts, lambda _: flag, as_text=True)
-
-        known = set(map(str, arms.values))
-        texts = [
-            part
-            for text in among or ()
-            for part in ([text] if text in known else map(str.strip, text.split(",")))
-        ]
-        kept = list(arms.objects[np.unique(positions(texts, "--among"))]) if texts else None
-        ignored = read_checks(name.strip() for text in ignore or () for name in text.split(","))
-        return cls(
-            rule, kept, control and arms.values[positions([control], "--control")[0]], min_effect, ignored
-        )
+    known = set(map(str, arms.values))
+    texts = [
+        part
+        for text in among or ()
+        for part in ([text] if text in known else map(str.strip, text.split(",")))
+    ]
+    kept = list(arms.objects[np.unique(positions(texts, "--among"))]) if texts else None
+    ignored = read_checks(name.strip() for text in ignore or () for name in text.split(","))
+    return Request(
+        rule, control and arms.values[positions([control], "--control")[0]], min_effect, ignored, kept
+    )
 
 
 class Analysis(NamedTuple):
-    """What an agent reports at one context."""
+    """The `Readout` at one context, with the information."""
 
     context: dict[str, Any]
-    summary: pd.DataFrame
     information: xr.Dataset
+    summary: pd.DataFrame
     decision: Decision
     comparison: pd.DataFrame | None
     checks: pd.DataFrame
 
     @classmethod
-    def of(cls, agent: Agent, question: Question, context: dict[str, Any], average: bool) -> Self:
-        at: dict[str, Any] = {"context": context or None, "average": average, "among": question.among}
-        return cls(
-            context,
-            agent.summary(**at),
-            agent.information(**at),
-            agent.should_stop(question.rule, ignore=question.ignore, **at),
-            None
-            if question.control is None
-            else agent.compare(question.control, min_effect=question.min_effect, **at),
-            agent.checks(**at),
-        )
+    def of(cls, agent: Agent, request: Request, context: dict[str, Any]) -> Self:
+        request = request._replace(context=context or None)
+        return cls(context, agent.information(**request.at), *Readout.of(agent, request))
 
     @property
     def title(self) -> str:
@@ -141,7 +124,7 @@ class Analysis(NamedTuple):
         if len(rows) > _MOST_UNSORTED:
             order = np.argsort(self.summary["arm_regret"].to_numpy(), kind="stable")
             rows = [rows[position] for position in order]
-        print_table([header, *rows])
+        typer.echo(text_table([header, *rows]))
         if self.comparison is not None:
             _print_comparison(self.comparison)
         for name, message in self.checks["message"][~self.checks["passed"]].items():
@@ -152,7 +135,7 @@ class Analysis(NamedTuple):
             label: number(float(self.information[name]), float(self.information[f"{name}_mcse"]))
             for name, label in _FIGURES.items()
         }
-        print_table(figures.items(), text_columns=2)
+        typer.echo(text_table(figures.items(), text_columns=2))
         if not self.information["reliable"]:
             typer.echo(f"These four figures are unreliable: {self.information['reason'].item()}.")
 
@@ -178,7 +161,7 @@ def _print_comparison(comparison: pd.DataFrame) -> None:
         for arm, row in zip(comparison.index, comparison.to_dict("records"), strict=True)
     ]
     typer.echo("")
-    print_table([[f"against {comparison.attrs['control']}", *header], *rows])
+    typer.echo(text_table([[f"against {comparison.attrs['control']}", *header], *rows]))
     if note := comparison["note"].iloc[0]:
         typer.echo(f"Note: {note}.")
 

@@ -7,13 +7,16 @@ from typer import Argument, Option
 
 from bayesband import sources
 from bayesband.cli import options
+from bayesband.cli.log_flags import with_log_flags
 from bayesband.cli.output import announcing_compilation, keeping_stdout_clean
 from bayesband.errors import BayesbandError
+from bayesband.logs.options import LogOptions
 
 _STOPPING = "Stop when any of these is met"
 _PARTICLES = 4000
 
 
+@with_log_flags
 def analyze(
     model: options.Model,
     log: Annotated[
@@ -81,32 +84,11 @@ def analyze(
         ),
     ] = None,
     pool: Annotated[bool, Option("--pool", help="Never adjust for time or strata.")] = False,
-    arm: options.ArmColumn = None,
-    outcome: options.OutcomeColumns = None,
-    trials: options.TrialsColumn = None,
-    squares: options.SquaresColumns = None,
-    conversions: options.ConversionsColumns = None,
-    no_trials: options.NoTrials = False,
-    weight: options.WeightColumn = None,
-    blank: options.Blank = "error",
-    decimal: options.Decimal = None,
-    totals: options.Totals = "error",
-    cumulative: options.Cumulative = None,
-    seen: options.Seen = "error",
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    round: options.RoundColumn = None,
-    chosen: options.ChosenColumn = None,
-    time: options.TimeColumn = None,
-    no_time: options.NoTime = False,
-    strata: options.StrataColumns = None,
-    id: options.IdColumn = None,
-    probability: options.ProbabilityColumn = None,
-    dayfirst: options.DayFirst = None,
     half_life: options.HalfLife = None,
+    *,
+    reading: LogOptions,
 ) -> None:
     """Read an experiment's log: where each arm stands, how to split the traffic next, and whether to stop."""
-    reading = options.for_the_log(locals())
     arguments = options.model_arguments(settings)
     asked = options.pairs("--context", context)
     options.require_picture(plot)
@@ -127,9 +109,9 @@ def analyze(
         from bayesband.simulation.remaining import Remaining, forecast, require_a_forecast
 
         rule = StoppingRule(expected_loss=expected_loss, prob_best=prob_best, value_remaining=value_remaining)
-        source = read_source(model, arguments, log, name, reading, seen)
+        source = read_source(model, arguments, log, name, reading)
         problem = problem_of(source.bandit)
-        question = analysis.Question.of(problem, rule, among, control, min_effect, ignore)
+        request = analysis.read_request(problem, rule, among, control, min_effect, ignore)
         how = choose_engine(problem, inference)[1]
         method = how.method
         # One fit serves the whole report, so it can afford more particles than a live agent has.
@@ -142,37 +124,28 @@ def analyze(
             half_life=half_life,
             pool=pool,
         )
-        state_of(agent).inference = how
+        state = state_of(agent)
+        state.inference = how
         analysis.require_known(problem, average, asked)
         if daily:
-            require_a_forecast(problem, half_life is not None, question.among is not None)
-        source.add_to(state_of(agent))
-        is_averaged = analysis.is_averaged(state_of(agent), average, asked)
+            require_a_forecast(problem, half_life is not None, request.among is not None)
+        source.add_to(state)
+        is_averaged = analysis.is_averaged(state, average, asked)
         contexts = [{}] if is_averaged else analysis.contexts_to_report(problem, asked)
         if report and asked and len(contexts) > 1:
             raise BayesbandError(
                 "--report is for one context, or for their average; give every --context, or none"
             )
-        analyses = [analysis.Analysis.of(agent, question, each, is_averaged) for each in contexts]
+        analyses = [
+            analysis.Analysis.of(agent, request._replace(average=is_averaged), each) for each in contexts
+        ]
         within = analyses[0].summary.attrs.get("within")
         remaining = forecast(agent, rule, daily, analyses[0].decision) if daily else None
         if report:
-            from bayesband.reports.experiment import Request, write_report
+            from bayesband.reports.experiment import write_report
 
-            at = contexts[0] if asked else None
-            request = Request(
-                question.control,
-                rule,
-                min_effect,
-                question.among,
-                at,
-                None,
-                None,
-                daily,
-                question.ignore,
-                source.metric,
-            )
-            write_report(agent, report, request, remaining)
+            at = request._replace(context=contexts[0] if asked else None)
+            write_report(agent, report, at, remaining=remaining, metric=source.metric)
         if idata:
             analysis.save_draws(agent, idata)
         if plot:
@@ -181,10 +154,10 @@ def analyze(
             save_analyses(analyses, plot)
 
     facts = {
-        "arms": question.among or source.bandit.arms,
+        "arms": request.among or source.bandit.arms,
         **source.facts(),
         "goal": source.bandit.goal,
-        "control": question.control,
+        "control": request.control,
         "min_effect": min_effect,
         "policy": policy,
         "floor": floor,
@@ -193,7 +166,7 @@ def analyze(
         "inference": method,
         "exact": agent.inference.exact and not within,
         "within": within,
-        "warning": as_text(state_of(agent).posterior.findings) or None,
+        "warning": as_text(state.posterior.findings) or None,
         "forecast": remaining._asdict() if isinstance(remaining, Remaining) else None,
     }
     if as_json:

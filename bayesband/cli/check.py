@@ -9,12 +9,16 @@ from typer import Option
 from bayesband import sources
 from bayesband.cli import options
 from bayesband.cli.failures import VIOLATED
-from bayesband.cli.output import announcing_compilation, counted, keeping_stdout_clean, print_json, tell
+from bayesband.cli.log_flags import with_log_flags
+from bayesband.cli.output import announcing_compilation, keeping_stdout_clean, print_json, tell
 from bayesband.errors import BayesbandError
+from bayesband.formatting import counted
+from bayesband.logs.options import LogOptions
 
 _KEPT_ROUNDS = 2000
 
 
+@with_log_flags
 def check(
     model: options.Model,
     arms: Annotated[
@@ -42,48 +46,25 @@ def check(
     progress: Annotated[bool, Option(help="Show a progress bar in a terminal.")] = True,
     plot: options.Plot = None,
     as_json: options.Json = False,
-    arm: options.ArmColumn = None,
-    outcome: options.OutcomeColumns = None,
-    trials: options.TrialsColumn = None,
-    squares: options.SquaresColumns = None,
-    conversions: options.ConversionsColumns = None,
-    no_trials: options.NoTrials = False,
-    weight: options.WeightColumn = None,
-    blank: options.Blank = "error",
-    decimal: options.Decimal = None,
-    totals: options.Totals = "error",
-    cumulative: options.Cumulative = None,
-    seen: options.Seen = "error",
-    sheet: options.Sheet = None,
-    encoding: options.Encoding = None,
-    round: options.RoundColumn = None,
-    chosen: options.ChosenColumn = None,
-    time: options.TimeColumn = None,
-    no_time: options.NoTime = False,
-    id: options.IdColumn = None,
-    probability: options.ProbabilityColumn = None,
-    dayfirst: options.DayFirst = None,
     half_life: options.HalfLife = None,
+    *,
+    reading: LogOptions,
 ) -> None:
     """Simulate a model, and compare its regret with the proved bounds.
 
     It exits with 1 if the classical bound is violated, or any other that applies.
     """
-    reading = options.for_the_log(locals())
     arguments = options.model_arguments(settings)
     options.require_picture(plot)
     options.require_writable([plot], [sources.model_path(model), log, contexts])
     if log and arms:
         raise BayesbandError("the log names the arms, so leave --arms out")
-    is_switched = (
-        no_trials or cumulative is not None or dayfirst is not None or {blank, totals, seen} != {"error"}
-    )
-    if not log and (squares or conversions or round or chosen or sheet or is_switched):
-        tell("warning: the options for reading a log do nothing without --log")
-    if not log and (arm or outcome or trials or weight or time or id or probability):
+    if not log and reading.columns("arm", "outcome", "trials", "weight", "time", "id", "probability"):
         raise BayesbandError(
             "--arm, --outcome, --trials, --time and their like name the columns of --log; a number of arms is --arms"
         )
+    if not log and set(reading.given()) - {"decimal", "encoding"}:  # Those two serve --contexts too.
+        tell("warning: the options for reading a log do nothing without --log")
 
     with keeping_stdout_clean(), announcing_compilation():
         from bayesband import Agent, check_bound, simulate
@@ -97,7 +78,7 @@ def check(
         if log:
             bandit, rows = read_experiment(model, arguments, log, reading)
             start = Agent(bandit, policy, inference, seed, half_life=half_life)
-            rows = add_log(state_of(start), rows, seen)
+            rows = add_log(state_of(start), rows, reading.seen)
         else:
             for name, value in sources.simulation_defaults(model).items():
                 if name not in arguments:
@@ -110,7 +91,7 @@ def check(
             "policy": policy,
             "inference": inference,
             "information": information,
-            "contexts": forecast.contexts_for(start, model, arguments, contexts, decimal, encoding),
+            "contexts": forecast.contexts_for(start, model, arguments, contexts, reading),
             "batch_size": batch_size,
             "delay": delay,
             "rounds_per_step": rounds_per_step,

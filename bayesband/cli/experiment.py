@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesband.cli.output import counted, one_line, tell
+from bayesband.cli.output import tell
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError, ModelError
+from bayesband.formatting import counted, one_line
 from bayesband.logs.events import read_for
 from bayesband.logs.log import Log
-from bayesband.logs.reader import likely_arms, metadata_names, open_log
+from bayesband.logs.options import LogOptions
+from bayesband.logs.reader import likely_arms, open_log
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.sources import load_bandit, takes_argument
 
@@ -23,21 +25,13 @@ _LONE_ROLES = ("trials", "weight", "time", "strata", "id", "probability", "round
 
 
 def read_experiment(
-    model: str, arguments: Mapping[str, Any], path: Path, options: Mapping[str, Any]
+    model: str, arguments: Mapping[str, Any], path: Path, options: LogOptions
 ) -> tuple[Bandit, Log]:
     """The log gives the arms, and the bandit says which columns matter. So a first bandit is a guess."""
-    stamped = metadata_names(
-        *(options[role] for role in ("time", "id", "probability", "strata", "round", "chosen"))
-    )
-    named = [
-        options["arm"],
-        options["trials"],
-        options["weight"],
-        *stamped,
-        *(options["outcome"] or ()),
-    ]
-    table = open_log(path, named, sheet=options["sheet"], encoding=options["encoding"])
-    arms = likely_arms(table, options["arm"], options["totals"], stamped)
+    others = options.columns("time", "id", "probability", "strata", "round", "chosen")
+    named = [*options.columns("arm", "trials", "weight", "outcome"), *others]
+    table = open_log(path, named, sheet=options.sheet, encoding=options.encoding)
+    arms = likely_arms(table, options.arm, options.totals, others)
     if not arms and len(table.lines):
         # The reader words the error best, and needs a bandit to do so.
         arms = ["1", "2"]
@@ -47,7 +41,7 @@ def read_experiment(
         if arms:
             raise
         raise DataError(f'"{path}" has no rows, so it names no arms ({error})') from error
-    log = read_for(problem_of(bandit), table, **options)
+    log = read_for(problem_of(bandit), table, options)
     found = [str(label) for label in log.arms.categories]
     # A graph or a path goes by position, which must not turn on the rows' order.
     if log.columns.get("round"):

@@ -8,8 +8,9 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from bayesband.cli.output import one_line, tell
+from bayesband.cli.output import tell
 from bayesband.errors import BayesbandError, DataWarning, InferenceWarning, ModelWarning
+from bayesband.formatting import one_line
 
 VIOLATED = 1
 BAD_INPUT = 2

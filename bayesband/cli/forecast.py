@@ -11,6 +11,7 @@ from bayesband.agent.agent import Agent, state_of
 from bayesband.core.labels import listed
 from bayesband.errors import BayesbandError
 from bayesband.logs.events import read_contexts_for
+from bayesband.logs.options import LogOptions
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.conjugacy import beta
 from bayesband.posteriors.engines import choose_engine
@@ -26,13 +27,12 @@ def contexts_for(
     model: str,
     arguments: Mapping[str, Any],
     path: Path | None,
-    decimal: str | None,
-    encoding: str | None,
+    reading: LogOptions,
 ) -> Any:
     """A file's contexts; or else the log's; or else those that the model makes up."""
     problem = problem_of(start.bandit if isinstance(start, Agent) else start)
     if path:
-        return read_contexts_for(problem, path, decimal, encoding)
+        return read_contexts_for(problem, path, reading.decimal, reading.encoding)
     if not problem.round_contexts.data:
         return None
     if isinstance(start, Agent) and state_of(start).history.rounds:

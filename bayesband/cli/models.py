@@ -6,7 +6,8 @@ import typer
 
 from bayesband import sources
 from bayesband.cli import options
-from bayesband.cli.output import print_json, print_table
+from bayesband.cli.output import print_json
+from bayesband.formatting import text_table
 
 
 def models(
@@ -20,4 +21,4 @@ def models(
     elif as_json:
         print_json(sources.gallery_models())
     else:
-        print_table(sources.gallery_models().items(), text_columns=2)
+        typer.echo(text_table(sources.gallery_models().items(), text_columns=2))

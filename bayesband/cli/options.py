@@ -1,16 +1,14 @@
 """The arguments that several commands share."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from bayesband.errors import BayesbandError
 from bayesband.storage import paths
-
-_LOG = "Reading the log"
 
 Model = Annotated[str, Argument(help="A gallery name, or a Python file that defines bandit(arms, ...).")]
 Settings = Annotated[
@@ -29,77 +27,6 @@ Seed = Annotated[int, Option(min=0, help="One seed gives one result.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Save figures as PNG, SVG or PDF.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
-ArmColumn = Annotated[str | None, Option(metavar="COLUMN", help="The arms' labels.", rich_help_panel=_LOG)]
-OutcomeColumns = Annotated[
-    list[str] | None,
-    Option(metavar="COLUMN", help="The outcomes, or their totals. Repeat for several.", rich_help_panel=_LOG),
-]
-TrialsColumn = Annotated[
-    str | None, Option(metavar="COLUMN", help="The trials, in a log of counts or sums.", rich_help_panel=_LOG)
-]
-SquaresColumns = Annotated[
-    list[str] | None,
-    Option(metavar="COLUMN", help="Beside a total, the sum of the squares.", rich_help_panel=_LOG),
-]
-ConversionsColumns = Annotated[
-    list[str] | None,
-    Option(metavar="COLUMN", help="Beside a total, how many pulls were not 0.", rich_help_panel=_LOG),
-]
-NoTrials = Annotated[
-    bool, Option("--no-trials", help="No column is the trials: each row is one pull.", rich_help_panel=_LOG)
-]
-WeightColumn = Annotated[
-    str | None, Option(metavar="COLUMN", help="How many pulls a row stands for.", rich_help_panel=_LOG)
-]
-Blank = Annotated[
-    Literal["error", "skip", "zero"],
-    Option(help="For a blank cell: refuse it, skip its row, or read it as 0.", rich_help_panel=_LOG),
-]
-Seen = Annotated[
-    Literal["error", "keep", "replace", "skip"],
-    Option(
-        help="For an id that repeats, or a log that may repeat the model's observed= pulls.",
-        rich_help_panel=_LOG,
-    ),
-]
-RoundColumn = Annotated[
-    str | None,
-    Option(
-        "--round",
-        metavar="COLUMN",
-        help="Which rows are one round, if it shows several arms.",
-        rich_help_panel=_LOG,
-    ),
-]
-ChosenColumn = Annotated[
-    str | None, Option(metavar="COLUMN", help="Which arm of a round was played.", rich_help_panel=_LOG)
-]
-TimeColumn = Annotated[
-    list[str] | None,
-    Option(
-        metavar="COLUMN", help="When each row was played. Twice for a date and an hour.", rich_help_panel=_LOG
-    ),
-]
-NoTime = Annotated[bool, Option("--no-time", help="No column of dates is the time.", rich_help_panel=_LOG)]
-StrataColumns = Annotated[
-    list[str] | None,
-    Option(
-        metavar="COLUMN",
-        help="Labels to compare the arms within, such as the device. Repeat for several.",
-        rich_help_panel=_LOG,
-    ),
-]
-IdColumn = Annotated[
-    str | None, Option("--id", metavar="COLUMN", help="What names each event.", rich_help_panel=_LOG)
-]
-ProbabilityColumn = Annotated[
-    str | None,
-    Option(metavar="COLUMN", help="The chance with which each arm was chosen.", rich_help_panel=_LOG),
-]
-DayFirst = Annotated[
-    bool | None,
-    Option("--dayfirst/--monthfirst", help="How to read a date such as 03/04/2026.", rich_help_panel=_LOG),
-]
 HalfLife = Annotated[
     str | None,
     Option(
@@ -107,51 +34,6 @@ HalfLife = Annotated[
         help="Discount old events, as a heuristic: rounds, or with dates a length such as 14D.",
     ),
 ]
-Sheet = Annotated[
-    str | None, Option(metavar="NAME", help="The sheet of an .xlsx file.", rich_help_panel=_LOG)
-]
-Encoding = Annotated[
-    str | None,
-    Option(metavar="NAME", help="For text that is not UTF-8, such as cp1252.", rich_help_panel=_LOG),
-]
-Decimal = Annotated[
-    Literal[".", ","] | None, Option(help="The decimal mark, where it is ambiguous.", rich_help_panel=_LOG)
-]
-Totals = Annotated[
-    Literal["error", "skip", "keep"], Option(help="For a row that totals others.", rich_help_panel=_LOG)
-]
-Cumulative = Annotated[
-    bool | None,
-    Option("--cumulative/--no-cumulative", help="Whether counts are running totals.", rich_help_panel=_LOG),
-]
-
-
-def for_the_log(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a command's arguments, the options for reading its log, as `read_log` takes them."""
-    if given["no_trials"] and given["trials"]:
-        raise BayesbandError("give --trials or --no-trials, not both")
-    if given.get("no_time") and given["time"]:
-        raise BayesbandError("give --time or --no-time, not both")
-    times = [False] if given.get("no_time") else given["time"] or [None]
-    names = (
-        "arm",
-        "squares",
-        "conversions",
-        "weight",
-        "blank",
-        "decimal",
-        "totals",
-        "cumulative",
-        "sheet",
-        "encoding",
-    )
-    found = {name: given[name] for name in (*names, "id", "probability", "dayfirst", "round", "chosen")}
-    return found | {
-        "time": times[0] if len(times) == 1 else times,
-        "strata": given.get("strata") or None,
-        "outcome": given["outcome"] or None,
-        "trials": False if given["no_trials"] else given["trials"],
-    }
 
 
 def pairs(flag: str, given: Sequence[str] | None) -> dict[str, str]:

@@ -7,15 +7,14 @@ from typing import Any, Protocol
 from bayesband.agent.logs import add_log
 from bayesband.agent.state import State
 from bayesband.cli.experiment import described, how_read, read_experiment
-from bayesband.cli.output import counted, one_line
 from bayesband.errors import BayesbandError
+from bayesband.formatting import counted, one_line
+from bayesband.logs.options import LogOptions
 from bayesband.logs.sums import metric_of
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.sources import load_bandit
 from bayesband.storage import journal
 from bayesband.storage.addresses import is_database
-
-_USUAL = (None, "error")
 
 
 class Source(Protocol):
@@ -33,11 +32,9 @@ class Source(Protocol):
 
 
 class FromLog:
-    def __init__(
-        self, model: str, arguments: Mapping[str, Any], path: Path, reading: Mapping[str, Any], seen: str
-    ) -> None:
+    def __init__(self, model: str, arguments: Mapping[str, Any], path: Path, reading: LogOptions) -> None:
         self.bandit, self._log = read_experiment(model, arguments, path, reading)
-        self._seen = seen
+        self._seen = reading.seen
         problem = problem_of(self.bandit)
         is_named = problem.reward.is_outcome and not (
             self._log.trials is not None and problem.reader.summing.logged
@@ -87,13 +84,12 @@ def read_source(
     arguments: Mapping[str, Any],
     source: str,
     name: str | None,
-    reading: Mapping[str, Any],
-    seen: str,
+    reading: LogOptions,
 ) -> Source:
     if not is_database(source):
         if name is not None:
             raise BayesbandError(f'--name is for a database, and "{source}" is none')
-        return FromLog(model, arguments, Path(source), reading, seen)
-    if given := [option for option, value in {**reading, "seen": seen}.items() if value not in _USUAL]:
+        return FromLog(model, arguments, Path(source), reading)
+    if given := reading.given():
         raise BayesbandError(f"--{given[0]} is for reading a log, and a database needs none of that")
     return FromDatabase(model, arguments, source, name or "default")

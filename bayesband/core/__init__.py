@@ -6,7 +6,6 @@
 | `Actions` | The best action for given means, what an action earns, and which arms it reveals |
 | `Posterior` | Draws of θ, an update on events, and its own state |
 | `Policy` | The chance of playing each action, given a `Belief`. A learner holds it as a `policies.base.Strategy`. |
-| `Theorem` | What stands in its way for some runs, and its bound on their regret |
 
 `Events` is what a log is read into, what a posterior is updated with, and what is stored. A simulation emits an
 `Event` in each round. `simulation.play` shows them all at work.

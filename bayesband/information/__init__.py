@@ -10,8 +10,7 @@ ratio Γ_t = Δ_t²/I_t.
 | Module | Its job |
 |---|---|
 | `assess` | Chooses between the two kinds of `assessment` |
-| `exact`, with `independent` and `grid` | Integrals, for independent conjugate arms |
-| `sampled`, with `estimator` | Estimates from draws; `gains` finds the outcomes to sum over |
-| `tracking` | The same two methods, kept up to date inside the compiled loop |
+| `exact` | Integrals, for independent conjugate arms |
+| `sampled` | Estimates from draws |
 | `belief`, `dataset`, `summary`, `stopping` | An assessment as policies and users see it |
 """

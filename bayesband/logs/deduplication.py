@@ -15,7 +15,6 @@ from bayesband.model.problem import Problem
 
 _LEAST_KEPT = 0.8
 _LATE_START = 3  # Times the usual step of a running total.
-_CHOICES = ("error", "skip", "keep", "replace")
 _REMEDIES = (
     'If the log restates it, pass seen="replace" (--seen replace); to leave such rows out, seen="skip"; to count both, '
     'seen="keep"'
@@ -26,8 +25,6 @@ class Reconciliation:
     """`events` are the rows of `log`. `findings` holds what `revision` found suspect."""
 
     def __init__(self, problem: Problem, history: History, log: Log, events: Events, seen: str) -> None:
-        if seen not in _CHOICES:
-            raise DataError(f"seen={seen!r} is not one of {', '.join(map(repr, _CHOICES))}")
         if events.when:
             events.when.require_like(history.latest)
         self._problem = problem

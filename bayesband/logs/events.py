@@ -1,6 +1,7 @@
 """A log's columns as a bandit's events."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayesband.history.metadata import Metadata, ids_of
 from bayesband.history.revisions import times_for_periods
 from bayesband.logs.feedback import in_rounds
 from bayesband.logs.log import Log
+from bayesband.logs.options import LogOptions
 from bayesband.logs.reader import read_contexts, read_log
 from bayesband.logs.sums import Pull
 from bayesband.logs.table import Table
@@ -25,22 +27,25 @@ from bayesband.model.problem import Problem
 from bayesband.model.reading.contexts import Contexts
 
 
-def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table, **options: Any) -> Log:
+def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table, options: LogOptions) -> Log:
     """Read the columns that a problem needs."""
     names = list(problem.outcomes.channels)
     if problem.outcomes.entry.size > len(names):
         raise DataError("a log has scalar outcomes in each row; give others to update()")
     if len(names) > 1:
-        options["outcome"] = options.get("outcome") or names
+        options = replace(options, outcome=options.outcome or names)
     if isinstance(source, pd.DataFrame):
         own = [role for role in source.attrs.get(OWN_COLUMNS, ()) if role in source.columns]
         named = {"strata" if role == "stratum" else role: role for role in own}
-        options |= {option: role for option, role in named.items() if options.get(option) is None}
+        unnamed: dict[str, Any] = {
+            option: role for option, role in named.items() if getattr(options, option) is None
+        }
+        options = replace(options, **unnamed)
     labels, numbers = _context_columns(problem.contexts)
     pull = _pull(problem)
     periods = list(problem.contexts.periods)
     return read_log(
-        source, hint=names[0], pull=pull, labels=labels, numbers=numbers, periods=periods, **options
+        source, options, hint=names[0], pull=pull, labels=labels, numbers=numbers, periods=periods
     )
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,7 @@ from bayesband.logs.columns import KNOWN, Columns, is_bookkeeping, is_id, is_kno
 from bayesband.logs.counts import as_counts
 from bayesband.logs.log import Log
 from bayesband.logs.numbers import is_missing, mark_shown_by, matches, to_numbers
+from bayesband.logs.options import LogOptions
 from bayesband.logs.roles import Roles, assign_roles
 from bayesband.logs.rounds import RoundColumns, item_column, read_rounds, round_columns
 from bayesband.logs.sums import Pull, is_log
@@ -42,12 +43,6 @@ def open_log(
         return key(name) in given or any(is_known(role, name) for role in KNOWN)
 
     return read_table(source, is_header, least, sheet, encoding)
-
-
-def metadata_names(*options: Any) -> list[str]:
-    """The names in these options, of which some may have several."""
-    names = (name for each in options for name in (each if isinstance(each, list | tuple) else [each]))
-    return [name for name in names if isinstance(name, str)]
 
 
 def likely_arms(table: Table, arm: str | None, totals: str, others: Sequence[str] = ()) -> list[str]:
@@ -95,33 +90,15 @@ def read_contexts(
 
 def read_log(
     source: str | os.PathLike | pd.DataFrame | Table,
+    options: LogOptions,
     *,
-    arm: str | None = None,
-    outcome: str | Sequence[str] | None = None,
-    trials: str | Literal[False] | None = None,
-    squares: str | Sequence[str] | None = None,
-    conversions: str | Sequence[str] | None = None,
-    weight: str | None = None,
-    blank: Literal["error", "skip", "zero"] = "error",
-    decimal: Literal[".", ","] | None = None,
-    totals: Literal["error", "skip", "keep"] = "error",
-    cumulative: bool | None = None,
-    sheet: str | int | None = None,
-    encoding: str | None = None,
-    time: str | Sequence[str] | Literal[False] | None = None,
-    id: str | None = None,
-    probability: str | None = None,
-    dayfirst: bool | None = None,
-    round: str | None = None,
-    chosen: str | None = None,
-    strata: str | Sequence[str] | None = None,
     hint: str | None = None,
     pull: Pull = Pull(),  # noqa: B008
     labels: Sequence[str] = (),
     numbers: Mapping[str, int] | None = None,
     periods: Sequence[str] = (),
 ) -> Log:
-    """Read a log. The first options are those of `Agent.update_from_log`, and the others describe the model.
+    """Read a log. The keywords describe the model.
 
     Parameters
     ----------
@@ -132,69 +109,55 @@ def read_log(
     periods
         The labels that the time can give, where the log has no column for them.
     """
-    for option, value, allowed in (
-        ("blank", blank, ("error", "skip", "zero")),
-        ("decimal", decimal, (".", ",", None)),
-        ("cumulative", cumulative, (True, False, None)),
-        ("dayfirst", dayfirst, (True, False, None)),
-        ("totals", totals, ("error", "skip", "keep")),
-    ):
-        if value not in allowed:
-            raise DataError(f"{option}={value!r} is not one of {', '.join(map(repr, allowed))}")
-    wanted = [outcome] if isinstance(outcome, str) else list(outcome or ())
     sizes = dict(numbers or {})
-    given = {"time": None if time is False else time, "id": id, "probability": probability}
-    given["strata"] = [strata] if isinstance(strata, str) else strata
-    named_metadata = {role: name for role, name in given.items() if name is not None}
-    expected = (
-        arm,
-        trials,
-        weight,
-        hint,
-        *wanted,
-        *labels,
-        *sizes,
-        *metadata_names(time, id, probability, strata),
+    named_columns = options.columns("arm", "trials", "weight", "time", "id", "probability", "strata")
+    expected = [hint, *named_columns, *options.outcomes, *labels, *sizes]
+    table = (
+        source
+        if isinstance(source, Table)
+        else open_log(source, expected, 2, options.sheet, options.encoding)
     )
-    table = source if isinstance(source, Table) else open_log(source, expected, 2, sheet, encoding)
     if pull.lone_arm:
-        arm = _LONE_ARM
+        options = replace(options, arm=_LONE_ARM)
         table = replace(
-            table, columns=[*table.columns, pd.Series(pull.lone_arm, table.columns[0].index, "category", arm)]
+            table,
+            columns=[*table.columns, pd.Series(pull.lone_arm, table.columns[0].index, "category", _LONE_ARM)],
         )
     pool = Columns(table)
-    for name in () if pull.shows_several else filter(None, (round, chosen)):
-        pool.named(name)  # Each row is a round here, so they say nothing.
-    of_rounds = round_columns(pool, round, chosen, list(expected)) if pull.shows_several else None
+    for name in () if pull.shows_several else filter(None, (options.round, options.chosen)):
+        pool.named(name)  # Each row is a options.round here, so they say nothing.
+    of_rounds = round_columns(pool, options.round, options.chosen, expected) if pull.shows_several else None
     if of_rounds:
-        if trials or weight or cumulative:
+        if options.trials or options.weight or options.cumulative:
             raise DataError(
                 "a log of rounds has each outcome that was seen, so it takes no trials, weight or running totals"
             )
-        trials = False
-        arm = arm or item_column(pool)
-    labels = [name for name in labels if name not in periods or (pool.find(name) and key(name) != key(time))]
-    extras = {"squares": squares, "conversions": conversions}
-    roles = assign_roles(pool, arm, wanted, trials, weight, hint, labels, sizes, named_metadata, extras, pull)
-    if (squares or conversions) and (roles.trials is None or pull.is_trial):
+        options = replace(options, trials=False, arm=options.arm or item_column(pool))
+    labels = [
+        name for name in labels if name not in periods or (pool.find(name) and key(name) != key(options.time))
+    ]
+    roles = assign_roles(pool, options, hint, labels, sizes, pull)
+    if (options.squares or options.conversions) and (roles.trials is None or pull.is_trial):
         why = (
             "a count of successes has none" if pull.is_trial else "name their trials with trials= (--trials)"
         )
         raise pool.error("squares and conversions go with totals", why)
 
-    whole = _as_written(table, roles, sizes, decimal)
-    is_total = _totals(whole, roles, pool, totals)
-    is_blank = _blanks(whole, roles, ~is_total, blank)
+    whole = _as_written(table, roles, sizes, options.decimal)
+    is_total = _totals(whole, roles, pool, options.totals)
+    is_blank = _blanks(whole, roles, ~is_total, options.blank)
     kept = ~(is_total | is_blank)
     log = replace(whole.take(kept), skipped=int(is_blank.sum()), totals=int(is_total.sum()))
 
     contexts = [each for each in log.contexts.values() if isinstance(each, pd.Categorical)]
     rows = readings.Rows(log.arms, contexts, pool, kept)
     (name, values), *other_outcomes = log.outcomes.items()
-    is_guess = trials is None and weight is None and not cumulative
+    is_guess = options.trials is None and options.weight is None and not options.cumulative
     if is_guess and roles.trials is None and not other_outcomes:
-        readings.require_events(rows, name, values, pool, outcome is not None, not roles.outcome_is_guessed)
-    shows_sums = conversions or any(role == "squares" for role, _ in roles.extras)
+        readings.require_events(
+            rows, name, values, pool, options.outcome is not None, not roles.outcome_is_guessed
+        )
+    shows_sums = options.conversions or any(role == "squares" for role, _ in roles.extras)
     shows_sums = shows_sums or any(is_log(column.name) for column in roles.outcomes.values() if pull.logged)
     if is_guess and roles.trials is not None and log.trials is not None and not shows_sums:
         are_trials = readings.are_trials(rows, roles.trials, log.trials, roles.outcomes[name], values, pull)
@@ -207,9 +170,11 @@ def read_log(
 
     if roles.weight is not None and log.weights is not None:
         check_whole(roles.weight.name, log.weights, log.place)
-    if cumulative and log.trials is None:
+    if options.cumulative and log.trials is None:
         raise pool.error("running totals need a column of trials", "name it with trials= (--trials)")
-    log = _with_metadata(replace(log, are_successes=pull.is_trial), pool, kept, dayfirst, decimal)
+    log = _with_metadata(
+        replace(log, are_successes=pull.is_trial), pool, kept, options.dayfirst, options.decimal
+    )
     if of_rounds:
         log = replace(log, rounds=read_rounds(of_rounds, kept, log.place))
     named = {
@@ -221,14 +186,14 @@ def read_log(
     if is_guess and roles.trials is None and pull.is_trial and len(values) <= _MOST_ROWS_OF_COUNTS:
         found += readings.unnamed_trials(rows, name)
     log = replace(log, columns=roles.names() | named, findings=tuple(found))
-    if time is None:
-        log = _with_inferred_time(log, pool, kept, dayfirst)
+    if options.time is None:
+        log = _with_inferred_time(log, pool, kept, options.dayfirst)
     for name in periods:
-        if not (log.times or time or id or pool.find(name)):
+        if not (log.times or options.time or options.id or pool.find(name)):
             raise pool.error(
                 f'the log has no column named "{name}"', "name its column of dates with time= (--time)"
             )
-    return log if log.trials is None else as_counts(log, roles, pool, kept, cumulative, pull, periods)
+    return log if log.trials is None else as_counts(log, roles, pool, kept, options.cumulative, pull, periods)
 
 
 def _as_written(table: Table, roles: Roles, sizes: Mapping[str, int], decimal: str | None) -> Log:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
 
 import pandas as pd
 
@@ -10,6 +9,7 @@ from bayesband.errors import DataError
 from bayesband.logs import sums
 from bayesband.logs.columns import Columns, is_known, key
 from bayesband.logs.metadata import joined_time, strata_of
+from bayesband.logs.options import LogOptions
 
 
 @dataclass
@@ -44,18 +44,15 @@ class Roles:
 
 def assign_roles(
     pool: Columns,
-    arm: str | None,
-    outcomes: Sequence[str],
-    trials: str | Literal[False] | None,
-    weight: str | None,
+    options: LogOptions,
     hint: str | None,
     labels: Sequence[str],
     sizes: Mapping[str, int],
-    metadata: Mapping[str, Any],
-    extras: Mapping[str, Any],
     pull: sums.Pull,
 ) -> Roles:
     """Everything that the caller named is claimed before anything is inferred. The arguments are `read_log`'s."""
+    arm, trials, weight, metadata = options.arm, options.trials, options.weight, options.metadata
+    outcomes: Sequence[str] = options.outcomes
     named = [key(name) for name in (arm, *outcomes, trials, weight) if isinstance(name, str)]
     if weight is not None and named.count(key(weight)) > 1:
         raise DataError(f'column "{weight}" cannot be the weight and something else too')
@@ -84,7 +81,7 @@ def assign_roles(
     trials_column = None if trials is None or trials is False else pool.named(trials)
     weight_column = None if weight is None else pool.named(weight)
     extra_columns: dict[sums.Extra, pd.Series] = {}
-    for role, given in extras.items():
+    for role, given in (("squares", options.squares), ("conversions", options.conversions)):
         extra_columns |= sums.named_extras(pool, role, given, pull)
     may_be_sums = not (pull.is_trial or pull.obstacle) and (
         trials_column is not None

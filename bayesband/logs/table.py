@@ -8,7 +8,6 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,7 +21,6 @@ from bayesband.logs.spreadsheet import read_sheet
 _SEPARATORS = "\t;|,"  # A tie goes to the earlier, since commas also occur in numbers.
 _WORKBOOKS = (".xlsx", ".xlsm")
 _SAMPLE_ROWS = 20_000
-_PIECE_SIZE = 1 << 20
 _GUARD = "\U0010ffff"
 _CELLS_AS_WRITTEN = {
     "header": None,
@@ -154,11 +152,11 @@ def _from_text(text: str, is_header: Callable[[str], bool], least: int) -> Table
     # Counting each row's cells is slow, so it waits for a sign that the rows are uneven.
     widths = None
     try:
-        columns = _split(body, separator, len(names), _PIECE_SIZE)
+        columns = _split(body, separator, len(names))
     except pd.errors.ParserError:
         widths, starts = _measure(body, separator)
         try:
-            columns = _split(body, separator, max(len(names), widths.max()), len(body))
+            columns = _split(body, separator, max(len(names), widths.max()))
         except pd.errors.ParserError as error:
             raise DataError(
                 f"a quote on line {header_line + starts[-1]} is never closed; close it"
@@ -225,37 +223,18 @@ def _header_ranks(
     return ranks
 
 
-def _split(body: str, separator: str, width: int, piece_size: int) -> list[pd.Series]:
-    """Every cell as text, with short rows padded. A long row, or a cut in quotes, raises ParserError."""
-
-    def read(text: str, dtype: object, rows: int | None = None) -> pd.DataFrame:
-        # A first row of text fixes the width, and stops pandas from reading the category "01" as 1.
-        data = io.BytesIO(f"{separator.join([_GUARD] * width)}\n{text}".encode())
-        return pd.read_csv(
-            data, sep=separator, dtype=dtype, nrows=rows, skipinitialspace='"' in text, **_CELLS_AS_WRITTEN
-        )
-
-    cuts = [0]
-    while cuts[-1] < len(body) or len(cuts) == 1:
-        cuts.append(body.find("\n", cuts[-1] + piece_size) + 1 or len(body))
+def _split(body: str, separator: str, width: int) -> list[pd.Series]:
+    """Every cell as text, with short rows padded. A long row raises ParserError."""
+    # A first row of text fixes the width, and stops pandas from reading the category "01" as 1.
+    data = f"{separator.join([_GUARD] * width)}\n{body}".encode()
+    options = {"sep": separator, "skipinitialspace": '"' in body, **_CELLS_AS_WRITTEN}
     # Categories are fast when values repeat, and very slow when they do not.
-    sample = read(body[: cuts[1]], "str", _SAMPLE_ROWS)
+    sample = pd.read_csv(io.BytesIO(data), dtype="str", nrows=_SAMPLE_ROWS, **options)
     dtypes = {
         i: "str" if 2 * cells.nunique() > len(cells) > 1000 else "category" for i, cells in sample.items()
     }
-    # pandas reads a path on several threads, but not a buffer.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-        pieces = list(pool.map(lambda start, end: read(body[start:end], dtypes), cuts, cuts[1:]))
-    return [_join([piece[index].iloc[1:] for piece in pieces]) for index in dtypes]
-
-
-def _join(parts: list[pd.Series]) -> pd.Series:
-    """One column from its pieces, without the guard's category."""
-    if parts[0].dtype.name != "category":
-        return pd.concat(parts, ignore_index=True)
-    cells = parts[0].cat.categories.append([part.cat.categories for part in parts[1:]]).unique().drop(_GUARD)
-    codes = [recode(part.array.codes, cells.get_indexer(part.cat.categories)) for part in parts]
-    return pd.Series(pd.Categorical.from_codes(np.concatenate(codes), cells, validate=False), copy=False)
+    rows = pd.read_csv(io.BytesIO(data), dtype=dtypes, **options).iloc[1:].reset_index(drop=True)
+    return [without_unused(cells) for _, cells in rows.items()]
 
 
 def _measure(body: str, separator: str) -> tuple[np.ndarray, np.ndarray]:

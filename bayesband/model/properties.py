@@ -45,12 +45,6 @@ def reward_limits(problem: Problem, contexts: np.ndarray) -> tuple[float, float]
     return least, greatest
 
 
-def means_are_bounded(problem: Problem) -> bool:
-    """Whether the prior keeps every expected reward within finite bounds."""
-    graphs = [problem.reward.graph, problem.reward.expected.formula]
-    return any(np.isfinite(problem.outcomes.intervals(graph)).all() for graph in graphs if graph is not None)
-
-
 def bounded_mean_constant(problem: Problem, contexts: np.ndarray) -> np.ndarray:
     """At each context, C²/4 + s² for Normal rewards with means within a range C and noise at most s."""
     distribution = next(iter(problem.outcomes.channels.values())).distribution

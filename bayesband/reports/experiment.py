@@ -4,7 +4,7 @@ import io
 import os
 import textwrap
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,17 @@ from matplotlib.figure import Figure
 from bayesband import __version__, plots
 from bayesband.agent.agent import Agent, state_of
 from bayesband.agent.query import open_arms
-from bayesband.agent.state import State
+from bayesband.core.events import Events
+from bayesband.core.times import Times
 from bayesband.diagnostics.table import NOT_CHECKED
 from bayesband.errors import DataError, ModelError
-from bayesband.information.stopping import StoppingRule
+from bayesband.model.bandit import problem_of
+from bayesband.model.problem import Problem
 from bayesband.plots.axes import AS_TEXT, metric_name
 from bayesband.policies.base import strategy_of
 from bayesband.reports import wording
 from bayesband.reports.page import saving_figures, write_page
+from bayesband.reports.readout import Readout, Request
 from bayesband.simulation.remaining import Remaining, forecast, require_a_forecast
 from bayesband.storage.paths import require_writable
 
@@ -39,86 +42,69 @@ _CHECKS = {
 }
 
 
-class Request(NamedTuple):
-    """The arguments of `Agent.report`. `metric` takes the place of the model's name for its reward."""
-
-    control: Hashable | None
-    rule: StoppingRule | None
-    min_effect: float
-    among: Any
-    context: Any
-    average: Any
-    title: str | None
-    daily: int | None
-    ignore: tuple[str, ...] = ()
-    metric: str | None = None
-
-
 def write_report(
-    agent: Agent, path: str | os.PathLike, request: Request, remaining: Remaining | str | None = None
+    agent: Agent,
+    path: str | os.PathLike,
+    request: Request,
+    title: str | None = None,
+    daily: int | None = None,
+    remaining: Remaining | str | None = None,
+    metric: str | None = None,
 ) -> None:
-    """`remaining` is the forecast for `request.daily`, if that has been made."""
+    """`remaining` is a forecast that has been made, and `metric` takes the place of the model's name for its reward."""
     require_writable(path)
     state = state_of(agent)
     problem = state.problem
     among = list(problem.arms.objects[open_arms(problem, request.among)])
-    average = request.context is None if request.average is None else request.average
-    at: dict[str, Any] = {"among": among, "context": request.context, "average": average}
     control = _usual_control(among) if request.control is None else request.control
-    rule = request.rule or StoppingRule(prob_best=0.95)
-    if request.daily is not None and remaining is None:
+    request = request._replace(
+        among=among,
+        control=None if among == [control] else control,
+        average=request.context is None if request.average is None else request.average,
+    )
+    if daily is not None:
         require_a_forecast(problem, state.half_life is not None, len(among) < len(problem.arms))
     with state.current:
-        if not (state.history.rounds or state.history.pulls().any()):
+        if not (state.history.rounds or state.history.total_pulls()):
             raise DataError("there is nothing to report yet: the agent has seen no outcome")
-        has_rivals = among != [control]
-        comparison = agent.compare(control, min_effect=request.min_effect, **at) if has_rivals else None
-        others = _other_outcomes(agent, control, at) if has_rivals else {}
-        decision = agent.should_stop(rule, ignore=request.ignore, **at)
-        summary = agent.summary(**at)
-        checks = agent.checks(**at)
-        timeline = agent.timeline(**at) if _has_a_timeline(state) else None
-        period = _period(state)
-    if request.daily is not None and remaining is None:
-        remaining = forecast(agent, rule, request.daily, decision)
+        summary, decision, comparison, checks = Readout.of(agent, request)
+        others = {} if comparison is None else _other_outcomes(agent, control, request.at)
+        events = state.history.everything()
+        timeline = agent.timeline(**request.at) if _has_a_timeline(events) else None
+    if daily is not None:
+        remaining = forecast(agent, request.rule, daily, decision)
     within = summary.attrs.get("within")
     for result in (summary, comparison, timeline):
-        if result is not None and request.metric:
-            result.attrs["metric"] = request.metric
+        if result is not None and metric:
+            result.attrs["metric"] = metric
     units = wording.Units.of(summary)
     leading = summary.index
     if len(summary) > _MOST_UNSORTED:
         leading = summary.sort_values(["arm_regret", "prob_best"], ascending=[True, False]).index[:_MOST_ROWS]
     untried = summary.index[summary["pulls"] == 0] if problem.actions.hides_unplayed else []
     is_untried = decision.arm in untried
+    changes = (
+        wording.clear_change(decision.arm, control, each) for each in others.values() if each is not None
+    )
     write_page(
         "experiment.html",
         path,
-        title=request.title or f"Experiment report: {summary.attrs['metric']}",
+        title=title or f"Experiment report: {summary.attrs['metric']}",
         metric=metric_name(summary.attrs),
         goal=agent.bandit.goal,
         pulls=int(summary["pulls"].sum()),
-        period=period,
-        scope=_scope(state, request.context, average),
+        period=_period(events.when),
+        scope=_scope(problem, request.context, request.average),
         decision=decision,
         headline=wording.headline(
-            decision, bool(within) or not agent.inference.exact, is_untried, rule.prob_best
+            decision, bool(within) or not agent.inference.exact, is_untried, request.rule.prob_best
         ),
-        changes=list(
-            filter(
-                None,
-                (
-                    wording.clear_change(decision.arm, control, each)
-                    for each in others.values()
-                    if each is not None
-                ),
-            )
-        ),
+        changes=list(filter(None, changes)),
         within=within and wording.within_strata(within),
         other_outcomes=[_outcome(name, each, leading) for name, each in others.items()],
         days_to_go=wording.days_to_go(remaining) if remaining and not decision.stop else "",
         untried=list(untried),
-        prior=_prior_range(state, units),
+        prior=_prior_range(problem, units),
         against_control=""
         if is_untried or decision.held_by
         else wording.against_control(decision.arm, control, comparison, metric_name(summary.attrs), units),
@@ -131,18 +117,16 @@ def write_report(
         comparisons=[] if comparison is None else _records(comparison, leading),
         checks=[_check(name, *row) for name, row in zip(checks.index, checks.to_numpy(), strict=True)],
         figures=_figures(summary, comparison, timeline),
-        policy=strategy_of(state.policy).describe(),
+        policy=strategy_of(agent.policy).describe(),
         inference=agent.inference,
         model=problem.pymc_model.str_repr(),
         version=__version__,
-        percentage=wording.percentage,
-        chance=wording.chance,
     )
 
 
 def _other_outcomes(agent: Agent, control: Hashable, at: dict[str, Any]) -> dict[str, pd.DataFrame | None]:
     """Each outcome that is not the reward, against the control. None for one that has no single mean."""
-    problem = state_of(agent).problem
+    problem = problem_of(agent.bandit)
     found: dict[str, pd.DataFrame | None] = {}
     for name in problem.outcomes.channels if len(problem.outcomes.channels) > 1 else ():
         if name != problem.metric.name:
@@ -164,9 +148,8 @@ def _usual_control(arms: list) -> Hashable:
     return next((arm for arm in arms if str(arm).casefold() in ("control", "baseline")), arms[0])
 
 
-def _has_a_timeline(state: State) -> bool:
+def _has_a_timeline(events: Events) -> bool:
     """Rows of counts that have no times are in no order."""
-    events = state.history.everything()
     return bool(
         len(np.unique(events.when.values)) > 1
         if events.when
@@ -174,8 +157,7 @@ def _has_a_timeline(state: State) -> bool:
     )
 
 
-def _period(state: State) -> str:
-    when = state.history.everything().when
+def _period(when: Times | None) -> str:
     if not (when and when.are_dates):
         return ""
     times = when.local
@@ -183,8 +165,8 @@ def _period(state: State) -> str:
     return " to ".join(dict.fromkeys(days))
 
 
-def _scope(state: State, context: Any, average: Any) -> str:
-    contexts = state.problem.contexts
+def _scope(problem: Problem, context: Any, average: Any) -> str:
+    contexts = problem.contexts
     if not contexts.data:
         return ""
     if context is None:
@@ -197,9 +179,8 @@ def _records(frame: pd.DataFrame, arms: pd.Index) -> list[dict[str, Any]]:
     return [{"arm": arm, **rows[arm]} for arm in arms if arm in rows]
 
 
-def _prior_range(state: State, units: wording.Units) -> str:
+def _prior_range(problem: Problem, units: wording.Units) -> str:
     """Where the prior puts an arm's mean, if that is quick to find."""
-    problem = state.problem
     is_plain = not (problem.parameters.irregular or problem.observed_data.potentials or problem.contexts.data)
     if not (is_plain and problem.traits.has_mean_formula):
         return ""

@@ -11,20 +11,15 @@ import jinja2
 import matplotlib as mpl
 import pandas as pd
 
+from bayesband.formatting import chance, number, percentage
 from bayesband.storage.paths import atomic
 
 # Text stays text in an SVG, and the same figure gives the same bytes.
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "bayesband"}
 
 
-def number(value: Any) -> str:
-    if pd.isna(value):
-        return "–"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
-def _estimate(value: Any, error: Any) -> str:
-    return number(value) + ("" if pd.isna(error) else f" ± {number(float(f'{error:.2g}'))}")
+def _number(value: Any, error: Any = None) -> str:
+    return number(None if pd.isna(value) else value, None if pd.isna(error) else error, missing="–")
 
 
 def _embedded(svg: bytes) -> str:
@@ -48,11 +43,11 @@ def write_page(template: str, path: str | os.PathLike, **values: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "number": number,
-        "estimate": _estimate,
+        "number": _number,
         "embedded": _embedded,
         "answer": lambda value: "–" if pd.isna(value) else "yes" if value else "no",
     }
+    environment.globals |= {"percentage": percentage, "chance": chance}
     page = environment.get_template(template).render(**values)
     with atomic(path) as partial:
         partial.write_text(page, encoding="utf-8")

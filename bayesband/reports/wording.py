@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from bayesband.formatting import chance, percentage, rounded
 from bayesband.information.decision import Decision
 from bayesband.simulation.remaining import Remaining
 
@@ -16,23 +17,6 @@ _CAUSES = {
     "fit": "the model does not fit the data",
     "time": "the comparison is confounded",
 }
-
-
-def _rounded(value: float, decimals: int, sign: str = "") -> str:
-    return f"{value:{sign},.{decimals}f}".replace("-", "−") if math.isfinite(value) else "–"
-
-
-def percentage(value: float, sign: str = "+") -> str:
-    """A lift, or with no `sign` a share."""
-    decimals = 2 if 0 < abs(value) < 0.001 and sign else 1
-    return f"{_rounded(100 * value, decimals, sign)}%" if math.isfinite(value) else "–"
-
-
-def chance(value: float) -> str:
-    """It is never rounded to a certainty."""
-    if value > 0.999:
-        return "over 99.9%"
-    return "under 0.1%" if value < 0.001 else f"{value:.1%}"
 
 
 class Units(NamedTuple):
@@ -49,11 +33,11 @@ class Units(NamedTuple):
         return cls(is_rate, min(max(1 - math.floor(math.log10(width)), 0), 12) if 0 < width < math.inf else 3)
 
     def level(self, value: float) -> str:
-        return f"{_rounded(100 * value, self.decimals)}%" if self.is_rate else _rounded(value, self.decimals)
+        return f"{rounded(100 * value, self.decimals)}%" if self.is_rate else rounded(value, self.decimals)
 
     def gap(self, value: float, sign: str = "+") -> str:
         """A difference of two rates is in percentage points."""
-        return _rounded(100 * value if self.is_rate else value, self.decimals + (not sign), sign)
+        return rounded(100 * value if self.is_rate else value, self.decimals + (not sign), sign)
 
     @property
     def of_a_gap(self) -> str:

@@ -2,5 +2,5 @@
 
 Start with `play`, the one loop. A `run` gives it a `world`, a learner, a `delay` and some `recorders`. `compiled`
 takes the same steps in kernels, for conjugate arms. Around them, `simulate` checks a request and makes a `plan`,
-`workers` share out the runs, and `facts` adds what the theorems need to know.
+`workers` share out the runs, and `bounds.constants` adds what the theorems need to know.
 """

@@ -1,10 +1,11 @@
 """Spreading runs over threads, processes or a cluster. The split never changes a result."""
 
-import concurrent.futures
 import contextlib
 import functools
+import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from typing import Any
 
 import cloudpickle
@@ -36,7 +37,7 @@ def _play_remotely(payload: bytes, runs: range, thetas: np.ndarray) -> Results:
 
 
 @contextlib.contextmanager
-def remote_executor(workers: int | None, executor: Any) -> Iterator[concurrent.futures.Executor]:
+def remote_executor(workers: int | None, executor: Any) -> Iterator[Executor]:
     """The user's executor, a Dask client as one, or new processes that end with the block."""
     if executor is None:
         # Unlike multiprocessing, loky does not run the user's script again in each process.
@@ -47,7 +48,7 @@ def remote_executor(workers: int | None, executor: Any) -> Iterator[concurrent.f
             pool.shutdown(kill_workers=True)
     elif hasattr(executor, "get_executor"):
         yield executor.get_executor(pure=False)
-    elif isinstance(executor, concurrent.futures.Executor):
+    elif isinstance(executor, Executor):
         yield executor
     else:
         raise BayesbandError("executor= must be a concurrent.futures executor or a Dask Client")
@@ -82,20 +83,26 @@ def play_all(
             results[name][piece] = values
         advance(len(runs[piece]))
 
+    def share_out(pool: Executor, play: Callable, cancels: bool) -> None:
+        tasks = ((piece, functools.partial(play, runs[piece], thetas[piece])) for piece in pieces)
+        with contextlib.closing(
+            as_completed(pool, tasks, lambda: count if executor is None else slots_of(executor), cancels)
+        ) as done:
+            for piece, future in done:
+                keep(piece, future.result())
+
     if is_remote:
         payload = cloudpickle.dumps((plan, contexts[:MOST_CONTEXTS]))
         with remote_executor(count, executor) as pool:
-            tasks = (pool.submit(_play_remotely, payload, runs[piece], thetas[piece]) for piece in pieces)
-            _gather(zip(tasks, pieces, strict=True), keep, cancels=executor is not None)
+            share_out(pool, functools.partial(_play_remotely, payload), cancels=executor is not None)
     elif player.suits_threads:
         # Compile in this thread, where Ctrl-C is heard, by starting a run that is already cancelled.
-        with contextlib.suppress(concurrent.futures.CancelledError):
+        with contextlib.suppress(CancelledError):
             player.play(runs[:1], thetas[:1], np.ones(1, np.uint8))
         # Even one worker is a thread, which leaves this one free to hear Ctrl-C.
-        with concurrent.futures.ThreadPoolExecutor(count) as pool:
+        with ThreadPoolExecutor(count) as pool:
             try:
-                tasks = (pool.submit(player.play, runs[piece], thetas[piece], cancelled) for piece in pieces)
-                _gather(zip(tasks, pieces, strict=True), keep, cancels=True)
+                share_out(pool, functools.partial(player.play, cancelled=cancelled), cancels=True)
             finally:
                 cancelled[0] = 1
     else:
@@ -104,14 +111,40 @@ def play_all(
     return results
 
 
-def _gather(tasks: Iterable[tuple[concurrent.futures.Future, slice]], keep: Callable, cancels: bool) -> None:
-    """Keep each piece as it is done. A pool of processes that is about to be killed needs no cancelling."""
-    pending = {}
+def as_completed(
+    pool: Executor, tasks: Iterator[tuple[Any, Callable]], slots: Callable[[], int], cancels: bool
+) -> Generator[tuple[Any, Future], None, None]:
+    """The one scheduler. Each task is a tag and a call, and each is yielded with its future once that is done.
+
+    It takes the next task only when one of the `slots` will soon be free, so a task may be sized by the earlier ones.
+    A pool of processes that is about to be killed needs no cancelling.
+    """
+    flying: dict[Future, Any] = {}
     try:
-        for future, piece in tasks:
-            pending[future] = piece
-        for future in concurrent.futures.as_completed(pending):
-            keep(pending.pop(future), future.result())
+        while True:
+            for tag, call in itertools.islice(tasks, max(3 * slots() // 2 + 1 - len(flying), 0)):
+                flying[_submitted(pool, call)] = tag
+            if not flying:
+                return
+            # The timeout lets Windows hear Ctrl-C, and notices a cluster that has grown.
+            for future in wait(flying, 1, FIRST_COMPLETED).done:
+                yield flying.pop(future), future
     finally:
-        for future in pending if cancels else ():
+        for future in flying if cancels else ():
             future.cancel()
+
+
+def _submitted(pool: Executor, call: Callable) -> Future:
+    try:
+        return pool.submit(call)
+    except Exception as error:  # As a pool that has broken raises.
+        failed: Future = Future()
+        failed.set_exception(error)
+        return failed
+
+
+def slots_of(executor: Any) -> int:
+    """How many tasks an executor can play at once."""
+    if hasattr(executor, "nthreads"):
+        return max(sum(executor.nthreads().values()), 1)
+    return getattr(executor, "_max_workers", None) or cores()

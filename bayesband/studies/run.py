@@ -14,7 +14,7 @@ from bayesband.storage import netcdf
 from bayesband.studies.grid import Grid, make_grid
 from bayesband.studies.report import write_report
 from bayesband.studies.results import RESULTS_FORMAT, assemble
-from bayesband.studies.schedule import Backlog, Scheduler
+from bayesband.studies.schedule import Backlog, StudyPlayer
 from bayesband.studies.schema import AXES, read_study
 from bayesband.studies.store import Chunks, locked
 from bayesband.studies.summary import check_cells, summarise, write_csv
@@ -99,7 +99,7 @@ def _completed(grid: Grid, chunks: Chunks, workers: int | None, executor: Any, p
     backlogs = [Backlog(cell, missing) for key, cell in distinct.items() if (missing := chunks.resume(key))]
     total = len(distinct) * grid.study.runs
     with progress("Runs", total, progressbar, total - sum(each.left for each in backlogs)) as advance:
-        Scheduler(chunks.save, advance).play(backlogs, workers, executor)
+        StudyPlayer(chunks.save, advance).play(backlogs, workers, executor)
     for cell in grid.cells:
         cell.failure = cell.failure or distinct[cell.key].failure
     return chunks

@@ -1,15 +1,16 @@
-"""Handing out chunks of runs, here or to workers. No result depends on how they are cut."""
+"""Cutting a study into chunks of runs, for the scheduler in `simulation.workers`. No result depends on the cuts."""
 
-import concurrent.futures
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError
+from contextlib import closing
 from typing import Any
 
 import xarray as xr
 
-from bayesband.simulation.workers import cores, remote_executor
+from bayesband.simulation.workers import as_completed, cores, remote_executor, slots_of
 from bayesband.studies import tasks
 from bayesband.studies.grid import Cell
 
@@ -61,7 +62,7 @@ class Backlog:
         self._size = max(int(runs * max(CHUNK_SECONDS, slots / 2) / max(seconds, 1e-3)), 1)
 
 
-class Scheduler:
+class StudyPlayer:
     """Plays backlogs to the end. An error fails its own cell; one in `save` stops the study."""
 
     def __init__(self, save: Callable[[str, xr.Dataset], None], advance: Callable[[int], None]) -> None:
@@ -110,53 +111,43 @@ class Scheduler:
         self, backlogs: list[Backlog], workers: int | None, executor: Any = None
     ) -> list[Backlog]:
         """Returns the cells that were being played if the study's own processes broke."""
-        flying: dict[concurrent.futures.Future, tuple[Backlog, range]] = {}
-        with remote_executor(workers, executor) as pool:
-            try:
-                while True:
-                    slots = workers or _slots(executor)
-                    while len(flying) <= slots + slots // 2 and (backlog := _next(backlogs)):
-                        # Chunks shrink towards the end, so that the workers finish together.
-                        runs = backlog.take(math.ceil(sum(each.left for each in backlogs) / (2 * slots)))
-                        flying[self._submit(pool, backlog, runs)] = backlog, runs
-                    if not flying:
-                        return []
-                    # The timeout lets Windows hear Ctrl-C, and notices a cluster that has grown.
-                    done = concurrent.futures.wait(flying, 1, concurrent.futures.FIRST_COMPLETED).done
-                    broken = [each for each in done if executor is None and _broke_the_pool(each)]
-                    for future in done.difference(broken):
-                        self._collect(future, *flying.pop(future), slots)
-                    if broken:
-                        for backlog, runs in flying.values():
-                            backlog.missing += [] if backlog.cell.failure else [runs]
-                        return list(dict.fromkeys(each for each, _ in flying.values() if each.missing))
-            finally:
-                for future in flying if executor is not None else ():
-                    future.cancel()
+        lost: list[tuple[Backlog, range]] = []
 
-    @staticmethod
-    def _submit(
-        pool: concurrent.futures.Executor, backlog: Backlog, runs: range
-    ) -> concurrent.futures.Future:
-        try:
-            pieces = [(job.payload, some) for job, some in backlog.pieces(runs)]
-            return pool.submit(tasks.play_remotely, pieces, tasks.versions())
-        except Exception as error:
-            failed: concurrent.futures.Future = concurrent.futures.Future()
-            failed.set_exception(error)
-            return failed
+        def slots() -> int:
+            return workers or slots_of(executor)
 
-    def _collect(self, future: concurrent.futures.Future, backlog: Backlog, runs: range, slots: int) -> None:
-        self._advance(len(runs))
-        if error := concurrent.futures.CancelledError() if future.cancelled() else future.exception():
-            self._fail(backlog, tasks.cause(error))
-            return
-        chunk, seconds = future.result()
-        backlog.note_pace(len(runs), seconds, slots)
-        self._save(backlog.cell.key, chunk)
+        def chunks() -> Iterator[tuple[tuple[Backlog, range], Callable]]:
+            while not lost and (backlog := _next(backlogs)):
+                # Chunks shrink towards the end, so that the workers finish together.
+                runs = backlog.take(math.ceil(sum(each.left for each in backlogs) / (2 * slots())))
+                try:
+                    pieces = [(job.payload, some) for job, some in backlog.pieces(runs)]
+                except Exception as error:
+                    self._fail(backlog, tasks.cause(error), runs)
+                    continue
+                yield (backlog, runs), functools.partial(tasks.play_remotely, pieces, tasks.versions())
 
-    def _fail(self, backlog: Backlog, cause: str) -> None:
-        self._advance(backlog.left)
+        with (
+            remote_executor(workers, executor) as pool,
+            closing(as_completed(pool, chunks(), slots, executor is not None)) as done,
+        ):
+            for (backlog, runs), future in done:
+                error = CancelledError() if future.cancelled() else future.exception()
+                if executor is None and isinstance(error, BrokenExecutor):
+                    lost.append((backlog, runs))
+                elif error:
+                    self._fail(backlog, tasks.cause(error), runs)
+                else:
+                    chunk, seconds = future.result()
+                    self._advance(len(runs))
+                    backlog.note_pace(len(runs), seconds, slots())
+                    self._save(backlog.cell.key, chunk)
+        for backlog, runs in lost:
+            backlog.missing += [] if backlog.cell.failure else [runs]
+        return list(dict.fromkeys(backlog for backlog, _ in lost if backlog.missing))
+
+    def _fail(self, backlog: Backlog, cause: str, taken: range = range(0)) -> None:
+        self._advance(backlog.left + len(taken))
         backlog.cell.failure = backlog.cell.failure or cause
         backlog.missing = []
 
@@ -166,14 +157,3 @@ def _next(backlogs: list[Backlog]) -> Backlog | None:
     waiting = [each for each in backlogs if each.missing]
     same_model = (each for each in waiting if each.cell.variant is waiting[0].cell.variant)
     return max(same_model, key=lambda each: each.left, default=None)
-
-
-def _broke_the_pool(future: concurrent.futures.Future) -> bool:
-    return isinstance(future.exception(), concurrent.futures.BrokenExecutor)
-
-
-def _slots(executor: Any) -> int:
-    """How many chunks an executor can play at once."""
-    if hasattr(executor, "nthreads"):
-        return max(sum(executor.nthreads().values()), 1)
-    return getattr(executor, "_max_workers", None) or cores()

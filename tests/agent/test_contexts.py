@@ -4,7 +4,7 @@ import pymc as pm
 import pytest
 import scipy.linalg
 import zoo
-from support import assert_mean, totals
+from support import assert_mean, slow, totals
 
 import bayesband as bb
 
@@ -134,7 +134,6 @@ def test_bad_contexts(bandit, context, message):
     assert agent.history.empty
 
 
-@pytest.mark.usefixtures("through_play")
 def test_the_segmented_budget_and_bound():
     report = bb.check_bound(bb.simulate(SEGMENTS, 100, 200, contexts=ZIPS, seed=0))
     assert (report.verdict, report.applies, report.calibrated, report.gamma) == ("holds", True, True, 1.5)
@@ -143,11 +142,12 @@ def test_the_segmented_budget_and_bound():
     assert bb.check_bound(uniform).verdict == "violated"
 
 
-def test_the_linear_budget_and_bound():
+@pytest.mark.parametrize("information", [False, slow(True)])
+def test_the_linear_budget_and_bound(information):
     table = np.random.default_rng(0).normal(size=(500, 2))
-    runs = bb.simulate(LINEAR, 40, 100, contexts={"x": table}, seed=0)
+    runs = bb.simulate(LINEAR, 40, 100, contexts={"x": table}, information=information, seed=0)
     report, squares = bb.check_bound(runs), (table**2).sum(axis=1).mean()
-    assert (report.verdict, report.applies, report.calibrated) == ("holds", True, True)
+    assert (report.verdict, report.applies, report.calibrated) == ("holds", True, information or None)
     assert report.entropy == pytest.approx(3 * np.log(1 + 40 * squares / 6))
     assert report.gamma == pytest.approx(2 * 3 * (squares + 1))
     uniform = bb.simulate(LINEAR, 3000, 30, contexts=table, policy="uniform", information=False, seed=0)

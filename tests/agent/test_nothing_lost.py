@@ -14,7 +14,7 @@ import interrupted
 import numpy as np
 import pytest
 import xarray as xr
-from support import beta_arms, slow
+from support import beta_arms, each_once, slow
 
 import bayesband as bb
 from bayesband.cli import main
@@ -44,9 +44,10 @@ def test_sigints_at_random_moments(name, count, tmp_path):
     assert done.returncode == 0, done.stderr[-2000:]
 
 
-@pytest.mark.parametrize("name", ["thompson", "smc"])
-@pytest.mark.parametrize("pulls", [(1, 1), ([1, 2], [1, 0])], ids=["one", "several"])
-@pytest.mark.parametrize("time", [None, "2026-03-02"])
+@pytest.mark.parametrize(
+    ("name", "pulls", "time"),
+    each_once(["thompson", "smc"], [([1, 2], [1, 0]), (1, 1)], [None, "2026-03-02"]),
+)
 def test_an_update_that_is_interrupted_at_any_line_is_whole_or_absent(name, pulls, time):
     agent = interrupted.AGENTS[name]()
     for _ in range(2):

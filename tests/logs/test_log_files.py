@@ -7,10 +7,18 @@ import pandas as pd
 import pytest
 
 from bayesband.errors import DataError
-from bayesband.logs.reader import read_log
+from bayesband.logs import reader
+from bayesband.logs.options import LogOptions
 
 LOGS = Path(__file__).parents[1] / "logs" / "files"
 HEADLINES = {"A": (68, 2629), "B": (63, 2661), "C": (49, 2539), "D": (39, 2551)}
+
+
+def read_log(source, **options):
+    of_the_model = {
+        name: options.pop(name) for name in ("hint", "pull", "labels", "numbers") if name in options
+    }
+    return reader.read_log(source, LogOptions(**options), **of_the_model)
 
 
 def sums(log):
@@ -217,8 +225,7 @@ def test_continuous_values_are_exact(read, form):
 
 
 @pytest.mark.parametrize("note", ["plain", "two\nlines"])
-def test_a_file_read_in_pieces(read, monkeypatch, note):
-    monkeypatch.setattr("bayesband.logs.table._PIECE_SIZE", 500)
+def test_labels_with_leading_zeros_and_cells_of_two_lines(read, note):
     arms = [f"{number:03}" for number in np.random.default_rng(0).integers(300, size=600)]
     text = pd.DataFrame({"note": note, "arm": arms, "y": range(600)}).to_csv(index=False, lineterminator="\n")
     log = read(text)

@@ -29,6 +29,8 @@ def assert_whole(agent, history):
 def test_every_call_still_binds_as_it_did(release):
     today = cases.public_interface()
     for name, released in record(release)["interface"].items():
+        if ".kernels_" in name:  # The compiled loop's hooks on the policies: see CHANGELOG.md.
+            continue
         arguments = {each[0]: each for each in today[name]}
         for position, (argument, kind, default) in enumerate(released):
             now = arguments.pop(argument)

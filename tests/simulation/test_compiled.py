@@ -40,7 +40,8 @@ RATES = {
     "exponential": declared(lambda: pm.Exponential("y", pm.Gamma("rate", 6, 2, dims="arm"), dims="arm")),
     "unknown variance": zoo.make("unknown_variance")[1],
 }
-EVERY_POLICY = {name: bb.Floor(0.15) if name == "floor" else name for name in POLICIES}
+SETTINGS = {"floor": bb.Floor(0.15)}
+IN_PYTHON = set()  # The built-in policies that have no kernels.
 QUICK = [("beta", "thompson"), ("beta", "ids"), ("beta", "uniform"), ("normal", "thompson")]
 
 
@@ -78,10 +79,12 @@ def both_loops(bandit, **options):
     return found
 
 
-@pytest.mark.parametrize("policy", [name if ("beta", name) in QUICK else slow(name) for name in POLICIES])
+@pytest.mark.parametrize(
+    "policy", [name if ("beta", name) in QUICK else slow(name) for name in POLICIES if name not in IN_PYTHON]
+)
 def test_both_loops_play_every_policy_alike(policy):
     """Each compiles a loop of its own. `.ci/run` names this test, so it runs the slow cases too."""
-    assert_alike("beta", EVERY_POLICY[policy])
+    assert_alike("beta", SETTINGS.get(policy, policy))
 
 
 @pytest.mark.parametrize(

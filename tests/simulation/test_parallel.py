@@ -134,13 +134,13 @@ def test_workers_need_no_model_file_and_read_a_model_once(client, tmp_path, monk
 
         return _from_source.cache_info().misses
 
-    play = schedule.Scheduler.play
+    play = schedule.StudyPlayer.play
 
     def without_the_file(self, *arguments):
         (tmp_path / "mine.py").unlink()
         play(self, *arguments)
 
-    monkeypatch.setattr(schedule.Scheduler, "play", without_the_file)
+    monkeypatch.setattr(schedule.StudyPlayer, "play", without_the_file)
     (tmp_path / "mine.py").write_text(MODEL)
     models = {"model": tmp_path / "mine.py", "arms": 2}
     study = {"horizon": 5, "runs": 6, "information": False, "models": models, "delays": [0, 1]}

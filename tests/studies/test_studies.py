@@ -463,7 +463,7 @@ def test_the_command_prints_strict_json_and_says_that_a_cell_failed(run):
 def test_only_a_violation_of_a_bound_that_applies_fails_the_command(run, monkeypatch):
     done = command(HEAD.replace("20", "2000").replace("6", "40") + "policies = 'uniform'\n" + TABLE)
     assert (done.exit_code, "violated" in done.stdout) == (0, True)
-    monkeypatch.setattr("bayesband.bounds.check.verdict_on", lambda excess: "violated")
+    monkeypatch.setattr("bayesband.bounds.judgement.verdict_on", lambda *excess: "violated")
     assert command(HEAD + TABLE).exit_code == 1
 
 
