@@ -1,4 +1,4 @@
-"""A new kind of thing is a new object: each of these five is written here, with no edit to the package."""
+"""A new kind of thing is a new object: each of these is written here, with no edit to the package."""
 
 import itertools
 import math
@@ -9,9 +9,11 @@ import pytest
 from support import assert_mean, beta_arms, normal_arms, same_moments, totals, uniform_arms
 
 import bayesband as bb
+from bayesband.agent import checks
 from bayesband.bounds.judgement import judge
 from bayesband.bounds.runs import kinds_of
 from bayesband.core.actions import Listed
+from bayesband.core.finding import Finding
 from bayesband.numerics.estimate import Estimate
 from bayesband.simulation.simulate import Simulation
 
@@ -204,3 +206,21 @@ def test_a_recorder():
     runs = Simulation(uniform_arms(3), 40, 10, recorders=[Switches], **options).play(range(10))
     unwatched = bb.simulate(uniform_arms(3), 40, 10, **options)
     np.testing.assert_array_equal(runs.switches, np.count_nonzero(np.diff(unwatched.action), axis=1))
+
+
+def of_a_stuck_counter(state, judged):
+    """A check: the same count of trials in every row may be a fault of the export."""
+    trials = state.history.everything().trials
+    is_stuck = len(trials) > 3 and (trials == trials[0]).all()
+    return [Finding("data", "stuck counter", "every row has the same trials")] if is_stuck else []
+
+
+@pytest.mark.filterwarnings("ignore:every row has the same trials")
+def test_a_check(monkeypatch):
+    monkeypatch.setattr(checks, "OF_THE_HISTORY", (*checks.OF_THE_HISTORY, of_a_stuck_counter))
+    agent, rule = bb.Agent(uniform_arms(2), seed=0), bb.StoppingRule(prob_best=0.95)
+    agent.update([0, 1], [100, 200], trials=1000)
+    assert agent.should_stop(rule).stop
+    agent.update([0, 1], [100, 200], trials=1000)
+    assert agent.should_stop(rule).held_by == ("data",)
+    assert not agent.checks().loc["data", "passed"]

@@ -4,6 +4,7 @@ What reads the whole history is remembered until that changes.
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,7 @@ def findings(
     """The same, with the checks that replicate or read the whole history."""
     found = quick_findings(at, arms, contexts, assessment)
     for check in OF_THE_HISTORY:
-        found += check(at.state, at.judged) or ()
+        found += at.state.remembered((check, at.judged), None, partial(check, at.state, at.judged)) or ()
     return found
 
 
@@ -130,11 +131,11 @@ def of_the_fit(state: State, judged: Problem | None = None) -> tuple[Finding, ..
     return state.remembered("fit", None, check)
 
 
-def of_the_rows(state: State, judged: Problem) -> list[Finding]:
+def of_hidden_strata(state: State, judged: Problem) -> list[Finding]:
     """Confounding by strata that the history does not name."""
     if not state.history.has_counts or confounding(state, judged).is_confounded:
         return []
-    return state.remembered(("rows", judged), None, lambda: of_unnamed_strata(_rewards(state, judged)))
+    return of_unnamed_strata(_rewards(state, judged))
 
 
 def of_the_drift(state: State, judged: Problem) -> list[Finding]:
@@ -142,24 +143,14 @@ def of_the_drift(state: State, judged: Problem) -> list[Finding]:
     updater = state.updater
     if not (isinstance(updater, Filter) and state.history.is_stratified):
         return []
-
-    def check() -> list[Finding]:
-        events = state.history.everything()
-        stream = state.stream(CHECKING, 4)
-        return drift.of_a_slow_drift(
-            judged,
-            updater.posterior,
-            lambda steps: updater.ahead(steps, stream),
-            events,
-            updater.ages(events),
-            stream,
-        )
-
-    return state.remembered(("drift", judged), None, check)
+    events = state.history.everything()
+    stream = state.stream(CHECKING, 4)
+    ahead = partial(updater.ahead, stream=stream)
+    return drift.of_a_slow_drift(judged, updater.posterior, ahead, events, updater.ages(events), stream)
 
 
-OF_THE_HISTORY = (of_the_fit, of_the_rows, of_the_drift)
-"""Each takes the state, and the problem whose reward is being compared. Every report and every stop runs them."""
+OF_THE_HISTORY = (of_the_fit, of_hidden_strata, of_the_drift)
+"""Each takes the state, and the problem whose reward is compared. What they find stands until the history changes."""
 
 
 def weighted_events(state: State, rounds: int | None = None) -> tuple[Events, np.ndarray | None]:

@@ -68,7 +68,8 @@ class Strategy:
     plays_prob_best
         Whether its allocation is P(A*) itself.
     plays_the_highest
-        Whether it would give the whole of a tie to the arm that the error of draws favours.
+        Whether it plays only the top score, so that exchangeable arms must pool their shares, or the error of draws
+        would favour one.
     uses_rewards
         Whether it reads what each arm has earned from the learner's memory.
     serves_many_runs

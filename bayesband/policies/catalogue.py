@@ -52,7 +52,8 @@ def _from_settings(settings: dict) -> Policy:
     given = dict(settings)
     name = given.pop("name", None)
     if name not in POLICIES:
-        raise BayesbandError(f"unknown policy {name!r}; use {listed(list(POLICIES)[:-1])}, or an object")
+        names = [each for each in POLICIES if each != Floor.name]  # A floor needs its share.
+        raise BayesbandError(f"unknown policy {name!r}; use {listed(names, len(names))}, or an object")
     try:
         return POLICIES[name](**given)
     except TypeError:

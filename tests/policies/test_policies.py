@@ -7,9 +7,10 @@ from hypothesis.extra.numpy import arrays
 from support import assert_mean, beta_arms, totals, uniform_arms
 
 import bayesband as bb
+from bayesband.policies.catalogue import POLICIES
 from bayesband.policies.ids import least_ratio
 
-NAMES = ["thompson", "ids", "variance_ids", "top_two", "bayes_ucb", "greedy", "uniform"]
+NAMES = [name for name in POLICIES if name != "floor"]
 ALPHA, BETA = np.array([3.0, 20, 1]), np.array([3.0, 15, 2])
 BANDIT = beta_arms(ALPHA, BETA, ["A", "B", "C"])
 
