@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesband.actions.sets import as_tuples
+from bayesband.actions.sets import as_masks, as_tuples
 from bayesband.core.actions import Actions, Listed, Sightings
 from bayesband.core.labels import Labels
 from bayesband.errors import DataError, LimitError
@@ -120,9 +120,7 @@ class ListedCascade(Cascade, Listed):
 
     @cached_property
     def _masks(self) -> np.ndarray:
-        masks = np.zeros((self.count, self.items), bool)
-        np.put_along_axis(masks, self.every, True, axis=1)
-        return masks
+        return as_masks(self.every, self.items)
 
     @cached_property
     def sightings(self) -> Sightings:

@@ -1,6 +1,5 @@
 """From the `feedback` and `actions` that a user gives to `Bandit`, to the object that they mean."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,13 @@ def read_actions(feedback: Any, actions: Any, items: int) -> Actions:
             'feedback="semi" and actions= go together: a 0/1 matrix, m for every set of m, a function or bb.Paths. '
             'So do feedback="cascade" and the length of a list'
         )
-    return _READERS[kind](feedback if kind == "graph" else actions, items)
+    if kind == "semi":
+        return _sets(actions, items)
+    if kind == "cascade":
+        return _cascade(actions, items)
+    if kind == "graph":
+        return _graph(feedback, items)
+    return FullInformation(items) if kind == "full" else Arms(items)
 
 
 def _sets(actions: Any, items: int) -> Actions:
@@ -65,15 +70,6 @@ def _graph(given: Any, items: int) -> Actions:
     if shows.sum() == items:
         return Arms(items)
     return FullInformation(items) if shows.all() else GraphFeedback(shows)
-
-
-_READERS: dict[str, Callable[[Any, int], Actions]] = {
-    "bandit": lambda _, items: Arms(items),
-    "full": lambda _, items: FullInformation(items),
-    "semi": _sets,
-    "cascade": _cascade,
-    "graph": _graph,
-}
 
 
 def _is_integer(value: Any) -> bool:

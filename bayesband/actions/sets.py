@@ -106,7 +106,7 @@ class AnySet(Sets):
     def best(self, means: np.ndarray, stream: Stream) -> np.ndarray:
         chosen = np.empty(self.largest, np.int64)
         pick_several(stream.state, means[self.open], chosen)
-        return _masks(self.open[chosen][None], self.items)[0]
+        return as_masks(self.open[chosen][None], self.items)[0]
 
     def best_of_each(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         size = self.largest
@@ -118,7 +118,7 @@ class AnySet(Sets):
         else:  # Those that tie for the last places go in a random order.
             is_sure = ties.least_tie(means) > last_in
             chosen = np.argsort(-(best * (1 + rng.random(means.shape)) + is_sure), axis=1)[:, :size]
-        return _masks(self.open[chosen], self.items)
+        return as_masks(self.open[chosen], self.items)
 
     def at_random(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.best_of_each(rng.random((count, self.items)), rng)
@@ -153,10 +153,10 @@ def sets_of(size: int, items: int, arms: np.ndarray) -> Actions:
         raise DataError(f"among= leaves {len(arms)} items, but a set has {size}")
     if math.comb(len(arms), size) > MOST_LISTED:
         return AnySet(size, items, arms)
-    return ListedSets(_masks(np.array(list(itertools.combinations(arms, size))), items), arms, size)
+    return ListedSets(as_masks(np.array(list(itertools.combinations(arms, size))), items), arms, size)
 
 
-def _masks(positions: np.ndarray, items: int) -> np.ndarray:
+def as_masks(positions: np.ndarray, items: int) -> np.ndarray:
     masks = np.zeros((len(positions), items), bool)
     np.put_along_axis(masks, positions, True, axis=1)
     return masks
