@@ -50,8 +50,8 @@ class BallProblem(Problem):
         actions = Vectors(shape[0], float(ball.radius))
         rewards = None if reward is None else {ball.name: reward}
         super().__init__(model, outcome, rewards, goal, feedback, actions, None, context, None, *drift)
-        self._round_contexts = Contexts(model, context, self.parameters, self.pymc_model.basic_RVs, None)
-        if ball.name in self._round_contexts.data:
+        self.round_contexts = Contexts(model, context, self.parameters, self.pymc_model.basic_RVs, None)
+        if ball.name in self.round_contexts.data:
             raise ModelError(f'"{ball.name}" is the action, so it cannot be a context too')
         self._require_affine(ball.name)
         actions.columns = self.parameters.size + 2
@@ -80,10 +80,6 @@ class BallProblem(Problem):
             )
         if not depends(mean, [action]):
             raise ModelError(f'the expected reward does not depend on the action "{name}"')
-
-    @property
-    def round_contexts(self) -> Contexts:
-        return self._round_contexts
 
     def at_rest(self, contexts: np.ndarray) -> np.ndarray:
         return np.hstack([np.zeros((len(contexts), self.actions.items - 1)), contexts])

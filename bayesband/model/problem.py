@@ -83,6 +83,8 @@ class Problem(Model):
             self.index,
             self._action_data,
         )
+        self.round_contexts = self.contexts
+        """What a user gives with a round. It is all of `contexts`, unless the action is among those."""
         self._refuse_dependence(free, list(self.contexts.data.values()), "cannot depend on a round's context")
         self.outcomes = Outcomes(model, variables, by_arm, self.index, self.parameters, self.contexts, arms)
         self.arms_are_named = arms is not None
@@ -117,14 +119,8 @@ class Problem(Model):
         self, model: Any, outcome: Any, has_reward: bool
     ) -> tuple[dict[str, list[Variable]], list | None]:
         """Each outcome's variables; and the arms, if each has a variable of its own."""
-        return outcome_variables(model, outcome, has_reward), list(outcome) if isinstance(
-            outcome, Mapping
-        ) else None
-
-    @property
-    def round_contexts(self) -> Contexts:
-        """What a user gives with a round. It is all of `contexts`, unless the action is among those."""
-        return self.contexts
+        variables = outcome_variables(model, outcome, has_reward)
+        return variables, list(outcome) if isinstance(outcome, Mapping) else None
 
     def at_rest(self, contexts: np.ndarray) -> np.ndarray:
         """Rounds' contexts as the likelihood takes them, for no action in particular."""
