@@ -12,7 +12,7 @@ import numpy as np
 from bayesband.errors import ModelError
 from bayesband.graph.graphs import constant
 from bayesband.graph.intervals import Intervals
-from bayesband.graph.program import Program, flatten
+from bayesband.graph.program import flatten
 from bayesband.graph.scoring import Guards, log_density
 from bayesband.model.problem import Problem
 
@@ -71,10 +71,9 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
     contexts = points["contexts"]
     observed_data = problem.observed_data
     guards = Guards(Intervals({}))
-    inputs = [problem.parameters.layout, problem.contexts.layout, problem.outcomes.layout]
 
     def at_points(graphs: list) -> np.ndarray:
-        program = Program(inputs, [guards(graph) for graph in graphs])
+        program = problem.program([guards(graph) for graph in graphs])
         return flatten(program(theta, contexts, points["outcomes"]), len(theta)).ravel()
 
     terms = [

@@ -133,6 +133,10 @@ class Problem(Model):
     def has_design_of_means(self, block: Block) -> bool:
         return True
 
+    def program(self, graphs: list[Variable]) -> Program:
+        """These graphs as a function of θ, the context and every arm's outcomes."""
+        return Program([self.parameters.layout, self.contexts.layout, self.outcomes.layout], graphs)
+
     def _refuse_dependence(self, free: list[Variable], on: list[Variable], why: str) -> None:
         others = [
             rv

@@ -4,7 +4,6 @@ import weakref
 
 import numpy as np
 
-from bayesband.graph.program import Program
 from bayesband.model import fingerprint
 from bayesband.model.problem import Problem
 
@@ -49,8 +48,7 @@ class _Swaps:
         self._problem = problem
         self._points = fingerprint.probe_points(problem)
         graphs = [problem.log_prior_graph, problem.outcomes.log_likelihood, problem.reward.graph]
-        inputs = [problem.parameters.layout, problem.contexts.layout, problem.outcomes.layout]
-        self._program = Program(inputs, graphs)
+        self._program = problem.program(graphs)
         self._as_they_are = self._evaluate(np.arange(len(problem.arms)))
 
     def changes_nothing(self, first: int, second: int) -> bool:

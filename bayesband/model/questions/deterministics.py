@@ -10,7 +10,6 @@ from pytensor.graph.basic import Variable
 from bayesband.core.labels import shown
 from bayesband.errors import ModelError
 from bayesband.graph.graphs import Rebuilder, arguments, depends, shape_of, value_of
-from bayesband.graph.program import Program
 from bayesband.model.problem import Problem
 from bayesband.model.reading.outcomes import UNREADABLE
 
@@ -124,9 +123,7 @@ def _values(problem: Problem, reward: Any, seen: np.ndarray) -> np.ndarray:
     parameters = problem.parameters
     theta = np.full((1, parameters.size), 0.7)
     theta[:, parameters.positions(parameters.discrete)] = 0
-    program = Program(
-        [parameters.layout, problem.contexts.layout, outcomes.layout], [Rebuilder()(pt.concatenate(graphs))]
-    )
+    program = problem.program([Rebuilder()(pt.concatenate(graphs))])
     return program(theta, problem.contexts.probes()[:1], seen * np.ones(len(problem.arms)))[0] * 1.0
 
 

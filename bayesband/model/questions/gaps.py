@@ -4,7 +4,6 @@ import numpy as np
 from pytensor.graph.basic import Constant, Variable
 
 from bayesband.graph.graphs import arguments, is_noisy, is_random, sources
-from bayesband.graph.program import Program
 from bayesband.model.problem import Problem
 
 
@@ -36,7 +35,7 @@ def _reaches(problem: Problem, graphs: list[Variable]) -> bool:
     theta = np.full((1, parameters.size), 0.7)
     theta[:, parameters.positions(parameters.discrete)] = 1
     contexts = problem.contexts.every() if problem.contexts.size else None
-    program = Program([parameters.layout, problem.contexts.layout, problem.outcomes.layout], graphs)
+    program = problem.program(graphs)
     values = program(
         np.clip(theta, *parameters.limits),
         problem.contexts.probes() if contexts is None else contexts,
