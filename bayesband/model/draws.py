@@ -35,11 +35,18 @@ def labelled(problem: Problem, arrays: Mapping[str, np.ndarray], lead: tuple[str
     return xr.Dataset(variables, {dim: (dim, np.asarray(values)) for dim, values in coords.items()})
 
 
-def _evaluated(problem: Problem, graphs: Mapping[str, Variable], theta: np.ndarray) -> dict[str, np.ndarray]:
-    """Graphs at θ, which has the axes (chain, draw, parameter)."""
+def _evaluated(
+    problem: Problem,
+    graphs: Mapping[str, Variable],
+    theta: np.ndarray,
+    rng: np.random.Generator | None = None,
+) -> xr.Dataset:
+    """Graphs at θ, which has the axes (chain, draw, parameter). `rng` serves graphs that are random."""
     program = Program([problem.parameters.layout], list(graphs.values()))
-    values = program(theta.reshape(-1, theta.shape[-1]))
-    return {name: v.reshape(theta.shape[:2] + v.shape[1:]) for name, v in zip(graphs, values, strict=True)}
+    flat = theta.reshape(-1, theta.shape[-1])
+    values = program(flat) if rng is None else draw(program, flat, rng=rng)
+    arrays = {name: v.reshape(theta.shape[:2] + v.shape[1:]) for name, v in zip(graphs, values, strict=True)}
+    return labelled(problem, arrays, ("chain", "draw"))
 
 
 def posterior_group(problem: Problem, theta: np.ndarray) -> xr.Dataset:
@@ -50,7 +57,7 @@ def posterior_group(problem: Problem, theta: np.ndarray) -> xr.Dataset:
     unknown = [*(rv for rv in model.free_RVs if rv not in free), *problem.contexts.data.values()]
     wanted = free + [each for each in model.deterministics if not depends(each, unknown)]
     graphs = {each.name: Rebuilder(copy.made)(each) for each in wanted}
-    return labelled(problem, _evaluated(problem, graphs, theta), ("chain", "draw"))
+    return _evaluated(problem, graphs, theta)
 
 
 def constant_group(problem: Problem) -> xr.Dataset:
@@ -62,9 +69,7 @@ def constant_group(problem: Problem) -> xr.Dataset:
 def _densities(problem: Problem, graphs: Mapping[str, Variable], theta: np.ndarray) -> xr.Dataset:
     guards = Guards(Intervals(problem.parameters.supports))
     stable = simplified(*map(guards, graphs.values())) if graphs else []
-    return labelled(
-        problem, _evaluated(problem, dict(zip(graphs, stable, strict=True)), theta), ("chain", "draw")
-    )
+    return _evaluated(problem, dict(zip(graphs, stable, strict=True)), theta)
 
 
 def log_prior_group(problem: Problem, theta: np.ndarray) -> xr.Dataset:
@@ -89,12 +94,7 @@ def observed_replicates(
     copy = problem.parameters.as_written
     graphs = {name: copy.distribution(problem.pymc_model[name]) for name in names}
     graphs = {name: graph for name, graph in graphs.items() if can_draw(graph)}
-    program = Program([problem.parameters.layout], list(graphs.values()))
-    drawn = draw(program, theta.reshape(-1, theta.shape[-1]), rng=rng)
-    arrays = {
-        name: each.reshape(theta.shape[:2] + each.shape[1:]) for name, each in zip(graphs, drawn, strict=True)
-    }
-    return labelled(problem, arrays, ("chain", "draw"))
+    return _evaluated(problem, graphs, theta, rng)
 
 
 def read_draws(problem: Problem, idata: Any) -> np.ndarray:
