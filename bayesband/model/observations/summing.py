@@ -75,7 +75,7 @@ class Summing:
                 self._check_successes(events, place)
                 return events._replace(forms=None, squares=None, conversions=None)
             events = events._replace(forms=self.forms[events.arms])
-            _Check(events, self._outcomes, self.needs_squares[events.arms], place).everything()
+            _check_sums(events, self._outcomes, self.needs_squares[events.arms], place)
         return events
 
     def _check_successes(self, events: Events, place: Place) -> None:
@@ -111,71 +111,57 @@ def _where(outcomes: Outcomes, events: Events, row: int, place: Place) -> str:
     return ", ".join(filter(None, [place(row), f"arm {shown(outcomes.arms.values[events.arms[row]])}"]))
 
 
-class _Check:
-    """Refuses sums that lack a part, or that no pulls could have."""
+def _check_sums(events: Events, outcomes: Outcomes, needs_squares: np.ndarray, place: Place) -> None:
+    """Refuse sums that lack a part, or that no pulls could have."""
+    assert events.forms is not None
+    totals, squares, conversions = np.hsplit(events.tallies()[:, 1:], 3)
+    trials = np.broadcast_to(events.trials[:, None], totals.shape)
+    counts = sums.addends(events.forms, events.trials, events.conversions)
+    has_hurdle = events.forms >= sums.HURDLE
 
-    def __init__(self, events: Events, outcomes: Outcomes, needs_squares: np.ndarray, place: Place) -> None:
-        assert events.forms is not None
-        self._events = events
-        self._outcomes = outcomes
-        self._needs_squares = needs_squares
-        self._place = place
-        self._forms = events.forms
-        self._totals, self._squares, self._conversions = np.hsplit(events.tallies()[:, 1:], 3)
-        self._trials = np.broadcast_to(events.trials[:, None], self._totals.shape)
-        self._counts = sums.addends(events.forms, events.trials, events.conversions)
-
-    def everything(self) -> None:
-        self._refuse(~_is_count(self._trials), "the trials are a whole number from 0 up")
-        self._check_conversions()
-        self._check_totals()
-        self._check_squares()
-
-    def _refuse(self, is_bad: np.ndarray, why: str) -> None:
+    def refuse(is_bad: np.ndarray, why: str) -> None:
         if not is_bad.any():
             return
         row, entry = np.argwhere(is_bad)[0]
         raise DataError(
-            f'cannot take a total of {self._totals[row, entry]:.15g} for "{list(self._outcomes.channels)[entry]}" over '
-            f"{self._trials[row, entry]:.15g} trials ({_where(self._outcomes, self._events, row, self._place)}): {why}"
+            f'cannot take a total of {totals[row, entry]:.15g} for "{list(outcomes.channels)[entry]}" over '
+            f"{trials[row, entry]:.15g} trials ({_where(outcomes, events, row, place)}): {why}"
         )
 
-    def _check_conversions(self) -> None:
-        is_given = ~np.isnan(self._conversions)
-        self._refuse(
-            (self._forms >= sums.HURDLE) & ~is_given,
-            "the outcome is often 0, so the model also needs conversions= (--conversions), how many pulls were not 0",
-        )
-        is_valid = _is_count(self._conversions) & (self._conversions <= self._trials)
-        self._refuse(is_given & ~is_valid, "the conversions are a whole number, and at most the trials")
+    refuse(~_is_count(trials), "the trials are a whole number from 0 up")
 
-    def _check_totals(self) -> None:
-        low, high, whole = (each[self._events.arms] for each in self._outcomes.limits)
-        self._refuse(~np.isfinite(self._totals), "it is not a finite number")
-        self._refuse((self._counts == 0) & (self._totals != 0), "with no pulls that convert, the total is 0")
-        self._refuse(
-            whole & (self._totals % 1 != 0), "a total of counts is whole; multiply a mean by its trials"
-        )
-        mean = self._totals / np.maximum(self._counts, 1)
-        are_logs = sums.are_logs(self._forms)
-        self._refuse(
-            are_logs & (np.abs(mean) > 300), "a log-normal outcome is summed as logs, and this cannot be one"
-        )
-        is_too_low = (mean < low) | ((self._forms >= sums.HURDLE) & ((mean <= 0) | (whole & (mean < 1))))
-        is_outside = (self._counts > 0) & ~are_logs & (is_too_low | (mean > high))
-        self._refuse(is_outside, "no pulls that the model allows add up to that")
+    # The conversions.
+    is_given = ~np.isnan(conversions)
+    refuse(
+        has_hurdle & ~is_given,
+        "the outcome is often 0, so the model also needs conversions= (--conversions), how many pulls were not 0",
+    )
+    is_valid = _is_count(conversions) & (conversions <= trials)
+    refuse(is_given & ~is_valid, "the conversions are a whole number, and at most the trials")
 
-    def _check_squares(self) -> None:
-        self._refuse(
-            self._needs_squares & np.isnan(self._squares) & (self._counts > 1),
-            "its spread is unknown, so the model also needs squares= (--squares), the sum of the squares",
-        )
-        least = self._totals**2 / np.maximum(self._counts, 1)
-        is_one = self._counts <= 1
-        slack = np.where(is_one, _ROUNDING_OF_ONE * (least + 1), _ROUNDING * least)
-        is_wrong = (self._squares < least - slack) | (is_one & (self._squares > least + slack))
-        self._refuse(
-            is_wrong | np.isinf(self._squares),
-            "no such pulls have these squares. They are the sum of each pull's square, which is "
-            "total²/trials + (trials - 1)·variance",
-        )
+    # The totals.
+    low, high, whole = (each[events.arms] for each in outcomes.limits)
+    refuse(~np.isfinite(totals), "it is not a finite number")
+    refuse((counts == 0) & (totals != 0), "with no pulls that convert, the total is 0")
+    refuse(whole & (totals % 1 != 0), "a total of counts is whole; multiply a mean by its trials")
+    mean = totals / np.maximum(counts, 1)
+    are_logs = sums.are_logs(events.forms)
+    refuse(are_logs & (np.abs(mean) > 300), "a log-normal outcome is summed as logs, and this cannot be one")
+    is_too_low = (mean < low) | (has_hurdle & ((mean <= 0) | (whole & (mean < 1))))
+    is_outside = (counts > 0) & ~are_logs & (is_too_low | (mean > high))
+    refuse(is_outside, "no pulls that the model allows add up to that")
+
+    # The squares.
+    refuse(
+        needs_squares & np.isnan(squares) & (counts > 1),
+        "its spread is unknown, so the model also needs squares= (--squares), the sum of the squares",
+    )
+    least = totals**2 / np.maximum(counts, 1)
+    is_one = counts <= 1
+    slack = np.where(is_one, _ROUNDING_OF_ONE * (least + 1), _ROUNDING * least)
+    is_wrong = (squares < least - slack) | (is_one & (squares > least + slack))
+    refuse(
+        is_wrong | np.isinf(squares),
+        "no such pulls have these squares. They are the sum of each pull's square, which is "
+        "total²/trials + (trials - 1)·variance",
+    )
