@@ -54,23 +54,18 @@ class Tabulator(OutcomeTables):
             return self._log_likelihood(at, Rows.once(np.full(y.size, arm), y.reshape(-1, 1), context))
 
         low, high = self._low[arm, 0], self._high[arm, 0]
-        atoms = np.empty(0) if self._whole[arm, 0] else self._atom_values(theta, arm, context)
+        whole = self._whole[arm, 0]
         if family(self._parts[arm]) == "DiracDelta":
             atoms = self._atom_values(theta, arm, context)
             return np.exp(log_density(atoms)) if len(atoms) <= MOST_NODES else None
+        atoms = np.empty(0) if whole else self._atom_values(theta, arm, context)
         if len(atoms) > 8:
             return None
         some = theta[:: max(len(theta) // 200, 1)]
-        whole = self._whole[arm, 0]
         if family(self._parts[arm]) == "CustomDist" and low == -np.inf:  # Only its density shows its support.
-            low = (
-                0.0
-                if (
-                    log_density(-np.geomspace(1e-9, 1e9, 19).round(0 if whole else 12) - whole, some)
-                    == -np.inf
-                ).all()
-                else low
-            )
+            negatives = -np.geomspace(1e-9, 1e9, 19).round(0 if whole else 12) - whole
+            if (log_density(negatives, some) == -np.inf).all():
+                low = 0.0
         ends = (np.array([low - 0.5 * whole]), np.array([high + 0.5 * whole]))
 
         def predictive(y: np.ndarray) -> np.ndarray:
