@@ -154,13 +154,13 @@ class GraphDensity(Density):
 
     @cached_property
     def _history(self) -> Variable:
+        if self._observed_data.no_pull:
+            return constant(0.0)
         [over_arms] = simplified(self._in_z(self._outcomes.log_likelihood))
         return (self._rows.graph(over_arms) * self._weights).sum()
 
     def _program(self, extra: list[Variable], graph: Variable, gradient: bool) -> Program:
-        outputs = [graph]
-        if gradient:
-            outputs = with_gradients(graph, list(self.layout.symbols.values()))
+        outputs = with_gradients(graph, list(self.layout.symbols.values())) if gradient else [graph]
         return Program([self.layout, *extra], outputs)
 
     @cached_property
@@ -175,8 +175,7 @@ class GraphDensity(Density):
         base, rest = self._fixed
         whole = base + self._power * rest if self.has_rest else base
         fixed = self._program([self._power, self._kept], whole, gradient)
-        history = constant(0.0) if self._observed_data.no_pull else self._history
-        return fixed, self._program([*self._rows.symbols, self._weights], history, gradient)
+        return fixed, self._program([*self._rows.symbols, self._weights], self._history, gradient)
 
     @cached_property
     def _rest(self) -> Program:
@@ -305,8 +304,7 @@ class GraphDensity(Density):
             columns = table[:, 0], table[:, ends[0] : ends[1]], table[:, ends[1] : ends[2]], table[:, -1]
             for symbol, column in zip([*self._rows.symbols, self._weights], columns, strict=True):
                 leaves[symbol] = pt.specify_shape(column, symbol.type.shape).astype(symbol.dtype)
-            history = constant(0.0) if self._observed_data.no_pull else self._history
-            pm.Potential("density", graph_replace(pt.add(*self._fixed, history), leaves, strict=False))
+            pm.Potential("density", graph_replace(pt.add(*self._fixed, self._history), leaves, strict=False))
         return model
 
 

@@ -1,5 +1,6 @@
 """The pm.Data that hold one round's context, and the values that users pass for them."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -212,9 +213,7 @@ class Contexts:
                 f'context "{name}" has shape {array.shape}, but a round has shape {shape}, '
                 "and several rounds add one axis in front"
             )
-        flat = array.reshape(
-            len(array) if many else 1, self.layout.spans[name].stop - self.layout.spans[name].start
-        )
+        flat = array.reshape(len(array) if many else 1, math.prod(shape))
         valid = np.isfinite(flat) if labels is None else np.isin(flat, labels.values)
         if self._types[name] != "float64":
             valid &= flat == flat.astype(self._types[name]) if valid.all() else valid

@@ -205,8 +205,7 @@ class Outcomes:
     @cached_property
     def intervals(self) -> Intervals:
         """Bounds under the prior, for any context."""
-        intervals = Intervals(self._parameters.supports)
-        return self.bound(intervals)
+        return self.bound(Intervals(self._parameters.supports))
 
     def bound(self, intervals: Intervals) -> Intervals:
         """Add the outcomes' supports to what `intervals` knows."""

@@ -11,7 +11,8 @@ from pytensor.graph.basic import Variable
 from bayesband.core.labels import aligned, listed
 from bayesband.errors import DataError, ModelError
 from bayesband.extras import private_name
-from bayesband.graph.graphs import Rebuilder, constant, depends, family, is_whole, shape_of
+from bayesband.graph.elementwise import wide
+from bayesband.graph.graphs import Rebuilder, depends, family, is_whole, shape_of
 from bayesband.graph.intervals import Interval, Intervals
 from bayesband.graph.program import Layout, Program, flatten, new_symbol
 from bayesband.graph.quadrature import atoms
@@ -59,7 +60,7 @@ class Parameters:
             prior = self.priors[rv.name] = self.as_written.distribution(rv)
             _require_density(rv.name, prior, self.transforms[rv.name])
             symbols[rv.name] = new_symbol(rv.name, shape_of(prior))
-            self.as_written.made[rv] = symbols[rv.name].astype(_wide_name(rv))
+            self.as_written.made[rv] = symbols[rv.name].astype(np.dtype(wide(rv.dtype)).name)
             if is_whole(prior):
                 self.transforms[rv.name] = None
             transform = self.transforms[rv.name]
@@ -159,10 +160,6 @@ class Parameters:
                 raise DataError(f'{what} for "{name}" is outside the support of its prior')
             theta[self.layout.spans[name]] = value.ravel()
         return theta
-
-
-def _wide_name(variable: Variable) -> str:
-    return constant(np.zeros((), variable.dtype)).dtype
 
 
 def can_draw(distribution: Variable) -> bool:
