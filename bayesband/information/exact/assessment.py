@@ -83,7 +83,7 @@ class Exact(Assessment):
         known = self._gains
         if np.count_nonzero(self.prob_best) == 1:
             known[:] = 0.0
-        elif self._each_shows_its_own_arm and self._one_pull_is_quick:
+        elif self.actions.hides_unplayed and self._one_pull_is_quick:
             for action in np.flatnonzero(wanted & np.isnan(known)):
                 known[action] = independent.arm_gain(
                     self._arms, action, self._grid, self._rule, self._figures
@@ -108,10 +108,6 @@ class Exact(Assessment):
     @cached_property
     def _sampled(self) -> Sampled:
         return self._make_sampled()
-
-    @property
-    def _each_shows_its_own_arm(self) -> bool:
-        return self.actions.hides_unplayed
 
     @property
     def _each_shows_every_arm(self) -> bool:
