@@ -35,6 +35,7 @@ def timeline(
     if not events.size:
         raise DataError("there is no timeline yet: the agent has seen no outcome")
     numbers = _periods(events, MOST_TIMES if inference.exact else MOST_APPROXIMATE_TIMES)
+    when = events.when
     frames = []
     lasts = []
     strata = ""
@@ -44,21 +45,19 @@ def timeline(
         frames.append(summary_frame(problem, assessment, pulls, np.zeros(len(problem.arms)), prob))
         is_exact = is_exact and not assessment.is_estimated
         strata = within or strata
-        lasts.append(
-            rows[-1] if events.times is None or not events.when else rows[np.nanargmax(events.times[rows])]
-        )
+        lasts.append(rows[np.nanargmax(when.values[rows])] if when else rows[-1])
 
-    times = Times(_on_one_clock(events.when)[lasts]).as_index() if events.when else events.rounds[lasts] + 1
+    times = Times(_on_one_clock(when)[lasts]).as_index() if when else events.rounds[lasts] + 1
     fields = {name: (("time", "arm"), np.array([frame[name] for frame in frames])) for name in _FIELDS}
     attrs = {
         "prob": prob,
         "exact": int(is_exact),
-        "unit": "time" if events.when else "round",
+        "unit": "time" if when else "round",
     } | problem.metric.attrs()
     if strata:
         attrs["within"] = strata
-    if events.when and events.offsets is not None:
-        attrs["zone"] = "local" if _share_a_clock(events.when) else "UTC"
+    if when and when.offsets is not None:
+        attrs["zone"] = "local" if _share_a_clock(when) else "UTC"
     return xr.Dataset(fields, {"time": np.asarray(times), "arm": frames[0].index}, attrs)
 
 
