@@ -22,15 +22,14 @@ _STORED = (
     *("horizon", "recorded", "policy", "inference", "exact", "truth", "batch_size", "delay", "warning"),
 )
 _ESTIMATES = (
-    *(
-        "prior_entropy",
-        "action_variance",
-        "moment_factor",
-        "best_second_moment",
-        "range_factor",
-        "context_factor",
-    ),
-    *("staleness_cost", "least_regret_rate"),
+    "prior_entropy",
+    "action_variance",
+    "moment_factor",
+    "best_second_moment",
+    "range_factor",
+    "context_factor",
+    "staleness_cost",
+    "least_regret_rate",
 )
 # Runs of release 0.1.0 lack these, and other runs lack those that their problem has no use for.
 _OPTIONAL = {
