@@ -24,11 +24,8 @@ def modelled_drift(facts: Facts) -> str:
 
 
 def single_arms(facts: Facts) -> str:
-    return (
-        ""
-        if facts.is_one_pull or facts.shows_every_arm or facts.is_graph
-        else "it needs actions that are single arms"
-    )
+    is_met = facts.is_one_pull or facts.shows_every_arm or facts.is_graph
+    return "" if is_met else "it needs actions that are single arms"
 
 
 def only_its_own_arm(facts: Facts) -> str:

@@ -81,9 +81,8 @@ def _scaled(
     shares = -_covariance(squares, log_prior, population) / np.maximum(weights @ squares, 1e-300)
     narrowing = 1 + (power - 1) * shares.clip(0, 1)
     widening = 1 - (power - 1) * shares.clip(-1, 0)
-    return centre + (power - 1) * slopes / narrowing + (means - centre) * np.sqrt(
-        widening / narrowing
-    ), weights
+    new_centre = centre + (power - 1) * slopes / narrowing
+    return new_centre + (means - centre) * np.sqrt(widening / narrowing), weights
 
 
 def _log_prior(problem: Problem, theta: np.ndarray) -> np.ndarray:

@@ -84,8 +84,6 @@ def effective_draws(weights: np.ndarray, series: np.ndarray) -> float:
     starts = np.unique(np.linspace(0, len(weights), 100, endpoint=False).astype(int))
     of_mean = (np.add.reduceat(weights[:, None] * centred, starts) ** 2).sum(axis=0)
     varied = variance > 1e-24 * (weights @ series**2)
-    return (
-        float(min(independent, 1 / max((of_mean[varied] / variance[varied]).mean(), 1e-300)))
-        if varied.any()
-        else independent
-    )
+    if not varied.any():
+        return independent
+    return float(min(independent, 1 / max((of_mean[varied] / variance[varied]).mean(), 1e-300)))

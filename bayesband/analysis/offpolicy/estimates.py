@@ -94,9 +94,8 @@ def _estimates(fit: Fit, actions: Listed, rounds: Rounds, target: Target) -> tup
         "doubly_robust": mean_of(on_average + weights * (rounds.rewards - modelled)),
     }
     size = effective_size(rounds, weights)
-    frame = pd.DataFrame(found.values(), pd.Index(list(found), name="estimator"), ["value", "se"]).assign(
-        ess=size
-    )
+    frame = pd.DataFrame(found.values(), pd.Index(list(found), name="estimator"), ["value", "se"])
+    frame["ess"] = size
     reasons = []
     if decays:
         frame["se"] = np.nan

@@ -37,9 +37,8 @@ def sub_gaussian(problem: Problem, contexts: np.ndarray, spreads: Spreads | None
     if not problem.actions.is_additive:
         return unknown, "an action's reward is not known to be the sum of arms that it shows"
     if spreads is not None:
-        return (spreads.mean + spreads.noise).max(
-            axis=1
-        ), "the largest prior variance of a mean plus its noise variance"
+        largest = (spreads.mean + spreads.noise).max(axis=1)
+        return largest, "the largest prior variance of a mean plus its noise variance"
     if not problem.reward.is_observable:
         return unknown, "the reward is a function of the parameters, not of what is seen"
     if np.isfinite(ranges := properties.reward_range(problem, contexts)).all():

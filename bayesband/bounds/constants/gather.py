@@ -92,10 +92,9 @@ def _factors(
     totals = dict.fromkeys(("moment_factor", "range_factor", "context_factor"), Estimate(0.0))
     for context, chance, own_sigma2 in zip(contexts[:, None], chances, sigma2, strict=True):
         gamma = 2 * (len(prior.problem.arms) - 1) * own_sigma2 if math.isfinite(own_sigma2) else math.nan
+        moment_factor = UNKNOWN if obstacle else moments.moment_factor(prior, context, prior.draws(context))
         own = {
-            "moment_factor": UNKNOWN
-            if obstacle
-            else moments.moment_factor(prior, context, prior.draws(context)),
+            "moment_factor": moment_factor,
             "range_factor": moments.range_factor(prior, context),
             "context_factor": entropy_at(prior, context).nats.times(gamma).root(),
         }

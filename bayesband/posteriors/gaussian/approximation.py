@@ -149,6 +149,5 @@ class Gaussian(Particles):
     def chains(self, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         theta, found = self._current(chains * draws, stream)
         found["effective_size"] = effective_size(self.weights)
-        return theta.reshape(chains, draws, -1), {
-            name: np.full(chains, value) for name, value in found.items()
-        }
+        statistics = {name: np.full(chains, value) for name, value in found.items()}
+        return theta.reshape(chains, draws, -1), statistics
