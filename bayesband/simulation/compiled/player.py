@@ -90,13 +90,14 @@ class CompiledPlayer:
         designs = self._model.designs(nothing)
         if step := entrywise_step(self._truth.drift):
             return self._play_walks(runs, thetas, step, designs, cancelled)
+        arms = self._model.true_arms_of_runs(runs, thetas)[:, None]
+        return self._play_whole(runs, designs, arms, cancelled)
+
+    def _play_whole(
+        self, runs: range, designs: np.ndarray, arms: np.ndarray, cancelled: np.ndarray
+    ) -> Results:
         arrays = _Arrays(self._plan, self._model, runs, designs, varies=False)
-        arrays.play(
-            range(self._plan.horizon),
-            designs,
-            self._model.true_arms_of_runs(runs, thetas)[:, None],
-            cancelled,
-        )
+        arrays.play(range(self._plan.horizon), designs, arms, cancelled)
         return arrays.results()
 
     def _play_walks(
@@ -114,14 +115,8 @@ class CompiledPlayer:
                 walk(np.array(theta), step, state, horizon)
                 for theta, state in zip(thetas[some], states[some], strict=True)
             )
-            arrays = _Arrays(self._plan, self._model, runs[some], designs, varies=False)
-            arrays.play(
-                range(horizon),
-                designs,
-                np.array([self._model.true_arms(path, nothing) for path in paths]),
-                cancelled,
-            )
-            found.append(arrays.results())
+            arms = np.array([self._model.true_arms(path, nothing) for path in paths])
+            found.append(self._play_whole(runs[some], designs, arms, cancelled))
         return joined(found)
 
     @property
