@@ -73,10 +73,6 @@ class Plan:
         return int(self.ends[-1])
 
     @property
-    def half_life(self) -> float | None:
-        return self.pace.half_life
-
-    @property
     def is_stale(self) -> bool:
         """Whether the learner acts without some earlier outcomes."""
         return self.batch_size > 1 or self.delay > 0
@@ -98,14 +94,14 @@ class Plan:
     @property
     def posterior_ages(self) -> bool:
         """Whether time alone changes the learner's posterior."""
-        return bool(self.half_life or problem_of(self.bandit).drift)
+        return bool(self.pace.half_life or problem_of(self.bandit).drift)
 
     def age(self, posterior: Posterior, rounds: range, stream: Stream) -> None:
         """Let the time of these rounds pass."""
         if steps := steps_in(rounds, self.pace.learner):
             posterior.advance(steps, stream)
-        if self.half_life:
-            posterior.forget(0.5 ** (len(rounds) / self.half_life), stream)
+        if self.pace.half_life:
+            posterior.forget(0.5 ** (len(rounds) / self.pace.half_life), stream)
 
     @cached_property
     def has_ceiling(self) -> bool:

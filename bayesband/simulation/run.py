@@ -47,7 +47,7 @@ class Player:
 
     Attributes
     ----------
-    compiled, abreast
+    compiled, vectorised
         The one of these that plays it, if either does. Otherwise runs are played one at a time.
     suits_threads
         Whether kernels do the work, and call no code of the user's.

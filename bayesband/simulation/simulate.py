@@ -324,7 +324,7 @@ class Simulation:
             "truth": self._truths.source,
             "batch_size": plan.batch_size,
             "delay": plan.delay,
-            "half_life": plan.half_life or np.inf,
+            "half_life": plan.pace.half_life or np.inf,
         }
 
 

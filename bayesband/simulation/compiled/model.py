@@ -42,7 +42,7 @@ class CompiledModel:
     def of(cls, plan: Plan) -> Self | None:
         """None unless the family can also draw the truth's outcomes."""
         problem = problem_of(plan.bandit)
-        if plan.engine.posterior is not Conjugate or plan.half_life:
+        if plan.engine.posterior is not Conjugate or plan.pace.half_life:
             return None
         posterior = make_posterior(problem, plan.engine, Stream(0), plan.start.state)
         assert isinstance(posterior, Conjugate)
