@@ -125,7 +125,7 @@ def read_log(
         )
     pool = Columns(table)
     for name in () if pull.shows_several else filter(None, (options.round, options.chosen)):
-        pool.named(name)  # Each row is a options.round here, so they say nothing.
+        pool.named(name)  # Each row is a round here, so they say nothing.
     of_rounds = round_columns(pool, options.round, options.chosen, expected) if pull.shows_several else None
     if of_rounds:
         if options.trials or options.weight or options.cumulative:
@@ -154,9 +154,7 @@ def read_log(
     (name, values), *other_outcomes = log.outcomes.items()
     is_guess = options.trials is None and options.weight is None and not options.cumulative
     if is_guess and roles.trials is None and not other_outcomes:
-        readings.require_events(
-            rows, name, values, pool, options.outcome is not None, not roles.outcome_is_guessed
-        )
+        readings.require_events(rows, name, values, options.outcome is not None, not roles.outcome_is_guessed)
     shows_sums = options.conversions or any(role == "squares" for role, _ in roles.extras)
     shows_sums = shows_sums or any(is_log(column.name) for column in roles.outcomes.values() if pull.logged)
     if is_guess and roles.trials is not None and log.trials is not None and not shows_sums:
@@ -172,9 +170,7 @@ def read_log(
         check_whole(roles.weight.name, log.weights, log.place)
     if options.cumulative and log.trials is None:
         raise pool.error("running totals need a column of trials", "name it with trials= (--trials)")
-    log = _with_metadata(
-        replace(log, are_successes=pull.is_trial), pool, kept, options.dayfirst, options.decimal
-    )
+    log = _with_metadata(replace(log, are_successes=pull.is_trial), pool, kept, options)
     if of_rounds:
         log = replace(log, rounds=read_rounds(of_rounds, kept, log.place))
     named = {
@@ -204,12 +200,11 @@ def _as_written(table: Table, roles: Roles, sizes: Mapping[str, int], decimal: s
     if roles.trials is not None and not table.separator and roles.trials.isna().all():
         roles.trials = None
     # Whole numbers show the decimal mark where others may not, so they are read first.
-    whole: list[np.ndarray | None] = []
-    for column in (roles.trials, roles.weight):
-        values, usual = (
-            (None, usual) if column is None else to_numbers(column, table.place, decimal, usual, True)
-        )
-        whole.append(values)
+    trials = weights = None
+    if roles.trials is not None:
+        trials, usual = to_numbers(roles.trials, table.place, decimal, usual, whole=True)
+    if roles.weight is not None:
+        weights, usual = to_numbers(roles.weight, table.place, decimal, usual, whole=True)
 
     def read(column: pd.Series) -> np.ndarray:
         return to_numbers(column, table.place, decimal, usual)[0]
@@ -221,7 +216,7 @@ def _as_written(table: Table, roles: Roles, sizes: Mapping[str, int], decimal: s
     }
     contexts = context_values(table, roles.labels, roles.vectors, sizes, read)
     arms = labels_of(roles.arm, table)
-    return Log(arms, outcomes, whole[0], whole[1], contexts, table.lines, table.separator, extras)
+    return Log(arms, outcomes, trials, weights, contexts, table.lines, table.separator, extras)
 
 
 def _rows_of(column: pd.Series, kept: np.ndarray) -> pd.Series:
@@ -250,9 +245,7 @@ def _with_inferred_time(log: Log, pool: Columns, kept: np.ndarray, dayfirst: boo
     return replace(log, unused_dates=unused)
 
 
-def _with_metadata(
-    log: Log, pool: Columns, kept: np.ndarray, dayfirst: bool | None, decimal: str | None
-) -> Log:
+def _with_metadata(log: Log, pool: Columns, kept: np.ndarray, options: LogOptions) -> Log:
     """The log with its times, ids, probabilities and strata. They are read last, since a row of totals has none."""
     named = {role: _rows_of(column, kept) for role, column in pool.metadata.items()}
     likely = metadata.likely_columns(pool, log.kind == "events")
@@ -260,7 +253,9 @@ def _with_metadata(
         log, likely={role: str(column.name) for role, column in likely.items() if role not in named}
     )
     if "time" in named:
-        log = replace(log, times=metadata.times_of(named["time"], log.place, dayfirst, decimal))
+        log = replace(
+            log, times=metadata.times_of(named["time"], log.place, options.dayfirst, options.decimal)
+        )
     if "strata" in named:
         log = replace(log, strata=named["strata"].to_numpy(object))
     if "id" in named:
@@ -269,7 +264,7 @@ def _with_metadata(
         chances = named["probability"]
         # No probability has thousands, so a comma in one is its decimal mark.
         usual = "," if matches(chances.head(1000), lambda cells: cells.str.contains(",")).any() else "."
-        log = replace(log, probabilities=to_numbers(chances, log.place, decimal, usual)[0])
+        log = replace(log, probabilities=to_numbers(chances, log.place, options.decimal, usual)[0])
     return log
 
 

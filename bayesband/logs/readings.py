@@ -5,6 +5,7 @@ beside the outcome may be the trials, the group's size, or nothing to do with ei
 """
 
 import re
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -30,38 +31,34 @@ _UNLIKELY = 1e-3
 _AS_EVENTS = "if each row is one pull, pass trials=False (--no-trials)"
 
 
+@dataclass(eq=False)
 class Rows:
     """A log's kept rows, as a whole. `pool` holds the columns that have no role."""
 
-    def __init__(
-        self, arms: pd.Categorical, contexts: list[pd.Categorical], pool: Columns, kept: np.ndarray
-    ) -> None:
-        self._arms = arms
-        self._contexts = contexts
-        self._pool = pool
-        self._kept = kept
+    arms: pd.Categorical
+    contexts: list[pd.Categorical]
+    pool: Columns
+    kept: np.ndarray
 
     @cached_property
     def has_ids(self) -> bool:
-        return self._pool.has_ids
+        return self.pool.has_ids
 
     @cached_property
     def _cells(self) -> np.ndarray:
         """A number for each row, shared by those of one arm, context, day and any other label that recurs."""
-        columns = self._pool.times() + self._pool.labels()
-        labels = [labels_as_written(column[self._kept]) for column in columns]
+        columns = self.pool.times() + self.pool.labels()
+        labels = [labels_as_written(column[self.kept]) for column in columns]
         recurring = [codes for codes, distinct in labels if 2 * len(distinct) <= len(codes) + 1]
-        return groups(
-            [self._arms.codes, *(each.codes for each in self._contexts), *recurring], len(self._arms)
-        )
+        return groups([self.arms.codes, *(each.codes for each in self.contexts), *recurring], len(self.arms))
 
     @property
     def one_for_each_arm(self) -> bool:
-        return len(self._arms) == len(self._arms.categories)
+        return len(self.arms) == len(self.arms.categories)
 
     @property
     def one_for_each_cell(self) -> bool:
-        return self._cells.max(initial=-1) == len(self._arms) - 1
+        return self._cells.max(initial=-1) == len(self.arms) - 1
 
     def one_for_each_outcome(self, values: np.ndarray) -> bool:
         """Whether the rows are what grouping by the outcome would leave."""
@@ -71,7 +68,7 @@ class Rows:
 
     def chance_of_no_two(self, successes: np.ndarray, trials: np.ndarray) -> float:
         """The chance that counts at each arm's own rate never show two successes in a row of the log."""
-        codes = self._arms.codes
+        codes = self.arms.codes
         rates = np.bincount(codes, successes) / np.maximum(np.bincount(codes, trials), 1)
         return float(
             scipy.special.bdtr(1, np.maximum(trials, 1).astype(np.int64), np.minimum(rates[codes], 1)).prod()
@@ -80,11 +77,11 @@ class Rows:
     def spare_numbers(self) -> dict[str, np.ndarray]:
         """The numeric columns that have no role. One that cannot be read is NaN."""
         found = {}
-        for column in self._pool.left("numbers"):
+        for column in self.pool.left("numbers"):
             try:
-                found[str(column.name)] = to_numbers(column[self._kept], str, whole=True)[0]
+                found[str(column.name)] = to_numbers(column[self.kept], str, whole=True)[0]
             except DataError:
-                found[str(column.name)] = np.full(len(self._arms), np.nan)
+                found[str(column.name)] = np.full(len(self.arms), np.nan)
         return found
 
 
@@ -138,16 +135,14 @@ def _may_be_single_pulls(
     return bool(is_flag) or rows.has_ids or rows.one_for_each_outcome(values)
 
 
-def require_events(
-    rows: Rows, name: str, values: np.ndarray, pool: Columns, is_chosen: bool, is_named: bool
-) -> None:
+def require_events(rows: Rows, name: str, values: np.ndarray, is_chosen: bool, is_named: bool) -> None:
     """Refuse what may be counts whose trials are missing or under an unknown header, or may be grouped pulls.
 
     `is_chosen`: the user named the outcome. `is_named`: the user or the model did.
     """
     if not len(values):
         return
-    for column in pool.left("numbers"):
+    for column in rows.pool.left("numbers"):
         if (
             re.fullmatch(_SIZE, phrase(column.name))
             and not rows.has_ids
@@ -165,12 +160,12 @@ def require_events(
         return
     for other, sizes in rows.spare_numbers().items():
         if not ((sizes < values) | (sizes % 1 > 0) | (sizes <= 1).all()).any():
-            raise pool.error(
+            raise rows.pool.error(
                 f'"{name}" may count successes, with "{other}" as the trials',
                 f'if so pass trials="{other}" (--trials); {_AS_EVENTS}',
             )
     if rows.one_for_each_arm and not is_named and values.max() > 1 and re.search(SUCCESSES, name.casefold()):
-        raise pool.error(
+        raise rows.pool.error(
             f'"{name}" looks like a count of successes for each arm, but no column gives the trials',
             f"add or name one with trials= (--trials); {_AS_EVENTS}",
         )

@@ -57,15 +57,11 @@ def assign_roles(
     if weight is not None and named.count(key(weight)) > 1:
         raise DataError(f'column "{weight}" cannot be the weight and something else too')
     for role, name in metadata.items():
-        if role == "time" and isinstance(name, list | tuple) and len(name) == 2:
+        is_list = isinstance(name, list | tuple)
+        if role == "time" and is_list and len(name) == 2:
             pool.metadata[role] = joined_time(*map(pool.named, name))
             continue
-        if (
-            role == "strata"
-            and isinstance(name, list | tuple)
-            and name
-            and all(isinstance(n, str) for n in name)
-        ):
+        if role == "strata" and is_list and name and all(isinstance(n, str) for n in name):
             if both := [each for each in name if key(each) in named]:
                 raise DataError(f'column "{both[0]}" cannot be the strata and something else too')
             pool.metadata[role] = strata_of(list(map(pool.named, name)))
@@ -83,12 +79,9 @@ def assign_roles(
     extra_columns: dict[sums.Extra, pd.Series] = {}
     for role, given in (("squares", options.squares), ("conversions", options.conversions)):
         extra_columns |= sums.named_extras(pool, role, given, pull)
-    may_be_sums = not (pull.is_trial or pull.obstacle) and (
-        trials_column is not None
-        or (
-            trials is None and weight is None and any(is_known("trials", column.name) for column in pool.free)
-        )
-    )
+    infers_trials = trials is None and weight is None
+    finds_trials = infers_trials and any(is_known("trials", column.name) for column in pool.free)
+    may_be_sums = not (pull.is_trial or pull.obstacle) and (trials_column is not None or finds_trials)
     if may_be_sums:
         outcomes = _totals(pool, outcomes, hint, pull.logged)
     if not outcomes and hint and any(key(column.name) == key(hint) for column in pool.free):
@@ -100,7 +93,7 @@ def assign_roles(
 
     if arm_column is None:
         arm_column = pool.well_known("arm")
-    if trials is None and weight is None:
+    if infers_trials:
         trials_column = pool.well_known("trials")
     guess = None if outcomes else pool.well_known("outcome")
     if arm_column is None:

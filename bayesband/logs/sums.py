@@ -140,14 +140,10 @@ def require_totals(outcomes: Sequence[pd.Series], trials: pd.Series, pull: Pull)
 
 def amounts_beside(pool: Columns, logs: pd.Series) -> pd.Series | None:
     """The unused column that sums the amounts of which this one sums the logs."""
-    return next(
-        (
-            column
-            for column in pool.left("numbers")
-            if _subject(column.name) == _subject(logs.name) and not is_squares(column.name)
-        ),
-        None,
-    )
+    for column in pool.left("numbers"):
+        if _subject(column.name) == _subject(logs.name) and not is_squares(column.name):
+            return column
+    return None
 
 
 def require_natural_logs(amounts: pd.Series, total: float, logs: float, count: float) -> None:
