@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from bayesband.agent.logs import add_log
 from bayesband.agent.state import State
@@ -11,27 +11,15 @@ from bayesband.errors import BayesbandError
 from bayesband.formatting import counted, one_line
 from bayesband.logs.options import LogOptions
 from bayesband.logs.sums import metric_of
-from bayesband.model.bandit import Bandit, problem_of
+from bayesband.model.bandit import problem_of
 from bayesband.sources import load_bandit
 from bayesband.storage import journal
 from bayesband.storage.addresses import is_database
 
 
-class Source(Protocol):
-    """`metric` is its own name for the outcome, if it has one."""
-
-    bandit: Bandit
-    metric: str | None
-
-    def add_to(self, state: State) -> None: ...
-
-    def facts(self) -> dict[str, Any]:
-        """The fields ``rows``, ``skipped`` and ``read`` of the JSON."""
-
-    def described(self) -> str: ...
-
-
 class FromLog:
+    """`metric` is the log's own name for the outcome, if it has one."""
+
     def __init__(self, model: str, arguments: Mapping[str, Any], path: Path, reading: LogOptions) -> None:
         self.bandit, self._log = read_experiment(model, arguments, path, reading)
         self._seen = reading.seen
@@ -45,6 +33,7 @@ class FromLog:
         self._log = add_log(state, self._log, self._seen)
 
     def facts(self) -> dict[str, Any]:
+        """The fields ``rows``, ``skipped`` and ``read`` of the JSON."""
         log = self._log
         return {"rows": len(log.arms), "skipped": log.skipped + log.totals, "read": how_read(log)}
 
@@ -85,7 +74,7 @@ def read_source(
     source: str,
     name: str | None,
     reading: LogOptions,
-) -> Source:
+) -> FromLog | FromDatabase:
     if not is_database(source):
         if name is not None:
             raise BayesbandError(f'--name is for a database, and "{source}" is none')
