@@ -190,17 +190,11 @@ def _prior_range(problem: Problem, units: wording.Units) -> str:
 
 
 def _check(name: str, passed: bool, message: str) -> dict[str, str]:
+    result = "passed" if passed else "failed"
     if message.startswith(NOT_CHECKED):
-        return {
-            "name": _CHECKS[name],
-            "result": NOT_CHECKED,
-            "message": wording.sentence(message.partition(": ")[2]),
-        }
-    return {
-        "name": _CHECKS[name],
-        "result": "passed" if passed else "failed",
-        "message": wording.sentence(message),
-    }
+        result = NOT_CHECKED
+        message = message.partition(": ")[2]
+    return {"name": _CHECKS[name], "result": result, "message": wording.sentence(message)}
 
 
 def _figures(
