@@ -40,13 +40,9 @@ class Backlog:
         return not self.cell.is_redrawn and self.job.simulation.is_compiled
 
     def take(self, most: float = math.inf, threads: int = 1) -> range:
-        size = int(
-            min(
-                threads * math.ceil(self._size / threads),
-                most,
-                _MOST_REDRAWN if self.cell.is_redrawn else math.inf,
-            )
-        )
+        if self.cell.is_redrawn:
+            most = min(most, _MOST_REDRAWN)
+        size = int(min(threads * math.ceil(self._size / threads), most))
         runs = self.missing[0][:size]
         rest = self.missing[0][size:]
         self.missing[:1] = [rest] if rest else []
