@@ -288,14 +288,16 @@ class Agent:
             moment = None if time is None else read_moment(time)
             is_read = are_plain(id, probability) and (time is None or moment is not None)
             is_plain = is_plain and is_read and not self._problem.contexts.periods
-        if not (is_plain and trials is squares is conversions is stratum is None):
+        is_plain = is_plain and trials is squares is conversions is stratum is None
+        flat: Any = self._no_context
+        if is_plain and (context is not None or flat is None):
+            flat, is_a_table = self._problem.contexts.read(context)
+            is_plain = not is_a_table
+        if not is_plain:
             metadata = in_order_of(self._problem, arm, outcome, trials, [time, id, probability, stratum])
             return self._update(
                 arm, outcome, Summed(trials, squares, conversions), context, Metadata.read(*metadata)
             )
-        flat = self._no_context
-        if context is not None or flat is None:
-            flat = self._problem.contexts.one(context)
         event = Event(position, flat, (position,), ((value,),))
         if has_metadata:
             event.id = "" if id is None else id

@@ -69,7 +69,9 @@ class State:
             self.inference = dataclasses.replace(self.inference, reason=start.reason)
         self._engine_was_asked_for = start.engine_was_asked_for and start.engine != "auto"
         self.data_findings = start.data_findings
-        self._adopt_seed(start.seed, start.seeded)
+        self.seed = start.seed
+        self.seeded = start.seeded
+        self._memo: tuple[int, dict] = -1, {}
 
         stream = Stream(start.seed, ACTING)
         self.updater = self._updater(make_posterior(self.problem, self.engine, stream, start.posterior))
@@ -86,8 +88,10 @@ class State:
             self._reopens_from = start
             self.reseed(Stream(self.seed, opening).rng)
             self.seeded = start.seeded
-            streams.reseed_after_fork(self, True)
             self.journal.refresh(self)
+        streams.reseed_after_fork(
+            self, bool(opening) or not self.seeded
+        )  # Last, since a fork needs it whole.
 
     def _updater(self, posterior: Posterior) -> Updater:
         fresh = functools.partial(make_posterior, self.problem, self.engine)
@@ -187,7 +191,7 @@ class State:
         """It may have replaced the posterior, and what was worked out from that no longer holds."""
         self.learner.posterior = self.posterior
         self.learner.use(self.learner.stream)
-        self._memo: tuple[int, dict] = -1, {}
+        self._memo = -1, {}
 
     def refresh_strata(self, refresh: Refresh | None = None) -> None:
         """Let choices allow for the strata of the history so far, or of an earlier one."""
@@ -219,15 +223,12 @@ class State:
         learner.pools_exchangeable_arms = self.is_timeless
         return learner
 
-    def _adopt_seed(self, seed: int, seeded: bool) -> None:
-        self.seed = seed
-        self.seeded = seeded
-        streams.reseed_after_fork(self, not seeded)
-        self._memo = -1, {}
-
     def reseed(self, seed: Seed) -> None:
         """Start another stream. With one seed it still differs as the history grows."""
-        self._adopt_seed(root_seed(seed), seed is not None)
+        self.seed = root_seed(seed)
+        self.seeded = seed is not None
+        streams.reseed_after_fork(self, not self.seeded)
+        self._memo = -1, {}
         self.learner.use(self.stream(ACTING))
         self.journal.due = 0.0
 

@@ -3,7 +3,6 @@
 import contextlib
 import datetime
 import functools
-import math
 import re
 from collections.abc import Callable
 from numbers import Real
@@ -116,7 +115,7 @@ def read_moment(value: Any) -> Moment | None:
     if isinstance(value, datetime.date) and value.year in _YEARS:
         stamp = pd.Timestamp(value)
         return Moment(stamp.value, None if stamp.tzinfo is None else stamp.utcoffset().total_seconds())
-    if _is_number(value) and math.isfinite(value):
+    if _is_number(value) and abs(value) < 1e300:
         number = float(value)
         return (
             _compact_date(number)

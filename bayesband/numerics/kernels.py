@@ -18,19 +18,20 @@ except ImportError:  # Kernels then take longer to compile and to run.
     numba_internals = None  # type: ignore[assignment]
 
 _Class = TypeVar("_Class")
+_COMPILES = re.compile(r"@kernel|@register_jitable|numba\.njit")
 _PACKAGE = Path(__file__).parents[1]
 # A string in one pair of quotes is matched, and kept, so that a # in it starts no comment.
 _PROSE = re.compile(r'''(?s:""".*?""")|#.*|("(?:\\.|[^"\\\n])*")''')
 
 
 def digest_of_code(sources: Iterable[str]) -> str:
-    """Of the files that hold kernels. It ignores docstrings, comments and blank lines."""
-    code = (_PROSE.sub(r"\1", text) for text in sources if "@kernel" in text or "@register_jitable" in text)
+    """Of the files that hold kernels or compile them. It ignores docstrings, comments and blank lines."""
+    code = (_PROSE.sub(r"\1", text) for text in sources if _COMPILES.search(text))
     lines = (line.rstrip() for text in code for line in text.splitlines() if line.strip())
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
 
 
-_DIGEST = digest_of_code(path.read_text("utf-8") for path in sorted(_PACKAGE.rglob("*.py")))
+_DIGEST = digest_of_code(path.read_text("utf-8", "replace") for path in sorted(_PACKAGE.rglob("*.py")))
 
 
 class _Once(event.Listener):

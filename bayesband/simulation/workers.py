@@ -84,10 +84,9 @@ def play_all(
         advance(len(runs[piece]))
 
     def share_out(pool: Executor, play: Callable, cancels: bool) -> None:
+        slots = count if executor is None else len(pieces)  # A user's executor keeps its own queue.
         tasks = ((piece, functools.partial(play, runs[piece], thetas[piece])) for piece in pieces)
-        with contextlib.closing(
-            as_completed(pool, tasks, lambda: count if executor is None else slots_of(executor), cancels)
-        ) as done:
+        with contextlib.closing(as_completed(pool, tasks, lambda: slots, cancels)) as done:
             for piece, future in done:
                 keep(piece, future.result())
 
@@ -141,10 +140,3 @@ def _submitted(pool: Executor, call: Callable) -> Future:
         failed: Future = Future()
         failed.set_exception(error)
         return failed
-
-
-def slots_of(executor: Any) -> int:
-    """How many tasks an executor can play at once."""
-    if hasattr(executor, "nthreads"):
-        return max(sum(executor.nthreads().values()), 1)
-    return getattr(executor, "_max_workers", None) or cores()

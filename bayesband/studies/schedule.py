@@ -10,7 +10,7 @@ from typing import Any
 
 import xarray as xr
 
-from bayesband.simulation.workers import as_completed, cores, remote_executor, slots_of
+from bayesband.simulation.workers import as_completed, cores, remote_executor
 from bayesband.studies import tasks
 from bayesband.studies.grid import Cell
 
@@ -110,7 +110,7 @@ class StudyPlayer:
         lost: list[tuple[Backlog, range]] = []
 
         def slots() -> int:
-            return workers or slots_of(executor)
+            return workers or _slots(executor)
 
         def chunks() -> Iterator[tuple[tuple[Backlog, range], Callable]]:
             while not lost and (backlog := _next(backlogs)):
@@ -153,3 +153,10 @@ def _next(backlogs: list[Backlog]) -> Backlog | None:
     waiting = [each for each in backlogs if each.missing]
     same_model = (each for each in waiting if each.cell.variant is waiting[0].cell.variant)
     return max(same_model, key=lambda each: each.left, default=None)
+
+
+def _slots(executor: Any) -> int:
+    """How many chunks an executor can play at once."""
+    if hasattr(executor, "nthreads"):
+        return max(sum(executor.nthreads().values()), 1)
+    return getattr(executor, "_max_workers", None) or cores()

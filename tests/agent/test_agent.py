@@ -181,8 +181,8 @@ def test_seeds_and_copies():
     )
     agent = bb.Agent(BANDIT, seed=0)
     agent.update("A", 1)
-    exchangeable = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))]
-    assert exchangeable[0].choose(30) == exchangeable[1].choose(30) == agent.choose(30)
+    copies = [copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))]
+    assert copies[0].choose(30) == copies[1].choose(30) == agent.choose(30)
     with pytest.raises(bb.BayesbandError, match="seed"):
         bb.Agent(BANDIT, seed="1")
 

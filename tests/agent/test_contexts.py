@@ -175,3 +175,10 @@ def test_no_budget_means_unproved():
     assert (report.verdict, report.bound, report.measured_bound) == ("unproved", None, None)
     with pytest.raises(bb.DataError, match="contexts="):
         bb.simulate(LINEAR, 1, 1)
+
+
+@pytest.mark.parametrize("time", [None, 1.0])
+def test_one_pull_may_have_its_context_as_a_table_of_one_row(time):
+    agent = bb.Agent(bb.gallery.segmented.bandit(["A", "B"]))
+    agent.update("A", 1, context=pd.DataFrame({"segment": ["desktop"]}), time=time)
+    assert agent.history["segment"].tolist() == ["desktop"]

@@ -8,6 +8,8 @@ import pytest
 from support import assert_mean, beta_arms
 
 import bayesband as bb
+from bayesband.agent import streams
+from bayesband.agent.updating import Updater
 
 pytestmark = pytest.mark.filterwarnings("error:this process has already resumed")
 BANDIT = beta_arms([2, 3, 2], 5)
@@ -55,3 +57,13 @@ def test_only_an_unseeded_agent_gets_a_new_stream_in_a_fork(saved):
         worker.join()
     by_agent = zip(results.get(), results.get(), [tuple(agent.choose(50)) for agent in agents], strict=True)
     assert [len(set(choices)) for choices in by_agent] == [3, 3, 1]
+
+
+def test_an_agent_that_could_not_be_made_is_not_among_those_that_a_fork_reseeds(monkeypatch):
+    agent = bb.Agent(BANDIT)
+    agent.update(0, 1)
+    before = set(streams._UNSEEDED)
+    monkeypatch.setattr(Updater, "learn", lambda *arguments: 1 / 0)
+    with pytest.raises(ZeroDivisionError) as kept_alive:
+        agent.with_bandit(BANDIT)
+    assert kept_alive.traceback and before >= streams._UNSEEDED

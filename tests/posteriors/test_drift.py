@@ -285,14 +285,14 @@ def test_a_saved_filter_carries_on(make, tmp_path):
     for t in range(30):
         agent.update(agent.choose(), t % 2, time=t)
     agent.save(tmp_path / "agent.nc")
-    exchangeable = bb.Agent.load(tmp_path / "agent.nc", make(), seed="resume"), copy.copy(agent)
+    copies = bb.Agent.load(tmp_path / "agent.nc", make(), seed="resume"), copy.copy(agent)
     agent.summary(time=50)
     for t in range(30, 60):
         arm = agent.choose(time=t)
-        assert [twin.choose(time=t) for twin in exchangeable] == [arm, arm]
-        for each in (agent, *exchangeable):
+        assert [twin.choose(time=t) for twin in copies] == [arm, arm]
+        for each in (agent, *copies):
             each.update(arm, 1, time=t)
-    pd.testing.assert_frame_equal(exchangeable[0].summary(), agent.summary())
+    pd.testing.assert_frame_equal(copies[0].summary(), agent.summary())
 
 
 def test_another_drift_is_another_model(tmp_path):

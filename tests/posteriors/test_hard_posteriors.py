@@ -215,13 +215,13 @@ def test_a_saved_agent_keeps_watch_on_the_other_mode(tmp_path):
     outcomes = outcomes_near(100)
     agent = give_all(bb.Agent(shared_noise(), seed=0), outcomes[:10])
     agent.save(tmp_path / "agent.nc")
-    exchangeable = [bb.Agent.load(tmp_path / "agent.nc", shared_noise()), pickle.loads(pickle.dumps(agent))]
-    exchangeable[0].summary()  # Asking changes nothing.
-    for each in (agent, *exchangeable):
+    copies = [bb.Agent.load(tmp_path / "agent.nc", shared_noise()), pickle.loads(pickle.dumps(agent))]
+    copies[0].summary()  # Asking changes nothing.
+    for each in (agent, *copies):
         for pair in outcomes[10:15]:
             each.update(0, pair[0])
             each.update(1, pair[1])
-    for twin in exchangeable:
+    for twin in copies:
         np.testing.assert_array_equal(twin._state.posterior.z, agent._state.posterior.z)
         np.testing.assert_array_equal(twin._state.posterior.weights, agent._state.posterior.weights)
 

@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import distributed
 import psutil
 import pytest
 import xarray as xr
-from support import slow
+from support import hierarchical_logit, slow
 
 import bayesband as bb
 from bayesband import sources
@@ -240,3 +241,27 @@ def test_a_killed_dask_worker_changes_no_result(long_study, client, tmp_path):
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "results.nc"), whole)
     client.wait_for_workers(2)
     assert set(client.run(os.getpid).values()) != set(workers.values())
+
+
+def test_a_user_s_executor_is_sent_every_task_at_once():
+    class Waiting(concurrent.futures.Executor):
+        """It says nothing of its size, and starts only once it has all twenty tasks."""
+
+        def __init__(self):
+            self.calls = []
+
+        def submit(self, call):
+            self.calls.append((concurrent.futures.Future(), call))
+            for future, each in self.calls if len(self.calls) == 20 else ():
+                future.set_result(each())
+            return self.calls[-1][0]
+
+    executor = Waiting()
+    timer = threading.Timer(
+        30,
+        lambda: [future.cancel() and future.set_running_or_notify_cancel() for future, _ in executor.calls],
+    )
+    timer.start()
+    runs = bb.simulate(hierarchical_logit(2), 1, 20, information=False, workers=1, executor=executor)
+    timer.cancel()
+    assert runs.sizes["run"] == len(executor.calls) == 20
