@@ -1,3 +1,4 @@
+import collections
 import os
 from pathlib import Path
 
@@ -5,6 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# PyTensor would note where each node of a graph was made, which takes a thirtieth of the tests' time.
+os.environ["PYTENSOR_FLAGS"] = "traceback__limit=0," + os.environ.get("PYTENSOR_FLAGS", "")
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -14,6 +17,17 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    seen = collections.Counter()
+    for item in items:
+        marks = {mark.name: mark for mark in item.iter_markers()}
+        if "quick_one_in" in marks and not marks.keys() & {"slow", "ci"}:
+            if seen[item.function] % marks["quick_one_in"].args[0]:
+                item.add_marker("ci")
+            seen[item.function] += 1
 
 
 @pytest.fixture

@@ -11,8 +11,11 @@ import bayesband as bb
 
 
 def slow(*values):
-    """A case that the quick tests leave out."""
     return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def in_ci(*values):
+    return pytest.param(*values, marks=pytest.mark.ci)
 
 
 def each_once(*factors):
@@ -20,7 +23,7 @@ def each_once(*factors):
     factors = list(map(list, factors))
     quick = {tuple(case % len(each) for each in factors) for case in range(max(map(len, factors)))}
     return [
-        (pytest.param if case in quick else slow)(*map(list.__getitem__, factors, case))
+        (pytest.param if case in quick else in_ci)(*map(list.__getitem__, factors, case))
         for case in itertools.product(*(range(len(each)) for each in factors))
     ]
 

@@ -24,6 +24,7 @@ def test_a_bandit_and_an_agent_say_what_was_understood():
     assert "Stop on &lt;b&gt;x" in decision and "<b>x" not in decision
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize("name", gallery.__all__)
 def test_a_bandit_shows_the_engine_that_its_agent_takes(name):
     bandit = load_bandit(name, list("ABCD"), {})

@@ -26,6 +26,7 @@ def public_calls():
 CALLS = dict(public_calls())
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.filterwarnings("error::bayesband.ModelWarning", "error::bayesband.InferenceWarning")
 @pytest.mark.parametrize("name", CALLS)
 def test_the_example_runs(name, tmp_path, monkeypatch):

@@ -33,6 +33,7 @@ class EXP3:
         self.losses[event.action] += (1 - event.reward) / self.allocation(None)[event.action]
 
 
+@pytest.mark.ci
 def test_a_policy_that_keeps_its_own_state():
     means = np.array([0.2, 0.8, 0.5])
     policy = EXP3(3, rate=0.1)

@@ -25,6 +25,7 @@ def test_the_import_is_light():
     )
 
 
+@pytest.mark.ci
 def test_a_check_loads_no_more_of_scipy_stats_than_pymc_does():
     code = """
 import sys, pymc, bayesband as bb
@@ -96,7 +97,7 @@ def test_the_kernels_digest_reads_the_whole_package():
     assert Path(bb.__file__).parent == kernels._PACKAGE
 
 
-@pytest.mark.slow
+@pytest.mark.ci
 def test_an_agent_and_the_compiled_loop_do_without_the_private_names_of_other_packages():
     work = """
 import pickle, bayesband as bb

@@ -12,7 +12,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kinds import EDGES, KINDS, best_two, make, played
-from support import assert_mean, beta_arms, normal_arms, random_walk, slow, totals, uniform_arms
+from support import assert_mean, beta_arms, in_ci, normal_arms, random_walk, slow, totals, uniform_arms
 
 import bayesband as bb
 from bayesband.actions.graph import acyclic_number
@@ -25,6 +25,7 @@ seeded = settings(max_examples=40, derandomize=True, deadline=None)
 BEST = {"function": ("D", "E"), "paths": ("A", "D"), "cascade": ("E",), "graph": "E"}
 
 
+@pytest.mark.quick_one_in(4)
 @each_kind
 @each_prior
 def test_an_agent_learns_and_its_file_goes_on_alike(kind, custom, tmp_path):
@@ -60,7 +61,8 @@ def test_an_agent_is_shared_through_a_database(kind, tmp_path):
     second.close()
 
 
-@pytest.mark.parametrize("kind", [slow(kind) if kind == "function" else kind for kind in KINDS])
+@pytest.mark.quick_one_in(4)
+@pytest.mark.parametrize("kind", [in_ci(kind) if kind == "function" else kind for kind in KINDS])
 @pytest.mark.parametrize("custom", [False, slow(True)])
 def test_the_identities_and_the_bounds_hold(kind, custom, tmp_path):
     runs = bb.simulate(make(kind, custom), 12, 60, seed=0)
@@ -120,6 +122,7 @@ def test_the_first_round_on_the_ball():
     assert np.isnan(found["gain"]) and not found["reliable"] and "parameter_gain" in found["reason"].item()
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize(
     ("bandit", "regret", "bounds"),
     [
@@ -154,7 +157,7 @@ def test_any_prior_on_a_ball_has_a_bound_if_the_rewards_are_bounded():
     assert report.tightest_bound == pytest.approx(by_hand.min(), rel=0.05)
 
 
-@pytest.mark.parametrize(("shows", "like"), [slow(np.zeros((4, 4)), "bandit"), (np.ones((4, 4)), "full")])
+@pytest.mark.parametrize(("shows", "like"), [in_ci(np.zeros((4, 4)), "bandit"), (np.ones((4, 4)), "full")])
 def test_an_empty_graph_is_the_bandit_and_a_complete_one_is_full_feedback(shows, like):
     runs, same = (bb.simulate(beta_arms(4, feedback=each), 20, 10, seed=0) for each in (shows, like))
     xr.testing.assert_equal(runs, same)

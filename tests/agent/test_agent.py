@@ -97,6 +97,7 @@ def test_real_outcomes_must_be_finite():
     assert agent.history.empty
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.parametrize(
     "labels", [[10, 0, 5], [("a", 1), ("a", 2), ("b", 1)], ["é", "日本", "NA"], [1, "1", 2.5]], ids=str
 )
@@ -187,6 +188,7 @@ def test_seeds_and_copies():
         bb.Agent(BANDIT, seed="1")
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize("inference", ["conjugate", "smc"])
 def test_two_threads_lose_nothing(inference):
     agent = bb.Agent(BANDIT, inference=inference, seed=0)
@@ -267,6 +269,7 @@ def test_stopping():
         bb.StoppingRule(prob_best=95)
 
 
+@pytest.mark.usefixtures("through_play")
 def test_an_arm_without_pulls_does_not_win_by_its_prior():
     agent, rule = bb.Agent(BANDIT, seed=0), bb.StoppingRule(prob_best=0.95)
     agent.update(["A", "B"], [10, 12], trials=1000)

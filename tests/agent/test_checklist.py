@@ -102,6 +102,7 @@ def test_what_the_arms_share_on_a_day_is_for_the_time_check():
         ].all()
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.parametrize(
     ("alpha", "beta", "successes", "trials", "allowed"),
     [
@@ -137,6 +138,7 @@ def test_a_poor_engine_fails_the_check_of_inference():
     assert not agent.checks()["passed"]["inference"]
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize(
     "name",
     [each if number % 8 == 0 else slow(each) for number, each in enumerate(zoo.MODELS)],

@@ -54,6 +54,7 @@ def inverse_rate():
     return {"reward": "gap"}
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize(
     "declare", [spending(lambda: pm.HalfNormal("sigma", 1.5, dims="arm")), inverse_rate, capped_below]
 )
@@ -66,6 +67,7 @@ def test_an_infinite_mean_that_data_can_mend(declare):
     assert agent.should_stop(RULE).warnings == ()
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize(
     "declare",
     [
@@ -90,6 +92,7 @@ def test_a_simulation_says_that_its_means_are_infinite():
         bb.simulate(declared(spending(lambda: pm.HalfNormal("sigma", 1.2))), 1, 1, information=False, seed=0)
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.parametrize("name", sorted(set(bb.gallery.__all__) - {"ball"}))
 def test_no_gallery_prior_is_in_doubt(name):
     agent = bb.Agent(getattr(bb.gallery, name).bandit(["A", "B", "C"]), seed=0)
@@ -117,6 +120,7 @@ MISFITS = {
 }
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize("inference", ["conjugate", "smc"])
 @pytest.mark.parametrize("name", MISFITS)
 def test_a_posterior_that_cannot_have_produced_an_arm_s_outcomes(name, inference):

@@ -4,7 +4,7 @@ import pymc as pm
 import pytest
 import scipy.linalg
 import zoo
-from support import assert_mean, slow, totals
+from support import assert_mean, in_ci, totals
 
 import bayesband as bb
 
@@ -142,7 +142,7 @@ def test_the_segmented_budget_and_bound():
     assert bb.check_bound(uniform).verdict == "violated"
 
 
-@pytest.mark.parametrize("information", [False, slow(True)])
+@pytest.mark.parametrize("information", [False, in_ci(True)])
 def test_the_linear_budget_and_bound(information):
     table = np.random.default_rng(0).normal(size=(500, 2))
     runs = bb.simulate(LINEAR, 40, 100, contexts={"x": table}, information=information, seed=0)

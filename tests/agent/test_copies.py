@@ -22,7 +22,7 @@ def saved(tmp_path):
     return agent, tmp_path / "agent.nc"
 
 
-@pytest.mark.slow
+@pytest.mark.ci
 def test_a_service_that_loads_a_fresh_agent_for_each_request_follows_the_allocation(saved):
     agent, path = saved
     chosen = np.array([bb.Agent.load(path, BANDIT, seed=request).choose() for request in range(60)])

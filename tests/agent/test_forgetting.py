@@ -82,6 +82,7 @@ def test_every_exact_posterior_forgets_exactly(name):
     np.testing.assert_allclose(stepwise.draw(50, Stream(1)), direct.draw(50, Stream(1)), rtol=1e-8)
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize("inference", ["smc", "laplace"])
 def test_other_engines_match_the_exact_one(inference):
     bandit = bb.gallery.gaussian.bandit(["A", "B"])

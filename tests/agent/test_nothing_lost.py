@@ -14,7 +14,7 @@ import interrupted
 import numpy as np
 import pytest
 import xarray as xr
-from support import beta_arms, each_once, slow
+from support import beta_arms, each_once, in_ci, slow
 
 import bayesband as bb
 from bayesband.cli import main
@@ -44,6 +44,7 @@ def test_sigints_at_random_moments(name, count, tmp_path):
     assert done.returncode == 0, done.stderr[-2000:]
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize(
     ("name", "pulls", "time"),
     each_once(["thompson", "smc"], [([1, 2], [1, 0]), (1, 1)], [None, "2026-03-02"]),
@@ -149,6 +150,7 @@ def saved(tmp_path):
     return tmp_path / "agent.nc"
 
 
+@pytest.mark.ci
 @posix
 def test_a_full_disk_leaves_the_old_file_and_the_agent(saved):
     code = f"""
@@ -203,6 +205,7 @@ def test_damage_to_any_sector_is_refused_before_hdf5_sees_it(saved, size, monkey
     assert tried > len(whole) / size
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("lost", ["posterior_table_0", "probe_parameters", "fingerprint_prior"])
 def test_a_file_that_lacks_a_part_is_refused(saved, lost):
     xr.load_dataset(saved).drop_vars(lost).to_netcdf(saved.with_name("other.nc"))
@@ -220,7 +223,7 @@ def test_long_file_names(tmp_path):
 
 
 @posix
-@pytest.mark.slow
+@pytest.mark.ci
 def test_a_home_that_cannot_be_written_to_works_or_is_named(tmp_path):
     (tmp_path / "file").touch()
     home = {"HOME": str(tmp_path / "file" / "home"), "XDG_CACHE_HOME": "", "PYTENSOR_FLAGS": ""}
@@ -262,7 +265,7 @@ TABLE = bb.gallery.contextual_linear.contexts()
     "options",
     [
         {"information": False, "batch_size": 7, "delay": 40, "record": 9},
-        slow({"batch_size": 7, "delay": 3, "record": 9}),
+        in_ci({"batch_size": 7, "delay": 3, "record": 9}),
     ],
 )
 def test_playing_a_run_in_spans_changes_nothing(contexts, options, monkeypatch):

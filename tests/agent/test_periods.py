@@ -145,6 +145,7 @@ def test_a_correction_stays_in_its_period():
     assert agent.history[["period", "y"]].to_numpy().tolist() == [["Saturday", 1], ["Sunday", 1]]
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize("seen", ["skip", "replace"])
 def test_running_totals_run_on_through_the_periods(seen):
     log = weekend_log()[:16]
@@ -209,6 +210,7 @@ def analyzed(capsys, tmp_path, *arguments):
     return output.err if ended.value.code else output.out
 
 
+@pytest.mark.ci
 def test_the_command(capsys, tmp_path):
     plain = analyzed(capsys, tmp_path, "bernoulli")
     assert '"day" as the time' in plain and "within days" in plain

@@ -79,6 +79,7 @@ def test_weekends_give_the_lift_by_day():
     assert agent.checks().loc["time", "passed"] and "within days" in agent.checks().loc["time", "message"]
 
 
+@pytest.mark.ci
 def test_the_command_and_the_page(capsys, tmp_path):
     def analyzed(*arguments):
         with pytest.raises(SystemExit) as ended:
@@ -177,6 +178,7 @@ def priced():
     return {"reward": "takings"}
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize(
     "bandit",
     [

@@ -83,6 +83,7 @@ def both_ways(bandit, inference="auto", sizes=(1, 13, 40)):
     return pulls, summed
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize("name", EXACT + SAMPLED)
 def test_sums_have_the_likelihood_of_their_events_up_to_a_constant(name):
     bandit = bandit_of(name)
@@ -103,6 +104,7 @@ def test_sums_give_the_same_exact_posterior(name):
         np.testing.assert_allclose(first[key], second[key], 1e-9, 1e-12)
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize(
     "name",
     [each if each in ("poisson", "hurdle") else slow(each) for each in EXACT + SAMPLED],
@@ -134,6 +136,7 @@ def test_memory_follows_the_rows():
     assert state_of(agent).posterior.state()["table_0"][0].tolist() == [6e14 + 2, 2e14 + 1]
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize(
     ("name", "total", "options", "cause"),
     [
@@ -181,6 +184,7 @@ def read(bandit, text, agent=None, **options):
     return agent
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.parametrize("name", ["poisson", "unknown_variance", "hurdle", "two_outcomes"])
 def test_a_history_of_sums_and_pulls_is_saved_and_read_as_a_log(name, tmp_path):
     agent = both_ways(bandit_of(name))[1]
@@ -214,6 +218,7 @@ def test_a_log_of_doubtful_sums_is_refused(bandit, text, cause):
         read(bandit_of(bandit), text)
 
 
+@pytest.mark.ci
 def test_conversions_beside_revenue_from_a_command(tmp_path):
     path = tmp_path / "export.csv"
     path.write_text("Variant;Visitors;Orders;Revenue\nA;10.000;300;6.000,50\nB;10.000;330;8.250,00\n")
@@ -280,6 +285,7 @@ def test_the_usual_headers_of_totals_and_squares(header):
     assert history.iloc[0].tolist() == ["A", 10, 20, 70]
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize(
     "subtotals", [[",,A,60,12"], ["1,All,A,30,5", "2,All,A,30,7"], ["1,,A,30,5", "2,,A,30,7", ",,A,60,12"]]
 )

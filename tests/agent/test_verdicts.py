@@ -58,6 +58,7 @@ def test_a_user_may_take_responsibility_for_a_check():
         agent.should_stop(RULE, ignore=["fitt"])
 
 
+@pytest.mark.ci
 def test_the_command_its_json_and_the_page_all_say_no_verdict(capsys, tmp_path):
     def analyzed(*arguments):
         with pytest.raises(SystemExit) as ended:
@@ -228,6 +229,7 @@ def log_normal():
     pm.LogNormal("y", pm.Normal("mu", 0, 2, dims="arm"), pm.HalfNormal("sigma", 2, dims="arm"), dims="arm")
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("seed", range(3))
 def test_means_that_draws_cannot_settle_are_left_out(seed):
     agent = told(declared(log_normal, "AB"), AB * 4, [1.0, 3, 5, 0.4, 0.3, 12, 2, 2], seed=seed)
@@ -315,6 +317,7 @@ def with_complaints(**options):
     return declared(declare, "AB")
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize(("complaints", "is_clear"), [(300, True), (104, False)])
 def test_the_page_compares_every_outcome(complaints, is_clear, tmp_path):
     agent = told(with_complaints(), AB, {"y": [500, 620], "complaint": [100, complaints]}, trials=10_000)

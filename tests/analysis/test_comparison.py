@@ -40,6 +40,7 @@ def test_cookie_cats():
     assert sampled["note"] == "estimated from 4,000 draws"
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize("goal", ["max", "min"])
 @pytest.mark.parametrize("name", ["bernoulli", "poisson", "exponential", "unknown_variance", "gaussian"])
 def test_exact_figures_match_those_of_many_draws(name, goal):

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import scipy.special
 import zoo
-from support import assert_mean, beta_arms, linear_arms, slow, uniform_arms
+from support import assert_mean, beta_arms, in_ci, linear_arms, slow, uniform_arms
 
 import bayesband as bb
 from bayesband.gallery import bernoulli, segmented
@@ -238,7 +238,7 @@ def test_an_arm_that_leaves_the_log_has_decayed_and_one_at_a_floor_has_not():
     assert floored.evaluate({0: 1})["se"].notna().all()
 
 
-@pytest.mark.parametrize("rates", [(0.04, 0.05), slow((0.4, 0.5))])
+@pytest.mark.parametrize("rates", [(0.04, 0.05), in_ci((0.4, 0.5))])
 def test_the_adaptive_interval_covers_on_thompson_logs(rates, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     benchmark = importlib.import_module("evaluation")
@@ -249,6 +249,7 @@ def test_the_adaptive_interval_covers_on_thompson_logs(rates, monkeypatch):
     assert abs(np.mean(np.abs(scores[:, 0, 3]) < 1.96) - 0.95) < 3 * np.sqrt(0.95 * 0.05 / logs)
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize("is_logged", [True, False])
 def test_a_context_that_sets_the_probabilities_does_not_tilt_the_estimate(is_logged):
     """Arm A earns 1 + x, and is played far less where x is low, and ever less with time."""

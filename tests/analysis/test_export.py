@@ -68,6 +68,7 @@ def exported(name, is_updated, seed=0):
     return agent.to_inference_data(300, 2, log_likelihood=True, posterior_predictive=True)
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize(
     ("name", "is_updated"),
     [(name, each) for name in MODELS for each in (True, False) if each or MODELS[name][2]],

@@ -150,6 +150,7 @@ def test_full_information_has_far_less_regret(horizon, count):
     assert full.regret + 4 * full.regret_se < plain.regret / 2
 
 
+@pytest.mark.usefixtures("through_play")
 def test_files_and_joins(tmp_path):
     parts = [
         bb.simulate(uniform_arms(2), 30, 40, seed=0),

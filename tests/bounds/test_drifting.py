@@ -5,7 +5,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import scipy.special
-from support import assert_mean, declared, random_walk, slow, totals
+from support import assert_mean, declared, in_ci, random_walk, totals
 
 import bayesband as bb
 from bayesband.bounds.drifting import squared_maximum
@@ -33,7 +33,8 @@ def thompson_by_hand(horizon, runs, step=0.1, lag=0, batch=1, every=1):
     return regret
 
 
-@pytest.mark.parametrize(("delay", "batch"), [(0, 1), slow(8, 1), (3, 10)])
+@pytest.mark.quick_one_in(2)
+@pytest.mark.parametrize(("delay", "batch"), [(0, 1), in_ci(8, 1), (3, 10)])
 def test_regret_is_against_each_round_s_best_arm(delay, batch):
     runs = bb.simulate(random_walk(3, 0.5), 50, 400, delay=delay, batch_size=batch, information=False, seed=0)
     expected = thompson_by_hand(50, 40_000, 0.5, delay, batch)
@@ -53,7 +54,8 @@ def test_the_reference_regrets():
     assert unaware.calibrated is False
 
 
-@pytest.mark.parametrize("options", [{}, {"delay": 2}, slow({"policy": "ids"})])
+@pytest.mark.quick_one_in(2)
+@pytest.mark.parametrize("options", [{}, {"delay": 2}, in_ci({"policy": "ids"})])
 def test_both_identities_hold_under_drift(options):
     assert bb.check_bound(bb.simulate(random_walk(3, 0.5), 20, 150, seed=0, **options)).calibrated
 
@@ -136,6 +138,7 @@ def test_workers_and_information_change_no_run():
     np.testing.assert_array_equal(first["regret"][:2], second["regret"])
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize(("delay", "batch"), [(0, 1), (3, 4)])
 def test_a_step_of_drift_lasts_its_rounds(delay, batch):
     options = {"delay": delay, "batch_size": batch, "information": False, "seed": 0}

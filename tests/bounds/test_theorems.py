@@ -12,7 +12,17 @@ import pymc as pm
 import pytest
 import scipy.stats
 import xarray as xr
-from support import assert_mean, beta_arms, declared, linear_arms, normal_arms, slow, totals, uniform_arms
+from support import (
+    assert_mean,
+    beta_arms,
+    declared,
+    in_ci,
+    linear_arms,
+    normal_arms,
+    slow,
+    totals,
+    uniform_arms,
+)
 
 import bayesband as bb
 from bayesband.bounds.report import breaks_a_theorem
@@ -39,14 +49,15 @@ def bounds_of(*arguments, **options):
     return report_of(*arguments, **options).theorems["bound"]
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize(
     ("bandit", "horizon", "regret", "figures", "lower"),
     [
         (HEADLINES, 1000, 1.60, [3.81, 5.08, 13.1, 38.2, 5.70], None),
-        slow(HEADLINES, 10_000, 10.7, [31.2, 41.7, 41.4, 121, 57.0], None),
-        slow(HEADLINES, 100_000, 37.9, [176, 245, 130.9, 382, 570], None),
+        in_ci(HEADLINES, 10_000, 10.7, [31.2, 41.7, 41.4, 121, 57.0], None),
+        in_ci(HEADLINES, 100_000, 37.9, [176, 245, 130.9, 382, 570], None),
         (CLICKS, 1000, 6.4, [11.4, 14.6, 20.4, 52.7, 11.6], 1.96),
-        slow(CLICKS, 10_000, 19.4, [55.6, 75.5, 64.4, 167, 116], 3.66),
+        in_ci(CLICKS, 10_000, 19.4, [55.6, 75.5, 64.4, 167, 116], 3.66),
     ],
 )
 def test_the_reference_figures(bandit, horizon, regret, figures, lower):
@@ -146,8 +157,9 @@ def exact_regrets(chances, means, horizon, sign=1, batch=1):
     return regret(start, start, False), regret(start, start, True)
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize(
-    "seed", [seed if seed in (0, 3, 5, 6, 8, 11, 13, 14) else slow(seed) for seed in range(16)]
+    "seed", [seed if seed in (0, 3, 5, 6, 8, 11, 13, 14) else in_ci(seed) for seed in range(16)]
 )
 def test_tiny_priors_against_their_exact_regret(seed):
     rng = np.random.default_rng(seed)
@@ -195,6 +207,7 @@ def test_the_false_bound_is_not_among_them(chance):
     assert regret < found[A1] < 30 and not any(bound < regret for bound in found.values())
 
 
+@pytest.mark.ci
 def test_costs_whose_best_arm_is_always_0():
     """The best arm's second moment is 0, so a formula for rewards would give a bound of 0."""
     means = 0.3 * (1 - np.eye(3))
@@ -355,6 +368,7 @@ def test_two_unlucky_runs_are_no_violation():
     assert report.tightest_bound < 0.5 and report.tightest_verdict == "inconclusive"
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("seed", [*range(9), *(slow(s) for s in range(9, 33))])
 def test_no_false_proof_on_random_problems(seed, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")

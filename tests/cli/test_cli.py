@@ -54,6 +54,7 @@ def written(name, text):
     return name
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("arguments", ["--help", "--version", "models", "run --help"])
 def test_light_commands_import_nothing_heavy(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "bayesband", *arguments.split()]
@@ -103,6 +104,7 @@ def test_any_violated_theorem_that_applies_is_status_1(monkeypatch):
     assert (found["verdict"], found["tightest"]) == ("holds", "false")
 
 
+@pytest.mark.ci
 def test_a_slow_model_says_that_it_takes_fewer_runs():
     result = run("check", "revealing_action", "--horizon", 2, "--json")
     assert json.loads(result.stdout)["runs"] == 50 and "--runs 50" in result.stderr
@@ -139,12 +141,14 @@ def test_analyze_gives_the_posterior_and_the_advice():
     )
 
 
+@pytest.mark.ci
 def test_analyze_gives_errors_and_doubts_for_draws():
     assert "±" in run("analyze", "hierarchical_logit", UPWORTHY).stdout
     decided = written("log.csv", "arm,trials,clicks\na,1000,900\nb,1000,100\n")
     assert "unreliable: " in run("analyze", "hierarchical_logit", decided).stdout
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "name", ["counts-semicolon-bom.csv", "counts-title-thousands.csv", "counts-by-day.tsv"]
 )
@@ -181,6 +185,7 @@ def test_labels_are_printed_whole_and_as_text():
     assert all(label in printed for label in labels)
 
 
+@pytest.mark.ci
 def test_analyze_reports_each_label_or_the_one_asked_for():
     parts = as_json("analyze", "segmented", DEVICES, "--plot", "p.png")["contexts"]
     assert [part["context"]["segment"] for part in parts] == ["desktop", "mobile", "tablet"]
@@ -195,6 +200,7 @@ def test_analyze_at_a_vector_context():
     assert '--context "x=[0, 0]"' in run(*command, status=2).stderr
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -256,6 +262,7 @@ def test_settings_are_json_or_text():
     assert [options.parsed(text) for text in texts] == expected
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("items", [3, 4])
 def test_the_gains_of_lists_are_not_given_as_their_items(items):
     rows = [f"{each},i{each % items},0\n{each},i{(each + 1) % items},1" for each in range(8)]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.stats
-from support import assert_mean, linear_arms, slow
+from support import assert_mean, in_ci, linear_arms
 
 import bayesband as bb
 from bayesband.core.events import Event
@@ -68,7 +68,7 @@ def kalman(arms, outcomes):
         yield [*mean, *np.diag(covariance), log_evidence]
 
 
-@pytest.mark.parametrize("at_once", [False, slow(True)])
+@pytest.mark.parametrize("at_once", [False, in_ci(True)])
 def test_smc_matches_the_kalman_filter(at_once):
     rng = np.random.default_rng(0)
     arms = rng.integers(4, size=60)

@@ -7,16 +7,20 @@ import pytensor.tensor as pt
 import pytest
 import scipy.stats
 import zoo
-from support import assert_mean
+from support import assert_mean, in_ci, slow
 
 import bayesband as bb
 from bayesband.core.rows import Rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:No safe default transform")
-SLOW = {"correlated", "hurdle_counts", "truncated", "zero_inflated", "gaussian_process", "softmax", "mixture"}
-NAMES = [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in zoo.MODELS]
+SLOW = {"correlated", "hurdle_counts", "truncated", "zero_inflated", "gaussian_process"}
+NAMES = [
+    slow(name) if name in SLOW else in_ci(name) if name in ("softmax", "mixture") else name
+    for name in zoo.MODELS
+]
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("name", NAMES)
 def test_a_model_is_read_as_pymc_reads_it(name):
     model, bandit = zoo.make(name)
@@ -195,6 +199,7 @@ FAMILIES = {
 }
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("name", FAMILIES)
 def test_each_familys_mean_matches_its_draws(name):
     problem = one_parameter(lambda _: getattr(pm, name)("y", **FAMILIES[name], shape=2))

@@ -47,6 +47,7 @@ def test_each_becomes_a_column_once_used():
     np.testing.assert_array_equal(history["probability"], [np.nan, 0.25, 0.75])
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize(
     "time",
     [[1, 2.5], ["2026-03-02", "2026-03-03 10:30"], ["2026-03-28T10:00+01:00", "2026-03-29T10:00+02:00"]],
@@ -133,6 +134,7 @@ def test_a_set_is_corrected_whole():
     ]
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.parametrize("inference", ["conjugate", "smc", "laplace", "advi", slow("nuts")])
 def test_every_engine_follows_the_corrected_history(inference):
     """One at a time, which reweights the draws; and an outlier that leaves no trace, which needs a new fit."""
@@ -330,6 +332,7 @@ TIMES = {
 }
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.parametrize("time", TIMES.values(), ids=TIMES)
 @given(
     rounds=st.lists(

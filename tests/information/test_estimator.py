@@ -7,7 +7,7 @@ import scipy.special
 import xarray as xr
 import zoo
 from reference import CASES, bandit_of, model_of
-from support import assert_mean, beta_arms, long_nuts, normal_arms, slow, uniform_arms
+from support import assert_mean, beta_arms, in_ci, long_nuts, normal_arms, slow, uniform_arms
 
 import bayesband as bb
 from bayesband.information import jackknife
@@ -24,6 +24,7 @@ def assert_close(found, expected, fields=("gain", "ratio", "entropy", "expected_
         assert abs(found[field] - expected[field]) < 4 * found[f"{field}_mcse"], (field, found[field].item())
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("name", CASES)
 def test_reference_cases(name):
     bandit = bandit_of(name)
@@ -122,8 +123,10 @@ def test_a_second_outcome_counts():
     assert_close(found, exact, ["gain", "ratio", "expected_regret"])
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize(
-    "name", ["censored", slow("ordered"), "vector_outcome", "dependent_outcomes", "dirichlet", slow("custom")]
+    "name",
+    ["censored", in_ci("ordered"), "vector_outcome", "dependent_outcomes", "dirichlet", in_ci("custom")],
 )
 def test_the_gain_is_the_expected_fall_in_entropy(name):
     bandit = zoo.make(name)[1]

@@ -76,6 +76,7 @@ def test_two_normal_arms_at_any_noise(noise):
     )
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize(
     ("name", "goal"),
     each_once(

@@ -44,6 +44,7 @@ def test_the_gain_about_the_rates_of_many_arms_is_exact():
     assert found["parameter_gain_mcse"] == 0
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize("inference", ["conjugate", "smc"])
 @pytest.mark.parametrize("feedback", ["bandit", "full"])
 def test_the_gain_about_gaussian_parameters_is_half_a_log_determinant(inference, feedback):

@@ -95,6 +95,7 @@ def running(log):
     return log.assign(**log.groupby(["arm", "device"])[["clicks", "trials"]].cumsum())
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("time", ["date", "Stand"])
 def test_running_totals_in_parts(time, tmp_path):
     daily = by_device(30, np.random.default_rng(1))
@@ -133,6 +134,7 @@ def test_an_overlap_is_found_in_any_arrangement(arrange, start, counts):
         fed(arrange(earlier), time=False).update_from_log(arrange(log[start * day :]), time=False)
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "day",
     [

@@ -68,6 +68,7 @@ def test_grouped_rows(analyze):
     assert (found["read"]["rows"], found["read"]["weight"]) == ("grouped events", "users")
 
 
+@pytest.mark.ci
 def test_a_conversion_is_not_read_as_money(analyze):
     assert 'outcome="spend" or outcome="conversion"' in analyze("revenue", "revenue-reads-conversion.csv")
     assert analyze("revenue", "revenue-reads-conversion.csv", "--outcome", "spend")["read"]["outcome"] == [
@@ -98,6 +99,7 @@ def test_totals_of_counts_are_not_taken_for_single_pulls(analyze):
     assert analyze("counts", "poisson-exposure.csv")["mean"] == pytest.approx([2102 / 1001, 2002 / 901])
 
 
+@pytest.mark.ci
 def test_the_commands_say_what_they_read(command):
     said = (
         'Read as counts, with "headline" as the arm, "clicks" as the successes, "impressions" as the trials.'
@@ -122,6 +124,7 @@ def test_the_commands_say_what_they_read(command):
     )
 
 
+@pytest.mark.ci
 def test_the_commands_share_the_guard_for_observed_pulls(command, tmp_path):
     model = tmp_path / "model.py"
     model.write_text(
@@ -176,6 +179,7 @@ def test_a_log_with_one_plausible_reading_is_read_so(history, text, count):
     assert pulls(history(text)) == count
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("model", "text", "options", "count"),
     [
@@ -219,6 +223,7 @@ def test_weights_give_what_their_events_give(history):
             history(text, gaussian, weight="k")
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("cell", ["N/A", "NA", "null", "NULL", "NaN", "#N/A", "--", "-", "None", "\\N"])
 def test_the_usual_spellings_of_a_missing_number_are_blank(history, cell):
     text = f"arm,outcome / NA,1 / NA,{cell} / B,{cell} / B,{cell} / B,1"
@@ -319,6 +324,7 @@ LABELS = {
 }
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("kind", LABELS)
 def test_any_labels_are_saved_and_read_back(kind, tmp_path):
     labels = LABELS[kind]

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import scipy.special
 import xarray as xr
-from support import slow
+from support import in_ci
 
 import bayesband as bb
 
@@ -56,18 +56,19 @@ def halve(x):
     return x / 2
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize(
     ("formula", "family", "mean"),
     [
         ("y ~ variant * device + (1|country)", "bernoulli", "p"),
-        slow("said['yes'] ~ 0 + variant + C(store)", "bernoulli", "p"),
+        in_ci("said['yes'] ~ 0 + variant + C(store)", "bernoulli", "p"),
         ("spend ~ variant * scale(age) + np.log(age - 10) + halve(days)", "gaussian", "mu"),
-        slow("spend ~ bs(age, df=4) + (variant|country) + (0 + age|store)", "t", "mu"),
+        in_ci("spend ~ bs(age, df=4) + (variant|country) + (0 + age|store)", "t", "mu"),
         (bambi.Formula("spend ~ variant", "sigma ~ device"), "gaussian", "mu"),
         ("orders ~ variant + offset(np.log(days))", "poisson", "mu"),
-        slow("orders ~ (1|variant) + device", "negativebinomial", "mu"),
+        in_ci("orders ~ (1|variant) + device", "negativebinomial", "mu"),
         ("p(wins, days) ~ variant + device", "binomial", "p"),
-        slow("share ~ variant + age", "beta", "mu"),
+        in_ci("share ~ variant + age", "beta", "mu"),
     ],
     ids=str,
 )

@@ -114,6 +114,7 @@ def test_forms_agree_with_pymc(form):
     assert_same_chances(agent, means(long_nuts(model, 4000)), 3000)
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize("form", FORMS)
 def test_forms_export_their_own_model(form):
     model, agent, means = read(form)

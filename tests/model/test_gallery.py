@@ -10,7 +10,7 @@ import cloudpickle
 import numpy as np
 import pytest
 import scipy.stats
-from support import slow
+from support import in_ci
 from typer.testing import CliRunner
 
 import bayesband as bb
@@ -60,6 +60,7 @@ def test_every_model_is_described():
         assert line.endswith(".") and b"Use it" in model_text(name)
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("name", METHODS)
 @pytest.mark.usefixtures("through_play")
 def test_each_model_plays(name):
@@ -88,7 +89,7 @@ def test_arguments_reach_the_prior():
 
 
 @pytest.mark.filterwarnings("ignore:the outcomes have too much spread")
-@pytest.mark.parametrize("spread", ["arm", slow("shared")])
+@pytest.mark.parametrize("spread", ["arm", in_ci("shared")])
 def test_revenue_counts_each_arm_s_large_orders(spread):
     centres, deviations = np.array([3.15, 2.7]), np.array([0.5, 1.3])
     agent = bb.Agent(bb.gallery.revenue.bandit(["A", "B"], spread=spread), seed=0)

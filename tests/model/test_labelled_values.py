@@ -132,6 +132,7 @@ def test_a_table_of_sets_goes_by_its_columns():
     assert bb.Agent(beta_arms(3, labels=list("ABC"), feedback="semi", actions=sets)).choose() == ("B", "C")
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize(
     ("name", "argument"),
     [

@@ -78,6 +78,7 @@ def means_at(bandit, value=0.5):
     return problem.expected_rewards(np.full((1, problem.parameters.size), value), problem.contexts.nothing)[0]
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.parametrize("name", EXPOSED)
 def test_unequal_exposures_are_refused_until_the_reward_is_named(name):
     model, arguments = written(EXPOSED[name])
@@ -399,6 +400,7 @@ def test_an_approximate_function_is_played_as_it_is():
     assert bb.Agent(bandit, seed=0).choose() == (1,)
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.parametrize(
     ("name", "model", "arguments", "means"),
     [

@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 import pytest
 import scipy.sparse
 import scipy.stats
-from support import assert_mean, declared, slow
+from support import assert_mean, declared, in_ci
 
 import bayesband as bb
 from bayesband.graph import batching
@@ -17,6 +17,7 @@ from bayesband.graph.program import Program
 NO_CONTEXT = np.empty((1, 0))
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("name", ["1|g_sigma", "float64", "C(x)[T.b]"])
 def test_a_variable_may_have_any_name(name):
     def named():
@@ -31,6 +32,7 @@ def test_a_variable_may_have_any_name(name):
     assert name in agent.to_inference_data(10, 1)["posterior"]
 
 
+@pytest.mark.ci
 def test_a_hurdle_count_with_a_tiny_mean_can_be_replicated():
     def hurdle():
         pm.HurdlePoisson("y", pm.Beta("p", 1, 1, dims="arm"), pm.Exponential("mu", 1, dims="arm"), dims="arm")
@@ -67,12 +69,13 @@ def test_a_truncation_far_in_a_tail_is_drawn_from(distribution, bounds, right):
     assert_mean(outcomes.draw(np.ones((1, 1)), NO_CONTEXT, np.random.default_rng(0), 4000).ravel(), right)
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize(
     ("recipe", "likelihood"),
     [
         (lambda x: pt.clip(x, 0, 2), lambda m: scipy.stats.norm.cdf(-m) * scipy.stats.norm.pdf(1 - m)),
-        slow(lambda x: pt.maximum(x, 0), lambda m: scipy.stats.norm.cdf(-m) * scipy.stats.norm.pdf(1 - m)),
-        slow(
+        in_ci(lambda x: pt.maximum(x, 0), lambda m: scipy.stats.norm.cdf(-m) * scipy.stats.norm.pdf(1 - m)),
+        in_ci(
             lambda x: pt.minimum(pt.maximum(x, 0), 1),
             lambda m: scipy.stats.norm.cdf(-m) * scipy.stats.norm.sf(1 - m),
         ),
@@ -137,6 +140,7 @@ def test_a_sparse_matrix_serves_as_contexts():
     assert agents[0].history.equals(agents[1].history)
 
 
+@pytest.mark.ci
 def test_the_gradient_through_a_random_index_takes_all_particles_at_once(monkeypatch):
     def clusters():
         kind = pm.Categorical("k", [0.5, 0.5], dims="arm")

@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytest
 import scipy.stats
-from support import assert_mean, beta_arms, declared, slow
+from support import assert_mean, beta_arms, declared, in_ci
 
 import bayesband as bb
 from bayesband.numerics.kernels import kernel
@@ -65,7 +65,7 @@ def counts(state, trials, chance):
     return found
 
 
-@pytest.mark.parametrize(("trials", "chance"), [(3, 0.4), (60, 0.9), (5000, 0.001), slow(1e9, 0.3)])
+@pytest.mark.parametrize(("trials", "chance"), [(3, 0.4), (60, 0.9), (5000, 0.001), in_ci(1e9, 0.3)])
 def test_counts(trials, chance):
     found = counts(Stream(2).state, float(trials), chance)
     successes = scipy.stats.binom(trials, chance)

@@ -8,7 +8,15 @@ import scipy.special
 import scipy.stats
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import assert_mean, beta_arms, declared, hierarchical_logit, linear_arms, normal_arms, slow
+from support import (
+    assert_mean,
+    beta_arms,
+    declared,
+    hierarchical_logit,
+    in_ci,
+    linear_arms,
+    normal_arms,
+)
 
 import bayesband as bb
 
@@ -43,6 +51,7 @@ def test_a_lift_that_may_be_absent_shares_that_chance():
     assert agent.summary()["prob_best"]["B"] == pytest.approx(right, abs=4 * np.sqrt(0.1 / 4 / 1000))
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("policy", POLICIES, ids=str)
 @pytest.mark.parametrize("name", IDENTICAL)
 def test_every_policy_shares_identical_arms_equally(name, policy):
@@ -54,7 +63,8 @@ def test_every_policy_shares_identical_arms_equally(name, policy):
     np.testing.assert_allclose(agent.allocation(), 1 / 3, atol=4 * error + 1e-9)
 
 
-@pytest.mark.parametrize("policy", ["thompson", "ids", slow("variance_ids"), "greedy", "bayes_ucb"])
+@pytest.mark.quick_one_in(3)
+@pytest.mark.parametrize("policy", ["thompson", "ids", in_ci("variance_ids"), "greedy", "bayes_ucb"])
 @pytest.mark.parametrize("name", ["beta", "one rate for all", "hierarchy"])
 def test_a_simulated_batch_shares_identical_arms_equally(name, policy):
     runs = bb.simulate(IDENTICAL[name](), 900, 1, policy=policy, batch_size=900, information=False, seed=0)
@@ -136,8 +146,9 @@ def simulated(level):
     return with_reward([y, z], pt.maximum(y, z))
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize(
-    "kind", [outcome_itself, function_of_the_parameters, summed, integrated, slow(mixed), slow(simulated)]
+    "kind", [outcome_itself, function_of_the_parameters, summed, integrated, in_ci(mixed), in_ci(simulated)]
 )
 @settings(max_examples=3)
 @given(

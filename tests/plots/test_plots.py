@@ -108,6 +108,7 @@ def test_labels_stay_text(draw, runs, ax):
     assert legend(ax)[:4] == AWKWARD and len(set(legend(ax))) == len(legend(ax))
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("draw", OF_RUNS)
 def test_one_run_of_one_round_is_visible(draw, bandit, ax):
     assert draw(bb.simulate(bandit, 1, 1, seed=0), ax=ax).get_lines()[0].get_marker() == "o"

@@ -53,6 +53,7 @@ def test_epsilon_greedy_explores_as_often_as_it_says():
     assert_mean(np.eye(3)[[agent.choose() for _ in range(2000)]], [0.1, 0.8, 0.1])
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("name", NAMES)
 def test_thompson_sampling_beats_each_baseline(name):
     ours, theirs = (
@@ -62,6 +63,7 @@ def test_thompson_sampling_beats_each_baseline(name):
     assert (theirs - ours).mean() > 4 * (theirs - ours).std() / 20
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("kind", ["paths", "cascade", "graph"])
 def test_baselines_take_any_feedback(name, kind):
@@ -97,6 +99,7 @@ def test_the_allocation_over_lists_is_what_is_played(name, rounds):
         assert shares == pytest.approx(np.full(5, 0.4), abs=0.03)
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("name", [*NAMES, "greedy"])
 def test_the_expected_regret_of_lists_is_that_which_is_met(name):
     runs = bb.simulate(make("cascade"), 6, 60, policy=name, seed=0)

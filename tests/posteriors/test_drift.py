@@ -189,6 +189,7 @@ JUMPING = {
 }
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
 @pytest.mark.parametrize(
     ("name", "chance", "pulls", "rounds", "particles", "effective"),
@@ -277,6 +278,7 @@ def test_a_state_that_is_impossible_at_first_can_be_reached():
     assert agent.summary(time=3)["mean"]["B"] == pytest.approx(1)
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize(
     "make", [lambda: redrawn(0.02), lambda: redrawn(0.02, uniform_prior), lambda: random_walk(3)]
 )

@@ -10,7 +10,7 @@ import pytest
 import scipy.optimize
 import scipy.special
 import scipy.stats
-from support import flat, slow
+from support import flat, in_ci
 
 import bayesband as bb
 from bayesband.numerics.stream import Stream
@@ -106,6 +106,7 @@ def far_share(agent):
     return chance(agent, "noise", lambda noise: noise > FAR)
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("observed", [False, True])
 @pytest.mark.parametrize(
     "outcomes",
@@ -129,7 +130,7 @@ def test_every_rerun_weighs_the_modes():
     assert_share(by_chain, NoiseGrid.of(outcomes.T).far_share)
 
 
-@pytest.mark.parametrize("arms", [slow([0, 1] * 20), [0] * 20 + [1] * 20], ids=["in turn", "arm by arm"])
+@pytest.mark.parametrize("arms", [in_ci([0, 1] * 20), [0] * 20 + [1] * 20], ids=["in turn", "arm by arm"])
 def test_the_shares_are_right_after_every_pull(arms):
     """Arm by arm, the mass goes to the data's mode, back to the prior's, and to the data's again."""
     agent = bb.Agent(shared_noise(), seed=0)
@@ -211,6 +212,7 @@ def test_trouble_in_refining_is_passed_on():
     assert not posterior.findings
 
 
+@pytest.mark.ci
 def test_a_saved_agent_keeps_watch_on_the_other_mode(tmp_path):
     outcomes = outcomes_near(100)
     agent = give_all(bb.Agent(shared_noise(), seed=0), outcomes[:10])
@@ -257,7 +259,7 @@ def assert_spread(agent, weights):
     assert_share((draws[:, None] < quantiles).mean(axis=0), levels, len(draws) / 2)
 
 
-@pytest.mark.parametrize("at_once", [True, slow(False)])
+@pytest.mark.parametrize("at_once", [True, in_ci(False)])
 def test_a_centred_hierarchy_reaches_down_its_neck(at_once):
     rng = np.random.default_rng(0)
     errors = rng.uniform(4, 6, 8)
@@ -274,7 +276,7 @@ def test_a_centred_hierarchy_reaches_down_its_neck(at_once):
     assert_spread(agent, spread_weights(outcomes, errors**2, 100, scipy.stats.halfcauchy(0, 25)))
 
 
-@pytest.mark.parametrize(("trials", "gap"), [slow(10**5, 0.2), (10**7, 0.2), slow(10**5, 0.002)])
+@pytest.mark.parametrize(("trials", "gap"), [in_ci(10**5, 0.2), (10**7, 0.2), in_ci(10**5, 0.002)])
 def test_a_non_centred_hierarchy_with_much_data(trials, gap):
     """With so many trials, each logit's likelihood is Normal to well within the Monte Carlo error."""
     successes = np.random.default_rng(0).binomial(trials, scipy.special.expit(-1 + gap * np.arange(5)))
@@ -288,7 +290,7 @@ def test_a_non_centred_hierarchy_with_much_data(trials, gap):
     assert_spread(agent, spread_weights(scipy.special.logit(rates), variances, 1.5, scipy.stats.halfnorm()))
 
 
-@pytest.mark.parametrize("centred", [slow(True), False])
+@pytest.mark.parametrize("centred", [in_ci(True), False])
 def test_a_hierarchy_reaches_far_data_by_its_centre_or_by_its_spread(centred):
     outcomes = np.random.default_rng(0).normal(40, 1, 8)
     with pm.Model() as model:

@@ -6,7 +6,7 @@ import pytest
 import scipy.special
 import scipy.stats
 import zoo
-from support import same_moments, slow
+from support import in_ci, same_moments
 
 import bayesband as bb
 from bayesband.core.rows import Rows
@@ -66,7 +66,7 @@ def test_only_what_no_row_reads_is_idle(name, idle):
 
 
 @pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
-@pytest.mark.parametrize("seen", [6, slow(40)])
+@pytest.mark.parametrize("seen", [6, in_ci(40)])
 def test_a_centred_hierarchy_given_one_group_at_a_time(seen):
     """The reference integrates the groups out in closed form, and weighs draws of the hyperparameters."""
     with pm.Model() as model:
@@ -89,6 +89,7 @@ def test_a_centred_hierarchy_given_one_group_at_a_time(seen):
     same_moments(draws, np.hstack([centre, mu, np.log(spread)]), 300)
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
 @pytest.mark.parametrize(("level", "noise", "vague"), [(5.0, 0.01, 100), (300.0, 1.0, 1000)])
 def test_noise_far_below_its_prior(level, noise, vague):

@@ -7,7 +7,7 @@ import pytest
 import scipy.special
 import scipy.stats
 import zoo
-from support import assert_mean, beta_arms, flat, hierarchical_logit, normal_arms, same_moments, slow
+from support import assert_mean, beta_arms, flat, hierarchical_logit, in_ci, normal_arms, same_moments, slow
 
 import bayesband as bb
 from bayesband.core.rows import Rows
@@ -62,6 +62,7 @@ LOOK_ALIKES = {
 }
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("name", LOOK_ALIKES)
 def test_look_alikes_get_the_right_posterior(name):
     means, weights = LOOK_ALIKES[name](np.random.default_rng(0), 400_000)
@@ -208,7 +209,7 @@ def test_a_flat_prior_needs_data():
     "outcome",
     [
         lambda mu: pm.Bernoulli("y", logit_p=mu, observed=[[1, 0], [1, 1]]),
-        slow(lambda mu: pm.Normal("y", mu + mu[::-1], observed=[4.0, 3.0])),
+        in_ci(lambda mu: pm.Normal("y", mu + mu[::-1], observed=[4.0, 3.0])),
     ],
     ids=["no failure", "only the sum is seen"],
 )

@@ -25,6 +25,7 @@ def opened(request, tmp_path):
     return agent
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize("name", cases.HISTORIES)
 def test_every_history_opens_whole(opened, name):
     stored = RECORD[name]["history"]

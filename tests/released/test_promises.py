@@ -46,6 +46,7 @@ def test_every_flag_keeps_its_default(release):
         assert flags.items() <= today[command].items()
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize("name", cases.AGENTS)
 def test_a_saved_agent_opens_whole_and_chooses_as_it_would_have(release, name):
     case, expected = cases.AGENTS[name], record(release)["agents"][name]
@@ -72,6 +73,7 @@ def test_a_study_s_results_give_the_same_report(release):
     assert {"regret": report.regret, "bound": report.bound} == pytest.approx(record(release)["study"])
 
 
+@pytest.mark.ci
 def test_a_study_resumed_by_another_version_plays_its_runs_again(release, tmp_path):
     shutil.copytree(release / "chunks", tmp_path / "chunks")
     old = set((tmp_path / "chunks").iterdir())

@@ -59,6 +59,7 @@ def test_labels_stay_text(tmp_path):
     assert all(label in words for label in labels for words in (text, *figures))
 
 
+@pytest.mark.ci
 @pytest.mark.filterwarnings("ignore::bayesband.InferenceWarning")
 def test_failed_checks_come_first_and_a_missing_lift_is_explained(tmp_path):
     agent = bb.Agent(normal_arms([0, 0, 0], goal="min"), seed=0)
@@ -70,6 +71,7 @@ def test_failed_checks_come_first_and_a_missing_lift_is_explained(tmp_path):
         assert part in text
 
 
+@pytest.mark.ci
 def test_sets_and_a_single_arm_have_a_page_and_no_data_has_none(tmp_path):
     agent = bb.Agent(beta_arms(4, feedback="semi", actions=2), seed=0)
     with pytest.raises(bb.DataError, match="nothing to report"):
@@ -107,6 +109,7 @@ def test_analyze_prints_only_the_checks_that_fail():
     assert "Warning (prior check): the prior conflicts with the data" in wrong.stdout
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     ("options", "scope"),
     [((), "averaged over segment"), (("--context", "segment=mobile"), "for segment = mobile")],

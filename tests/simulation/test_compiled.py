@@ -13,6 +13,7 @@ from support import (
     beta_arms,
     declared,
     hierarchical_logit,
+    in_ci,
     normal_arms,
     random_walk,
     slow,
@@ -42,7 +43,7 @@ RATES = {
 }
 SETTINGS = {"floor": bb.Floor(0.15)}
 IN_PYTHON = set()  # The built-in policies that have no kernels.
-QUICK = [("beta", "thompson"), ("beta", "ids"), ("beta", "uniform"), ("normal", "thompson")]
+QUICK = ("thompson", "ids", "uniform")
 
 
 class Softmax:
@@ -80,17 +81,17 @@ def both_loops(bandit, **options):
 
 
 @pytest.mark.parametrize(
-    "policy", [name if ("beta", name) in QUICK else slow(name) for name in POLICIES if name not in IN_PYTHON]
+    "policy", [name if name in QUICK else in_ci(name) for name in POLICIES if name not in IN_PYTHON]
 )
 def test_both_loops_play_every_policy_alike(policy):
-    """Each compiles a loop of its own. `.ci/run` names this test, so it runs the slow cases too."""
+    """Each compiles a loop of its own."""
     assert_alike("beta", SETTINGS.get(policy, policy))
 
 
 @pytest.mark.parametrize(
     "pair",
     [
-        pair if pair in QUICK else slow(pair)
+        in_ci(pair) if pair[1] == "thompson" else slow(pair)
         for pair in itertools.product(
             ["binomial", "normal", "linear"], ["thompson", "ids", "variance_ids", "greedy", "uniform"]
         )
@@ -195,6 +196,7 @@ def test_allocations_must_have_a_row_for_each_run():
         bb.simulate(FAMILIES["beta"], 3, 5, policy=Flat(), information=False)
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.parametrize(
     ("bandit", "runs"),
     [
@@ -221,7 +223,7 @@ def test_a_forecast_of_millions_keeps_only_the_recorded_rounds():
     assert_mean(totals(runs), 0.3 * 28 * 10**7)
 
 
-@pytest.mark.slow
+@pytest.mark.ci
 def test_the_series_for_normal_arms_gives_the_exact_gains():
     """From broad posteriors to narrow ones, against the integrals of a report."""
     for pulls in (0, 1, 3, 20, 500):

@@ -16,7 +16,7 @@ import distributed
 import psutil
 import pytest
 import xarray as xr
-from support import hierarchical_logit, slow
+from support import hierarchical_logit, in_ci
 
 import bayesband as bb
 from bayesband import sources
@@ -78,7 +78,7 @@ def finished(study, out, **options):
     return result.results
 
 
-@pytest.mark.slow
+@pytest.mark.ci
 def test_the_last_digits_do_not_depend_on_the_kernels_that_a_process_has_loaded():
     """Only this process works out the prior's facts, with kernels that the loop also calls."""
     bandit = sources.load_bandit("bernoulli", list("ABCDEFG"), {})
@@ -87,7 +87,8 @@ def test_the_last_digits_do_not_depend_on_the_kernels_that_a_process_has_loaded(
         xr.testing.assert_identical(bb.simulate(bandit, 12, 70, seed=3, executor=fresh), here)
 
 
-@pytest.mark.parametrize("model", ["bernoulli", slow("linear"), slow("hierarchical_logit")])
+@pytest.mark.ci
+@pytest.mark.parametrize("model", ["bernoulli", in_ci("linear"), in_ci("hierarchical_logit")])
 def test_simulate_gives_one_result_in_threads_and_on_a_cluster(client, model):
     bandit = sources.load_bandit(model, list("ABCDEFG"), {})
     options = {"horizon": 12, "runs": 70 if model != "hierarchical_logit" else 5, "record": 5, "seed": 3}
@@ -106,6 +107,7 @@ def test_simulate_gives_one_result_in_processes():
     xr.testing.assert_identical(*(bb.simulate(bandit, 12, 5, seed=3, workers=count) for count in (1, 2)))
 
 
+@pytest.mark.ci
 def test_recorded_runs_keep_the_sums_exact(client):
     bandit = sources.load_bandit("bernoulli", list("ABC"), {})
     whole = bb.check_bound(bb.simulate(bandit, 300, 8, seed=1))
@@ -114,6 +116,7 @@ def test_recorded_runs_keep_the_sums_exact(client):
     assert thin.ladder["value"].tolist() == pytest.approx(whole.ladder["value"].tolist(), rel=1e-12)
 
 
+@pytest.mark.ci
 def test_a_study_gives_one_result_on_a_cluster(client, tmp_path):
     study = write_study(tmp_path)
     alone = finished(study, tmp_path / "one", workers=1)
@@ -129,6 +132,7 @@ def test_a_study_gives_one_result_in_processes_and_threads(tmp_path):
         xr.testing.assert_identical(finished(study, tmp_path / "threads", executor=pool), alone)
 
 
+@pytest.mark.ci
 def test_workers_need_no_model_file_and_read_a_model_once(client, tmp_path, monkeypatch):
     def bandits_read():
         from bayesband.model.bandit import _from_source
@@ -151,6 +155,7 @@ def test_workers_need_no_model_file_and_read_a_model_once(client, tmp_path, monk
     assert max(count - before[worker] for worker, count in client.run(bandits_read).items()) == 1
 
 
+@pytest.mark.ci
 def test_a_worker_with_other_releases_fails_the_cell(client, tmp_path, monkeypatch):
     changed = tasks.versions() | {"numpy": "0.1"}
     monkeypatch.setattr(tasks, "versions", lambda: changed)
@@ -243,6 +248,7 @@ def test_a_killed_dask_worker_changes_no_result(long_study, client, tmp_path):
     assert set(client.run(os.getpid).values()) != set(workers.values())
 
 
+@pytest.mark.ci
 def test_a_user_s_executor_is_sent_every_task_at_once():
     class Waiting(concurrent.futures.Executor):
         """It says nothing of its size, and starts only once it has all twenty tasks."""

@@ -46,6 +46,7 @@ def test_any_prior_can_be_forecast():
     assert (found.runs, found.median, found.prob_stop) == (50, 1, 1)
 
 
+@pytest.mark.ci
 def test_the_command_and_the_page_show_it(tmp_path):
     command = ["analyze", "bernoulli", str(EXAMPLES / "upworthy.csv"), "--daily", "5000"]
     found = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)["forecast"]

@@ -7,10 +7,10 @@ from support import (
     assert_mean,
     beta_arms,
     hierarchical_logit,
+    in_ci,
     linear_arms,
     normal_arms,
     revealing_action,
-    slow,
     totals,
     uniform_arms,
 )
@@ -79,7 +79,7 @@ def test_one_seed_gives_one_result_and_shared_truths():
         np.testing.assert_array_equal(other.regret.values[same], found[0].regret.values[same])
 
 
-@pytest.mark.parametrize("policy", ["thompson", slow("top_two")])
+@pytest.mark.parametrize("policy", ["thompson", in_ci("top_two")])
 def test_recording_on_a_grid_keeps_the_sums(policy):
     whole, thin = (bb.simulate(uniform_arms(4), 200, 4, policy=policy, record=r, seed=0) for r in (None, 12))
     assert thin.sizes["round"] == 12
@@ -91,6 +91,7 @@ def test_recording_on_a_grid_keeps_the_sums(policy):
         bb.check_bound(whole.sel(round=thin["round"]))
 
 
+@pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize("inference", ["conjugate", "smc"])
 def test_a_forecast_starts_from_the_agent_and_leaves_it_alone(inference):
     agent, twin = (bb.Agent(uniform_arms(3), inference=inference, seed=0) for _ in range(2))
@@ -188,6 +189,7 @@ def test_bad_requests(options, message):
         bb.simulate(uniform_arms(2), **{"horizon": 2, "runs": 2, **options})
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("policy", ["variance_ids", "bayes_ucb", "ids"])
 def test_simulating_outcomes_for_a_gain_changes_no_choice(policy):
     bandit = normal_arms(np.zeros(12), feedback="semi", actions=5)

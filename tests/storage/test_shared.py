@@ -294,6 +294,7 @@ def analyze(*arguments):
     return CliRunner().invoke(app, ["analyze", *map(str, arguments)])
 
 
+@pytest.mark.ci
 def test_analyze_reads_it_and_shows_no_password(url, tmp_path):
     bb.Agent.open(url, BANDIT, name="banner").update(ARMS, [10, 20, 30], trials=100)
     results = [
@@ -313,6 +314,7 @@ def test_analyze_reads_it_and_shows_no_password(url, tmp_path):
     )
 
 
+@pytest.mark.quick_one_in(4)
 @pytest.mark.parametrize(
     "address",
     [

@@ -32,6 +32,7 @@ def next_choices(agent, count):
     return "".join(chosen)
 
 
+@pytest.mark.ci
 @pytest.mark.filterwarnings("ignore::bayesband.InferenceWarning")
 @pytest.mark.parametrize(
     "engines",
@@ -60,6 +61,7 @@ def stored_agent(name):
     return agent
 
 
+@pytest.mark.quick_one_in(5)
 @pytest.mark.parametrize(("version", "stack"), [(1, "pymc5"), (1, "pymc6"), (2, "pymc6")])
 @pytest.mark.parametrize("name", ["segments", "hierarchical_logit"])
 def test_each_version_from_either_stack(name, version, stack):
@@ -92,6 +94,7 @@ def timed_agent(name):
     return agent
 
 
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize("name", ["forgetting", "redraw", "beta_steps"])
 def test_version_2_with_times(name):
     path, made = STORED / f"agent-2-{name}-pymc6.nc", timed_agent(name)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from support import slow
+from support import in_ci
 from typer.testing import CliRunner
 
 import bayesband as bb
@@ -84,6 +84,7 @@ def assert_holds(cell, runs):
     xr.testing.assert_equal(cell[list(runs)].isel(position=slice(runs.sizes["position"])), runs)
 
 
+@pytest.mark.ci
 @pytest.mark.usefixtures("through_play")
 def test_a_cell_of_the_file_is_what_simulate_gives(run):
     models = [{"model": "bernoulli", "grid": {"arms": [3, 5]}}]
@@ -194,6 +195,7 @@ def test_a_run_argument_redraws_the_model(run):
     assert len(np.unique(result.results["sigma2"])) == 3
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "text",
     ["segment\nmobile\ntablet\n\nmobile\n", "\ufeffid;Segment\r\n1;mobile\r\n2; tablet\r\n3;mobile\r\n"],
@@ -271,6 +273,7 @@ def test_a_mistake_is_named_before_any_work(tmp_path, text, message):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.ci
 def test_paths_start_from_the_study_and_a_byte_order_mark_is_read(run):
     Path("far").mkdir()
     Path("far/mine.py").write_text(MODEL)
@@ -290,6 +293,7 @@ def test_a_mapping_may_hold_paths_tuples_and_arrays(tmp_path):
         read_study(SMALL | {"policies": [object()]})
 
 
+@pytest.mark.ci
 def test_running_again_plays_only_what_is_missing(run, played):
     whole = run("whole", runs=10).results
     run()
@@ -301,7 +305,8 @@ def test_running_again_plays_only_what_is_missing(run, played):
     assert played == [6, 7, 8, 9]
 
 
-@pytest.mark.parametrize("model", [slow("linear"), "contextual_linear", "hierarchical_logit"])
+@pytest.mark.ci
+@pytest.mark.parametrize("model", [in_ci("linear"), "contextual_linear", "hierarchical_logit"])
 def test_no_result_depends_on_the_chunks(run, monkeypatch, model):
     options = {"models": [{"model": model, "arms": 7}], "horizon": 6, "runs": 5}
     whole = run("whole", **options).results
@@ -324,6 +329,7 @@ def test_a_damaged_chunk_is_played_again(run, played):
     assert not abandoned.exists()
 
 
+@pytest.mark.ci
 def test_whatever_changes_a_result_changes_the_key(tmp_path, monkeypatch):
     def key(**changes):
         [cell] = grid.make_grid(*read_study(SMALL | changes)).cells
@@ -352,6 +358,7 @@ def test_whatever_changes_a_result_changes_the_key(tmp_path, monkeypatch):
     assert len(set(keys)) == len(keys)
 
 
+@pytest.mark.ci
 def test_a_cell_that_fails_leaves_the_others_to_finish(run):
     Path("mine.py").write_text(MODEL)
     models = [{"model": "mine.py", "arms": 2, "grid": {"alpha": [13, 2]}}]
@@ -366,6 +373,7 @@ def test_a_cell_that_fails_leaves_the_others_to_finish(run):
         bb.check_bound(stored.sel(engines="enumeration"))
 
 
+@pytest.mark.ci
 def test_a_folder_in_use_is_refused_and_left_whole(run):
     before = run(with_results=True).results
     with store.locked("out"), pytest.raises(bb.BayesbandError, match="another study is running"):
@@ -407,6 +415,7 @@ def test_labels_stay_text_in_the_page_the_figures_and_the_csv(tmp_path):
     assert pd.read_csv(tmp_path / "summary.csv")["models"].tolist() == ["<b>x</b>", "$a_b", "'=1+1", "_$x$"]
 
 
+@pytest.mark.ci
 def test_a_numeric_grid_gets_a_figure_against_its_argument(tmp_path):
     bb.run_study(
         SMALL | {"horizon": 5000, "models": {"model": "bernoulli", "grid": {"arms": [2, 50]}}}, tmp_path
@@ -424,6 +433,7 @@ def test_the_csv_holds_no_formula_and_keeps_its_numbers(tmp_path):
     assert {row[1] for row in rows} == {"-1.5"}
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("version", [1, 2])
 def test_the_files_of_each_version_are_read(version, tmp_path):
     results = netcdf.read(STORED / f"study-results-{version}.nc", *RESULTS_FORMAT)
@@ -439,6 +449,7 @@ def test_the_files_of_each_version_are_read(version, tmp_path):
     assert_holds(cell, chunks.of(key)[0])
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("path", sorted((ROOT / "studies").glob("*.toml")), ids=lambda path: path.stem)
 def test_the_shipped_studies_are_valid(path):
     cells = grid.make_grid(*read_study(path)).cells
@@ -451,6 +462,7 @@ def command(text, *options):
     return CliRunner().invoke(app, ["run", "study.toml", "--out", "out", *options])
 
 
+@pytest.mark.ci
 def test_the_command_prints_strict_json_and_says_that_a_cell_failed(run):
     done = command(HEAD + "engines = ['auto', 'enumeration']\n" + TABLE, "--json")
     found = json.loads(done.stdout, parse_constant=pytest.fail)
@@ -460,6 +472,7 @@ def test_the_command_prints_strict_json_and_says_that_a_cell_failed(run):
     assert Path(found["report"]).is_file()
 
 
+@pytest.mark.ci
 def test_only_a_violation_of_a_bound_that_applies_fails_the_command(run, monkeypatch):
     done = command(HEAD.replace("20", "2000").replace("6", "40") + "policies = 'uniform'\n" + TABLE)
     assert (done.exit_code, "violated" in done.stdout) == (0, True)
