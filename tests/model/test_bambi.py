@@ -56,7 +56,7 @@ def halve(x):
     return x / 2
 
 
-@pytest.mark.quick_one_in(5)
+@pytest.mark.quick_one_in(3)
 @pytest.mark.parametrize(
     ("formula", "family", "mean"),
     [
