@@ -69,7 +69,7 @@ class Metadata(NamedTuple):
 
 
 def in_order_of(problem: Problem, arm: Any, outcome: Any, trials: Any, metadata: list) -> list:
-    """Labelled stamps are paired with the rounds as labelled outcomes are."""
+    """Labelled metadata are paired with the rounds as labelled outcomes are."""
     if not any(isinstance(each, pd.Series | xr.DataArray) for each in metadata):
         return metadata
     if not problem.actions.is_one_pull:

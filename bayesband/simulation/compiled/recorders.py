@@ -68,7 +68,7 @@ def _start(recording: "Recording", run: int, arms: ConjugateArms, random: np.nda
 
 @methods(start=_start)
 class Recording(NamedTuple):
-    """What to watch for, in any run.
+    """What to record, in any run.
 
     Attributes
     ----------
@@ -100,7 +100,7 @@ class NotRecording(NamedTuple):
 
 
 start: Any = method("start")
-"""``start(watching)(watching, run, arms, random)`` gives a `RecorderState`, or None."""
+"""``start(recording)(recording, run, arms, random)`` gives a `RecorderState`, or None."""
 
 
 class RecorderState(NamedTuple):
