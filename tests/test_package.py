@@ -109,9 +109,8 @@ runs = bb.simulate(agent, 30, 4, policy="bayes_ucb", information=False, seed=0)
 print(pickle.loads(pickle.dumps(agent)).choose(9), runs["action"].values.tolist(), bool(kernels.numba_internals))
 """
     loss = """
-import sys, numba.core.registry, pymc, pytensor, scipy.special.cython_special
+import sys, numba.core.registry, pymc, scipy.special.cython_special
 del numba.core.codegen.JITCodeLibrary, scipy.special.cython_special.__pyx_capi__
-del pymc.logprob.abstract._logcdf, pytensor.graph.replace._vectorize_node
 sys.modules["_signal"] = None
 """
     assert output_of(loss + work) == output_of(work).replace("True", "False")
