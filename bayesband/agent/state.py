@@ -89,9 +89,8 @@ class State:
             self.reseed(Stream(self.seed, opening).rng)
             self.seeded = start.seeded
             self.journal.refresh(self)
-        streams.reseed_after_fork(
-            self, bool(opening) or not self.seeded
-        )  # Last, since a fork needs it whole.
+        # Last, since a fork needs the state whole.
+        streams.reseed_after_fork(self, bool(opening) or not self.seeded)
 
     def _updater(self, posterior: Posterior) -> Updater:
         fresh = functools.partial(make_posterior, self.problem, self.engine)

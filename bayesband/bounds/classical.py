@@ -27,10 +27,12 @@ LEAST_GAMMA = Statement("√(T·Γ·H)", (), (), _least_bound)
 
 
 def obstacles(facts: Facts) -> list[str]:
-    theorem = least_gamma(facts)
-    found = usual_obstacles(facts, theorem.policies if theorem else (facts.policy,))
     if facts.drift != "none":
         found = ["The classical theorem needs parameters that do not drift."]
+    elif theorem := least_gamma(facts):
+        found = theorem.play_obstacles(facts)
+    else:
+        found = usual_obstacles(facts, (facts.policy,))
     if facts.batch_size > 1:
         found.append("The theorem needs an update after every round; these runs have batches.")
     if facts.delay > 0:

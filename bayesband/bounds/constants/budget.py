@@ -82,8 +82,7 @@ def contextual_budget(
         return entropy_at(prior, contexts)
     if spreads is not None:
         size = len(problem.conjugacy.blocks[0].positions)
-        most_seen = actions.most_shown
-        signal = np.sort(spreads.mean / spreads.noise, axis=1)[:, -most_seen:].sum(axis=1)
+        signal = np.sort(spreads.mean / spreads.noise, axis=1)[:, -actions.most_shown :].sum(axis=1)
         capacity = size / 2 * math.log1p(setting.horizon * (chances @ signal) / size)
         best = Budget(Estimate(capacity), "(p/2)·log(1 + T·v/(p·s²))", parameters=size)
     every = problem.round_contexts.every() if setting.has_context_function else contexts

@@ -96,7 +96,6 @@ def parameter_budget(prior: Prior, setting: Setting, contexts: np.ndarray, linea
         arms = prior.posterior.conjugate_arms(context[None])
         if not (arms and actions.has_arms and (of := families.of_state(type(arms.state)).signal)):
             return math.nan
-        shown = actions.most_shown
-        signals.append(np.sort(of(arms.state.table, arms.design))[-shown:].sum())
+        signals.append(np.sort(of(arms.state.table, arms.design))[-actions.most_shown :].sum())
         size = len(arms.state.table)
     return size / 2 * math.log1p(setting.horizon * max(signals) / size)

@@ -43,8 +43,8 @@ def compiled_actions(actions: Any) -> Any:
     if kind is FullInformation:
         return ArmKernels(every, np.zeros_like(every), np.full_like(every, len(every)))
     if kind is GraphFeedback:
-        shown, ends = _in_turn(actions.shows)
-        return ArmKernels(shown, ends[:-1], ends[1:])
+        shown, edges = _in_turn(actions.shows)
+        return ArmKernels(shown, edges[:-1], edges[1:])
     if kind is ListedSets:
         return ListedSetKernels(*_in_turn(actions.every), np.empty(actions.count))
     if kind is Vectors:

@@ -193,7 +193,7 @@ def _share_the_highest_quantile(policy: Any, tracker: Any, turn: Turn) -> None:
 @kernel(allocates=False, inline=True)
 def _best_by_quantile(policy: Any, turn: Turn) -> int:
     _share_the_highest_quantile(policy, None, turn)
-    return pick(turn.random, turn.shares)
+    return _by_shares(policy, turn)
 
 
 @methods(choose=_best_by_quantile, allocate=_share_the_highest_quantile)
@@ -209,7 +209,7 @@ class QuantileKernels(NamedTuple):
 @kernel(allocates=False, inline=True)
 def _best_by_index(policy: Any, turn: Turn) -> int:
     if policy.epsilon and uniform(turn.random) <= policy.epsilon:
-        return pick_evenly(turn.random, len(turn.means))
+        return _any_arm(policy, turn)
     indices(policy.index, turn.seen, turn.earned, turn.means)
     return actions.best(turn.actions)(turn.actions, turn.means, turn.random)
 
