@@ -26,7 +26,7 @@ _CELLS_AS_WRITTEN = {
     "header": None,
     "na_filter": False,
     "skip_blank_lines": False,
-    "low_memory": False,
+    "low_memory": False,  # In chunks it is quicker, but pandas 2.2 misses a long row that starts one.
 }
 
 
@@ -226,7 +226,8 @@ def _header_ranks(
 def _split(body: str, separator: str, width: int) -> list[pd.Series]:
     """Every cell as text, with short rows padded. A long row raises ParserError."""
     # A first row of text fixes the width, and stops pandas from reading the category "01" as 1.
-    data = f"{separator.join([_GUARD] * width)}\n{body}".encode()
+    guards = separator.join([_GUARD] * width) + "\n"
+    data = guards.encode() + body.encode()  # Joined as text, each character would take four bytes.
     options = {"sep": separator, "skipinitialspace": '"' in body, **_CELLS_AS_WRITTEN}
     # Categories are fast when values repeat, and very slow when they do not.
     sample = pd.read_csv(io.BytesIO(data), dtype="str", nrows=_SAMPLE_ROWS, **options)
@@ -261,7 +262,6 @@ def without_unused(column: pd.Series) -> pd.Series:
     if column.dtype.name != "category":
         return column
     used = np.bincount(column.array.codes, minlength=len(column.cat.categories)) > 0
-    cells = pd.Categorical.from_codes(
-        recode(column.array.codes, used.cumsum() - 1), column.cat.categories[used]
-    )
+    used_before = used.cumsum() - used  # No code changes if only the last category goes.
+    cells = pd.Categorical.from_codes(recode(column.array.codes, used_before), column.cat.categories[used])
     return pd.Series(cells, name=column.name)
