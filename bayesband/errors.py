@@ -21,6 +21,10 @@ class DatabaseError(BayesbandError):
     """A shared agent's database cannot be reached or used. The message says whether an update was stored."""
 
 
+class JournalError(DatabaseError):
+    """A database can be reached, but its updates are damaged, or are not those that the agent has read."""
+
+
 class InferenceWarning(UserWarning):
     """A posterior is poorly approximated, or cannot have produced the data. The message says what to do."""
 

@@ -2,6 +2,7 @@
 
 import html
 import math
+import re
 from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
@@ -37,8 +38,8 @@ def chance(value: float) -> str:
 
 
 def one_line(text: str) -> str:
-    """A log's label may hold line breaks, or codes that a terminal would obey."""
-    return "".join(" " if each < " " or "\x7f" <= each < "\xa0" else each for each in text)
+    """A log's label may hold line breaks, or codes that a terminal would obey, or characters that XML forbids."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
 
 
 def counted(count: int, noun: str) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesband import gallery
+from bayesband.addresses import path_of
 from bayesband.errors import BayesbandError, DataError, ModelError
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def model_path(model: str | Path) -> Path:
     """The file of a gallery name or a path. A `Path` is never taken for a name."""
     if model in gallery.__all__:
         return Path(gallery.__path__[0], f"{model}.py")
-    path = Path(model).expanduser()
+    path = path_of(model)
     if os.path.isfile(path):
         return path
     if isinstance(model, Path) or path.suffix or len(path.parts) > 1:

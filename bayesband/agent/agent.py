@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import datetime
+import functools
 import math
 import os
 from collections.abc import Hashable, Iterable
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.agent import checks, streams
+from bayesband.agent import checks
 from bayesband.agent.logs import add_log
 from bayesband.agent.posterior_at import PosteriorAt
 from bayesband.agent.query import Query, of_the_declared_model, open_actions, open_arms, posterior_at
@@ -32,10 +33,10 @@ from bayesband.diagnostics.table import read_checks
 from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.formatting import html_table
 from bayesband.graph.stacks import inference_data
-from bayesband.history import totals
 from bayesband.history.frame import as_frame
 from bayesband.history.history import Revision
 from bayesband.history.metadata import Metadata, are_plain, in_order_of, read_update
+from bayesband.history.versions import Seen, of_one_round
 from bayesband.information.dataset import as_dataset, by_round
 from bayesband.information.decision import Decision, decide
 from bayesband.information.stopping import StoppingRule
@@ -74,7 +75,7 @@ class Agent:
         engine's settings: `SMC`, `NUTS`, `ADVI` or `Laplace`.
     seed
         An integer or a NumPy generator. Only `choose` and `update` affect later choices. An agent with
-        no seed gets a new stream in a forked process.
+        no seed gets a new stream wherever it is loaded, unpickled, copied or forked.
     half_life
         Forget: an event's weight in the likelihood halves with each half-life of its age. It is a length of time such
         as ``"14D"``, or a number of rounds (of units, if the times are numbers). This is a heuristic for rewards that
@@ -111,6 +112,7 @@ class Agent:
         self._learner = state.learner
         self._problem = problem = state.problem
         self._current = state.current
+        self._lock = state.lock
         self._append = state.journal.append
         self._warned = warned
         # What the common case, one arm and one number, needs at hand.
@@ -122,7 +124,7 @@ class Agent:
     def _of(cls, state: State, warned: set[tuple[str, str]]) -> Self:
         agent = cls.__new__(cls)
         agent._adopt(state, warned)
-        agent._warn(depth=4)
+        agent._warn()
         return agent
 
     @property
@@ -151,7 +153,7 @@ class Agent:
 
         ``time``, ``stratum``, ``id`` and ``probability`` are columns once they have been used.
         """
-        with self._current:
+        with self._current():
             return as_frame(self._problem, self._state.history.everything())
 
     def choose(
@@ -193,10 +195,10 @@ class Agent:
         problem = self._problem
         is_plain = n is None and among is None and not with_probability
         if is_plain and context is None and time is None and average is None and self._no_context is not None:
-            with self._current:
+            with self._current():
                 if not self._state.may_adjust:
                     return problem.actions.label(self._learner.choose(self._no_context).action, problem.arms)
-        with self._current:
+        with self._current():
             at, contexts, several = Query.of(self._state, context, time, average, is_for_choices=True)
             if is_plain and not several:
                 return problem.actions.label(at.choose_one(contexts), problem.arms)
@@ -236,6 +238,7 @@ class Agent:
         id: Any = None,
         probability: Any = None,
         stratum: Any = None,
+        seen: Seen = None,
     ) -> None:
         """Add one observation or many, in any order and at any delay. An error or a Ctrl-C adds none.
 
@@ -258,13 +261,17 @@ class Agent:
         time
             When the arm was played: a date, its text or a number; one for all the rounds, or one for each.
         id
-            An integer or a text that names the round. An event with a known id replaces the earlier one, and keeps
-            that one's time and probability unless it has its own.
+            An integer or a text that names the round. An event that equals its id's present one is a retry, and
+            changes nothing. A new value replaces that one, and keeps its time, probability and stratum unless it has
+            its own.
         probability
             The chance with which the arm was chosen, as ``choose(with_probability=True)`` gives it.
         stratum
             A label for what else the rewards may turn on, such as the device; one for all the rounds, or one for each.
             The arms are compared within strata where pooling over them is confounded, as they are within periods.
+        seen
+            For an event that restores an earlier version of its id, or is dated before the present one. That could be
+            a late retry or a reversal, so it is an error until this says ``"skip"`` or ``"replace"``.
 
         Examples
         --------
@@ -275,9 +282,12 @@ class Agent:
         [1001, 1000]
         >>> agent.update("B", 0, id="visitor 7", time="2026-03-02")
         >>> agent.update("B", 1, id="visitor 7")
+        >>> agent.update("B", 0, id="visitor 7", seen="skip")
         >>> agent.history["y"].tolist()
         [1.0, 30.0, 45.0, 1.0]
         """
+        if seen is not None and not (isinstance(seen, str) and seen in ("skip", "replace")):
+            raise BayesbandError(f'seen={seen!r} must be "skip", "replace" or None')
         try:
             position, low, high, whole = self._limits[arm]
             value = float(outcome) if isinstance(outcome, _NUMBERS) else math.nan
@@ -296,28 +306,27 @@ class Agent:
         if not is_plain:
             metadata = in_order_of(self._problem, arm, outcome, trials, [time, id, probability, stratum])
             return self._update(
-                arm, outcome, Summed(trials, squares, conversions), context, Metadata.read(*metadata)
+                arm, outcome, Summed(trials, squares, conversions), context, Metadata.read(*metadata), seen
             )
-        event = Event(position, flat, (position,), ((value,),))
+        change: Any = Event(position, flat, (position,), ((value,),))
         if has_metadata:
-            event.id = "" if id is None else id
-            event.probability = math.nan if probability is None else float(probability)
-            event.time = moment
-        with self._current:
-            self._append(event, self._state)
+            change.id = "" if id is None else id
+            change.probability = math.nan if probability is None else float(probability)
+            change.time = moment
+            change = functools.partial(of_one_round, self._state.history, change, seen)
+        with self._lock():
+            self._append(change, self._state)
         if self._learner.posterior.findings:
             self._warn()
 
     def _update(self, *arguments: Any) -> None:
         """Anything but one plain pull. The `arguments` are those of `read_update`."""
         state = self._state
-        with self._current:
-            revision = state.journal.append(
+        with self._lock():
+            revision = self._append(
                 lambda: state.require_fit(read_update(self._problem, state.history, *arguments)), state
             )
-            if found := totals.of_amounts(self._problem, revision.added):
-                state.journal.append(found, state)
-        self._warn([*found, *state.posterior.findings], depth=4)
+        self._warn([*revision.findings, *state.posterior.findings])
 
     def update_from_log(
         self,
@@ -418,7 +427,7 @@ class Agent:
         """
         actions = open_actions(self._problem, among)
         actions.require_arms("an allocation")
-        with self._current:
+        with self._current():
             at, contexts, several = Query.of(self._state, context, time, average, is_for_choices=True)
             shares = np.zeros((len(contexts), len(self._problem.arms)))
             for row, flat in zip(shares, contexts, strict=True):
@@ -445,7 +454,7 @@ class Agent:
         actions = open_actions(self._problem, among)
         parts = []
         findings = []
-        with self._current:
+        with self._current():
             at, contexts, several = Query.of(self._state, context, time, average)
             for flat in contexts[:, None]:
                 allocation = None
@@ -489,7 +498,7 @@ class Agent:
         actions.require_arms("a summary")
         frames = []
         findings = []
-        with self._current:
+        with self._current():
             at, contexts, several = Query.of(self._state, context, time, average)
             acting = Query.of(self._state, context, time, average, is_for_choices=True).at
             pulls = self._state.history.pulls()
@@ -523,7 +532,7 @@ class Agent:
         _require_chance(prob)
         self._problem.actions.require_arms("a timeline")
         actions = open_actions(self._problem, among)
-        with self._current:
+        with self._current():
             events = self._state.history.everything()
             findings = checks.findings(posterior_at(self._state), actions.open)
         self._warn(findings)
@@ -576,7 +585,7 @@ class Agent:
         actions = open_actions(self._problem, among)
         if rule.expected_loss is None and rule.value_remaining is None:
             actions.require_arms("a rule on prob_best alone")
-        with self._current:
+        with self._current():
             query = Query.of(state, context, time, average)
             at = query.at
             flat = query.one_context()
@@ -641,7 +650,7 @@ class Agent:
         problem = self._problem
         question = comparison.Question.of(problem, control, outcome, goal, min_effect, prob)
         arms = open_arms(problem, among)
-        with self._current:
+        with self._current():
             at, contexts, several = Query.of(self._state, context, time, average, judged=question.judged)
             frames = [comparison.compare(at, flat, arms, question) for flat in contexts[:, None]]
             findings = checks.findings(at, np.union1d(arms, question.control), contexts)
@@ -674,7 +683,7 @@ class Agent:
         True
         """
         actions = open_actions(self._problem, among)
-        with self._current:
+        with self._current():
             query = Query.of(
                 self._state,
                 context,
@@ -709,23 +718,23 @@ class Agent:
         >>> agent.evaluate({"B": 1}).loc["snips"].round(3).to_dict()
         {'value': 0.15, 'se': 0.025, 'ess': 200.0}
         """
-        with self._current:
+        with self._current():
             events = self._state.history.everything()
         frame, findings = evaluate(
             self._state, events, target._as_target() if isinstance(target, Agent) else target
         )
-        warn(findings, 2)
+        warn(findings)
         return frame
 
     def _as_target(self) -> targets.TargetAgent:
         actions = self._problem.actions
 
         def shares(contexts: pd.DataFrame | None) -> np.ndarray:
-            with self._current:
+            with self._current():
                 at, flat, _ = Query.of(self._state, contexts)
                 return np.array([at.allocate(actions, context[None]).shares for context in flat])
 
-        with self._current:
+        with self._current():
             learned = None if isinstance(self.policy, Uniform) else self._state.history.everything()
         return targets.TargetAgent(self._problem, learned, shares)
 
@@ -813,7 +822,7 @@ class Agent:
         if log_prior and self._problem.drift:
             raise ModelError("under drift the model's prior is for the first time, and not for these draws")
         require_memory(32 * draws * chains * self._problem.parameters.size, "the draws", "ask for fewer")
-        with self._current:
+        with self._current():
             stream = self._state.stream(REPORTING, 2)
             theta, statistics = self._state.posterior.chains(chains, draws, stream)
             seen = self._state.history.everything()
@@ -845,10 +854,9 @@ class Agent:
         >>> other.summary()["mean"].round(3).tolist()
         [0.035, 0.045, 0.04]
         """
-        with self._current:
+        with self._current():
             start = self._state.snapshot().under(problem_of(bandit), fingerprint.outline(self._problem))
-            seed = start.seed if start.seeded else root_seed(None)
-            start = start._replace(policy=copy.deepcopy(start.policy), seed=seed, stream=None)
+            start = start._replace(policy=copy.deepcopy(start.policy), stream=None)
         return self._of(State(bandit, start), set())
 
     @classmethod
@@ -888,8 +896,8 @@ class Agent:
         Raises
         ------
         DatabaseError
-            Here, and from `update` and `refresh`, if the database cannot be reached. Other calls warn, and go on from
-            what the agent knows.
+            Here, and from `update` and `refresh`, if the database cannot be reached, is damaged, or no longer has what
+            the agent has read from it. Other calls warn, and go on from what the agent knows.
 
         Examples
         --------
@@ -901,7 +909,7 @@ class Agent:
         [1, 0]
         """
         start = _start(policy, inference, seed, half_life, pool)
-        return cls._of(State(bandit, start, SharedJournal(url, name, refresh_every)), set())
+        return cls._of(State.opened(bandit, start, SharedJournal(url, name, refresh_every)), set())
 
     def refresh(self) -> None:
         """Take in now what other processes have added. An agent in memory has nothing to take in.
@@ -915,7 +923,7 @@ class Agent:
         >>> len(another.history)
         1
         """
-        with self._state.lock:
+        with self._state.lock():
             self._state.journal.refresh(self._state)
         self._warn()
 
@@ -927,7 +935,7 @@ class Agent:
         >>> agent = bb.Agent.open("agent.db", bb.gallery.bernoulli.bandit(["A", "B"]))
         >>> agent.close()
         """
-        with self._state.lock:
+        with self._state.lock():
             self._state.journal.close()
 
     def save(self, path: str | os.PathLike) -> None:
@@ -938,7 +946,7 @@ class Agent:
         >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
         >>> agent.save("agent.nc")
         """
-        with self._current:
+        with self._current():
             saved.write(self._state.snapshot(), self._problem, path)
 
     @classmethod
@@ -951,7 +959,7 @@ class Agent:
         replay: bool = False,
         seed: Literal["resume", "fresh"] | Seed = None,
     ) -> Self:
-        """Read a saved agent. By default it then makes the choices that the original would have made.
+        """Read a saved agent. If it had a seed, it then makes the choices that the original would have made.
 
         Parameters
         ----------
@@ -962,9 +970,8 @@ class Agent:
         replay
             Run the saved history under a different bandit, such as one with more arms or another prior.
         seed
-            ``"fresh"``, or a number, starts another random stream: a service that loads one file more than once
-            needs that, or every copy chooses alike. ``"resume"`` continues the saved stream. So does leaving
-            it out, with a warning if this process has resumed that stream before.
+            By default an agent that had a seed continues its random stream, and one that had none starts another.
+            ``"resume"`` continues it in either case. ``"fresh"``, or a number, starts another.
 
         Examples
         --------
@@ -977,14 +984,13 @@ class Agent:
         if isinstance(seed, str) and seed not in ("resume", "fresh"):
             raise BayesbandError(f'seed={seed!r} must be "resume", "fresh", an integer or a numpy Generator')
         try:
-            start, digest = saved.read(path, problem_of(bandit), policy, replay)
-            state = State(bandit, start)
+            state = State(
+                bandit, saved.read(path, problem_of(bandit), policy, replay), resumes=seed == "resume"
+            )
         except KeyError as error:
             raise saved.damaged(path, error) from error
-        state.learner.tell_the_policy(state.history.everything())
-        if seed is None or seed == "resume":
-            streams.note_resumed(digest, path, seed is not None)
-        else:
+        state.tell_the_policy_its_history()
+        if seed not in (None, "resume"):
             state.reseed(None if isinstance(seed, str) else seed)
         return cls._of(state, set() if replay else {each.kind for each in state.posterior.findings})
 
@@ -999,7 +1005,7 @@ class Agent:
         return copy.deepcopy(self)
 
     def __repr__(self) -> str:
-        with self._current:
+        with self._current():
             pulls = int(self._state.history.total_pulls())
         return (
             f"<Agent: {self._learner.policy.describe()} policy; {self._state.inference.method} inference; "
@@ -1007,7 +1013,7 @@ class Agent:
         )
 
     def _repr_html_(self) -> str:
-        with self._current:
+        with self._current():
             pulls = int(self._state.history.total_pulls())
         inference = self.inference
         accuracy = "exact" if inference.exact else "approximate"
@@ -1019,12 +1025,12 @@ class Agent:
         facts += [("In doubt", finding.message) for finding in self._state.posterior.findings]
         return html_table("Agent", [*understood(self._problem), *facts])
 
-    def _warn(self, findings: Iterable[Finding] | None = None, depth: int = 3) -> None:
+    def _warn(self, findings: Iterable[Finding] | None = None) -> None:
         """Warn of each kind of finding the first time that it holds. By default, of the engine's."""
         for finding in self._state.posterior.findings if findings is None else findings:
             if finding.kind not in self._warned:
                 self._warned.add(finding.kind)
-                warn([finding], depth)
+                warn([finding])
 
 
 def _start(policy: Any, inference: Any, seed: Seed, half_life: Any, pool: bool) -> Snapshot:
@@ -1039,9 +1045,9 @@ def state_of(agent: Agent) -> State:
 
 def warn_of_findings(agent: Agent) -> None:
     """Raise the warnings for a simulation that starts from this agent."""
-    with agent._current:
+    with agent._current():
         findings = of_the_declared_model(agent._state, "this simulation is")
-    agent._warn(findings, depth=5)
+    agent._warn(findings)
 
 
 def _require_chance(prob: Any) -> None:

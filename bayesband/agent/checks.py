@@ -22,6 +22,7 @@ from bayesband.diagnostics.confounding import Confounding, by_known_strata, of_u
 from bayesband.diagnostics.rewards import Rewards
 from bayesband.diagnostics.sensitivity import sensitivity
 from bayesband.diagnostics.table import as_table, not_checked
+from bayesband.history import clock
 from bayesband.information.assessment import Assessment
 from bayesband.information.sampled.wide import MOST_IN_A_TABLE
 from bayesband.information.tails import UNSETTLED
@@ -149,7 +150,19 @@ def of_the_drift(state: State, judged: Problem) -> list[Finding]:
     return drift.of_a_slow_drift(judged, updater.posterior, ahead, events, updater.ages(events), stream)
 
 
-OF_THE_HISTORY = (of_the_fit, of_hidden_strata, of_the_drift)
+def of_a_stray_date(state: State, judged: Problem) -> list[Finding]:
+    """Such a date is refused, unless it came first, or was stored by an earlier release."""
+    times = None if state.is_timeless else state.history.everything().when
+    if not (stray := times and clock.far_ahead(times, None, state.updater.unit)):
+        return []
+    message = (
+        f"an event is dated {stray.shown()}, ahead of this machine's clock and far beyond the others, which have all "
+        'faded. Send it again with its id, the right time and seen="replace"; or leave it out of a new agent'
+    )
+    return [Finding("time", "stray date", message)]
+
+
+OF_THE_HISTORY = (of_the_fit, of_hidden_strata, of_the_drift, of_a_stray_date)
 """Each takes the state, and the problem whose reward is compared. What they find stands until the history changes."""
 
 

@@ -66,7 +66,7 @@ class Learner:
         self.memory = memory
         self._deciding = deciding
         self._precise = precise
-        self._observers = policy.observers()
+        self.observers = policy.observers()
         self.use(stream)
 
     def use(self, stream: Stream) -> None:
@@ -79,7 +79,7 @@ class Learner:
 
     def learn(self, events: Sequence[Event]) -> None:
         """Take in the rounds that have arrived."""
-        if len(events) == 1 and not self._observers:
+        if len(events) == 1 and not self.observers:
             self.posterior.observe(events[0], self.stream)
             self.memory.add_event(events[0])
         elif events:
@@ -89,11 +89,11 @@ class Learner:
             self.tell_the_policy(table)
 
     def tell_the_policy(self, events: Events) -> None:
-        for one_round in events.by_round() if self._observers else ():
+        for one_round in events.by_round() if self.observers else ():
             if not one_round.chosen.any():
                 continue
             feedback = self._as_feedback(one_round)
-            for observe in self._observers:
+            for observe in self.observers:
                 observe(feedback)
 
     def _as_feedback(self, events: Events) -> Feedback:

@@ -28,19 +28,20 @@ def add_log(state: State, log: Log, seen: str) -> Log:
         reconciliation = Reconciliation(problem, state.history, log, rows, seen)
         revision = state.require_fit(reconciliation.revision())
         new = [*log.findings, *reconciliation.findings, *totals.of_amounts(problem, rows)]
-        warn((each for each in new if each not in found), stacklevel=5)
+        warn(each for each in new if each not in found)
         found.extend(new)
-        return revision
+        return revision._replace(findings=tuple(new) if revision.new.size else ())
 
-    with state.current:
+    with state.current():
         if log.time_is_inferred and not _takes_the_times(state, log):
             log = log.without_times()
         revision = state.journal.append(reconciled, state)
         state.refresh_strata()
-        if revision.added.size or revision.corrected.size:
-            unused = _of_unused_dates(state, log)
-            state.journal.append([*found, *unused], state)
-            warn(unused, stacklevel=3)
+        if revision.new.size and (unused := _of_unused_dates(state, log)):
+            state.journal.append(
+                Revision.adding(state.history.nothing())._replace(findings=tuple(unused)), state
+            )
+            warn(unused)
     return log
 
 

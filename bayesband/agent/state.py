@@ -1,30 +1,30 @@
 """A live agent's whole state, and the one way in which it changes."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
-import threading
+import os
+import time
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from bayesband.agent import streams
 from bayesband.agent.learner import Learner
 from bayesband.agent.updating import Filter, Forgetting, Updater
-from bayesband.core.events import Event
+from bayesband.core.events import Event, Events
 from bayesband.core.finding import distinct
 from bayesband.core.posterior import Posterior
 from bayesband.core.times import Moment
-from bayesband.errors import BayesbandError
+from bayesband.errors import BayesbandError, DataError
 from bayesband.history.history import Change, History, Revision
-from bayesband.history.revisions import of_one_round
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.numerics import interrupts
+from bayesband.numerics import forks, interrupts
 from bayesband.numerics.stream import ACTING, DECIDING, Seed, Stream, root_seed
 from bayesband.policies.base import strategy_of
 from bayesband.policies.catalogue import make_policy
 from bayesband.posteriors.adjusted import Adjustment
 from bayesband.posteriors.engines import Engine, choose_engine, make_posterior
-from bayesband.storage.journal import Journal
+from bayesband.storage.journal import Journal, SharedJournal
 from bayesband.storage.saved import Snapshot
 
 _GROWTH = 0.1  # Of the pulls, after which choices allow for the strata afresh.
@@ -42,12 +42,10 @@ class Refresh(NamedTuple):
 
 
 class State:
-    """A learner with its history. Hold `current` while using it, and write to it with ``journal.append``.
+    """A learner with its history. Read it within ``current()``, and write with ``journal.append`` within ``lock()``.
 
     Attributes
     ----------
-    lock, current
-        Both keep other threads out. On entering `current`, one that is shared also takes in what others have added.
     is_timeless
         Whether the order and the times of the events leave the posterior as it is.
     data_findings
@@ -56,7 +54,10 @@ class State:
         False where choices are known to need no adjustment for strata.
     """
 
-    def __init__(self, bandit: Bandit, start: Snapshot, journal: Journal | None = None) -> None:
+    def __init__(self, bandit: Bandit, start: Snapshot, resumes: bool = False) -> None:
+        """One with no seed gets a new stream unless it `resumes`, since copies would otherwise all choose alike."""
+        if not (start.seeded or resumes):
+            start = start._replace(seed=root_seed(None), stream=None)
         if not isinstance(start.pool, bool):
             raise BayesbandError(f"pool={start.pool!r} must be True or False")
         self.bandit = bandit
@@ -80,17 +81,59 @@ class State:
         self.learner = self.learner_of(self.posterior, start.stream or stream)
         self._take_on(start)
 
-        self.lock = threading.RLock()
-        self.journal = journal or Journal()
-        self.current = self.journal.current(self)
-        self._reopens_from = None
-        if opening := self.journal.enrol(self.problem, self.half_life):
-            self._reopens_from = start
-            self.reseed(Stream(self.seed, opening).rng)
-            self.seeded = start.seeded
-            self.journal.refresh(self)
-        # Last, since a fork needs the state whole.
-        streams.reseed_after_fork(self, bool(opening) or not self.seeded)
+        self.journal = Journal()
+        self._reopens_from: Snapshot | None = None
+        self._unfinished: tuple | None = None
+        self._lock_by_process = forks.Lock()
+        self._lock = self._lock_by_process()
+        self._process = os.getpid()
+
+    @classmethod
+    def opened(cls, bandit: Bandit, start: Snapshot, journal: SharedJournal, told: int = 0) -> "State":
+        """One that follows a database. Its policy already knows the first `told` rounds."""
+        problem = problem_of(bandit)
+        state = head = None
+        if cached := journal.cached(problem, choose_engine(problem, start.engine)[0], start):
+            with contextlib.suppress(DataError, KeyError):  # Another PyMC may hold the parameters otherwise.
+                state, head = cls(bandit, cached[0]), cached[1]
+        state = state or cls(bandit, start)
+        state.journal = journal
+        state._reopens_from = start
+        opening = journal.open(state, head)
+        state.reseed(Stream(state.seed, opening).rng)
+        state.seeded = start.seeded
+        state.tell_the_policy_its_history(told)
+        return state
+
+    def lock(self) -> Any:
+        """For a ``with`` block that keeps other threads out."""
+        if self._process != os.getpid() or self._unfinished:
+            self._recover()
+        return self._lock
+
+    def current(self) -> Any:
+        """The same, once it has what others have added. Only the outermost looks, so that a call sees one history."""
+        lock = self.lock()
+        if time.monotonic() >= self.journal.due and not lock._is_owned():
+            with lock:
+                self.journal.refresh_or_warn(self)
+        return lock
+
+    def _recover(self) -> None:
+        """Undo a change whose thread a fork left behind, or whose own roll-back was cut short; and settle in a child.
+
+        Some servers fork without running Python's hooks, so only the process's id shows it.
+        """
+        lock = self._lock_by_process()
+        if lock._is_owned():
+            return
+        with lock:
+            self.roll_back()
+            if self._process != os.getpid():
+                if self._reopens_from or not self.seeded:
+                    self.reseed(None)
+                self._lock = lock
+                self._process = os.getpid()
 
     def _updater(self, posterior: Posterior) -> Updater:
         fresh = functools.partial(make_posterior, self.problem, self.engine)
@@ -106,9 +149,14 @@ class State:
         """The history that it starts with. The policy is not told, since a copy of one already knows."""
         events = start.events or self.history.nothing()
         self.history.add(events)
+        self.history.remember(start.superseded)
         if start.posterior is not None:
             self.posterior.findings = start.engine_findings
             self.updater.resume(events)
+            self.updater.kept = tuple(
+                (position, make_posterior(self.problem, self.engine, self.learner.stream, state))
+                for position, state in start.kept
+            )
         elif events.size:
             self.problem.require_pull()
             self.updater.learn(events, self.history, self.learner.stream)
@@ -116,75 +164,95 @@ class State:
         self.refresh_strata(start.refreshed and Refresh(*start.refreshed))
 
     def apply(self, change: Change) -> None:
-        """Change the history and the posterior: both or, after any error or interrupt, neither.
-
-        A single `Event` is for a state that `is_timeless`. It takes a short cut, which makes no table, unless it
-        corrects another.
-        """
-        history = self.history
-        last = history.last
-        checkpoint = self.checkpoint()
+        """Change the history and the posterior: both or, after any error or interrupt, neither."""
         try:
-            if isinstance(change, Event):
-                if (change.id != "" or change.time) and not history.is_followed_by(change):
-                    return self._revise(of_one_round(history, change))
-                self.learner.learn((change,))
-                if history.last or self.refreshed.pulls:
-                    self._refresh_strata_if_due(last)
-            elif isinstance(change, Revision):
-                self._revise(change)
-            else:
-                self.data_findings = distinct([*change, *self.data_findings])
+            self.begin()
+            self.learn(change)
+            if self.learner.observers:
+                self.tell_the_policy(change)
+            self.finish()
         except BaseException:
-            self.roll_back(checkpoint)
+            self.roll_back()
             raise
 
-    def _revise(self, revision: Revision) -> None:
-        added, retracted, corrected = revision
+    def begin(self) -> None:
+        """Until `finish`, all that is learned can be undone by `roll_back`."""
+        if self._unfinished:
+            self.roll_back()
+        updater = self.updater
+        posterior = updater.posterior
+        self._unfinished = (
+            posterior,
+            posterior.checkpoint(),
+            None if self.is_timeless else vars(updater).copy(),
+            self.history.checkpoint(),
+            self.refreshed,
+            self.data_findings,
+            self.journal.head,
+        )
+
+    def finish(self) -> None:
+        self._unfinished = None
+
+    def roll_back(self) -> None:
+        if not self._unfinished:
+            return
+        with interrupts.held():
+            posterior, of_the_posterior, attributes, history, refreshed, findings, head = self._unfinished
+            if attributes:
+                vars(self.updater).clear()
+            vars(self.updater).update(attributes or {}, posterior=posterior)
+            posterior.roll_back(of_the_posterior)
+            self.history.roll_back(history)
+            self.refresh_strata(refreshed)
+            self.data_findings = findings
+            self.journal.head = head
+            self._follow_the_updater()
+            self.finish()
+
+    def learn(self, change: Change) -> None:
+        """A single `Event` is for a state that `is_timeless`. It takes a short cut, which makes no table."""
         history = self.history
-        for times in filter(None, (added.when, corrected.when)):
-            times.require_like(history.latest)
         last = history.last
-        history.revise(revision)
+        if isinstance(change, Event):
+            self.updater.posterior.observe(change, self.learner.stream)
+            history.add_event(change)
+            if history.last or self.refreshed.pulls:
+                self._refresh_strata_if_due(last)
+            return
+        added, retracted = change.added, change.retracted
+        for times in filter(None, (added.when, change.corrected.when)):
+            times.require_like(history.latest)
+        self.data_findings = distinct([*change.findings, *self.data_findings])
+        if not (added.size or retracted.size):
+            return
+        history.revise(change)
         if retracted.size:
-            self.updater.revise(revision, history, self.learner.stream)
-        elif added.size:
+            self.updater.revise(change, history, self.learner.stream)
+        else:
             self.updater.learn(added, history, self.learner.stream)
         self._follow_the_updater()
         if retracted.size > len(self.problem.arms) or retracted.has_counts:
             self.refresh_strata()
         elif history.is_stratified:
             self._refresh_strata_if_due(last, is_batch=added.size > 1 or added.has_counts)
-        self.learner.tell_the_policy(added)
+
+    def tell_the_policy(self, change: Change) -> None:
+        """One that keeps a state of its own is told of new rounds. That cannot be undone, so it comes last."""
+        if self.learner.observers:
+            added = Events.of([change], self.problem.actions) if isinstance(change, Event) else change.added
+            self.learner.tell_the_policy(added)
+
+    def tell_the_policy_its_history(self, start: int = 0) -> None:
+        if self.learner.observers:
+            events = self.history.everything()
+            self.learner.tell_the_policy(events.take(events.rounds >= start))
 
     def require_fit(self, revision: Revision) -> Revision:
-        """Refuse a user's change that lacks times which are needed, or that has too many strata."""
-        self.updater.require_times(revision.added)
+        """Refuse a user's change whose times will not do, or that has too many strata."""
+        self.updater.require_times(revision, self.history)
         self.history.require_room(revision)
         return revision
-
-    def checkpoint(self) -> tuple:
-        """What `roll_back` needs, cheaply."""
-        updater = self.updater
-        posterior = updater.posterior
-        attributes = None if self.is_timeless else vars(updater).copy()
-        return (
-            posterior,
-            posterior.checkpoint(),
-            attributes,
-            self.history.checkpoint(),
-            self.refreshed,
-            self.data_findings,
-        )
-
-    def roll_back(self, checkpoint: tuple) -> None:
-        with interrupts.held():
-            posterior, of_the_posterior, attributes, history, refreshed, self.data_findings = checkpoint
-            vars(self.updater).update(attributes or {}, posterior=posterior)
-            posterior.roll_back(of_the_posterior)
-            self.history.roll_back(history)
-            self.refresh_strata(refreshed)
-            self._follow_the_updater()
 
     def _follow_the_updater(self) -> None:
         """It may have replaced the posterior, and what was worked out from that no longer holds."""
@@ -226,10 +294,8 @@ class State:
         """Start another stream. With one seed it still differs as the history grows."""
         self.seed = root_seed(seed)
         self.seeded = seed is not None
-        streams.reseed_after_fork(self, not self.seeded)
         self._memo = -1, {}
         self.learner.use(self.stream(ACTING))
-        self.journal.due = 0.0
 
     def stream(self, purpose: int, *key: int) -> Stream:
         """It is keyed by the round, so that asking for an allocation or a report changes no later choice."""
@@ -254,35 +320,35 @@ class State:
             Snapshot("thompson", engine or self.engine, self.seed, True, self.half_life, self.pool),
         )
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self, with_kept: bool = False) -> Snapshot:
         """It shares the policy and the stream, so keep other threads out for as long as those are read."""
-        with self.current:
-            return Snapshot(
-                policy=self.policy,
-                engine=self.engine,
-                seed=self.seed,
-                seeded=self.seeded,
-                half_life=self.half_life,
-                pool=self.pool,
-                engine_was_asked_for=self._engine_was_asked_for,
-                reason=self.inference.reason,
-                events=self.history.everything(),
-                posterior=self.posterior.state(),
-                engine_findings=self.posterior.findings,
-                data_findings=self.data_findings,
-                refreshed=(self.refreshed.rounds, self.refreshed.pulls),
-                stream=self.learner.stream,
-            )
+        superseded = self.history.superseded()
+        return Snapshot(
+            policy=self.policy,
+            engine=self.engine,
+            seed=self.seed,
+            seeded=self.seeded,
+            half_life=self.half_life,
+            pool=self.pool,
+            engine_was_asked_for=self._engine_was_asked_for,
+            reason=self.inference.reason,
+            events=self.history.everything(),
+            superseded=superseded if superseded.size else None,
+            posterior=self.posterior.state(),
+            kept=tuple((position, each.state()) for position, each in self.updater.kept if with_kept),
+            engine_findings=self.posterior.findings,
+            data_findings=self.data_findings,
+            refreshed=(self.refreshed.rounds, self.refreshed.pulls),
+            stream=self.learner.stream,
+        )
 
     def __reduce__(self) -> tuple:
-        if start := self._reopens_from:
-            return State, (
-                self.bandit,
-                start if start.seeded else start._replace(seed=root_seed(None)),
-                self.journal,
-            )
-        return State, (self.bandit, self.snapshot())
+        with self.lock():
+            if self._reopens_from:
+                return State.opened, (self.bandit, self._reopens_from, self.journal, self.history.rounds)
+            return State, (self.bandit, self.snapshot())
 
     def __deepcopy__(self, memo: dict) -> "State":
         """A copy is for trying things out, so it lives in memory."""
-        return State(*copy.deepcopy((self.bandit, self.snapshot()), memo))
+        with self.current():
+            return State(*copy.deepcopy((self.bandit, self.snapshot()), memo))

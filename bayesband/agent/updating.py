@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesband.core.events import Events
 from bayesband.core.posterior import Posterior
+from bayesband.core.rows import Rows
 from bayesband.core.times import Duration, Times, duration_text
 from bayesband.errors import DataError
 from bayesband.history import clock, periods
@@ -24,21 +25,32 @@ class Updater:
     """
 
     is_timeless = True
+    kept: tuple[tuple[float, Posterior], ...] = ()  # Earlier posteriors, if it goes back to them.
 
     def __init__(self, posterior: Posterior, fresh: Callable[[Stream], Posterior]) -> None:
         self.posterior = posterior
         self._fresh = fresh
 
+    @property
+    def unit(self) -> Duration | None:
+        """The half-life, or the step of drift."""
+        return None
+
     def learn(self, events: Events, history: History, stream: Stream) -> None:
         self.posterior.update(events, stream)
 
     def revise(self, revision: Revision, history: History, stream: Stream) -> None:
-        net = revision.net_rows()
+        if not self._exchange(revision.net_rows(), stream):
+            self.posterior = self._fresh(stream)
+            self.posterior.condition(history.rows(), stream)
+
+    def _exchange(self, net: Rows, stream: Stream) -> bool:
+        """Take out the rows whose weight is below 0, and take in the others. False if that needs a new fit."""
         gone = net.take(net.weights < 0).scaled(-1.0)
         if gone.size and not self.posterior.retract(gone, stream):
-            self.posterior = self._fresh(stream)
-            net = history.rows()
+            return False
         self.posterior.condition(net.take(net.weights > 0), stream)
+        return True
 
     def resume(self, events: Events) -> None:
         """Carry on from a stored posterior that has seen these events."""
@@ -55,8 +67,8 @@ class Updater:
         """How much each row of the whole history is a sample from the present θ. None if all are, fully."""
         return None
 
-    def require_times(self, events: Events) -> None:
-        """Refuse a user's new events that it could place only by a guess."""
+    def require_times(self, revision: Revision, history: History) -> None:
+        """Refuse a user's new events that it could place only by a guess, or whose time cannot be right."""
 
     def can_place(self, times: Times) -> bool:
         """Whether it could take events at these dates."""
@@ -107,6 +119,15 @@ class _Timed(Updater):
         if events.size:
             self.present = self._placed(events).present
 
+    def require_times(self, revision: Revision, history: History) -> None:
+        latest = history.latest
+        for times in filter(None, (revision.added.when, revision.corrected.when)):
+            if stray := clock.far_ahead(times, latest, self.unit):
+                raise DataError(
+                    f"time {stray.shown()} is over a day ahead of this machine's clock, and far beyond the other "
+                    "events, which would all fade; correct it"
+                )
+
     def steps_to(self, time: Times) -> float:
         if self.present is None:
             return 0.0
@@ -141,6 +162,11 @@ class Forgetting(_Timed):
         super().__init__(posterior, fresh)
         self._half_life = half_life
         self._latest: Times | None = None
+        self._is_by_number = True  # Whether every row's position is the number of its round.
+
+    @property
+    def unit(self) -> Duration:
+        return self._half_life
 
     @property
     def _length(self) -> float:
@@ -174,10 +200,14 @@ class Forgetting(_Timed):
         age_of_last = placed.present - (placed.positions + spans - 1)
         return np.exp(-rate * age_of_last) * np.expm1(-rate * spans) / (spans * math.expm1(-rate))
 
-    def _take_in(self, events: Events, placed: clock.Placed, stream: Stream) -> None:
+    def _discounted(self, events: Events, placed: clock.Placed) -> Rows:
         rows = events.rows(self._discounts(placed))
-        self.posterior.condition(rows.take(rows.weights > _NEGLIGIBLE), stream)
-        self.present = placed.present
+        return rows.take(rows.weights > _NEGLIGIBLE)
+
+    def _arrive(self, present: float, stream: Stream) -> None:
+        if self.present is not None:
+            self._move(self.posterior, present - self.present, stream)
+        self.present = present
 
     def learn(self, events: Events, history: History, stream: Stream) -> None:
         placed = self._placed(events)
@@ -187,58 +217,92 @@ class Forgetting(_Timed):
             if (is_beside | (events.when.values < self._latest.values)).any():
                 return self._refit(history, stream)
         self._latest = history.latest
-        if self.present is not None:
-            self._move(self.posterior, placed.present - self.present, stream)
-        self._take_in(events, placed, stream)
+        self._is_by_number &= _is_by_number(events, placed, history.rounds - events.rounds[-1] - 1)
+        self._arrive(placed.present, stream)
+        self.posterior.condition(self._discounted(events, placed), stream)
 
     def revise(self, revision: Revision, history: History, stream: Stream) -> None:
-        self._placed(Events.joined([revision.added, revision.corrected]))
-        self._refit(history, stream)
+        """Where the other events keep their places, only the weights of those that go and come are needed."""
+        self._placed(revision.new)
+        if not self._others_stay(revision, history):
+            return self._refit(history, stream)
+        self._arrive(self._in_place(revision.corrected).present, stream)
+        old, new = (
+            self._discounted(each, self._in_place(each)) for each in (revision.retracted, revision.corrected)
+        )
+        if not self._exchange(Rows.joined([new, old.scaled(-1.0)]).distinct(), stream):
+            return self._refit(history, stream)
+        if revision.added.size:
+            self.learn(revision.added, history, stream)
+
+    def _others_stay(self, revision: Revision, history: History) -> bool:
+        old, new = revision.retracted, revision.corrected
+        if self._by_time:
+            return history.latest is not None and self._positions(history.latest)[0] >= self.present
+        times = [each.when.values.tobytes() if each.when else None for each in (old, new)]
+        is_alike = revision.only_corrects and not clock.are_counts(new).any() and times[0] == times[1]
+        return self._is_by_number and is_alike
+
+    def _in_place(self, events: Events) -> clock.Placed:
+        """For rows within the history."""
+        assert self.present is not None
+        if self._by_time and events.size:
+            return self._placed(events)
+        return clock.Placed(events.rounds * 1.0, np.ones(events.size), self.present)
 
     def resume(self, events: Events) -> None:
         super().resume(events)
         self._latest = events.when and events.when.latest()
+        self._is_by_number = _is_by_number(events, self._placed_afresh(events), 0)
 
     def _refit(self, history: History, stream: Stream) -> None:
-        self._latest = history.latest
         events = history.everything()
+        placed = self._placed_afresh(events)
+        self._latest = history.latest
+        self._is_by_number = _is_by_number(events, placed, 0)
+        self.present = placed.present
         self.posterior = self._fresh(stream)
-        self._take_in(events, self._placed_afresh(events), stream)
+        self.posterior.condition(self._discounted(events, placed), stream)
 
     def weights(self, events: Events) -> np.ndarray:
         return self._discounts(self._placed_afresh(events))
 
 
+def _is_by_number(events: Events, placed: clock.Placed, first: int) -> bool:
+    return bool(((placed.positions == first + events.rounds) & (placed.spans == 1)).all())
+
+
 class Filter(_Timed):
     """Under drift, events are taken in the order of their times, and the posterior is predicted across each gap.
 
-    A late event or a correction sends it back. So it keeps some earlier posteriors, ever sparser into the past.
+    A late event or a correction sends it back. So some earlier posteriors are `kept`, ever sparser into the past. Each
+    has seen just the events before its position.
     """
 
-    _kept: tuple[tuple[float, Posterior], ...] = ()  # Each has seen just the events before its position.
-
     @property
-    def _step(self) -> Duration | None:
+    def unit(self) -> Duration | None:
         drift = self.posterior.model.drift
         return drift.every if drift else None
 
     def _uses(self, times: Times | None) -> bool:
         if times:
-            clock.require_unit(times, self._step, "the bandit's drift_every=")
+            clock.require_unit(times, self.unit, "the bandit's drift_every=")
         return times is not None
 
-    def require_times(self, events: Events) -> None:
-        if events.size and not events.when and isinstance(self._step, np.timedelta64):
+    def require_times(self, revision: Revision, history: History) -> None:
+        super().require_times(revision, history)
+        events = revision.added
+        if events.size and not events.when and isinstance(self.unit, np.timedelta64):
             raise DataError(
-                f"a step of drift lasts {duration_text(self._step)}, so every event needs its time=. For a step at "
+                f"a step of drift lasts {duration_text(self.unit)}, so every event needs its time=. For a step at "
                 "every round, leave drift_every= out"
             )
 
     def can_place(self, times: Times) -> bool:
-        return isinstance(self._step, np.timedelta64) and (self.present is None or bool(self._by_time))
+        return isinstance(self.unit, np.timedelta64) and (self.present is None or bool(self._by_time))
 
     def _positions(self, times: Times) -> np.ndarray:
-        return clock.in_whole_steps(times, 1.0 if self._step is None else self._step)
+        return clock.in_whole_steps(times, 1.0 if self.unit is None else self.unit)
 
     def _move(self, posterior: Posterior, steps: float, stream: Stream) -> None:
         posterior.advance(int(steps), stream)
@@ -250,17 +314,17 @@ class Filter(_Timed):
         self._filter(events, placed, stream)
 
     def revise(self, revision: Revision, history: History, stream: Stream) -> None:
-        changed = self._placed(Events.joined(revision)).positions
+        changed = self._placed(Events.joined([revision.new, revision.retracted])).positions
         events = history.everything()
         if not self._by_time:
             changed = self._placed_afresh(events).positions[events.rounds >= revision.retracted.rounds.min()]
         self._go_back(changed.min(initial=np.inf), events, stream)
 
     def _go_back(self, position: float, events: Events, stream: Stream) -> None:
-        self._kept = tuple(each for each in self._kept if each[0] <= position)
+        self.kept = tuple(each for each in self.kept if each[0] <= position)
         positions, spans, present = self._placed_afresh(events)
-        if self._kept:
-            self.present, kept = self._kept[-1]
+        if self.kept:
+            self.present, kept = self.kept[-1]
             self.posterior = kept.copy()
         else:
             self.present = float(positions.min())
@@ -279,7 +343,7 @@ class Filter(_Timed):
         if self.present is not None and position > self.present:
             self._move(self.posterior, position - self.present, stream)
             if keep:
-                self._kept = _thinned([*self._kept, (position, self.posterior.copy())])
+                self.kept = _thinned([*self.kept, (position, self.posterior.copy())])
         self.present = position
 
     def ages(self, events: Events) -> np.ndarray:

@@ -1,6 +1,7 @@
 """How errors and warnings reach the user, and with which exit status."""
 
 import functools
+import os
 import traceback
 import warnings
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from bayesband.addresses import may_hold_a_password
 from bayesband.cli.output import tell
 from bayesband.errors import BayesbandError, DataWarning, InferenceWarning, ModelWarning
 from bayesband.formatting import one_line
@@ -20,6 +22,11 @@ INTERRUPTED = 130
 
 class Commands(TyperGroup):
     """Runs every command under the same rules."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        values = (each.partition("=")[2] if each.startswith("--") else each for each in args)
+        ctx.meta["secrets"] = [each for each in values if may_hold_a_password(each)]
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
         tell_once = functools.cache(tell)  # A model is built again once the log has named its arms.
@@ -34,9 +41,13 @@ class Commands(TyperGroup):
                 tell("interrupted")
                 raise typer.Exit(INTERRUPTED) from None
             except (BayesbandError, MemoryError) as error:
-                tell(f"error: {str(error) or 'out of memory'}")
+                tell(f"error: {_without(ctx.meta['secrets'], str(error)) or 'out of memory'}")
                 raise typer.Exit(BAD_INPUT) from None
             except Exception as error:
+                if isinstance(
+                    getattr(error, "message", None), str
+                ):  # A usage error quotes what it was given.
+                    error.message = _without(ctx.meta["secrets"], error.message)  # type: ignore[attr-defined]
                 if isinstance(error, typer.Exit | typer.Abort | BrokenPipeError) or hasattr(
                     error, "exit_code"
                 ):
@@ -44,3 +55,11 @@ class Commands(TyperGroup):
                 # Python's own status for a crash is 1, which a script would take for a violated bound.
                 tell(traceback.format_exc())
                 raise typer.Exit(FAULT) from None
+
+
+def _without(secrets: list[str], message: str) -> str:
+    """An argument that may hold a password can land anywhere. A message has it as it is, quoted, or as a path."""
+    for secret in secrets:
+        for spelling in (secret, repr(secret)[1:-1], os.path.normpath(secret)):
+            message = message.replace(spelling, "***")
+    return message

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from bayesband import plots
 from bayesband.bounds.report import BoundReport
 from bayesband.cli.output import tell
+from bayesband.formatting import one_line
 from bayesband.plots.axes import AS_TEXT
 from bayesband.storage.paths import atomic
 
@@ -33,7 +34,7 @@ def save_analyses(analyses: Sequence["Analysis"], path: Path) -> None:
     shown = analyses[:_MOST_CONTEXTS]
     figure = Figure((12, 4.5 * len(shown)), layout="constrained")
     for analysis, (left, right) in zip(shown, figure.subplots(len(shown), 2, squeeze=False), strict=True):
-        left.set_title(analysis.title, **AS_TEXT)
+        left.set_title(one_line(analysis.title), **AS_TEXT)
         plots.plot_summary(analysis.summary, ax=left)
         plots.plot_arms(analysis.information, ax=right)
     _save(figure, path)

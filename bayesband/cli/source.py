@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from bayesband.addresses import is_database
 from bayesband.agent.logs import add_log
 from bayesband.agent.state import State
 from bayesband.cli.experiment import described, how_read, read_experiment
@@ -13,8 +14,7 @@ from bayesband.logs.options import LogOptions
 from bayesband.logs.sums import metric_of
 from bayesband.model.bandit import problem_of
 from bayesband.sources import load_bandit
-from bayesband.storage import journal
-from bayesband.storage.addresses import is_database
+from bayesband.storage import journal, models
 
 
 class FromLog:
@@ -48,13 +48,12 @@ class FromDatabase:
 
     def __init__(self, model: str, arguments: Mapping[str, Any], url: str, name: str) -> None:
         database = journal.database_at(url, name, may_write=False)
-        stored = database.model()
-        self._updates = database.since(0)
+        stored, self._updates = database.everything()
         database.close()
         self._read = {"rows": "updates", "database": database.shown, "name": name}
         self._rows = 0
-        self.bandit = load_bandit(model, journal.stored_arms(stored), arguments)
-        journal.require_same_model(problem_of(self.bandit), stored, name)
+        self.bandit = load_bandit(model, models.stored_arms(stored), arguments)
+        models.require_same_model(problem_of(self.bandit), stored, name)
 
     def add_to(self, state: State) -> None:
         journal.replay(self._updates, state)

@@ -148,6 +148,12 @@ class Events(NamedTuple):
         sizes = [part.size for part in parts]
         return cls(*(_joined(columns, sizes) for columns in zip(*parts, strict=True)))  # type: ignore[arg-type]
 
+    @classmethod
+    def in_turn(cls, parts: Sequence["Events"]) -> "Events":
+        """The same, with the rounds counted from 0 through all of them."""
+        opens = np.concatenate([part.opens_a_round for part in parts])
+        return cls.joined(parts)._replace(rounds=np.cumsum(opens) - 1)
+
     @property
     def size(self) -> int:
         return len(self.arms)
@@ -158,6 +164,10 @@ class Events(NamedTuple):
     def renumbered(self) -> "Events":
         """With its rounds counted from 0 in the order that they stand in."""
         return self._replace(rounds=np.cumsum(self.opens_a_round) - 1)
+
+    def in_order(self) -> "Events":
+        """Sorted by round."""
+        return self.take(np.argsort(self.rounds, kind="stable"))
 
     @property
     def opens_a_round(self) -> np.ndarray:
@@ -227,10 +237,6 @@ class Events(NamedTuple):
         values, *others = np.hsplit(tallies[:, 1:], 3)
         squares, conversions = (None if np.isnan(each).all() else each for each in others)
         return self._replace(trials=tallies[:, 0], values=values, squares=squares, conversions=conversions)
-
-
-def is_missing(column: np.ndarray) -> np.ndarray:
-    return column == "" if column.dtype == object else np.isnan(column)
 
 
 def _joined(columns: Sequence[np.ndarray | None], sizes: Sequence[int]) -> np.ndarray | None:

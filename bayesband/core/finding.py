@@ -3,6 +3,9 @@
 This is the one place where they become text and warnings.
 """
 
+import os
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -10,6 +13,7 @@ from typing import Literal, NamedTuple
 from bayesband.errors import DataWarning, InferenceWarning, ModelWarning
 
 Check = Literal["inference", "model", "data", "prior", "sensitivity", "fit", "time"]
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _CATEGORIES = {
     "inference": InferenceWarning,
     "model": ModelWarning,
@@ -54,10 +58,12 @@ def distinct(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(first.values())
 
 
-def warn(findings: Iterable[Finding], stacklevel: int) -> None:
-    """`stacklevel` is as the caller would pass it to ``warnings.warn``."""
+def warn(findings: Iterable[Finding]) -> None:
+    """Each warning points at the line that called this package."""
     for finding in findings:
-        warnings.warn(finding.message, _CATEGORIES[finding.check], stacklevel=stacklevel + 1)
+        files = [frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe())]
+        outermost = max(level for level, file in enumerate(files, 1) if file.startswith(_PACKAGE))
+        warnings.warn(finding.message, _CATEGORIES[finding.check], stacklevel=outermost + 1)
 
 
 def as_text(findings: Iterable[Finding]) -> str:

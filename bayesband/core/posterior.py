@@ -82,9 +82,12 @@ class Posterior(ABC):
         The signs that the approximation is poor, with what to do about them.
     is_enumerated
         Whether `population` is the posterior itself, and not draws from it.
+    refits
+        How often it has gone over its whole history again, which is what makes an approximate engine slow.
     """
 
     is_enumerated = False
+    refits = 0
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -122,6 +125,10 @@ class Posterior(ABC):
     def retract(self, rows: Rows, stream: Stream) -> bool:
         """Divide by the likelihood of rows that it has seen. False, with nothing changed, if it needs a new fit."""
         return False
+
+    def can_explain(self, rows: Rows) -> bool:
+        """Whether rows that are each possible are sure to be so together. It learns nothing, so it is quick."""
+        return True
 
     def advance(self, steps: int, stream: Stream) -> None:  # noqa: B027
         """Predict θ after so many steps of the model's drift. Fixed parameters stay as they are."""

@@ -80,7 +80,7 @@ class Rows(NamedTuple):
         """A number for each row, shared by equal rows."""
         codes = self.arms
         for column in (*self.values.T, *self.contexts.T):
-            inner, levels = pd.factorize(column)
+            inner, levels = pd.factorize(column, use_na_sentinel=False)
             codes = pd.factorize(codes * len(levels) + inner)[0]
         return codes
 

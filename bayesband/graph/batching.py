@@ -7,7 +7,6 @@ source of randomness) is passed as it is. An op without a rule is run once for e
 import contextlib
 import functools
 import math
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -25,6 +24,7 @@ from bayesband.errors import DataError, ModelError
 from bayesband.graph.elementwise import elementwise, scalar_function, wide
 from bayesband.graph.stacks import first_joined, index_tuple
 from bayesband.graph.truncation import draw_by_inversion
+from bayesband.numerics import forks
 from bayesband.numerics.kernels import kernel
 
 GATHERS = ("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
@@ -102,7 +102,7 @@ def _stacked(parts: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _one_at_a_time(node: Any) -> Callable:
-    lock = threading.Lock()
+    lock = forks.Lock()
 
     @functools.cache
     def compiled() -> Callable:
@@ -112,7 +112,7 @@ def _one_at_a_time(node: Any) -> Callable:
 
     def perform(values: list) -> list:
         if isinstance(node.op, HasInnerGraph):
-            with lock:
+            with lock():
                 typed = zip(values, node.inputs, strict=True)
                 return compiled()(*(v.astype(i.dtype) if isinstance(v, np.ndarray) else v for v, i in typed))
         storage: list[list] = [[None] for _ in node.outputs]

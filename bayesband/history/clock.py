@@ -1,5 +1,6 @@
 """Where events stand on the scale that drift or forgetting runs on."""
 
+import time
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from bayesband.core.events import Events
 from bayesband.core.times import A_MONDAY, DAY, Duration, Times
 from bayesband.errors import DataError
+
+_SECOND = np.timedelta64(1, "s")
 
 
 class Placed(NamedTuple):
@@ -90,3 +93,22 @@ def require_unit(times: Times, unit: Duration | None, name: str) -> None:
         raise DataError(f'these times are dates, so {name} must be a length of time, such as "1D"')
     if isinstance(unit, np.timedelta64) and not times.are_dates:
         raise DataError(f"{name} is a length of time, so the times must be dates, not numbers")
+
+
+def far_ahead(times: Times, latest: Times | None, unit: Duration | None) -> Times | None:
+    """The first date that is over a day ahead of the clock, and far beyond the one before it or the `latest`.
+
+    Far is three half-lives or steps of drift, but at least a day and at most 300. So a wrong year is always far, and a
+    history may still run on into the future, as a simulated one does.
+    """
+    if not times.are_dates:
+        return None
+    tomorrow = np.datetime64(time.time_ns(), "ns") + DAY
+    if not (times.values > tomorrow).any():
+        return None
+    # In seconds, since three long half-lives or a gap of centuries would overflow in nanoseconds.
+    far = np.clip(3 * (unit / _SECOND) if isinstance(unit, np.timedelta64) else np.inf, 86_400, 300 * 86_400)
+    beyond = times.values[times.values > latest.values] if latest else times.values[times.known]
+    dates = np.unique(np.concatenate([latest.values, beyond]) if latest else beyond)
+    is_stray = (np.diff(dates.astype("M8[s]")) / _SECOND > far) & (dates[1:] > tomorrow)
+    return times.take(times.values == dates[1:][is_stray][0]) if is_stray.any() else None

@@ -28,9 +28,9 @@ def as_frame(problem: Problem, seen: Events) -> pd.DataFrame:
     if seen.strata is not None:
         columns["stratum"] = np.where(seen.strata == "", None, seen.strata)  # type: ignore[call-overload]
     if seen.ids is not None:
-        columns["id"] = pd.Series(
-            [each if each != "" else None for each in seen.ids], dtype=object
-        ).infer_objects()
+        ids = pd.Series(np.where(seen.ids == "", None, seen.ids), dtype=object)  # type: ignore[call-overload]
+        # Beside a missing one, pandas would turn integers into floats, which lose digits.
+        columns["id"] = ids if ids.hasnans else ids.infer_objects()
     if seen.probabilities is not None:
         columns["probability"] = seen.probabilities
     roles = list(columns)

@@ -14,7 +14,7 @@ from bayesband.core.times import Times
 from bayesband.errors import DataError
 from bayesband.history import clock, totals
 from bayesband.history.history import History, Revision
-from bayesband.history.revisions import by_id, times_for_periods
+from bayesband.history.versions import Seen, by_id, times_for_periods
 from bayesband.model.observations.pairing import Pairing, require_one_order
 from bayesband.model.observations.reader import Summed
 from bayesband.model.observations.summing import Place
@@ -159,10 +159,12 @@ def read_update(
     summed: Summed,
     context: Any,
     metadata: Metadata,
+    seen: Seen,
 ) -> Revision:
     """What the arguments of `Agent.update` change in a history."""
     problem.require_pull()
     outcome, summed = totals.by_the_models_names(problem, outcome, summed)
     times = times_for_periods(problem, history, metadata.times, metadata.ids)
     events = problem.reader.read(arm, outcome, summed, problem.contexts.with_periods(context, times))
-    return by_id(history, clock.side_by_side(metadata.on(events)))
+    revision = by_id(history, clock.side_by_side(metadata.on(events)), seen)
+    return revision._replace(findings=tuple(totals.of_amounts(problem, revision.added)))

@@ -1,63 +1,15 @@
-"""Which earlier events some new ones restate: those with the same id, or counts with the same time, arm and context."""
+"""Which earlier events some new counts restate: those with the same time, arm and context."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from bayesband.core.events import Event, Events, is_missing
+from bayesband.core.events import Events
 from bayesband.core.rows import Rows
-from bayesband.core.times import Times
 from bayesband.errors import DataError
-from bayesband.history.history import History, Revision
+from bayesband.history.history import Revision
 from bayesband.model.problem import Problem
-
-
-def repeated_ids(events: Events, keep: str) -> np.ndarray:
-    """A mask of the rows whose id another of these rounds has too, besides the "first" or the "last" in time."""
-    assert events.ids is not None
-    if events.rounds[-1] == events.rounds[0]:
-        return np.zeros(events.size, bool)
-    opens = events.opens_a_round
-    ids = pd.Series(events.ids[opens]).astype("str")
-    in_order = ids if events.times is None else ids.iloc[np.argsort(events.times[opens], kind="stable")]
-    return (in_order.duplicated(keep).sort_index() & (ids != "")).to_numpy()[np.cumsum(opens) - 1]
-
-
-def times_for_periods(
-    problem: Problem, history: History, times: Times | None, ids: np.ndarray | None
-) -> Times | None:
-    """Corrections that bring no times are in the periods of the events that they correct."""
-    if times or ids is None or not (len(ids) and problem.contexts.periods):
-        return times
-    if ((rounds := history.rounds_named(ids)) < 0).any():
-        return None
-    earlier = history.of_rounds(rounds)
-    return earlier.take(np.searchsorted(earlier.rounds, rounds)).when
-
-
-def by_id(history: History, events: Events) -> Revision:
-    """A known id's event takes the earlier one's place, and its time, probability and stratum if it brings none."""
-    if events.when:
-        events.when.require_like(history.latest)
-    if events.ids is None or not events.size:
-        return Revision.adding(events)
-    events = events.take(~repeated_ids(events, "last"))
-    assert events.ids is not None
-    rounds = history.rounds_named(events.ids)
-    is_known = rounds >= 0
-    if not is_known.any():
-        return Revision.adding(events.renumbered())
-    retracted = history.of_rounds(rounds[is_known])
-    corrected = events.take(is_known)._replace(rounds=rounds[is_known])
-    earlier = retracted.take(np.searchsorted(retracted.rounds, corrected.rounds))
-    for name in ("offsets", "times", "probabilities", "strata", "simultaneous"):
-        old, new = getattr(earlier, name), getattr(corrected, name)
-        if old is not None:
-            corrected = corrected._replace(
-                **{name: old if new is None else np.where(is_missing(new), old, new)}
-            )
-    return Revision(events.take(~is_known).renumbered(), retracted, corrected)
 
 
 def cells_of(earlier: Events, log: Events) -> list[np.ndarray]:
@@ -140,5 +92,21 @@ def less(problem: Problem, totals: Events, before: np.ndarray, why: Callable[[in
     return problem.reader.summing.checked(totals.with_tallies(tallies), refuse)
 
 
-def of_one_round(history: History, event: Event) -> Revision:
-    return by_id(history, Events.of([event], history.actions))
+def _keys(events: Events) -> np.ndarray:
+    """A number for each row, shared by rows of one arm, context, time and stratum."""
+    columns = [
+        each for each in (events.arms, events.times, events.offsets, events.strata) if each is not None
+    ]
+    codes = np.column_stack([pd.factorize(column)[0] for column in columns])
+    return Rows.once(events.arms, 1.0 * codes, events.contexts).codes()
+
+
+def one_of_each_key(events: Events) -> Events:
+    """Counts replace all the rows of a key or none, so these name all that were replaced."""
+    named = events.take(np.unique(_keys(events), return_index=True)[1])
+    return named._replace(rounds=np.arange(named.size), ids=None, probabilities=None)
+
+
+def with_these_keys(earlier: Events, named: Events) -> Events:
+    old, new = np.split(_keys(Events.joined([earlier, named])), [earlier.size])
+    return earlier.take(np.isin(earlier.rounds, earlier.rounds[np.isin(old, new)]))

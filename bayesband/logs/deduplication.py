@@ -7,7 +7,7 @@ from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.labels import shown
 from bayesband.errors import DataError
-from bayesband.history import revisions
+from bayesband.history import revisions, versions
 from bayesband.history.history import History, Revision
 from bayesband.logs.log import Log
 from bayesband.logs.overlap import unseen
@@ -62,7 +62,7 @@ class Reconciliation:
         events = self._events
         assert events.ids is not None
         is_known = self._history.rounds_named(events.ids) >= 0
-        is_repeat = is_known | revisions.repeated_ids(events, "first")
+        is_repeat = is_known | versions.repeated_ids(events, "first")
         if self._seen == "keep":
             return Revision.adding(events._replace(ids=np.where(is_repeat, "", events.ids)))
         if self._seen == "error" and is_repeat.any():
@@ -71,7 +71,9 @@ class Reconciliation:
             raise DataError(
                 f"id {shown(events.ids[row])} ({self._log.place(row)}) is also in {where}. {_REMEDIES}"
             )
-        revision = revisions.by_id(self._history, events)
+        revision = versions.by_id(
+            self._history, events.take(~versions.repeated_ids(events, "last")), "replace"
+        )
         if self._seen == "skip":
             self._note_changes(Revision(events.take(slice(0)), revision.retracted, revision.corrected))
             revision = Revision.adding(events.take(~is_repeat).renumbered())

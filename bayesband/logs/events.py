@@ -15,7 +15,7 @@ from bayesband.history import clock
 from bayesband.history.frame import OWN_COLUMNS
 from bayesband.history.history import History
 from bayesband.history.metadata import Metadata, ids_of
-from bayesband.history.revisions import times_for_periods
+from bayesband.history.versions import times_for_periods
 from bayesband.logs.feedback import in_rounds
 from bayesband.logs.log import Log
 from bayesband.logs.options import LogOptions

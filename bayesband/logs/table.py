@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from bayesband.addresses import path_of
 from bayesband.errors import DataError
 from bayesband.logs.numbers import PADDING, is_number, matches, recode
 from bayesband.logs.spreadsheet import read_sheet
@@ -55,7 +56,7 @@ def read_table(
         return _from_frame(source)
     if not isinstance(source, str | os.PathLike):
         raise DataError(f"a log is a file's path or a DataFrame, not a {type(source).__name__}")
-    path = Path(source).expanduser()
+    path = path_of(source)
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".zip"):
         raise DataError(f'cannot read a {suffix} file; save "{path}" as CSV or .xlsx')

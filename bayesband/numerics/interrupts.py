@@ -1,7 +1,9 @@
-"""Holds Ctrl-C back for the length of a step that must not be cut short."""
+"""Holds signals back for the length of a step that must not be cut short.
+
+Any handler that is written in Python may raise, as Ctrl-C's does, and as a server's does when a request times out.
+"""
 
 import threading
-from collections.abc import Callable
 from typing import Any
 
 try:
@@ -9,55 +11,68 @@ try:
 except ImportError:  # The public wrapper takes ten times as long.
     import signal as _signal
 
+_SIGNALS = tuple(_signal.valid_signals())
+
 
 class Hold:
-    """Stands in for SIGINT's handler within a ``with`` block, and calls it at the end if the signal came."""
+    """Stands in for every such handler within a ``with`` block, and calls those whose signals came at the end."""
 
     def __init__(self) -> None:
-        self._handler: Any = None
-        self._pending: tuple | None = None
-        self._is_open = False
+        self._handlers: dict[int, Any] = {}
+        self._pending: dict[int, Any] = {}
+        self._is_holding = False
 
     def __enter__(self) -> "Hold":
-        # Only the main thread runs handlers, and only one that is written in Python can raise.
-        if threading.current_thread() is threading.main_thread() and callable(
-            _signal.getsignal(_signal.SIGINT)
-        ):
-            self._handler = _signal.signal(_signal.SIGINT, self)
+        if threading.current_thread() is threading.main_thread():  # No other runs handlers.
+            for number in _SIGNALS:
+                if callable(handler := _signal.getsignal(number)):
+                    self._handlers[number] = handler
+            # A handler may raise until its own turn comes, so nothing is held until all are replaced.
+            try:
+                for number in self._handlers:
+                    _signal.signal(number, self)
+                self._is_holding = True
+            except BaseException:
+                self.__exit__()
+                raise
         return self
 
     def __call__(self, number: int, frame: Any) -> None:
-        self._pending = number, frame
-        if self._is_open:
-            self._is_open = False
-            self._pass_on()
-
-    def allow(self, step: Callable[[], Any]) -> None:
-        """Let it through during one step that may be long, and that can undo itself."""
-        self._is_open = True
-        try:
-            self._pass_on()
-            step()
-        finally:
-            self._is_open = False
+        if self._is_holding:
+            self._pending[number] = frame
+        else:
+            self._handlers[number](number, frame)
 
     def __exit__(self, *_: object) -> None:
-        if self._handler is not None:
-            _signal.signal(_signal.SIGINT, self._handler)
+        try:
+            self._restore()
+        except BaseException:  # From a handler that is already back.
+            self._is_holding = False
+            self._restore()
+            raise
+        finally:
+            self._is_holding = False
             self._pass_on()
+
+    def _restore(self) -> None:
+        for number, handler in self._handlers.items():
+            if _signal.getsignal(number) is self:  # A handler may have set another.
+                _signal.signal(number, handler)
 
     def deliver(self) -> None:
-        """Call the program's own handler now, past any outer holds, if the signal has come."""
+        """Call the program's own handlers now, past any outer holds, if their signals have come."""
         if threading.current_thread() is threading.main_thread():
             self._pass_on()
-            if isinstance(self._handler, Hold):
-                self._handler.deliver()
+            for handler in set(filter(lambda each: isinstance(each, Hold), self._handlers.values())):
+                handler.deliver()
 
     def _pass_on(self) -> None:
-        pending = self._pending
-        self._pending = None
-        if pending is not None:
-            self._handler(*pending)
+        if self._pending:
+            number, frame = self._pending.popitem()
+            try:
+                self._handlers[number](number, frame)
+            finally:
+                self._pass_on()
 
 
 def held() -> Hold:

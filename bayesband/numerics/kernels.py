@@ -12,9 +12,16 @@ import numba
 from numba.core import event
 from numba.extending import intrinsic
 
+from bayesband.errors import BayesbandError
+
+if numba.config.DISABLE_JIT:
+    raise BayesbandError(
+        "NUMBA_DISABLE_JIT is set, and this package's kernels run only when compiled; unset it"
+    )
+
 try:
     from bayesband.numerics import numba_internals
-except ImportError:  # Kernels then take longer to compile and to run.
+except ImportError:  # Kernels then take longer, and are not cached, since Numba's own cache is not safe.
     numba_internals = None  # type: ignore[assignment]
 
 _Class = TypeVar("_Class")
@@ -95,15 +102,11 @@ def kernel(
 
     def decorate(function: Any) -> Any:
         # Numba's cache misses edits to a callee in another file, so the entry's name covers them all.
-        function.__qualname__ += f"_{_DIGEST}" + "_plain" * (numba_internals is None)
+        function.__qualname__ += f"_{_DIGEST}"
         fastmath = {"reassoc", "contract", "nsz"} if sums else False
         options = {"nogil": True, "error_model": "numpy", "forceinline": inline, "fastmath": fastmath}
         if numba_internals:
-            compiled = numba_internals.njit(function, allocates, entry, **options)
-        else:
-            compiled = numba.njit(function, **options)
-        with contextlib.suppress(RuntimeError):  # No folder is writable: each process compiles.
-            compiled.enable_caching()
-        return compiled
+            return numba_internals.njit(function, allocates, entry, **options)
+        return numba.njit(function, **options)
 
     return decorate

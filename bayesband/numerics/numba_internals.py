@@ -3,24 +3,33 @@
 `benchmarks/kernels.py` measures what each part gains.
 """
 
+import contextlib
+import hashlib
+import pickle
 from typing import Any, NoReturn
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import CPUCodeLibrary, JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.cpu import CPUTargetOptions
 from numba.core.registry import CPUDispatcher
 
-from bayesband.numerics import interrupts
+from bayesband.numerics import forks, interrupts
 
 if not (
     {"_final_module", "_shared_module"} <= set(CPUCodeLibrary.__init__.__code__.co_names)
     and hasattr(JITCodeLibrary, "_optimize_final_module")
     and hasattr(CPUDispatcher, "_compile_for_args")
     and hasattr(CPUTargetOptions, "_nrt")
+    and "_cache_file" in FunctionCache.__init__.__code__.co_names
+    and all(hasattr(IndexDataCacheFile, name) for name in ("_load_index", "_dump"))
 ):
     raise ImportError("this Numba lacks a private name that is used here")
+
+forks.FOREIGN.append(global_compiler_lock)
 
 
 def njit(function: Any, allocates: bool, entry: bool, **options: Any) -> Any:
@@ -34,7 +43,46 @@ def njit(function: Any, allocates: bool, entry: bool, **options: Any) -> Any:
         **options,
     )
     compiled.__class__ = (_Allocating if allocates else _Entry) if entry else _Inner
+    with contextlib.suppress(RuntimeError, OSError):  # No folder is writable: each process compiles.
+        compiled._cache = _Cache(function)
     return compiled
+
+
+class _Cache(FunctionCache):
+    """It is only a cache, so a file that cannot be written does no harm."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _CheckedFiles
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(*arguments)
+
+
+class _CheckedFiles(IndexDataCacheFile):
+    """Each file holds the key that it was compiled for, and a checksum. One that fails either is compiled again.
+
+    Numba's index has no lock. Two processes can give one file to different signatures, and the index would then hand
+    one family's kernel to another.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        contents = self._dump((key, data))
+        super().save(key, (hashlib.sha256(contents).digest(), contents))
+
+    def load(self, key: Any) -> Any:
+        with contextlib.suppress(Exception):  # A damaged pickle can raise anything.
+            checksum, contents = super().load(key)
+            if checksum == hashlib.sha256(contents).digest():
+                compiled_for, data = pickle.loads(contents)
+                return data if compiled_for == key else None
+        return None
+
+    def _load_index(self) -> dict:
+        with contextlib.suppress(Exception):
+            return dict(super()._load_index())
+        return {}
 
 
 class _Inner(CPUDispatcher):

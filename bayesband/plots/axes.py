@@ -8,6 +8,8 @@ from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
+from bayesband.formatting import one_line
+
 NEUTRAL = "0.25"
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 _OURS = "bayesband"
@@ -45,18 +47,18 @@ def legend(ax: Axes) -> None:
             entries[str(each.get_label())] = Line2D([], [], color=NEUTRAL, linestyle=each.get_linestyle())
     entries |= {label: each for label, each in zip(labels, handles, strict=True) if label not in entries}
     for text in ax.legend(entries.values(), entries, fontsize="small").get_texts():
-        text.update(AS_TEXT)
+        text.set(text=one_line(text.get_text()), **AS_TEXT)
 
 
 def title(ax: Axes, text: str) -> None:
     """Unless the axes have one of their own."""
     if not ax.get_title():
-        ax.set_title(text, fontsize="medium", **AS_TEXT)
+        ax.set_title(one_line(text), fontsize="medium", **AS_TEXT)
 
 
 def shortened(label: object) -> str:
     """A whole headline would leave no room for the figure."""
-    text = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+    text = one_line(", ".join(map(str, label)) if isinstance(label, tuple) else str(label))
     return text if len(text) <= 40 else f"{text[:26]}…{text[-13:]}"
 
 

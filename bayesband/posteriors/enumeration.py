@@ -15,6 +15,7 @@ from bayesband.numerics.weights import normalised
 from bayesband.posteriors.weighted import Weighted
 
 MOST_POINTS = 1_000_000
+_MOST_RETRACTED = 1e4
 
 
 class Enumeration(Weighted):
@@ -46,6 +47,15 @@ class Enumeration(Weighted):
         if rows.size:
             log_weights = self._log_weights + self.score(rows.distinct())
             self.restore({"log_weights": log_weights - log_weights.max()})
+
+    def retract(self, rows: Rows, stream: Stream) -> bool:
+        """It declines rows that ruled a point out, or so nearly that rounding is all that is left of its weight."""
+        scores = self.model.total_log_likelihood(self.points.theta, rows)
+        if not np.abs(scores).max() < _MOST_RETRACTED:
+            return False
+        log_weights = self._log_weights - scores
+        self.restore({"log_weights": log_weights - log_weights.max()})
+        return True
 
     def forget(self, share: float, stream: Stream) -> None:
         """A point that an event has ruled out stays so."""

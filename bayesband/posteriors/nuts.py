@@ -1,7 +1,6 @@
 """NUTS through nutpie: compiled once for a model, and refitted as the data grow."""
 
 import dataclasses
-import threading
 import weakref
 from typing import Any
 
@@ -12,12 +11,13 @@ from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
 from bayesband.graph.stacks import group, highest_rhat
 from bayesband.model.density.posterior import GraphDensity
+from bayesband.numerics import forks
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.weights import effective_size
 from bayesband.posteriors.particles import Particles
 
 _COMPILED: weakref.WeakKeyDictionary = weakref.WeakKeyDictionary()
-_COMPILING = threading.Lock()
+_COMPILING = forks.Lock()
 # nutpie's names for its statistics, and those that ArviZ looks for.
 _STATISTICS = {
     **{name: name for name in ("diverging", "energy", "step_size", "n_steps")},
@@ -43,7 +43,7 @@ class NoUTurn(Particles):
     def _sample(self, rows: Rows, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, Any]:
         import nutpie
 
-        with _COMPILING:
+        with _COMPILING():
             if self.density not in _COMPILED:
                 _COMPILED[self.density] = nutpie.compile_pymc_model(
                     self.density.as_pymc_model(), freeze_model=False

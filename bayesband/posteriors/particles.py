@@ -70,6 +70,7 @@ class Particles(Weighted):
         self.tuning: dict[str, Any] = {}
         self._history, self._waiting = model.observed.emptied(), []  # type: ignore[var-annotated]
         self._since_renewal = 0.0
+        self.refits = 0
         self.log_evidence = math.nan
 
     @abstractmethod
@@ -194,7 +195,7 @@ class Particles(Weighted):
             else:
                 copied._reweigh(rows, log_weights)
             copied.review(stream)
-        self.__dict__.update(copied.__dict__)
+        vars(self).update(vars(copied), refits=self.refits + 1)
 
     def _reweigh(self, rows: Rows, log_weights: np.ndarray) -> None:
         self.weights = normalised(log_weights)

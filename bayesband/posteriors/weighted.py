@@ -38,6 +38,9 @@ class Weighted(Posterior):
         )
         raise DataError(f"{what} impossible {where}; correct it, or widen the model")
 
+    def can_explain(self, rows: Rows) -> bool:
+        return self.model.total_log_likelihood(self.points.theta, rows)[self.alive()].max() > -np.inf
+
     def alive(self) -> np.ndarray:
         return self.weights > 0
 

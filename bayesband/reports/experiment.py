@@ -64,7 +64,7 @@ def write_report(
     )
     if daily is not None:
         require_a_forecast(problem, state.half_life is not None, len(among) < len(problem.arms))
-    with state.current:
+    with state.current():
         if not (state.history.rounds or state.history.total_pulls()):
             raise DataError("there is nothing to report yet: the agent has seen no outcome")
         summary, decision, comparison, checks = Readout.of(agent, request)

@@ -31,7 +31,7 @@ class AgeingLearner(Learner):
             self._age(self._filtered, range(self._seen, self._seen + 1), self.stream)
             self._seen += 1
             self.memory.add_event(event)
-        if events and self._observers:
+        if events and self.observers:
             self.tell_the_policy(Events.of(events, self.actions))
         if self._seen < self._played and self._batch != self.memory.rounds:
             self.posterior = self._filtered.copy()

@@ -68,7 +68,7 @@ def forecast(agent: Agent, rule: StoppingRule, daily: int, decision: Decision) -
     state = state_of(agent)
     if decision.held_by:
         return "a failed check holds the verdict back"
-    with state.current:
+    with state.current():
         is_confounded = checks.confounding(state, state.problem).is_confounded
     if is_confounded:
         return "a simulation would start from the pooled figures, which are confounded"

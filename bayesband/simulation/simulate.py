@@ -141,7 +141,7 @@ def simulate(
     with progress("Simulating", runs, progressbar) as advance:
         dataset = simulation.play(range(runs), workers, executor, advance)
     if texts := [text for text in dataset["warning"].values if text]:
-        warn([Finding("inference", "runs", f"in {len(texts)} of {runs} runs, {texts[0]}")], stacklevel=2)
+        warn([Finding("inference", "runs", f"in {len(texts)} of {runs} runs, {texts[0]}")])
     return dataset
 
 
@@ -177,7 +177,7 @@ class _Beginning(NamedTuple):
                 "thompson", "auto", None, problem.observed.emptied(), int(problem.observed_data.pulls.sum())
             )
         state = state_of(start)
-        with state.current:
+        with state.current():
             events = state.history.everything()
             posterior = state.posterior.state()
             played = state.history.played()
@@ -281,11 +281,11 @@ class Simulation:
         problem = self._reference.problem
         posterior = self._reference.posterior
         stream = Stream(self.plan.seed, FACTS, 1)
-        warn(of_the_means(problem, posterior, self._contexts[:1], stream), stacklevel=3)
+        warn(of_the_means(problem, posterior, self._contexts[:1], stream))
         if isinstance(start, Agent):
             warn_of_findings(start)
         else:
-            warn(of_the_observed(problem, posterior, stream), stacklevel=3)
+            warn(of_the_observed(problem, posterior, stream))
 
     @property
     def is_compiled(self) -> bool:
@@ -332,6 +332,8 @@ def _require_room(problem: Problem, runs: int, kept: int, information: bool) -> 
     each_round = (48 if information else 8) + max(problem.actions.bytes_in_an_action, 4)
     each_run = each_round * kept + 8 * problem.parameters.size + 600
     require_memory(runs * each_run, "the result", "use fewer runs, or keep fewer rounds with record=1000")
+    tables = sum(block.prior.nbytes for block in problem.conjugacy.blocks)
+    require_memory(11 * tables, "the posteriors of a simulation", "use fewer parameters")
 
 
 def _require_a_best_action(problem: Problem, stop: Any) -> None:

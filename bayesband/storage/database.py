@@ -1,253 +1,240 @@
 """An agent's updates in a database: a list of texts that only grows, in one order for every reader.
 
-A writer holds the agent's lock from taking the next position until it commits. So positions have no gaps, and commit in
+A writer holds the row of the journal's head from moving it until it commits. So positions have no gaps, and commit in
 order. A sequence would not do: its numbers can commit out of order, and a reader that had passed one would miss it.
+
+Each update's checksum continues the one before. So a reader that knows one head can tell whether what follows is of the
+journal that it has read, and a writer adds only to the head that it knows.
 """
 
 import contextlib
-import os
-import threading
 import weakref
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 
 from bayesband.core.labels import listed
-from bayesband.errors import DatabaseError
-from bayesband.extras import missing
-from bayesband.numerics import interrupts
+from bayesband.errors import DatabaseError, JournalError
+from bayesband.storage import schema
+from bayesband.storage.connection import Connection
+from bayesband.storage.schema import AGENTS, JOURNALS, SNAPSHOTS, UPDATES, Head
 from bayesband.storage.servers import server_at
 
-SCHEMA_VERSION = 2
-_Result = TypeVar("_Result")
-_NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+_PIECE = 100_000  # Updates that are checked at a time.
+_SETUP = 25.0  # Seconds between two statements of a migration.
+_HELP = 'See "Recovering" in the manual\'s guide to services'
 
-_TABLES = sa.MetaData()
-_SCHEMA = sa.Table(
-    "bayesband_schema", _TABLES, sa.Column("version", sa.Integer, primary_key=True, autoincrement=False)
+_OWN = sa.bindparam("own", type_=sa.Text)
+_AT = sa.bindparam("at", type_=sa.BigInteger)
+_KNOWN = sa.bindparam("known", type_=sa.BigInteger)
+_JOURNAL = JOURNALS.c.agent == _OWN
+_HAS_ITS_LAST = sa.exists().where(
+    UPDATES.c.agent == _OWN, UPDATES.c.position == _AT, UPDATES.c.checksum == _KNOWN
 )
-_AGENTS = sa.Table(
-    "bayesband_agents",
-    _TABLES,
-    sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("model", sa.Text, nullable=False),
-    sa.Column("openings", _NUMBER, nullable=False),
+_MOVE = JOURNALS.update().where(
+    _JOURNAL,
+    JOURNALS.c.position == _AT,
+    JOURNALS.c.checksum == _KNOWN,
+    (JOURNALS.c.position == sa.literal_column("0")) | _HAS_ITS_LAST,
 )
-_UPDATES = sa.Table(
-    "bayesband_updates",
-    _TABLES,
-    sa.Column("agent", sa.Text, primary_key=True),
-    sa.Column("position", _NUMBER, primary_key=True, autoincrement=False),
-    sa.Column("events", sa.Text, nullable=False),
-    sqlite_with_rowid=False,
-)
-
-_NAME = sa.bindparam("own", type_=sa.Text)
-_AT = sa.bindparam("at", type_=_NUMBER)
-_TEXT = sa.bindparam("text", type_=sa.Text)
-_IS_OWN = _UPDATES.c.agent == _NAME
-_LOCK = sa.select(_AGENTS.c.name).where(_AGENTS.c.name == _NAME).with_for_update()
-_LAST = sa.select(sa.func.max(_UPDATES.c.position)).where(_IS_OWN).scalar_subquery()
-_APPEND = (
-    _UPDATES.insert()
-    .values(
-        agent=_NAME,
-        position=sa.func.coalesce(_LAST, sa.literal_column("0")) + sa.literal_column("1"),
-        events=_TEXT,
-    )
-    .returning(_UPDATES.c.position)
-)
-_REWRITE = _UPDATES.update().where(_IS_OWN, _UPDATES.c.position == _AT).values(events=_TEXT)
-_SINCE = (
-    sa.select(_UPDATES.c.position, _UPDATES.c.events)
-    .where(_IS_OWN, _UPDATES.c.position > _AT)
-    .order_by("position")
+_LOCK = JOURNALS.update().where(_JOURNAL).values(position=JOURNALS.c.position).returning(JOURNALS.c.position)
+_INSERT = UPDATES.insert()
+_HEAD = sa.select(JOURNALS.c.position, JOURNALS.c.checksum).where(_JOURNAL)
+_IN_A_SPAN = (UPDATES.c.agent == _OWN) & UPDATES.c.position.between(
+    _AT, sa.bindparam("to", type_=sa.BigInteger)
 )
 
 
 class Database:
-    """One agent's updates. It connects when it needs to, and again after a failure or a fork."""
+    """One agent's updates. `address` opens it again, and `shown` names it; neither has a password."""
 
     def __init__(self, address: Any, name: str, may_write: bool = True) -> None:
-        self._server = server_at(address)
+        self._server = server = server_at(address, may_write)
         self._name = name
-        self.shown = self._server.shown
-        self.url = self._server.url
-        try:
-            self._engine = self._server.engine(may_write)
-        except (ImportError, sa.exc.NoSuchModuleError) as error:
-            raise DatabaseError(missing(f'"{self.shown}"', f"a driver ({error})", "postgres")) from None
-        self._connections: list[sa.Connection] = []  # At most one.
-        self._guard = threading.RLock()
-        self._is_writing = False
-        weakref.finalize(self, _close, self._connections)
-        with _REGISTRY:
-            _DATABASES.add(self)
+        self._connection = Connection(server)
+        self._transaction = self._connection.transaction
+        self._span = (
+            sa.select(UPDATES.c.position, server.as_bytes(UPDATES.c.events), UPDATES.c.checksum)
+            .where(_IN_A_SPAN)
+            .order_by(UPDATES.c.position)
+        )
+        self.shown = server.shown
+        self.address = server.address
+        self.close = self._connection.close
+        weakref.finalize(self, self.close)
 
-    def close(self) -> None:
-        with self._guard:
-            _close(self._connections)
-
-    def _failure(self, error: sa.exc.SQLAlchemyError, consequence: str) -> DatabaseError:
-        self.close()
-        cause = " ".join(str(getattr(error, "orig", error)).split())
-        for secret in filter(None, [self.url.password, *self.url.normalized_query.get("password", ())]):
-            cause = cause.replace(secret, "***")
-        return DatabaseError(f'cannot use the database "{self.shown}": {cause.rstrip(".?")}{consequence}')
-
-    def _first(self, step: Callable[[sa.Connection], _Result]) -> _Result:
-        """A transaction's first step. A connection may have died since its last use, so that is tried again."""
-        if self._connections:
-            try:
-                return step(self._connections[0])
-            except sa.exc.DBAPIError as error:
-                if not error.connection_invalidated or self._is_writing:
-                    raise
-                self.close()
-        self._connections.append(self._engine.connect())
-        return step(self._connections[0])
-
-    def _once(self, work: Callable[[sa.Connection], _Result]) -> _Result:
-        """As a transaction of its own, or within the update that is under way."""
-        with self._guard, interrupts.held():
-            if self._is_writing:
-                return work(self._connections[0])
-            try:
-                result = self._first(work)
-                self._connections[0].commit()
-                return result
-            except sa.exc.SQLAlchemyError as error:
-                raise self._failure(error, "") from None
-            except BaseException:
-                self.close()
-                raise
-
-    def enrol(self, model: str) -> tuple[str, int]:
-        """Create the agent if it is new. Gives its stored model, and how often it has been opened."""
-
-        def work(connection: sa.Connection) -> tuple[str, int]:
+    def enrol(self, model: str) -> tuple[str, Head, int]:
+        """Create the agent if it is new. Gives its stored model, the first head, and how often it has been opened."""
+        with self._transaction(busy=_SETUP) as connection:
             self._server.begin_setup(connection)
-            if not self._has_tables(connection):
-                _TABLES.create_all(connection)
-                connection.execute(_SCHEMA.insert().values(version=SCHEMA_VERSION))
-            # Schema 2 only adds fields to the updates, which an earlier release would drop without a word.
-            connection.execute(
-                _SCHEMA.update().where(_SCHEMA.c.version < SCHEMA_VERSION).values(version=SCHEMA_VERSION)
-            )
-            new = self._server.insert(_AGENTS).values(name=self._name, model=model, openings=1)
+            if (version := self._version(connection)) < schema.VERSION:
+                schema.upgrade(connection, version)
+            new = self._server.insert(AGENTS).values(name=self._name, model=model, openings=1)
             again = new.on_conflict_do_update(
-                index_elements=["name"], set_={"openings": _AGENTS.c.openings + 1}
+                index_elements=["name"], set_={"openings": AGENTS.c.openings + 1}
             )
-            stored, openings = connection.execute(again.returning(_AGENTS.c.model, _AGENTS.c.openings)).one()
-            return stored, openings
+            openings = connection.execute(again.returning(AGENTS.c.openings)).scalar_one()
+            if openings == 1:
+                start = Head.of_model(model)
+                connection.execute(
+                    JOURNALS.insert().values(
+                        agent=self._name, model_checksum=start.checksum, **start._asdict()
+                    )
+                )
+            stored = self._model(connection, schema.VERSION)
+        return stored, Head.of_model(stored), openings
 
-        return self._once(work)
-
-    def model(self) -> str:
-        """The stored model of an agent that must exist. It writes nothing."""
-
-        def work(connection: sa.Connection) -> dict[str, str]:
-            rows = (
-                connection.execute(sa.select(_AGENTS.c.name, _AGENTS.c.model))
-                if self._has_tables(connection)
-                else ()
-            )
-            return {name: model for name, model in rows}
-
-        if self._name not in (models := self._once(work)):
-            others = f"; it has {listed(models)} (--name)" if models else ""
-            raise DatabaseError(f'the database "{self.shown}" has no agent named "{self._name}"{others}')
-        return models[self._name]
-
-    def _has_tables(self, connection: sa.Connection) -> bool:
-        if not sa.inspect(connection).has_table(_SCHEMA.name):
-            return False
-        if (version := connection.execute(sa.select(sa.func.max(_SCHEMA.c.version))).scalar()) not in range(
-            1, SCHEMA_VERSION + 1
-        ):
+    def _version(self, connection: sa.Connection) -> int:
+        if (version := schema.version_of(connection)) > schema.VERSION:
             raise DatabaseError(
                 f'the database "{self.shown}" has schema version {version}, and this bayesband reads up to '
-                f"{SCHEMA_VERSION}; upgrade it"
+                f"{schema.VERSION}; upgrade it"
             )
-        return True
+        return version
 
-    def since(self, position: int) -> list[str]:
-        """The updates after this one, in order."""
-        rows = self._once(
-            lambda connection: connection.execute(_SINCE, {"own": self._name, "at": position}).all()
-        )
-        if rows and rows[-1][0] != position + len(rows):
-            raise self.altered()
-        return [text for _, text in rows]
+    def _model(self, connection: sa.Connection, version: int) -> str:
+        query = sa.select(self._server.as_bytes(AGENTS.c.model)).where(AGENTS.c.name == self._name)
+        model = bytes(connection.execute(query).scalar() or b"").decode(errors="replace")
+        if version > 1:
+            expected = connection.execute(
+                sa.select(JOURNALS.c.model_checksum).where(_JOURNAL), {"own": self._name}
+            )
+            if expected.scalar() != Head.of_model(model).checksum:
+                raise self._altered("is damaged: its model does not match its checksum")
+        return model
 
-    def altered(self) -> DatabaseError:
-        return DatabaseError(
-            f'updates are missing from the database "{self.shown}": rows were deleted, or it was replaced'
+    def everything(self) -> tuple[str, list[str]]:
+        """The model and the updates of an agent that must exist, under any schema. It writes nothing."""
+        with self._transaction(busy=_SETUP) as connection:
+            version = self._version(connection)
+            names = connection.execute(sa.select(AGENTS.c.name)).scalars().all() if version else []
+            if self._name not in names:
+                others = f"; it has {listed(names)} (--name)" if names else ""
+                raise DatabaseError(f'the database "{self.shown}" has no agent named "{self._name}"{others}')
+            model = self._model(connection, version)
+            if version == 1:
+                query = sa.select(UPDATES.c.position, UPDATES.c.events).where(UPDATES.c.agent == self._name)
+                rows = connection.execute(query.order_by(UPDATES.c.position)).all()
+                if rows and rows[-1].position != len(rows):
+                    raise self._altered("lacks some of its updates")
+                return model, [text for _, text in rows]
+        return model, self.since(Head.of_model(model))[0]
+
+    def since(self, head: Head) -> tuple[list[str], Head]:
+        """The updates after this head, in order, and the head after them."""
+        with self._transaction(busy=_SETUP) as connection:
+            last, rows = self._rows_since(connection, head)
+        return self._verified(head, rows, last), last
+
+    def _rows_since(self, connection: sa.Connection, head: Head) -> tuple[Head, Sequence]:
+        """The head is read first, since the updates up to it can no longer change."""
+        found = connection.execute(_HEAD, {"own": self._name}).first()
+        if not (found and isinstance(found.position, int) and found.position >= head.position):
+            raise self._replaced(head)
+        span = {"own": self._name, "at": head.position, "to": found.position}
+        return Head(*found), connection.execute(self._span, span).all()
+
+    def _verified(self, head: Head, rows: Sequence, last: Head) -> list[str]:
+        """`rows` begin with the update at `head`, if that is past the model."""
+        if head.position:
+            if not rows or (rows[0].position, rows[0].checksum) != head:
+                raise self._replaced(head)
+            rows = rows[1:]
+        expected, checksum = head
+        damaged = []
+        for position, text, stored in rows:
+            expected += 1
+            if position != expected:
+                break
+            if not (isinstance(checksum, int) and zlib.crc32(text or b"", checksum) == stored):
+                damaged.append(position)
+            checksum = stored
+        else:
+            expected += 1
+        if expected <= last.position or (not damaged and checksum != last.checksum):
+            damaged.append(min(expected, last.position))
+        if damaged:
+            raise self._altered(f"has a damaged or missing update at position {listed(damaged)}")
+        return [str(text, "utf-8") for _, text, _ in rows]
+
+    def _replaced(self, head: Head) -> JournalError:
+        return self._altered(
+            f"no longer has the updates that this process has read, up to position {head.position}: the database was "
+            "restored from a backup, replaced or edited"
         )
+
+    def _altered(self, what: str) -> JournalError:
+        return JournalError(f'the agent "{self._name}" in "{self.shown}" {what}. {_HELP}')
 
     @contextlib.contextmanager
-    def appending(self, text: str) -> Iterator[int]:
-        """Take the next position, and commit at the end of the block. No other writer gets in until then.
+    def turn(self, busy: float) -> Iterator["Turn"]:
+        """A writer's transaction, which commits at the end of the block. That may take `busy` seconds."""
+        with self._transaction(True, busy) as connection:
+            yield Turn(self, connection)
 
-        Hold Ctrl-C back around it: a statement that is cut short keeps SQLite's lock until it is collected.
-        """
-        parameters = {"own": self._name, "text": text}
+    def snapshot(self, engine: str) -> tuple[str, Head, bytes] | None:
+        """The model, and this engine's snapshot with its head; if there is one, and the updates up to it are whole."""
+        with contextlib.suppress(DatabaseError), self._transaction(busy=_SETUP) as connection:
+            query = sa.select(SNAPSHOTS.c.position, SNAPSHOTS.c.checksum, SNAPSHOTS.c.contents)
+            if self._version(connection) > 1 and (row := connection.execute(self._of(query, engine)).first()):
+                model, head = self._model(connection, schema.VERSION), Head(row.position, row.checksum)
+                if self._leads_to(connection, Head.of_model(model), head):
+                    return model, head, row.contents
+        return None
 
-        def take(connection: sa.Connection) -> int:
-            self._server.wait_for_turn(connection, _LOCK, parameters)
-            return connection.execute(_APPEND, parameters).scalar_one()
+    def _leads_to(self, connection: sa.Connection, start: Head, head: Head) -> bool:
+        """The database joins the texts, which is many times faster than reading them row by row."""
+        texts = (
+            sa.select(UPDATES.c.position, UPDATES.c.events).where(_IN_A_SPAN).order_by("position").subquery()
+        )
+        query = sa.select(self._server.as_bytes(self._server.end_to_end(texts)))
+        checksum = start.checksum
+        for first in range(1, head.position + 1, _PIECE):
+            span = {"own": self._name, "at": first, "to": min(first + _PIECE - 1, head.position)}
+            if not (joined := connection.execute(query, span).scalar()):
+                return False
+            checksum = zlib.crc32(joined, checksum)
+        return checksum == head.checksum
 
-        with self._guard:
-            consequence = ". The update was not stored"
-            try:
-                position = self._first(take)
-                self._is_writing = True
-                yield position
-                consequence = (
-                    ". The update may or may not have been stored; with an id it is safe to send again"
-                )
-                self._connections[0].commit()
-            except sa.exc.SQLAlchemyError as error:
-                raise self._failure(error, consequence) from None
-            except BaseException:
-                self.close()
-                raise
-            finally:
-                self._is_writing = False
+    def _of(self, query: sa.Select, engine: str) -> sa.Select:
+        return query.where(SNAPSHOTS.c.agent == self._name, SNAPSHOTS.c.engine == engine)
 
-    def rewrite(self, position: int, text: str) -> None:
-        """Within `appending`, change the update that is not yet committed."""
-        self._connections[0].execute(_REWRITE, {"own": self._name, "at": position, "text": text})
+    def snapshot_position(self, engine: str) -> int:
+        with self._transaction() as connection:
+            return connection.execute(self._of(sa.select(SNAPSHOTS.c.position), engine)).scalar() or 0
 
-
-def _close(connections: list[sa.Connection]) -> None:
-    """This rolls back what is not committed."""
-    while connections:
-        with contextlib.suppress(sa.exc.SQLAlchemyError):
-            connections.pop().close()
-
-
-# A connection must not cross a fork: a child that used or closed it would break its parent's, or SQLite's locks.
-_DATABASES: weakref.WeakSet[Database] = weakref.WeakSet()
-_REGISTRY = threading.Lock()
-_HELD: list[Database] = []
+    def keep_snapshot(self, engine: str, head: Head, contents: bytes) -> None:
+        values = {"contents": contents, **head._asdict()}
+        new = self._server.insert(SNAPSHOTS).values(agent=self._name, engine=engine, **values)
+        replacing = {name: new.excluded[name] for name in values}
+        with self._transaction(busy=_SETUP) as connection:
+            connection.execute(new.on_conflict_do_update(index_elements=["agent", "engine"], set_=replacing))
 
 
-def _before_fork() -> None:
-    _REGISTRY.acquire()
-    for database in list(_DATABASES):
-        database._guard.acquire()
-        _HELD.append(database)
-        if not database._is_writing:
-            database.close()
+class Turn:
+    """What a writer can do within its transaction."""
 
+    def __init__(self, database: Database, connection: sa.Connection) -> None:
+        self._database = database
+        self._name = database._name
+        self._connection = connection
 
-def _after_fork() -> None:
-    while _HELD:
-        _HELD.pop()._guard.release()
-    _REGISTRY.release()
+    def append(self, head: Head, text: str) -> Head | None:
+        """The new head; or None, with nothing done, if the journal has another. An empty text adds nothing."""
+        new = head.after(text) if text else head
+        move = {"own": self._name, "at": head.position, "known": head.checksum, **new._asdict()}
+        if not self._connection.execute(_MOVE, move).rowcount:
+            return None
+        if text:
+            self._connection.execute(_INSERT, {"agent": self._name, "events": text, **new._asdict()})
+        return new
 
+    def keep_others_out(self) -> int:
+        """Gives the position of the last update."""
+        return self._connection.execute(_LOCK, {"own": self._name}).scalar() or 0
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+    def since(self, head: Head) -> tuple[list[str], Head]:
+        last, rows = self._database._rows_since(self._connection, head)
+        return self._database._verified(head, rows, last), last

@@ -1,16 +1,21 @@
-"""An update as a database holds it: JSON, with a list for each column of its events that is in use."""
+"""An update as a database holds it: JSON, with a list for each column of its events that is in use.
+
+It never names a round by its number. An event with a known id corrects that one, and `replaced` names rows by their
+arm, context, time and stratum.
+"""
 
 import itertools
 import json
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bayesband.core.events import Event, Events
-from bayesband.core.finding import Finding
+from bayesband.history import revisions
 from bayesband.history.history import Change, History, Revision
+from bayesband.history.versions import by_id
 from bayesband.storage import version_2
 from bayesband.storage.names import (
     FLOAT_COLUMNS,
@@ -22,21 +27,6 @@ from bayesband.storage.names import (
 )
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
-_FINDINGS = '{"findings"'
-
-
-class Entry(NamedTuple):
-    """A `Revision` that names the rounds which it retracts, since every reader has their rows."""
-
-    added: Events
-    retracted: list[int]
-    corrected: Events
-
-    def of(self, history: History) -> Revision:
-        retracted = (
-            history.of_rounds(np.array(self.retracted, int)) if self.retracted else self.added.take(slice(0))
-        )
-        return Revision(self.added, retracted, self.corrected)
 
 
 def _text_of_pull(event: Event) -> str:
@@ -54,26 +44,18 @@ def _text_of_pull(event: Event) -> str:
     return _COMPACT.encode(columns)
 
 
-def findings_in(texts: Iterable[str]) -> list[Finding]:
-    return [
-        finding_from(each)
-        for text in texts
-        if text.startswith(_FINDINGS)
-        for each in json.loads(text)["findings"]
-    ]
-
-
 def text_of(change: Change) -> str:
+    """It is empty if nothing changes."""
     if isinstance(change, Event):
         return _text_of_pull(change)
-    if isinstance(change, list):
-        return _COMPACT.encode({"findings": list(map(stored_finding, change))})
-    added, retracted, corrected = change
-    found: dict = _columns(added)
-    if retracted.size:
-        found["retracted"] = np.unique(retracted.rounds).tolist()
-        found["corrected"] = _columns(corrected) | {"rounds": corrected.rounds.tolist()}
-    return _COMPACT.encode(found)
+    found: dict = _columns(change.new)
+    if not change.only_corrects:
+        found["replaced"] = _columns(revisions.one_of_each_key(change.retracted))
+    if change.superseded and change.superseded.size:
+        found["superseded"] = _columns(change.superseded)
+    if change.findings:
+        found["findings"] = list(map(stored_finding, change.findings))
+    return _COMPACT.encode(found) if found["arms"] or change.retracted.size or change.findings else ""
 
 
 def _columns(events: Events) -> dict[str, list]:
@@ -93,21 +75,18 @@ def _as_list(name: str, column: np.ndarray) -> tuple[str, list]:
     return name, column.tolist()
 
 
-def _events(columns: dict[str, list], like: Events, as_times: bool) -> Events:
-    if not (size := len(columns["arms"])):
-        return like
+def _events(columns: dict[str, list], history: History, as_times: bool) -> Events:
+    size = len(columns["arms"])
     found = {name: np.array(columns[name], float) for name in columns if name in FLOAT_COLUMNS}
     found |= {name: np.array(columns[name], object) for name in TEXT_COLUMNS if name in columns}
     if "dates" in columns:
         found["times"] = _dates(columns["dates"])
-    rounds = (
-        np.array(columns["rounds"])
-        if "rounds" in columns
-        else np.cumsum(columns.get("opens", np.ones(size, int))) - 1
-    )
+    rounds = np.cumsum(columns["opens"]) - 1 if "opens" in columns else np.arange(size)
     usual = {"trials": np.full(size, np.nan), "contexts": np.empty((size, 0))}
     chosen = np.array(columns.get("chosen", np.ones(size)), bool)
     arms = np.array(columns["arms"], np.int64)
+    if not 0 <= arms.min() <= arms.max() < history.actions.items:  # Kernels would not check.
+        raise ValueError("it names an arm that the model lacks")
     events = events_from({"rounds": rounds, "arms": arms, "chosen": chosen} | usual | found)
     if "noted_dates" in columns:
         return version_2.with_unnamed_dates(events, _dates(columns["noted_dates"]), as_times)
@@ -118,34 +97,40 @@ def _dates(nanoseconds: list[int]) -> np.ndarray:
     return np.array(nanoseconds, np.int64).view("M8[ns]")
 
 
-def read(texts: Iterable[str], history: History, is_timeless: bool) -> Iterator[Entry]:
-    """Updates that only add are joined, so that a posterior takes them in at once."""
-    like = history.nothing()
-    stored = [json.loads(text) for text in texts if not text.startswith(_FINDINGS)]
+def read(texts: list[str], history: History, is_timeless: bool) -> Iterator[Revision]:
+    """Each is for the history as the one before leaves it. Updates are joined, so that they are learned at once."""
+    stored = list(version_2.with_corrections_by_id(json.loads(f"[{','.join(texts)}]")))
     latest = history.latest
     as_times = (
         is_timeless
         and not (latest and (latest.offsets is not None or not latest.are_dates))
         and not any("times" in update or "offsets" in update for update in stored)
     )
-    for corrects, updates in itertools.groupby(stored, lambda update: "retracted" in update):
-        if corrects:
-            for update in updates:
-                yield Entry(
-                    _events(update, like, as_times),
-                    update["retracted"],
-                    _events(update["corrected"], like, as_times),
+
+    def joined(updates: Iterable[dict]) -> Events:
+        parts = [history.nothing()]
+        for names, alike in itertools.groupby(filter(lambda update: update["arms"], updates), tuple):
+            group = list(alike)
+            columns = {name: [value for update in group for value in update[name]] for name in names}
+            parts.append(_events(columns, history, as_times))
+        return Events.in_turn(parts)
+
+    for takes_rows_away, group in itertools.groupby(
+        stored, lambda each: "replaced" in each or "retracted" in each
+    ):
+        for updates in ([each] for each in group) if takes_rows_away else [list(group)]:
+            revision = by_id(history, joined(updates), "replace")
+            if "replaced" in updates[0]:
+                keys = joined([updates[0]["replaced"]])
+                revision = revision._replace(retracted=revisions.with_these_keys(history.everything(), keys))
+            if "retracted" in updates[0]:  # Schema 1 named their rounds.
+                revision = revision._replace(
+                    retracted=history.of_rounds(np.array(updates[0]["retracted"], int))
                 )
-            continue
-        parts = []
-        for names, alike in itertools.groupby(updates, tuple):
-            columns: dict[str, list] = {name: [] for name in names}
-            for update in alike:
-                for name, values in update.items():
-                    columns[name] += values
-            parts.append(_events(columns, like, as_times))
-        starts = itertools.accumulate((part.rounds[-1] + 1 if part.size else 0 for part in parts), initial=0)
-        joined = Events.joined(
-            [part._replace(rounds=part.rounds + start) for part, start in zip(parts, starts, strict=False)]
-        )
-        yield Entry(joined, [], like)
+            superseded = joined(update["superseded"] for update in updates if "superseded" in update)
+            yield revision._replace(
+                superseded=Events.in_turn([superseded, revision.superseded or history.nothing()]),
+                findings=tuple(
+                    finding_from(each) for one in updates[::-1] for each in one.get("findings", ())
+                ),
+            )

@@ -1,31 +1,29 @@
 """Where an agent's changes are kept: in memory, or in a database that gives every process the same order of them."""
 
-import functools
-import json
+import contextlib
 import math
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-import numpy as np
-
-from bayesband.core.events import Event
+from bayesband.core.events import Event, Events
 from bayesband.core.finding import Finding, warn
-from bayesband.core.times import Duration, duration_text
-from bayesband.errors import BayesbandError, DatabaseError, DataError, ModelError
+from bayesband.core.posterior import Posterior
+from bayesband.core.times import Duration
+from bayesband.errors import BayesbandError, DatabaseError, DataError, JournalError
 from bayesband.extras import require_extra
 from bayesband.history.history import Change, History, Revision
-from bayesband.history.revisions import of_one_round
-from bayesband.model import fingerprint
 from bayesband.model.problem import Problem
-from bayesband.numerics import interrupts
-from bayesband.storage import entries
+from bayesband.posteriors.engines import Engine
+from bayesband.storage import entries, models, snapshots
+from bayesband.storage.saved import Snapshot
 
 if TYPE_CHECKING:
-    from bayesband.storage.database import Database
+    from bayesband.storage.database import Database, Turn
+    from bayesband.storage.schema import Head
 
 _PATIENCE = 10  # After a failure, calls go on undisturbed for this many times as long as it took.
+_MOST_BEHIND = 100  # Updates. A writer that lacks more reads them before it takes its turn again.
 
 
 class State(Protocol):
@@ -33,49 +31,79 @@ class State(Protocol):
 
     problem: Problem
     history: History
+    engine: Engine
+    half_life: Duration | None
     is_timeless: bool
-    data_findings: tuple[Finding, ...]
-    lock: Any
+
+    @property
+    def posterior(self) -> Posterior: ...
 
     def apply(self, change: Change) -> None: ...
 
-    def checkpoint(self) -> Any: ...
+    def begin(self) -> None: ...
 
-    def roll_back(self, checkpoint: Any) -> None: ...
+    def learn(self, change: Change) -> None: ...
+
+    def tell_the_policy(self, change: Change) -> None: ...
+
+    def finish(self) -> None: ...
+
+    def roll_back(self) -> None: ...
+
+    def snapshot(self, with_kept: bool) -> Snapshot: ...
 
 
 class Journal:
     """In memory, where the state's own history is all that need be kept.
 
-    `findings` are about the journal itself, and `due` is when it will next look for others' changes.
+    `findings` are about the journal itself, and `due` is when it will next look for others' changes. `head` is how far
+    the state has come, and is rolled back with it.
     """
 
     findings: tuple[Finding, ...] = ()
     due = math.inf
+    head: Any = None
 
-    def append(self, change: Change | Callable[[], Revision], state: State) -> Any:
+    def append(self, change: Change | Callable[[], Change], state: State) -> Any:
         """Keep a change, apply it, and return it. A function makes one from the history as it then stands."""
         made = change() if callable(change) else change
         state.apply(made)
         return made
 
-    def enrol(self, problem: Problem, half_life: Duration | None) -> int:
-        """How often it has been opened, if others share it; and otherwise 0."""
-        return 0
-
-    def current(self, state: State) -> AbstractContextManager:
-        """Within this block, other threads are kept out, and the state has what others have added."""
-        return state.lock
-
     def refresh(self, state: State) -> None:
         """Apply what others have added."""
+
+    def refresh_or_warn(self, state: State) -> None:
+        """The same, if it can."""
 
     def close(self) -> None:
         """Let go of any connection."""
 
 
+class _Stored(NamedTuple):
+    """A change that is committed. If others got in first, the state has still to learn `texts`, which end with it."""
+
+    change: Change
+    texts: list[str]
+    head: "Head"
+
+
+class _Mark(NamedTuple):
+    """How far a state had come when it last took a snapshot, or found one."""
+
+    position: int = 0
+    rounds: int = 0
+    refits: int = 0
+
+
 class SharedJournal(Journal):
-    """In a database. `_position` is that of the last change which the state has applied."""
+    """In a database.
+
+    A writer first learns from its change, so that one which the model refuses is never stored. Only then does it take
+    its turn. If others got in first, it undoes that, checks the change against theirs, and learns all after its turn.
+    """
+
+    head: "Head"
 
     def __init__(self, url: Any, name: str, refresh_every: float) -> None:
         if not (isinstance(refresh_every, int | float) and refresh_every >= 0):
@@ -83,149 +111,200 @@ class SharedJournal(Journal):
         self._database = database_at(url, name)
         self._name = name
         self._refresh_every = refresh_every
-        self._position = 0
+        self._mark = _Mark()
 
     def __reduce__(self) -> tuple:
         """A pickle, such as a worker is sent, opens the database for itself."""
-        return SharedJournal, (self._database.url, self._name, self._refresh_every)
+        return SharedJournal, (self._database.address, self._name, self._refresh_every)
 
-    def enrol(self, problem: Problem, half_life: Duration | None) -> int:
-        stored, opening = self._database.enrol(_described(problem, half_life))
-        require_same_model(problem, stored, self._name)
-        if (first := json.loads(stored).get("half_life")) != (half_life and duration_text(half_life)):
-            raise ModelError(
-                f'the agent "{self._name}" was opened with half_life={first}; use the same, or another name='
-            )
+    def cached(self, problem: Problem, engine: Engine, start: Snapshot) -> "tuple[Snapshot, Head] | None":
+        """`start` with what a stored snapshot has learned, and the head that it reaches."""
+        if not (found := self._database.snapshot(snapshots.key_of(engine))):
+            return None
+        model, head, contents = found
+        self._require_same(problem, start.half_life, model)
+        snapshot = snapshots.unpacked(contents, head.checksum, start)
+        return snapshot and (snapshot, head)
+
+    def _require_same(self, problem: Problem, half_life: Duration | None, model: str) -> None:
+        models.require_same_model(problem, model, self._name)
+        models.require_same_half_life(half_life, model, self._name)
+
+    def open(self, state: State, head: "Head | None") -> int:
+        """Bring a state up to date from this head, or from the start. Gives how often the agent has been opened."""
+        model, start, opening = self._database.enrol(models.described(state.problem, state.half_life))
+        if not head:
+            self._require_same(state.problem, state.half_life, model)
+        self.head = head or start
+        self._mark = self._mark_of(state)
+        self.refresh(state, tells=False)
+        self._keep_a_snapshot(state, replaces=True)
+        self.close()  # A server may fork its workers next.
         return opening
 
-    def append(self, change: Change | Callable[[], Revision], state: State) -> Any:
-        if not isinstance(change, list):
-            return self._commit(change, state)
-        # What holds a verdict back is stored, so that it does so for every reader.
-        known = {each.kind for each in state.data_findings if each.undermines}
-        if new := [each for each in change if each.undermines and each.kind not in known]:
-            self._commit(new, state)
-        return super().append(change, state)
-
-    def _commit(self, change: Change | Callable[[], Revision], state: State) -> Change:
-        """It applies before it commits, so a change that the model refuses is never stored."""
+    def append(self, change: Change | Callable[[], Change], state: State) -> Any:
+        make = change if callable(change) else lambda: change
+        started = time.monotonic()
         try:
-            made = _as_readers_see_it(change, state.history)
+            stored = self._store(make, state, _MOST_BEHIND)
         except DataError:  # It may rest on events that only others have seen so far.
+            stored = None
+        while not stored:
             self.refresh(state)
-            made = _as_readers_see_it(change, state.history)
-        text = entries.text_of(made)
-        checkpoint = None
-        with interrupts.held() as hold:
-            try:
-                with self._database.appending(text) as position:
-                    moment = time.monotonic()
-                    if position <= self._position:
-                        raise self._database.altered()
-                    if (
-                        position > self._position + 1
-                    ):  # Others got in first, so it is made again after theirs.
-                        hold.allow(
-                            functools.partial(self._replay, self._database.since(self._position)[:-1], state)
-                        )
-                        made = _as_readers_see_it(change, state.history)
-                        if (new := entries.text_of(made)) != text:
-                            self._database.rewrite(position, new)
-                    checkpoint = state.checkpoint()
-                    hold.allow(functools.partial(state.apply, made))
-            except BaseException:
-                if checkpoint:  # If the commit did get through, the next refresh brings the change back.
-                    state.roll_back(checkpoint)
-                raise
-            self._position = position
-        self._is_current_as_of(moment)
-        return made
-
-    def _replay(self, texts: list[str], state: State) -> None:
-        if not texts:
-            return
-        checkpoint, position = state.checkpoint(), self._position
+            stored = self._store(make, state, math.inf)
         try:
-            replay(texts, state)
-            self._position += len(texts)
-        except BaseException:
-            self._position = position
-            state.roll_back(checkpoint)
+            if not stored.texts:
+                self.head = stored.head
+                state.tell_the_policy(stored.change)
+                state.finish()
+            self._replay(stored.texts, stored.head, state)
+        except BaseException as error:
+            state.roll_back()
+            self.due = 0.0
+            error.add_note("The update was stored, and the agent takes it in at its next call.")
+            raise
+        self._is_current_as_of(started)
+        self._keep_a_snapshot(state)
+        return stored.change
+
+    def _store(self, make: Callable[[], Change], state: State, most_behind: float) -> _Stored | None:
+        """None if it must be made again. If nobody got in first, the state has learned it, and is yet to `finish`."""
+        started = time.monotonic()
+        made = make()
+        text = entries.text_of(made)
+        busy = 3 * (time.monotonic() - started)
+        try:
+            state.begin()
+            state.learn(made)
+            with self._database.turn(busy) as turn:
+                if head := turn.append(self.head, text):
+                    return _Stored(made, [], head)
+                state.roll_back()
+                if turn.keep_others_out() - self.head.position > most_behind:
+                    return None
+                return self._store_after_others(make, text, turn, state)
+        except BaseException as error:
+            state.roll_back()
+            if isinstance(error, JournalError):
+                self._note(error)
+            elif not isinstance(error, BayesbandError):  # A signal may have come during the commit.
+                self.due = 0.0
             raise
 
-    def current(self, state: State) -> AbstractContextManager:
-        return _Current(self, state)
+    def _store_after_others(
+        self, make: Callable[[], Change], text: str, turn: "Turn", state: State
+    ) -> _Stored | None:
+        """Only the history takes in their updates here, since learning would keep other writers waiting."""
+        texts, head = turn.since(self.head)
+        history = state.history
+        if not (
+            history.rounds or state.is_timeless
+        ):  # Theirs may be the first to say how events are placed in time.
+            return None
+        new = []
+        state.begin()
+        for revision in _read(texts, self.head.position, history, state.is_timeless):
+            history.revise(revision)
+            new.append(revision.new)
+        made = make()
+        state.roll_back()
+        new.append(Events.of([made], history.actions) if isinstance(made, Event) else made.new)
+        if entries.text_of(made) != text or not state.posterior.can_explain(Events.joined(new).rows()):
+            return None
+        stored = turn.append(head, text)
+        return stored and _Stored(made, texts + [text] * bool(text), stored)
 
-    def refresh(self, state: State) -> None:
+    def _replay(self, texts: list[str], head: "Head", state: State, tells: bool = True) -> None:
+        if not texts:
+            return
+        try:
+            state.begin()
+            replay(texts, state, self.head.position, tells)
+            self.head = head
+            state.finish()
+        except BaseException:
+            state.roll_back()
+            raise
+
+    def refresh(self, state: State, tells: bool = True) -> None:
         started = time.monotonic()
-        self._replay(self._database.since(self._position), state)
+        try:
+            self._replay(*self._database.since(self.head), state, tells)
+        except JournalError as error:
+            self._note(error)
+            raise
         self._is_current_as_of(started)
 
     def _is_current_as_of(self, moment: float) -> None:
         self.due = moment + self._refresh_every
         self.findings = ()
 
+    def _note(self, error: DatabaseError) -> None:
+        """An outage only delays events. After anything else, some that count may never come."""
+        is_outage = not isinstance(error, JournalError)
+        message = f"{error}. Until then, this agent stores nothing, and lacks what others add"
+        if is_outage:
+            message = f"{error}. Until it is back, this agent lacks what others add"
+        self.findings = (Finding("data", "outage" if is_outage else "journal", message, not is_outage),)
+
     def refresh_or_warn(self, state: State) -> None:
         """A service had better go on choosing from what it knows than stop."""
         started = time.monotonic()
+        known = [finding.kind for finding in self.findings]
         try:
             self.refresh(state)
         except DatabaseError as error:
             self.due = started + max(self._refresh_every, _PATIENCE * (time.monotonic() - started))
-            is_news = not self.findings
-            message = f"{error}. Until it is back, this agent lacks what others add"
-            self.findings = (Finding("data", "outage", message, undermines=False),)
-            if is_news:
-                warn(self.findings, stacklevel=4)
+            self._note(error)
+            warn(finding for finding in self.findings if finding.kind not in known)
+
+    def _mark_of(self, state: State) -> _Mark:
+        return _Mark(self.head.position, state.history.rounds, state.posterior.refits)
+
+    def _keep_a_snapshot(self, state: State, replaces: bool = False) -> None:
+        """It costs a pass over the history, so it waits for that to grow: less long where learning is slow."""
+        last, now = self._mark, self._mark_of(state)
+        least, share = (1000, 1 / 20) if state.is_timeless else (200, 1 / 200)
+        if now.refits != last.refits:
+            least, share = 20, 1 / 1000
+        if max(now.position - last.position, now.rounds - last.rounds) < max(least, share * now.rounds):
+            return
+        self._mark = now
+        key = snapshots.key_of(state.engine)
+        with contextlib.suppress(DatabaseError, MemoryError):  # It is only a cache.
+            if replaces or not last.position < self._database.snapshot_position(key) <= now.position:
+                contents = snapshots.packed(state.snapshot(with_kept=True), self.head.checksum)
+                self._database.keep_snapshot(key, self.head, contents)
 
     def close(self) -> None:
         self._database.close()
 
 
-class _Current:
-    """Holds the lock. Only the outermost entry refreshes, so that one call sees one history."""
-
-    def __init__(self, journal: SharedJournal, state: State) -> None:
-        self._journal = journal
-        self._state = state
-        self._lock = state.lock
-        self._depth = 0
-
-    def __enter__(self) -> None:
-        self._lock.acquire()
-        try:
-            self._depth += 1
-            if self._depth == 1 and time.monotonic() >= self._journal.due:
-                self._journal.refresh_or_warn(self._state)
-        except BaseException:
-            self.__exit__()
-            raise
-
-    def __exit__(self, *_: object) -> None:
-        self._depth -= 1
-        self._lock.release()
+def _read(texts: list[str], after: int, history: History, is_timeless: bool) -> Iterator[Revision]:
+    """Schema 1 had no checksums, so damage from that time shows only here."""
+    try:
+        yield from entries.read(texts, history, is_timeless)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise JournalError(
+            f"a stored update from position {after + 1} to {after + len(texts)} cannot be read ({error})"
+        ) from None
 
 
-def _as_readers_see_it(change: Change | Callable[[], Revision], history: History) -> Change:
-    made = change() if callable(change) else change
-    if isinstance(made, Event) and not history.is_followed_by(made):
-        made = of_one_round(history, made)
-    return made._replace(added=made.added.renumbered()) if isinstance(made, Revision) else made
-
-
-def replay(texts: list[str], state: State) -> None:
-    """Apply stored changes. With nothing learned so far, the corrections are settled first, to fit only once."""
-    history = state.history
-    state.apply(entries.findings_in(texts))
-    updates = entries.read(texts, history, state.is_timeless)
-    if history.rounds:
-        for entry in updates:
-            state.apply(entry.of(history))
-        return
-    settled = History(state.problem)
-    for entry in updates:
-        settled.revise(entry.of(settled))
-    state.apply(Revision.adding(settled.everything()))
+def replay(texts: list[str], state: State, after: int = 0, tells: bool = False) -> None:
+    """Learn the updates `after` a position. With nothing learned so far, they are settled first, to fit only once."""
+    revisions = _read(texts, after, state.history, state.is_timeless)
+    if not state.history.rounds:
+        settled = History(state.problem)
+        findings: tuple[Finding, ...] = ()
+        for revision in _read(texts, after, settled, state.is_timeless):
+            settled.revise(revision)
+            findings = revision.findings + findings
+        whole = Revision.adding(settled.everything())
+        revisions = iter([whole._replace(superseded=settled.superseded(), findings=findings)])
+    for revision in revisions:
+        state.learn(revision)
+        if tells:
+            state.tell_the_policy(revision)
 
 
 def database_at(url: Any, name: str, may_write: bool = True) -> "Database":
@@ -235,34 +314,3 @@ def database_at(url: Any, name: str, may_write: bool = True) -> "Database":
     from bayesband.storage.database import Database
 
     return Database(url, name, may_write)
-
-
-def _described(problem: Problem, half_life: Duration | None) -> str:
-    points, values = (
-        {name: array.tolist() for name, array in part.items()} for part in fingerprint.of(problem)
-    )
-    return json.dumps(
-        {
-            "outline": fingerprint.outline(problem),
-            "probe": points,
-            "fingerprint": values,
-            "half_life": half_life and duration_text(half_life),
-        }
-    )
-
-
-def stored_arms(stored: str) -> list:
-    return [json.loads(label) for label in json.loads(stored)["outline"]["arms"]]
-
-
-def require_same_model(problem: Problem, stored: str, name: str) -> None:
-    model = json.loads(stored)
-    points, values = (
-        {key: np.array(each, float) for key, each in model[part].items()} for part in ("probe", "fingerprint")
-    )
-    if part := fingerprint.difference(problem, model["outline"], points, values):
-        shapes = fingerprint.changed_shapes(model["outline"], problem)
-        raise ModelError(
-            f'the agent "{name}" was opened with a different model: its {part} changed.{shapes} Use the same model '
-            "and arguments; or open another name=, and give that update_from_log(old.history)"
-        )

@@ -8,12 +8,12 @@ damage to one copy does not make the file pass for an older one that has none.
 import hashlib
 import io
 import os
-from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from bayesband import __version__
+from bayesband.addresses import path_of
 from bayesband.errors import DataError
 from bayesband.numerics import interrupts
 from bayesband.storage.paths import atomic
@@ -82,10 +82,10 @@ def read(path: str | os.PathLike, kind: str, newest: int) -> xr.Dataset:
 
 
 def _verified(path: str | os.PathLike) -> bytes:
-    if not os.path.isfile(os.path.expanduser(path)):
+    if not os.path.isfile(path_of(path)):
         raise DataError(f'there is no file "{path}"')
     try:
-        contents = Path(path).expanduser().read_bytes()
+        contents = path_of(path).read_bytes()
     except OSError as error:
         raise DataError(f'cannot read "{path}": {error.strerror}') from error
     seal = contents[-_SEAL_SIZE:]

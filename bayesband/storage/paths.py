@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 
+from bayesband.addresses import path_of
 from bayesband.errors import DataError
 
 _MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
@@ -18,7 +19,7 @@ _MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
 
 def require_writable(path: str | os.PathLike) -> Path:
     """The file that a path stands for, if one can be made there."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
+    target = Path(os.path.realpath(path_of(path)))
     if os.path.isdir(target):
         raise DataError(f'cannot write "{path}": it is a folder')
     if not os.path.isdir(target.parent):

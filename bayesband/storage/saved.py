@@ -1,7 +1,7 @@
 """An agent as plain data, and as a netCDF file."""
 
+import contextlib
 import dataclasses
-import hashlib
 import json
 import os
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import xarray as xr
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.times import Duration, duration_text, read_duration
-from bayesband.errors import DataError, ModelError
+from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.history.translation import translated
 from bayesband.model import fingerprint
 from bayesband.model.problem import Problem
@@ -22,7 +22,7 @@ from bayesband.posteriors.engines import make_engine
 from bayesband.storage import names, netcdf, version_1, version_2
 
 FORMAT_VERSION = 3
-_SECTIONS = ("history", "posterior", "probe", "fingerprint")
+_SECTIONS = ("history", "superseded", "posterior", "probe", "fingerprint")
 
 
 class Snapshot(NamedTuple):
@@ -34,8 +34,11 @@ class Snapshot(NamedTuple):
         The root of all its streams, and whether the user gave one.
     engine_was_asked_for, reason
         False if "auto" chose the engine; and why it did.
-    posterior
-        The `Posterior.state` after the `events`. With None, they are learned afresh.
+    superseded
+        The versions that the ids among the `events` no longer have.
+    posterior, kept
+        The `Posterior.state` after the `events`; with None, they are learned afresh. And a filter's earlier ones, by
+        their positions, which only save it work.
     refreshed
         The rounds and the pulls of the history that choices allow for strata by. With None, that is all of it.
     stream
@@ -51,7 +54,9 @@ class Snapshot(NamedTuple):
     engine_was_asked_for: bool = True
     reason: str | None = None
     events: Events | None = None
+    superseded: Events | None = None
     posterior: dict[str, np.ndarray] | None = None
+    kept: tuple[tuple[float, dict[str, np.ndarray]], ...] = ()
     engine_findings: tuple[Finding, ...] = ()
     data_findings: tuple[Finding, ...] = ()
     refreshed: tuple[int, float] | None = None
@@ -60,11 +65,15 @@ class Snapshot(NamedTuple):
     def under(self, problem: Problem, outline: dict) -> "Snapshot":
         """With the same history and settings, for another model than the one with this `outline`."""
         has_settings = self.engine_was_asked_for and dataclasses.fields(self.engine)
+        superseded = None
+        with contextlib.suppress(BayesbandError):  # A mistake that was corrected must not stand in the way.
+            superseded = self.superseded and translated(self.superseded, outline, problem)
         return self._replace(
             engine=self.engine if has_settings else "auto",
             half_life=None if problem.drift else self.half_life,
             reason=None,
             events=self.events and translated(self.events, outline, problem),
+            superseded=superseded,
             posterior=None,
             engine_findings=(),
             refreshed=None,
@@ -91,7 +100,12 @@ def write(snapshot: Snapshot, problem: Problem, path: str | os.PathLike) -> None
         "stream": snapshot.stream.state.tolist(),
         "model": fingerprint.outline(problem),
     }
-    sections = _as_stored(snapshot.events), snapshot.posterior, *fingerprint.of(problem)
+    sections = (
+        as_stored(snapshot.events),
+        as_stored(snapshot.superseded),
+        snapshot.posterior,
+        *fingerprint.of(problem),
+    )
     variables = {}
     for section, arrays in zip(_SECTIONS, sections, strict=True):
         for name, array in arrays.items():
@@ -104,8 +118,8 @@ def write(snapshot: Snapshot, problem: Problem, path: str | os.PathLike) -> None
     )
 
 
-def read(path: str | os.PathLike, problem: Problem, policy: Any, replay: bool) -> tuple[Snapshot, str]:
-    """Also a digest, which is equal for files whose agents would choose alike. The rest is as in `Agent.load`."""
+def read(path: str | os.PathLike, problem: Problem, policy: Any, replay: bool) -> Snapshot:
+    """The arguments are as in `Agent.load`."""
     dataset = netcdf.read(path, "agent", FORMAT_VERSION)
     sections: dict[str, dict] = {section: {} for section in _SECTIONS}
     try:
@@ -116,16 +130,15 @@ def read(path: str | os.PathLike, problem: Problem, policy: Any, replay: bool) -
         settings = json.loads(dataset.attrs["settings"])
         for upgraded in (version_1.upgraded, version_2.upgraded)[version - 1 :]:
             settings = upgraded(settings)
-        events = _from_stored(sections["history"], not (problem.drift or settings.get("half_life")))
+        events = from_stored(sections["history"], not (problem.drift or settings.get("half_life")))
+        superseded = from_stored(sections["superseded"]) if sections["superseded"] else None
     except (KeyError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
     if policy is None and settings["policy"] is None:
         raise DataError(f'"{path}" was saved with a policy of your own; pass it again as policy=')
-    snapshot = _snapshot(settings, policy, events, sections["posterior"])
-    parts = [json.dumps(settings).encode(), *(array.tobytes() for array in sections["posterior"].values())]
-    digest = hashlib.sha256(b"".join(parts)).hexdigest()
+    snapshot = _snapshot(settings, policy, events, sections["posterior"])._replace(superseded=superseded)
     if replay:
-        return snapshot.under(problem, settings["model"]), digest
+        return snapshot.under(problem, settings["model"])
     difference = version_1.difference if version == 1 else fingerprint.difference
     if part := difference(problem, settings["model"], sections["probe"], sections["fingerprint"]):
         shapes = fingerprint.changed_shapes(settings["model"], problem)
@@ -133,7 +146,7 @@ def read(path: str | os.PathLike, problem: Problem, policy: Any, replay: bool) -
             f"the agent was saved with a different model: its {part} changed.{shapes} To run the saved history "
             "under this model, pass replay=True"
         )
-    return snapshot, digest
+    return snapshot
 
 
 def damaged(path: str | os.PathLike, error: Exception) -> DataError:
@@ -164,8 +177,10 @@ def _snapshot(settings: dict, policy: Any, events: Events, posterior: dict) -> S
     )
 
 
-def _as_stored(events: Events) -> dict[str, np.ndarray]:
+def as_stored(events: Events | None) -> dict[str, np.ndarray]:
     """Dates become nanoseconds since 1970, and the ids and the strata each one JSON list in bytes."""
+    if events is None:
+        return {}
     columns = {
         name: each.view(np.int64) if each.dtype.kind == "M" else each
         for name, each in names.stored_columns(events).items()
@@ -175,7 +190,7 @@ def _as_stored(events: Events) -> dict[str, np.ndarray]:
     return columns
 
 
-def _from_stored(columns: dict[str, np.ndarray], is_timeless: bool) -> Events:
+def from_stored(columns: dict[str, np.ndarray], is_timeless: bool = True) -> Events:
     found = dict(columns)
     unnamed = found.pop("noted_times", None)
     if "times" in found and found["times"].dtype.kind == "i":

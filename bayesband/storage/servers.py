@@ -1,6 +1,8 @@
 """What differs between SQLite and PostgreSQL."""
 
+import contextlib
 import os
+import sqlite3
 import time
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -8,47 +10,114 @@ from typing import Any, ClassVar, Protocol
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from bayesband.addresses import may_hold_a_password, url_in
 from bayesband.errors import DatabaseError
-from bayesband.storage.addresses import is_url
+from bayesband.extras import missing
 
 WAIT = 30
 """Seconds that a writer waits for its turn."""
+IDLE = 5
+"""Seconds after which PostgreSQL ends the turn of a writer that has gone silent."""
 _SETUP_LOCK = 0x62617965
+_OLDEST_SQLITE = (3, 35)  # It brought RETURNING.
 
 
 class Server(Protocol):
-    """`shown` names the database in a message, without its password."""
+    """`address` opens the database again, and `shown` names it in a message. Neither has its password."""
 
-    url: sa.URL
+    address: str
     shown: str
     insert: Any
 
-    def engine(self, may_write: bool) -> sa.Engine: ...
+    def connect(self) -> sa.Connection: ...
+
+    def begin(self, connection: sa.Connection, busy: float) -> None:
+        """Start a transaction, which may spend `busy` seconds between two statements."""
 
     def begin_setup(self, connection: sa.Connection) -> None:
         """Make it safe to create the tables while other processes do."""
 
-    def wait_for_turn(self, connection: sa.Connection, lock: sa.Select, parameters: dict) -> None:
-        """Keep other writers out until the transaction ends. `lock` selects the agent's row for update."""
+    def commit(self, connection: sa.Connection) -> None: ...
+
+    def has_moved(self) -> bool:
+        """Whether the latest connection's files have been removed or replaced."""
+
+    def abandon(self, connection: sa.Connection) -> None:
+        """Close a connection without touching the database, which is another process's or another file by now."""
+
+    def as_bytes(self, text: sa.ColumnElement) -> sa.ColumnElement:
+        """Damaged text may not decode."""
+
+    def end_to_end(self, texts: sa.Subquery) -> sa.ColumnElement:
+        """The `events` of these updates as one text, in the order of their `position`."""
+
+    def explained(self, cause: str) -> str:
+        """A driver's message, as a user should see it."""
 
 
 class SQLite:
     insert: ClassVar = staticmethod(sqlite.insert)
 
-    def __init__(self, url: sa.URL) -> None:
+    def __init__(self, url: sa.URL, may_write: bool) -> None:
         if url.database in (None, "", ":memory:") or url.query:
             raise DatabaseError("a SQLite database must be a file, with no options; give its path")
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise DatabaseError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and a shared agent needs 3.35 or later; use a "
+                "newer Python, or PostgreSQL"
+            )
         self._path = Path(str(url.database)).expanduser().resolve()
-        self.url = url.set(database=str(self._path))
+        self._names = [f"{self._path}{suffix}" for suffix in ("", "-wal", "-shm")]
+        self._files: list[int | None] = []
+        self._may_write = may_write
+        self._engine = sa.create_engine(
+            "sqlite://", creator=self._open, poolclass=sa.NullPool, hide_parameters=True
+        )
+        self.address = str(self._path)
         self.shown = str(url.database)
 
-    def engine(self, may_write: bool) -> sa.Engine:
-        if not (self._path.parent.is_dir() if may_write else self._path.is_file()):
-            raise DatabaseError(
-                f'cannot open "{self.shown}": {"its folder" if may_write else "it"} does not exist'
-            )
-        options = {"timeout": WAIT, "check_same_thread": False}
-        return sa.create_engine(self.url, poolclass=sa.NullPool, connect_args=options, hide_parameters=True)
+    def _open(self) -> sqlite3.Connection:
+        """Only an opening may create the file. One that came back empty would hide that it was removed."""
+        may_create = self._may_write and not self._files
+        if not (self._path.parent.is_dir() if may_create else self._path.is_file()):
+            raise FileNotFoundError(f"{'its folder' if may_create else 'it'} does not exist")
+        options = "mode=rwc" if may_create else "mode=rw"
+        if not (self._may_write or all(os.access(each, os.W_OK) for each in (self._path, self._path.parent))):
+            # A reader cannot make the files of a write-ahead log here. Where they are missing, nobody is writing.
+            _, log, index = self._identities()
+            options = "mode=ro" if log and index else "mode=ro&vfs=unix-none" if log else "immutable=1"
+        connection = sqlite3.connect(
+            f"{self._path.as_uri()}?{options}", WAIT, uri=True, check_same_thread=False
+        )
+        if "vfs" in options:
+            connection.execute("PRAGMA locking_mode=EXCLUSIVE")  # The log's index is then in memory.
+        return connection
+
+    def connect(self) -> sa.Connection:
+        connection = self._engine.connect()
+        try:
+            # Cached pages would hide a backup that was copied over the file.
+            connection.exec_driver_sql("PRAGMA cache_size=0")
+        except BaseException:
+            connection.close()
+            raise
+        self._files = self._identities()
+        return connection
+
+    def _identities(self) -> list[int | None]:
+        found: list[int | None] = []
+        for name in self._names:
+            try:
+                found.append(os.stat(name).st_ino)
+            except OSError:
+                found.append(None)
+        return found
+
+    def has_moved(self) -> bool:
+        return any(old and old != new for old, new in zip(self._files, self._identities(), strict=True))
+
+    def begin(self, connection: sa.Connection, busy: float) -> None:
+        """Its first write starts one, and locks the whole file."""
 
     def begin_setup(self, connection: sa.Connection) -> None:
         """With a write-ahead log, readers never wait. SQLite's own timeout does not cover turning it on."""
@@ -63,18 +132,43 @@ class SQLite:
                 time.sleep(0.01)
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
-    def wait_for_turn(self, connection: sa.Connection, lock: sa.Select, parameters: dict) -> None:
-        """Its first write locks the whole file."""
+    def commit(self, connection: sa.Connection) -> None:
+        connection.commit()
+        if self._may_write and self.has_moved():
+            raise OSError("its files were removed or replaced just now")
+
+    def abandon(self, connection: sa.Connection) -> None:
+        """The last connection to close copies its log into the file. Beside a reader, it is not the last."""
+        with (
+            contextlib.closing(connection),
+            contextlib.suppress(sqlite3.Error),
+            contextlib.closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", 0, uri=True)) as reader,
+            contextlib.closing(connection),
+        ):
+            reader.execute("PRAGMA schema_version")
+
+    def as_bytes(self, text: sa.ColumnElement) -> sa.ColumnElement:
+        return sa.cast(text, sa.LargeBinary)
+
+    def end_to_end(self, texts: sa.Subquery) -> sa.ColumnElement:
+        return sa.func.group_concat(texts.c.events, "")
+
+    def explained(self, cause: str) -> str:
+        return cause
 
 
 class PostgreSQL:
+    """Nothing is set or prepared beyond a transaction, since behind PgBouncer the next may have another session."""
+
     insert: ClassVar = staticmethod(postgresql.insert)
 
-    def __init__(self, url: sa.URL) -> None:
-        self.url = url if "+" in url.drivername else url.set(drivername="postgresql+psycopg")
-        self.shown = url.set(query={}).render_as_string(hide_password=True)
-
-    def engine(self, may_write: bool) -> sa.Engine:
+    def __init__(self, url: sa.URL, may_write: bool) -> None:
+        secret = [name for name in url.query if may_hold_a_password(f"{name}=")]
+        self._secrets = [url.password, *(value for name in secret for value in url.normalized_query[name])]
+        public = url._replace(password=None).difference_update_query(secret)
+        self.address = public.render_as_string()
+        self.shown = public.set(query={}).render_as_string()
+        url = url if "+" in url.drivername else url.set(drivername="postgresql+psycopg")
         # Without these, a server that has vanished would hang a call for many minutes.
         usual = {
             "connect_timeout": 5,
@@ -82,51 +176,95 @@ class PostgreSQL:
             "keepalives_interval": 5,
             "tcp_user_timeout": 1000 * WAIT,
         }
-        options = {name: value for name, value in usual.items() if name not in self.url.query}
-        engine = sa.create_engine(
-            self.url,
-            poolclass=sa.NullPool,
-            isolation_level="READ COMMITTED",
-            connect_args=options,
-            hide_parameters=True,
+        options: dict = {name: value for name, value in usual.items() if name not in url.query}
+        if url.get_driver_name() == "psycopg":
+            options["prepare_threshold"] = None
+        try:
+            self._engine = sa.create_engine(
+                url.set(drivername=f"postgresql+{url.get_driver_name()}"),
+                poolclass=sa.NullPool,
+                isolation_level="AUTOCOMMIT",
+                connect_args=options,
+                hide_parameters=True,
+            )
+        except (ImportError, sa.exc.NoSuchModuleError) as error:
+            raise DatabaseError(missing(f'"{self.shown}"', f"a driver ({error})", "postgres")) from None
+        except (sa.exc.ArgumentError, ValueError):
+            raise DatabaseError(_UNCLEAR) from None
+        sa.event.listen(self._engine, "connect", _require_an_encoding, insert=True)
+
+    def connect(self) -> sa.Connection:
+        return self._engine.connect()
+
+    def begin(self, connection: sa.Connection, busy: float) -> None:
+        """One message starts it and sets its limits, which saves a round trip."""
+        connection.exec_driver_sql(
+            f"BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '{WAIT}s'; "
+            f"SET LOCAL idle_in_transaction_session_timeout = {round(1000 * (IDLE + busy))}"
         )
-
-        @sa.event.listens_for(engine, "connect")
-        def limit_waiting(connection: Any, _: Any) -> None:
-            with connection.cursor() as cursor:
-                cursor.execute(f"SET lock_timeout = '{WAIT}s'")
-            connection.commit()
-
-        return engine
 
     def begin_setup(self, connection: sa.Connection) -> None:
         connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_SETUP_LOCK)))
 
-    def wait_for_turn(self, connection: sa.Connection, lock: sa.Select, parameters: dict) -> None:
-        connection.execute(lock, parameters).close()
+    def commit(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql("COMMIT")
+
+    def has_moved(self) -> bool:
+        return False
+
+    def abandon(self, connection: sa.Connection) -> None:
+        """Its goodbye would end the session for the parent too, so that goes nowhere."""
+        if not connection.invalidated:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), connection.connection.fileno(), inheritable=False)
+        connection.invalidate()
+
+    def as_bytes(self, text: sa.ColumnElement) -> sa.ColumnElement:
+        return sa.func.convert_to(text, sa.literal_column("'UTF8'"))
+
+    def end_to_end(self, texts: sa.Subquery) -> sa.ColumnElement:
+        separator: Any = postgresql.aggregate_order_by(sa.literal_column("''"), texts.c.position)
+        return sa.func.string_agg(texts.c.events, separator)
+
+    def explained(self, cause: str) -> str:
+        is_missing = "no password supplied" in cause
+        for secret in filter(None, self._secrets):
+            cause = cause.replace(secret, "***")
+        return cause + ". A pickle holds none, so set PGPASSWORD or ~/.pgpass where it is loaded" * is_missing
+
+
+def _require_an_encoding(connection: Any, _: Any) -> None:
+    if connection.info.parameter_status("client_encoding") == "SQL_ASCII":
+        connection.close()
+        raise OSError(
+            "its encoding is SQL_ASCII, which leaves text undecoded. Create it with ENCODING 'UTF8', or add "
+            "?client_encoding=utf8 to its URL"
+        )
 
 
 _SERVERS: dict[str, Any] = {"sqlite": SQLite, "postgresql": PostgreSQL, "postgres": PostgreSQL}
+_UNCLEAR = (
+    "cannot read the database's URL. Write it as postgresql://user:password@host/database, with %40 for an @ in the "
+    "password; or give the path of a SQLite file"
+)
 
 
-def server_at(address: Any) -> Server:
+def server_at(address: Any, may_write: bool) -> Server:
     """No message repeats an address that could not be read, since a password may be anywhere in it."""
-    if isinstance(address, os.PathLike | str) and not is_url(os.fspath(address)):
-        return SQLite(sa.URL.create("sqlite", database=os.fspath(address)))
     try:
-        url = sa.make_url(address.strip() if isinstance(address, str) else address)
-        is_clear = (
-            url.get_backend_name() == "sqlite" or "@" not in f"{url.host}{url.database}{url.query.keys()}"
-        )
+        if isinstance(address, os.PathLike | str):
+            address = url_in(os.fspath(address)) or sa.URL.create("sqlite", database=os.fspath(address))
+        url = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
-        is_clear = False
-    if not is_clear:
-        raise DatabaseError(
-            "cannot read the database's URL. Write it as postgresql://user:password@host/database, with %40 for an "
-            "@ in the password; or give the path of a SQLite file"
-        )
+        raise DatabaseError(_UNCLEAR) from None
     if url.get_backend_name() not in _SERVERS:
         raise DatabaseError(
             f'a shared agent lives in SQLite or PostgreSQL, not in "{url.get_backend_name()}"'
         )
-    return _SERVERS[url.get_backend_name()](url)
+    rest = f"{url.host or ''} {url.database}"
+    is_a_file = url.get_backend_name() == "sqlite"
+    if may_hold_a_password(str(url.database)) or (
+        not is_a_file and set("@=") & set(rest + "".join(url.query))
+    ):
+        raise DatabaseError(_UNCLEAR)
+    return _SERVERS[url.get_backend_name()](url, may_write)

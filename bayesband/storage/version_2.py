@@ -1,5 +1,7 @@
 """How what release 0.2.0 stored is read today: a file of format 2, or an update of schema 1."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from bayesband.core.events import Events
@@ -33,3 +35,13 @@ def with_unnamed_dates(events: Events, dates: np.ndarray, as_times: bool) -> Eve
     return events._replace(
         strata=np.where(np.isnan(dates), "", dates.astype("M8[D]").astype(str)).astype(object)
     )
+
+
+def with_corrections_by_id(updates: list[dict]) -> Iterator[dict]:
+    """Schema 1 held corrected events apart, with the numbers of their rounds. Their ids name them as well."""
+    for update in updates:
+        corrected = update.pop("corrected", None)
+        if corrected and corrected["arms"]:
+            del update["retracted"], corrected["rounds"]
+            yield corrected
+        yield update

@@ -15,6 +15,7 @@ from matplotlib.ticker import NullLocator
 
 from bayesband import plots
 from bayesband.bounds.report import BoundReport
+from bayesband.formatting import one_line
 from bayesband.plots.axes import AS_TEXT, NEUTRAL, legend, line
 from bayesband.reports.page import saving_figures
 from bayesband.storage.paths import atomic
@@ -119,7 +120,7 @@ def _plot_sweep(ax: Axes, argument: str, series: dict[str, dict[float, BoundRepo
         ax.xaxis.set_minor_locator(NullLocator())
     if len(ticks) <= 10:
         ax.set_xticks(ticks, [f"{tick:,g}" for tick in ticks])
-    ax.set_xlabel(argument, **AS_TEXT)
+    ax.set_xlabel(one_line(argument), **AS_TEXT)
     ax.set(ylabel="regret at the horizon (reward units, ± 2 s.e.)", ylim=(0, None))
     legend(ax)
 
@@ -150,7 +151,7 @@ def _thinned(report: BoundReport) -> BoundReport:
 
 def _new_axes(title: str) -> Axes:
     ax = Figure(figsize=(6.4, 4.2), layout="constrained").subplots()
-    ax.set_title(textwrap.fill(title, 60), fontsize="medium", **AS_TEXT)
+    ax.set_title(textwrap.fill(one_line(title), 60), fontsize="medium", **AS_TEXT)
     return ax
 
 

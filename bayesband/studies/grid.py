@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from bayesband import sources
+from bayesband.addresses import path_of
 from bayesband.errors import BayesbandError, DataError, LimitError
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory
@@ -189,7 +190,7 @@ def _variants(entry: schema.Model, folder: Path) -> Iterator[Variant]:
     model = located(entry.model, folder)
     text = sources.model_text(model)
     family = entry.label or _label(_stem(entry.model), entry.arguments)
-    table = folder / Path(entry.contexts).expanduser() if entry.contexts else None
+    table = folder / path_of(entry.contexts) if entry.contexts else None
     if table and not table.is_file():
         raise DataError(f'there is no file "{table}"; paths start from the study\'s folder')
     for values in itertools.product(*entry.grid.values()):

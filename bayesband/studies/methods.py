@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bayesband import sources
+from bayesband.addresses import path_of
 from bayesband.core.policy import Policy
 from bayesband.errors import DataError
 from bayesband.policies.base import strategy_of
@@ -22,7 +23,7 @@ class Chosen(NamedTuple):
 
 def policy_of(entry: schema.Policy, folder: Path) -> Chosen:
     if entry.file:
-        path = folder / Path(entry.file).expanduser()
+        path = folder / path_of(entry.file)
         policy = make_policy(sources.load_policy(path, entry.name, entry.settings))
         return Chosen(policy, [hashlib.sha256(path.read_bytes()).hexdigest(), entry.name, entry.settings])
     if entry.name not in POLICIES:

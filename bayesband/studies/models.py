@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesband import sources
+from bayesband.addresses import path_of
 from bayesband.errors import DataError
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit, problem_of
@@ -17,7 +18,7 @@ from bayesband.model.bandit import Bandit, problem_of
 
 def located(model: str, folder: Path) -> str | Path:
     """A gallery name as it is, and a file's path from the study's folder."""
-    return model if model.isidentifier() else folder / Path(model).expanduser()
+    return model if model.isidentifier() else folder / path_of(model)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ import pydantic
 import pydantic_core
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from bayesband.addresses import path_of
 from bayesband.errors import BayesbandError, DataError
 from bayesband.sources import suggestion
 
@@ -166,7 +167,7 @@ def read_study(source: str | os.PathLike | Mapping[str, Any]) -> tuple[Study, Pa
         folder = Path.cwd()
         data = source
     elif isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
+        path = path_of(source)
         name = f'"{source}"'
         folder = path.absolute().parent
         data = _parsed(path)

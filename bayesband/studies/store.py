@@ -11,6 +11,7 @@ import filelock
 import numpy as np
 import xarray as xr
 
+from bayesband.addresses import path_of
 from bayesband.errors import BayesbandError, DataError
 from bayesband.information.assess import MOST_EXACT_ARMS
 from bayesband.storage import netcdf
@@ -21,7 +22,7 @@ CHUNK_FORMAT = "study chunk", 2
 @contextlib.contextmanager
 def locked(out: str | os.PathLike) -> Iterator[Path]:
     """The folder, for this run alone. The system frees the lock when its process dies."""
-    folder = Path(out).expanduser().absolute()
+    folder = path_of(out).absolute()
     lock = filelock.FileLock(folder / ".lock", blocking=False)
     try:
         for name in ("chunks", "figures"):

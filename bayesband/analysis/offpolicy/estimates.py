@@ -136,10 +136,9 @@ def _modelled(fit: Fit, actions: Listed, rounds: Rounds, target: Target) -> tupl
         needed, which = np.unique(rounds.context_of[own], return_inverse=True)
         values = actions.values(posterior_means(others, rounds.contexts[needed]))
         played[own] = values[which, rounds.actions[own]]
-        pairs, pair_of = np.unique(
-            np.column_stack([which, target.of_round[own]]), axis=0, return_inverse=True
-        )
-        on_average[own] = (values[pairs[:, 0]] * target.shares[pairs[:, 1]]).sum(axis=1)[pair_of.ravel()]
+        pairs, pair_of = np.unique(which * len(target.shares) + target.of_round[own], return_inverse=True)
+        at, under = np.divmod(pairs, len(target.shares))
+        on_average[own] = (values[at] * target.shares[under]).sum(axis=1)[pair_of]
     return played, on_average
 
 

@@ -12,12 +12,14 @@ from pytensor.graph.basic import Variable
 
 from bayesband.errors import LimitError, ModelError
 from bayesband.graph.graphs import arguments
+from bayesband.limits import require_memory
 from bayesband.model.conjugacy import normal
 from bayesband.model.conjugacy.pattern import Pattern, require_positive
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
 
 NAME = "linear-Gaussian"
 MOST_PARAMETERS = 10_000
+_TABLES = 7  # Arrays of its table's size that an agent holds at once.
 accepts = normal.accepts
 
 
@@ -33,6 +35,7 @@ def prior(names: Sequence[str], structure: Structure) -> np.ndarray:
         raise LimitError(
             f"a linear model may have {MOST_PARAMETERS:,} parameters, not {count:,}; use fewer features"
         )
+    require_memory(_TABLES * 8 * count**2, f"a linear model with {count:,} parameters", "use fewer features")
     roots = []
     means = []
     for name, (kind, (mean, spread)) in priors.items():

@@ -40,5 +40,5 @@ def poor_picks(problem: Problem) -> str | None:
             "the function in actions= is approximate: for some means, a set that it picks for others earns more. "
             "The agent plays what it picks, and prob_best, regret and every bound take that for the best set"
         )
-        warn([Finding("model", "approximate picks", message, undermines=False)], stacklevel=4)
+        warn([Finding("model", "approximate picks", message, undermines=False)])
     return None

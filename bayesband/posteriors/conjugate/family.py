@@ -40,6 +40,9 @@ class Family:
     forget
         ``(table, prior, share)`` gives the table of the density table^share · prior^(1 - share). The default suits a
         table of natural parameters.
+    divide
+        If `observe` cannot take a weight below 0: ``(table, other)`` gives the table without some outcomes. `other` is
+        a table of zeros that has observed those.
     predict
         For a Gaussian family: ``(table, step)`` gives the table after a `GaussianStep`.
     log_predictive
@@ -81,6 +84,7 @@ class Family:
     observe: Callable
     draw: Callable
     forget: Callable = _linearly
+    divide: Callable | None = None
     predict: Callable | None = None
     log_predictive: Callable | None = None
     mean: Callable | None = None

@@ -137,6 +137,18 @@ def forget(table: np.ndarray, prior: np.ndarray, share: float) -> np.ndarray:
     return _with_positive_diagonal(np.linalg.qr(stacked, mode="r")[: len(table)])
 
 
+def divide(table: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Take the rows [G | g] out of [R | z]: R'ᵀR' = RᵀR - GᵀG, and R'ᵀz' = Rᵀz - Gᵀg.
+
+    With V = G·R⁻¹ and UᵀU = I - VᵀV, that is R' = U·R and z' = U⁻ᵀ(z - Vᵀg). So the precision is never formed.
+    """
+    root, scaled_mean = table[:, :-1], table[:, -1]
+    share = scipy.linalg.solve_triangular(root, other[:, :-1].T, trans="T")  # Vᵀ
+    left = scipy.linalg.cholesky(np.eye(len(table)) - share @ share.T)
+    scaled_mean = scipy.linalg.solve_triangular(left, scaled_mean - share @ other[:, -1], trans="T")
+    return np.ascontiguousarray(np.column_stack([left @ root, scaled_mean]))
+
+
 def predict(table: np.ndarray, step: GaussianStep) -> np.ndarray:
     """Kalman's (1960) prediction, for θ' = F·θ + c + S·z: m' = F·m + c, and Σ' = F·Σ·Fᵀ + S·Sᵀ.
 
@@ -212,6 +224,7 @@ FAMILY = Family(
     observe,
     draw,
     forget=forget,
+    divide=divide,
     predict=predict,
     mean=mean,
     independent=independent,

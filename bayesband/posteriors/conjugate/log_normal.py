@@ -101,6 +101,7 @@ LINEAR_FAMILY = Family(
     observe_linear,
     linear.draw,
     forget=linear.forget,
+    divide=linear.divide,
     predict=linear.predict,
     mean=linear_mean,
     independent=lambda table, design: _of_the_logs(linear.independent(table, design)),

@@ -11,11 +11,14 @@ from bayesband.core.events import Event
 from bayesband.core.posterior import ConjugateArms, Marginals, Posterior
 from bayesband.core.rows import Rows
 from bayesband.errors import DataError
+from bayesband.limits import require_memory
+from bayesband.model.conjugacy.blocks import Block
 from bayesband.model.problem import Problem
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import families
 
 _LARGEST = 1e150  # Its square still fits in a float.
+_LEAST_LEFT = 1e-3
 
 
 class Conjugate(Posterior):
@@ -62,13 +65,36 @@ class Conjugate(Posterior):
                 f"an outcome is larger than {_LARGEST:g}, and would overflow; rescale the outcomes"
             )
         states = self._copied_states()
-        for piece in rows.pieces(1 << 16):
-            for block, state in zip(self._blocks, states, strict=True):
-                for column, term in block.outcomes:
-                    design = term.row_design(piece, self._row_inputs)
-                    term.require_possible(design, piece.values[:, column])
-                    families.update(state, design, np.array(piece.values[:, column]), np.array(piece.weights))
+        for block, state in zip(self._blocks, states, strict=True):
+            self._add(block, state, rows)
         self.states = states
+
+    def _add(self, block: Block, state: Any, rows: Rows) -> None:
+        for piece in rows.pieces(1 << 16):
+            for column, term in block.outcomes:
+                design = term.row_design(piece, self._row_inputs)
+                term.require_possible(design, piece.values[:, column])
+                families.update(state, design, np.array(piece.values[:, column]), np.array(piece.weights))
+
+    def retract(self, rows: Rows, stream: Stream) -> bool:
+        """It declines where nearly all of some entry goes, as with an outlier: rounding would be what is left."""
+        try:
+            states = [self._without(*each, rows) for each in zip(self._blocks, self.states, strict=True)]
+        except (np.linalg.LinAlgError, MemoryError):
+            return False
+        for old, new in zip(self.states, states, strict=True):
+            if not (np.isfinite(new.table) & (np.abs(new.table) >= _LEAST_LEFT * np.abs(old.table))).all():
+                return False
+        self.states = states
+        return True
+
+    def _without(self, block: Block, state: Any, rows: Rows) -> Any:
+        kind = type(state)
+        if divide := families.of_state(kind).divide:
+            self._add(block, gone := kind(np.zeros_like(state.table)), rows)
+            return kind(divide(state.table, gone.table))
+        self._add(block, left := kind(state.table.copy()), rows.scaled(-1.0))
+        return left
 
     def observe(self, event: Event, stream: Stream) -> None:
         term = self.term
@@ -89,7 +115,9 @@ class Conjugate(Posterior):
         return Conjugate(self._problem).states
 
     def draw(self, count: int, stream: Stream) -> np.ndarray:
-        theta = np.zeros((count, self._conjugacy.parameters.size), order="F")
+        size = self._conjugacy.parameters.size
+        require_memory(16 * count * size, f"{count:,} draws of {size:,} parameters", "use fewer arms")
+        theta = np.zeros((count, size), order="F")
         for block, state in zip(self._blocks, self.states, strict=True):
             cells = np.empty((count, len(block.positions)))
             families.draw_many(state, stream.state, cells)

@@ -189,6 +189,9 @@ class ParticleFilter(Posterior):
             anchors[:, entries] = before.anchors[ancestors]
         return _Particles(self._drift.advance(theta, self._gap, stream.rng), np.empty(0), anchors, theta)
 
+    def can_explain(self, rows: Rows) -> bool:
+        return self.model.total_log_likelihood(self._now.theta, rows).max() > -np.inf
+
     def draw(self, count: int, stream: Stream) -> np.ndarray:
         if not (self._gap or self._rows.size or self.model.observed.size or self.model.density.has_rest):
             return self.model.draw_prior(count, stream.rng)
