@@ -1,4 +1,5 @@
 import collections
+import itertools
 import os
 from pathlib import Path
 
@@ -41,3 +42,39 @@ def public_data():
 def through_play(monkeypatch):
     """Each pairing of family, policy, action and recorder compiles a loop, which takes longer than a few short runs."""
     monkeypatch.setattr("bayesband.simulation.compiled.player.CompiledPlayer.of", lambda *arguments: None)
+
+
+@pytest.fixture(scope="session")
+def server():
+    from databases import Server
+
+    if "BAYESBAND_POSTGRES" not in os.environ:
+        pytest.skip("set BAYESBAND_POSTGRES to the folder that holds initdb")
+    running = Server(os.environ["BAYESBAND_POSTGRES"])
+    yield running
+    running.remove()
+
+
+DATABASES = ["sqlite", pytest.param("postgresql", marks=[pytest.mark.slow, pytest.mark.server])]
+
+
+def new_database(request):
+    if request.param == "sqlite":
+        return str(request.getfixturevalue("tmp_path") / "agent.db")
+    return request.getfixturevalue("server").new_database()
+
+
+@pytest.fixture(params=DATABASES)
+def url(request):
+    return new_database(request)
+
+
+@pytest.fixture(params=["memory", *DATABASES])
+def new_agent(request):
+    """Makes agents as `Agent` does, in memory or in a database."""
+    import bayesband as bb
+
+    if request.param == "memory":
+        return bb.Agent
+    url, names = new_database(request), itertools.count()
+    return lambda bandit, **options: bb.Agent.open(url, bandit, name=str(next(names)), **options)

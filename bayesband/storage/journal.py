@@ -24,6 +24,10 @@ if TYPE_CHECKING:
 
 _PATIENCE = 10  # After a failure, calls go on undisturbed for this many times as long as it took.
 _MOST_BEHIND = 100  # Updates. A writer that lacks more reads them before it takes its turn again.
+# A snapshot is due after so many updates or rounds, or such a share of the history if that is more.
+_SNAPSHOT_AFTER = 1000, 1 / 20
+_SNAPSHOT_AFTER_IN_TIME = 200, 1 / 200  # Under drift or a half-life.
+_SNAPSHOT_AFTER_A_FIT = 20, 1 / 1000
 
 
 class State(Protocol):
@@ -264,9 +268,9 @@ class SharedJournal(Journal):
     def _keep_a_snapshot(self, state: State, replaces: bool = False) -> None:
         """It costs a pass over the history, so it waits for that to grow: less long where learning is slow."""
         last, now = self._mark, self._mark_of(state)
-        least, share = (1000, 1 / 20) if state.is_timeless else (200, 1 / 200)
+        least, share = _SNAPSHOT_AFTER if state.is_timeless else _SNAPSHOT_AFTER_IN_TIME
         if now.refits != last.refits:
-            least, share = 20, 1 / 1000
+            least, share = _SNAPSHOT_AFTER_A_FIT
         if max(now.position - last.position, now.rounds - last.rounds) < max(least, share * now.rounds):
             return
         self._mark = now

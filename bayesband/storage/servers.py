@@ -87,7 +87,7 @@ class SQLite:
             _, log, index = self._identities()
             options = "mode=ro" if log and index else "mode=ro&vfs=unix-none" if log else "immutable=1"
         connection = sqlite3.connect(
-            f"{self._path.as_uri()}?{options}", WAIT, uri=True, check_same_thread=False
+            f"{self._path.as_uri()}?{options}", timeout=WAIT, uri=True, check_same_thread=False
         )
         if "vfs" in options:
             connection.execute("PRAGMA locking_mode=EXCLUSIVE")  # The log's index is then in memory.
@@ -140,11 +140,12 @@ class SQLite:
     def abandon(self, connection: sa.Connection) -> None:
         """The last connection to close copies its log into the file. Beside a reader, it is not the last."""
         with (
+            contextlib.ExitStack() as stack,
             contextlib.closing(connection),
             contextlib.suppress(sqlite3.Error),
-            contextlib.closing(sqlite3.connect(f"{self._path.as_uri()}?mode=ro", 0, uri=True)) as reader,
-            contextlib.closing(connection),
         ):
+            reader = sqlite3.connect(f"{self._path.as_uri()}?mode=ro", timeout=0, uri=True)
+            stack.callback(reader.close)
             reader.execute("PRAGMA schema_version")
 
     def as_bytes(self, text: sa.ColumnElement) -> sa.ColumnElement:

@@ -1,17 +1,15 @@
 """Copies of an agent do not all choose alike unawares."""
 
-import multiprocessing
-import os
+import copy
+import pickle
 
 import numpy as np
 import pytest
+from databases import PASSWORD
 from support import assert_mean, beta_arms
 
 import bayesband as bb
-from bayesband.agent import streams
-from bayesband.agent.updating import Updater
 
-pytestmark = pytest.mark.filterwarnings("error:this process has already resumed")
 BANDIT = beta_arms([2, 3, 2], 5)
 
 
@@ -31,39 +29,38 @@ def test_a_service_that_loads_a_fresh_agent_for_each_request_follows_the_allocat
     assert len({tuple(bb.Agent.load(path, BANDIT, seed=7).choose(50)) for _ in range(3)}) == 1
 
 
-def test_a_second_resumption_of_one_stream_warns_unless_it_is_meant(saved):
+def copies(agent, path):
+    agent.save(path)
+    yield lambda: bb.Agent.load(path, BANDIT)
+    yield lambda: pickle.loads(pickle.dumps(agent))
+    yield lambda: copy.copy(agent)
+    yield lambda: copy.deepcopy(agent)
+    yield lambda: agent.with_bandit(BANDIT)
+
+
+def test_every_copy_of_an_agent_with_no_seed_has_its_own_stream(new_agent, tmp_path, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+    agent = new_agent(BANDIT)
+    agent.update(0, 1)
+    twins = [make() for make in copies(agent, tmp_path / "agent.nc") for _ in range(2)]
+    assert len({tuple(each.choose(50)) for each in [agent, *twins]}) == 11
+
+
+def test_a_seed_or_resume_continues_the_stream(saved):
     agent, path = saved
-    first = bb.Agent.load(path, BANDIT)
-    with pytest.warns(UserWarning, match='already resumed.*seed="fresh"'):
-        second = bb.Agent.load(path, BANDIT)
-    third = bb.Agent.load(path, BANDIT, seed="resume")
-    assert agent.choose(50) == first.choose(50) == second.choose(50) == third.choose(50)
-    first.save(path)
-    assert bb.Agent.load(path, BANDIT).choose(50) == first.choose(50)
+    resumed = bb.Agent.load(path, BANDIT, seed="resume")
+    assert resumed.choose(50) == agent.choose(50)
+    resumed.save(path)
+    assert bb.Agent.load(path, BANDIT).choose(50) != resumed.choose(50)
     with pytest.raises(bb.BayesbandError, match='"resume", "fresh"'):
         bb.Agent.load(path, BANDIT, seed="new")
 
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_only_an_unseeded_agent_gets_a_new_stream_in_a_fork(saved):
-    agents = [saved[0], bb.Agent.load(saved[1], BANDIT), bb.Agent(BANDIT, seed=0)]
-    agents[0].choose(2)  # The kernels are compiled once, before the forks.
-    forking = multiprocessing.get_context("fork")
-    results = forking.SimpleQueue()
-    for _ in range(2):
-        worker = forking.Process(target=lambda: results.put([tuple(agent.choose(50)) for agent in agents]))
-        worker.start()
-        worker.join()
-    by_agent = zip(results.get(), results.get(), [tuple(agent.choose(50)) for agent in agents], strict=True)
-    assert [len(set(choices)) for choices in by_agent] == [3, 3, 1]
+    seeded = bb.Agent(BANDIT, seed=0)
+    twins = [make() for make in copies(seeded, path)]
+    assert len({tuple(each.choose(50)) for each in [seeded, *twins]}) == 1
 
 
-def test_an_agent_that_could_not_be_made_is_not_among_those_that_a_fork_reseeds(monkeypatch):
-    agent = bb.Agent(BANDIT)
-    agent.update(0, 1)
-    before = set(streams._UNSEEDED)
-    monkeypatch.setattr(Updater, "learn", lambda *arguments: 1 / 0)
-    with pytest.raises(ZeroDivisionError) as kept_alive:
-        agent.with_bandit(BANDIT)
-    assert kept_alive.traceback and before >= streams._UNSEEDED
+@pytest.mark.ci
+def test_a_seeded_simulation_from_an_agent_with_no_seed_repeats_in_workers(saved):
+    one, other = (bb.simulate(saved[0], 20, 4, seed=0, cores=cores, progressbar=False) for cores in (1, 2))
+    np.testing.assert_array_equal(one["regret"], other["regret"])

@@ -107,7 +107,7 @@ def test_the_last_event_of_each_id_is_what_counts(calls):
     agent, direct = bb.Agent(uniform_arms(3)), bb.Agent(uniform_arms(3))
     for call in calls:
         ids, arms, outcomes = map(list, zip(*call, strict=True))
-        agent.update(arms, outcomes, id=ids)
+        agent.update(arms, outcomes, id=ids, seen="replace")
     for arm, outcome in {id: rest for call in calls for id, *rest in call}.values():
         direct.update(arm, outcome)
     pd.testing.assert_frame_equal(agent.summary(), direct.summary())
@@ -343,8 +343,8 @@ def test_a_single_dated_pull_changes_what_a_table_of_one_does(time, rounds):
     """The first takes the short cut. Equal ids correct one another."""
     single, table = (bb.Agent(uniform_arms(2), seed=0) for _ in range(2))
     for y, t, id in rounds:
-        single.update(t % 2, y, time=time(t), id=id, probability=0.5)
-        table.update([t % 2], [y], time=pd.Series([time(t)]), id=[id], probability=[0.5])
+        single.update(t % 2, y, time=time(t), id=id, probability=0.5, seen="replace")
+        table.update([t % 2], [y], time=pd.Series([time(t)]), id=[id], probability=[0.5], seen="replace")
     assert state_of(single).history.last == state_of(table).history.last
     pd.testing.assert_frame_equal(single.history, table.history)
     assert single.choose(5) == table.choose(5)

@@ -124,7 +124,7 @@ def test_a_correction_is_filtered_in_its_place(timed):
         agent.update("B", 5.0, id=number)
         mean, covariance = kalman(*GAUSSIAN[walks], pulls)
         np.testing.assert_allclose(agent.summary()["mean"], mean if timed else 0.9 * mean + 0.05, atol=1e-9)
-    assert covariance[1, 1] < 1 and len(state_of(agent).updater._kept) < 15
+    assert covariance[1, 1] < 1 and len(state_of(agent).updater.kept) < 15
 
 
 def errors(agent, mean, deviation):

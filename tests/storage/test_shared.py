@@ -5,7 +5,6 @@ The PostgreSQL tests need BAYESBAND_POSTGRES to name the folder of that server's
 
 import copy
 import json
-import os
 import pickle
 import shutil
 import signal
@@ -21,8 +20,8 @@ import pandas as pd
 import pytest
 import sqlalchemy as sa
 import zoo
-from databases import ARMS, PASSWORD, Server, serve, workers
-from support import beta_arms, slow
+from databases import ARMS, PASSWORD, serve, server_of, workers
+from support import beta_arms
 from typer.testing import CliRunner
 
 import bayesband as bb
@@ -31,22 +30,6 @@ from bayesband.cli import app
 from bayesband.gallery import bernoulli, gaussian
 
 BANDIT = bernoulli.bandit(ARMS)
-
-
-@pytest.fixture(scope="module")
-def server():
-    if "BAYESBAND_POSTGRES" not in os.environ:
-        pytest.skip("set BAYESBAND_POSTGRES to the folder that holds initdb")
-    running = Server(os.environ["BAYESBAND_POSTGRES"])
-    yield running
-    running.remove()
-
-
-@pytest.fixture(params=["sqlite", slow("postgresql")])
-def url(request, tmp_path):
-    if request.param == "sqlite":
-        return str(tmp_path / "agent.db")
-    return request.getfixturevalue("server").new_database()
 
 
 def days(*rows):
@@ -111,7 +94,8 @@ def test_updates_from_several_openings_give_what_one_agent_in_memory_has(url, ba
 
 def test_others_updates_are_taken_in_when_they_are_due(url, monkeypatch):
     now = time.monotonic()
-    monkeypatch.setattr("bayesband.storage.journal.time", type("Clock", (), {"monotonic": lambda: now}))
+    for module in ("storage.journal", "agent.state"):
+        monkeypatch.setattr(f"bayesband.{module}.time", type("Clock", (), {"monotonic": lambda: now}))
     writer, reader = bb.Agent.open(url, BANDIT), bb.Agent.open(url, BANDIT, policy="greedy")
     writer.update(ARMS, [0, 90, 0], trials=100)
     assert reader.history.empty
@@ -150,23 +134,8 @@ def test_each_opening_has_its_own_stream_and_a_seed_repeats_them(url):
     assert first != second and first == again
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_has_its_own_connection_and_stream(url, tmp_path):
-    agent = bb.Agent.open(url, BANDIT, seed=0)
-    agent.update("A", 1)
-    if not (child := os.fork()):
-        try:
-            (tmp_path / "choices").write_text("".join(agent.choose(40)))
-            agent.update("B", 1)
-        finally:
-            os._exit(0)
-    choices = "".join(agent.choose(40))
-    os.waitpid(child, 0)
-    agent.update("C", 1)
-    assert agent.history["arm"].tolist() == ARMS and (tmp_path / "choices").read_text() != choices
-
-
-def test_a_pickle_shares_and_a_copy_does_not(url):
+def test_a_pickle_shares_and_a_copy_does_not(url, monkeypatch):
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)
     agent = bb.Agent.open(url, BANDIT)
     pickle.loads(pickle.dumps(agent)).update("A", 1)
     agent.refresh()
@@ -185,27 +154,20 @@ def test_threads_share_one_opening(url):
     assert len(agents[0].history) == 200
 
 
-def test_a_later_writer_cannot_commit_first(url):
+def test_a_later_writer_cannot_commit_first(url, monkeypatch):
     """With a sequence it could, and a reader in between would pass the slow writer's number for good."""
     entered, release = threading.Event(), threading.Event()
-
-    class Slow:
-        def allocation(self, belief):
-            return belief.prob_best
-
-        def observe(self, event):
-            entered.set()
-            release.wait(20)
-
-    slow, quick, reader = (
-        bb.Agent.open(url, BANDIT, policy=each) for each in (Slow(), "thompson", "thompson")
-    )
+    slow, quick, reader = (bb.Agent.open(url, BANDIT) for _ in range(3))
+    server = server_of(slow)
+    commit = server.commit
+    monkeypatch.setattr(server, "commit", lambda each: (entered.set(), release.wait(20), commit(each)))
     with ThreadPoolExecutor(2) as pool:
         first = pool.submit(slow.update, "A", 1)
         entered.wait(20)
         second = pool.submit(quick.update, "B", 1)
         time.sleep(0.3)
         reader.refresh()
+        assert reader.history.empty
         release.set()
         first.result(), second.result()
     reader.refresh()
@@ -246,6 +208,7 @@ def test_eight_processes_some_of_which_are_killed(url):
 
 
 @pytest.mark.slow
+@pytest.mark.server
 def test_a_lost_connection_is_an_error_and_the_agent_goes_on(server):
     url = server.new_database()
     agent, idle = (
@@ -258,7 +221,7 @@ def test_a_lost_connection_is_an_error_and_the_agent_goes_on(server):
         with pytest.warns(bb.DataWarning, match="Until it is back"):
             assert agent.choose() in ARMS
         for call in (lambda: agent.update("B", 1), agent.refresh, lambda: bb.Agent.open(url, BANDIT)):
-            with pytest.raises(bb.DatabaseError, match=r"cannot use the database .*tester:\*\*\*@") as caught:
+            with pytest.raises(bb.DatabaseError, match=r"cannot use the database .*tester@") as caught:
                 call()
             assert PASSWORD not in "".join(traceback.format_exception(caught.value))
         assert len(agent.history) == 1 and not agent.checks()["passed"]["data"]
@@ -272,7 +235,7 @@ def test_a_lost_connection_is_an_error_and_the_agent_goes_on(server):
 @pytest.mark.parametrize("gets_through", [False, True])
 def test_a_commit_whose_answer_is_lost_counts_once(url, monkeypatch, gets_through):
     agent = bb.Agent.open(url, BANDIT, refresh_every=1e9)
-    commit = sa.Connection.commit
+    commit = server_of(agent).commit
 
     def lost(connection):
         if gets_through:
@@ -280,7 +243,7 @@ def test_a_commit_whose_answer_is_lost_counts_once(url, monkeypatch, gets_throug
         raise sa.exc.OperationalError("COMMIT", {}, OSError("the line went dead"))
 
     with monkeypatch.context() as patch:
-        patch.setattr(sa.Connection, "commit", lost)
+        patch.setattr(server_of(agent), "commit", lost)
         with pytest.raises(bb.DatabaseError, match="may or may not have been stored"):
             agent.update("A", 1, id=1)
     assert agent.history.empty
@@ -346,7 +309,7 @@ def test_files_that_will_not_do_are_refused(tmp_path):
     other = sqlite3.connect(tmp_path / "agent.db")
     other.executescript("DELETE FROM bayesband_updates; UPDATE bayesband_schema SET version = 3")
     other.close()
-    with pytest.raises(bb.DatabaseError, match="updates are missing"):
+    with pytest.raises(bb.DatabaseError, match="no longer has the updates"):
         agent.update("A", 1)
     with pytest.raises(bb.DatabaseError, match="schema version 3"):
         bb.Agent.open(tmp_path / "agent.db", BANDIT)
