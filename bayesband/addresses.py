@@ -7,9 +7,11 @@ from pathlib import Path
 from bayesband.errors import DataError
 
 _URL = re.compile(r"[\w+]{2,}:/")
-# "user:secret@host", unless that is a drive of Windows; or "password=secret".
 _PASSWORD = re.compile(
-    r"(?<!^[a-z]):.*@|^[a-z]:[^\\/].*@|(password|passwd|\bpwd)\s*=", re.IGNORECASE | re.DOTALL
+    r"""(?<!^[a-z]):.*@ | ^[a-z]:[^\\/].*@  # user:secret@host, unless that is a drive of Windows
+    | ://[^/]+:(?!\d+(/|$))  # The same with no host
+    | (password|passwd|\bpwd)\s*=""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
 )
 _QUOTES = "\"'`“”‘’ \t\r\n"
 _SQLITE_HEADER = b"SQLite format 3\0"

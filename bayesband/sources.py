@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bayesband import gallery
-from bayesband.addresses import path_of
+from bayesband.addresses import may_hold_a_password, path_of
 from bayesband.errors import BayesbandError, DataError, ModelError
 
 if TYPE_CHECKING:
@@ -66,6 +66,12 @@ def takes_argument(model: str | Path, name: str) -> bool:
 
 def _builder(model: str | Path, arguments: Mapping[str, Any]) -> tuple[Callable, dict[str, Any]]:
     """The file's ``bandit``, and the arguments that are for it and not for ``contexts`` alone."""
+    for name, value in arguments.items():
+        if isinstance(value, str) and "://" in value and may_hold_a_password(value):
+            raise ModelError(
+                f'the argument "{name}" may hold a password, and arguments are written to reports and results; '
+                "let the model read it from the environment"
+            )
     names = _run(model)
     if not callable(build := names.get("bandit")):
         raise ModelError(f'"{model}" must define a function bandit(arms, ...) that returns a Bandit')

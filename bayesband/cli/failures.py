@@ -18,6 +18,7 @@ VIOLATED = 1
 BAD_INPUT = 2
 FAULT = 70
 INTERRUPTED = 130
+_PASSED_ON = typer.Exit, typer.Abort, BrokenPipeError
 
 
 class Commands(TyperGroup):
@@ -25,7 +26,7 @@ class Commands(TyperGroup):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         values = (each.partition("=")[2] if each.startswith("--") else each for each in args)
-        ctx.meta["secrets"] = [each for each in values if may_hold_a_password(each)]
+        ctx.meta["secrets"] = [each.strip() for each in values if may_hold_a_password(each)]
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
@@ -44,13 +45,9 @@ class Commands(TyperGroup):
                 tell(f"error: {_without(ctx.meta['secrets'], str(error)) or 'out of memory'}")
                 raise typer.Exit(BAD_INPUT) from None
             except Exception as error:
-                if isinstance(
-                    getattr(error, "message", None), str
-                ):  # A usage error quotes what it was given.
-                    error.message = _without(ctx.meta["secrets"], error.message)  # type: ignore[attr-defined]
-                if isinstance(error, typer.Exit | typer.Abort | BrokenPipeError) or hasattr(
-                    error, "exit_code"
-                ):
+                if hasattr(error, "exit_code") and hasattr(error, "message"):  # It quotes what it was given.
+                    error.message = _without(ctx.meta["secrets"], error.message)
+                if isinstance(error, _PASSED_ON) or hasattr(error, "exit_code"):
                     raise
                 # Python's own status for a crash is 1, which a script would take for a violated bound.
                 tell(traceback.format_exc())

@@ -3,6 +3,8 @@
 Any handler that is written in Python may raise, as Ctrl-C's does, and as a server's does when a request times out.
 """
 
+import ctypes
+import os
 import threading
 from typing import Any
 
@@ -12,6 +14,18 @@ except ImportError:  # The public wrapper takes ten times as long.
     import signal as _signal
 
 _SIGNALS = tuple(_signal.valid_signals())
+_sigaction: Any = ctypes.PyDLL(None).sigaction if os.name == "posix" else lambda *_: None
+_Action = ctypes.c_char * 256  # Room for a `struct sigaction`.
+
+
+def _replace(number: int, handler: Any) -> None:
+    """In Python's table alone. A server may have its own handler in C, as uWSGI has to stop its workers."""
+    action = _Action()
+    _sigaction(number, None, action)
+    try:
+        _signal.signal(number, handler)
+    finally:
+        _sigaction(number, action, None)
 
 
 class Hold:
@@ -30,7 +44,7 @@ class Hold:
             # A handler may raise until its own turn comes, so nothing is held until all are replaced.
             try:
                 for number in self._handlers:
-                    _signal.signal(number, self)
+                    _replace(number, self)
                 self._is_holding = True
             except BaseException:
                 self.__exit__()
@@ -57,7 +71,7 @@ class Hold:
     def _restore(self) -> None:
         for number, handler in self._handlers.items():
             if _signal.getsignal(number) is self:  # A handler may have set another.
-                _signal.signal(number, handler)
+                _replace(number, handler)
 
     def deliver(self) -> None:
         """Call the program's own handlers now, past any outer holds, if their signals have come."""

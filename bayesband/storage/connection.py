@@ -83,7 +83,7 @@ class Connection:
                 )
                 self._server.commit(connection)
                 self._is_in_a_transaction = False
-            except (sa.exc.SQLAlchemyError, OSError, UnicodeDecodeError) as error:  # The last, from damage.
+            except (sa.exc.SQLAlchemyError, UnicodeDecodeError) as error:  # SQLite quotes what is damaged.
                 self.close()
                 raise self._failure(error, consequence * is_an_update) from None
             except BaseException:

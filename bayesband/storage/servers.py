@@ -79,8 +79,8 @@ class SQLite:
     def _open(self) -> sqlite3.Connection:
         """Only an opening may create the file. One that came back empty would hide that it was removed."""
         may_create = self._may_write and not self._files
-        if not (self._path.parent.is_dir() if may_create else self._path.is_file()):
-            raise FileNotFoundError(f"{'its folder' if may_create else 'it'} does not exist")
+        if not (os.path.isdir(self._path.parent) if may_create else os.path.isfile(self._path)):
+            raise sa.exc.SQLAlchemyError(f"{'its folder' if may_create else 'it'} does not exist")
         options = "mode=rwc" if may_create else "mode=rw"
         if not (self._may_write or all(os.access(each, os.W_OK) for each in (self._path, self._path.parent))):
             # A reader cannot make the files of a write-ahead log here. Where they are missing, nobody is writing.
@@ -135,7 +135,7 @@ class SQLite:
     def commit(self, connection: sa.Connection) -> None:
         connection.commit()
         if self._may_write and self.has_moved():
-            raise OSError("its files were removed or replaced just now")
+            raise sa.exc.SQLAlchemyError("its files were removed or replaced just now")
 
     def abandon(self, connection: sa.Connection) -> None:
         """The last connection to close copies its log into the file. Beside a reader, it is not the last."""
@@ -237,7 +237,7 @@ class PostgreSQL:
 def _require_an_encoding(connection: Any, _: Any) -> None:
     if connection.info.parameter_status("client_encoding") == "SQL_ASCII":
         connection.close()
-        raise OSError(
+        raise sa.exc.SQLAlchemyError(
             "its encoding is SQL_ASCII, which leaves text undecoded. Create it with ENCODING 'UTF8', or add "
             "?client_encoding=utf8 to its URL"
         )

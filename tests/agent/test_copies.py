@@ -62,5 +62,5 @@ def test_a_seed_or_resume_continues_the_stream(saved):
 
 @pytest.mark.ci
 def test_a_seeded_simulation_from_an_agent_with_no_seed_repeats_in_workers(saved):
-    one, other = (bb.simulate(saved[0], 20, 4, seed=0, cores=cores, progressbar=False) for cores in (1, 2))
+    one, other = (bb.simulate(saved[0], 20, 4, seed=0, workers=each, progressbar=False) for each in (1, 2))
     np.testing.assert_array_equal(one["regret"], other["regret"])

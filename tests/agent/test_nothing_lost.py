@@ -1,5 +1,6 @@
 """An interrupt, a full disk or a damaged file loses nothing, and says what happened."""
 
+import faulthandler
 import gc
 import itertools
 import os
@@ -41,6 +42,25 @@ def python(*arguments, **environment):
 )
 def test_sigints_at_random_moments(name, count, tmp_path):
     done = python(TESTS / "agent" / "interrupted.py", name, count, tmp_path / "agent.nc")
+    assert done.returncode == 0, done.stderr[-2000:]
+
+
+ELSEWHERE = [("thompson", "SIGALRM", "here"), ("smc", "SIGINT", "fork")]
+
+
+@posix
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "number", "where"), ELSEWHERE)
+def test_a_timeout_and_a_forked_child_in_memory(name, number, where, tmp_path):
+    done = python(TESTS / "agent" / "interrupted.py", name, 60, tmp_path / "agent.nc", number, where)
+    assert done.returncode == 0, done.stderr[-2000:]
+
+
+@posix
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "number", "where"), ELSEWHERE)
+def test_a_timeout_and_a_forked_child_in_a_database(name, number, where, url, tmp_path):
+    done = python(TESTS / "agent" / "interrupted.py", name, 60, tmp_path / "agent.nc", number, where, url)
     assert done.returncode == 0, done.stderr[-2000:]
 
 
@@ -118,6 +138,21 @@ def test_a_held_interrupt_arrives_once_at_the_end_and_the_handler_is_put_back():
     finally:
         signal.signal(signal.SIGINT, usual)
     assert heard == [1, 1]
+
+
+@posix
+def test_a_hold_leaves_a_handler_that_was_set_in_c(tmp_path):
+    usual = signal.signal(signal.SIGUSR1, lambda *_: None)
+    with open(tmp_path / "dump", "w") as dump:
+        faulthandler.register(signal.SIGUSR1, dump)
+        try:
+            with interrupts.held():
+                pass
+            signal.raise_signal(signal.SIGUSR1)
+        finally:
+            faulthandler.unregister(signal.SIGUSR1)
+            signal.signal(signal.SIGUSR1, usual)
+    assert "most recent call first" in (tmp_path / "dump").read_text()
 
 
 @posix
@@ -276,3 +311,22 @@ def test_playing_a_run_in_spans_changes_nothing(contexts, options, monkeypatch):
 
 def test_a_long_contextual_run_is_compiled():
     assert Simulation(CONTEXTUAL, 10**7, 1, information=False, contexts=TABLE, record=100).is_compiled
+
+
+@posix
+@pytest.mark.ci
+def test_models_too_large_for_a_cap_on_memory_are_refused(tmp_path):
+    code = f"""
+import resource
+resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
+import bayesband as bb, pytest
+from bayesband.cli import main
+
+for new in (bb.Agent, lambda bandit: bb.Agent.open({str(tmp_path / "agent.db")!r}, bandit)):
+    with pytest.raises(bb.LimitError, match="GB are free"):
+        new(bb.gallery.contextual_linear.bandit(["A", "B"], features=4900))
+main(["check", "bernoulli", "--arms", "100000"])
+"""
+    done = python("-c", code)
+    assert "GB are free" in done.stderr and "Traceback" not in done.stderr, done.stderr
+    assert not list(tmp_path.iterdir())

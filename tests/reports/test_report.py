@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import re
+import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import numpy as np
@@ -46,6 +47,16 @@ def test_the_page_has_the_decision_and_the_figures_of_compare(tmp_path):
     ):
         assert part in text
     assert len(figures) == 4 and all("%" in figure and "Each arm's" in figure for figure in figures)
+
+
+@pytest.mark.quick_one_in(2)
+def test_a_control_character_in_a_label_leaves_the_figures_valid(new_agent, tmp_path):
+    labels = ["\x1b[1mA", "B\x00\x0b", "C\ufffe"]
+    agent = new_agent(bernoulli.bandit(labels), seed=0)
+    agent.update(labels * 2, range(6), trials=100, time=[1] * 3 + [2] * 3)
+    agent.report(tmp_path / "report.html", title="\x1b")
+    figures = re.findall(r'base64,([^"]+)', (tmp_path / "report.html").read_text("utf-8"))
+    assert [ET.fromstring(base64.b64decode(each)).tag[-3:] for each in figures] == ["svg"] * 4
 
 
 def test_labels_stay_text(tmp_path):

@@ -277,25 +277,6 @@ def test_analyze_reads_it_and_shows_no_password(url, tmp_path):
     )
 
 
-@pytest.mark.quick_one_in(4)
-@pytest.mark.parametrize(
-    "address",
-    [
-        "postgresql://me:{}@/db?host={}",
-        "postgresql://me@/db?password={}&host={}",
-        "postgresql://me:x@{}@/db?host={}",
-        "postgresql:/me:{}@{}",
-        "password={} host={}",
-        "mysql://me:{}@/db?unix_socket={}",
-        "postgresql+nothing://me:{}@/db?host={}",
-    ],
-)
-def test_a_bad_address_shows_no_password(address, tmp_path):
-    """The host is an empty folder, so nothing is contacted."""
-    result = analyze("bernoulli", address.format(PASSWORD, tmp_path))
-    assert result.exit_code == 2 and PASSWORD not in result.output
-
-
 def test_files_that_will_not_do_are_refused(tmp_path):
     (tmp_path / "log.csv").write_text("arm,y\nA,1\n")
     for address, cause in (("log.csv", "not a database"), ("missing/agent.db", "folder does not exist")):

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import zoo
 from databases import ARMS, sql
-from support import in_ci, random_walk, same_moments, slow
+from support import declared, in_ci, random_walk, same_moments, slow
 
 import bayesband as bb
 from bayesband.agent.agent import state_of
@@ -51,6 +52,10 @@ def test_every_engine_opens_from_its_snapshot(url, replayed, inference):
     same_moments(draws(opened), np.random.default_rng(0).beta(1 + wins, 1 + pulls - wins, (50_000, 3)), 200)
 
 
+def on_a_grid():
+    pm.Bernoulli("y", (1 + pm.DiscreteUniform("level", 0, 18, dims="arm")) / 20, dims="arm")
+
+
 DAYS = pd.date_range("2026-03-02", periods=1201, freq="h")
 EXACT = {
     "plain": (lambda: BANDIT, {}, None),
@@ -58,7 +63,7 @@ EXACT = {
     "half-life": (lambda: BANDIT, {"half_life": "7D"}, DAYS),
     "half-life in rounds": (lambda: BANDIT, {"half_life": 300}, None),
     "drift": (lambda: random_walk(3, drift_every="1D"), {}, DAYS),
-    "enumeration": (lambda: bb.gallery.scenarios.bandit(ARMS), {}, None),
+    "enumeration": (lambda: declared(on_a_grid), {}, None),
 }
 
 
@@ -83,7 +88,7 @@ def test_the_updates_alone_rebuild_what_a_snapshot_holds(url, replayed, name):
     for agent in (writer, rebuilt):
         agent.refresh()
         assert agent.history.equals(cached.history)
-        np.testing.assert_allclose(*(each.summary()[["mean", "sd"]] for each in (agent, cached)), 1e-9, 1e-12)
+        np.testing.assert_allclose(*(each.summary().iloc[:, :4] for each in (agent, cached)), 1e-9, 1e-12)
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,7 @@ def test_under_uwsgi(url, tmp_path):
                 workers, alone, shared = zip(*pool.map(request, range(300)), strict=True)
         finally:
             process.terminate()
+        process.wait(45)  # After a minute it kills any workers whose own handlers were taken away.
     assert len(set(workers)) == 3 and len(set(alone)) == 300
     assert len({shared[workers.index(each)] for each in workers}) == 3
     assert sorted(bb.Agent.open(url, BANDIT).history["id"]) == list(range(-1, 300))

@@ -1,0 +1,144 @@
+"""Retries, reversals and wrong dates, in memory and in a database."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from databases import stored_updates
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import normal_arms, random_walk, uniform_arms
+
+import bayesband as bb
+
+AB = bb.gallery.bernoulli.bandit(["A", "B"])
+
+
+def test_a_late_retry_does_not_undo_a_conversion(new_agent):
+    agent = new_agent(AB)
+    agent.update("A", 0, id=7)
+    agent.update("A", 1, id=7)
+    with pytest.raises(bb.DataError, match=r'id 7 restores an earlier version.*seen="skip"'):
+        agent.update(["B", "A"], [1, 0], id=[8, 7])
+    agent.update("A", 0, id=7, seen="skip")
+    assert agent.history["y"].tolist() == [1]
+    agent.update("A", 0, id=7, seen="replace")
+    assert agent.history["y"].tolist() == [0]
+    with pytest.raises(bb.BayesbandError, match='"skip", "replace" or None'):
+        agent.update("A", 0, id=7, seen="keep")
+
+
+def test_a_version_that_is_dated_before_the_present_one(new_agent):
+    agent = new_agent(AB)
+    agent.update("A", 1, id=7, time="2026-03-05")
+    with pytest.raises(bb.DataError, match="dated before the present version"):
+        agent.update("A", 0, id=7, time="2026-03-02")
+    agent.update("A", 0, id=7, time="2026-03-02", seen="skip")
+    assert agent.history["y"].tolist() == [1]
+
+
+def test_an_identical_retry_stores_nothing(url):
+    one, other = (bb.Agent.open(url, AB, refresh_every=1e9) for _ in range(2))
+    one.update("A", 0, id=7, time="2026-03-02", probability=0.5)
+    for agent in (one, other):
+        agent.update("A", 0, id=7, time="2026-03-02", probability=0.5)
+        agent.update(["A", "A"], [0, 0], id=["7", 7])
+    assert stored_updates(url) == 1
+
+
+def test_earlier_versions_are_known_to_a_file_and_a_copy(new_agent, tmp_path):
+    agent = new_agent(AB)
+    agent.update(["A", "A"], [0, 1], id=[7, 7])
+    agent.save(tmp_path / "agent.nc")
+    for twin in (bb.Agent.load(tmp_path / "agent.nc", AB), agent.with_bandit(AB)):
+        with pytest.raises(bb.DataError, match="restores an earlier version"):
+            twin.update("A", 0, id=7)
+
+
+EVENTS = st.tuples(st.integers(0, 2), st.integers(0, 1), st.integers(0, 1), st.integers(1, 3), st.booleans())
+
+
+@settings(max_examples=60)
+@given(st.lists(EVENTS, min_size=1, max_size=9), st.sampled_from([None, "skip", "replace"]), st.booleans())
+def test_the_result_does_not_depend_on_the_batches(events, seen, is_dated):
+    table = pd.DataFrame(events, columns=["id", "arm", "y", "time", "ends_a_batch"])
+
+    def result(batches):
+        agent = bb.Agent(uniform_arms(2), half_life=2 if is_dated else None, seed=0)
+        try:
+            for _, rows in table.groupby(batches):
+                agent.update(rows.arm, rows.y, id=rows.id, time=rows.time if is_dated else None, seen=seen)
+        except bb.DataError as error:
+            return str(error)
+        return agent.history.to_dict("list"), agent.summary()["mean"].round(9).tolist()
+
+    assert result(table.index) == result(table.ends_a_batch.cumsum()) == result(0 * table.id)
+
+
+FADING = {
+    "half-life": lambda new: new(normal_arms([0, 0]), half_life="14D"),
+    "drift": lambda new: new(random_walk(2, drift_every="1D")),
+}
+
+
+@pytest.mark.parametrize("kind", FADING)
+def test_a_date_far_ahead_is_refused_and_a_wrong_one_can_be_corrected(new_agent, kind):
+    today = pd.Timestamp.now().normalize()
+    year = pd.Timedelta(days=365)
+    agent, right = FADING[kind](new_agent), FADING[kind](bb.Agent)
+    for each in (agent, right):
+        each.update([0, 1] * 20, [0.5, -0.5] * 20, time=today - 3 * year)
+
+    far = today + 10 * year
+    for call in (
+        lambda: agent.update(0, 1.0, time=far),
+        lambda: agent.update([0, 1], [1.0, 1.0], time=[today - 3 * year, far]),
+        lambda: agent.update_from_log(pd.DataFrame({"arm": [0], "y": [1.5], "time": [far]}), time="time"),
+    ):
+        with pytest.raises(bb.DataError, match="over a day ahead of this machine's clock"):
+            call()
+
+    agent.update(0, 1.0, id=1, time=today - year)
+    agent.update(0, 1.0, id=1, time=today - 3 * year, seen="replace")
+    right.update(0, 1.0, id=1, time=today - 3 * year)
+    assert agent.history.equals(right.history)
+    np.testing.assert_allclose(agent.summary().iloc[:, :4], right.summary().iloc[:, :4])
+    agent.update(0, 1.0, time=today + pd.Timedelta(hours=20))
+    assert len(agent.history) == 42
+
+
+def test_long_ids_stay_whole_beside_an_event_with_none(new_agent, tmp_path):
+    ids = list(range(10**18, 10**18 + 1000))
+    agent = new_agent(AB)
+    agent.update("A", 1)
+    agent.update("A", np.zeros(1000), id=ids)
+    agent.save(tmp_path / "agent.nc")
+    twins = [bb.Agent.load(tmp_path / "agent.nc", AB), new_agent(AB)]
+    twins[1].update_from_log(agent.history)
+    for each in [agent, *twins]:
+        assert each.history["id"].tolist() == [None, *ids]
+    assert pd.read_csv(io.StringIO(agent.history.to_csv()), dtype=str)["id"][1:].tolist() == list(
+        map(str, ids)
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"half_life": "14D"}, {"half_life": 50}], ids=str)
+def test_one_correction_makes_no_pass_over_the_history(new_agent, options, monkeypatch):
+    """Its result is checked against an agent that was never wrong."""
+    rng = np.random.default_rng(0)
+    arms, outcomes = rng.integers(2, size=100), rng.integers(2, size=100)
+    given = {"id": np.arange(100), "time": pd.date_range("2026-03-02", periods=100, freq="7h")}
+    agent, right = (
+        new_agent(uniform_arms(2), pool=True, **options),
+        bb.Agent(uniform_arms(2), pool=True, **options),
+    )
+    agent.update(arms, outcomes, **given)
+    with monkeypatch.context() as patch:
+        patch.delattr("bayesband.history.history.History.everything")
+        patch.delattr("bayesband.history.history.History.rows")
+        for id in (3, 50, 99):
+            outcomes[id] = 1 - outcomes[id]
+            agent.update(arms[id], outcomes[id], id=id)
+    right.update(arms, outcomes, **given)
+    np.testing.assert_allclose(agent.summary().iloc[:, :4], right.summary().iloc[:, :4])
