@@ -1,5 +1,6 @@
 """Time and peak memory at the usual size, and at ten and a hundred times it."""
 
+import itertools
 import tempfile
 import tracemalloc
 from pathlib import Path
@@ -53,6 +54,31 @@ def reading(rows, folder):
     return lambda: bb.Agent(bandit).update_from_log(path)
 
 
+def long_history(events, **options):
+    agent = bb.Agent(bernoulli(4), **options)
+    log = pd.DataFrame({"arm": RNG.integers(4, size=events), "y": 0, "id": np.arange(events)})
+    time = pd.date_range("2026-03-02", periods=events, freq="s")
+    agent.update(log["arm"], log["y"], id=log["id"], time=time, probability=0.25)
+    return agent, log
+
+
+def replacing(events):
+    agent, log = long_history(events)
+    outcomes = itertools.cycle([1, 0])
+    return lambda: agent.update_from_log(log.assign(y=next(outcomes)), id="id", seen="replace")
+
+
+def evaluating(events):
+    agent, _ = long_history(events)
+    return lambda: agent.evaluate({0: 1})
+
+
+def correcting(events):
+    agent, log = long_history(events, half_life="14D")
+    ids = itertools.count(0, 7)
+    return lambda: [agent.update(log["arm"][id], 1, id=id) for id in itertools.islice(ids, 100)]
+
+
 def measured(work):
     tracemalloc.start()
     work()
@@ -72,6 +98,9 @@ def rows(folder):
         ("Features, 100 live rounds", 10, regression),
         ("Particles, 300 rounds", 1000, particles),
         ("Log rows", 100_000, lambda n: reading(n, folder)),
+        ('Events, all replaced by `seen="replace"`', 10_000, replacing),
+        ("Events, `evaluate`", 10_000, evaluating),
+        ("Events, 100 corrections under a half-life", 10_000, correcting),
     ]
     for name, usual, make in cases:
         make(usual)()

@@ -5,6 +5,7 @@ The ratio is the median over the turns: the best of each side would reward a tur
 """
 
 import io
+import itertools
 import os
 import subprocess
 import sys
@@ -71,6 +72,20 @@ def going_on(bandit, days):
     return work
 
 
+def shared(bandit, writers=1, outcomes=(1,), ids=False):
+    """Writers take turns. A second outcome corrects the first."""
+
+    def work():
+        with tempfile.TemporaryDirectory() as folder:
+            agents = [bb.Agent.open(os.path.join(folder, "agent.db"), bandit) for _ in range(writers)]
+            for turn, outcome in itertools.product(range(2000 // writers // len(outcomes) ** 2), outcomes):
+                agents[turn % writers].update(turn % 10, outcome, id=turn if ids else None)
+            for agent in agents:
+                agent.close()
+
+    return work
+
+
 def simulated(bandit, horizon, runs, **options):
     return lambda: bb.simulate(bandit, horizon, runs, seed=0, workers=1, **options)
 
@@ -91,6 +106,10 @@ def jobs():
         "A batch and a `should_stop` that goes on, Bernoulli": going_on(beta, days=False),
         "The same, with dates": going_on(beta, days=True),
         "The same, hierarchical logit": going_on(logit, days=True),
+        "A shared `update`, on SQLite": shared(beta),
+        "The same, with an id": shared(beta, ids=True),
+        "The same, each followed by a correction": shared(beta, outcomes=(0, 1), ids=True),
+        "The same, by two writers in turn": shared(beta, writers=2, ids=True),
         "`simulate`, Bernoulli": simulated(beta, 1000, 1000, information=False),
         "`simulate`, Bernoulli with information": simulated(beta, 1000, 50),
         "`simulate`, contextual linear": simulated(
