@@ -56,7 +56,8 @@ class FromDatabase:
         models.require_same_model(problem_of(self.bandit), stored, name)
 
     def add_to(self, state: State) -> None:
-        journal.replay(self._updates, state)
+        for change in journal.changes_in(self._updates, state):
+            state.learn(change)
         self._rows = state.history.rounds
 
     def facts(self) -> dict[str, Any]:

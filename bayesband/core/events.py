@@ -171,7 +171,9 @@ class Events(NamedTuple):
 
     @property
     def opens_a_round(self) -> np.ndarray:
-        return np.diff(self.rounds, prepend=-1) != 0
+        opens = np.ones(self.size, bool)
+        opens[1:] = self.rounds[1:] != self.rounds[:-1]
+        return opens
 
     @property
     def when(self) -> Times | None:

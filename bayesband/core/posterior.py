@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -126,7 +127,7 @@ class Posterior(ABC):
         """Divide by the likelihood of rows that it has seen. False, with nothing changed, if it needs a new fit."""
         return False
 
-    def can_explain(self, rows: Rows) -> bool:
+    def can_explain(self, parts: Iterable[Rows]) -> bool:
         """Whether rows that are each possible are sure to be so together. It learns nothing, so it is quick."""
         return True
 

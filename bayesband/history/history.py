@@ -71,7 +71,7 @@ def _last_of(batches: Iterable[Events]) -> Moment | None:
 class History:
     """An interrupt can leave a change half made, so its caller takes a `checkpoint` first.
 
-    `last` is the latest time, if any event has one.
+    `last` is the latest time, if any event has one. `has_single_pulls` says that a round is one arm and one number.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -81,7 +81,8 @@ class History:
         self._store = self._superseded = Store.empty(problem.observed_data.pulls)
         self._superseded_by_id: tuple[int, dict[Key, list[int]]] = 0, defaultdict(list)
         self.last: Moment | None = None
-        self._buffers = problem.actions.is_one_pull and problem.outcomes.entry.size == 1
+        self.has_single_pulls = problem.actions.is_one_pull and problem.outcomes.entry.size == 1
+        self._has_searched = False
         self._width = 2 + problem.contexts.size
         self._forget_the_summaries()
 
@@ -119,7 +120,7 @@ class History:
 
     def add_event(self, event: Event) -> None:
         """The history must be followed by it."""
-        if not self._buffers:
+        if not self.has_single_pulls:
             return self.add(Events.of([event], self.actions))
         if event.id != "" or event.time or event.probability > 0:
             self._keep_metadata(event)
@@ -266,8 +267,19 @@ class History:
         return rows
 
     def rounds_named(self, ids: np.ndarray) -> np.ndarray:
-        """The round that has each id, or -1."""
-        return np.fromiter(map(self._ids().get, keys_of(ids), itertools.repeat(-1)), int, len(ids))
+        """The round that has each id, or -1. One search, as on opening, is quicker than making the table of ids."""
+        keys = keys_of(ids)
+        known = self._ids() if self._has_searched or self._rounds_by_id[0] else self._search(set(keys) - {""})
+        return np.fromiter(map(known.get, keys, itertools.repeat(-1)), int, len(ids))
+
+    def _search(self, wanted: set[Key]) -> dict[Key, int]:
+        self._has_searched = True
+        found: dict[Key, int] = {}
+        for batch in self._since(0):
+            if not wanted.isdisjoint(keys := keys_of(batch.ids)):
+                pairs = zip(keys, batch.rounds.tolist(), strict=True)
+                found.update(itertools.compress(pairs, map(wanted.__contains__, keys)))
+        return found
 
     def _ids(self) -> dict[Key, int]:
         covered, known = self._rounds_by_id

@@ -19,6 +19,7 @@ from bayesband.model.problem import Problem
 
 Seen = Literal["skip", "replace"] | None
 _INHERITED = ("times", "offsets", "probabilities", "strata")
+_FEW = 200  # Rows. Up to here, plain Python is faster than pandas.
 
 
 class _Versions(NamedTuple):
@@ -81,8 +82,12 @@ class _Versions(NamedTuple):
 
 
 def _codes(table: np.ndarray) -> np.ndarray:
-    """A number for each row, shared by equal rows."""
-    return Rows.once(np.zeros(len(table), int), table, table[:, :0]).codes()
+    """A number for each row, shared by equal rows, and counted up as they first appear."""
+    if len(table) > _FEW:
+        return Rows.once(np.zeros(len(table), int), table, table[:, :0]).codes()
+    numbers: dict[tuple, int] = {}
+    rows = np.where(np.isnan(table), np.inf, table).tolist()
+    return np.array([numbers.setdefault(tuple(row), len(numbers)) for row in rows])
 
 
 def _are_repeats(table: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Posteriors that are a set of weighted points."""
 
 import copy
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -38,7 +39,8 @@ class Weighted(Posterior):
         )
         raise DataError(f"{what} impossible {where}; correct it, or widen the model")
 
-    def can_explain(self, rows: Rows) -> bool:
+    def can_explain(self, parts: Iterable[Rows]) -> bool:
+        rows = Rows.joined(list(parts))
         return self.model.total_log_likelihood(self.points.theta, rows)[self.alive()].max() > -np.inf
 
     def alive(self) -> np.ndarray:

@@ -10,7 +10,7 @@ journal that it has read, and a writer adds only to the head that it knows.
 import contextlib
 import weakref
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -26,25 +26,15 @@ _PIECE = 100_000  # Updates that are checked at a time.
 _SETUP = 25.0  # Seconds between two statements of a migration.
 _HELP = 'See "Recovering" in the manual\'s guide to services'
 
-_OWN = sa.bindparam("own", type_=sa.Text)
-_AT = sa.bindparam("at", type_=sa.BigInteger)
-_KNOWN = sa.bindparam("known", type_=sa.BigInteger)
-_JOURNAL = JOURNALS.c.agent == _OWN
-_HAS_ITS_LAST = sa.exists().where(
-    UPDATES.c.agent == _OWN, UPDATES.c.position == _AT, UPDATES.c.checksum == _KNOWN
-)
-_MOVE = JOURNALS.update().where(
-    _JOURNAL,
-    JOURNALS.c.position == _AT,
-    JOURNALS.c.checksum == _KNOWN,
-    (JOURNALS.c.position == sa.literal_column("0")) | _HAS_ITS_LAST,
-)
-_LOCK = JOURNALS.update().where(_JOURNAL).values(position=JOURNALS.c.position).returning(JOURNALS.c.position)
-_INSERT = UPDATES.insert()
-_HEAD = sa.select(JOURNALS.c.position, JOURNALS.c.checksum).where(_JOURNAL)
-_IN_A_SPAN = (UPDATES.c.agent == _OWN) & UPDATES.c.position.between(
-    _AT, sa.bindparam("to", type_=sa.BigInteger)
-)
+# The statements of an update are plain SQL, since building them would take a quarter of its time.
+_MOVE = """UPDATE bayesband_journals SET position = :position, checksum = :checksum
+    WHERE agent = :agent AND position = :at AND checksum = :known AND (position = 0 OR EXISTS (
+        SELECT 1 FROM bayesband_updates WHERE agent = :agent AND position = :at AND checksum = :known))"""
+_INSERT = """INSERT INTO bayesband_updates (agent, position, events, checksum)
+    VALUES (:agent, :position, :events, :checksum)"""
+_LOCK = "UPDATE bayesband_journals SET position = position WHERE agent = :agent RETURNING position, checksum"
+_HEAD = "SELECT position, checksum FROM bayesband_journals WHERE agent = :agent"
+_SPAN = "FROM bayesband_updates WHERE agent = :agent AND position BETWEEN :at AND :to"
 
 
 class Database:
@@ -55,15 +45,16 @@ class Database:
         self._name = name
         self._connection = Connection(server)
         self._transaction = self._connection.transaction
-        self._span = (
-            sa.select(UPDATES.c.position, server.as_bytes(UPDATES.c.events), UPDATES.c.checksum)
-            .where(_IN_A_SPAN)
-            .order_by(UPDATES.c.position)
+        self._rows = (
+            f"SELECT position, {server.as_bytes.format('events')}, checksum {_SPAN} ORDER BY position"
         )
         self.shown = server.shown
         self.address = server.address
         self.close = self._connection.close
         weakref.finalize(self, self.close)
+
+    def _run(self, connection: sa.Connection, statement: str, **values: Any) -> sa.CursorResult:
+        return connection.exec_driver_sql(self._server.spelled(statement), {"agent": self._name, **values})
 
     def enrol(self, model: str) -> tuple[str, Head, int]:
         """Create the agent if it is new. Gives its stored model, the first head, and how often it has been opened."""
@@ -95,13 +86,11 @@ class Database:
         return version
 
     def _model(self, connection: sa.Connection, version: int) -> str:
-        query = sa.select(self._server.as_bytes(AGENTS.c.model)).where(AGENTS.c.name == self._name)
-        model = bytes(connection.execute(query).scalar() or b"").decode(errors="replace")
+        query = f"SELECT {self._server.as_bytes.format('model')} FROM bayesband_agents WHERE name = :agent"
+        model = bytes(self._run(connection, query).scalar() or b"").decode(errors="replace")
         if version > 1:
-            expected = connection.execute(
-                sa.select(JOURNALS.c.model_checksum).where(_JOURNAL), {"own": self._name}
-            )
-            if expected.scalar() != Head.of_model(model).checksum:
+            query = "SELECT model_checksum FROM bayesband_journals WHERE agent = :agent"
+            if self._run(connection, query).scalar() != Head.of_model(model).checksum:
                 raise self._altered("is damaged: its model does not match its checksum")
         return model
 
@@ -125,16 +114,17 @@ class Database:
     def since(self, head: Head) -> tuple[list[str], Head]:
         """The updates after this head, in order, and the head after them."""
         with self._transaction(busy=_SETUP) as connection:
-            last, rows = self._rows_since(connection, head)
+            last = self._last(
+                connection, _HEAD, head
+            )  # It comes first, since the updates up to it cannot change.
+            rows = self._run(connection, self._rows, at=head.position, to=last.position).all()
         return self._verified(head, rows, last), last
 
-    def _rows_since(self, connection: sa.Connection, head: Head) -> tuple[Head, Sequence]:
-        """The head is read first, since the updates up to it can no longer change."""
-        found = connection.execute(_HEAD, {"own": self._name}).first()
-        if not (found and isinstance(found.position, int) and found.position >= head.position):
-            raise self._replaced(head)
-        span = {"own": self._name, "at": head.position, "to": found.position}
-        return Head(*found), connection.execute(self._span, span).all()
+    def _last(self, connection: sa.Connection, statement: str, known: Head) -> Head:
+        found = self._run(connection, statement).first()
+        if not (found and isinstance(found[0], int) and found[0] >= known.position):
+            raise self._replaced(known)
+        return Head(*found)
 
     def _verified(self, head: Head, rows: Sequence, last: Head) -> list[str]:
         """`rows` begin with the update at `head`, if that is past the model."""
@@ -168,11 +158,29 @@ class Database:
     def _altered(self, what: str) -> JournalError:
         return JournalError(f'the agent "{self._name}" in "{self.shown}" {what}. {_HELP}')
 
-    @contextlib.contextmanager
-    def turn(self, busy: float) -> Iterator["Turn"]:
+    def turn(self, busy: float) -> contextlib.AbstractContextManager[sa.Connection]:
         """A writer's transaction, which commits at the end of the block. That may take `busy` seconds."""
-        with self._transaction(True, busy) as connection:
-            yield Turn(self, connection)
+        return self._transaction(True, busy)
+
+    def append(self, turn: sa.Connection, head: Head, text: str) -> Head | None:
+        """The new head; or None, with nothing done, if the journal has another. An empty text adds nothing."""
+        position, checksum = new = head.after(text) if text else head
+        if not self._run(
+            turn, _MOVE, at=head.position, known=head.checksum, position=position, checksum=checksum
+        ).rowcount:
+            return None
+        if text:
+            self._run(turn, _INSERT, position=position, events=text, checksum=checksum)
+        return new
+
+    def catch_up(self, turn: sa.Connection, head: Head, most: float) -> tuple[list[str], Head] | None:
+        """As `since`, and it keeps other writers out until the turn ends. None if there are more than `most`."""
+        last = self._last(turn, _LOCK, head)
+        if last.position - head.position > most:
+            return None
+        return self._verified(
+            head, self._run(turn, self._rows, at=head.position, to=last.position).all(), last
+        ), last
 
     def snapshot(self, engine: str) -> tuple[str, Head, bytes] | None:
         """The model, and this engine's snapshot with its head; if there is one, and the updates up to it are whole."""
@@ -186,14 +194,11 @@ class Database:
 
     def _leads_to(self, connection: sa.Connection, start: Head, head: Head) -> bool:
         """The database joins the texts, which is many times faster than reading them row by row."""
-        texts = (
-            sa.select(UPDATES.c.position, UPDATES.c.events).where(_IN_A_SPAN).order_by("position").subquery()
-        )
-        query = sa.select(self._server.as_bytes(self._server.end_to_end(texts)))
+        query = f"SELECT {self._server.as_bytes.format(self._server.end_to_end)} {_SPAN}"
         checksum = start.checksum
         for first in range(1, head.position + 1, _PIECE):
-            span = {"own": self._name, "at": first, "to": min(first + _PIECE - 1, head.position)}
-            if not (joined := connection.execute(query, span).scalar()):
+            last = min(first + _PIECE - 1, head.position)
+            if not (joined := self._run(connection, query, at=first, to=last).scalar()):
                 return False
             checksum = zlib.crc32(joined, checksum)
         return checksum == head.checksum
@@ -211,30 +216,3 @@ class Database:
         replacing = {name: new.excluded[name] for name in values}
         with self._transaction(busy=_SETUP) as connection:
             connection.execute(new.on_conflict_do_update(index_elements=["agent", "engine"], set_=replacing))
-
-
-class Turn:
-    """What a writer can do within its transaction."""
-
-    def __init__(self, database: Database, connection: sa.Connection) -> None:
-        self._database = database
-        self._name = database._name
-        self._connection = connection
-
-    def append(self, head: Head, text: str) -> Head | None:
-        """The new head; or None, with nothing done, if the journal has another. An empty text adds nothing."""
-        new = head.after(text) if text else head
-        move = {"own": self._name, "at": head.position, "known": head.checksum, **new._asdict()}
-        if not self._connection.execute(_MOVE, move).rowcount:
-            return None
-        if text:
-            self._connection.execute(_INSERT, {"agent": self._name, "events": text, **new._asdict()})
-        return new
-
-    def keep_others_out(self) -> int:
-        """Gives the position of the last update."""
-        return self._connection.execute(_LOCK, {"own": self._name}).scalar() or 0
-
-    def since(self, head: Head) -> tuple[list[str], Head]:
-        last, rows = self._database._rows_since(self._connection, head)
-        return self._database._verified(head, rows, last), last

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayesband.core.events import Event, Events
+from bayesband.core.times import Moment
 from bayesband.history import revisions
 from bayesband.history.history import Change, History, Revision
 from bayesband.history.versions import by_id
@@ -27,6 +28,7 @@ from bayesband.storage.names import (
 )
 
 _COMPACT = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
+_OF_A_PULL = {"arms", "values", "contexts", "probabilities", "dates", "times", "ids", "offsets"}
 
 
 def _text_of_pull(event: Event) -> str:
@@ -42,6 +44,24 @@ def _text_of_pull(event: Event) -> str:
     if event.time and event.time.offset is not None:
         columns["offsets"] = [event.time.offset]
     return _COMPACT.encode(columns)
+
+
+def single_pull(text: str) -> Event | None:
+    """The reverse of `_text_of_pull`, or None for an update that holds more."""
+    columns = json.loads(text)
+    if len(columns["arms"]) != 1 or not columns.keys() <= _OF_A_PULL:
+        return None
+    first = {name: column[0] for name, column in columns.items()}
+    time = first.get("dates", first.get("times"))
+    return Event(
+        action=first["arms"],
+        context=np.array([first.get("contexts", [])], float),
+        arms=columns["arms"],
+        values=columns["values"],
+        probability=first.get("probabilities") or math.nan,
+        id=first.get("ids", ""),
+        time=None if time is None else Moment(time, first.get("offsets")),
+    )
 
 
 def text_of(change: Change) -> str:

@@ -3,27 +3,29 @@
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from bayesband.core.events import Event, Events
+from bayesband.core.events import Event
 from bayesband.core.finding import Finding, warn
 from bayesband.core.posterior import Posterior
 from bayesband.core.times import Duration
 from bayesband.errors import BayesbandError, DatabaseError, DataError, JournalError
 from bayesband.extras import require_extra
 from bayesband.history.history import Change, History, Revision
+from bayesband.history.versions import of_one_round
 from bayesband.model.problem import Problem
 from bayesband.posteriors.engines import Engine
 from bayesband.storage import entries, models, snapshots
 from bayesband.storage.saved import Snapshot
 
 if TYPE_CHECKING:
-    from bayesband.storage.database import Database, Turn
+    from bayesband.storage.database import Database
     from bayesband.storage.schema import Head
 
 _PATIENCE = 10  # After a failure, calls go on undisturbed for this many times as long as it took.
 _MOST_BEHIND = 100  # Updates. A writer that lacks more reads them before it takes its turn again.
+_FEW = 20  # Updates. More are read faster as a table.
 # A snapshot is due after so many updates or rounds, or such a share of the history if that is more.
 _SNAPSHOT_AFTER = 1000, 1 / 20
 _SNAPSHOT_AFTER_IN_TIME = 200, 1 / 200  # Under drift or a half-life.
@@ -85,10 +87,10 @@ class Journal:
 
 
 class _Stored(NamedTuple):
-    """A change that is committed. If others got in first, the state has still to learn `texts`, which end with it."""
+    """A change that is committed. If others got in first, the state has still to learn `earlier`, and then this one."""
 
     change: Change
-    texts: list[str]
+    earlier: list[Change]
     head: "Head"
 
 
@@ -157,11 +159,12 @@ class SharedJournal(Journal):
             self.refresh(state)
             stored = self._store(make, state, math.inf)
         try:
-            if not stored.texts:
+            if stored.earlier:
+                self._learn([*stored.earlier, stored.change], stored.head, state)
+            else:
                 self.head = stored.head
                 state.tell_the_policy(stored.change)
                 state.finish()
-            self._replay(stored.texts, stored.head, state)
         except BaseException as error:
             state.roll_back()
             self.due = 0.0
@@ -181,12 +184,15 @@ class SharedJournal(Journal):
             state.begin()
             state.learn(made)
             with self._database.turn(busy) as turn:
-                if head := turn.append(self.head, text):
+                if head := self._database.append(turn, self.head, text):
                     return _Stored(made, [], head)
                 state.roll_back()
-                if turn.keep_others_out() - self.head.position > most_behind:
+                if not (missed := self._database.catch_up(turn, self.head, most_behind)):
                     return None
-                return self._store_after_others(make, text, turn, state)
+                if not (changes := self._after_others(missed[0], make, text, state)):
+                    return None
+                head = self._database.append(turn, missed[1], text)
+                return head and _Stored(changes[-1], changes[:-1], head)
         except BaseException as error:
             state.roll_back()
             if isinstance(error, JournalError):
@@ -195,35 +201,35 @@ class SharedJournal(Journal):
                 self.due = 0.0
             raise
 
-    def _store_after_others(
-        self, make: Callable[[], Change], text: str, turn: "Turn", state: State
-    ) -> _Stored | None:
-        """Only the history takes in their updates here, since learning would keep other writers waiting."""
-        texts, head = turn.since(self.head)
+    def _after_others(
+        self, texts: list[str], make: Callable[[], Change], text: str, state: State
+    ) -> list[Change]:
+        """Their changes and then its own, if that still has this `text` and is possible. Otherwise none.
+
+        Only the history takes them in here, since learning would keep other writers waiting.
+        """
         history = state.history
         if not (
-            history.rounds or state.is_timeless
-        ):  # Theirs may be the first to say how events are placed in time.
-            return None
-        new = []
+            texts and (history.rounds or state.is_timeless)
+        ):  # The first says how events are placed in time.
+            return []
+        changes: list[Change] = []
         state.begin()
-        for revision in _read(texts, self.head.position, history, state.is_timeless):
-            history.revise(revision)
-            new.append(revision.new)
-        made = make()
+        for change in _changes(texts, self.head.position, state):
+            history.add_event(change) if isinstance(change, Event) else history.revise(change)
+            changes.append(change)
+        changes.append(make())
         state.roll_back()
-        new.append(Events.of([made], history.actions) if isinstance(made, Event) else made.new)
-        if entries.text_of(made) != text or not state.posterior.can_explain(Events.joined(new).rows()):
-            return None
-        stored = turn.append(head, text)
-        return stored and _Stored(made, texts + [text] * bool(text), stored)
+        rows = ((each if isinstance(each, Event) else each.new).rows() for each in changes)
+        return changes if entries.text_of(changes[-1]) == text and state.posterior.can_explain(rows) else []
 
-    def _replay(self, texts: list[str], head: "Head", state: State, tells: bool = True) -> None:
-        if not texts:
-            return
+    def _learn(self, changes: Iterable[Change], head: "Head", state: State, tells: bool = True) -> None:
         try:
             state.begin()
-            replay(texts, state, self.head.position, tells)
+            for change in changes:
+                state.learn(change)
+                if tells:
+                    state.tell_the_policy(change)
             self.head = head
             state.finish()
         except BaseException:
@@ -233,7 +239,9 @@ class SharedJournal(Journal):
     def refresh(self, state: State, tells: bool = True) -> None:
         started = time.monotonic()
         try:
-            self._replay(*self._database.since(self.head), state, tells)
+            texts, head = self._database.since(self.head)
+            if texts:
+                self._learn(changes_in(texts, state, self.head.position), head, state, tells)
         except JournalError as error:
             self._note(error)
             raise
@@ -294,21 +302,27 @@ def _read(texts: list[str], after: int, history: History, is_timeless: bool) -> 
         ) from None
 
 
-def replay(texts: list[str], state: State, after: int = 0, tells: bool = False) -> None:
-    """Learn the updates `after` a position. With nothing learned so far, they are settled first, to fit only once."""
-    revisions = _read(texts, after, state.history, state.is_timeless)
-    if not state.history.rounds:
-        settled = History(state.problem)
-        findings: tuple[Finding, ...] = ()
-        for revision in _read(texts, after, settled, state.is_timeless):
-            settled.revise(revision)
-            findings = revision.findings + findings
-        whole = Revision.adding(settled.everything())
-        revisions = iter([whole._replace(superseded=settled.superseded(), findings=findings)])
-    for revision in revisions:
-        state.learn(revision)
-        if tells:
-            state.tell_the_policy(revision)
+def _changes(texts: list[str], after: int, state: State) -> Iterator[Change]:
+    """A few single pulls take the short cut that they took in their own writers."""
+    history = state.history
+    if len(texts) <= _FEW and state.is_timeless and history.rounds and history.has_single_pulls:
+        pulls = list(filter(None, map(entries.single_pull, texts)))
+        if len(pulls) == len(texts):
+            return (of_one_round(history, pull, "replace") for pull in pulls)
+    return _read(texts, after, history, state.is_timeless)
+
+
+def changes_in(texts: list[str], state: State, after: int = 0) -> Iterator[Change]:
+    """Of the updates `after` a position. With nothing learned so far, they are settled first, to fit only once."""
+    if state.history.rounds:
+        return _changes(texts, after, state)
+    settled = History(state.problem)
+    findings: tuple[Finding, ...] = ()
+    for revision in _read(texts, after, settled, state.is_timeless):
+        settled.revise(revision)
+        findings = revision.findings + findings
+    whole = Revision.adding(settled.everything())
+    return iter([whole._replace(superseded=settled.superseded(), findings=findings)])
 
 
 def database_at(url: Any, name: str, may_write: bool = True) -> "Database":

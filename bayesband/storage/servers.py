@@ -1,7 +1,9 @@
 """What differs between SQLite and PostgreSQL."""
 
 import contextlib
+import functools
 import os
+import re
 import sqlite3
 import time
 from pathlib import Path
@@ -23,11 +25,20 @@ _OLDEST_SQLITE = (3, 35)  # It brought RETURNING.
 
 
 class Server(Protocol):
-    """`address` opens the database again, and `shown` names it in a message. Neither has its password."""
+    """`address` opens the database again, and `shown` names it in a message. Neither has its password.
+
+    The rest are in its dialect. `as_bytes` is for a text that damage may have left undecodable, and `end_to_end` joins
+    the `events` of updates in the order of their `position`.
+    """
 
     address: str
     shown: str
     insert: Any
+    as_bytes: str
+    end_to_end: str
+
+    def spelled(self, statement: str) -> str:
+        """With its `:name` parameters as the driver takes them."""
 
     def connect(self) -> sa.Connection: ...
 
@@ -45,18 +56,14 @@ class Server(Protocol):
     def abandon(self, connection: sa.Connection) -> None:
         """Close a connection without touching the database, which is another process's or another file by now."""
 
-    def as_bytes(self, text: sa.ColumnElement) -> sa.ColumnElement:
-        """Damaged text may not decode."""
-
-    def end_to_end(self, texts: sa.Subquery) -> sa.ColumnElement:
-        """The `events` of these updates as one text, in the order of their `position`."""
-
     def explained(self, cause: str) -> str:
         """A driver's message, as a user should see it."""
 
 
 class SQLite:
     insert: ClassVar = staticmethod(sqlite.insert)
+    as_bytes = "CAST({} AS BLOB)"
+    end_to_end = "group_concat(events, '')"  # It follows the table's key. If not, the checksum would tell.
 
     def __init__(self, url: sa.URL, may_write: bool) -> None:
         if url.database in (None, "", ":memory:") or url.query:
@@ -148,11 +155,8 @@ class SQLite:
             stack.callback(reader.close)
             reader.execute("PRAGMA schema_version")
 
-    def as_bytes(self, text: sa.ColumnElement) -> sa.ColumnElement:
-        return sa.cast(text, sa.LargeBinary)
-
-    def end_to_end(self, texts: sa.Subquery) -> sa.ColumnElement:
-        return sa.func.group_concat(texts.c.events, "")
+    def spelled(self, statement: str) -> str:
+        return statement
 
     def explained(self, cause: str) -> str:
         return cause
@@ -162,6 +166,8 @@ class PostgreSQL:
     """Nothing is set or prepared beyond a transaction, since behind PgBouncer the next may have another session."""
 
     insert: ClassVar = staticmethod(postgresql.insert)
+    as_bytes = "convert_to({}, 'UTF8')"
+    end_to_end = "string_agg(events, '' ORDER BY position)"
 
     def __init__(self, url: sa.URL, may_write: bool) -> None:
         secret = [name for name in url.query if may_hold_a_password(f"{name}=")]
@@ -220,12 +226,10 @@ class PostgreSQL:
                 os.dup2(nowhere.fileno(), connection.connection.fileno(), inheritable=False)
         connection.invalidate()
 
-    def as_bytes(self, text: sa.ColumnElement) -> sa.ColumnElement:
-        return sa.func.convert_to(text, sa.literal_column("'UTF8'"))
-
-    def end_to_end(self, texts: sa.Subquery) -> sa.ColumnElement:
-        separator: Any = postgresql.aggregate_order_by(sa.literal_column("''"), texts.c.position)
-        return sa.func.string_agg(texts.c.events, separator)
+    @staticmethod
+    @functools.cache
+    def spelled(statement: str) -> str:
+        return re.sub(r":(\w+)", r"%(\1)s", statement)
 
     def explained(self, cause: str) -> str:
         is_missing = "no password supplied" in cause

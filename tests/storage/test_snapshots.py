@@ -20,9 +20,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesband.InferenceWarning")
 @pytest.fixture
 def replayed(monkeypatch):
     """How many stored updates each replay has read."""
-    counts, replay = [], journal.replay
+    counts, replay = [], journal.changes_in
     monkeypatch.setattr(
-        journal, "replay", lambda texts, *rest: (counts.append(len(texts)), replay(texts, *rest))
+        journal, "changes_in", lambda texts, *rest: counts.append(len(texts)) or replay(texts, *rest)
     )
     return counts
 
@@ -112,7 +112,7 @@ def test_a_snapshot_hides_no_damage_and_no_other_model(url):
 
 
 def test_others_write_while_a_slow_engine_learns(url, monkeypatch):
-    """It learns twice, since another gets in first. Both times are outside its turn."""
+    """Another gets in first, so it learns its own update, the other's, and its own again. None is in its turn."""
     monkeypatch.setattr("bayesband.storage.servers.WAIT", 1)
     slow, other = (bb.Agent.open(url, BANDIT, inference=each) for each in ("smc", "auto"))
     state = state_of(slow)
@@ -120,7 +120,7 @@ def test_others_write_while_a_slow_engine_learns(url, monkeypatch):
     monkeypatch.setattr(state, "learn", lambda change: (other.update("B", 0), learn(change)))
     slow.update("A", 1)
     other.refresh()
-    assert other.history["arm"].tolist() == ["B", "A", "B"]
+    assert other.history["arm"].tolist() == ["B", "A", "B", "B"]
 
 
 @pytest.mark.parametrize("inference", ["enumeration", "smc"])

@@ -8,6 +8,7 @@ Arms that are provably independent each have their own weights, as separate filt
 """
 
 import copy
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -189,7 +190,8 @@ class ParticleFilter(Posterior):
             anchors[:, entries] = before.anchors[ancestors]
         return _Particles(self._drift.advance(theta, self._gap, stream.rng), np.empty(0), anchors, theta)
 
-    def can_explain(self, rows: Rows) -> bool:
+    def can_explain(self, parts: Iterable[Rows]) -> bool:
+        rows = Rows.joined(list(parts))
         return self.model.total_log_likelihood(self._now.theta, rows).max() > -np.inf
 
     def draw(self, count: int, stream: Stream) -> np.ndarray:
