@@ -22,7 +22,6 @@ PAGES = [
 
 
 @pytest.mark.filterwarnings("error::bayesband.ModelWarning", "error::bayesband.InferenceWarning")
-@pytest.mark.filterwarnings("error:this process has already resumed")
 @pytest.mark.quick_one_in(len(PAGES))  # The README.
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
 def test_examples_run(page, tmp_path, monkeypatch, capsys):

@@ -61,8 +61,8 @@ def test_a_count_is_its_trials_one_after_another():
 
 
 @pytest.mark.parametrize("name", [*zoo.names("conjugate"), "enumerated"])
-def test_every_exact_posterior_forgets_exactly(name):
-    """Forgetting between two batches is the same as giving the first less weight."""
+def test_every_exact_posterior_forgets_and_retracts_exactly(name):
+    """Forgetting between two batches is the same as giving the first less weight. So is taking some of it out."""
 
     def declare():
         pm.Normal("y", pm.Categorical("level", [0.2, 0.3, 0.5], dims="arm"), dims="arm")
@@ -72,14 +72,17 @@ def test_every_exact_posterior_forgets_exactly(name):
     context = problem.contexts.probes()[:1]
     values = problem.draw_outcomes(problem.draw_prior(1, rng), context, rng, 2)
     old, new = (Rows.once(np.arange(len(problem.arms)), each, context) for each in values)
-    stepwise, direct = (
-        make_posterior(problem, choose_engine(problem, "auto")[0], Stream(0)) for _ in range(2)
+    stepwise, retracted, direct = (
+        make_posterior(problem, choose_engine(problem, "auto")[0], Stream(0)) for _ in range(3)
     )
     stepwise.condition(old.scaled(3.0), Stream(0))
     stepwise.forget(0.3, Stream(0))
     stepwise.condition(new, Stream(0))
     direct.condition(Rows.joined([old.scaled(0.9), new]), Stream(0))
-    np.testing.assert_allclose(stepwise.draw(50, Stream(1)), direct.draw(50, Stream(1)), rtol=1e-8)
+    retracted.condition(Rows.joined([old.scaled(3.0), new]), Stream(0))
+    assert retracted.retract(old.scaled(2.1), Stream(0))
+    for each in (stepwise, retracted):
+        np.testing.assert_allclose(each.draw(50, Stream(1)), direct.draw(50, Stream(1)), rtol=1e-8)
 
 
 @pytest.mark.quick_one_in(2)

@@ -108,6 +108,16 @@ def test_a_date_far_ahead_is_refused_and_a_wrong_one_can_be_corrected(new_agent,
     assert len(agent.history) == 42
 
 
+def test_a_date_far_ahead_that_came_first_holds_a_verdict_back():
+    agent, today = bb.Agent(AB, half_life="14D", seed=0), pd.Timestamp.now()
+    agent.update("A", 1, id=1, time=today + pd.Timedelta(days=3650))
+    agent.update(["A", "B"], [30, 60], trials=100, time=today)
+    assert "ahead of this machine's clock" in agent.checks()["message"]["time"]
+    agent.update("A", 1, id=1, time=today, seen="replace")
+    assert agent.checks()["passed"]["time"]
+    np.testing.assert_allclose(agent.summary()["mean"], [32 / 103, 61 / 102])
+
+
 def test_long_ids_stay_whole_beside_an_event_with_none(new_agent, tmp_path):
     ids = list(range(10**18, 10**18 + 1000))
     agent = new_agent(AB)

@@ -296,8 +296,10 @@ def test_files_that_will_not_do_are_refused(tmp_path):
         bb.Agent.open(tmp_path / "agent.db", BANDIT)
 
 
-def test_a_database_of_schema_1_opens(tmp_path):
-    path = shutil.copy(Path(__file__).parents[1] / "stored" / "database-1.db", tmp_path)
+@pytest.mark.filterwarnings("ignore::bayesband.DataWarning")
+@pytest.mark.parametrize("schema", [1, 2])
+def test_a_stored_database_of_each_schema_opens(tmp_path, schema):
+    path = shutil.copy(Path(__file__).parents[1] / "stored" / f"database-{schema}.db", tmp_path)
     for name, bandit, steps in (
         ("counts", BANDIT, corrected_counts),
         ("sums", zoo.make("per_arm_features")[1], contexts_and_sums),

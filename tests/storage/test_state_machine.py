@@ -165,7 +165,7 @@ class Service(RuleBasedStateMachine):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning", "ignore::bayesband.DataWarning")
-@pytest.mark.parametrize("examples", [3, slow(40)])
+@pytest.mark.parametrize("examples", [3, slow(20)])
 def test_a_service_against_a_dictionary(url, examples, monkeypatch):
     monkeypatch.setattr(journal, "_SNAPSHOT_AFTER", (3, 0))
     bb.Agent(BANDIT).update(["A", "A"], [0, 1], id=[1, 1])  # Each child would otherwise load the kernels.

@@ -107,6 +107,15 @@ def test_version_2_with_times(name):
     assert loaded.history["y"].tolist() == [0, 0]
 
 
+def test_version_3_with_an_earlier_version_of_an_id():
+    made = timed_agent("forgetting")
+    made.update("A", 0, id=17, stratum="phone")
+    loaded = bb.Agent.load(STORED / "agent-3-forgetting-pymc6.nc", made.bandit)
+    pd.testing.assert_frame_equal(loaded.history, made.history)
+    with pytest.raises(bb.DataError, match="restores an earlier version"):
+        loaded.update("A", 1, id=17)
+
+
 @pytest.fixture
 def saved(tmp_path):
     agent = bb.Agent(BANDIT, seed=0)
