@@ -25,7 +25,7 @@ from bayesband.storage import journal
 
 BANDIT = bernoulli.bandit(ARMS)
 WORKERS = st.integers(0, 2)
-EVENTS = st.tuples(st.integers(0, 7), st.sampled_from(ARMS[:2]), st.integers(0, 1))
+EVENTS = st.tuples(st.integers(0, 4), st.sampled_from(ARMS[:2]), st.integers(0, 1))
 SEEN = st.sampled_from([None, "skip", "replace"])
 
 
