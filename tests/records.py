@@ -98,7 +98,9 @@ def play(agent, rounds, stamps=lambda t: {}):
     choices = []
     for t in range(rounds):
         arm = agent.choose()
-        agent.update(arm, int(rng.random() < 0.3 + 0.1 * agent.bandit.arms.index(arm)), **stamps(t))
+        agent.update(
+            arm, int(rng.random() < 0.3 + 0.1 * agent.bandit.arms.index(arm)), seen="replace", **stamps(t)
+        )
         choices.append(arm)
     return choices
 
