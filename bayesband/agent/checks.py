@@ -151,15 +151,11 @@ def of_the_drift(state: State, judged: Problem) -> list[Finding]:
 
 
 def of_a_stray_date(state: State, judged: Problem) -> list[Finding]:
-    """Such a date is refused, unless it came first, or was stored by an earlier release."""
+    """Such a date is refused today, but an earlier release may have stored one."""
     times = None if state.is_timeless else state.history.everything().when
     if not (stray := times and clock.far_ahead(times, None, state.updater.unit)):
         return []
-    message = (
-        f"an event is dated {stray.shown()}, ahead of this machine's clock and far beyond the others, which have all "
-        'faded. Send it again with its id, the right time and seen="replace"; or leave it out of a new agent'
-    )
-    return [Finding("time", "stray date", message)]
+    return [Finding("time", "stray date", clock.STRAY.format(stray.shown()))]
 
 
 OF_THE_HISTORY = (of_the_fit, of_hidden_strata, of_the_drift, of_a_stray_date)

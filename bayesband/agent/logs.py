@@ -22,8 +22,13 @@ def add_log(state: State, log: Log, seen: str) -> Log:
     """
     problem = state.problem
     found: list[Finding] = []
+    given = log
 
     def reconciled() -> Revision:
+        nonlocal log
+        log = (
+            given.without_times() if given.time_is_inferred and not _takes_the_times(state, given) else given
+        )
         rows = observations(problem, log, state.history)
         reconciliation = Reconciliation(problem, state.history, log, rows, seen)
         revision = state.require_fit(reconciliation.revision())
@@ -33,8 +38,6 @@ def add_log(state: State, log: Log, seen: str) -> Log:
         return revision._replace(findings=tuple(new) if revision.new.size else ())
 
     with state.current():
-        if log.time_is_inferred and not _takes_the_times(state, log):
-            log = log.without_times()
         revision = state.journal.append(reconciled, state)
         state.refresh_strata()
         if revision.new.size and (unused := _of_unused_dates(state, log)):

@@ -92,18 +92,19 @@ class State:
     def opened(cls, bandit: Bandit, start: Snapshot, journal: SharedJournal, told: int = 0) -> "State":
         """One that follows a database. Its policy already knows the first `told` rounds."""
         problem = problem_of(bandit)
-        state = head = None
         if cached := journal.cached(problem, choose_engine(problem, start.engine)[0], start):
-            with contextlib.suppress(DataError, KeyError):  # Another PyMC may hold the parameters otherwise.
-                state, head = cls(bandit, cached[0]), cached[1]
-        state = state or cls(bandit, start)
-        state.journal = journal
-        state._reopens_from = start
-        opening = journal.open(state, head)
-        state.reseed(Stream(state.seed, opening).rng)
-        state.seeded = start.seeded
-        state.tell_the_policy_its_history(told)
-        return state
+            # It is only a cache. Another PyMC, for one, may hold the parameters otherwise.
+            with contextlib.suppress(DataError, KeyError):
+                return cls(bandit, cached[0])._following(journal, cached[1], start, told)
+        return cls(bandit, start)._following(journal, None, start, told)
+
+    def _following(self, journal: SharedJournal, head: Any, start: Snapshot, told: int) -> "State":
+        self.journal = journal
+        self._reopens_from = start
+        self.reseed(Stream(self.seed, journal.open(self, head)).rng)
+        self.seeded = start.seeded
+        self.tell_the_policy_its_history(told)
+        return self
 
     def lock(self) -> Any:
         """For a ``with`` block that keeps other threads out."""

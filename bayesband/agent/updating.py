@@ -14,7 +14,7 @@ from bayesband.history import clock, periods
 from bayesband.history.history import History, Revision
 from bayesband.numerics.stream import Stream
 
-_NEGLIGIBLE = 1e-18
+_LEAST_DISCOUNT = 1e-300
 
 
 class Updater:
@@ -127,6 +127,12 @@ class _Timed(Updater):
                     f"time {stray.shown()} is over a day ahead of this machine's clock, and far beyond the other "
                     "events, which would all fade; correct it"
                 )
+        added = revision.added
+        # Nothing showed that a first date was wrong, until now.
+        if added.when and latest and clock.is_ahead(latest).all() and not clock.is_ahead(added.when).all():
+            every = Events.joined([history.everything(), added]).when
+            if every and not revision.retracted.size and (stray := clock.far_ahead(every, None, self.unit)):
+                raise DataError(clock.STRAY.format(stray.shown()))
 
     def steps_to(self, time: Times) -> float:
         if self.present is None:
@@ -201,8 +207,8 @@ class Forgetting(_Timed):
         return np.exp(-rate * age_of_last) * np.expm1(-rate * spans) / (spans * math.expm1(-rate))
 
     def _discounted(self, events: Events, placed: clock.Placed) -> Rows:
-        rows = events.rows(self._discounts(placed))
-        return rows.take(rows.weights > _NEGLIGIBLE)
+        rows = events.rows(np.maximum(self._discounts(placed), _LEAST_DISCOUNT))
+        return rows.take(rows.weights > self.posterior.negligible_weight)
 
     def _arrive(self, present: float, stream: Stream) -> None:
         if self.present is not None:

@@ -85,10 +85,13 @@ class Posterior(ABC):
         Whether `population` is the posterior itself, and not draws from it.
     refits
         How often it has gone over its whole history again, which is what makes an approximate engine slow.
+    negligible_weight
+        A row with no more weight than this may be left out.
     """
 
     is_enumerated = False
     refits = 0
+    negligible_weight = 1e-18
 
     def __init__(self, model: Model) -> None:
         self.model = model

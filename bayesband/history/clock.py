@@ -10,6 +10,10 @@ from bayesband.core.times import A_MONDAY, DAY, Duration, Times
 from bayesband.errors import DataError
 
 _SECOND = np.timedelta64(1, "s")
+STRAY = (
+    "an event in the history is dated {}, ahead of this machine's clock and so far beyond the others that they all "
+    'fade. Send it again with its id, the right time and seen="replace"; or leave it out of a new agent'
+)
 
 
 class Placed(NamedTuple):
@@ -23,14 +27,19 @@ class Placed(NamedTuple):
 def by_rounds(events: Events, played: float) -> Placed:
     """The first round is at 0, and the present is the next round. Each trial of a count is a round.
 
-    Events that all have times are counted in that order. Counts that were played side by side share their rounds.
+    Dated rounds are counted in the order of their times, in the places that the others leave. Counts that were played
+    side by side share their rounds.
     """
-    if events.when and events.when.known.all() and (events.when.values[1:] < events.when.values[:-1]).any():
-        order = np.argsort(events.when.values, kind="stable")
+    opens = events.opens_a_round
+    times = events.times[opens] if events.times is not None else np.empty(0)
+    times = times[dated := np.flatnonzero(~np.isnan(times))]
+    if (times[1:] < times[:-1]).any():
+        places = np.arange(opens.sum())
+        places[dated[np.argsort(times, kind="stable")]] = dated
+        order = np.argsort(places[np.cumsum(opens) - 1], kind="stable")
         positions, spans, present = by_rounds(events.take(order), played)
         back = np.argsort(order)
         return Placed(positions[back], spans[back], present)
-    opens = events.opens_a_round
     batches = np.cumsum(opens & ~_is_beside_the_last(events)) - 1
     sizes = np.bincount(batches, events.pulls * opens)
     ends = played + np.cumsum(sizes)
@@ -95,20 +104,26 @@ def require_unit(times: Times, unit: Duration | None, name: str) -> None:
         raise DataError(f"{name} is a length of time, so the times must be dates, not numbers")
 
 
+def _tomorrow() -> np.datetime64:
+    return np.datetime64(time.time_ns(), "ns") + DAY
+
+
+def is_ahead(times: Times) -> np.ndarray:
+    """A mask of the dates that are over a day ahead of the clock."""
+    return times.values > _tomorrow() if times.are_dates else np.zeros(len(times.values), bool)
+
+
 def far_ahead(times: Times, latest: Times | None, unit: Duration | None) -> Times | None:
     """The first date that is over a day ahead of the clock, and far beyond the one before it or the `latest`.
 
     Far is three half-lives or steps of drift, but at least a day and at most 300. So a wrong year is always far, and a
     history may still run on into the future, as a simulated one does.
     """
-    if not times.are_dates:
-        return None
-    tomorrow = np.datetime64(time.time_ns(), "ns") + DAY
-    if not (times.values > tomorrow).any():
+    if not is_ahead(times).any():
         return None
     # In seconds, since three long half-lives or a gap of centuries would overflow in nanoseconds.
     far = np.clip(3 * (unit / _SECOND) if isinstance(unit, np.timedelta64) else np.inf, 86_400, 300 * 86_400)
     beyond = times.values[times.values > latest.values] if latest else times.values[times.known]
     dates = np.unique(np.concatenate([latest.values, beyond]) if latest else beyond)
-    is_stray = (np.diff(dates.astype("M8[s]")) / _SECOND > far) & (dates[1:] > tomorrow)
+    is_stray = (np.diff(dates.astype("M8[s]")) / _SECOND > far) & (dates[1:] > _tomorrow())
     return times.take(times.values == dates[1:][is_stray][0]) if is_stray.any() else None

@@ -105,7 +105,7 @@ class History:
 
     def is_followed_by(self, event: Event) -> bool:
         """Whether a round can simply come last: it corrects no other, and its time is of the kind that theirs are."""
-        if event.id != "" and key_of(event.id) in self._ids():
+        if event.id != "" and ((key := key_of(event.id)) in self._ids() or key in self._superseded_ids()):
             return False
         return not (event.time and self.last) or event.time.is_like(self.last)
 
@@ -152,8 +152,18 @@ class History:
             self.last = None
             self._forget_the_summaries()
             self.add(left)
+            self._supersede_for_good(retracted)
         self.remember(revision.superseded)
         self.add(revision.added)
+
+    def _supersede_for_good(self, replaced: Events) -> None:
+        """With no times left, the next may be of another kind, so earlier versions lose theirs."""
+        if replaced.ids is not None:
+            self.remember(replaced.take(replaced.ids != ""))
+        if self.last is None:
+            timeless = self.superseded()._replace(times=None, offsets=None)
+            self._superseded = Store.empty(self._problem.observed_data.pulls)
+            self.remember(timeless)
 
     def _correct(self, retracted: Events, corrected: Events) -> None:
         self._store = self._flushed().corrected(retracted, corrected)
@@ -188,16 +198,28 @@ class History:
         """Every version that an id no longer has."""
         return Events.joined([self.nothing(), *self._superseded.batches])
 
+    def _superseded_ids(self) -> dict[Key, list[int]]:
+        """The rounds of each id's earlier versions. After a roll-back, some may have gone, or gone to another id."""
+        covered, known = self._superseded_by_id
+        if covered < self._superseded.rounds:
+            for batch in self._superseded.since(covered):
+                for id, round in zip(keys_of(batch.ids), batch.rounds.tolist(), strict=True):
+                    known[id].append(round)
+            self._superseded_by_id = self._superseded.rounds, known
+        return known
+
+    def had(self, ids: np.ndarray) -> np.ndarray:
+        """A mask of the ids that have an earlier version."""
+        keys = keys_of(ids)
+        if found := self._superseded_ids().keys() & keys:
+            found = set(keys_of(self.superseded_of(found).ids))
+        return np.fromiter(map(found.__contains__, keys), bool, len(keys))
+
     def superseded_of(self, ids: set[Key]) -> Events:
         """The versions that these ids no longer have."""
-        covered, known = self._superseded_by_id
-        for batch in self._superseded.since(covered):
-            for id, round in zip(keys_of(batch.ids), batch.rounds.tolist(), strict=True):
-                known[id].append(round)
-        self._superseded_by_id = self._superseded.rounds, known
+        known = self._superseded_ids()
         rounds = [round for id in ids for round in known.get(id, ()) if round < self._superseded.rounds]
         found = self._superseded.of_rounds(np.array(rounds, int), self.nothing())
-        # After a roll-back, a round may have gone to another id.
         return found.take(np.array([id in ids for id in keys_of(found.ids)], bool))
 
     def checkpoint(self) -> tuple:

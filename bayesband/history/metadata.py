@@ -85,7 +85,7 @@ def in_order_of(problem: Problem, arm: Any, outcome: Any, trials: Any, metadata:
 
 def are_plain(id: Any, probability: Any) -> bool:
     """Whether they are one valid value each, or None, and so need no reading."""
-    return (id is None or type(id) in (int, str)) and (
+    return (id is None or type(id) is int or (type(id) is str and id.isprintable())) and (
         probability is None or (isinstance(probability, float) and 0 < probability <= 1)
     )
 
@@ -118,9 +118,21 @@ def one_time(time: Any) -> Times | None:
 def ids_of(given: Any) -> np.ndarray:
     """Integers and text stay as they are, and a missing id is the empty text."""
     values = given.tolist() if hasattr(given, "tolist") else given
-    if not set(map(type, values)) <= {int, str}:
+    if not (kinds := set(map(type, values))) <= {int, str}:
         values = list(map(_one_id, values))
+    if kinds != {int}:
+        _require_text("an id", values)
     return np.fromiter(values, object, len(values))
+
+
+def _require_text(what: str, values: Any) -> None:
+    """JSON can hold half of a character, which no table or file can."""
+    try:
+        "".join(map(str, values)).encode()
+    except UnicodeEncodeError as error:
+        raise DataError(
+            f"{what} has {error.object[error.start]!a}, which is only half of a character"
+        ) from None
 
 
 def _one_id(value: Any) -> int | str:
@@ -137,6 +149,7 @@ def _one_id(value: Any) -> int | str:
 def _labels(given: Any) -> np.ndarray:
     """As text. A missing one is the empty text."""
     codes, labels = pd.factorize(pd.Series(list(given), dtype=object))
+    _require_text("a stratum", labels)
     return np.array([*map(stratum_text, labels), ""], object)[codes]
 
 

@@ -36,7 +36,7 @@ class _Versions(NamedTuple):
     given: np.ndarray
 
     @classmethod
-    def of(cls, events: Events, first_new: int) -> "_Versions":
+    def of(cls, events: Events, first_new: int, is_ordered: bool) -> "_Versions":
         assert events.ids is not None
         opens = events.opens_a_round
         rounds = events.rounds[opens]
@@ -46,9 +46,8 @@ class _Versions(NamedTuple):
                 codes[:] = pd.factorize(column[opens], sort=True)[0]
                 codes[column[opens] == "" if column.dtype == object else slice(0)] = -1
         ids = numbered(keys_of(events.ids[opens]))
-        return cls(rounds, rounds >= first_new, ids, _shown(events), given).take(
-            np.argsort(ids, kind="stable")
-        )
+        shown = _shown(events if is_ordered else events.take(np.lexsort([events.arms, events.rounds])))
+        return cls(rounds, rounds >= first_new, ids, shown, given).take(np.argsort(ids, kind="stable"))
 
     def take(self, which: np.ndarray) -> "_Versions":
         return _Versions(*(column[which] for column in self))
@@ -109,9 +108,8 @@ def _shown(events: Events) -> np.ndarray:
     return pd.factorize(np.array([each.tobytes() for each in by_round], object))[0]
 
 
-def _accepted(events: Events, first_new: int, seen: Seen) -> _Versions:
+def _accepted(events: Events, versions: _Versions, seen: Seen) -> _Versions:
     """Only the first doubt about an id is sure, since skipping it changes what the next one follows."""
-    versions = _Versions.of(events, first_new)
     while True:
         changes = versions.without_retries()
         if seen == "replace":
@@ -157,6 +155,15 @@ def by_id(history: History, events: Events, seen: Seen) -> Revision:
     if events.ids is None or not events.size:
         return Revision.adding(events)
     known = history.rounds_named(events.ids)
+    is_counted = known < 0
+    is_counted[is_counted] = seen != "replace" and history.had(events.ids[is_counted])
+    if is_counted.any():
+        if seen is None:
+            raise DataError(
+                f"the event with id {shown(events.ids[is_counted.argmax()])} has since been replaced by counts, so it "
+                'would count twice. Pass seen="skip" to leave it out, or seen="replace" to add it'
+            )
+        return by_id(history, events.take(~is_counted), seen)
     is_restated = (known >= 0) | repeated_ids(events, False)
     if not is_restated.any():
         return Revision.adding(events.renumbered())
@@ -168,7 +175,8 @@ def by_id(history: History, events: Events, seen: Seen) -> Revision:
     parts = [former, present, events.take(is_restated)]
     places = np.concatenate([part.rounds[part.opens_a_round] for part in parts])
     every = Events.in_turn(parts)
-    versions = _accepted(every, len(places) - parts[-1].opens_a_round.sum(), seen)
+    first_new = len(places) - parts[-1].opens_a_round.sum()
+    versions = _accepted(every, _Versions.of(every, first_new, history.actions.is_ordered), seen)
     every = _with_inherited(every, versions)
 
     is_last = np.diff(versions.ids, append=-1) != 0

@@ -9,6 +9,7 @@ from bayesband.core.labels import shown
 from bayesband.errors import DataError
 from bayesband.history import revisions, versions
 from bayesband.history.history import History, Revision
+from bayesband.history.ids import keys_of
 from bayesband.logs.log import Log
 from bayesband.logs.overlap import unseen
 from bayesband.model.problem import Problem
@@ -62,6 +63,7 @@ class Reconciliation:
         events = self._events
         assert events.ids is not None
         is_known = self._history.rounds_named(events.ids) >= 0
+        is_known[~is_known] = self._history.had(events.ids[~is_known])
         is_repeat = is_known | versions.repeated_ids(events, "first")
         if self._seen == "keep":
             return Revision.adding(events._replace(ids=np.where(is_repeat, "", events.ids)))
@@ -71,9 +73,12 @@ class Reconciliation:
             raise DataError(
                 f"id {shown(events.ids[row])} ({self._log.place(row)}) is also in {where}. {_REMEDIES}"
             )
-        revision = versions.by_id(
-            self._history, events.take(~versions.repeated_ids(events, "last")), "replace"
-        )
+        is_outdated = versions.repeated_ids(events, "last")
+        revision = versions.by_id(self._history, events.take(~is_outdated), "replace")
+        if is_outdated.any():
+            outdated, taken = events.take(is_outdated), set(keys_of(revision.new.ids))
+            is_of_taken = np.array([id in taken for id in keys_of(outdated.ids)])
+            revision = revision._replace(superseded=outdated.take(is_of_taken))
         if self._seen == "skip":
             self._note_changes(Revision(events.take(slice(0)), revision.retracted, revision.corrected))
             revision = Revision.adding(events.take(~is_repeat).renumbered())

@@ -22,6 +22,7 @@ class Enumeration(Weighted):
     """Weights are kept as logs too, so that a point which the data have buried can come back."""
 
     is_enumerated = True
+    negligible_weight = 0.0  # At any weight, a row can rule a point out.
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)

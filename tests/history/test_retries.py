@@ -4,11 +4,12 @@ import io
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 from databases import stored_updates
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import normal_arms, random_walk, uniform_arms
+from support import declared, normal_arms, random_walk, uniform_arms
 
 import bayesband as bb
 
@@ -54,6 +55,88 @@ def test_earlier_versions_are_known_to_a_file_and_a_copy(new_agent, tmp_path):
     for twin in (bb.Agent.load(tmp_path / "agent.nc", AB), agent.with_bandit(AB)):
         with pytest.raises(bb.DataError, match="restores an earlier version"):
             twin.update("A", 0, id=7)
+
+
+def test_a_set_is_the_same_in_any_order():
+    agent = bb.Agent(uniform_arms(3, feedback="semi", actions=2))
+    agent.update((0, 2), [0, 0], id=1)
+    agent.update((0, 2), [1, 0], id=1)
+    agent.update((2, 0), [0, 1], id=1)
+    with pytest.raises(bb.DataError, match="restores an earlier version"):
+        agent.update((2, 0), [0, 0], id=1)
+    assert agent.history[["arm", "y"]].to_numpy().tolist() == [[0, 1], [2, 0]]
+
+
+def test_a_log_s_earlier_version_of_an_id_is_known(new_agent):
+    agent = new_agent(AB)
+    agent.update_from_log(pd.DataFrame({"arm": "A", "y": [0, 1], "id": 1}), id="id", seen="replace")
+    with pytest.raises(bb.DataError, match="restores an earlier version"):
+        agent.update("A", 0, id=1)
+
+
+def test_a_retry_of_an_event_that_counts_have_replaced(new_agent):
+    agent = new_agent(AB)
+    agent.update("A", 1, id=1, time="2026-03-02 10:00")
+    counts = pd.DataFrame({"day": ["2026-03-02"], "arm": "A", "y": 1, "trials": 5})
+    agent.update_from_log(counts, time="day", seen="replace")
+    with pytest.raises(bb.DataError, match="id 1 has since been replaced by counts"):
+        agent.update("A", 1, id=1, time="2026-03-02 10:00")
+    with pytest.raises(bb.DataError, match="also in this agent's history"):
+        agent.update_from_log(pd.DataFrame({"arm": ["A"], "y": 1, "id": 1}), id="id")
+    agent.update(["A", "B"], [1, 0], id=[1, 2], seen="skip")
+    assert agent.summary()["pulls"].tolist() == [5, 1]
+
+
+def test_times_may_change_their_kind_once_all_are_replaced(url, tmp_path):
+    agent = bb.Agent.open(url, AB)
+    agent.update(["A", "A"], [0, 1], id=[1, 1], time="2026-03-02")
+    agent.update_from_log(pd.DataFrame({"arm": ["A"], "y": 1, "trials": 10}), cumulative=True, seen="replace")
+    agent.update(["A", "A"], [0, 1], id=[2, 2], time=5)
+    agent.save(tmp_path / "agent.nc")
+    assert bb.Agent.open(url, AB).history.equals(bb.Agent.load(tmp_path / "agent.nc", AB).history)
+
+
+@pytest.mark.parametrize("name", ["id", "stratum"])
+def test_half_a_character_is_refused(name):
+    agent = bb.Agent(AB)
+    with pytest.raises(bb.DataError, match="half of a character"):
+        agent.update("A", 1, **{name: "a\ud800"})
+    assert agent.history.empty
+
+
+@given(st.lists(st.tuples(st.integers(0, 1), st.none() | st.integers(1, 4)), min_size=1, max_size=8))
+def test_a_half_life_in_rounds_orders_the_dated_ones_however_they_come(rounds):
+    outcomes, days = map(list, zip(*rounds, strict=True))
+    times = [day and f"2026-03-0{day}" for day in days]
+    single, batch = (bb.Agent(AB, half_life=1, pool=True) for _ in range(2))
+    for y, time in zip(outcomes, times, strict=True):
+        single.update("A", y, time=time)
+    batch.update("A", outcomes, time=times)
+    dated = iter(sorted((each for each in rounds if each[1]), key=lambda each: each[1]))
+    weights = 0.5 ** np.arange(len(rounds), 0, -1)
+    mean = (1 + weights @ [next(dated)[0] if day else y for y, day in rounds]) / (2 + weights.sum())
+    assert [each.summary()["mean"]["A"] for each in (single, batch)] == pytest.approx([mean, mean])
+
+
+def test_what_an_event_ruled_out_stays_so_however_it_fades(url):
+    def declare():
+        pm.Bernoulli("y", pm.math.stack([pm.Bernoulli("works", 0.5), 0.5]), dims="arm")
+
+    bandit = declared(declare, "AB")
+    agent = bb.Agent.open(url, bandit, half_life="1h", pool=True)
+    agent.update("A", 1, time="2026-03-01")
+    agent.update("B", 1, time="2026-09-01")
+    for each in (agent, bb.Agent.open(url, bandit, half_life="1h", pool=True)):
+        assert each.summary()["mean"]["A"] == 1
+
+
+def test_a_writer_that_is_behind_reads_a_log_as_the_others_would(url):
+    one, other = (bb.Agent.open(url, AB, refresh_every=1e9) for _ in range(2))
+    one.update("A", 1, time=3)
+    other.update_from_log(
+        pd.DataFrame({"date": ["2026-03-01", "2026-03-02"], "arm": ["A", "B"], "y": [0, 1]})
+    )
+    assert len(other.history) == 3
 
 
 EVENTS = st.tuples(st.integers(0, 2), st.integers(0, 1), st.integers(0, 1), st.integers(1, 3), st.booleans())
@@ -108,10 +191,14 @@ def test_a_date_far_ahead_is_refused_and_a_wrong_one_can_be_corrected(new_agent,
     assert len(agent.history) == 42
 
 
-def test_a_date_far_ahead_that_came_first_holds_a_verdict_back():
+def test_a_date_far_ahead_that_came_first_or_is_already_stored(monkeypatch):
     agent, today = bb.Agent(AB, half_life="14D", seed=0), pd.Timestamp.now()
     agent.update("A", 1, id=1, time=today + pd.Timedelta(days=3650))
-    agent.update(["A", "B"], [30, 60], trials=100, time=today)
+    with pytest.raises(bb.DataError, match="an event in the history is dated"):
+        agent.update(["A", "B"], [30, 60], trials=100, time=today)
+    with monkeypatch.context() as patch:
+        patch.setattr("bayesband.history.clock.far_ahead", lambda *_: None)
+        agent.update(["A", "B"], [30, 60], trials=100, time=today)
     assert "ahead of this machine's clock" in agent.checks()["message"]["time"]
     agent.update("A", 1, id=1, time=today, seen="replace")
     assert agent.checks()["passed"]["time"]
