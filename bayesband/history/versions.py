@@ -145,10 +145,11 @@ def _with_inherited(events: Events, versions: _Versions) -> Events:
     return events
 
 
-def by_id(history: History, events: Events, seen: Seen) -> Revision:
+def by_id(history: History, events: Events, seen: Seen, is_stored: bool = False) -> Revision:
     """What these events change, under the `seen` of `Agent.update`.
 
-    A new version takes its id's place in the history, and keeps the time, probability and stratum that it lacks.
+    A new version takes its id's place in the history, and keeps the time, probability and stratum that it lacks. A set
+    is the same in any order, but one that `is_stored` keeps the order that its writer has.
     """
     if events.when:
         events.when.require_like(history.latest)
@@ -176,7 +177,7 @@ def by_id(history: History, events: Events, seen: Seen) -> Revision:
     places = np.concatenate([part.rounds[part.opens_a_round] for part in parts])
     every = Events.in_turn(parts)
     first_new = len(places) - parts[-1].opens_a_round.sum()
-    versions = _accepted(every, _Versions.of(every, first_new, history.actions.is_ordered), seen)
+    versions = _accepted(every, _Versions.of(every, first_new, is_stored or history.actions.is_ordered), seen)
     every = _with_inherited(every, versions)
 
     is_last = np.diff(versions.ids, append=-1) != 0

@@ -139,7 +139,7 @@ def read(texts: list[str], history: History, is_timeless: bool) -> Iterator[Revi
         stored, lambda each: "replaced" in each or "retracted" in each
     ):
         for updates in ([each] for each in group) if takes_rows_away else [list(group)]:
-            revision = by_id(history, joined(updates), "replace")
+            revision = by_id(history, joined(updates), "replace", is_stored=True)
             if "replaced" in updates[0]:
                 keys = joined([updates[0]["replaced"]])
                 revision = revision._replace(retracted=revisions.with_these_keys(history.everything(), keys))

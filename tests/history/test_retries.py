@@ -57,14 +57,16 @@ def test_earlier_versions_are_known_to_a_file_and_a_copy(new_agent, tmp_path):
             twin.update("A", 0, id=7)
 
 
-def test_a_set_is_the_same_in_any_order():
-    agent = bb.Agent(uniform_arms(3, feedback="semi", actions=2))
+def test_a_set_is_the_same_in_any_order(url):
+    agent = bb.Agent.open(url, uniform_arms(3, feedback="semi", actions=2))
     agent.update((0, 2), [0, 0], id=1)
     agent.update((0, 2), [1, 0], id=1)
     agent.update((2, 0), [0, 1], id=1)
     with pytest.raises(bb.DataError, match="restores an earlier version"):
         agent.update((2, 0), [0, 0], id=1)
     assert agent.history[["arm", "y"]].to_numpy().tolist() == [[0, 1], [2, 0]]
+    agent.update([(1, 2), (2, 0)], [[0, 0], [0, 1]], id=[1, 1], seen="replace")
+    assert bb.Agent.open(url, agent.bandit).history.equals(agent.history)
 
 
 def test_a_log_s_earlier_version_of_an_id_is_known(new_agent):
