@@ -107,9 +107,9 @@ def jobs():
         "The same, with dates": going_on(beta, days=True),
         "The same, hierarchical logit": going_on(logit, days=True),
         "A shared `update`, on SQLite": shared(beta),
-        "The same, with an id": shared(beta, ids=True),
-        "The same, each followed by a correction": shared(beta, outcomes=(0, 1), ids=True),
-        "The same, by two writers in turn": shared(beta, writers=2, ids=True),
+        "A shared `update` with an id": shared(beta, ids=True),
+        "A shared `update` and its correction": shared(beta, outcomes=(0, 1), ids=True),
+        "A shared `update`, by two writers in turn": shared(beta, writers=2, ids=True),
         "`simulate`, Bernoulli": simulated(beta, 1000, 1000, information=False),
         "`simulate`, Bernoulli with information": simulated(beta, 1000, 50),
         "`simulate`, contextual linear": simulated(
@@ -125,12 +125,13 @@ def jobs():
 
 
 def serve():
-    """Answer each job's name with the processor time that it takes."""
+    """Answer each job's name with the processor time that it takes; or with a database, the time on the clock."""
     known = jobs()
     for line in sys.stdin:
-        start = time.process_time()
+        clock = time.perf_counter if "shared" in line else time.process_time
+        start = clock()
         known[line.strip()]()
-        print(time.process_time() - start, flush=True)
+        print(clock() - start, flush=True)
 
 
 def medians(turns):

@@ -118,6 +118,7 @@ class SharedJournal(Journal):
         self._name = name
         self._refresh_every = refresh_every
         self._mark = _Mark()
+        self._was_behind = False  # Then it is likely to be again, and looks before it writes.
 
     def __reduce__(self) -> tuple:
         """A pickle, such as a worker is sent, opens the database for itself."""
@@ -156,6 +157,7 @@ class SharedJournal(Journal):
         except DataError:  # It may rest on events that only others have seen so far.
             stored = None
         while not stored:
+            state.roll_back()
             self.refresh(state)
             stored = self._store(make, state, math.inf)
         try:
@@ -175,7 +177,7 @@ class SharedJournal(Journal):
         return stored.change
 
     def _store(self, make: Callable[[], Change], state: State, most_behind: float) -> _Stored | None:
-        """None if it must be made again. If nobody got in first, the state has learned it, and is yet to `finish`."""
+        """None if it must be undone and made again. If nobody got in first, the state has only to `finish`."""
         started = time.monotonic()
         made = make()
         text = entries.text_of(made)
@@ -184,15 +186,16 @@ class SharedJournal(Journal):
             state.begin()
             state.learn(made)
             with self._database.turn(busy) as turn:
-                if head := self._database.append(turn, self.head, text):
+                if not self._was_behind and (head := self._database.append(turn, self.head, text)):
                     return _Stored(made, [], head)
-                state.roll_back()
                 if not (missed := self._database.catch_up(turn, self.head, most_behind)):
                     return None
-                if not (changes := self._after_others(missed[0], make, text, state)):
+                texts, head = missed
+                self._was_behind = bool(texts)
+                changes = self._after_others(texts, make, text, state) if texts else [made]
+                if not (changes and (head := self._database.append(turn, head, text))):
                     return None
-                head = self._database.append(turn, missed[1], text)
-                return head and _Stored(changes[-1], changes[:-1], head)
+                return _Stored(changes[-1], changes[:-1], head)
         except BaseException as error:
             state.roll_back()
             if isinstance(error, JournalError):
@@ -208,10 +211,9 @@ class SharedJournal(Journal):
 
         Only the history takes them in here, since learning would keep other writers waiting.
         """
+        state.roll_back()
         history = state.history
-        if not (
-            texts and (history.rounds or state.is_timeless)
-        ):  # The first says how events are placed in time.
+        if not (history.rounds or state.is_timeless):  # The first says how events are placed in time.
             return []
         changes: list[Change] = []
         state.begin()

@@ -76,6 +76,8 @@ class SQLite:
         self._path = Path(str(url.database)).expanduser().resolve()
         self._names = [f"{self._path}{suffix}" for suffix in ("", "-wal", "-shm")]
         self._files: list[int | None] = []
+        self._folder = str(self._path.parent)
+        self._folder_when_whole = 0, 0
         self._may_write = may_write
         self._engine = sa.create_engine(
             "sqlite://", creator=self._open, poolclass=sa.NullPool, hide_parameters=True
@@ -86,10 +88,10 @@ class SQLite:
     def _open(self) -> sqlite3.Connection:
         """Only an opening may create the file. One that came back empty would hide that it was removed."""
         may_create = self._may_write and not self._files
-        if not (os.path.isdir(self._path.parent) if may_create else os.path.isfile(self._path)):
+        if not (os.path.isdir(self._folder) if may_create else os.path.isfile(self._path)):
             raise sa.exc.SQLAlchemyError(f"{'its folder' if may_create else 'it'} does not exist")
         options = "mode=rwc" if may_create else "mode=rw"
-        if not (self._may_write or all(os.access(each, os.W_OK) for each in (self._path, self._path.parent))):
+        if not (self._may_write or all(os.access(each, os.W_OK) for each in (self._path, self._folder))):
             # A reader cannot make the files of a write-ahead log here. Where they are missing, nobody is writing.
             _, log, index = self._identities()
             options = "mode=ro" if log and index else "mode=ro&vfs=unix-none" if log else "immutable=1"
@@ -121,7 +123,21 @@ class SQLite:
         return found
 
     def has_moved(self) -> bool:
-        return any(old and old != new for old, new in zip(self._files, self._identities(), strict=True))
+        """It asks the folder first, since a look at the log makes Linux write its times at the next commit."""
+        try:
+            status = os.stat(self._folder)
+        except OSError:
+            return True
+        if (status.st_ino, status.st_ctime_ns) == self._folder_when_whole:
+            return False
+        # A second change within one tick of the file system's clock would leave the folder's time as it is.
+        tick = 0.02 if status.st_ctime_ns % 10**9 else 2
+        is_settled = time.time() - status.st_ctime > tick
+        if any(old and old != new for old, new in zip(self._files, self._identities(), strict=True)):
+            return True
+        if is_settled:
+            self._folder_when_whole = status.st_ino, status.st_ctime_ns
+        return False
 
     def begin(self, connection: sa.Connection, busy: float) -> None:
         """Its first write starts one, and locks the whole file."""

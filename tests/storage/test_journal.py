@@ -1,6 +1,7 @@
 """A restore, a removal or damage is seen before anything is written, and there is a way back from each."""
 
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -99,10 +100,13 @@ def test_a_database_that_was_made_anew_is_not_taken_for_the_old(url):
 
 
 @pytest.mark.parametrize("suffixes", [["-wal"], ["-shm"], ["-wal", "-shm"], [""]], ids=str)
-def test_no_update_is_acknowledged_into_a_file_that_is_gone(tmp_path, suffixes):
+@pytest.mark.parametrize("pause", [0, 0.05])
+def test_no_update_is_acknowledged_into_a_file_that_is_gone(tmp_path, suffixes, pause):
     path = str(tmp_path / "agent.db")
     worker = fresh(path)
-    visits(worker, range(10))
+    visits(worker, range(5))
+    time.sleep(pause)
+    visits(worker, range(5, 10))
     remove(path, suffixes)
     try:
         worker.update("A", 1, id=10)
