@@ -211,7 +211,8 @@ class History:
     def had(self, ids: np.ndarray) -> np.ndarray:
         """A mask of the ids that have an earlier version."""
         keys = keys_of(ids)
-        if found := self._superseded_ids().keys() & keys:
+        found = self._superseded_ids().keys() & keys if keys else set()
+        if found:
             found = set(keys_of(self.superseded_of(found).ids))
         return np.fromiter(map(found.__contains__, keys), bool, len(keys))
 
