@@ -16,6 +16,7 @@ from typer.testing import CliRunner
 import bayesband as bb
 from bayesband.cli import app
 from bayesband.gallery import bernoulli
+from bayesband.storage.database import Database
 
 BANDIT = bernoulli.bandit(ARMS)
 STORED = Path(__file__).parents[1] / "stored"
@@ -100,26 +101,31 @@ def test_a_worker_of_schema_1_can_add_nothing_afterwards(old):
 
 @pytest.mark.parametrize("is_live", [False, True])
 @pytest.mark.parametrize("suffixes", [["", "-wal", "-shm"], ["", "-wal"]], ids=str)
-def test_analyze_reads_a_file_in_a_folder_that_it_cannot_write_to(suffixes, is_live, tmp_path):
+def test_analyze_reads_a_file_in_a_folder_that_it_cannot_write_to(suffixes, is_live, tmp_path, monkeypatch):
     """A copy of a live database has its latest updates in the log alone."""
     agent = bb.Agent.open(tmp_path / "agent.db", BANDIT)
     agent.update(ARMS, [1, 2, 3], trials=8)
-    means(tmp_path / "agent.db")  # The child may not be able to import or compile anything.
+    means(tmp_path / "agent.db")  # Another user may be unable to import anything.
     if not is_live:
         agent.close()
 
-    def read(path):
-        if not os.geteuid():
-            os.setuid(65534)
-        return means(path)
+    def as_nobody(database):
+        """Root may write anywhere."""
+        os.setresuid(65534, 65534, 0)
+        found = everything(database)
+        os.setresuid(0, 0, 0)
+        return found
 
+    everything = Database.everything
+    if not os.geteuid():
+        monkeypatch.setattr(Database, "everything", as_nobody)
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(tmp_path, f"agent.db{suffix}") for suffix in suffixes]
         Child(
             lambda: [os.chmod(shutil.copy(each, folder), 0o444) for each in files if each.exists()]
         ).result()
         os.chmod(folder, 0o555)
-        assert Child(lambda: read(Path(folder, "agent.db"))).result() == pytest.approx([0.2, 0.3, 0.4])
+        assert Child(lambda: means(Path(folder, "agent.db"))).result() == pytest.approx([0.2, 0.3, 0.4])
 
 
 @pytest.mark.slow
