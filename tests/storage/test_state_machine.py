@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 from databases import ARMS, Child, back_up, server_of, sql
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -111,23 +111,29 @@ class Service(RuleBasedStateMachine):
 
     @rule(worker=WORKERS, event=EVENTS, moment=st.sampled_from(["statement", "commit", "acknowledgement"]))
     def kill_before(self, worker, event, moment):
-        def die(*_):
+        server = server_of(self.workers[worker])
+        commit = server.commit
+
+        def die(connection):
+            if moment == "acknowledgement":
+                commit(connection)
             os.kill(os.getpid(), signal.SIGKILL)
 
+        def at_the_insert(connection, cursor, statement, *_):
+            if "INSERT" in statement and "bayesband_updates" in statement:
+                server.commit = die(connection) if moment == "statement" else die
+
         def work():
-            server = server_of(self.workers[worker])
-            commit = server.commit
-            server.commit = lambda connection: die(moment == "acknowledgement" and commit(connection))
-            if moment == "statement":
-                sa.event.listen(
-                    sa.Engine, "before_cursor_execute", lambda _, __, text, *___: "INSERT" in text and die()
-                )
+            sa.event.listen(sa.Engine, "before_cursor_execute", at_the_insert)
             return self.send(worker, [event], "replace")
 
-        assert Child(work).result() == ("cut off" if self.is_cut_off(worker) else None)
+        result, versions = Child(work).result(), after(self.stored, [event], "replace")
+        if self.is_cut_off(worker) or versions == self.stored:
+            return self.judge(result, worker, [event], "replace")
+        assert result is None
         self.sent.append([event])
-        if moment == "acknowledgement" and not self.is_cut_off(worker):
-            self.store(after(self.stored, [event], "replace"))
+        if moment == "acknowledgement":
+            self.store(versions)
 
     @rule(worker=WORKERS)
     def refresh(self, worker):
@@ -170,6 +176,6 @@ def test_a_service_against_a_dictionary(url, examples, monkeypatch):
     monkeypatch.setattr(journal, "_SNAPSHOT_AFTER", (3, 0))
     bb.Agent(BANDIT).update(["A", "A"], [0, 1], id=[1, 1])  # Each child would otherwise load the kernels.
     names = map(str, itertools.count())
-    run_state_machine_as_test(
-        lambda: Service(url, next(names)), settings=settings(max_examples=examples, stateful_step_count=40)
-    )
+    # Shrinking a failure would take many minutes.
+    chosen = settings(max_examples=examples, stateful_step_count=40, phases=[Phase.generate])
+    run_state_machine_as_test(lambda: Service(url, next(names)), settings=chosen)
