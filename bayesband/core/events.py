@@ -241,6 +241,10 @@ class Events(NamedTuple):
         return self._replace(trials=tallies[:, 0], values=values, squares=squares, conversions=conversions)
 
 
+def is_missing(column: np.ndarray) -> np.ndarray:
+    return column == "" if column.dtype == object else np.isnan(column)
+
+
 def _joined(columns: Sequence[np.ndarray | None], sizes: Sequence[int]) -> np.ndarray | None:
     given = [column for column in columns if column is not None]
     if len(given) in (0, len(columns)):

@@ -208,13 +208,15 @@ class History:
             self._superseded_by_id = self._superseded.rounds, known
         return known
 
-    def had(self, ids: np.ndarray) -> np.ndarray:
-        """A mask of the ids that have an earlier version."""
-        keys = keys_of(ids)
+    def have_left(self, ids: np.ndarray, rounds: np.ndarray) -> np.ndarray:
+        """A mask of the ids whose events counts have replaced. `rounds` is what `rounds_named` gives for them."""
+        has_left = rounds < 0
+        keys = keys_of(ids[has_left])
         found = self._superseded_ids().keys() & keys if keys else set()
         if found:
             found = set(keys_of(self.superseded_of(found).ids))
-        return np.fromiter(map(found.__contains__, keys), bool, len(keys))
+        has_left[rounds < 0] = np.fromiter(map(found.__contains__, keys), bool, len(keys))
+        return has_left
 
     def superseded_of(self, ids: set[Key]) -> Events:
         """The versions that these ids no longer have."""

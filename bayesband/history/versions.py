@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesband.core.events import Event, Events
+from bayesband.core.events import Event, Events, is_missing
 from bayesband.core.labels import shown
 from bayesband.core.rows import Rows
 from bayesband.core.times import Times
@@ -44,7 +44,7 @@ class _Versions(NamedTuple):
         for codes, name in zip(given.T, _INHERITED, strict=True):
             if (column := getattr(events, name)) is not None:
                 codes[:] = pd.factorize(column[opens], sort=True)[0]
-                codes[column[opens] == "" if column.dtype == object else slice(0)] = -1
+                codes[is_missing(column[opens])] = -1
         ids = numbered(keys_of(events.ids[opens]))
         shown = _shown(events if is_ordered else events.take(np.lexsort([events.arms, events.rounds])))
         return cls(rounds, rounds >= first_new, ids, shown, given).take(np.argsort(ids, kind="stable"))
@@ -156,9 +156,7 @@ def by_id(history: History, events: Events, seen: Seen, is_stored: bool = False)
     if events.ids is None or not events.size:
         return Revision.adding(events)
     known = history.rounds_named(events.ids)
-    is_counted = known < 0
-    is_counted[is_counted] = seen != "replace" and history.had(events.ids[is_counted])
-    if is_counted.any():
+    if seen != "replace" and (is_counted := history.have_left(events.ids, known)).any():
         if seen is None:
             raise DataError(
                 f"the event with id {shown(events.ids[is_counted.argmax()])} has since been replaced by counts, so it "

@@ -62,8 +62,8 @@ class Reconciliation:
     def _with_ids(self) -> Revision:
         events = self._events
         assert events.ids is not None
-        is_known = self._history.rounds_named(events.ids) >= 0
-        is_known[~is_known] = self._history.had(events.ids[~is_known])
+        rounds = self._history.rounds_named(events.ids)
+        is_known = (rounds >= 0) | self._history.have_left(events.ids, rounds)
         is_repeat = is_known | versions.repeated_ids(events, "first")
         if self._seen == "keep":
             return Revision.adding(events._replace(ids=np.where(is_repeat, "", events.ids)))

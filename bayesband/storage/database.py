@@ -45,9 +45,6 @@ class Database:
         self._name = name
         self._connection = Connection(server)
         self._transaction = self._connection.transaction
-        self._rows = (
-            f"SELECT position, {server.as_bytes.format('events')}, checksum {_SPAN} ORDER BY position"
-        )
         self.shown = server.shown
         self.address = server.address
         self.close = self._connection.close
@@ -114,11 +111,16 @@ class Database:
     def since(self, head: Head) -> tuple[list[str], Head]:
         """The updates after this head, in order, and the head after them."""
         with self._transaction(busy=_SETUP) as connection:
-            last = self._last(
-                connection, _HEAD, head
-            )  # It comes first, since the updates up to it cannot change.
-            rows = self._run(connection, self._rows, at=head.position, to=last.position).all()
+            # The head comes first, since the updates up to it can no longer change.
+            last = self._last(connection, _HEAD, head)
+            rows = self._between(connection, head, last)
         return self._verified(head, rows, last), last
+
+    def _between(self, connection: sa.Connection, head: Head, last: Head) -> Sequence:
+        query = (
+            f"SELECT position, {self._server.as_bytes.format('events')}, checksum {_SPAN} ORDER BY position"
+        )
+        return self._run(connection, query, at=head.position, to=last.position).all()
 
     def _last(self, connection: sa.Connection, statement: str, known: Head) -> Head:
         found = self._run(connection, statement).first()
@@ -178,9 +180,7 @@ class Database:
         last = self._last(turn, _LOCK, head)
         if last.position - head.position > most:
             return None
-        return self._verified(
-            head, self._run(turn, self._rows, at=head.position, to=last.position).all(), last
-        ), last
+        return self._verified(head, self._between(turn, head, last), last), last
 
     def snapshot(self, engine: str) -> tuple[str, Head, bytes] | None:
         """The model, and this engine's snapshot with its head; if there is one, and the updates up to it are whole."""

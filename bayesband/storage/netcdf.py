@@ -82,10 +82,10 @@ def read(path: str | os.PathLike, kind: str, newest: int) -> xr.Dataset:
 
 
 def _verified(path: str | os.PathLike) -> bytes:
-    if not os.path.isfile(path_of(path)):
+    if not os.path.isfile(file := path_of(path)):
         raise DataError(f'there is no file "{path}"')
     try:
-        contents = path_of(path).read_bytes()
+        contents = file.read_bytes()
     except OSError as error:
         raise DataError(f'cannot read "{path}": {error.strerror}') from error
     seal = contents[-_SEAL_SIZE:]

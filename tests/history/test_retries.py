@@ -1,6 +1,7 @@
 """Retries, reversals and wrong dates, in memory and in a database."""
 
 import io
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -159,6 +160,9 @@ def test_the_result_does_not_depend_on_the_batches(events, seen, is_dated):
         return agent.history.to_dict("list"), agent.summary()["mean"].round(9).tolist()
 
     assert result(table.index) == result(table.ends_a_batch.cumsum()) == result(0 * table.id)
+    with mock.patch("bayesband.history.versions._FEW", 0):  # As a long batch is read.
+        as_if_long = result(0 * table.id)
+    assert as_if_long == result(0 * table.id)
 
 
 FADING = {
