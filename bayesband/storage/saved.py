@@ -137,6 +137,8 @@ def read(path: str | os.PathLike, problem: Problem, policy: Any, replay: bool) -
     if policy is None and settings["policy"] is None:
         raise DataError(f'"{path}" was saved with a policy of your own; pass it again as policy=')
     snapshot = _snapshot(settings, policy, events, sections["posterior"])._replace(superseded=superseded)
+    if version < 3 and version_2.has_other_ages(events, snapshot.half_life):
+        snapshot = snapshot._replace(posterior=None)
     if replay:
         return snapshot.under(problem, settings["model"])
     difference = version_1.difference if version == 1 else fingerprint.difference

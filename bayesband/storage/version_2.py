@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayesband.core.events import Events
+from bayesband.core.times import Duration
 
 _HARMLESS = ("another time", "no rows", "late start", "skipped changes")
 
@@ -45,3 +46,13 @@ def with_corrections_by_id(updates: list[dict]) -> Iterator[dict]:
             del update["retracted"], corrected["rounds"]
             yield corrected
         yield update
+
+
+def has_other_ages(events: Events, half_life: Duration | None) -> bool:
+    """Whether its posterior weighed these events otherwise than today's does, and so must be learned again.
+
+    Under a half-life in rounds, release 0.2.0 took one date's counts in turn, and sorted events only if all had dates.
+    """
+    if not (isinstance(half_life, float) and events.when and events.when.are_dates):
+        return False
+    return events.has_counts or events.repeats is not None or not events.when.known.all()

@@ -107,6 +107,15 @@ def test_version_2_with_times(name):
     assert loaded.history["y"].tolist() == [0, 0]
 
 
+def test_version_2_learns_counts_of_one_date_again_as_equally_old():
+    """Both arms had 40 of 100. The stored posterior took A's for the older."""
+    path = STORED / "agent-2-dated_counts-pymc6.nc"
+    assert np.ptp(xr.load_dataset(path)["posterior_table_0"].to_numpy()[:, 0]) > 10
+    loaded = bb.Agent.load(path, bb.gallery.bernoulli.bandit(["A", "B"]))
+    weight = np.mean(0.5 ** (np.arange(1, 201) / 100))
+    np.testing.assert_allclose(loaded.summary()["mean"], (1 + 40 * weight) / (2 + 100 * weight))
+
+
 def test_version_3_with_an_earlier_version_of_an_id():
     made = timed_agent("forgetting")
     made.update("A", 0, id=17, stratum="phone")
