@@ -69,8 +69,8 @@ alone, shared = bb.Agent(bandit), bb.Agent.open(os.environ["DATABASE"], bandit, 
 shared.update("A", 1, id=-1)
 
 def application(request, respond):
-    answer = [os.getpid(), "".join(alone.choose(40)), "".join(shared.choose(40))]
-    shared.update("B", 1, id=int(request["QUERY_STRING"]))
+    answer = [os.getpid(), "".join(alone.choose(40)), "".join(shared.choose(60, among=["B", "C"]))]
+    shared.update("A", 1, id=int(request["QUERY_STRING"]))
     respond("200 OK", [])
     return [json.dumps(answer).encode()]
 """
@@ -98,8 +98,7 @@ def test_under_uwsgi(url, tmp_path):
         finally:
             process.terminate()
         process.wait(45)  # After a minute it kills any workers whose own handlers were taken away.
-    assert len(set(workers)) == 3 and len(set(alone)) == 300
-    assert len({shared[workers.index(each)] for each in workers}) == 3
+    assert len(set(workers)) == 3 and len(set(alone)) == len(set(shared)) == 300
     assert sorted(bb.Agent.open(url, BANDIT).history["id"]) == list(range(-1, 300))
 
 
