@@ -1,14 +1,15 @@
-"""Times as people, spreadsheets and programs write them. What could be read in two ways is refused."""
+"""Times as people, spreadsheets and programs write them. What could be read in two ways is refused.
 
-import contextlib
+`pd.to_datetime` does the reading. This file adds the test of day order, and the spellings that pandas lacks.
+"""
+
 import datetime
 import functools
 import re
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
-import dateutil.parser
 import numpy as np
 import pandas as pd
 
@@ -19,40 +20,36 @@ _YEARS = range(1700, 2262)  # What datetime64[ns] holds.
 _ISO = r"[12]\d{3}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?"
 # An offset after a time with no seconds could be the end of a span.
 _ONE_ISO = re.compile(_ISO + r"(?:(?:(?<=:\d\d:\d\d)|(?<=\d{3}))(?:Z|[-+](?:0\d|1[0-3]):[0-5]\d))?")
-_PARTS = re.compile(
-    r"^(?P<day>.*?)"
-    r"(?:(?:T|,?\s+(?:at |- )?)(?P<hour>\d\d?)(?=:|\s?[ap]\.?m)"
-    r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?)?"
-    r"\s?(?:(?P<half>[ap])\.?m\.?)?"
-    r"\s?(?P<zone>[a-z]+(?:/[a-z_]+)*)?\s?(?:(?P<sign>[-+−])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?"
-    r"(?: \(.*\)|\[.*\]| [a-z]{2,5})?(?P<year> \d{4})?)?$",
-    re.IGNORECASE | re.DOTALL,
+_PARTS = (
+    r"(?is)^(?P<day>.*?)"
+    r"(?:(?:T|,?\s+(?:at |- )?)(?P<clock>\d\d?(?=:|\s?[ap]\.?m)(?::[\d:.,]*\d)?(?:\s?[ap]\.?m\.?)?)"
+    r"\s?(?P<zone>[a-z]+(?:/[a-z_]+)*)?\s?(?P<offset>[-+]\d\d?:?(?:\d\d)?)?"
+    r"(?: \(.*\)|\[.*\]| [a-z]{2,5})?(?P<year> \d{4})?)?$"
 )
 _RESPELLINGS = {  # Into forms that `_PARTS` reads.
     r"\s+": " ",
+    "−": "-",
     r"^(\d{8}T\d\d)(\d\d)(\d\d)": r"\1:\2:\3",
     r"^(\d{4}-\d\d-\d\d[T ]\d\d)$": r"\1:00",
     r"(/\d{4}):(\d\d:)": r"\1 \2",
+    r"(?i)Etc/GMT\+": "-",  # These names have the opposite sign.
+    r"(?i)Etc/GMT-": "+",
+    r"(?i)Etc/": "",
 }
+_OF_DAYS = {
+    r"(?i)[ ,]*\(?\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b\)?[., ]*": "",
+    r"^(\d{1,4}) ?[-/. _年] ?(\d\d?) ?[-/. _月] ?(\d{1,4})[.日]?$": r"\1/\2/\3",
+    r"^(\d{4})-?W(\d\d)-?(\d)$": r"\1-W\2-\3",
+    r"^(\d{4})-?W(\d\d)$": r"\1-W\2-1",
+}
+_CLOSED_DAY = r"\d{4}/\d+/\d+|\d{4}-\d\d|\d{8}|(?=.*[A-Za-z]{3})(?=.*(?:\d{4}|\d\D+\d))[^:]*"
+_OPEN_DAY = r"(\d\d?)/(\d\d?)/(\d+)"
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_SHORT_YEAR = r"(\d\d)[-/. ]([a-z]{3,9})[-/. ](\d\d)"
-_WEEKDAY = r"\(?\b(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?\b\)?[.,]?"
-_THREE_NUMBERS = r"(\d{1,4})\s?([-/. _年])\s?(\d\d?)\s?[-/. _月]\s?(\d{1,4})[.日]?"
-_HOURS_EAST = {
-    "Z": 0,
-    "UTC": 0,
-    "GMT": 0,
-    "WET": 0,
-    "WEST": 1,
-    "CET": 1,
-    "CEST": 2,
-    "EET": 2,
-    "EEST": 3,
-    "JST": 9,
-}
-_HOURS_EAST |= {"EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "AEST": 10, "AEDT": 11}
+_OFFSETS = {"Z": "+0", "UTC": "+0", "GMT": "+0", "WET": "+0", "WEST": "+1", "CET": "+1", "CEST": "+2"}
+_OFFSETS |= {"EET": "+2", "EEST": "+3", "JST": "+9", "AEST": "+10", "AEDT": "+11"}
+_OFFSETS |= {"EDT": "-4", "EST": "-5", "MDT": "-6", "MST": "-7", "PDT": "-7", "PST": "-8"}
+_EPOCH = np.datetime64("1970-01-01", "ns")
 _AS_ISO = "write dates as 2026-03-31"
-_YEAR_IN_DOUBT = f"could have its year first or last; {_AS_ISO}, with four digits for the year"
 
 
 class _Cells(NamedTuple):
@@ -64,8 +61,9 @@ class _Cells(NamedTuple):
     def name(self, position: int) -> str:
         return f'"{self.texts.iloc[position]}"{self.where(position)}'
 
-    def refuse(self, position: int, problem: str) -> NoReturn:
-        raise DataError(f"time {self.name(position)} {problem}")
+    def refuse(self, is_bad: Any, problem: str) -> None:
+        if is_bad.any():
+            raise DataError(f"time {self.name(int(is_bad.argmax()))} {problem}")
 
 
 def read_times(given: Any, where: Callable[[int], str], dayfirst: bool | None = None) -> Times:
@@ -77,6 +75,9 @@ def read_times(given: Any, where: Callable[[int], str], dayfirst: bool | None = 
         cells = cells.dt.to_timestamp()
     if isinstance(cells.dtype, pd.DatetimeTZDtype | np.dtypes.DateTime64DType):
         return _of_timestamps(cells, where)
+    if cells.dtype == object:  # One instant in two zones is one value to pandas, but two texts.
+        cells = cells.map(lambda cell: str(cell) if isinstance(cell, datetime.date) else cell)
+        cells = cells.mask(cells == "NaT")
     codes, distinct = pd.factorize(cells)
     if cells.dtype.kind in "iuf" or (cells.dtype.kind == "O" and all(map(_is_number, distinct))):
         times = Times(np.append(np.asarray(distinct, float), np.nan))
@@ -153,36 +154,38 @@ def _of_texts(cells: _Cells, dayfirst: bool | None) -> Times:
             if stamps.notna().all():
                 return _of_timestamps(stamps, cells.where)
 
-    texts = texts.astype(object)
-    for pattern, replacement in _RESPELLINGS.items():
-        texts = texts.str.replace(pattern, replacement, regex=True)
-    parts = texts.str.extract(_PARTS).fillna("")
+    parts = _respelled(texts, _RESPELLINGS).str.extract(_PARTS).fillna("").astype(object)
     codes, days = pd.factorize(parts["day"] + parts["year"])
     firsts = np.unique(codes, return_index=True)[1]
-    of_days = _Cells(cells.texts.iloc[firsts], lambda position: cells.where(firsts[position]))
-    local = _days(list(days), of_days, dayfirst)[codes] + _clock(parts, cells)
+    of_days = _Cells(texts.iloc[firsts], lambda position: cells.where(firsts[position]))
+    clocks = _respelled(
+        "1970-01-01 " + parts["clock"], {",": ".", r"\.?([mM])\.?$": r"\1", "01 24:": "02 00:"}
+    )
+    since_midnight = _parsed(clocks) - _EPOCH
+    cells.refuse(np.isnat(since_midnight), "is not a time of day")
+    local = _days(pd.Series(days), of_days, dayfirst)[codes] + since_midnight
     offsets = _offsets(parts, cells)
     return Times(local) if offsets is None else Times(local - np.nan_to_num(offsets).astype("m8[s]"), offsets)
 
 
-def _numbers(parts: pd.DataFrame, *names: str) -> list[np.ndarray]:
-    return [("0" + parts[name].str.replace(",", ".")).to_numpy().astype(float) for name in names]
+def _respelled(texts: pd.Series, spellings: dict[str, str]) -> pd.Series:
+    for pattern, replacement in spellings.items():
+        texts = texts.astype(object).str.replace(pattern, replacement, regex=True)
+    return texts
 
 
-def _clock(parts: pd.DataFrame, cells: _Cells) -> np.ndarray:
-    """The time since midnight."""
-    hour, minute, second = _numbers(parts, "hour", "minute", "second")
-    half = parts["half"].str.lower().to_numpy()
-    if (bad := (hour > np.where(half == "", 24, 12)) | (minute > 59) | (second >= 61)).any():
-        cells.refuse(int(bad.argmax()), "is not a time of day")
-    hour = np.where(half == "", hour, hour % 12 + 12 * (half == "p"))
-    return np.rint((3600 * hour + 60 * minute + second) * 1e9).astype("m8[ns]")
+def _parsed(texts: pd.Series, form: str = "mixed", yearfirst: bool = False) -> np.ndarray:
+    """In UTC, with NaT for a text that is no time."""
+    codes, distinct = pd.factorize(texts, use_na_sentinel=False)
+    found = pd.to_datetime(distinct, format=form, errors="coerce", utc=True, yearfirst=yearfirst)
+    return found.where(found.year.isin(_YEARS)).tz_convert(None).to_numpy("M8[ns]")[codes]
 
 
 def _offsets(parts: pd.DataFrame, cells: _Cells) -> np.ndarray | None:
     """A name such as CST stands for several zones. If all the times share one, they are read as its local times."""
     names = parts["zone"].str.upper()
-    has_offset = ((parts["sign"] != "") | names.isin(_HOURS_EAST)).to_numpy()
+    offsets = parts["offset"].where(parts["offset"] != "", names.map(lambda name: _OFFSETS.get(name, "")))
+    has_offset = (offsets != "").to_numpy()
     zones = np.where(has_offset, "UTC", names)
     filled = np.flatnonzero(parts["day"] != "")
     if len(others := filled[zones[filled] != zones[filled[:1]]]):
@@ -194,120 +197,61 @@ def _offsets(parts: pd.DataFrame, cells: _Cells) -> np.ndarray | None:
         raise DataError(f"{pair} name different time zones; write each as an offset, such as +01:00")
     if not has_offset.any():
         return None
-    hours, minutes = _numbers(parts, "hours", "minutes")
-    if (bad := (hours > 14) | (minutes > 59)).any():
-        cells.refuse(int(bad.argmax()), "has an offset from UTC that no time zone has")
-    is_bare = cells.texts.str.contains(r" \d\d?:\d\d(?:-| - )\d\d?:\d\d$")
-    if (is_bare & np.isin(hours - _numbers(parts, "hour")[0], (0, 1))).all():
+    hours = (_EPOCH - _parsed(("1970-01-01 00:00 " + offsets).where(has_offset))) / np.timedelta64(1, "h")
+    cells.refuse(has_offset & ~(np.abs(hours) <= 14), "has an offset from UTC that no time zone has")
+    spans = cells.texts.str.extract(r" (\d\d?):\d\d(?:-| - )(\d\d?):\d\d$").astype(float)
+    is_a_span = (spans[1] - spans[0]).isin([0, 1]).all()
+    cells.refuse(
+        is_a_span, "could be a span of time, or a time with its zone; give just the start, with its seconds"
+    )
+    return np.rint(3600 * hours)
+
+
+def _days(written: pd.Series, cells: _Cells, dayfirst: bool | None) -> np.ndarray:
+    """A month alone stands for its first day."""
+    texts = _respelled(written, _OF_DAYS)
+    is_filled = (written != "").to_numpy()
+    cells.refuse(
+        is_filled & (texts == ""),
+        "is a weekday, which does not say when; give dates, or make the weekday a context",
+    )
+    days = np.fmax(_parsed(texts.where(texts.str.fullmatch(_CLOSED_DAY))), _parsed(texts, "%G-W%V-%u"))
+    is_open = texts.str.fullmatch(_OPEN_DAY).to_numpy(bool)
+    if is_open.any():
+        days = np.where(is_open, _in_one_order(texts.where(is_open), cells, dayfirst), days)
+    is_a_day = days == days.astype("M8[D]")
+    cells.refuse(is_filled & ~is_a_day, f"is not a date with a day, a month and a year; {_AS_ISO}")
+    if dayfirst is None and is_filled.any() and not texts.str.contains(r"\d{4}").any():
+        # 26-03-01 and 26-03-02 are more likely two days than two years.
+        year_first = _parsed(texts[is_filled], yearfirst=True)
         cells.refuse(
-            0, "could be a span of time, or a time with its zone; give just the start, with its seconds"
+            is_filled & (np.ptp(year_first) < np.ptp(days[is_filled])),
+            f"could have its year first or last; {_AS_ISO}, with four digits for the year",
         )
-    written = np.where(parts["sign"] == "+", 1, -1) * (3600 * hours + 60 * minutes)
-    return np.where(parts["sign"] != "", written, 3600 * names.map(_HOURS_EAST).astype(float))
-
-
-def _days(texts: list[str], cells: _Cells, dayfirst: bool | None) -> np.ndarray:
-    days = np.full(len(texts), np.datetime64("NaT", "ns"))
-    in_doubt = {}
-    for position, written in enumerate(texts):
-        text = re.sub(_WEEKDAY, "", written, flags=re.IGNORECASE).strip(" ,")
-        numbers = re.fullmatch(_THREE_NUMBERS, text)
-        if numbers and len(numbers[1]) < 3:
-            in_doubt[position] = numbers
-        elif written and not text:
-            cells.refuse(
-                position, "is a weekday, which does not say when; give dates, or make the weekday a context"
-            )
-        elif written:
-            day = _date(*map(int, numbers.group(1, 3, 4))) if numbers else _in_words(text)
-            if day is None:
-                cells.refuse(position, f"is not a date with a day, a month and a year; {_AS_ISO}")
-            days[position] = day
-    _require_the_year_last(texts, days, cells)
-    if in_doubt:
-        days[list(in_doubt)] = _in_one_order(in_doubt, cells, dayfirst)
     return days
 
 
-def _require_the_year_last(texts: list[str], days: np.ndarray, cells: _Cells) -> None:
-    """26-Mar-01 and 26-Mar-02 are more likely two days than two years."""
-    found = [re.fullmatch(_SHORT_YEAR, text, re.IGNORECASE) for text in texts]
-    reversed_days = [each and _in_words(f"{each[3]} {each[2]} {_full_year(each[1])}") for each in found]
-    if texts and all(reversed_days) and _span(reversed_days) < _span(days.astype("M8[D]").tolist()):
-        cells.refuse(0, _YEAR_IN_DOUBT)
-
-
-def _date(year: int, month: int, day: int) -> datetime.date | None:
-    try:
-        return datetime.date(year, month, day) if year in _YEARS else None
-    except ValueError:
-        return None
-
-
-def _in_words(text: str) -> datetime.date | None:
-    """A date that names its month, or one of ISO's other forms. A month alone stands for its first day."""
-    with contextlib.suppress(ValueError):
-        return _date(
-            *datetime.date.fromisoformat(text + "-01" * bool(re.fullmatch(r"\d{4}-\d\d", text))).timetuple()[
-                :3
-            ]
-        )
-    if not re.search("[a-z]{3}", text, re.IGNORECASE) or ":" in text:
-        return None
-    with contextlib.suppress(ValueError, OverflowError):
-        # A part that the text lacks comes from the default, so two defaults show it.
-        defaults = datetime.datetime(2000, 1, 1), datetime.datetime(2004, 3, 1)
-        first, second = (dateutil.parser.parse(text, default=each, ignoretz=True) for each in defaults)
-        has_its_day = len(re.findall(r"\d+", text)) > 1 or re.search(r"\d{4}", text)
-        if first == second and has_its_day and first.time() == datetime.time():
-            return _date(first.year, first.month, first.day)
-    return None
-
-
-def _full_year(digits: str) -> int:
-    return datetime.datetime.strptime(digits, "%y").year if len(digits) == 2 else int(digits)
-
-
-def _in_one_order(numbers: dict[int, re.Match], cells: _Cells, dayfirst: bool | None) -> list:
-    """Dates of three numbers, such as 03/04/2026. One order of day, month and year must fit them all."""
-    positions = list(numbers)
-    triples = [each.group(1, 3, 4) for each in numbers.values()]
-    day_first = [_date(_full_year(c), int(b), int(a)) for a, b, c in triples]
-    month_first = [_date(_full_year(c), int(a), int(b)) for a, b, c in triples]
+def _in_one_order(texts: pd.Series, cells: _Cells, dayfirst: bool | None) -> np.ndarray:
+    """Dates of three numbers, such as 03/04/2026. One order of day and month must fit them all."""
+    day_first, month_first = (
+        np.fmax(_parsed(texts, f"{order}/%Y"), _parsed(texts, f"{order}/%y")) for order in ("%d/%m", "%m/%d")
+    )
+    not_day_first, not_month_first = (np.isnat(each) & texts.notna() for each in (day_first, month_first))
     if dayfirst is not None:
-        chosen = day_first if dayfirst else month_first
-        if None in chosen:
-            cells.refuse(
-                positions[chosen.index(None)],
-                f"is not a date with the {'day' if dayfirst else 'month'} first",
-            )
-        return chosen
-    for position, one, other in zip(positions, day_first, month_first, strict=True):
-        if not (one or other):
-            cells.refuse(position, f"is not a date; {_AS_ISO}")
-    if None in day_first and None in month_first:
-        days, months = (cells.name(positions[each.index(None)]) for each in (month_first, day_first))
+        order = "day" if dayfirst else "month"
+        cells.refuse(not_day_first if dayfirst else not_month_first, f"is not a date with the {order} first")
+        return day_first if dayfirst else month_first
+    cells.refuse(not_day_first & not_month_first, f"is not a date; {_AS_ISO}")
+    if not_day_first.any() and not_month_first.any():
+        days, months = (cells.name(int(each.argmax())) for each in (not_month_first, not_day_first))
         raise DataError(f"time {days} has the day first, but {months} has the month first; {_AS_ISO}")
-
-    chosen = month_first if None in day_first else day_first
+    if not_day_first.any():
+        return month_first
     # No convention puts the month first with points.
-    has_points = all(each[2] == "." for each in numbers.values())
-    if None not in month_first and chosen != month_first and not has_points:
-        row = next(row for row, day in enumerate(chosen) if day != month_first[row])
-        cells.refuse(
-            positions[row],
-            f"could be {_spelled(day_first[row])} or {_spelled(month_first[row])}, as the day and the month could be "
-            f"swapped; {_AS_ISO}, or for a log pass dayfirst=True or False (--dayfirst, --monthfirst)",
-        )
-    year_first = [_date(_full_year(a), int(b), int(c)) for a, b, c in triples]
-    if None not in year_first and _span(year_first) < _span(chosen):
-        cells.refuse(positions[0], _YEAR_IN_DOUBT)
-    return chosen
-
-
-def _spelled(day: Any) -> str:
-    return f"{day.day} {day:%B %Y}"
-
-
-def _span(days: list) -> datetime.timedelta:
-    return max(days) - min(days)
+    has_points = cells.texts[texts.notna().to_numpy()].str.contains(r"\d\. ?\d\d?\. ?\d").all()
+    differs = (day_first != month_first) & texts.notna()
+    if not (has_points or not_month_first.any()):
+        one, other = (pd.Timestamp(each[differs.argmax()]) for each in (day_first, month_first))
+        spelled = " or ".join(f"{day.day} {day.month_name()} {day.year}" for day in (one, other))
+        cells.refuse(differs, f"could be {spelled}, as the day and the month could be swapped; {_AS_ISO}")
+    return day_first

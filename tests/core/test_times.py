@@ -79,6 +79,9 @@ def test_each_spelling_gives_the_same_time(day, clock):
             "2026-03-02T10:00:00+01:00[Europe/Paris]",
         ),
         "02/Mar/2026:09:00:00 +0000",
+        "2026-03-02 04:00:00 Etc/GMT+5",
+        "2026-03-02 11:00:00 Etc/GMT-2",
+        "2026-03-02 09:00:00 Etc/UTC",
         pd.Timestamp("2026-03-02 10:00", tz="Europe/Paris"),
     ],
 )
@@ -91,6 +94,12 @@ def test_the_day_is_that_of_the_clock_on_the_wall():
     found = read(["2026-03-28T23:30-05:00", "2026-03-29T00:30+02:00"])
     assert found.local.astype("M8[D]").astype(str).tolist() == ["2026-03-28", "2026-03-29"]
     assert found.values[0] > found.values[1]
+
+
+def test_one_instant_in_two_zones_keeps_both_days():
+    instant = pd.Timestamp("2026-03-02 23:30", tz="UTC")
+    found = read(pd.Series([instant, instant.tz_convert("Asia/Tokyo"), pd.NaT], dtype=object))
+    assert found.local.astype("M8[D]").astype(str).tolist() == ["2026-03-02", "2026-03-03", "NaT"]
 
 
 def test_typed_values_and_gaps():
@@ -113,7 +122,7 @@ def test_typed_values_and_gaps():
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["02/03/2026", "03/03/2026"], "2 March 2026 or 3 February 2026.*could be swapped.*dayfirst="),
+        (["02/03/2026", "03/03/2026"], "2 March 2026 or 3 February 2026.*could be swapped"),
         (["13/03/2026", "03/14/2026"], 'row 0.* day first.*"03/14/2026" .row 1. has the month first'),
         (["26-03-13", "26-03-14"], "year first or last"),
         (["2026-03-02T10:00Z", "2026-03-02 11:00"], "mix a time zone with a naive time"),
