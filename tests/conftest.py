@@ -1,9 +1,13 @@
 import collections
+import copy
+import functools
 import itertools
 import os
+import warnings
 from pathlib import Path
 
 import pytest
+from advice import offered
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
@@ -29,6 +33,29 @@ def pytest_collection_modifyitems(items):
             if seen[item.function] % marks["quick_one_in"].args[0]:
                 item.add_marker("ci")
             seen[item.function] += 1
+
+
+@pytest.fixture(autouse=True)
+def advice_is_followed(monkeypatch):
+    """Wherever a test has a log refused, a copy of the agent must take it under each option that is offered."""
+    import bayesband as bb
+
+    read = bb.Agent.update_from_log
+
+    @functools.wraps(read)
+    def following(agent, log, **options):
+        try:
+            return read(agent, log, **options)
+        except bb.DataError as error:
+            for more in offered(error):
+                with warnings.catch_warnings(action="ignore"):
+                    try:
+                        read(copy.deepcopy(agent), log, **options | more)
+                    except bb.DataError as further:
+                        pytest.fail(f"{more} was offered, and gives: {further}")
+            raise
+
+    monkeypatch.setattr(bb.Agent, "update_from_log", following)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import datetime
 import functools
 import math
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from bayesband.agent import checks
-from bayesband.agent.logs import add_log
+from bayesband.agent.logs import read_and_add
 from bayesband.agent.posterior_at import PosteriorAt
 from bayesband.agent.query import Query, of_the_declared_model, open_actions, open_arms, posterior_at
 from bayesband.agent.state import State
@@ -42,8 +42,9 @@ from bayesband.information.decision import Decision, decide
 from bayesband.information.stopping import StoppingRule
 from bayesband.information.summary import summary_frame
 from bayesband.limits import require_memory, whole_number
-from bayesband.logs.events import read_for
+from bayesband.logs.events import reader_for
 from bayesband.logs.options import LogOptions
+from bayesband.logs.schema.schema import Schema
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.description import understood
@@ -330,45 +331,69 @@ class Agent:
 
     def update_from_log(
         self,
-        log: str | os.PathLike | pd.DataFrame,
+        log: str | os.PathLike | pd.DataFrame | list,
         *,
         arm: str | None = None,
         outcome: str | list[str] | None = None,
         trials: str | Literal[False] | None = None,
+        failures: str | None = None,
+        success: Any = None,
+        mean: str | list[str] | None = None,
         squares: str | list[str] | None = None,
+        variance: str | list[str] | None = None,
+        sd: str | list[str] | None = None,
         conversions: str | list[str] | None = None,
         weight: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        wide: bool = False,
         blank: Literal["error", "skip", "zero"] = "error",
+        labels: Literal["error", "merge", "keep"] = "error",
         decimal: Literal[".", ","] | None = None,
         totals: Literal["error", "skip", "keep"] = "error",
         cumulative: bool | None = None,
-        seen: Literal["error", "skip", "keep", "replace"] = "error",
+        seen: Literal["error", "skip", "keep", "replace", "first"] = "error",
         sheet: str | int | None = None,
         encoding: str | None = None,
         time: str | list[str] | Literal[False] | None = None,
-        id: str | None = None,
+        id: str | Literal[False] | None = None,
         probability: str | None = None,
         dayfirst: bool | None = None,
         round: str | None = None,
         chosen: str | None = None,
-        strata: str | list[str] | None = None,
-    ) -> None:
+        strata: str | list[str] | Literal[False] | None = None,
+    ) -> Schema:
         """Add every row of a log of events, of counts or of sums.
+
+        Start with no options. Where a log has readings that differ materially, the error gives the options for each.
 
         Parameters
         ----------
         log
-            A DataFrame; a CSV or TSV file, which may be gzipped; an .xlsx file; or a Parquet file or folder.
+            A DataFrame; a CSV or TSV file, which may be gzipped; an .xlsx file; a Parquet file or folder; or a list of
+            files, which are joined. With no column of arms, each file's name is its arm.
         arm, outcome, trials
             The columns' names. One that is left out is inferred where that is unambiguous. A context's
             column has its name; a vector's are ``x[0]``, ``x[1]`` and so on. ``trials=False`` says that no
             column is the trials, so that each row is one pull.
-        squares, conversions
-            The columns that hold these beside a total, as in `update`.
+        failures
+            A column of failures, in place of the trials.
+        success
+            The label that counts as a success, such as ``"click"``, or a list of them.
+        mean
+            A column of means over each row's trials, in place of their total.
+        squares, variance, sd, conversions
+            The columns that hold these beside a total, as in `update`. A sample variance or standard deviation stands
+            for the squares.
         weight
             The column that says how many pulls a row stands for, all with that row's outcome.
+        where
+            Only the rows with these values, as in ``{"metric": "Purchase"}``. A list allows several.
+        wide
+            Whether the arms have columns of their own, such as ``A`` and ``B``, or ``A_visitors`` and ``A_orders``.
         blank
-            For a blank cell, or a missing number such as N/A: refuse it, skip its whole row, or read it as 0.
+            For a blank cell, or a missing value such as N/A: refuse it, skip its whole row, or read it as 0.
+        labels
+            For labels that look alike: refuse them, ``"merge"`` them, or ``"keep"`` every label as it is written.
         totals
             What to do with a row that is the total of others.
         decimal
@@ -377,39 +402,48 @@ class Agent:
             Whether an arm's counts are running totals. By default, counts that look so are refused.
         seen
             For a row with a known id, or counts for a known time, arm and context: refuse the log, ``"replace"`` the
-            earlier rows, ``"skip"`` the new ones, or ``"keep"`` both. With no id or time, a log that seems to repeat
-            the history is refused, and ``"skip"`` takes it as the whole history and adds only what the agent lacks.
+            earlier rows, ``"skip"`` the new ones, or ``"keep"`` both. ``"first"`` counts only each id's first row. With
+            no id or time, a log that seems to repeat the history is refused, and ``"skip"`` takes it as the whole
+            history and adds only what the agent lacks.
         sheet
-            The sheet of a workbook that has several.
+            The sheet of a workbook that has several. ``"all"`` joins them, like a list of files.
         encoding
             That of a text file which is not UTF-8, such as ``"cp1252"``.
         time, id, probability
             The columns that hold these, as in `update`. A time may be two columns: the date, and the hour or the time
             of day. A log's one clear column of dates is its time without being named, unless ``time=False``.
+            ``id=False`` says that each row is a pull of its own, even if a user's id repeats.
         strata
-            The column or columns whose labels are the rows' ``stratum``, as in `update`.
+            The column or columns whose labels are the rows' ``stratum``, as in `update`. ``False`` adds the rows up
+            over their other labels.
         dayfirst
             Whether 03/04/2026 is 3 April, for a log whose dates do not show it.
         round, chosen
             Where a round shows several arms, the log has a row for each that was seen. These columns say which rows are
             one round, and under full or graph feedback which arm was played.
 
+        Returns
+        -------
+        Schema
+            How the log was read. Print it to see what a row was taken for, and what became of each column.
+
         Warns
         -----
         DataWarning
-            If ids repeat, labels look alike, there are no rows, or the log may restate earlier days. `should_stop`
-            gives no verdict on data that may have been misread.
+            If ids repeat, there are no rows, or the log may restate earlier events. `should_stop` gives no verdict on
+            data that may have been misread.
 
         Examples
         --------
         >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), seed=0)
         >>> agent.update_from_log(pd.DataFrame({"variant": ["A", "B"], "visitors": [900, 950], "orders": [31, 47]}))
-        >>> agent.history["trials"].tolist()
-        [900, 950]
+        Read as counts, with "variant" as the arm, "orders" as the successes, "visitors" as the trials.
         """
-        add_log(self._state, read_for(self._problem, log, LogOptions.among(locals())), seen)
+        options = LogOptions.among(locals())
+        schema = read_and_add(self._state, reader_for(self._problem, log, options), options)
         self._warned |= {finding.kind for finding in self._state.data_findings}
         self._warn()
+        return schema
 
     def allocation(
         self, *, among: Iterable | None = None, context: Any = None, time: Any = None, average: Any = None

@@ -121,6 +121,8 @@ def of_the_fit(state: State, judged: Problem | None = None) -> tuple[Finding, ..
 
     def check() -> tuple[Finding, ...] | None:
         events, weights = weighted_events(state)
+        if state.is_timeless and not (state.history.is_stratified or state.history.has_counts):
+            events = Events.of_rows(seen_rows(state))  # Equal pulls are then alike in every way.
         statistics = fit.STATISTICS
         if weights is not None:
             events = events.take(weights >= _RECENT)

@@ -1,71 +1,76 @@
 """Adding a log to an agent."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from bayesband.agent.state import State
-from bayesband.core.finding import Finding, warn
-from bayesband.diagnostics.confounding import Confounding, is_confounded_by
-from bayesband.diagnostics.rewards import Rewards
-from bayesband.diagnostics.strata import labels_of
+from bayesband.agent.strata_in_logs import require_no_confounding
+from bayesband.core.finding import Finding, distinct, warn
 from bayesband.history import totals
 from bayesband.history.history import Revision
 from bayesband.logs.deduplication import Reconciliation
 from bayesband.logs.events import observations
 from bayesband.logs.log import Log
-from bayesband.numerics.stream import CHECKING
+from bayesband.logs.options import LogOptions
+from bayesband.logs.questions import offering
+from bayesband.logs.schema.schema import Schema
 
 
-def add_log(state: State, log: Log, seen: str) -> Log:
-    """Add the rows that are new, under the `seen` of `Agent.update_from_log`. Gives the log as it was taken.
+def read_and_add(state: State, read: Callable[[LogOptions], Log], options: LogOptions) -> Schema:
+    with offering(lambda other: try_log(state, read(other)), options):
+        return add_log(state, read(options))
 
-    The warnings about its rows come before any change.
-    """
-    problem = state.problem
-    found: list[Finding] = []
-    given = log
+
+def add_log(state: State, log: Log) -> Schema:
+    """Add the rows that are new, and say how the log was read. The warnings about its rows come before any change."""
+    warned: list[Finding] = []
+    taken = log
 
     def reconciled() -> Revision:
-        nonlocal log
-        log = (
-            given.without_times() if given.time_is_inferred and not _takes_the_times(state, given) else given
+        nonlocal taken
+        taken = _as_taken(state, log)
+        revision, found = _revision(state, taken)
+        warn(each for each in found if each not in warned)
+        warned.extend(found)
+        return revision._replace(
+            findings=tuple(found) if revision.added.size or revision.corrected.size else ()
         )
-        rows = observations(problem, log, state.history)
-        reconciliation = Reconciliation(problem, state.history, log, rows, seen)
-        revision = state.require_fit(reconciliation.revision())
-        new = [*log.findings, *reconciliation.findings, *totals.of_amounts(problem, rows)]
-        warn(each for each in new if each not in found)
-        found.extend(new)
-        return revision._replace(findings=tuple(new) if revision.new.size else ())
 
     with state.current():
-        revision = state.journal.append(reconciled, state)
+        require_no_confounding(state, _as_taken(state, log))
+        state.journal.append(reconciled, state)
         state.refresh_strata()
-        if revision.new.size and (unused := _of_unused_dates(state, log)):
-            state.journal.append(
-                Revision.adding(state.history.nothing())._replace(findings=tuple(unused)), state
-            )
-            warn(unused)
-    return log
+    return taken.schema
 
 
-def _takes_the_times(state: State, log: Log) -> bool:
+def try_log(state: State, log: Log) -> None:
+    """Raise what `add_log` would, and add nothing."""
+    with state.current():
+        log = _as_taken(state, log)
+        require_no_confounding(state, log)
+        _revision(state, log)
+
+
+def _revision(state: State, log: Log) -> tuple[Revision, list[Finding]]:
+    rows = observations(state.problem, log, state.history)
+    reconciliation = Reconciliation(state.problem, state.history, log, rows)
+    revision = state.require_fit(reconciliation.revision())
+    return revision, [
+        *distinct(log.schema.findings),
+        *reconciliation.findings,
+        *totals.of_amounts(state.problem, rows),
+    ]
+
+
+def _as_taken(state: State, log: Log) -> Log:
     """Dates that nobody named must not clash with the times that an agent has, or with how it counts them."""
-    latest = state.history.latest
-    assert log.times is not None
-    return (latest is None or latest.kind == log.times.kind) and state.updater.can_place(log.times)
-
-
-def _of_unused_dates(state: State, log: Log) -> list[Finding]:
-    """Dates that could not be taken for the time matter only if pooling over them is confounded."""
-    for name, days in log.unused_dates.items():
-        events = observations(state.problem, replace(log, strata=days), state.history)
-        rewards = Rewards(state.problem, state.posterior, events, None, state.stream(CHECKING, 4))
-        if events.size and is_confounded_by(rewards, labels_of(rewards.events)):
-            cause = Confounding(f'the days in "{name}"').cause
-            message = (
-                f"{cause}, so pooling is confounded, but that column could not be taken for the time. Read the "
-                f'log into a new agent with time="{name}" (--time), or if it is not when the arms were played, '
-                "with time=False (--no-time)"
-            )
-            return [Finding("time", "unused dates", message)]
-    return []
+    times, latest, schema = log.times, state.history.latest, log.schema
+    if (
+        not times
+        or log.options.time
+        or ((not latest or latest.kind == times.kind) and state.updater.can_place(times))
+    ):
+        return log
+    return replace(
+        log, schema=replace(schema, roles=schema.roles | {"time": [], "keys": schema["time", "keys"]})
+    )

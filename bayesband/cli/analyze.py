@@ -20,9 +20,9 @@ _PARTICLES = 4000
 def analyze(
     model: options.Model,
     log: Annotated[
-        str,
+        list[str],
         Argument(
-            help="The whole history: CSV, TSV, .xlsx or Parquet; or a shared agent's SQLite file or URL."
+            help="The whole history: files of CSV, TSV, .xlsx or Parquet; or a shared agent's SQLite file or URL."
         ),
     ],
     name: Annotated[str | None, Option(help="The agent in a database.", show_default="default")] = None,
@@ -92,7 +92,7 @@ def analyze(
     arguments = options.model_arguments(settings)
     asked = options.pairs("--context", context)
     options.require_picture(plot)
-    options.require_writable([plot, idata, report], [sources.model_path(model), log])
+    options.require_writable([plot, idata, report], [sources.model_path(model), *log])
     if min_effect and control is None:
         raise BayesbandError("--min-effect goes with --control")
     if prob_best is None and expected_loss is None and value_remaining is None:

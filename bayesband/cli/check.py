@@ -24,7 +24,10 @@ def check(
     arms: Annotated[
         int | None, Option(min=1, max=10**7, help="The number of arms.", show_default="10")
     ] = None,
-    log: Annotated[Path | None, Option(metavar="FILE", help="Forecast from this log's posterior.")] = None,
+    log: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Forecast from this log's posterior. Repeat to join files."),
+    ] = None,
     horizon: Annotated[
         int | None, Option(min=1, help="Rounds in a run.", show_default="1000, or fewer for slow models")
     ] = None,
@@ -56,10 +59,10 @@ def check(
     """
     arguments = options.model_arguments(settings)
     options.require_picture(plot)
-    options.require_writable([plot], [sources.model_path(model), log, contexts])
+    options.require_writable([plot], [sources.model_path(model), *(log or ()), contexts])
     if log and arms:
         raise BayesbandError("the log names the arms, so leave --arms out")
-    if not log and reading.columns("arm", "outcome", "trials", "weight", "time", "id", "probability"):
+    if not log and reading.columns():
         raise BayesbandError(
             "--arm, --outcome, --trials, --time and their like name the columns of --log; a number of arms is --arms"
         )
@@ -69,16 +72,16 @@ def check(
     with keeping_stdout_clean(), announcing_compilation():
         from bayesband import Agent, check_bound, simulate
         from bayesband.agent.agent import state_of
-        from bayesband.agent.logs import add_log
         from bayesband.bounds.report import breaks_a_theorem
         from bayesband.cli import forecast
-        from bayesband.cli.experiment import described, how_read, read_experiment
+        from bayesband.cli.experiment import FromLog
 
         start: Any
         if log:
-            bandit, rows = read_experiment(model, arguments, log, reading)
+            source = FromLog(model, arguments, log, reading)
+            bandit = source.bandit
             start = Agent(bandit, policy, inference, seed, half_life=half_life)
-            rows = add_log(state_of(start), rows, reading.seen)
+            source.add_to(state_of(start))
         else:
             for name, value in sources.simulation_defaults(model).items():
                 if name not in arguments:
@@ -118,12 +121,12 @@ def check(
             "arms": bandit.arms,
             "policy": policy,
             "inference": method,
-            "read": how_read(rows) if log else None,
+            "read": source.facts()["read"] if log else None,
         }
         print_json(report.to_dict() | facts)
     else:
         size = counted(len(bandit.arms), "arm")
-        origin = f", from the posterior of {log}\n{described(rows)}" if log else ""
+        origin = f", from the posterior of {', '.join(map(str, log))}\n{source.described()}" if log else ""
         typer.echo(f"{model}: {size}, {policy} policy, {method} inference{origin}\n\n{report}")
     if report.verdict == "violated" or breaks_a_theorem(report):
         raise typer.Exit(VIOLATED)

@@ -1,60 +1,97 @@
 """A model and its log, as a bandit and the rows that it has seen."""
 
 import re
-import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bayesband.agent.agent import Agent, state_of
+from bayesband.agent.logs import add_log, try_log
+from bayesband.agent.state import State
 from bayesband.cli.output import tell
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError, ModelError
-from bayesband.formatting import counted, one_line
-from bayesband.logs.events import read_for
+from bayesband.formatting import counted
 from bayesband.logs.log import Log
 from bayesband.logs.options import LogOptions
-from bayesband.logs.reader import likely_arms, open_log
+from bayesband.logs.questions import offering
+from bayesband.logs.reader import guess_arms, opener, read_log
+from bayesband.logs.schema.needs import Needs
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.sources import load_bandit, takes_argument
 
 _MOST_PERIODS = 400
-_LONE_ROLES = ("trials", "weight", "time", "strata", "id", "probability", "round", "chosen", "position")
+_OF_A_TOTAL = r"(?i)^(sum|total|mean|avg)[ _](of[ _])?|[ _](sum|total|mean|avg)$"
 
 
-def read_experiment(
-    model: str, arguments: Mapping[str, Any], path: Path, options: LogOptions
-) -> tuple[Bandit, Log]:
-    """The log gives the arms, and the bandit says which columns matter. So a first bandit is a guess."""
-    others = options.columns("time", "id", "probability", "strata", "round", "chosen")
-    named = [*options.columns("arm", "trials", "weight", "outcome"), *others]
-    table = open_log(path, named, sheet=options.sheet, encoding=options.encoding)
-    arms = likely_arms(table, options.arm, options.totals, others)
-    if not arms and len(table.lines):
-        # The reader words the error best, and needs a bandit to do so.
-        arms = ["1", "2"]
-    try:
-        bandit = load_bandit(model, arms, arguments)
-    except ModelError as error:
-        if arms:
-            raise
-        raise DataError(f'"{path}" has no rows, so it names no arms ({error})') from error
-    log = read_for(problem_of(bandit), table, options)
-    found = [str(label) for label in log.arms.categories]
-    # A graph or a path goes by position, which must not turn on the rows' order.
-    if log.columns.get("round"):
-        found.sort(key=_natural_order)
-    own = _own_periods(model, arguments, log)
-    if found and (own or found != arms):
-        bandit = load_bandit(model, found, {**arguments, **own})
-    elif arms and not found:
-        raise DataError(f'"{path}" has no complete row')
-    for count, kind in ((log.skipped, "with a blank cell"), (log.totals, "of totals")):
-        if count:
-            tell(f"skipped {counted(count, 'row')} {kind}")
-    return bandit, log
+class FromLog:
+    """`metric` is the log's own name for the outcome, if it has one."""
+
+    def __init__(
+        self, model: str, arguments: Mapping[str, Any], paths: Sequence[Path], options: LogOptions
+    ) -> None:
+        self._model = model
+        self._arguments = arguments
+        self._files = listed(map(str, paths))
+        self._options = options
+        self._table = opener(paths, options.columns())
+        with offering(self._try, options):
+            self.bandit, self._log = self._read(options)
+        self._schema = self._log.schema
+        is_named = problem_of(self.bandit).reward.is_outcome and not (
+            self._schema.has_trials and self._log.needs.logged
+        )
+        self.metric = re.sub(_OF_A_TOTAL, "", self._schema.outcomes[0]) if is_named else None
+
+    def _read(self, options: LogOptions) -> tuple[Bandit, Log]:
+        """The log gives the arms, and the bandit says which columns matter. So a first bandit is a guess."""
+        table = self._table(options)
+        # Where the arms cannot be guessed, the reader words the error best, and needs a bandit to do so.
+        arms = guess_arms(table, options) or ["1", "2"] * bool(len(table))
+        try:
+            bandit = load_bandit(self._model, arms, self._arguments)
+        except ModelError as error:
+            if arms:
+                raise
+            raise DataError(f"{self._files} has no rows, so it names no arms ({error})") from error
+        needs = Needs(problem_of(bandit))
+        needs.arms = ()
+        log = read_log(table, options, needs)
+        found = [str(label) for label in log.arms.categories]
+        # A graph or a path goes by position, which must not turn on the rows' order.
+        if log.needs.shows_several:
+            found.sort(key=_natural_order)
+        own = _own_periods(self._model, self._arguments, log)
+        if found and (own or found != arms):
+            bandit = load_bandit(self._model, found, {**self._arguments, **own})
+        elif arms and not found:
+            raise DataError(f"{self._files} has no complete row")
+        return bandit, log
+
+    def _try(self, options: LogOptions) -> None:
+        bandit, log = self._read(options)
+        try_log(state_of(Agent(bandit, seed=0)), log)
+
+    def add_to(self, state: State) -> None:
+        with offering(self._try, self._options):
+            self._schema = add_log(state, self._log)
+        for why, count in self._schema.skipped.items():
+            tell(f"skipped {counted(count, 'row')} {why}")
+
+    def facts(self) -> dict[str, Any]:
+        """The fields ``rows``, ``skipped`` and ``read`` of the JSON."""
+        return {
+            "rows": len(self._log),
+            "skipped": sum(self._schema.skipped.values()),
+            "read": self._schema.to_dict(),
+        }
+
+    def described(self) -> str:
+        return str(replace(self._schema, skipped={}))
 
 
 def _natural_order(label: str) -> list:
@@ -81,27 +118,3 @@ def _own_periods(model: str, arguments: Mapping[str, Any], log: Log) -> dict[str
             'ones with --set periods=..., as the dates that they start on, or in a column named "period"'
         )
     return {"periods": periods}
-
-
-def how_read(log: Log) -> dict[str, Any]:
-    """What the rows were, and which column served as what."""
-    return {"rows": log.kind, **log.columns} | ({"suggested": log.likely} if log.likely else {})
-
-
-def described(log: Log) -> str:
-    """`how_read`, as a sentence."""
-    columns = log.columns
-    summed = "successes" if log.are_successes else "total"
-    roles = [
-        ([columns["arm"]], "the arm"),
-        (columns["outcome"], f"the {summed}" if columns["trials"] else "the outcome"),
-    ]
-    roles += [(columns[role], f"the {role}") for role in ("squares", "conversions") if role in columns]
-    roles += [([columns[role]], f"the {role}") for role in _LONE_ROLES if columns.get(role)]
-    roles += [(names, f"the context {context}") for context, names in columns["context"].items()]
-    read = f"Read as {log.kind}, with {', '.join(f'{listed(names)} as {role}' for names, role in roles)}."
-    hints = [
-        f'"{name}" looks like the {role}; to use it, pass --{role} {shlex.quote(name)}.'
-        for role, name in log.likely.items()
-    ]
-    return "\n".join(map(one_line, [read, *hints]))

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from bayesband.cli.options import pairs
 from bayesband.errors import BayesbandError
-from bayesband.logs.options import Blank, LogOptions, Seen, Totals
+from bayesband.logs.options import Blank, LogOptions, Seen, Spellings, Totals
 
 _flag = functools.partial(Option, rich_help_panel="Reading the log")
 
@@ -23,12 +24,28 @@ def _log_options(
         list[str] | None, _column("The outcomes, or their totals. Repeat for several.")
     ] = None,
     trials: Annotated[str | None, _column("The trials, in a log of counts or sums.")] = None,
+    failures: Annotated[str | None, _column("The failures, in place of the trials.")] = None,
+    success: Annotated[
+        list[str] | None, _flag(metavar="LABEL", help="The outcome that counts as a success, such as click.")
+    ] = None,
+    mean: Annotated[
+        list[str] | None, _column("The mean over a row's trials, in place of their total.")
+    ] = None,
+    variance: Annotated[list[str] | None, _column("Beside a mean or a total, the sample variance.")] = None,
+    sd: Annotated[
+        list[str] | None, _column("Beside a mean or a total, the sample standard deviation.")
+    ] = None,
     squares: Annotated[list[str] | None, _column("Beside a total, the sum of the squares.")] = None,
     conversions: Annotated[list[str] | None, _column("Beside a total, how many pulls were not 0.")] = None,
     no_trials: Annotated[
         bool, _flag("--no-trials", help="No column is the trials: each row is one pull.")
     ] = False,
     weight: Annotated[str | None, _column("How many pulls a row stands for.")] = None,
+    where: Annotated[
+        list[str] | None, _flag(metavar="COLUMN=VALUE", help="Read only these rows. Repeat for more.")
+    ] = None,
+    wide: Annotated[bool, _flag("--wide", help="The arms have columns of their own.")] = False,
+    labels: Annotated[Spellings, _flag(help="For labels that look alike.")] = "error",
     blank: Annotated[
         Blank, _flag(help="For a blank cell: refuse it, skip its row, or read it as 0.")
     ] = "error",
@@ -40,9 +57,10 @@ def _log_options(
         bool | None, _flag("--cumulative/--no-cumulative", help="Whether counts are running totals.")
     ] = None,
     seen: Annotated[
-        Seen, _flag(help="For an id that repeats, or a log that may repeat the model's observed= pulls.")
+        Seen,
+        _flag(help="For an id or a day that repeats, or a log that may repeat the model's observed= pulls."),
     ] = "error",
-    sheet: Annotated[str | None, _flag(metavar="NAME", help="The sheet of an .xlsx file.")] = None,
+    sheet: Annotated[str | None, _flag(metavar="NAME", help="The sheet of an .xlsx file, or all.")] = None,
     encoding: Annotated[
         str | None, _flag(metavar="NAME", help="For text that is not UTF-8, such as cp1252.")
     ] = None,
@@ -59,20 +77,29 @@ def _log_options(
         list[str] | None,
         _column("Labels to compare the arms within, such as the device. Repeat for several."),
     ] = None,
+    no_strata: Annotated[
+        bool, _flag("--no-strata", help="The log's other labels are just to be added up.")
+    ] = False,
     id: Annotated[str | None, _flag("--id", metavar="COLUMN", help="What names each event.")] = None,
+    no_id: Annotated[
+        bool, _flag("--no-id", help="Each row is a pull of its own, even if an id repeats.")
+    ] = False,
     probability: Annotated[str | None, _column("The chance with which each arm was chosen.")] = None,
     dayfirst: Annotated[
         bool | None, _flag("--dayfirst/--monthfirst", help="How to read a date such as 03/04/2026.")
     ] = None,
 ) -> LogOptions:
     given = locals().copy()
-    if no_trials and trials:
-        raise BayesbandError("give --trials or --no-trials, not both")
-    if no_time and time:
-        raise BayesbandError("give --time or --no-time, not both")
-    given["trials"] = False if no_trials else trials
-    given["time"] = False if no_time else time[0] if time and len(time) == 1 else time
-    return LogOptions.among({name: None if value == [] else value for name, value in given.items()})
+    for name in ("trials", "time", "strata", "id"):
+        if given[f"no_{name}"] and given[name]:
+            raise BayesbandError(f"give --{name} or --no-{name}, not both")
+        given[name] = False if given[f"no_{name}"] else given[name]
+    values: dict[str, list[str]] = {}
+    for each in where or ():
+        [(name, value)] = pairs("--where", [each]).items()
+        values.setdefault(name, []).append(value)
+    given["where"] = values
+    return LogOptions.among({name: None if value in ([], {}) else value for name, value in given.items()})
 
 
 def with_log_flags(command: Callable) -> Callable:

@@ -5,40 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from bayesband.addresses import is_database
-from bayesband.agent.logs import add_log
 from bayesband.agent.state import State
-from bayesband.cli.experiment import described, how_read, read_experiment
+from bayesband.cli.experiment import FromLog
 from bayesband.errors import BayesbandError
 from bayesband.formatting import counted, one_line
 from bayesband.logs.options import LogOptions
-from bayesband.logs.sums import metric_of
 from bayesband.model.bandit import problem_of
 from bayesband.sources import load_bandit
 from bayesband.storage import journal, models
-
-
-class FromLog:
-    """`metric` is the log's own name for the outcome, if it has one."""
-
-    def __init__(self, model: str, arguments: Mapping[str, Any], path: Path, reading: LogOptions) -> None:
-        self.bandit, self._log = read_experiment(model, arguments, path, reading)
-        self._seen = reading.seen
-        problem = problem_of(self.bandit)
-        is_named = problem.reward.is_outcome and not (
-            self._log.trials is not None and problem.reader.summing.logged
-        )
-        self.metric = metric_of(self._log.columns["outcome"][0]) if is_named else None
-
-    def add_to(self, state: State) -> None:
-        self._log = add_log(state, self._log, self._seen)
-
-    def facts(self) -> dict[str, Any]:
-        """The fields ``rows``, ``skipped`` and ``read`` of the JSON."""
-        log = self._log
-        return {"rows": len(log.arms), "skipped": log.skipped + log.totals, "read": how_read(log)}
-
-    def described(self) -> str:
-        return described(self._log)
 
 
 class FromDatabase:
@@ -71,14 +45,17 @@ class FromDatabase:
 def read_source(
     model: str,
     arguments: Mapping[str, Any],
-    source: str,
+    sources: list[str],
     name: str | None,
     reading: LogOptions,
 ) -> FromLog | FromDatabase:
+    [source, *others] = sources
+    if others and any(map(is_database, sources)):
+        raise BayesbandError("a database is the whole history, so give it alone")
     if not is_database(source):
         if name is not None:
             raise BayesbandError(f'--name is for a database, and "{source}" is none')
-        return FromLog(model, arguments, Path(source), reading)
+        return FromLog(model, arguments, list(map(Path, sources)), reading)
     if given := reading.given():
         raise BayesbandError(f"--{given[0]} is for reading a log, and a database needs none of that")
     return FromDatabase(model, arguments, source, name or "default")

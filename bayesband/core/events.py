@@ -14,6 +14,7 @@ from bayesband.core.actions import Actions
 from bayesband.core.rows import Rows
 from bayesband.core.times import Moment, Times
 
+_PIECE = 1 << 16
 _MISSING = {"f": np.nan, "M": np.datetime64("NaT", "ns"), "O": ""}
 
 
@@ -145,6 +146,8 @@ class Events(NamedTuple):
     def joined(cls, parts: Sequence["Events"]) -> "Events":
         """One table after another. A column that only some have is missing in the others' rows."""
         parts = [part for part in parts if part.size] or parts[:1]
+        if len(parts) == 1:
+            return parts[0]
         sizes = [part.size for part in parts]
         return cls(*(_joined(columns, sizes) for columns in zip(*parts, strict=True)))  # type: ignore[arg-type]
 
@@ -193,6 +196,10 @@ class Events(NamedTuple):
     def at(self, times: Times | None) -> "Events":
         """With these times, one for each row."""
         return self if times is None else self._replace(times=times.values, offsets=times.offsets)
+
+    def pieces(self) -> Iterator["Events"]:
+        """So that what is worked out from a long table takes little memory."""
+        return (self.take(slice(start, start + _PIECE)) for start in range(0, self.size, _PIECE))
 
     def by_round(self) -> Iterator["Events"]:
         starts = np.flatnonzero(self.opens_a_round)

@@ -162,7 +162,7 @@ class Labels:
                 found[code] = next((texts[text] for text in _spelled(label) if text in texts), None)
             if found[code] is None:
                 self.position(label, f" ({place(int((codes == code).argmax()))})")
-        return np.array(found, np.int64).take(codes)
+        return np.array(found, np.int64)[codes]
 
     def _spellings(self) -> dict[str, int]:
         """Positions by text. A label's own text comes before another's variant."""

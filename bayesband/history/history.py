@@ -285,7 +285,8 @@ class History:
         covered, parts = self._distinct
         if covered == self.rounds and len(parts) == 1:
             return parts[0]
-        rows = Rows.joined([*parts, *(batch.rows() for batch in self._since(covered))]).distinct()
+        pieces = (piece for batch in self._since(covered) for piece in batch.pieces())
+        rows = Rows.joined([*parts, *(piece.rows().distinct() for piece in pieces)]).distinct()
         if len(parts) > 1:
             rows = rows.take(rows.weights > 1e-9)
         self._distinct = self.rounds, (rows,)

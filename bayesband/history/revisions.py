@@ -11,6 +11,9 @@ from bayesband.errors import DataError
 from bayesband.history.history import Revision
 from bayesband.model.problem import Problem
 
+LARGEST_FALL = 0.2
+"""The share by which a running total may fall, as when bots are taken out."""
+
 
 def cells_of(earlier: Events, log: Events) -> list[np.ndarray]:
     """A number for each row of either, shared by rows of one cell and time; for a log of days, one day."""
@@ -25,12 +28,6 @@ def cells_of(earlier: Events, log: Events) -> list[np.ndarray]:
         moments = both.when.local.astype("M8[D]")
     codes = Rows.once(both.cells(), pd.factorize(moments)[0][:, None] * 1.0, both.contexts[:, :0]).codes()
     return np.split(codes, [earlier.size])
-
-
-def by_time(earlier: Events, counts: Events) -> Revision:
-    """All the counts for a time, arm and context take the place of all its earlier rows."""
-    old, new = cells_of(earlier, counts)
-    return Revision(counts, earlier.take(np.isin(old, new)), counts.take(slice(0)))
 
 
 def series_of(problem: Problem, earlier: Events, counts: Events) -> list[np.ndarray]:
@@ -60,16 +57,61 @@ def by_running_totals(
     opening = when.idxmin()
     before = np.zeros_like(counts.tallies())
     before[opening] = tallies_by(problem, earlier.take(is_before), old[is_before], opening.index.to_numpy())
-    added = less(
-        problem,
-        counts,
-        before,
-        lambda row: (
-            f"the running totals on {place(row)} have fewer successes or failures than this agent had "
-            "seen before that time; give totals from the first time that changed"
-        ),
+    gains = less(counts, before)
+    is_gone = np.isin(old, new) & ~is_before
+    summing = problem.reader.summing
+    is_small = gains.trials >= -LARGEST_FALL * before[:, 0]
+    if is_before.any() and is_small.all() and summing.are_impossible(gains).any():
+        # Totals that fell are taken from the times before, whose rows are then replaced too.
+        kept = summing.as_sums(earlier.take(is_before))._replace(ids=None)
+        both, series = Events.joined([kept, gains]), np.concatenate([old[is_before], new])
+        order = np.lexsort([np.asarray(both.times), series])
+        tallies = both.tallies()
+        rows = both.take(order)
+        tallies[order] = moved_back(
+            tallies[order], series[order], lambda each: summing.are_impossible(rows.with_tallies(each))
+        )
+        is_changed = ~np.isclose(tallies, both.tallies(), equal_nan=True, rtol=0).all(axis=1)[: kept.size]
+        is_gone[np.flatnonzero(is_before)[is_changed]] = True
+        gains = both.with_tallies(tallies).take(np.append(is_changed, np.ones(gains.size, bool)))
+    if (is_impossible := summing.are_impossible(gains)).any():
+        row = max(int(is_impossible.argmax()) - gains.size + counts.size, 0)
+        raise DataError(
+            f"the running totals on {place(row)} are far below what this agent had seen before that time; give totals "
+            "from the first time that changed"
+        )
+    return Revision(
+        gains._replace(rounds=np.arange(gains.size)), earlier.take(is_gone), counts.take(slice(0))
     )
-    return Revision(added, earlier.take(np.isin(old, new) & ~is_before), counts.take(slice(0)))
+
+
+def growth(problem: Problem, earlier: Events, counts: Events) -> Events:
+    """What running totals add to the earlier rows, with no time. An arm that they no longer list has not grown."""
+    new, old = np.split(Events.joined([counts, earlier]).cells(), [counts.size])
+    totals = added_up(counts, pd.factorize(new)[0])._replace(times=None, offsets=None, simultaneous=None)
+    gains = less(totals, tallies_by(problem, earlier, old, pd.unique(new)))
+    return gains.take(np.nan_to_num(gains.tallies()).any(axis=1)).renumbered()
+
+
+def added_up(events: Events, numbers: np.ndarray) -> Events:
+    """One row of sums for each of the `numbers`, which count up as they first appear. It has its first row's round."""
+    tallies = pd.DataFrame(events.tallies()).groupby(numbers).sum(min_count=1)
+    return events.take(np.unique(numbers, return_index=True)[1]).with_tallies(tallies.to_numpy())
+
+
+def moved_back(tallies: np.ndarray, series: np.ndarray, are_impossible: Callable) -> np.ndarray:
+    """With each row that no pulls could make up added to the row before it, as a correction of that.
+
+    The rows are sorted by series, and then by time. A series' first row may stay impossible.
+    """
+    tallies = tallies.copy()
+    rows = np.arange(len(tallies))
+    while (is_late := are_impossible(tallies)[rows] & (np.diff(series[rows], prepend=-1) == 0)).any():
+        sums = np.add.reduceat(tallies[rows], np.flatnonzero(~is_late))
+        tallies[rows] = 0 * np.abs(tallies[rows])  # A sum that is not known stays NaN.
+        rows = rows[~is_late]
+        tallies[rows] = sums
+    return tallies
 
 
 def tallies_by(problem: Problem, events: Events, series: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -80,16 +122,11 @@ def tallies_by(problem: Problem, events: Events, series: np.ndarray, wanted: np.
     return found[wanted]
 
 
-def less(problem: Problem, totals: Events, before: np.ndarray, why: Callable[[int], str]) -> Events:
-    """Rows of sums, less these tallies. `why` words the refusal of a row that no pulls could make up."""
+def less(totals: Events, before: np.ndarray) -> Events:
+    """Rows of sums, less these tallies."""
     tallies = totals.tallies() - before
     tallies[np.abs(tallies) < 1e-13 * np.abs(before)] = 0.0
-
-    def refuse(row: int) -> str:
-        """It is asked to name a row only if that row is impossible."""
-        raise DataError(why(row))
-
-    return problem.reader.summing.checked(totals.with_tallies(tallies), refuse)
+    return totals.with_tallies(tallies)
 
 
 def _keys(events: Events) -> np.ndarray:

@@ -38,7 +38,7 @@ class Store(NamedTuple):
 
     def with_batch(self, batch: Events) -> "Store":
         """The buffer is left behind, so it must be empty or be this batch."""
-        batch = batch._replace(rounds=batch.rounds + self.rounds)
+        batch = batch._replace(rounds=batch.rounds + self.rounds) if self.rounds else batch
         batches = [*self.batches, *([batch] if batch.ids is None else _pieces(batch))]
         # Merging neighbours of like size keeps the list short at little cost.
         while _are_worth_merging(batches[-_MERGED:]):

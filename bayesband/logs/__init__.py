@@ -1,1 +1,6 @@
-"""From a user's file to events. Start with `reader`; `deduplication` then says which rows are new to a history."""
+"""From a user's file to events.
+
+`files` opens a `Table`. `reader` infers its `schema`, and gives a `Log`, whose `values` are parsed strictly. `events`
+makes a bandit's events of that, and `deduplication` says which are new to a history. Wherever a log has several
+readings, a `Question` is raised.
+"""

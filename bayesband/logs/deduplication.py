@@ -6,170 +6,199 @@ import pandas as pd
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.labels import shown
-from bayesband.errors import DataError
 from bayesband.history import revisions, versions
 from bayesband.history.history import History, Revision
 from bayesband.history.ids import keys_of
 from bayesband.logs.log import Log
-from bayesband.logs.overlap import unseen
+from bayesband.logs.overlap import ALL_NEW, require_unobserved, unseen
+from bayesband.logs.questions import Question, if_
+from bayesband.logs.schema import keys
 from bayesband.model.problem import Problem
 
 _LEAST_KEPT = 0.8
 _LATE_START = 3  # Times the usual step of a running total.
-_REMEDIES = (
-    'If the log restates it, pass seen="replace" (--seen replace); to leave such rows out, seen="skip"; to count both, '
-    'seen="keep"'
-)
+_REPLACE = if_("the log restates such rows", seen="replace")
+_SKIP = if_("they are to be left out", seen="skip")
 
 
 class Reconciliation:
-    """`events` are the rows of `log`. `findings` holds what `revision` found suspect."""
+    """`events` are what `observations` gives for the `log`. `findings` holds what `revision` found suspect."""
 
-    def __init__(self, problem: Problem, history: History, log: Log, events: Events, seen: str) -> None:
+    def __init__(self, problem: Problem, history: History, log: Log, events: Events) -> None:
         if events.when:
             events.when.require_like(history.latest)
         self._problem = problem
         self._history = history
         self._earlier = history.everything()
         self._log = log
-        self._events = events
-        self._seen = seen
+        self._place = lambda row: log.table.place(events.rounds[row] if events.has_counts else row)
+        self._events = events.renumbered() if events.has_counts else events
+        self._seen = log.options.seen
+        self._skips = self._seen in ("skip", "first")
         self.findings: list[Finding] = []
 
     def revision(self) -> Revision:
-        events = self._events
+        events, earlier, log = self._events, self._earlier, self._log
+        if self._seen == "keep" and events.ids is None:
+            return Revision.adding(events)
+        has_times = events.when and events.has_counts
+        is_whole = log.options.cumulative or (self._seen == "skip" and events.ids is None and not has_times)
+        if self._seen != "keep":
+            require_unobserved(self._problem, earlier, events, bool(is_whole))
         if events.ids is not None:
             return self._with_ids()
-        if self._seen == "keep":
-            return Revision.adding(events)
-        if self._log.is_cumulative:
+        if log.options.cumulative:
             return self._with_running_totals()
-        if events.when and events.has_counts:
+        if has_times:
             return self._with_times()
-        if self._seen == "replace" and events.size:
-            raise DataError(
-                'seen="replace" needs to know which earlier rows a row restates; name the column of ids with '
-                "id= (--id), or for counts that of dates with time= (--time)"
-            )
-        added = unseen(
-            self._problem, self._earlier, events, "skip" if self._seen == "skip" else "error", False
-        )
-        return Revision.adding(added)
+        if self._seen in ("replace", "first") and events.size and (earlier.size or not log.schema.skipped):
+            readings = [if_(f'"{name}" names each event', id=name) for name in log.schema.ids]
+            readings += [if_(f'"{name}" says when', time=name) for name in keys.spare_times(log)]
+            cause = f'seen="{self._seen}" needs to know which earlier rows a row restates, by an id or a time'
+            raise Question(cause, *readings)
+        if self._seen == "error" and events.has_counts and log.options.time is None and keys.spare_times(log):
+            _require_no_counts(earlier)
+        return Revision.adding(unseen(earlier, events, self._skips))
 
     def _note(self, code: str, message: str, undermines: bool = True) -> None:
         self.findings.append(Finding("data", code, message, undermines))
 
     def _with_ids(self) -> Revision:
-        events = self._events
+        events, earlier = self._events, self._earlier
         assert events.ids is not None
         rounds = self._history.rounds_named(events.ids)
         is_known = (rounds >= 0) | self._history.have_left(events.ids, rounds)
         is_repeat = is_known | versions.repeated_ids(events, "first")
         if self._seen == "keep":
             return Revision.adding(events._replace(ids=np.where(is_repeat, "", events.ids)))
-        if self._seen == "error" and is_repeat.any():
-            row = int(is_repeat.argmax())
-            where = "this agent's history" if is_known[row] else "an earlier row"
-            raise DataError(
-                f"id {shown(events.ids[row])} ({self._log.place(row)}) is also in {where}. {_REMEDIES}"
-            )
         is_outdated = versions.repeated_ids(events, "last")
         revision = versions.by_id(self._history, events.take(~is_outdated), "replace")
         if is_outdated.any():
             outdated, taken = events.take(is_outdated), set(keys_of(revision.new.ids))
             is_of_taken = np.array([id in taken for id in keys_of(outdated.ids)])
             revision = revision._replace(superseded=outdated.take(is_of_taken))
-        if self._seen == "skip":
-            self._note_changes(Revision(events.take(slice(0)), revision.retracted, revision.corrected))
-            revision = Revision.adding(events.take(~is_repeat).renumbered())
-        earlier = self._earlier
+        for row in np.flatnonzero(is_repeat)[:1] if self._seen == "error" else ():
+            where = "this agent's history" if is_known[row] else "an earlier row"
+            crosses = not np.array_equal(revision.retracted.arms, revision.corrected.arms)
+            cause = f"id {shown(events.ids[row])} ({self._place(row)}) is also in {where}"
+            skip = _SKIP if is_known.any() else if_("each id's first row counts", seen="first")
+            as_others = if_("they are other pulls under the same ids", seen="keep")
+            raise Question(
+                cause + ", and ids cross arms" * crosses, None if crosses else _REPLACE, skip, as_others
+            )
         unnamed = earlier if earlier.ids is None else earlier.take(earlier.ids == "")
-        return self._beside(revision, unnamed, "ids")
+        if self._seen == "replace":
+            self._note_unmatched(unnamed, "ids")
+        return self._beside(revision, revision._replace(added=events.take(slice(0))), is_repeat, unnamed)
 
     def _with_times(self) -> Revision:
-        events = self._events
-        earlier = self._earlier
+        events, earlier = self._events, self._earlier
+        assert events.when is not None
         is_timed = earlier.when.known if earlier.when else np.zeros(earlier.size, bool)
-        revision = revisions.by_time(earlier.take(is_timed), events)
-        old, new = revisions.cells_of(revision.retracted, events)
+        timed, undated = earlier.take(is_timed), earlier.take(~is_timed)
+        old, new = self._matched(timed)
         is_known = np.isin(new, old)
-        if self._seen == "error" and is_known.any():
-            row = int(is_known.argmax())
-            assert events.when is not None
+        revision = Revision(events, timed.take(np.isin(old, new)), events.take(slice(0)))
+        for row in np.flatnonzero(is_known)[:1] if self._seen == "error" else ():
             arm = shown(self._problem.arms.values[events.arms[row]])
-            raise DataError(
-                f"this agent already has counts for arm {arm} at {events.when.shown(row)} "
-                f"({self._log.place(row)}). {_REMEDIES}"
-            )
-        if self._seen == "skip":
-            self._note_changes(revision._replace(added=events.take(is_known)))
-            revision = Revision.adding(events.take(~is_known).renumbered())
+            cause = f"this agent already has counts for arm {arm} at {events.when.shown(row)} ({self._place(row)})"
+            raise Question(cause, _REPLACE, _SKIP, ALL_NEW)
+        # Undated rows were told apart from these days when the first of them came.
+        if not (self._skips or (timed.when and events.when.local.min() >= timed.when.local.min())):
+            _require_no_counts(undated)
+            self._note_unmatched(undated, "times")
         before, after = revision.retracted.pulls.sum(), events.pulls[is_known].sum()
-        if after < _LEAST_KEPT * before:
+        if after < _LEAST_KEPT * before and not self._skips:
+            cause = f"this log replaces {before:,.0f} pulls with only {after:,.0f}"
             self._note(
-                "fewer pulls",
-                f"this log replaces {before:,.0f} pulls with only {after:,.0f}. If it holds just a part of those "
-                'times, such as some hours of a day, add it to the earlier rows with seen="keep"',
+                "fewer pulls", f'{cause}. If it holds just some hours of a day, add it with seen="keep"'
             )
-        return self._beside(revision, earlier.take(~is_timed), "times")
+        return self._beside(revision, revision._replace(added=events.take(is_known)), is_known, undated)
+
+    def _matched(self, earlier: Events) -> list[np.ndarray]:
+        """A number for each row of either, shared by those of one time, arm and context.
+
+        A context may change, as a cohort's age does. So a day's rows also match if they have just the same trials.
+        """
+        events = self._events
+        old, new = revisions.cells_of(earlier, events)
+        bare = (each._replace(contexts=each.contexts[:, :0], strata=None) for each in (earlier, events))
+        old_days, new_days = revisions.cells_of(*bare)
+        is_left, is_fresh = ~np.isin(old, new), ~np.isin(new, old)
+        gone = pd.Series(earlier.pulls[is_left]).groupby(old_days[is_left]).sum()
+        gone, come = gone.align(
+            pd.Series(events.pulls[is_fresh]).groupby(new_days[is_fresh]).sum(), join="inner"
+        )
+        if (gone == come).mean() >= 0.5 and not keys.are_planned(gone.to_numpy()):
+            return [
+                np.where(np.isin(days, gone.index), -1 - days, own)
+                for days, own in [(old_days, old), (new_days, new)]
+            ]
+        if len(gone) and (self._log.needs.sizes or np.isclose(gone, come, rtol=0.05).mean() >= 0.5):
+            place = self._place(np.isin(new_days, gone.index).argmax())
+            cause = f"this agent has counts for the arm and time of {place} under another context"
+            raise Question(
+                f"{cause}. If the log restates them, make a new agent", ALL_NEW if is_fresh.all() else None
+            )
+        return [old, new]
 
     def _with_running_totals(self) -> Revision:
-        events = self._events
-        is_growth = self._seen == "skip" and not (events.when and self._earlier.when)
-        if self._seen == "error" or is_growth or self._problem.observed_data.rows.size:
-            added = unseen(self._problem, self._earlier, events, "skip" if is_growth else "error", True)
-            revision = Revision.adding(added)
+        events, earlier = self._events, self._earlier
+        if self._seen == "error" and np.isin(events.arms, earlier.arms).any():
+            cause = "these running totals seem to hold pulls that this agent has already seen, which would count twice"
+            raise Question(cause, if_("they go on from those", seen="skip"), _REPLACE)
+        differs = False
+        if self._skips and earlier.size and not (events.when and earlier.when):
+            revision = Revision.adding(revisions.growth(self._problem, earlier, events))
+            differs = bool(self._problem.reader.summing.are_impossible(revision.added).any())
         else:
-            revision = revisions.by_running_totals(self._problem, self._earlier, events, self._log.place)
-        if self._seen == "skip" and revision.retracted.size:
+            revision = revisions.by_running_totals(self._problem, earlier, events, self._place)
+        if self._skips and revision.retracted.size:
             old, new = revisions.cells_of(revision.retracted, revision.added)
-            if revision._replace(added=revision.added.take(np.isin(new, old))).net_rows().weights.any():
-                raise DataError(
-                    'these running totals differ from those in the history; to take them, pass seen="replace"'
-                )
-        self._note_a_late_start(revision.added)
+            differs = bool(
+                revision._replace(added=revision.added.take(np.isin(new, old))).net_rows().weights.any()
+            )
+        if differs:
+            cause = (
+                "these running totals differ from those in the history, or have fewer successes or failures"
+            )
+            raise Question(cause, if_("they are the latest", seen="replace"))
+        added = revision.added
+        first, *later = pd.Series(added.pulls).groupby(added.times).sum() if added.when else [0]
+        if later and first > _LATE_START * np.median(later):
+            message = (
+                f"the running totals start at {first:,.0f} pulls, which all count as played at that time"
+            )
+            self._note(
+                "late start", f"{message}. If they came earlier too, give the totals from the start", False
+            )
         return revision
 
-    def _note_a_late_start(self, counts: Events) -> None:
-        if not counts.when:
-            return
-        by_time = pd.Series(counts.pulls).groupby(counts.times).sum()
-        if len(by_time) > 1 and by_time.iloc[0] > _LATE_START * by_time.iloc[1:].median():
-            self._note(
-                "late start",
-                f"the running totals start at {by_time.iloc[0]:,.0f} pulls, which all count as played at that first "
-                "time. If they came over earlier times too, give the totals from the start",
-                undermines=False,
-            )
+    def _beside(
+        self, revision: Revision, changes: Revision, is_known: np.ndarray, unmatched: Events
+    ) -> Revision:
+        """With any known rows skipped. Earlier rows with no id or time can only be compared by what they show."""
+        if self._seen == "skip" and changes.net_rows().weights.any():
+            message = 'some rows that seen="skip" left out differ from those in the history; seen="replace" takes them'
+            self._note("skipped changes", message, undermines=False)
+        if self._skips:
+            revision = Revision.adding(self._events.take(~is_known).renumbered())
+        return revision._replace(added=unseen(unmatched, revision.added, self._seen == "skip"))
 
-    def _beside(self, revision: Revision, unmatched: Events, keys: str) -> Revision:
-        """Earlier rows that have none of these `keys` can only be compared by what they show."""
-        is_skipped = self._seen == "skip" and unmatched.size
-        added = unseen(self._problem, unmatched, revision.added, "skip" if is_skipped else "error", False)
-        could_restate = self._seen == "replace" or (self._seen == "error" and keys == "times")
-        if could_restate and self._may_share_days(unmatched):
+    def _note_unmatched(self, earlier: Events, lacked: str) -> None:
+        """Unless the log's dates are known to lie outside those of these rows."""
+        old, new = (each.when.local if each.when else None for each in (earlier, self._events))
+        are_apart = old is not None and new is not None and (new.min() > old.max() or old.min() > new.max())
+        if earlier.size and self._events.size and not are_apart:
             self._note(
                 "restated days",
-                f"{unmatched.size:,} earlier rows have no {keys}, so this log cannot replace them, and any that it "
-                f"restates now count twice. If there are some, read both logs into a new agent, naming their {keys}; "
-                'if there are none, pass seen="keep"',
+                f"{earlier.size:,} earlier rows have no {lacked}, so any that this log restates now count twice. If "
+                f'there are some, read both into a new agent, naming their {lacked}; if none, pass seen="keep"',
             )
-        return revision._replace(added=added)
 
-    def _may_share_days(self, earlier: Events) -> bool:
-        """False only if the log's dates are known to lie outside those of these rows."""
-        old, new = (each.when.local if each.when else None for each in (earlier, self._events))
-        if not (earlier.size and self._events.size):
-            return False
-        if old is None or new is None or old.dtype != new.dtype or np.isnan(old).any():
-            return True
-        return bool(np.nanmin(new) <= old.max() and old.min() <= np.nanmax(new))
 
-    def _note_changes(self, skipped: Revision) -> None:
-        if skipped.net_rows().weights.any():
-            self._note(
-                "skipped changes",
-                'some rows that seen="skip" left out differ from those in the history; '
-                'seen="replace" takes the new figures',
-                undermines=False,
-            )
+def _require_no_counts(undated: Events) -> None:
+    if (undated.trials > 1).any():
+        cause = "this agent has counts with no times, which the log may restate"
+        advice = "If it does, read both logs into a new agent, naming their times"
+        raise Question(f"{cause}. {advice}", if_("it has them all, unchanged", seen="skip"), ALL_NEW)

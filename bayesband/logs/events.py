@@ -1,6 +1,7 @@
 """A log's columns as a bandit's events."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -9,133 +10,142 @@ import pandas as pd
 
 from bayesband.core.events import Events
 from bayesband.core.labels import listed
-from bayesband.core.sums import HURDLE
 from bayesband.errors import DataError
 from bayesband.history import clock
 from bayesband.history.frame import OWN_COLUMNS
 from bayesband.history.history import History
 from bayesband.history.metadata import Metadata, ids_of
+from bayesband.history.revisions import added_up
 from bayesband.history.versions import times_for_periods
+from bayesband.logs import running_totals
 from bayesband.logs.feedback import in_rounds
+from bayesband.logs.files.sources import Source
 from bayesband.logs.log import Log
 from bayesband.logs.options import LogOptions
-from bayesband.logs.reader import read_contexts, read_log
-from bayesband.logs.sums import Pull
-from bayesband.logs.table import Table
+from bayesband.logs.questions import offering
+from bayesband.logs.reader import opener, read_log
+from bayesband.logs.schema import keys
+from bayesband.logs.schema.needs import Needs
+from bayesband.logs.schema.roles import claim_contexts
+from bayesband.logs.schema.schema import Schema
+from bayesband.logs.values import labels, numbers
 from bayesband.model.observations.reader import Summed
 from bayesband.model.problem import Problem
-from bayesband.model.reading.contexts import Contexts
 
 
-def read_for(problem: Problem, source: str | os.PathLike | pd.DataFrame | Table, options: LogOptions) -> Log:
-    """Read the columns that a problem needs."""
-    names = list(problem.outcomes.channels)
-    if problem.outcomes.entry.size > len(names):
-        raise DataError("a log has scalar outcomes in each row; give others to update()")
-    if len(names) > 1:
-        options = replace(options, outcome=options.outcome or names)
-    if isinstance(source, pd.DataFrame):
-        own = [role for role in source.attrs.get(OWN_COLUMNS, ()) if role in source.columns]
-        named = {"strata" if role == "stratum" else role: role for role in own}
+def reader_for(problem: Problem, source: Source, options: LogOptions) -> Callable[[LogOptions], Log]:
+    """A function that reads the source under any options. A history's table says which its own columns are for."""
+    needs = Needs(problem)
+    table = opener(source, [*needs.outcomes, *needs.labels, *needs.sizes, *options.columns()])
+    own = [role for role in getattr(source, "attrs", {}).get(OWN_COLUMNS, ()) if role in source]  # type: ignore[operator]
+    named = {"strata" if role == "stratum" else role: role for role in own}
+
+    def read(options: LogOptions) -> Log:
         unnamed: dict[str, Any] = {
-            option: role for option, role in named.items() if getattr(options, option) is None
+            name: role for name, role in named.items() if getattr(options, name) is None
         }
-        options = replace(options, **unnamed)
-    labels, numbers = _context_columns(problem.contexts)
-    pull = _pull(problem)
-    periods = list(problem.contexts.periods)
-    return read_log(
-        source, options, hint=names[0], pull=pull, labels=labels, numbers=numbers, periods=periods
-    )
+        return read_log(table(options), replace(options, **unnamed), needs)
 
-
-def _pull(problem: Problem) -> Pull:
-    limits = problem.outcomes.limits
-    summing = problem.reader.summing
-    needed = {"squares": summing.needs_squares, "conversions": summing.forms >= HURDLE}
-    return Pull(
-        is_trial=problem.outcomes.is_trial,
-        is_amount=not limits.whole.any(),
-        may_be_negative=bool((limits.low < 0).any()),
-        shows_several=problem.actions.shows_several,
-        lone_arm="" if problem.actions.has_arms else str(problem.arms.values[0]),
-        obstacle=summing.obstacle,
-        needs=tuple(
-            (role, int(each)) for role, mask in needed.items() for each in np.flatnonzero(mask.any(axis=0))
-        ),
-        logged=tuple(map(summing.names.index, summing.logged)),
-    )
+    return read
 
 
 def read_contexts_for(
-    problem: Problem, source: str | os.PathLike, decimal: str | None = None, encoding: str | None = None
+    problem: Problem, source: str | os.PathLike, decimal: Any = None, encoding: str | None = None
 ) -> pd.DataFrame:
     """A table of contexts alone, as `simulate` takes it. Other columns are ignored."""
     contexts = problem.round_contexts
     if not contexts.data:
         raise DataError(f'the model takes no context, so leave the table "{source}" out')
-    columns, place = read_contexts(source, *_context_columns(contexts), decimal, encoding)
-    flat = contexts.read(_shaped(problem, columns), place, as_text=True)[0]
+    needs = Needs(problem, contexts)
+    needs.periods = []
+    opened = opener(source, list(contexts.data), least=min(len(needs.labels) + sum(needs.sizes.values()), 2))
+
+    def read(options: LogOptions) -> np.ndarray:
+        log = Log(opened(options), Schema([]), options, needs)
+        claim_contexts(log)
+        return contexts.read(_shaped(problem, log), log.table.place, as_text=True)[0]
+
+    options = LogOptions(decimal=decimal, encoding=encoding)
+    with offering(read, options):
+        flat = read(options)
     if not len(flat):
         raise DataError(f'"{source}" has no rows')
     return pd.DataFrame(contexts.columns(flat))
 
 
-def _context_columns(contexts: Contexts) -> tuple[list[str], dict[str, int]]:
-    labels = [name for name in contexts.labels if not contexts.layout.shapes[name]]
-    return labels, {
-        name: len(contexts.layout.column_names(name)) for name in contexts.data if name not in labels
-    }
-
-
-def _shaped(problem: Problem, columns: dict[str, Any]) -> dict[str, Any]:
+def _shaped(problem: Problem, log: Log) -> dict[str, Any]:
     return {
         name: values
-        if name in problem.contexts.labels and values.ndim == 1
+        if name in log.needs.labels
         else values.reshape(-1, *problem.contexts.layout.shapes[name])
-        for name, values in columns.items()
+        for name, values in log.contexts.items()
     }
 
 
-def observations(problem: Problem, log: Log, history: History) -> Events:
+def observations(problem: Problem, log: Log, history: History, strata: np.ndarray | None = None) -> Events:
+    """The round of a row of sums is its row in the log. `strata` stand in for the log's own."""
     problem.require_pull()
-    names = list(problem.outcomes.channels)
-    if len(log.outcomes) != len(names):
+    schema, names = log.schema, log.needs.outcomes
+    if len(schema.outcomes) != len(names):
         raise DataError(f"name a column for each of the outcomes {listed(names)}, in that order")
-    metadata = Metadata(
-        log.times, None if log.ids is None else ids_of(log.ids), log.probabilities, log.strata
+    ids = ids_of(labels.ids_of(log.table[schema["id"][0]])) if schema["id"] else None
+    strata = log.strata_in(*schema["strata"]) if schema["strata"] and strata is None else strata
+    times = times_for_periods(problem, history, log.times, ids)
+    context = problem.contexts.with_periods(_shaped(problem, log) or None, times, log.table.place)
+    outcomes, summed = (
+        _sums(log) if schema.has_trials else (list(map(log.numbers, schema.outcomes)), Summed())
     )
-    times = times_for_periods(problem, history, metadata.times, metadata.ids)
-    context = problem.contexts.with_periods(_shaped(problem, log.contexts) or None, times, log.place)
-    outcomes = dict(zip(names, log.outcomes.values(), strict=True))
-    if any(position >= len(names) for _, position in log.extras):
-        raise DataError(
-            f"name at most one column of squares, and of conversions, for each of {listed(names)}"
-        )
+    by_name = dict(zip(names, outcomes, strict=True))
+    events = problem.reader.read_rows(
+        log.arms, by_name, summed, context or None, log.table.place, as_text=True
+    )
+    events = Metadata(log.times, ids, _probabilities(log), strata).on(events, log.table.place)
+    if log.needs.shows_several:
+        return in_rounds(problem, events, log)
+    if schema["weight"]:
+        return clock.side_by_side(_weighted(problem, events, log.pulls))
+    if not (schema.has_trials and events.size):
+        return events
+    if log.options.cumulative:
+        events = running_totals.Snapshots(problem, log, events).gains()
+    elif log.options.cumulative is None and events.size > len(log.arms.categories):
+        running_totals.Snapshots(problem, log, events).require_own_counts()
+    if log.options.strata is False and not (log.options.cumulative or schema["id"] or schema["probability"]):
+        times_of_rows = [*schema["time"], *keys.spare_times(log)]
+        turns = labels.turns(log.cells(*times_of_rows, *schema["keys"]))
+        events = added_up(events, labels.groups([log.cells(*times_of_rows), turns]))
+    return events if events.when else clock.side_by_side(events, clock.batches_in_a_log(events))
+
+
+def _probabilities(log: Log) -> np.ndarray | None:
+    for column in (log.table[name] for name in log.schema["probability"]):
+        # No probability has thousands, so a comma in one is its decimal mark.
+        usual = "," if column.head(1000).astype("str").str.contains(",").any() else "."
+        return numbers.to_numbers(column, log.table.place, log.options.decimal, usual)
+    return None
+
+
+def _sums(log: Log) -> tuple[list[np.ndarray], Summed]:
+    tallies = running_totals.with_late_conversions(log)
+    totals, *extras = np.split(tallies[:, 1:].T, 3)
     squares, conversions = (
-        {names[position]: values for (own, position), values in log.extras.items() if own == role} or None
-        for role in ("squares", "conversions")
+        {
+            name: each
+            for name, each in zip(log.needs.outcomes, columns, strict=True)
+            if not np.isnan(each).all()
+        }
+        or None
+        for columns in extras
     )
-    summed = Summed(log.trials, squares, conversions)
-    seen = problem.reader.read_rows(log.arms, outcomes, summed, context or None, log.place, as_text=True)
-    seen = metadata.on(seen, log.place)
-    if log.rounds:
-        return in_rounds(problem, seen, log.rounds, log.place)
-    if log.weights is not None:
-        return clock.side_by_side(_weighted(problem, seen, log.weights))
-    return (
-        clock.side_by_side(seen, clock.batches_in_a_log(seen)) if seen.has_counts and not seen.when else seen
-    )
+    return list(totals), Summed(tallies[:, 0], squares, conversions)
 
 
-def _weighted(problem: Problem, seen: Events, weights: np.ndarray) -> Events:
+def _weighted(problem: Problem, events: Events, weights: np.ndarray) -> Events:
     """Rows that each stand for many: as counts where a pull is a trial."""
     if problem.outcomes.is_trial:
-        return seen._replace(values=seen.values * weights[:, None], trials=seen.pulls * weights)
-    if seen.ids is not None:
+        return events._replace(values=events.values * weights[:, None], trials=weights)
+    if events.ids is not None:
         raise DataError(
             "an id names one pull, but a weight makes a row stand for many; leave out id= or weight="
         )
-    if seen.has_counts:
-        raise DataError("a row of totals already says how many pulls it has; leave out trials= or weight=")
-    return seen._replace(repeats=weights).take(weights > 0).renumbered()
+    return events._replace(repeats=weights).take(weights > 0).renumbered()

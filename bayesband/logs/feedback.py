@@ -9,20 +9,28 @@ from bayesband.core.actions import Actions, Listed
 from bayesband.core.events import Events
 from bayesband.core.labels import listed
 from bayesband.errors import DataError
-from bayesband.logs.rounds import RoundsOf
+from bayesband.logs.log import Log
 from bayesband.model.observations.summing import Place
 from bayesband.model.problem import Problem
 
 
-def in_rounds(problem: Problem, rows: Events, rounds: RoundsOf, place: Place) -> Events:
-    """`rows` are each a round of their own, and `rounds` says which belong together."""
-    actions = problem.actions
-    places = rounds.positions if actions.is_ordered else None
-    has_places = places is not None
-    order = np.lexsort([np.arange(rows.size) if places is None else places, rounds.numbers])
-    events = rows.take(order)._replace(rounds=rounds.numbers[order])
+def in_rounds(problem: Problem, rows: Events, log: Log) -> Events:
+    """`rows` are each a round of their own, and the log's column of rounds says which belong together."""
+    actions, schema, place = problem.actions, log.schema, log.table.place
+    rounds = log.as_written(schema["round"][0]).codes.astype(np.int64)
+    if (rounds < 0).any():
+        raise DataError(
+            f'column "{schema["round"][0]}" is blank on {place(rounds.argmin())}; give each row its round'
+        )
+    has_places = actions.is_ordered and bool(schema["position"])
+    order = np.lexsort([log.numbers(schema["position"][0]) if has_places else np.arange(rows.size), rounds])
+    events = rows.take(order)._replace(rounds=rounds[order])
     _require_shared(events, lambda row: place(int(order[row])))
-    marked = None if rounds.chosen is None or actions.hides_unplayed else rounds.chosen[order]
+    marked = None
+    for name in () if actions.hides_unplayed else schema["chosen"]:
+        if not np.isin(log.numbers(name), (0, 1)).all():
+            raise DataError(f'column "{name}" must be 1 or 0, or true or false, in every row')
+        marked = log.numbers(name)[order] == 1
     chosen = np.zeros(events.size, bool)
     kept = np.ones(events.size, bool)
     check = functools.cache(functools.partial(_played, actions))

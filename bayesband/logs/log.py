@@ -1,119 +1,148 @@
-"""An experiment's log as checked columns."""
+"""A table under its schema. Each column is parsed strictly, when it is first needed."""
 
+import functools
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesband.core.finding import Finding
 from bayesband.core.times import Times
-from bayesband.logs.cells import in_order
-from bayesband.logs.metadata import days_of
-from bayesband.logs.rounds import RoundsOf
-from bayesband.logs.sums import Extra
+from bayesband.logs.options import LogOptions, as_list
+from bayesband.logs.schema.needs import Needs
+from bayesband.logs.schema.schema import EXTRAS, Schema
 from bayesband.logs.table import Table
+from bayesband.logs.values import labels, numbers, times
+
+COUNTS = "trials", "failures", "weight"
 
 
-@dataclass(frozen=True)
+def _once(parse: Callable) -> Callable:
+    @functools.wraps(parse)
+    def cached(log: "Log", *arguments: Any) -> Any:
+        if (parse, arguments) not in log.parsed:
+            log.parsed[parse, arguments] = parse(log, *arguments)
+        return log.parsed[parse, arguments]
+
+    return cached
+
+
+@dataclass
 class Log:
-    """A log of events (a row per pull) or of sums (rows of trials and totals, such as successes).
+    """Numbers are NaN where blank."""
 
-    Attributes
-    ----------
-    arms
-        A label per row, with categories in order of first appearance.
-    outcomes, contexts
-        Columns, keyed by their names as requested; an inferred outcome by its column's name.
-    trials
-        Whole numbers as float64 for a log of counts; otherwise None.
-    extras, are_successes
-        The other sums in such a log, and whether its totals count successes.
-    rounds
-        Where a round has several rows.
-    weights
-        How many pulls each row stands for, if a column says.
-    times, ids, probabilities, strata
-        From the columns that were named for them.
-    time_is_inferred, unused_dates
-        Whether the times are the log's one clear column of dates; and the days, as text, in any unclear ones.
-    likely
-        The unused column that looks right for the time, the id or the probability.
-    lines, separator
-        As in a `Table`.
-    skipped, totals
-        The numbers of rows dropped under ``blank="skip"``, and under ``totals="skip"``.
-    columns, is_cumulative
-        The name of the column in each role, and whether the rows were running totals.
-    findings
-        What is suspect.
-    """
+    table: Table
+    schema: Schema
+    options: LogOptions
+    needs: Needs
+    parsed: dict = field(default_factory=dict, init=False)
 
-    arms: pd.Categorical
-    outcomes: dict[str, np.ndarray]
-    trials: np.ndarray | None
-    weights: np.ndarray | None
-    contexts: dict[str, pd.Categorical | np.ndarray]
-    lines: np.ndarray
-    separator: str | None
-    extras: dict[Extra, np.ndarray] = field(default_factory=dict)
-    are_successes: bool = True
-    rounds: RoundsOf | None = None
-    times: Times | None = None
-    ids: np.ndarray | None = None
-    probabilities: np.ndarray | None = None
-    likely: dict[str, str] = field(default_factory=dict)
-    strata: np.ndarray | None = None
-    time_is_inferred: bool = False
-    unused_dates: dict[str, np.ndarray] = field(default_factory=dict)
-    skipped: int = 0
-    totals: int = 0
-    columns: dict[str, Any] = field(default_factory=dict)
-    is_cumulative: bool = False
-    findings: tuple[Finding, ...] = ()
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def without(self, rows: np.ndarray, why: str | None = None) -> "Log":
+        """With a reason, the schema keeps the count of these rows."""
+        if rows.any() and why:
+            self.schema.skipped[why] = int(rows.sum())
+        return replace(self, table=self.table.take(~rows)) if rows.any() else self
+
+    @_once
+    def numbers(self, name: str) -> np.ndarray:
+        """Under ``success=``, the outcome's labels are 1 and 0."""
+        table, schema, options = self.table, self.schema, self.options
+        if options.success is not None and name in schema.outcomes:
+            values = labels.successes(table[name], as_list(options.success))
+        else:
+            columns = (
+                [table[each] for each in schema[roles]] for roles in (("outcome", "mean", *EXTRAS), COUNTS)
+            )
+            usual = "." if table.separator == "," else numbers.usual_mark(*columns)
+            values = numbers.to_numbers(table[name], table.place, options.decimal, usual)
+        return np.nan_to_num(values) if options.blank == "zero" else values
+
+    @_once
+    def as_written(self, name: str) -> pd.Categorical:
+        return labels.as_written(self.table[name])
+
+    @_once
+    def labels(self, name: str, own: tuple) -> pd.Categorical:
+        """With the spellings of one label merged. `own` are the model's."""
+        key = labels.appearance if self.options.labels == "merge" else labels.spaced
+        written = self.as_written(name)
+        return written if self.options.labels == "keep" else labels.merged(written, own, key)
+
+    @_once
+    def times_in(self, *names: str) -> Times:
+        column = times.joined(*(self.table[name] for name in names))
+        return times.times_of(column, self.table.place, self.options.dayfirst, self.options.decimal)
+
+    def strata_in(self, *names: str) -> np.ndarray:
+        """The labels in one column or several, as text."""
+        first, *others = (labels.texts_of(self.as_written(name)) for name in names)
+        return sum((", " + each for each in others), first)
+
+    def cells(self, *names: str, ignored: Collection[str] = ()) -> np.ndarray:
+        """A number for each row, shared by rows of one arm, context and stratum that agree in these columns too."""
+        contexts = [name for each, own in self.schema.contexts.items() if each not in ignored for name in own]
+        columns = [*contexts, *self.schema["strata"], *names]
+        return labels.groups([self.arms.codes, *(self.as_written(name).codes for name in columns)])
 
     @property
-    def kind(self) -> str:
-        """What a row is."""
-        if self.rounds:
-            return "arms seen in rounds"
-        if self.trials is not None:
-            if self.is_cumulative:
-                return "running totals"
-            return "counts" if self.are_successes else "sums"
-        return "events" if self.weights is None else "grouped events"
+    def arms(self) -> pd.Categorical:
+        return self.labels(self.schema["arm"][0], self.needs.arms)
 
-    def place(self, row: int) -> str:
-        return Table([], self.lines, self.separator).place(row)
+    @property
+    def outcome(self) -> np.ndarray:
+        """The first."""
+        return self.numbers(self.schema.outcomes[0])
 
-    def without_times(self) -> "Log":
-        """With its inferred times as unused dates."""
-        assert self.times is not None
-        columns = dict(self.columns)
-        unused = {columns.pop("time"): days_of(self.times)}
-        return replace(self, times=None, time_is_inferred=False, unused_dates=unused, columns=columns)
+    @property
+    def times(self) -> Times | None:
+        return self.times_in(*self.schema["time"]) if self.schema["time"] else None
 
-    def take(self, mask: np.ndarray) -> "Log":
-        if mask.all():
-            return self
+    @property
+    def contexts(self) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for context, names in self.schema.contexts.items():
+            if context in self.needs.labels:
+                found[context] = self.labels(names[0], self.needs.labels[context])
+            elif len(names) < self.needs.sizes[context]:
+                found[context] = numbers.to_matrix(
+                    self.table[names[0]], self.needs.sizes[context], self.table.place
+                )
+            else:
+                found[context] = np.column_stack(list(map(self.numbers, names)))
+        return found
 
-        def kept(values: Any) -> Any:
-            if isinstance(values, pd.Categorical):
-                return in_order(values.codes[mask], values.categories)
-            return None if values is None else values[mask]
+    @property
+    def pulls(self) -> np.ndarray:
+        """How many each row stands for."""
+        for name in self.schema[COUNTS]:
+            return self.numbers(name) + self.outcome if self.schema["failures"] else self.numbers(name)
+        return np.broadcast_to(1.0, len(self))
 
-        return replace(
-            self,
-            arms=kept(self.arms),
-            outcomes={name: kept(values) for name, values in self.outcomes.items()},
-            trials=kept(self.trials),
-            extras={name: kept(values) for name, values in self.extras.items()},
-            weights=kept(self.weights),
-            contexts={name: kept(values) for name, values in self.contexts.items()},
-            lines=kept(self.lines),
-            times=self.times and self.times.take(mask),
-            ids=kept(self.ids),
-            probabilities=kept(self.probabilities),
-            strata=kept(self.strata),
-            unused_dates={name: kept(days) for name, days in self.unused_dates.items()},
+    @property
+    def tallies(self) -> np.ndarray:
+        """As in `Events.tallies`, with NaN for a sum that the log lacks.
+
+        For n pulls of mean m and sample variance v, the total is n·m, and the squares are n·m² + (n - 1)·v.
+        """
+
+        def table(names: list) -> np.ndarray:
+            lacking = np.full(len(self), np.nan)
+            return np.column_stack([np.nan_to_num(self.numbers(name)) if name else lacking for name in names])
+
+        totals = table(self.schema.outcomes)
+        width = totals.shape[1]
+        squares, variances, sds, conversions = (
+            table(self.schema.roles.get(role, [None] * width)) for role in EXTRAS
         )
+        # Logs are summed over the pulls that are not 0.
+        is_logged = np.isin(range(width), self.needs.logged) & ~np.isnan(conversions)
+        counts = np.where(is_logged, conversions, self.pulls[:, None])
+        if self.schema["mean"]:
+            totals = np.where(self.needs.are_whole, np.round(totals * counts), totals * counts)
+        spreads = np.maximum(counts - 1, 0) * np.fmax(variances, sds * np.abs(sds))
+        squares = np.fmax(squares, totals**2 / np.maximum(counts, 1) + spreads)
+        return np.column_stack([self.pulls, totals, squares, conversions])

@@ -1,23 +1,18 @@
 """How a log is to be read."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Self, get_args
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self, get_args, get_origin
 
 from bayesband.errors import DataError
 
 Blank = Literal["error", "skip", "zero"]
 Totals = Literal["error", "skip", "keep"]
-Seen = Literal["error", "skip", "keep", "replace"]
-_CHOICES = {
-    "blank": get_args(Blank),
-    "decimal": (".", ",", None),
-    "cumulative": (True, False, None),
-    "dayfirst": (True, False, None),
-    "totals": get_args(Totals),
-    "seen": get_args(Seen),
-}
+Seen = Literal["error", "skip", "keep", "replace", "first"]
+Spellings = Literal["error", "merge", "keep"]
+ONE_COLUMN = "arm", "trials", "failures", "weight", "id", "probability", "round", "chosen"
+_COLUMNS = *ONE_COLUMN, "time", "strata", "outcome", "mean", "squares", "variance", "sd", "conversions"
+_RIVALS = [("trials", "failures", "weight"), ("squares", "variance", "sd"), ("success", "mean")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,54 +22,64 @@ class LogOptions:
     arm: str | None = None
     outcome: str | Sequence[str] | None = None
     trials: str | Literal[False] | None = None
+    failures: str | None = None
+    success: Any = None
+    mean: str | Sequence[str] | None = None
     squares: str | Sequence[str] | None = None
+    variance: str | Sequence[str] | None = None
+    sd: str | Sequence[str] | None = None
     conversions: str | Sequence[str] | None = None
     weight: str | None = None
+    where: Mapping[str, Any] | None = None
+    wide: Literal[True, False] = False
     blank: Blank = "error"
-    decimal: Literal[".", ","] | None = None
+    labels: Spellings = "error"
+    decimal: Literal[".", ",", None] = None
     totals: Totals = "error"
-    cumulative: bool | None = None
+    cumulative: Literal[True, False, None] = None
     seen: Seen = "error"
     sheet: str | int | None = None
     encoding: str | None = None
     time: str | Sequence[str] | Literal[False] | None = None
-    id: str | None = None
+    id: str | Literal[False] | None = None
     probability: str | None = None
-    dayfirst: bool | None = None
+    dayfirst: Literal[True, False, None] = None
     round: str | None = None
     chosen: str | None = None
-    strata: str | Sequence[str] | None = None
+    strata: str | Sequence[str] | Literal[False] | None = None
 
     def __post_init__(self) -> None:
-        for option, allowed in _CHOICES.items():
-            if (value := getattr(self, option)) not in allowed:
-                raise DataError(f"{option}={value!r} is not one of {', '.join(map(repr, allowed))}")
+        for field in fields(self):
+            value, allowed = getattr(self, field.name), get_args(field.type)
+            if get_origin(field.type) is Literal and value not in allowed:
+                raise DataError(f"{field.name}={value!r} is not one of {', '.join(map(repr, allowed))}")
+        for option in _COLUMNS:
+            names = self.columns(option)
+            most = 1 if option in ONE_COLUMN else 2 if option == "time" else len(names)
+            if len(names) > most or not all(isinstance(name, str) for name in names):
+                raise DataError(
+                    f"for a log, {option}= is the name of a column, not {getattr(self, option)!r}"
+                )
+        if not isinstance(self.where, Mapping | None):
+            raise DataError('where= maps a column to its value, as in {"metric": "Purchase"}')
+        for rivals in _RIVALS:
+            if len(both := [option for option in rivals if getattr(self, option)]) > 1:
+                raise DataError(f"give {both[0]}= or {both[1]}=, not both")
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Self:
         """Those in a function's arguments, which name every one."""
-        return cls(**{field.name: arguments[field.name] for field in dataclasses.fields(cls)})
+        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
 
     def given(self) -> list[str]:
         """The options that are not at their defaults."""
-        return [
-            field.name for field in dataclasses.fields(self) if getattr(self, field.name) != field.default
-        ]
+        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
 
     def columns(self, *options: str) -> list[str]:
-        """The names in these options, of which some may have several."""
-        values = (getattr(self, option) for option in options)
-        names = (name for each in values for name in (each if isinstance(each, list | tuple) else [each]))
-        return [name for name in names if isinstance(name, str)]
+        """The names in these options, or in all that name columns."""
+        values = (getattr(self, option) for option in options or _COLUMNS)
+        return [name for value in values if value is not False for name in as_list(value)]
 
-    @property
-    def outcomes(self) -> list[str]:
-        return [self.outcome] if isinstance(self.outcome, str) else list(self.outcome or ())
 
-    @property
-    def metadata(self) -> dict[str, Any]:
-        """The columns that are named for the time, the id, the probability and the strata."""
-        strata = [self.strata] if isinstance(self.strata, str) else self.strata
-        time = None if self.time is False else self.time
-        named = {"time": time, "id": self.id, "probability": self.probability, "strata": strata}
-        return {role: name for role, name in named.items() if name is not None}
+def as_list(value: Any) -> list:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]

@@ -10,6 +10,7 @@ import pandas as pd
 import pymc as pm
 import pytest
 import scipy.stats
+from advice import offered
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import declared
@@ -129,7 +130,7 @@ def test_other_strata(how):
 
 
 def test_rows_whose_strata_are_not_named_give_no_verdict():
-    decision = quietly(having_read(DEVICES))
+    decision = quietly(having_read(DEVICES.drop(columns="device")))
     assert (decision.arm, decision.held_by) == ("A", ("time",)) and "--strata" in decision.reason
     even = DEVICES.assign(visitors=5000, conversions=[500, 600, 100, 125])
     assert having_read(even).should_stop(RULE).stop
@@ -314,7 +315,7 @@ def test_which_column_is_the_time():
 
 
 @pytest.mark.parametrize("fault", ["day or month", "a blank", "two columns", "numbered times"])
-def test_dates_that_cannot_be_the_time_hold_a_confounded_verdict_back(fault):
+def test_dates_that_cannot_be_the_time_are_asked_about_if_confounded(fault):
     log = pd.read_csv(WEEKENDS, parse_dates=["day"])[:22]
     agent = bb.Agent(AB, seed=0)
     if fault == "day or month":
@@ -325,9 +326,11 @@ def test_dates_that_cannot_be_the_time_hold_a_confounded_verdict_back(fault):
         log["signup_date"] = log["day"] - pd.Timedelta(days=1)
     else:
         agent.update("A", 0, time=1)
-    with pytest.warns(bb.DataWarning, match='time="day"'):
-        agent.update_from_log(log, **{"seen": "keep"} if fault == "numbered times" else {})
-    assert quietly(agent).held_by == ("time",)
+    with pytest.raises(bb.DataError, match="no column is clearly the time") as asked:
+        agent.update_from_log(log)
+    *dated, added_up = offered(asked.value)
+    assert added_up == {"time": False} and (fault == "numbered times") == (not dated)
+    assert all(having_read(log, **each).summary().attrs["within"] == "days" for each in dated)
     assert not having_read(log[:10]).should_stop(RULE).warnings
 
 
@@ -387,7 +390,7 @@ def test_running_totals_that_late_conversions_keep_from_being_split(visitors, he
     )
     with warnings.catch_warnings(action="ignore"):
         agent = having_read(log, cumulative=True)
-    assert agent.history["y"].tolist() == [90, 45] and quietly(agent).held_by == held_by
+    assert agent.history.groupby("arm")["y"].sum().tolist() == [90, 45] and quietly(agent).held_by == held_by
 
 
 LATE = np.arange(10) >= 5

@@ -96,7 +96,7 @@ def test_an_engine_in_trouble_gives_no_verdict_also_after_saving(tmp_path):
 
 def test_data_that_may_have_been_misread_give_no_verdict(tmp_path):
     agent = bb.Agent.open(tmp_path / "agent.db", bernoulli.bandit(AB))
-    agent.update_from_log(LOGS / "one-user-repeats.csv")
+    agent.update_from_log(LOGS / "one-user-repeats.csv", id=False)
     agent.save(tmp_path / "agent.nc")
     others = [
         bb.Agent.load(tmp_path / "agent.nc", agent.bandit),

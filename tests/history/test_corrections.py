@@ -217,8 +217,12 @@ def test_a_day_s_parts_are_replaced_together():
 
 
 def test_dated_counts_may_restate_undated_ones():
-    with pytest.warns(bb.DataWarning, match="earlier rows have no times"):
+    with pytest.raises(bb.DataError, match="has counts with no times"):
         having_read(MONDAY, time=False).update_from_log(table(TUESDAY), seen="replace")
+    live = bb.Agent(AB)
+    live.update("A", 1)
+    with pytest.warns(bb.DataWarning, match="earlier rows have no times"):
+        live.update_from_log(table(MONDAY))
     with warnings.catch_warnings(action="error"):
         having_read(MONDAY, TUESDAY.replace("03-02", "03-04"))
         having_read(MONDAY, TUESDAY, seen="keep")

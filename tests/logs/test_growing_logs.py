@@ -105,8 +105,9 @@ def test_running_totals_in_parts(time, tmp_path):
         with pytest.raises(bb.DataError, match="may be running totals"):
             fed(tmp_path / "log.csv")
         same(fed(tmp_path / "log.csv", cumulative=True), fed(daily))
+    same(fed(log.drop(columns=time), cumulative=True), fed(daily))
     for part, message in (
-        (log.drop(columns=time), '"device" varies'),
+        (log[:6].drop(columns=time).rename(columns={"device": "Teil"}), '"Teil" varies'),
         (log.drop(columns="device"), "tells them apart"),
         (log.drop(columns=[time, "device"]), "rise and fall"),
         (pd.concat([log[:6], log[-6:-1]]), "fewer rows"),

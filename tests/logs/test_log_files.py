@@ -1,30 +1,63 @@
 """Logs as people save them give the clean file's result, or an error that names the cause."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from advice import offered
 
+import bayesband as bb
 from bayesband.errors import DataError
 from bayesband.logs import reader
 from bayesband.logs.options import LogOptions
+from bayesband.logs.questions import offering
+from bayesband.logs.running_totals import with_late_conversions
+from bayesband.logs.schema.needs import Needs
+from bayesband.model.bandit import problem_of
 
 LOGS = Path(__file__).parents[1] / "logs" / "files"
 HEADLINES = {"A": (68, 2629), "B": (63, 2661), "C": (49, 2539), "D": (39, 2551)}
 
 
-def read_log(source, **options):
-    of_the_model = {
-        name: options.pop(name) for name in ("hint", "pull", "labels", "numbers") if name in options
-    }
-    return reader.read_log(source, LogOptions(**options), **of_the_model)
+@functools.cache
+def problem(model):
+    return problem_of(getattr(bb.gallery, model).bandit(["A", "B"]))
+
+
+def read_log(source, model="bernoulli", hint="y", contexts=(), numbers=(), **options):
+    """As the commands do, before a model has checked the outcomes."""
+    needs = Needs(problem(model))
+    needs.arms = ()
+    needs.outcomes, needs.labels, needs.sizes = [hint], dict.fromkeys(contexts, ()), dict(numbers)
+    table = reader.opener(source, [hint, *LogOptions(**options).columns()])
+
+    def read(options):
+        log = reader.read_log(table(options), options, needs)
+        if log.schema.has_trials:
+            with_late_conversions(log)
+        return log
+
+    try:
+        with offering(read, LogOptions(**options)):
+            return read(LogOptions(**options))
+    except DataError as error:
+        for more in offered(error):
+            try:
+                read(LogOptions(**options | more))
+            except DataError as further:
+                pytest.fail(f"{more} was offered, and gives: {further}")
+        raise
+
+
+def outcomes(log):
+    return log.numbers(*log.schema.outcomes)
 
 
 def sums(log):
     """Each arm's sum of outcomes and number of pulls."""
-    (values,) = log.outcomes.values()
-    pulls = np.ones(len(values)) if log.trials is None else log.trials
+    values, pulls = outcomes(log), log.pulls
     rows = {arm: log.arms.codes == code for code, arm in enumerate(log.arms.categories)}
     return {arm: (values[mask].sum(), pulls[mask].sum()) for arm, mask in rows.items()}
 
@@ -128,7 +161,7 @@ def test_variations(read, text):
     ],
 )
 def test_outcomes(read, text, options, values):
-    (found,) = read(text, **options).outcomes.values()
+    found = outcomes(read(text, **options))
     assert found.dtype == np.float64
     assert found.tolist() == values
 
@@ -154,11 +187,11 @@ def test_outcomes(read, text, options, values):
         ("day,arm,n,y\n1,A,9,1\n2,A,8,2\nTotal,A,17,3\n", "line 4.*total"),
         ("arm,y\nA,1\nB,1\nTotal,2\n", "line 4.*total"),
         ("arm,y\nBlue,1\nblue,0\n", r'"Blue" \(line 2\) and "blue" \(line 3\)'),
-        ("arm,foo,bar\nA,9,1\n", '"arm", "foo", "bar".*--trials'),
-        ("arm,visitors,impressions,y\nA,5,9,1\n", '"visitors" and "impressions"'),
+        ("arm,foo,bar\nA,9,1\n", '(?s)"arm", "foo", "bar".*--outcome bar --trials foo'),
+        ("arm,visitors,impressions,y\nA,5,9,1\n", "--trials visitors.*--trials impressions"),
         ("arm,seen,clicks\nA,90,3\nA,80,2\n", 'trials="seen"'),
         ("arm,clicks\nA,68\nB,63\n", "no column gives the trials"),
-        ("arm,y,y\nA,1,0\n", '"y" and "y"'),
+        ("arm,y,y\nA,1,0\n", 'several columns named "y"'),
         ("A,1\nB,0\n", "no header"),
         ("\n", "is empty"),
         ("arm,y\né,1\n".encode("latin-1"), "not UTF-8"),
@@ -172,31 +205,32 @@ def test_refused_text(read, text, message):
 
 def test_lines_count_everything_in_the_file(read):
     log = read('Title\n\narm,y\nB,\n"two\nlines",1\n\n# note\nB,0\n', blank="skip")
-    assert (log.lines.tolist(), log.skipped, list(log.arms.categories)) == ([5, 9], 1, ["two\nlines", "B"])
+    assert (list(log.table.frame.index), list(log.arms.categories)) == ([5, 9], ["two\nlines", "B"])
+    assert log.schema.skipped == {"with a blank cell": 1}
 
 
 @pytest.mark.parametrize("names", ["x[0],x[1]", "x_0,x_1", "X0,X1", "x[1],x[2]", "x1,x2"])
 def test_contexts(read, names):
     text = f"arm,Group,age,{names},a,b\nA,01,30,1,2,0,5\nB,NA,40,3,4,1,6\n"
-    log = read(text, outcome=["A", "b"], labels=["group"], numbers={"age": 1, "x": 2})
-    assert {name: values.tolist() for name, values in log.outcomes.items()} == {"A": [0, 1], "b": [5, 6]}
+    log = read(text, outcome=["A", "b"], contexts=["group"], numbers={"age": 1, "x": 2})
+    assert [log.numbers(name).tolist() for name in log.schema.outcomes] == [[0, 1], [5, 6]]
     assert {name: values.tolist() for name, values in log.contexts.items()} == {
         "group": ["01", "NA"],
-        "age": [30, 40],
+        "age": [[30], [40]],
         "x": [[1, 2], [3, 4]],
     }
     with pytest.raises(DataError, match='"x" has 3 entries'):
         read(text, outcome="a", numbers={"x": 3})
 
 
-@pytest.mark.parametrize("arms", [[7, 2, 7], [(1, 2), (0, 1), (1, 2)], pd.Categorical(["b", "B", "b"])])
+@pytest.mark.parametrize("arms", [[7, 2, 7], [(1, 2), (0, 1), (1, 2)], pd.Categorical(["b", "A", "b"])])
 def test_frames_and_parquet_keep_types(tmp_path, arms):
     frame = pd.DataFrame({"arm": arms, "y": [True, False, True], "x": list(np.eye(3)), "trials": np.nan})
     frame.to_parquet(tmp_path / "log.parquet")
     for source in (frame, tmp_path / "log.parquet"):
         log = read_log(source, numbers={"x": 3})
         assert list(sums(log).items()) == [(arms[0], (2, 2)), (arms[1], (0, 1))]
-        assert (log.trials, log.lines.tolist()) == (None, [1, 2, 3])
+        assert (log.schema.rows, log.table.place(2)) == ("events", "row 3")
         np.testing.assert_array_equal(log.contexts["x"], np.eye(3))
     with pytest.raises(DataError, match=r"row 1\) is not 2 numbers"):
         read_log(frame, numbers={"x": 2})
@@ -204,11 +238,11 @@ def test_frames_and_parquet_keep_types(tmp_path, arms):
 
 def test_frames():
     frame = pd.DataFrame({"arm": ["A", "B", "A"], "y": [1, 0, 1], "trials": 1})
-    assert read_log(frame).trials.tolist() == [1, 1, 1]
+    assert read_log(frame).schema.rows == "counts"
     assert sums(read_log(frame.groupby("arm").sum())) == {"A": (2, 2), "B": (0, 1)}
     assert len(read_log(frame[:0]).arms) == 0
     gaps = frame.assign(arm=[None, "B", "A"], y=pd.array([1, None, 1]))
-    assert read_log(gaps, blank="skip").lines.tolist() == [3]
+    assert read_log(gaps, blank="skip").table.place(0) == "row 3"
     with pytest.raises(DataError, match=r'"inf".*row 2'):
         read_log(frame.assign(y=[0, np.inf, 1]))
     with pytest.raises(DataError, match='no column named "page"'):
@@ -221,7 +255,7 @@ def test_frames():
 def test_continuous_values_are_exact(read, form):
     values = np.random.default_rng(0).normal(size=25_000)
     log = read(pd.DataFrame({"arm": "A", "y": values}).to_csv(**form) + "\n")
-    np.testing.assert_array_equal(log.outcomes["y"], values)
+    np.testing.assert_array_equal(outcomes(log), values)
 
 
 @pytest.mark.parametrize("note", ["plain", "two\nlines"])
@@ -230,5 +264,5 @@ def test_labels_with_leading_zeros_and_cells_of_two_lines(read, note):
     text = pd.DataFrame({"note": note, "arm": arms, "y": range(600)}).to_csv(index=False, lineterminator="\n")
     log = read(text)
     assert (list(log.arms), list(log.arms.categories)) == (arms, list(dict.fromkeys(arms)))
-    assert log.outcomes["y"].tolist() == list(range(600))
-    assert log.lines.tolist() == [2 + row * (1 + note.count("\n")) for row in range(600)]
+    assert outcomes(log).tolist() == list(range(600))
+    assert list(log.table.frame.index) == [2 + row * (1 + note.count("\n")) for row in range(600)]

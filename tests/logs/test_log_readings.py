@@ -13,6 +13,7 @@ import pyarrow.parquet
 import pymc as pm
 import pytest
 import xarray as xr
+from advice import offered
 from support import beta_arms, normal_arms
 
 import bayesband as bb
@@ -48,7 +49,7 @@ def analyze(command):
 
 def test_sessions_beside_each_user_s_conversion(analyze):
     asked = analyze("bernoulli", "sessions-per-user.csv")
-    assert 'trials="sessions" (--trials)' in asked
+    assert 'trials="sessions" (--trials sessions)' in asked
     assert "--no-trials" in asked
     found = analyze("bernoulli", "sessions-per-user.csv", "--no-trials")
     assert (found["pulls"], found["prob_best"][0]) == ([3, 3], pytest.approx(13 / 14))
@@ -61,7 +62,7 @@ def test_sessions_beside_a_measurement(analyze):
 
 
 def test_grouped_rows(analyze):
-    assert 'weight="users" (--weight)' in analyze("bernoulli", "grouped-rows.csv")
+    assert 'weight="users" (--weight users)' in analyze("bernoulli", "grouped-rows.csv")
     found = analyze("bernoulli", "grouped-rows.csv", "--weight", "users")
     assert found["mean"] == pytest.approx([31 / 1002, 61 / 1002])
     assert found["prob_best"][1] == pytest.approx(0.9994, abs=5e-5)
@@ -70,7 +71,8 @@ def test_grouped_rows(analyze):
 
 @pytest.mark.ci
 def test_a_conversion_is_not_read_as_money(analyze):
-    assert 'outcome="spend" or outcome="conversion"' in analyze("revenue", "revenue-reads-conversion.csv")
+    asked = analyze("revenue", "revenue-reads-conversion.csv")
+    assert offered(asked) == [{"outcome": "spend"}, {"outcome": "conversion"}]
     assert analyze("revenue", "revenue-reads-conversion.csv", "--outcome", "spend")["read"]["outcome"] == [
         "spend"
     ]
@@ -79,20 +81,9 @@ def test_a_conversion_is_not_read_as_money(analyze):
 def test_a_blank_that_means_zero(analyze):
     asked = analyze("bernoulli", "blank-means-zero.csv")
     assert "--blank zero" in asked
-    assert "Skipping drops the whole row" in asked
+    assert "its whole row is to go" in asked
     found = analyze("bernoulli", "blank-means-zero.csv", "--blank", "zero")
     assert (found["pulls"], found["prob_best"][1]) == ([2000, 2000], pytest.approx(0.9327, abs=5e-5))
-
-
-@pytest.mark.parametrize(
-    ("log", "said"),
-    [
-        ("one-user-repeats.csv", '"user_id" repeats: 100 is there 26 times'),
-        ("look-alike-labels.csv", r"'New\xa0page'"),
-    ],
-)
-def test_what_is_suspect_comes_with_the_decision(analyze, log, said):
-    assert said in analyze("bernoulli", log)["decision"]["warnings"][0]
 
 
 def test_totals_of_counts_are_not_taken_for_single_pulls(analyze):
@@ -258,10 +249,10 @@ def test_labels_that_differ_on_purpose(history):
 def test_a_warning_comes_before_any_change_and_is_saved_with_the_agent(history, tmp_path):
     agent, log = bb.Agent(bernoulli.bandit(["A", "B"]), seed=0), LOGS / "one-user-repeats.csv"
     with pytest.raises(bb.DataWarning):
-        agent.update_from_log(log)
+        agent.update_from_log(log, id=False)
     assert agent.history.empty
     with pytest.warns(bb.DataWarning, match='"user_id" repeats'):
-        agent.update_from_log(log)
+        agent.update_from_log(log, id=False)
     agent.save(tmp_path / "agent.nc")
     loaded = bb.Agent.load(tmp_path / "agent.nc", agent.bandit, seed=0)
     assert "repeats" in agent.should_stop(bb.StoppingRule(prob_best=0.95)).warnings[0]
@@ -302,7 +293,7 @@ def test_other_kinds_of_file(history, tmp_path):
     (tmp_path / "cut.csv.gz").write_bytes(gzip.compress(text.encode())[:-9])
     (tmp_path / "text.xlsx").write_text(text, "utf-8")
     for name, options, cause in [
-        ("two.xlsx", {}, '"About", "Data"; name one with sheet='),
+        ("two.xlsx", {}, '"About", "Data".*sheet="Data"'),
         ("two.xlsx", {"sheet": "Sheet1"}, "no sheet"),
         ("cp1252.csv", {}, "not UTF-8.*encoding="),
         ("utf-16.csv", {}, "not UTF-8.*encoding="),
@@ -372,5 +363,5 @@ def test_rare_counts_beside_an_unknown_header_are_questioned():
     log = pd.DataFrame(
         {"date": days, "arm": list("ABAB"), "Besucher": [100, 200, 90, 190], "orders": [1, 0, 1, 1]}
     )
-    with pytest.warns(bb.DataWarning, match='trials="Besucher"'):
+    with pytest.raises(bb.DataError, match='trials="Besucher"'):
         bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"])).update_from_log(log, time="date")

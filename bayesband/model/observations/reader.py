@@ -145,7 +145,7 @@ class Reader:
         def row_place(row: int) -> str:
             return place(int(rounds[row])) if many else ""
 
-        events = Events(rounds, arms, chosen, values, np.full(len(arms), np.nan), contexts)
+        events = Events(rounds, arms, chosen, values, np.broadcast_to(np.nan, len(arms)), contexts)
         if summed.trials is not None:
             return self._summed(events, summed, place, row_place)
         check_possible(self._outcomes, Rows(arms, values, contexts, events.trials), row_place)

@@ -1,6 +1,6 @@
 """Sums of pulls under one model: whether they will do, and whether they are possible."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -75,14 +75,28 @@ class Summing:
                 self._check_successes(events, place)
                 return events._replace(forms=None, squares=None, conversions=None)
             events = events._replace(forms=self.forms[events.arms])
-            _check_sums(events, self._outcomes, self.needs_squares[events.arms], place)
+            for is_bad, why in _faults(events, self._outcomes, self.needs_squares[events.arms]):
+                for row, entry in np.argwhere(is_bad)[:1]:
+                    raise DataError(
+                        f'cannot take a total of {events.values[row, entry]:.15g} for "{self.names[entry]}" over '
+                        f"{events.trials[row]:.15g} trials ({_where(self._outcomes, events, row, place)}): {why}"
+                    )
         return events
+
+    def are_impossible(self, events: Events) -> np.ndarray:
+        """A mask of the rows of sums that no pulls could make up."""
+        with np.errstate(invalid="ignore"):
+            if self._outcomes.is_trial:
+                successes = events.values[:, 0]
+                return ~(_is_count(successes) & _is_count(events.trials) & (successes <= events.trials))
+            events = events._replace(forms=self.forms[events.arms])
+            faults = _faults(events, self._outcomes, self.needs_squares[events.arms])
+            return np.any([is_bad.any(axis=1) for is_bad, _ in faults], axis=0)
 
     def _check_successes(self, events: Events, place: Place) -> None:
         successes = events.values[:, 0]
-        valid = _is_count(successes) & _is_count(events.trials) & (successes <= events.trials)
-        if not valid.all():
-            row = int(valid.argmin())
+        if (is_impossible := self.are_impossible(events)).any():
+            row = int(is_impossible.argmax())
             raise DataError(
                 f"{successes[row]:.15g} successes in {events.trials[row]:.15g} trials is impossible "
                 f"({_where(self._outcomes, events, row, place)}); both are whole numbers, and the outcome is at "
@@ -111,48 +125,41 @@ def _where(outcomes: Outcomes, events: Events, row: int, place: Place) -> str:
     return ", ".join(filter(None, [place(row), f"arm {shown(outcomes.arms.values[events.arms[row]])}"]))
 
 
-def _check_sums(events: Events, outcomes: Outcomes, needs_squares: np.ndarray, place: Place) -> None:
-    """Refuse sums that lack a part, or that no pulls could have."""
+def _faults(
+    events: Events, outcomes: Outcomes, needs_squares: np.ndarray
+) -> Iterator[tuple[np.ndarray, str]]:
+    """Masks of the sums that lack a part, or that no pulls could have; each with the reason."""
     assert events.forms is not None
     totals, squares, conversions = np.hsplit(events.tallies()[:, 1:], 3)
     trials = np.broadcast_to(events.trials[:, None], totals.shape)
     counts = sums.addends(events.forms, events.trials, events.conversions)
     has_hurdle = events.forms >= sums.HURDLE
 
-    def refuse(is_bad: np.ndarray, why: str) -> None:
-        if not is_bad.any():
-            return
-        row, entry = np.argwhere(is_bad)[0]
-        raise DataError(
-            f'cannot take a total of {totals[row, entry]:.15g} for "{list(outcomes.channels)[entry]}" over '
-            f"{trials[row, entry]:.15g} trials ({_where(outcomes, events, row, place)}): {why}"
-        )
-
-    refuse(~_is_count(trials), "the trials are a whole number from 0 up")
+    yield (~_is_count(trials), "the trials are a whole number from 0 up")
 
     # The conversions.
     is_given = ~np.isnan(conversions)
-    refuse(
+    yield (
         has_hurdle & ~is_given,
         "the outcome is often 0, so the model also needs conversions= (--conversions), how many pulls were not 0",
     )
     is_valid = _is_count(conversions) & (conversions <= trials)
-    refuse(is_given & ~is_valid, "the conversions are a whole number, and at most the trials")
+    yield (is_given & ~is_valid, "the conversions are a whole number, and at most the trials")
 
     # The totals.
     low, high, whole = (each[events.arms] for each in outcomes.limits)
-    refuse(~np.isfinite(totals), "it is not a finite number")
-    refuse((counts == 0) & (totals != 0), "with no pulls that convert, the total is 0")
-    refuse(whole & (totals % 1 != 0), "a total of counts is whole; multiply a mean by its trials")
+    yield (~np.isfinite(totals), "it is not a finite number")
+    yield ((counts == 0) & (totals != 0), "with no pulls that convert, the total is 0")
+    yield (whole & (totals % 1 != 0), "a total of counts is whole; multiply a mean by its trials")
     mean = totals / np.maximum(counts, 1)
     are_logs = sums.are_logs(events.forms)
-    refuse(are_logs & (np.abs(mean) > 300), "a log-normal outcome is summed as logs, and this cannot be one")
+    yield (are_logs & (np.abs(mean) > 300), "a log-normal outcome is summed as logs, and this cannot be one")
     is_too_low = (mean < low) | (has_hurdle & ((mean <= 0) | (whole & (mean < 1))))
     is_outside = (counts > 0) & ~are_logs & (is_too_low | (mean > high))
-    refuse(is_outside, "no pulls that the model allows add up to that")
+    yield (is_outside, "no pulls that the model allows add up to that")
 
     # The squares.
-    refuse(
+    yield (
         needs_squares & np.isnan(squares) & (counts > 1),
         "its spread is unknown, so the model also needs squares= (--squares), the sum of the squares",
     )
@@ -160,7 +167,7 @@ def _check_sums(events: Events, outcomes: Outcomes, needs_squares: np.ndarray, p
     is_one = counts <= 1
     slack = np.where(is_one, _ROUNDING_OF_ONE * (least + 1), _ROUNDING * least)
     is_wrong = (squares < least - slack) | (is_one & (squares > least + slack))
-    refuse(
+    yield (
         is_wrong | np.isinf(squares),
         "no such pulls have these squares. They are the sum of each pull's square, which is "
         "total²/trials + (trials - 1)·variance",

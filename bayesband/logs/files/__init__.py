@@ -1,0 +1,1 @@
+"""From files, sheets and DataFrames to a `Table`. Start with `sources`."""

@@ -1,0 +1,151 @@
+"""Rows that nothing tells apart: those of one id, and counts for one time."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayesband.core.finding import Finding
+from bayesband.logs.log import Log
+from bayesband.logs.questions import Question, if_
+from bayesband.logs.schema import keys
+from bayesband.logs.values.cells import are_blank, matches
+from bayesband.logs.values.labels import CUT_DIGITS, groups
+
+_MOST_PULLS = (
+    0.05  # The share of an arm's pulls by which two readings may differ, and be materially the same.
+)
+_MOST_SHIFT = 1 / 3  # Likewise for its mean, in standard errors.
+_MOST_DESIGN_EFFECT = 1.1
+
+
+def without_repeats(log: Log) -> Log:
+    if log.schema.has_trials and not (log.schema.ids or log.options.cumulative or log.options.seen == "keep"):
+        return _of_counts(log)
+    for name in log.schema.ids if log.schema.rows == "events" else ():
+        log = _of_an_id(log, name)
+    return log
+
+
+def _are_repeats(log: Log, numbers: np.ndarray, keep: str = "first") -> np.ndarray:
+    """A mask of the rows whose number another has too, besides the "first" or the "last" in time."""
+    order = np.argsort(log.times.values, kind="stable") if log.times else np.arange(len(log))
+    return pd.Series(numbers[order], order).duplicated(keep).sort_index().to_numpy()
+
+
+def _of_counts(log: Log) -> Log:
+    """Dated rows are parts of their day if most days have several, with other trials. Others must all be copies."""
+    times = log.schema["time"] + keys.spare_times(log)
+    cells = log.cells(*times, *(name for name in log.schema["keys"] if name != log.table.source))
+    cells = cells if times else groups([cells, log.pulls, log.outcome])
+    is_repeat, sizes = _are_repeats(log, cells), np.bincount(cells)
+    firsts = np.unique(cells, return_index=True)[1][cells]
+    are_alike = keys.are_the_same_users(log.pulls, log.pulls[firsts])[is_repeat].sum() > is_repeat.sum() / 2
+    if times:
+        is_restated = are_alike or (
+            np.mean(sizes > 1) < 0.5 and log.pulls[is_repeat].sum() > log.pulls.sum() / 100
+        )
+    else:
+        is_restated = are_alike and sizes.min() > 1 and log.outcome.sum() >= keys.LEAST_TRIALS
+    if is_restated and log.options.seen == "error":
+        one, other = (log.table.place(row) for row in (is_repeat.argmax(), firsts[is_repeat.argmax()]))
+        readings = (
+            if_("the later restates the earlier", seen="replace"),
+            if_("it holds other pulls", seen="keep"),
+        )
+        raise Question(f"nothing tells {one} from {other}", *readings)
+    keep = "last" if log.options.seen == "replace" else "first"
+    return log.without(_are_repeats(log, cells, keep) & is_restated, "that another restates")
+
+
+def _of_an_id(log: Log, name: str) -> Log:
+    """Rows of one user are not independent pulls. `deduplication` later applies `seen` to the id that was named."""
+    schema, options, written = log.schema, log.options, log.as_written(name)
+    if len(written.categories) == len(log):
+        if not schema["id"] and options.id is None:
+            schema.suggested.setdefault("id", name)
+        return log
+    is_unknown = are_blank(log.table[name]) | matches(log.table[name], CUT_DIGITS)
+    ids = np.where(is_unknown, len(log) + np.arange(len(log)), written.codes)
+    counts = np.bincount(ids)
+    if counts.max() == 1 or (name.casefold() == "id" and len(written.categories) <= len(log.arms.categories)):
+        return log
+    if _logs_successes_apart(log, pulls := groups([ids, log.arms.codes])):
+        return _of_an_id(_as_one_pull(log, name, pulls), name)
+
+    is_repeat = _are_repeats(log, ids)
+    crossing = np.count_nonzero(pd.Series(pulls).groupby(ids).nunique() > 1)
+    cause = (
+        f'"{name}" repeats: {written.categories[counts.argmax()]} is there {counts.max():,} times, first on '
+    )
+    cause += f"{log.table.place((ids == counts.argmax()).argmax())}, and {is_repeat.sum():,} rows repeat an earlier id"
+    cause += f". Of the ids, {crossing:,} cross arms" if crossing else ""
+    is_outdated = _are_repeats(log, ids, "last")
+    matters = _differ(log, ids < 0, is_repeat) or _differ(log, ids < 0, is_outdated)
+    moves_users = crossing and _differ(log, is_repeat, is_outdated)
+    are_dependent = _are_dependent(log, ids)
+    if name in schema["id"] and options.seen != "keep":
+        named, as_pulls = {}, {"seen": "keep"}
+        if not {"error": are_dependent or moves_users, "replace": moves_users}.get(options.seen):
+            return log
+    elif schema["id"] or options.id is False or options.seen == "keep" or not matters:
+        effect = (
+            "Its rows go together, so they are not independent"
+            if are_dependent
+            else "Each row counts as a pull"
+        )
+        schema.findings.append(
+            Finding("data", f"ids in {name}", f"{cause}. {effect}", matters and are_dependent)
+        )
+        return log
+    else:
+        named, as_pulls = {"id": name}, {"id": False}  # type: ignore[dict-item]
+    readings = [
+        if_("each id's first row counts", **named, seen="first"),
+        if_("a later row corrects the earlier", not moves_users, **named, seen="replace"),
+        if_("each row is an independent pull", not are_dependent, **as_pulls),
+    ]
+    for label in keys.spare_labels(log) if is_repeat.mean() > 0.4 else ():
+        if not _are_repeats(log, groups([ids, log.as_written(label).codes])).any():
+            readings += keys.one_of(log, label)
+    raise Question(cause, *readings)
+
+
+def _logs_successes_apart(log: Log, pulls: np.ndarray) -> bool:
+    """Whether most clicks have a row of their own, beside that of their view."""
+    is_labelled = log.options.success is not None and log.options.id is not False
+    return (
+        is_labelled and pd.Series(log.outcome).groupby(pulls).transform("min")[log.outcome == 1].mean() < 0.5
+    )
+
+
+def _as_one_pull(log: Log, name: str, pulls: np.ndarray) -> Log:
+    [outcome] = log.schema.outcomes
+    best = pd.Series(log.outcome).groupby(pulls).transform("idxmax").to_numpy(int)
+    log.schema.notes.append(f'The rows of one "{name}" are one pull, which is a success if any of them is.')
+    merged = replace(log, table=log.table.with_column(outcome, log.table[outcome].array.take(best)))
+    return merged.without(_are_repeats(log, pulls), "of a pull that has an earlier one")
+
+
+def _differ(log: Log, one: np.ndarray, other: np.ndarray) -> bool:
+    """Whether leaving out one or the other of these sets of rows gives materially different pulls or means."""
+    values = pd.DataFrame({name: log.numbers(name) for name in log.schema.outcomes})
+    first, second = (values[~rows].groupby(log.arms[~rows], observed=False) for rows in (one, other))
+    in_pulls = (first.count() - second.count()).abs() > _MOST_PULLS * first.count()
+    in_means = (first.mean() - second.mean()).abs() > _MOST_SHIFT * np.fmax(first.sem(), second.sem())
+    return bool((in_pulls | in_means).any(axis=None))
+
+
+def _are_dependent(log: Log, ids: np.ndarray) -> bool:
+    """Whether the rows of an id go together, so that the design effect 1 + C / Σr² is well above 1 (Kish, 1965).
+
+    r is an outcome less its arm's mean, and C sums r_i·r_j over the pairs of one id. Were they independent, C would
+    have the mean 0 and the variance 2·Σ r_i²·r_j².
+    """
+    residuals = log.outcome - pd.Series(log.outcome).groupby(log.arms.codes).transform("mean").to_numpy()
+    products, squares = (
+        (np.bincount(ids, each) ** 2).sum() - each @ each for each in (residuals, residuals**2)
+    )
+    return bool(
+        products > max((_MOST_DESIGN_EFFECT - 1) * residuals @ residuals, 2 * np.sqrt(2 * abs(squares)))
+    )
