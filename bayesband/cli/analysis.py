@@ -24,8 +24,7 @@ from bayesband.information.decision import Decision
 from bayesband.information.stopping import StoppingRule
 from bayesband.model.problem import Problem
 from bayesband.reports.readout import Readout, Request
-from bayesband.reports.wording import days_to_go, within_strata
-from bayesband.simulation.remaining import Remaining
+from bayesband.reports.wording import within_strata
 from bayesband.storage import netcdf
 
 _MOST_CONTEXTS = 200
@@ -244,7 +243,7 @@ def print_as_text(
     facts: dict[str, Any],
     reading: str,
     analyses: Sequence[Analysis],
-    remaining: Remaining | str | None,
+    forecast: str | None,
 ) -> None:
     floor = f" with a floor of {facts['floor']:g}" if facts["floor"] else ""
     goal = "; lower is better" if facts["goal"] == "min" else ""
@@ -262,5 +261,5 @@ def print_as_text(
         )
     for analysis in analyses:
         analysis.print()
-    if remaining:
-        typer.echo(f"\n{days_to_go(remaining)}")
+    if forecast:
+        typer.echo(f"\n{forecast}")

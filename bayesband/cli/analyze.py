@@ -106,7 +106,7 @@ def analyze(
         from bayesband.core.finding import as_text
         from bayesband.model.bandit import problem_of
         from bayesband.posteriors.engines import choose_engine
-        from bayesband.simulation.remaining import Remaining, forecast, require_a_forecast
+        from bayesband.reports.wording import days_to_go
 
         rule = StoppingRule(expected_loss=expected_loss, prob_best=prob_best, value_remaining=value_remaining)
         source = read_source(model, arguments, log, name, reading)
@@ -128,8 +128,10 @@ def analyze(
         state.inference = how
         analysis.require_known(problem, average, asked)
         if daily:
+            from bayesband.simulation.remaining import forecast, require_a_forecast
+
             require_a_forecast(problem, half_life is not None, request.among is not None)
-        source.add_to(state)
+        source.add_to(state, in_order=bool(report or idata))
         is_averaged = analysis.is_averaged(state, average, asked)
         contexts = [{}] if is_averaged else analysis.contexts_to_report(problem, asked)
         if report and asked and len(contexts) > 1:
@@ -167,9 +169,11 @@ def analyze(
         "exact": agent.inference.exact and not within,
         "within": within,
         "warning": as_text(state.posterior.findings) or None,
-        "forecast": remaining._asdict() if isinstance(remaining, Remaining) else None,
+        "forecast": None if isinstance(remaining, str | None) else remaining._asdict(),
     }
     if as_json:
         analysis.print_as_json(facts, analyses, each_label=set(asked) != set(contexts[0]))
     else:
-        analysis.print_as_text(model, facts, source.described(), analyses, remaining)
+        analysis.print_as_text(
+            model, facts, source.described(), analyses, days_to_go(remaining) if remaining else None
+        )

@@ -1,5 +1,6 @@
 """A model and its log, as a bandit and the rows that it has seen."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,11 +21,14 @@ from bayesband.logs.log import Log
 from bayesband.logs.options import LogOptions
 from bayesband.logs.questions import offering
 from bayesband.logs.reader import guess_arms, opener, read_log
+from bayesband.logs.schema import keys
 from bayesband.logs.schema.needs import Needs
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.sources import load_bandit, takes_argument
 
 _MOST_PERIODS = 400
+_PIECE = 1 << 16
+_ROWS = "(rows)"
 _OF_A_TOTAL = r"(?i)^(sum|total|mean|avg)[ _](of[ _])?|[ _](sum|total|mean|avg)$"
 
 
@@ -76,9 +80,14 @@ class FromLog:
         bandit, log = self._read(options)
         try_log(state_of(Agent(bandit, seed=0)), log)
 
-    def add_to(self, state: State) -> None:
+    def add_to(self, state: State, in_order: bool = True) -> None:
+        """Where nothing turns on their order, equal events in a long log are counted, which is far quicker."""
+        log = self._log
         with offering(self._try, self._options):
-            self._schema = add_log(state, self._log)
+            taken = add_log(state, log if in_order or not state.is_timeless else _grouped(log))
+        self._schema = replace(
+            taken, columns=log.schema.columns, roles=taken.roles | {"weight": log.schema["weight"]}
+        )
         for why, count in self._schema.skipped.items():
             tell(f"skipped {counted(count, 'row')} {why}")
 
@@ -92,6 +101,29 @@ class FromLog:
 
     def described(self) -> str:
         return str(replace(self._schema, skipped={}))
+
+
+def _grouped(log: Log) -> Log:
+    """With the first of each kind of row in each piece, and a column for how many there are like it."""
+    schema = log.schema
+    if schema.rows != "events" or len(log) < 2 * _PIECE or schema["id", "probability"]:
+        return log
+    used = [name for name in schema.columns if name not in schema.unused]
+    columns = [log.table[name] for name in [*used, *keys.spare_labels(log), *keys.dates(log)]]
+    sizes = [len(column.cat.categories) + 1 if column.dtype == "category" else 2**63 for column in columns]
+    if math.prod(sizes) >= 2**63:
+        return log
+    firsts, counts = [], []
+    for start in range(0, len(log), _PIECE):
+        codes = [column.array.codes[start : start + _PIECE] for column in columns]
+        kinds = pd.factorize(np.ravel_multi_index(codes, sizes, mode="wrap"))[0]
+        counts.append(np.bincount(kinds))
+        firsts.append(start + np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1)))
+    table = log.table.take(np.concatenate(firsts)).with_column(_ROWS, np.concatenate(counts))
+    grouped = replace(
+        schema, columns=[column.name for column in columns], roles=schema.roles | {"weight": [_ROWS]}
+    )
+    return replace(log, table=table, schema=grouped)
 
 
 def _natural_order(label: str) -> list:

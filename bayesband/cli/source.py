@@ -29,7 +29,7 @@ class FromDatabase:
         self.bandit = load_bandit(model, models.stored_arms(stored), arguments)
         models.require_same_model(problem_of(self.bandit), stored, name)
 
-    def add_to(self, state: State) -> None:
+    def add_to(self, state: State, in_order: bool) -> None:
         for change in journal.changes_in(self._updates, state):
             state.learn(change)
         self._rows = state.history.rounds

@@ -20,7 +20,7 @@ from bayesband.history.versions import times_for_periods
 from bayesband.logs import running_totals
 from bayesband.logs.feedback import in_rounds
 from bayesband.logs.files.sources import Source
-from bayesband.logs.log import Log
+from bayesband.logs.log import COUNTS, Log
 from bayesband.logs.options import LogOptions
 from bayesband.logs.questions import offering
 from bayesband.logs.reader import opener, read_log
@@ -102,19 +102,28 @@ def observations(problem: Problem, log: Log, history: History, strata: np.ndarra
     events = Metadata(log.times, ids, _probabilities(log), strata).on(events, log.table.place)
     if log.needs.shows_several:
         return in_rounds(problem, events, log)
-    if schema["weight"]:
-        return clock.side_by_side(_weighted(problem, events, log.pulls))
-    if not (schema.has_trials and events.size):
+    if schema["weight"] and not log.needs.is_trial:
+        return clock.side_by_side(_repeated(events, log.pulls))
+    if not (schema[COUNTS] and events.size):
         return events
-    if log.options.cumulative:
-        events = running_totals.Snapshots(problem, log, events).gains()
-    elif log.options.cumulative is None and events.size > len(log.arms.categories):
-        running_totals.Snapshots(problem, log, events).require_own_counts()
-    if log.options.strata is False and not (log.options.cumulative or schema["id"] or schema["probability"]):
-        times_of_rows = [*schema["time"], *keys.spare_times(log)]
-        turns = labels.turns(log.cells(*times_of_rows, *schema["keys"]))
-        events = added_up(events, labels.groups([log.cells(*times_of_rows), turns]))
+    events = _as_counts(problem, log, events)
     return events if events.when else clock.side_by_side(events, clock.batches_in_a_log(events))
+
+
+def _as_counts(problem: Problem, log: Log, events: Events) -> Events:
+    """Grouped successes and failures are added up, as are the labels of ``strata=False``."""
+    schema, options = log.schema, log.options
+    if schema["weight"]:
+        events = events._replace(values=events.values * log.pulls[:, None], trials=log.pulls)
+    elif options.cumulative:
+        return running_totals.Snapshots(problem, log, events).gains()
+    elif options.cumulative is None and events.size > len(log.arms.categories):
+        running_totals.Snapshots(problem, log, events).require_own_counts()
+    if schema["id", "probability"] or not (schema["weight"] or options.strata is False):
+        return events
+    times = schema["time"] + keys.spare_times(log)
+    turns = labels.turns(log.cells(*times, *schema["keys"])) * schema.has_trials
+    return added_up(events, labels.groups([log.cells(*times), turns, events.cells()]))
 
 
 def _probabilities(log: Log) -> np.ndarray | None:
@@ -128,24 +137,17 @@ def _probabilities(log: Log) -> np.ndarray | None:
 def _sums(log: Log) -> tuple[list[np.ndarray], Summed]:
     tallies = running_totals.with_late_conversions(log)
     totals, *extras = np.split(tallies[:, 1:].T, 3)
-    squares, conversions = (
-        {
-            name: each
-            for name, each in zip(log.needs.outcomes, columns, strict=True)
-            if not np.isnan(each).all()
-        }
-        or None
-        for columns in extras
+    by_name = (
+        {name: own for name, own in zip(log.needs.outcomes, each, strict=True) if np.isfinite(own).any()}
+        for each in extras
     )
+    squares, conversions = (each or None for each in by_name)
     return list(totals), Summed(tallies[:, 0], squares, conversions)
 
 
-def _weighted(problem: Problem, events: Events, weights: np.ndarray) -> Events:
-    """Rows that each stand for many: as counts where a pull is a trial."""
-    if problem.outcomes.is_trial:
-        return events._replace(values=events.values * weights[:, None], trials=weights)
+def _repeated(events: Events, weights: np.ndarray) -> Events:
     if events.ids is not None:
         raise DataError(
-            "an id names one pull, but a weight makes a row stand for many; leave out id= or weight="
+            "an id names one pull, but a weight makes a row stand for many; leave out one of them"
         )
     return events._replace(repeats=weights).take(weights > 0).renumbered()

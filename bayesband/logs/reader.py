@@ -72,12 +72,14 @@ def read_log(whole: Table, options: LogOptions, needs: Needs) -> Log:
 
 def _without_blanks(log: Log) -> Log:
     schema = log.schema
-    blanks = {name: np.isnan(log.numbers(name)) for name in schema["outcome", "mean", *COUNTS, *EXTRAS]}
-    # No pulls have no mean, and one has no spread.
-    blanks |= {
-        name: blanks[name] & (log.pulls > (name not in schema["mean"]))
-        for name in schema["mean", "variance", "sd"]
-    }
+    numeric = schema["outcome", "mean", *COUNTS, *EXTRAS] * (log.options.blank != "zero")
+    blanks = {name: cells.are_blank(log.table[name]) for name in numeric}
+    if log.options.success is not None:  # "None" may then be a failure.
+        blanks[schema.outcomes[0]] = np.isnan(log.outcome)
+    for name in set(numeric) & set(
+        schema["mean", "variance", "sd"]
+    ):  # No pulls have no mean, and one has no spread.
+        blanks[name] = blanks[name] & (log.pulls > (0 if name in schema["mean"] else 1))
     blanks[schema["arm"][0]] = log.arms.isna()
     for context, values in log.contexts.items():
         blanks[schema.contexts[context][0]] = pd.DataFrame(values).isna().any(axis=1).to_numpy()
@@ -96,7 +98,7 @@ def _without_blanks(log: Log) -> Log:
                 if_("it is unknown, and its whole row is to go", blank="skip"),
                 if_(f'"{cell}" is a label', spelling, labels="keep"),
             )
-    return log.without(np.any(list(blanks.values()), axis=0), "with a blank cell")
+    return log.without(functools.reduce(np.logical_or, blanks.values()), "with a blank cell")
 
 
 def _require_counts(log: Log) -> None:

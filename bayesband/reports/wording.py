@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
 from bayesband.formatting import chance, percentage, rounded
 from bayesband.information.decision import Decision
-from bayesband.simulation.remaining import Remaining
+
+if TYPE_CHECKING:  # The simulator is slow to import.
+    from bayesband.simulation.remaining import Remaining
 
 _CAUSES = {
     "inference": "the computation cannot be trusted",
@@ -113,7 +115,7 @@ def against_control(
     return f"Against {name(control)}, {arm} changes the {metric} by {size} (95% interval: {low} to {high})."
 
 
-def days_to_go(remaining: Remaining | str) -> str:
+def days_to_go(remaining: "Remaining | str") -> str:
     if isinstance(remaining, str):
         return f"There is no forecast of the days to go, since {remaining}."
 

@@ -266,3 +266,13 @@ def test_labels_with_leading_zeros_and_cells_of_two_lines(read, note):
     assert (list(log.arms), list(log.arms.categories)) == (arms, list(dict.fromkeys(arms)))
     assert outcomes(log).tolist() == list(range(600))
     assert list(log.table.frame.index) == [2 + row * (1 + note.count("\n")) for row in range(600)]
+
+
+@pytest.mark.parametrize("untidy", ["", "\n", '"x",A,1\n'])
+def test_a_long_column_of_distinct_cells_keeps_its_text(read, untidy):
+    ids = [f"{number:06}" for number in range(3000)]
+    log = read("user,arm,y\n" + untidy + "".join(f"{id},01,1\n" for id in ids), id="user")
+    assert (list(log.table["user"][-3000:]), log.arms[-1]) == (ids, "01")
+    assert log.table.place(-1) == f"line {3001 + len(untidy.splitlines())}"
+    with pytest.raises(DataError, match=r"line 3002.*3 cells"):
+        read("user,arm,y\n" + "".join(f"{id},01,1\n" for id in ids) + "a,b\nc,d,e,f\n")

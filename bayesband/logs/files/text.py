@@ -1,6 +1,7 @@
 """Text with a separator between its cells."""
 
 import csv
+import functools
 import gzip
 import io
 import re
@@ -22,18 +23,19 @@ _SAMPLE_ROWS = 20_000
 
 
 def read_text(path: Path, encoding: str | None, is_header: IsHeader, least: int) -> Table:
-    text = _decoded(path, encoding)
-    head = text[:1_000_000].split("\n", 100)[:100]
-    separator, names, header = _layout(head, is_header, least)
-    body = text[sum(len(line) + 1 for line in head[:header]) :].rstrip("\n")
-    cells, widths = _cells(body, separator, len(names), header)
+    data = _decoded(path, encoding).rstrip("\n").encode()
+    head = data[:1_000_000].split(b"\n", 100)[:100]
+    separator, names, header = _layout([line.decode(errors="ignore") for line in head], is_header, least)
+    # A first row of text fixes the width, and stops pandas from reading the category "01" as 1.
+    data = _text_row(separator, len(names)) + memoryview(data)[len(b"\n".join(head[:header])) :]
+    cells, widths = _cells(data, separator, len(names), header)
     names = names[: max(index for index, name in enumerate(names) if name) + 1]
 
     is_kept = ~(_rows_reading(cells, [""] * cells.shape[1]) | _rows_reading(cells, names))
     is_ragged = np.zeros(len(cells), bool) if widths is None else widths < len(names)
     for position in range(len(names), cells.shape[1]):
         is_ragged |= matches(cells[position], ".+")
-    if "#" in body:
+    if b"#" in data:
         # "#1" and "#ff0000" are labels. A comment does not fill a row, or has "# " and no number.
         is_kept &= ~(is_ragged & matches(cells[0], "#.*"))
         for row in np.flatnonzero(matches(cells[0], "#([ #].*)?")):
@@ -91,43 +93,39 @@ def _layout(head: list[str], is_header: IsHeader, least: int) -> tuple[str, list
     return max(layouts, key=lambda layout: layout[0])[1]
 
 
-def _cells(body: str, separator: str, width: int, header: int) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """The rows by their lines. If they may be uneven, also their numbers of cells, which are slow to count."""
-    cells = _split(body, separator, width)
-    rows = body.count("\n") + bool(body)
-    if cells is not None and len(cells) == rows and body.count(separator) == rows * (width - 1):
+def _text_row(separator: str, width: int) -> bytes:
+    return separator.join(["text"] * width).encode()
+
+
+def _cells(data: bytes, separator: str, width: int, header: int) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """The rows after the first, by their lines. If they may be uneven, also their widths, which are slow to count."""
+    rows = data.count(b"\n")
+    may_be_even = data.count(separator.encode()) == (rows + 1) * (width - 1)
+    cells = _split(data, separator, is_plain=may_be_even and width > 1 and b'"' not in data)
+    if may_be_even and cells is not None and len(cells) == rows:
         return cells.set_axis(range(header + 1, header + 1 + rows)), None
-    reader = csv.reader(io.StringIO(body), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(
+        io.TextIOWrapper(io.BytesIO(data), "utf-8"), delimiter=separator, skipinitialspace=True
+    )
     widths, ends = np.array([(len(row), reader.line_num) for row in reader]).T
-    lines = header + 1 + np.append(0, ends[:-1])
     if widths.max() > width:
-        cells = _split(body, separator, widths.max())
+        cells = _split(_text_row(separator, widths.max()) + data[data.index(b"\n") :], separator)
     if cells is None:
-        raise DataError(f"a quote on line {lines[-1]} is never closed; close it")
-    return cells.set_axis(lines), widths
+        raise DataError(f"a quote on line {header + ends[-2]} is never closed; close it")
+    return cells.set_axis(header + ends[:-1]), widths[1:]
 
 
-def _split(body: str, separator: str, width: int) -> pd.DataFrame | None:
-    """Every cell as text, with short rows padded. None if a row is too long, or a quote is left open."""
-    # A first row of text fixes the width, and stops pandas from reading the category "01" as 1.
-    data = separator.join(["text"] * width).encode() + b"\n" + body.encode()
-
-    def read(dtype: object, rows: int | None = None) -> pd.DataFrame:
-        as_written = {"header": None, "na_filter": False, "skip_blank_lines": False}
-        return pd.read_csv(
-            io.BytesIO(data),
-            sep=separator,
-            dtype=dtype,
-            nrows=rows,
-            skipinitialspace='"' in body,
-            **as_written,
-        )
-
+def _split(data: bytes, separator: str, is_plain: bool = False) -> pd.DataFrame | None:
+    """Every cell after the first row, as text, with short rows padded. None for a long row, or an open quote."""
+    read = functools.partial(pd.read_csv, sep=separator, header=None, keep_default_na=False)
+    options: dict = {"na_filter": False, "skip_blank_lines": False, "skipinitialspace": b'"' in data}
     try:
-        # Categories are fast when values repeat, and very slow when they do not.
-        sample = read("str", _SAMPLE_ROWS)
+        # Categories are fast when values repeat. Where they do not, only Arrow is, and it takes no untidy rows.
+        sample = read(io.BytesIO(data), dtype="str", nrows=_SAMPLE_ROWS, **options)
         is_varied = (2 * sample.nunique() > len(sample)) & (len(sample) > 1000)
-        return read(is_varied.map({True: "str", False: "category"}).to_dict()).iloc[1:]
+        options = {"engine": "pyarrow"} if is_plain and is_varied.any() else options
+        dtypes = is_varied.map({True: "str", False: "category"}).to_dict()
+        return read(io.BytesIO(data), dtype=dtypes, **options).iloc[1:]
     except pd.errors.ParserError:
         return None
 

@@ -10,7 +10,7 @@ from bayesband.logs.log import Log
 from bayesband.logs.questions import Question, if_
 from bayesband.logs.schema import keys
 from bayesband.logs.values.cells import are_blank, matches
-from bayesband.logs.values.labels import CUT_DIGITS, groups
+from bayesband.logs.values.labels import CUT_DIGITS, are_distinct, groups
 
 _MOST_PULLS = (
     0.05  # The share of an arm's pulls by which two readings may differ, and be materially the same.
@@ -60,11 +60,12 @@ def _of_counts(log: Log) -> Log:
 
 def _of_an_id(log: Log, name: str) -> Log:
     """Rows of one user are not independent pulls. `deduplication` later applies `seen` to the id that was named."""
-    schema, options, written = log.schema, log.options, log.as_written(name)
-    if len(written.categories) == len(log):
+    schema, options = log.schema, log.options
+    if are_distinct(log.table[name]):
         if not schema["id"] and options.id is None:
             schema.suggested.setdefault("id", name)
         return log
+    written = log.as_written(name)
     is_unknown = are_blank(log.table[name]) | matches(log.table[name], CUT_DIGITS)
     ids = np.where(is_unknown, len(log) + np.arange(len(log)), written.codes)
     counts = np.bincount(ids)

@@ -1,5 +1,6 @@
 """A column's cells as labels or ids."""
 
+import contextlib
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -21,27 +22,22 @@ _TWINS = str.maketrans("‘’“”‐‑–—−аеорсхувкмнтαβ�
 
 def as_written(column: pd.Series) -> pd.Categorical:
     """The labels that occur, in order of first appearance, and missing where blank. Text is stripped."""
-    if column.dtype == object and len(column) and isinstance(column.iloc[0], list | np.ndarray):
-        column = column.map(tuple, na_action="ignore")  # Parquet returns tuples as arrays.
-    is_coded = isinstance(column.dtype, pd.CategoricalDtype)
-    codes, names = (column.array.codes, column.cat.categories) if is_coded else column.array.factorize()
-    if pd.api.types.is_string_dtype(names):
-        texts = distinct_text(pd.Series(names))[0]
-        return _renamed(codes, texts.where(texts != ""))
-    return _renamed(
-        codes, _objects([None if isinstance(name, str) and not name.strip() else name for name in names])
-    )
-
-
-def _objects(names: list) -> pd.Index:
-    return pd.Index(names, object, tupleize_cols=False)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return _renamed(column.array.codes, list(as_written(pd.Series(column.cat.categories))))
+    if pd.api.types.is_string_dtype(column):
+        column = distinct_text(column)[0].replace("", None)
+    elif column.dtype == object:  # Parquet returns tuples as arrays.
+        column = column.map(lambda cell: tuple(cell) if isinstance(cell, list | np.ndarray) else cell)
+        column = column.mask(matches(column, ""))
+    codes, names = column.array.factorize()
+    return pd.Categorical.from_codes(codes, pd.Index(names, tupleize_cols=False), validate=False)
 
 
 def _renamed(codes: np.ndarray, names: Any) -> pd.Categorical:
     """Each code's row takes that one of the `names`, which may repeat or be missing."""
     present = pd.unique(codes)
     present = present[present >= 0]
-    ranks, distinct = pd.factorize(names.take(present))
+    ranks, distinct = pd.factorize(pd.Index(names, object, tupleize_cols=False)[present])
     new = np.full(len(names) + 1, -1, np.min_scalar_type(-len(names) - 1))
     new[present] = ranks
     return pd.Categorical.from_codes(new[codes], distinct, validate=False)
@@ -72,7 +68,7 @@ def merged(labels: pd.Categorical, own: Sequence, key: Callable[[object], str]) 
             is_missing = re.fullmatch(NO_LABEL, str(name).lower())
             name = None if is_missing else firsts.setdefault(key(name), name)
         names.append(name)
-    return _renamed(labels.codes, _objects(names))
+    return labels if names == list(labels.categories) else _renamed(labels.codes, names)
 
 
 def look_alikes(labels: pd.Categorical) -> tuple | None:
@@ -89,6 +85,13 @@ def successes(column: pd.Series, wanted: list) -> np.ndarray:
     if len(is_success) > 1 and not is_success.any():
         raise DataError(f'"{column.name}" has no label {listed(wanted)}; it has {listed(found.categories)}')
     return np.append(is_success, np.nan)[found.codes]
+
+
+def are_distinct(column: pd.Series) -> bool:
+    """Integers are many times quicker to compare than their text."""
+    with contextlib.suppress(ValueError, TypeError):
+        return bool(np.diff(np.sort(column.astype("int64[pyarrow]").to_numpy(np.int64))).all())
+    return column.is_unique
 
 
 def require_all_digits(column: pd.Series, place: Callable[[int], str]) -> None:

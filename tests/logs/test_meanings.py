@@ -1,0 +1,480 @@
+"""Exports of real shapes. Each is read rightly, or refused with flags that each lead to the reading that they name."""
+
+import io
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+import scipy.stats
+from advice import offered, offered_flags
+from typer.testing import CliRunner
+
+import bayesband as bb
+from bayesband.cli import app
+
+LOGS = Path(__file__).parent / "files"
+AB = bb.gallery.bernoulli.bandit(["A", "B"])
+
+
+@pytest.fixture
+def analyze(tmp_path):
+    """A log is a sample's name, or text with " / " between its lines. Gives the JSON, or else the error."""
+
+    def run(log, *flags, model="bernoulli"):
+        if isinstance(log, str) and " / " in log:
+            (tmp_path / "log.csv").write_text(log.replace(" / ", "\n"), "utf-8")
+            log = tmp_path / "log.csv"
+        result = CliRunner().invoke(app, ["analyze", model, str(LOGS / log), "--json", *map(str, flags)])
+        assert result.exit_code in (0, 2), result.stderr
+        return result.stderr if result.exit_code else json.loads(result.stdout)
+
+    return run
+
+
+def counts(found):
+    """Each arm's successes and pulls, from its mean under a uniform prior."""
+    arms = zip(found["arms"], found["mean"], found["pulls"], strict=True)
+    return {arm: (round(mean * (pulls + 2) - 1), pulls) for arm, mean, pulls in arms}
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text.replace(" / ", "\n")), keep_default_na=False)
+
+
+def fed(*logs, bandit=AB, **options):
+    agent = bb.Agent(bandit, seed=0)
+    for log in logs:
+        agent.update_from_log(table(log) if isinstance(log, str) else log, **options)
+    return agent
+
+
+def totals(agent):
+    history = agent.history
+    return (
+        history.assign(trials=history.get("trials", 1))
+        .groupby("arm")[["y", "trials"]]
+        .sum()
+        .to_numpy()
+        .tolist()
+    )
+
+
+EXPERIMENTS = "test_name,variant,users,orders / one,A,900,40 / one,B,910,45 / two,A,500,9 / two,B,480,7"
+ASKED = {
+    "L1 running totals that dip": (
+        "running-totals-dip.csv",
+        {"--cumulative": [(500, 10_000), (538, 9997)], "--no-cumulative": [(3241, 65_000), (3486, 64_997)]},
+    ),
+    "L3 metrics": (
+        "row-per-metric.csv",
+        {
+            "--where metric=Purchase": [(500, 10_000), (520, 10_000)],
+            "--where metric=Checkout": [(700, 10_000), (745, 10_000)],
+            "--where 'metric=Add to cart'": [(1000, 10_000), (1060, 10_000)],
+        },
+    ),
+    "L3 experiments": (
+        EXPERIMENTS,
+        {
+            "--where test_name=one": [(40, 900), (45, 910)],
+            "--where test_name=two": [(9, 500), (7, 480)],
+            "--strata test_name": [(49, 1400), (52, 1390)],
+        },
+    ),
+    "L3 under other names": (
+        "Ziel,variant,users,y / Kauf,A,913,40 / Kauf,B,887,45 / Korb,A,911,90 / Korb,B,887,95",
+        {
+            "--where Ziel=Kauf": [(40, 913), (45, 887)],
+            "--where Ziel=Korb": [(90, 911), (95, 887)],
+            "--strata Ziel": [(130, 1824), (140, 1774)],
+        },
+    ),
+    "L4 a total that is off": (
+        "inexact-total.csv",
+        {"--totals skip": [(299, 2990), (334, 2988)], "--where segment=Total": [(300, 3000), (335, 3000)]},
+    ),
+    "segments that overlap": (
+        "segment,arm,n,y / All users,A,900,40 / All users,B,910,50 / New,A,700,30 / New,B,690,35 / Mobile,A,600,20"
+        " / Mobile,B,640,30",
+        {"--where 'segment=All users'": [(40, 900), (50, 910)]},
+    ),
+    "L8 one user repeats": (
+        "one-user-repeats.csv",
+        {f"--id user_id --seen {each}": [(12, 100), (12, 100)] for each in ("first", "replace")},
+    ),
+    "L9 users in both arms": (
+        "users-in-both-arms.csv",
+        {"--id user_id --seen first": [(100, 1000), (100, 1000)]},
+    ),
+    "L10 labels that look alike": (
+        "variant,n,y / New page,510,40 / New page.,490,20 / Old,1000,70",
+        {"--labels merge": [(60, 1000), (70, 1000)], "--labels keep": [(40, 510), (20, 490), (70, 1000)]},
+    ),
+    **{
+        f"L11 {label}": (
+            f"variant,n,y / A,900,40 / B,900,50 / {label},30,9",
+            {"--blank skip": [(40, 900), (50, 900)], "--labels keep": [(40, 900), (50, 900), (9, 30)]},
+        )
+        for label in ("null", "None", "(not set)")
+    },
+    "L18 a column for each arm": ("control,treatment / 1,0 / 0,1 / 1,1 / 1,", {"--wide": [(3, 4), (2, 3)]}),
+    "L18 columns for each arm": (
+        "day,Old visitors,Old orders,New visitors,New orders / 1,900,40,910,50 / 2,700,30,690,35",
+        {"--wide": [(70, 1600), (85, 1600)]},
+    ),
+    "L18 a row for each measure": (
+        ",A,B / Visitors,900,910 / Conversions,40,50",
+        {"--wide": [(40, 900), (50, 910)]},
+    ),
+    "L18 labels as the outcome": (
+        "page,event / treatment,click / control,view / treatment,view / control,view",
+        {"--outcome event --success click": [(1, 2), (0, 2)]},
+    ),
+    "a click beside its view": (
+        "id,group,action / 1,A,view / 2,B,view / 1,A,click / 3,A,view / 4,B,view / 5,B,view / 5,B,click",
+        {"--outcome action --success click": [(1, 2), (1, 3)]},
+    ),
+    "rates": ("arm,visitors,rate / A,800,0.05 / B,900,0.07", {"--mean rate": [(40, 800), (63, 900)]}),
+    "a day twice": (
+        "date,arm,n,y / 2026-03-02,A,913,40 / 2026-03-02,B,887,45 / 2026-03-02,A,913,42 / 2026-03-02,B,887,46",
+        {"--seen replace": [(42, 913), (46, 887)], "--seen keep": [(82, 1826), (91, 1774)]},
+    ),
+    "two snapshots": (
+        "date,arm,n,y / 2026-03-13,A,1300,61 / 2026-03-13,B,1290,70 / 2026-03-14,A,1402,66 / 2026-03-14,B,1391,73",
+        {"--cumulative": [(66, 1402), (73, 1391)], "--no-cumulative": [(127, 2702), (143, 2681)]},
+    ),
+    "two questions at once": (
+        "arm,n,y / A,900, / B,800,30 / Total,1700,30",
+        {
+            "--totals skip --blank zero": [(0, 900), (30, 800)],
+            "--totals skip --blank skip": [(30, 800)],
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("case", ASKED)
+def test_each_flag_that_is_offered_gives_its_reading(analyze, case):
+    log, readings = ASKED[case]
+    offers = offered_flags(asked := analyze(log))
+    assert list(map(shlex.join, offers)) == list(readings), asked
+    for flags, expected in zip(offers, readings.values(), strict=True):
+        assert list(counts(analyze(log, *flags)).values()) == expected
+
+
+@pytest.mark.parametrize(
+    ("log", "flags", "expected"),
+    [
+        ("false-total.csv", "--arm ad", {"X": (0, 24), "Y": (3, 266)}),
+        ("successes-and-failures.csv", "", {"A": (300, 1000), "B": (450, 1000)}),
+        ("arm,wins,skips / A,300,700 / B,550,450", "--failures skips", {"A": (300, 1000), "B": (550, 1000)}),
+        ("header-named-no.csv", "", {"old": (1, 2), "new": (1, 2)}),
+        ("page,yes,no / old,30,70 / new,45,55", "", {"old": (30, 100), "new": (45, 100)}),
+        ("page,yes / old,1 / new,0", "", {"old": (1, 1), "new": (0, 1)}),
+        ("look-alike-labels.csv", "", {"New page": (60, 1000), "Old page": (70, 1000)}),
+        ("late-conversions.csv", "", {"A": (47, 980), "B": (62, 981)}),
+        ("size,promotion,bought / Large,1,1 / Small,2,0 / Large,2,1", "", {"1": (1, 1), "2": (1, 2)}),
+    ],
+)
+def test_what_the_data_show_needs_no_further_option(analyze, log, flags, expected):
+    assert counts(analyze(log, *flags.split())) == expected
+
+
+def test_the_verdicts_of_the_right_readings(analyze):
+    assert analyze("running-totals-dip.csv", "--cumulative")["prob_best"][1] == pytest.approx(0.89, abs=0.01)
+    assert analyze("row-per-metric.csv", "--where", "metric=purchase")["prob_best"][1] == pytest.approx(
+        0.74, abs=0.005
+    )
+    assert analyze("grouped-rows.csv", "--weight", "users")["decision"]["stop"]
+
+
+def test_a_winner_that_pooling_would_reverse(analyze):
+    assert offered(analyze("segments-reverse.csv")) == [{"strata": "device"}, {"strata": False}]
+    assert analyze("segments-reverse.csv", "--strata", "device")["decision"]["arm"] == "treatment"
+    pooled = analyze("segments-reverse.csv", "--no-strata")
+    assert (
+        counts(pooled) == {"control": (920, 10_000), "treatment": (390, 10_000)}
+        and pooled["decision"]["stop"]
+    )
+
+
+def test_events_are_asked_about_a_label_only_if_it_confounds():
+    rng = np.random.default_rng(0)
+    phone = rng.random(4000) < 0.5
+
+    def log(shares, rates):
+        arms = np.where(rng.random(4000) < np.where(phone, *shares), "A", "B")
+        y = 1 * (rng.random(4000) < np.where(phone, *rates) + 0.05 * (arms == "B"))
+        return pd.DataFrame(
+            {"arm": arms, "device": np.where(phone, "phone", "desk"), "plan": np.where(y, "paid", ""), "y": y}
+        )
+
+    with pytest.raises(bb.DataError, match="Simpson") as asked:
+        fed(log((0.8, 0.2), (0.3, 0.1)))
+    assert offered(asked.value) == [{"strata": "device"}, {"strata": False}]
+    assert (
+        len(fed(log((0.5, 0.5), (0.3, 0.1))).history) == len(fed(log((0.8, 0.2), (0.2, 0.2))).history) == 4000
+    )
+
+
+def test_a_label_that_only_follows_the_days_is_left_to_them():
+    log = pd.read_csv(Path(__file__).parents[2] / "examples" / "weekends.csv", parse_dates=["day"])
+    events = log.loc[log.index.repeat(log["visitors"] // 10)]
+    events = events.assign(y=1 * (events.groupby(level=0).cumcount() < events["conversions"] // 10))
+    events = events.assign(kind=np.where(events["day"].dt.day_of_week > 4, "rest", "work"))
+    assert fed(events.drop(columns=["visitors", "conversions"])).summary().attrs["within"] == "days"
+
+
+def test_ids_that_cross_arms_are_not_moved(analyze):
+    asked = analyze("users-in-both-arms.csv", "--id", "user_id", "--seen", "replace")
+    assert "30 cross arms" in asked and offered(asked) == [{"seen": "first"}]
+    with pytest.raises(bb.DataError, match="ids cross arms") as later:
+        fed("id,arm,y / 1,A,1 / 2,B,0", "id,arm,y / 1,B,1", id="id")
+    assert {"seen": "replace"} not in offered(later.value)
+
+
+@pytest.mark.parametrize(("twice", "is_asked"), [(10, False), (600, True)])
+def test_a_few_ids_may_come_twice(twice, is_asked):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"user_id": [*range(2000), *range(twice)], "y": rng.binomial(1, 0.1, 2000 + twice)})
+    log["arm"] = np.where(log["user_id"] % 2, "A", "B")
+    if is_asked:
+        with pytest.raises(bb.DataError, match="id=False"):
+            fed(log)
+    with pytest.warns(bb.DataWarning, match="Each row counts as a pull"):
+        agent = fed(log, id=False if is_asked else None)
+    assert len(agent.history) == len(log) and agent.checks()["passed"]["fit"]
+    assert "data" not in agent.should_stop(bb.StoppingRule(prob_best=0.5)).held_by
+
+
+@pytest.mark.parametrize("day", ["2026-03-0{}", "0{}/03/2026", "{}"])
+def test_a_second_log_that_restates_days(day):
+    first, second = (
+        "day,arm,n,y / {},A,913,40 / {},B,887,45".format(*[day.format(2)] * 2),
+        "day,arm,n,y / {},A,920,42 / {},B,890,46 / {},A,500,20".format(*[day.format(2)] * 2, day.format(3)),
+    )
+    with pytest.raises(bb.DataError, match='seen="keep"'):
+        fed(first, second)
+
+
+@pytest.mark.parametrize("visitors", [913, 1000])
+def test_counts_whose_context_has_changed(visitors):
+    agent = bb.Agent(bb.gallery.segmented.bandit(["A", "B"], ["young", "old"]), seed=0)
+    log = f"date,segment,arm,n,y / 2026-03-02,{{}},A,{visitors},{{}}"
+    agent.update_from_log(table(log.format("young", 10)))
+    with pytest.raises(bb.DataError, match="counts for"):
+        agent.update_from_log(table(log.format("old", 30)))
+    if visitors == 1000:  # So round a number may be of other visitors.
+        with pytest.raises(bb.DataError, match="under another context"):
+            agent.update_from_log(table(log.format("old", 30)), seen="replace")
+    else:
+        agent.update_from_log(table(log.format("old", 30)), seen="replace")
+        assert agent.history[["segment", "trials", "y"]].to_numpy().tolist() == [["old", 913, 30]]
+
+
+def test_a_daily_snapshot_that_dips():
+    days = [
+        f"date,arm,n,y / 2026-03-0{day},A,{n},{y}"
+        for day, n, y in [(2, 1000, 50), (3, 2000, 98), (4, 1997, 99)]
+    ]
+    agent = fed(*days, cumulative=True, seen="replace")
+    assert agent.history[["trials", "y"]].to_numpy().tolist() == [[1000, 50], [997, 49], [0, 0]]
+    with pytest.raises(bb.DataError, match='seen="replace"'):
+        fed(*days, cumulative=True, seen="skip")
+    with pytest.raises(bb.DataError, match="far below"):
+        fed(*days, "date,arm,n,y / 2026-03-05,A,900,40", cumulative=True, seen="replace")
+
+
+def test_running_totals_that_start_again_are_refused():
+    rows = [
+        f"2026-03-{day + 10},{arm},{1013 * (day % 8 + 1)},{50 * (day % 8 + 1)}"
+        for day in range(14)
+        for arm in "AB"
+    ]
+    with pytest.raises(bb.DataError, match="may be running totals") as asked:
+        fed(" / ".join(["date,arm,n,y", *rows]))
+    assert offered(asked.value) == [{"cumulative": False}]
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "said"),
+    [
+        (
+            [[1234567890123450000, "A", 1], [1234567890123450000, "B", 0]],
+            {"id": "user", "seen": "replace"},
+            "lost digits",
+        ),
+        ([[1, "A", "#REF!"], [2, "B", 1]], {"blank": "zero"}, '"#REF!".*not a finite number'),
+        ([[1, "A", "=1+0"], [2, "B", 1]], {"blank": "zero"}, "formula with no value"),
+    ],
+)
+def test_a_workbook_hides_no_fault(tmp_path, cells, options, said):
+    book = openpyxl.Workbook()
+    for row in [["user", "arm", "y"], *cells]:
+        book.active.append(row)
+    book.save(tmp_path / "log.xlsx")
+    with pytest.raises(bb.DataError, match=said):
+        fed(tmp_path / "log.xlsx", **options)
+
+
+def test_a_parquet_folder(tmp_path):
+    for arm, values in {"01": [True, False], "02": [90, 3]}.items():
+        (tmp_path / f"arm={arm}").mkdir()
+        pd.DataFrame({"y": values}).to_parquet(tmp_path / f"arm={arm}" / "part.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    bandit = bb.gallery.counts.bandit(["01", "02"])
+    assert fed(tmp_path, bandit=bandit).history.to_numpy().tolist() == [
+        ["01", 1],
+        ["01", 0],
+        ["02", 90],
+        ["02", 3],
+    ]
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(bb.DataError, match="Delta Lake"):
+        fed(tmp_path, bandit=bandit)
+
+
+def test_a_file_or_a_sheet_for_each_arm(analyze, tmp_path):
+    logs = {
+        "A": table("device,Visitors,orders / phone,900,40 / desk,300,9"),
+        "B": table("orders,visitors,device / 50,910,phone / 8,310,desk"),
+    }
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        for arm, log in logs.items():
+            log.to_excel(book, sheet_name=arm, index=False)
+            log.to_csv(tmp_path / f"{arm}.csv", index=False)
+    paths = [tmp_path / "A.csv", tmp_path / "B.csv"]
+    assert offered(analyze(tmp_path / "book.xlsx"))[-1] == {"sheet": "all"}
+    for given in (paths, [tmp_path / "book.xlsx", "--sheet", "all"]):
+        assert counts(analyze(*given)) == {"A": (49, 1200), "B": (58, 1220)}
+    assert totals(fed(paths)) == [[49, 1200], [58, 1220]]
+    with pytest.raises(bb.DataError, match="listed twice"):
+        fed([*paths, paths[0]])
+    for text, said in [
+        ("orders,visitors,device\n5,9,desk\n5,x,phone", 'line 3 of "B"'),
+        ("y,n\n1,2", "has the columns"),
+    ]:
+        paths[1].write_text(text)
+        with pytest.raises(bb.DataError, match=said):
+            fed(paths)
+
+
+@pytest.mark.parametrize("kind", ["counts", "events"])
+def test_files_that_overlap(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"arm": rng.choice(["A", "B"], 3000), "y": rng.binomial(1, 0.2, 3000)})
+    if kind == "counts":
+        log = (
+            log.assign(date="2026-03-1" + (log.index // 300).astype(str), n=1)
+            .groupby(["date", "arm"], as_index=False)
+            .sum()
+        )
+    paths = [tmp_path / "first.csv", tmp_path / "second.csv"]
+    half = len(log) // 2
+    log[:half].to_csv(paths[0], index=False)
+    log[half:].to_csv(paths[1], index=False)
+    assert totals(fed(paths)) == totals(fed(log))
+    log[half * 3 // 5 :].to_csv(paths[1], index=False)
+    with pytest.raises(bb.DataError, match='"second"'):
+        fed(paths)
+    if kind == "counts":
+        assert totals(fed(paths, seen="replace")) == totals(fed(log))
+
+
+@pytest.mark.parametrize(
+    ("headers", "options"),
+    [
+        (["count", "mean", "std"], {}),
+        (["users", "avg_spend", "spend_variance"], {}),
+        (["users", "m", "s"], {"mean": "m", "sd": "s"}),
+        (["users", "m", "v"], {"mean": "m", "variance": "v"}),
+    ],
+)
+def test_means_and_variances_give_the_sums_of_their_events(headers, options):
+    rng = np.random.default_rng(0)
+    events = pd.DataFrame({"arm": ["A"] * 30 + ["B"], "y": rng.normal(10, 2, 31)})
+    spread = "std" if headers[2] in ("std", "s") else "var"
+    log = events.groupby("arm")["y"].agg(["count", "mean", spread]).set_axis(headers, axis=1)
+    history = fed(log, bandit=bb.gallery.measurements.bandit(["A", "B"]), **options).history
+    sums = events.assign(squares=events["y"] ** 2).groupby("arm").sum()
+    np.testing.assert_allclose(history[["y", "y_squares"]], sums)
+
+
+def test_a_rate_with_too_few_digits_is_refused():
+    """0.05 stands for 0.045 to 0.055, and the standard error is 0.0002."""
+    with pytest.raises(bb.DataError, match="too few digits"):
+        fed("arm,n,rate / A,1000013,0.05 / B,999987,0.06", mean="rate")
+    assert totals(fed("arm,n,rate / A,1013,0.0503 / B,987,0.0608", mean="rate")) == [[51, 1013], [60, 987]]
+
+
+def test_every_row_and_column_is_accounted_for():
+    log = table(
+        "metric,date,device,arm,users,orders,note / buy,2026-03-02,phone,A,90,4,x / buy,2026-03-02,desk,A,30,1,x"
+        " / buy,2026-03-02,Total,A,120,5,x / cart,2026-03-02,phone,A,90,9,x"
+    )
+    assert str(bb.Agent(AB).update_from_log(log, where={"metric": "buy"}, totals="skip")).splitlines() == [
+        'Read as counts, with "arm" as the arm, "orders" as the successes, "users" as the trials, "date" as the time, '
+        '"metric" as the filter, "device" as the parts that are added up.',
+        "Skipped 1 row outside the filter.",
+        "Skipped 1 row of totals.",
+        'Not used: "note".',
+    ]
+    with pytest.raises(bb.DataError, match='no value "sell"; it has "buy", "cart"'):
+        fed(log, where={"metric": "sell"})
+
+
+def test_a_label_stays_text_in_the_advice(analyze):
+    odd = 'it\'s $(x); "b" (--c). If'
+    log = 'metric,arm,n,y / plain,A,900,4 / "it\'s $(x); ""b"" (--c). If",A,900,9'
+    asked = analyze(log)
+    assert shlex.quote(f"metric={odd}") in asked and json.dumps(odd) in asked
+    assert counts(analyze(log, "--where", f"metric={odd}")) == {"A": (9, 900)}
+
+
+@pytest.mark.parametrize("model", ["bernoulli", "counts"])
+def test_a_long_log_gives_the_command_what_it_gives_an_agent(analyze, tmp_path, model):
+    rng = np.random.default_rng(0)
+    size = 140_000
+    log = pd.DataFrame(
+        {"date": rng.choice(["2026-03-02", "2026-03-03"], size), "arm": rng.choice(["A", "B"], size)}
+    )
+    log.assign(y=rng.binomial(1, 0.01, size), user_id=range(size)).to_csv(tmp_path / "long.csv", index=False)
+    found = analyze(tmp_path / "long.csv", model=model)
+    summary = fed(tmp_path / "long.csv", bandit=getattr(bb.gallery, model).bandit(found["arms"])).summary()
+    np.testing.assert_allclose([found["pulls"], found["mean"]], summary[["pulls", "mean"]].T)
+    read = found["read"]
+    assert (found["rows"], read["rows"], read["weight"], read["unused"]) == (
+        size,
+        "events",
+        None,
+        ["user_id"],
+    )
+
+
+@pytest.mark.slow
+def test_an_ordinary_export_by_day_and_device_is_seldom_asked_about():
+    """The test of even shares has the level 1%, and the days' counts rise throughout far less often."""
+    rng = np.random.default_rng(0)
+    cells = {
+        "date": pd.date_range("2026-03-02", periods=7),
+        "device": ["phone", "desk", "tablet"],
+        "arm": ["A", "B"],
+    }
+    log = pd.MultiIndex.from_product(cells.values(), names=list(cells)).to_frame(index=False)
+    asked = 0
+    for _ in range(300):
+        visitors = rng.poisson(log["device"].map({"phone": 500, "desk": 300, "tablet": 200}))
+        try:
+            fed(
+                log.assign(
+                    visitors=visitors,
+                    orders=rng.binomial(visitors, np.where(log["device"] == "desk", 0.08, 0.04)),
+                )
+            )
+        except bb.DataError:
+            asked += 1
+    assert asked <= scipy.stats.binom.ppf(0.99, 300, 0.01)
