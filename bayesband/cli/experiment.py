@@ -106,7 +106,7 @@ class FromLog:
 def _grouped(log: Log) -> Log:
     """With the first of each kind of row in each piece, and a column for how many there are like it."""
     schema = log.schema
-    if schema.rows != "events" or len(log) < 2 * _PIECE or schema["id", "probability"]:
+    if schema.rows != "events" or len(log) < 2 * _PIECE or schema["id", "probability"] or log.table.source:
         return log
     used = [name for name in schema.columns if name not in schema.unused]
     columns = [log.table[name] for name in [*used, *keys.spare_labels(log), *keys.dates(log)]]

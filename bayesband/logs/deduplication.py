@@ -10,7 +10,7 @@ from bayesband.history import revisions, versions
 from bayesband.history.history import History, Revision
 from bayesband.history.ids import keys_of
 from bayesband.logs.log import Log
-from bayesband.logs.overlap import ALL_NEW, require_unobserved, unseen
+from bayesband.logs.overlap import ALL_NEW, require_apart, require_unobserved, unseen
 from bayesband.logs.questions import Question, if_
 from bayesband.logs.schema import keys
 from bayesband.model.problem import Problem
@@ -51,6 +51,8 @@ class Reconciliation:
             return self._with_running_totals()
         if has_times:
             return self._with_times()
+        if log.table.source and log.schema.rows == "events":
+            require_apart(events, log.as_written(log.table.source))
         if self._seen in ("replace", "first") and events.size and (earlier.size or not log.schema.skipped):
             readings = [if_(f'"{name}" names each event', id=name) for name in log.schema.ids]
             readings += [if_(f'"{name}" says when', time=name) for name in keys.spare_times(log)]

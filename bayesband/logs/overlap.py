@@ -1,5 +1,7 @@
 """Which of a log's rows are new to an agent, where no id or time says so."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 
@@ -35,6 +37,16 @@ def require_unobserved(problem: Problem, history: Events, log: Events, is_whole:
         raise Question(
             f"{cause}. If it does, leave them out of one of the two", None if history.size else ALL_NEW
         )
+
+
+def require_apart(events: Events, files: pd.Categorical) -> None:
+    """Refuse joined files of events if one seems to repeat the one before."""
+    parts = {name: events.take(files == name) for name in files.categories}
+    for earlier, later in itertools.pairwise(parts):
+        if _overlap(parts[earlier], parts[later]):
+            raise Question(
+                f'"{later}" seems to hold pulls that "{earlier}" has too, which would count twice', ALL_NEW
+            )
 
 
 def unseen(history: Events, log: Events, skips: bool) -> Events:

@@ -94,7 +94,7 @@ def _without_blanks(log: Log) -> Log:
             raise Question(
                 f'column "{name}" is blank{spelling} on {log.table.place(is_blank.argmax())} ({is_blank.sum()} of '
                 f"{len(log)} rows)",
-                if_("a blank means none", blank="zero"),
+                if_("a blank means none", name not in schema["arm", "time"], blank="zero"),
                 if_("it is unknown, and its whole row is to go", blank="skip"),
                 if_(f'"{cell}" is a label', spelling, labels="keep"),
             )

@@ -67,7 +67,7 @@ EXPERIMENTS = "test_name,variant,users,orders / one,A,900,40 / one,B,910,45 / tw
 ASKED = {
     "L1 running totals that dip": (
         "running-totals-dip.csv",
-        {"--cumulative": [(500, 10_000), (538, 9997)], "--no-cumulative": [(3241, 65_000), (3486, 64_997)]},
+        {"--cumulative": [(500, 10_000), (538, 9997)], "--no-cumulative": [(3242, 65_000), (3489, 64_997)]},
     ),
     "L3 metrics": (
         "row-per-metric.csv",
@@ -104,7 +104,7 @@ ASKED = {
     ),
     "L8 one user repeats": (
         "one-user-repeats.csv",
-        {f"--id user_id --seen {each}": [(12, 100), (12, 100)] for each in ("first", "replace")},
+        {f"--id user_id --seen {each}": [(12, 100), (8, 100)] for each in ("first", "replace")},
     ),
     "L9 users in both arms": (
         "users-in-both-arms.csv",

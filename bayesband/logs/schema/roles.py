@@ -133,6 +133,8 @@ def likely_arms(schema: Schema, table: Table, own: tuple = (), are_items: bool =
     """The columns that could be the arm. A usual name beats text. `own` are the model's arms."""
     texts = [name for name in of_kind(schema, table, "text") if not are_measures(table[name])]
     names = schema.usual("item") * are_items or schema.usual("arm") or schema.usual("other arm") or texts
+    if schema.usual("control") and not (schema.usual("outcome") or schema["outcome"]):
+        names = [name for name in names if name in texts]  # Numbers under "treatment" are then that arm's.
     for is_likely in (
         lambda name: set(map(folded, first_cells(table[name]))) <= set(map(folded, own)),
         lambda name: not (_successes(table, name) or is_time(table[name])),

@@ -206,8 +206,22 @@ def _require_totals(log: Log) -> None:
             raise Question(
                 f'"{name}" looks like a mean, but a row holds the total of its pulls', _as_means(name)
             )
+        if schema["mean"] and needs.are_whole[position] and _is_rounded_too_far(log.numbers(name), log.pulls):
+            raise DataError(
+                f'"{name}" has too few digits to give the totals; export them, or more of its digits'
+            )
         if position in needs.logged:
             _require_natural_logs(log, name, position)
+
+
+def _is_rounded_too_far(means: np.ndarray, trials: np.ndarray) -> bool:
+    """Whether means of counts show that they were rounded, by what may be a third of a total's standard error."""
+    totals = means * trials
+    unit = next((0.1**digits for digits in range(16) if np.array_equal(means.round(digits), means)), 0)
+    return (
+        not np.allclose(totals, totals.round(), 0, 1e-6)
+        and (unit * trials / 2 > 1 + np.sqrt(totals) / 3).any()
+    )
 
 
 def _require_natural_logs(log: Log, name: str, position: int) -> None:
