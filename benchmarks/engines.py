@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import nutpie
-import pandas as pd
 from timing import bernoulli, hierarchical_logit, play, python, seconds, table
 
 import bayesband as bb
@@ -74,20 +73,6 @@ def command_rows():
             for _ in range(2)
         )
     yield "Its first run, against its second", first, second, second / first
-    rng = np.random.default_rng(0)
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "events.csv")
-        pd.DataFrame({"arm": rng.choice(list("ABCD"), 10**7), "y": rng.binomial(1, 0.1, 10**7)}).to_csv(
-            log, index=False
-        )
-        ours = seconds(lambda: python("-m", "bayesband", "analyze", "bernoulli", str(log)), 2)[0]
-        theirs = seconds(lambda: python("-c", f"import pymc, pandas; pandas.read_csv({str(log)!r})"), 2)[0]
-    yield (
-        "`analyze` on ten million events, against importing PyMC and `read_csv`",
-        ours,
-        theirs,
-        theirs / ours,
-    )
 
 
 def long_run_rows():

@@ -8,6 +8,7 @@ USUAL = [
     "speed",
     "actions",
     "engines",
+    "logs",
     "growth",
     "accuracy",
     "checks",

@@ -85,9 +85,8 @@ class Reconciliation:
             cause = f"id {shown(events.ids[row])} ({self._place(row)}) is also in {where}"
             skip = _SKIP if is_known.any() else if_("each id's first row counts", seen="first")
             as_others = if_("they are other pulls under the same ids", seen="keep")
-            raise Question(
-                cause + ", and ids cross arms" * crosses, None if crosses else _REPLACE, skip, as_others
-            )
+            cause += ", and ids cross arms" if crosses else ""
+            raise Question(cause, None if crosses else _REPLACE, skip, as_others)
         unnamed = earlier if earlier.ids is None else earlier.take(earlier.ids == "")
         if self._seen == "replace":
             self._note_unmatched(unnamed, "ids")
@@ -112,9 +111,7 @@ class Reconciliation:
         before, after = revision.retracted.pulls.sum(), events.pulls[is_known].sum()
         if after < _LEAST_KEPT * before and not self._skips:
             cause = f"this log replaces {before:,.0f} pulls with only {after:,.0f}"
-            self._note(
-                "fewer pulls", f'{cause}. If it holds just some hours of a day, add it with seen="keep"'
-            )
+            self._note("fewer pulls", f'{cause}. If it is a part of a day, add it with seen="keep"')
         return self._beside(revision, revision._replace(added=events.take(is_known)), is_known, undated)
 
     def _matched(self, earlier: Events) -> list[np.ndarray]:
@@ -128,20 +125,15 @@ class Reconciliation:
         old_days, new_days = revisions.cells_of(*bare)
         is_left, is_fresh = ~np.isin(old, new), ~np.isin(new, old)
         gone = pd.Series(earlier.pulls[is_left]).groupby(old_days[is_left]).sum()
-        gone, come = gone.align(
-            pd.Series(events.pulls[is_fresh]).groupby(new_days[is_fresh]).sum(), join="inner"
-        )
+        come = pd.Series(events.pulls[is_fresh]).groupby(new_days[is_fresh]).sum()
+        gone, come = gone.align(come, join="inner")
         if (gone == come).mean() >= 0.5 and not keys.are_planned(gone.to_numpy()):
-            return [
-                np.where(np.isin(days, gone.index), -1 - days, own)
-                for days, own in [(old_days, old), (new_days, new)]
-            ]
+            days = np.concatenate([old_days, new_days])
+            return np.split(np.where(np.isin(days, gone.index), -1 - days, np.append(old, new)), [len(old)])
         if len(gone) and (self._log.needs.sizes or np.isclose(gone, come, rtol=0.05).mean() >= 0.5):
             place = self._place(np.isin(new_days, gone.index).argmax())
             cause = f"this agent has counts for the arm and time of {place} under another context"
-            raise Question(
-                f"{cause}. If the log restates them, make a new agent", ALL_NEW if is_fresh.all() else None
-            )
+            raise Question(f"{cause}. To restate them, make a new agent", ALL_NEW if is_fresh.all() else None)
         return [old, new]
 
     def _with_running_totals(self) -> Revision:
@@ -157,35 +149,26 @@ class Reconciliation:
             revision = revisions.by_running_totals(self._problem, earlier, events, self._place)
         if self._skips and revision.retracted.size:
             old, new = revisions.cells_of(revision.retracted, revision.added)
-            differs = bool(
-                revision._replace(added=revision.added.take(np.isin(new, old))).net_rows().weights.any()
-            )
+            restated = revision._replace(added=revision.added.take(np.isin(new, old)))
+            differs = bool(restated.net_rows().weights.any())
         if differs:
-            cause = (
-                "these running totals differ from those in the history, or have fewer successes or failures"
-            )
+            cause = "these running totals differ from the history's, or have fewer successes or failures"
             raise Question(cause, if_("they are the latest", seen="replace"))
         added = revision.added
         first, *later = pd.Series(added.pulls).groupby(added.times).sum() if added.when else [0]
         if later and first > _LATE_START * np.median(later):
-            message = (
-                f"the running totals start at {first:,.0f} pulls, which all count as played at that time"
-            )
-            self._note(
-                "late start", f"{message}. If they came earlier too, give the totals from the start", False
-            )
+            cause = f"the running totals start at {first:,.0f} pulls, which all count as played then"
+            self._note("late start", f"{cause}. If they came earlier, give totals from the start", False)
         return revision
 
-    def _beside(
-        self, revision: Revision, changes: Revision, is_known: np.ndarray, unmatched: Events
-    ) -> Revision:
-        """With any known rows skipped. Earlier rows with no id or time can only be compared by what they show."""
+    def _beside(self, revision: Revision, changes: Revision, known: np.ndarray, others: Events) -> Revision:
+        """With any `known` rows skipped. The `others`, with no id or time, can only be compared by what they show."""
         if self._seen == "skip" and changes.net_rows().weights.any():
             message = 'some rows that seen="skip" left out differ from those in the history; seen="replace" takes them'
             self._note("skipped changes", message, undermines=False)
         if self._skips:
-            revision = Revision.adding(self._events.take(~is_known).renumbered())
-        return revision._replace(added=unseen(unmatched, revision.added, self._seen == "skip"))
+            revision = Revision.adding(self._events.take(~known).renumbered())
+        return revision._replace(added=unseen(others, revision.added, self._seen == "skip"))
 
     def _note_unmatched(self, earlier: Events, lacked: str) -> None:
         """Unless the log's dates are known to lie outside those of these rows."""

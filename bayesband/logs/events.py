@@ -27,7 +27,7 @@ from bayesband.logs.reader import opener, read_log
 from bayesband.logs.schema import keys
 from bayesband.logs.schema.needs import Needs
 from bayesband.logs.schema.roles import claim_contexts
-from bayesband.logs.schema.schema import Schema
+from bayesband.logs.schema.schema import SPREADS, Schema
 from bayesband.logs.values import labels, numbers
 from bayesband.model.observations.reader import Summed
 from bayesband.model.problem import Problem
@@ -41,9 +41,7 @@ def reader_for(problem: Problem, source: Source, options: LogOptions) -> Callabl
     named = {"strata" if role == "stratum" else role: role for role in own}
 
     def read(options: LogOptions) -> Log:
-        unnamed: dict[str, Any] = {
-            name: role for name, role in named.items() if getattr(options, name) is None
-        }
+        unnamed: dict = {name: role for name, role in named.items() if getattr(options, name) is None}
         return read_log(table(options), replace(options, **unnamed), needs)
 
     return read
@@ -74,12 +72,8 @@ def read_contexts_for(
 
 
 def _shaped(problem: Problem, log: Log) -> dict[str, Any]:
-    return {
-        name: values
-        if name in log.needs.labels
-        else values.reshape(-1, *problem.contexts.layout.shapes[name])
-        for name, values in log.contexts.items()
-    }
+    shapes = {name: (-1, *problem.contexts.layout.shapes[name]) for name in log.needs.sizes}
+    return {name: each.reshape(shapes.get(name, -1)) for name, each in log.contexts.items()}
 
 
 def observations(problem: Problem, log: Log, history: History, strata: np.ndarray | None = None) -> Events:
@@ -92,13 +86,8 @@ def observations(problem: Problem, log: Log, history: History, strata: np.ndarra
     strata = log.strata_in(*schema["strata"]) if schema["strata"] and strata is None else strata
     times = times_for_periods(problem, history, log.times, ids)
     context = problem.contexts.with_periods(_shaped(problem, log) or None, times, log.table.place)
-    outcomes, summed = (
-        _sums(log) if schema.has_trials else (list(map(log.numbers, schema.outcomes)), Summed())
-    )
-    by_name = dict(zip(names, outcomes, strict=True))
-    events = problem.reader.read_rows(
-        log.arms, by_name, summed, context or None, log.table.place, as_text=True
-    )
+    outcomes, summed = _outcomes(log)
+    events = problem.reader.read_rows(log.arms, outcomes, summed, context, log.table.place, as_text=True)
     events = Metadata(log.times, ids, _probabilities(log), strata).on(events, log.table.place)
     if log.needs.shows_several:
         return in_rounds(problem, events, log)
@@ -134,20 +123,20 @@ def _probabilities(log: Log) -> np.ndarray | None:
     return None
 
 
-def _sums(log: Log) -> tuple[list[np.ndarray], Summed]:
-    tallies = running_totals.with_late_conversions(log)
-    totals, *extras = np.split(tallies[:, 1:].T, 3)
-    by_name = (
-        {name: own for name, own in zip(log.needs.outcomes, each, strict=True) if np.isfinite(own).any()}
-        for each in extras
+def _outcomes(log: Log) -> tuple[dict[str, np.ndarray], Summed]:
+    """By the model's names. A sum that the log lacks is NaN."""
+    names = log.needs.outcomes
+    if not log.schema.has_trials:
+        return dict(zip(names, map(log.numbers, log.schema.outcomes), strict=True)), Summed()
+    trials, *sums = running_totals.with_late_conversions(log).T
+    totals, squares, conversions = (
+        dict(zip(names, each, strict=True)) for each in np.split(np.array(sums), 3)
     )
-    squares, conversions = (each or None for each in by_name)
-    return list(totals), Summed(tallies[:, 0], squares, conversions)
+    has_squares, has_conversions = log.schema[SPREADS], log.schema["conversions"]
+    return totals, Summed(trials, squares if has_squares else None, conversions if has_conversions else None)
 
 
 def _repeated(events: Events, weights: np.ndarray) -> Events:
     if events.ids is not None:
-        raise DataError(
-            "an id names one pull, but a weight makes a row stand for many; leave out one of them"
-        )
+        raise DataError("an id names one pull, but a weight makes a row stand for many; give only one")
     return events._replace(repeats=weights).take(weights > 0).renumbered()

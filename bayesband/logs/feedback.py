@@ -19,9 +19,7 @@ def in_rounds(problem: Problem, rows: Events, log: Log) -> Events:
     actions, schema, place = problem.actions, log.schema, log.table.place
     rounds = log.as_written(schema["round"][0]).codes.astype(np.int64)
     if (rounds < 0).any():
-        raise DataError(
-            f'column "{schema["round"][0]}" is blank on {place(rounds.argmin())}; give each row its round'
-        )
+        raise DataError(f"the round is blank on {place(rounds.argmin())}; give each row its round")
     has_places = actions.is_ordered and bool(schema["position"])
     order = np.lexsort([log.numbers(schema["position"][0]) if has_places else np.arange(rows.size), rounds])
     events = rows.take(order)._replace(rounds=rounds[order])
@@ -43,9 +41,8 @@ def in_rounds(problem: Problem, rows: Events, log: Log) -> Events:
                 kept[start + _seen_of_a_list(actions, events.values[start:stop], has_places) : stop] = False
                 chosen[start:stop] = True
             else:
-                chosen[start:stop] = check(
-                    arms, None if marked is None else tuple(marked[start:stop].tolist())
-                )
+                own = None if marked is None else tuple(marked[start:stop].tolist())
+                chosen[start:stop] = check(arms, own)
         except DataError as error:
             labels = listed(problem.arms.values[arm] for arm in arms)
             raise DataError(f"the round of {place(int(order[start]))}, with {labels}, {error}") from None
@@ -54,21 +51,13 @@ def in_rounds(problem: Problem, rows: Events, log: Log) -> Events:
 
 def _require_shared(events: Events, place: Place) -> None:
     follows = ~events.opens_a_round[1:]
-    own = {
-        "context": events.contexts,
-        "time": events.times,
-        "id": events.ids,
-        "stratum": events.strata,
-        "probability": events.probabilities,
-    }
-    for name, column in own.items():
+    columns = events.contexts, events.times, events.ids, events.strata, events.probabilities
+    for name, column in zip(("context", "time", "id", "stratum", "probability"), columns, strict=True):
         if column is None or not column.size:
             continue
         differs = (column[1:] != column[:-1]) & ((column[1:] == column[1:]) | (column[:-1] == column[:-1]))
         if (bad := follows & differs.reshape(len(follows), column[0:1].size).any(axis=1)).any():
-            raise DataError(
-                f"a round has one {name}, but {place(int(bad.argmax()) + 1)} differs from the rest of its round"
-            )
+            raise DataError(f"a round has one {name}, but {place(int(bad.argmax()) + 1)} has another")
 
 
 def _played(actions: Actions, arms: tuple[int, ...], marked: tuple[bool, ...] | None) -> np.ndarray:

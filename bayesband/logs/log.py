@@ -54,10 +54,9 @@ class Log:
         if options.success is not None and name in schema.outcomes:
             values = labels.successes(table[name], as_list(options.success))
         else:
-            columns = (
-                [table[each] for each in schema[roles]] for roles in (("outcome", "mean", *EXTRAS), COUNTS)
-            )
-            usual = "." if table.separator == "," else numbers.usual_mark(*columns)
+            counts = [table[each] for each in schema[COUNTS]]
+            others = [table[each] for each in schema["outcome", "mean", *EXTRAS]]
+            usual = "." if table.separator == "," else numbers.usual_mark(others, counts)
             values = numbers.to_numbers(table[name], table.place, options.decimal, usual)
         return np.nan_to_num(values) if options.blank == "zero" else values
 
@@ -104,13 +103,12 @@ class Log:
     @property
     def contexts(self) -> dict[str, Any]:
         found: dict[str, Any] = {}
+        sizes = self.needs.sizes
         for context, names in self.schema.contexts.items():
             if context in self.needs.labels:
                 found[context] = self.labels(names[0], self.needs.labels[context])
-            elif len(names) < self.needs.sizes[context]:
-                found[context] = numbers.to_matrix(
-                    self.table[names[0]], self.needs.sizes[context], self.table.place
-                )
+            elif len(names) < sizes[context]:
+                found[context] = numbers.to_matrix(self.table[names[0]], sizes[context], self.table.place)
             else:
                 found[context] = np.column_stack(list(map(self.numbers, names)))
         return found
@@ -135,9 +133,7 @@ class Log:
 
         totals = table(self.schema.outcomes)
         width = totals.shape[1]
-        squares, variances, sds, conversions = (
-            table(self.schema.roles.get(role, [None] * width)) for role in EXTRAS
-        )
+        squares, variances, sds, conversions = (table(self.schema.roles[role]) for role in EXTRAS)
         # Logs are summed over the pulls that are not 0.
         is_logged = np.isin(range(width), self.needs.logged) & ~np.isnan(conversions)
         counts = np.where(is_logged, conversions, self.pulls[:, None])

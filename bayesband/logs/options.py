@@ -57,9 +57,7 @@ class LogOptions:
             names = self.columns(option)
             most = 1 if option in ONE_COLUMN else 2 if option == "time" else len(names)
             if len(names) > most or not all(isinstance(name, str) for name in names):
-                raise DataError(
-                    f"for a log, {option}= is the name of a column, not {getattr(self, option)!r}"
-                )
+                raise DataError(f"for a log, {option}= is the name of a column, not {names!r:.60}")
         if not isinstance(self.where, Mapping | None):
             raise DataError('where= maps a column to its value, as in {"metric": "Purchase"}')
         for rivals in _RIVALS:

@@ -14,9 +14,8 @@ from bayesband.model.problem import Problem
 
 ALL_NEW = if_("all its pulls are new", seen="keep")
 _LEAST_PULLS = 20
-_LEAST_CHANGES = (
-    40  # Of the outcome from row to row, for a match to be beyond chance. A row of counts is worth ten.
-)
+# How often the outcome must change from row to row, for a match to be beyond chance. A row of counts is worth ten.
+_LEAST_CHANGES = 40
 
 
 def require_unobserved(problem: Problem, history: Events, log: Events, is_whole: bool) -> None:
@@ -34,9 +33,7 @@ def require_unobserved(problem: Problem, history: Events, log: Events, is_whole:
         pairs = [(as_counts(observed), each) for each in (as_counts(log.rows()), log)]
     if is_whole or any(_overlap(*pair) for pair in pairs):
         cause = "the log may hold the pulls that the model has as observed=, which would count twice"
-        raise Question(
-            f"{cause}. If it does, leave them out of one of the two", None if history.size else ALL_NEW
-        )
+        raise Question(f"{cause}. If so, leave them out of one", None if history.size else ALL_NEW)
 
 
 def require_apart(events: Events, files: pd.Categorical) -> None:
@@ -44,9 +41,7 @@ def require_apart(events: Events, files: pd.Categorical) -> None:
     parts = {name: events.take(files == name) for name in files.categories}
     for earlier, later in itertools.pairwise(parts):
         if _overlap(parts[earlier], parts[later]):
-            raise Question(
-                f'"{later}" seems to hold pulls that "{earlier}" has too, which would count twice', ALL_NEW
-            )
+            raise Question(f'"{later}" seems to hold pulls that "{earlier}" has too', ALL_NEW)
 
 
 def unseen(history: Events, log: Events, skips: bool) -> Events:

@@ -40,8 +40,8 @@ def offering(attempt: Callable[[LogOptions], object], given: LogOptions) -> Iter
     failures: list[str] = []
     tries = itertools.count()
 
-    def advice(question: Question, conditions: list[str], chosen: dict[str, Any]) -> Iterator[str]:
-        for condition, answer in question.readings:
+    def advice(readings: list, conditions: list[str], chosen: dict[str, Any]) -> Iterator[str]:
+        for condition, answer in readings:
             if (answer.keys() & chosen.keys()) - {"where"} or next(tries) >= _MOST_TRIES:
                 continue
             options = chosen | answer
@@ -51,16 +51,14 @@ def offering(attempt: Callable[[LogOptions], object], given: LogOptions) -> Iter
                 attempt(dataclasses.replace(given, **options))
                 yield f"If {', and '.join([*conditions, condition])}, pass {as_written(options)}"
             except BayesbandError as error:
-                further = (
-                    list(advice(error, [*conditions, condition], options)) if type(error) is Question else []
-                )
+                further = list(advice(getattr(error, "readings", []), [*conditions, condition], options))
                 (causes if further else failures).append(str(error))
                 yield from further
 
     try:
         yield
     except Question as question:
-        offers = list(itertools.islice(advice(question, [], {}), _MOST_OFFERED))
+        offers = list(itertools.islice(advice(question.readings, [], {}), _MOST_OFFERED))
         if not offers and len(failures) > 1 and len(set(failures)) == 1:
             causes.append(failures[0])
         cause = ". Also, ".join(list(dict.fromkeys([str(question), *causes]))[:3])
@@ -76,9 +74,8 @@ def as_written(options: dict[str, Any]) -> str:
             flags.append(f"--{name}" if value else "--monthfirst" if name == "dayfirst" else f"--no-{name}")
             continue
         arguments.append(f"{name}={json.dumps(value, ensure_ascii=False, default=str)}")
-        pairs = value.items() if isinstance(value, dict) else [("", value)]
-        values = (
-            f"{column}={each}" if column else str(each) for column, own in pairs for each in as_list(own)
-        )
+        values = as_list(value)
+        if isinstance(value, dict):
+            values = [f"{column}={each}" for column, own in value.items() for each in as_list(own)]
         flags += [f"--{name} {shlex.quote(each)}" for each in values]
     return f"{', '.join(arguments)} ({' '.join(flags)})"

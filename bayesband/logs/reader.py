@@ -11,7 +11,7 @@ from bayesband.core.finding import Finding
 from bayesband.core.labels import folded
 from bayesband.errors import DataError, LimitError
 from bayesband.limits import LARGEST_COUNT
-from bayesband.logs.files.sources import Source, read_table
+from bayesband.logs.files.sources import Source, read_file, read_table
 from bayesband.logs.log import COUNTS, Log
 from bayesband.logs.options import LogOptions
 from bayesband.logs.questions import Question, if_
@@ -32,7 +32,10 @@ def opener(source: Source, expected: list[str], least: int = 2) -> Callable[[Log
     def is_header(name: str) -> bool:
         return folded(name) in map(folded, expected) or names.is_familiar(name)
 
-    parsed = functools.cache(lambda sheet, encoding: read_table(source, sheet, encoding, is_header, least))
+    @functools.cache
+    def parsed(sheet: str | int | None, encoding: str | None) -> Table:
+        return read_table(source, functools.partial(read_file, sheet, encoding, is_header, least))
+
     return lambda options: parsed(options.sheet, options.encoding)
 
 
@@ -76,17 +79,15 @@ def _without_blanks(log: Log) -> Log:
     blanks = {name: cells.are_blank(log.table[name]) for name in numeric}
     if log.options.success is not None:  # "None" may then be a failure.
         blanks[schema.outcomes[0]] = np.isnan(log.outcome)
-    for name in set(numeric) & set(
-        schema["mean", "variance", "sd"]
-    ):  # No pulls have no mean, and one has no spread.
+    # No pulls have no mean, and one has no spread.
+    for name in schema["mean", "variance", "sd"] if numeric else ():
         blanks[name] = blanks[name] & (log.pulls > (0 if name in schema["mean"] else 1))
     blanks[schema["arm"][0]] = log.arms.isna()
     for context, values in log.contexts.items():
         blanks[schema.contexts[context][0]] = pd.DataFrame(values).isna().any(axis=1).to_numpy()
     if schema["time"]:
-        blanks[schema["time"][0]] = cells.are_blank(
-            times.joined(*(log.table[name] for name in schema["time"]))
-        )
+        when = times.joined(*(log.table[name] for name in schema["time"]))
+        blanks[schema["time"][0]] = cells.are_blank(when)
     for name, is_blank in blanks.items():
         if is_blank.any() and log.options.blank != "skip":
             cell = log.table[name].iloc[is_blank.argmax()]
@@ -103,9 +104,8 @@ def _without_blanks(log: Log) -> Log:
 
 def _require_counts(log: Log) -> None:
     schema = log.schema
-    for name in schema[*COUNTS, "conversions"] + schema["outcome"] * (
-        log.needs.is_trial and schema.has_trials
-    ):
+    successes = schema["outcome"] if log.needs.is_trial and schema.has_trials else []
+    for name in schema[*COUNTS, "conversions"] + successes:
         values = log.numbers(name)
         for row in np.flatnonzero((values < 0) | (values % 1 > 0) | (values > LARGEST_COUNT))[:1]:
             cell = f'{values[row]:.15g} in column "{name}" ({log.table.place(row)})'
@@ -127,8 +127,7 @@ def _require_clear_labels(log: Log) -> None:
             both = " and ".join(f'"{each}" ({log.table.place((values == each).argmax())})' for each in pair)
             cause = f'labels {both} in column "{name}" look alike, as {pair!a}'
             if not set(map(str, pair)) <= set(map(str, own)):
-                raise Question(
-                    cause, if_("they are one", labels="merge"), if_("they are different", labels="keep")
-                )
+                as_one = if_("they are one", labels="merge")
+                raise Question(cause, as_one, if_("they are different", labels="keep"))
             message = f'{cause}. The model has both, so if they are different, pass labels="keep"'
             schema.findings.append(Finding("data", f"labels in {name}", message))

@@ -1,6 +1,7 @@
 """Counts that run on from one time to the next: running totals, and conversions that arrive after their day."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,6 @@ import pandas as pd
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.errors import DataError
-from bayesband.formatting import counted
 from bayesband.history.revisions import LARGEST_FALL, added_up, moved_back
 from bayesband.logs.log import Log
 from bayesband.logs.questions import Question, if_
@@ -19,6 +19,7 @@ from bayesband.logs.values.labels import groups, turns
 from bayesband.logs.values.times import times_if_any
 from bayesband.model.problem import Problem
 
+_OWN_COUNTS = if_("each row holds new pulls", cumulative=False)
 _STEADY = 0.02  # By how much an arm's share of the running totals may move.
 
 
@@ -26,18 +27,16 @@ def _clocks(log: Log) -> list[str]:
     """The keys that say when. With no others, labels such as "week 2" may."""
     found = [name for name in keys.spare_times(log) if name in log.schema["keys"]]
     labels = [name for name in log.schema["keys"] if not (found or log.times or is_named("segment", name))]
-    return found or [
-        name for name in labels if all(is_named("a time", each) for each in log.as_written(name).categories)
-    ]
+    are_times = {name: all(is_named("a time", each) for each in set(log.table[name])) for name in labels}
+    return found or list(filter(are_times.get, labels))
 
 
 def _order(log: Log) -> tuple[np.ndarray | None, bool]:
     """Each row's rank in time, if a column gives one; and whether it is sure which end is the earlier."""
     clocks = {name: times_if_any(log.table[name], None, True) for name in _clocks(log)}
     parsed = sorted(filter(None, [log.times, *clocks.values()]), key=lambda times: not times.are_dates)
-    columns = [times.values for times in parsed] + [
-        log.as_written(name).codes for name in clocks if not clocks[name]
-    ]
+    columns = [times.values for times in parsed]
+    columns += [log.as_written(name).codes for name in clocks if not clocks[name]]
     return groups(columns, sort=True) if columns else None, bool(parsed)
 
 
@@ -52,9 +51,8 @@ def with_late_conversions(log: Log) -> np.ndarray:
 
     def are_late(rows: np.ndarray) -> np.ndarray:
         trials, (totals, _, conversions) = rows[:, :1], np.hsplit(rows[:, 1:], 3)
-        return (
-            ((totals if log.needs.is_trial else conversions) > trials) | ((trials == 0) & (totals != 0))
-        ).any(axis=1)
+        is_over = (totals if log.needs.is_trial else conversions) > trials
+        return (is_over | ((trials == 0) & (totals != 0))).any(axis=1)
 
     if not (is_late := are_late(tallies)).any():
         return tallies
@@ -64,35 +62,24 @@ def with_late_conversions(log: Log) -> np.ndarray:
         tallies[rows] = _corrected(log, rows, tallies[rows], _series(log)[rows], are_late)
     for row in np.flatnonzero(is_late)[:1] if log.needs.is_trial and are_late(tallies).any() else ():
         outcome, trials = log.schema.outcomes + log.schema["trials"]
-        raise Question(
-            f'{log.table.place(row)} (arm "{log.arms[row]}") has more successes than trials: '
-            f'{log.tallies[row, 1]:.0f} "{outcome}" of {log.pulls[row]:.0f} "{trials}"',
-            if_("the columns are swapped", outcome=trials, trials=outcome),
-            AS_EVENTS,
-        )
+        cause = f'{log.table.place(row)} (arm "{log.arms[row]}") has more successes than trials: '
+        cause += f'{log.tallies[row, 1]:.0f} "{outcome}" of {log.pulls[row]:.0f} "{trials}"'
+        raise Question(cause, if_("the columns are swapped", outcome=trials, trials=outcome), AS_EVENTS)
     return tallies
 
 
-def _corrected(
-    log: Log, rows: np.ndarray, tallies: np.ndarray, series: np.ndarray, are_late: Callable
-) -> np.ndarray:
+def _corrected(log: Log, rows: Any, tallies: np.ndarray, series: Any, are_late: Callable) -> np.ndarray:
     """As `moved_back`, for these rows of the log. It can move only those late conversions that show."""
     found = moved_back(tallies, series, are_late)
     if (count := int(are_late(tallies).sum())) and (times := log.times):
-        log.schema.notes.append(
-            f"Late conversions or falls in {counted(count, 'row')} went to the time before."
-        )
+        log.schema.notes.append(f"Rows with late conversions or falls ({count:,}) went to the time before.")
         arms = log.arms.codes[rows]
         moved, totals = (np.bincount(arms, np.abs(each[:, 1])) for each in (found - tallies, found))
-        trials = (
-            pd.crosstab(times.values[rows], arms, found[:, 0], aggfunc="sum").fillna(0).cumsum().to_numpy()
-        )
+        trials = np.nancumsum(pd.crosstab(times.values[rows], arms, found[:, 0], aggfunc="sum"), axis=0)
         steady = np.outer(trials.sum(axis=1), trials[-1] / trials[-1].sum())
         if (moved > np.sqrt(totals)).any() and np.abs(trials - steady).max() > _STEADY * trials[-1].sum():
             cause = "conversions arrive late, and the arms' shares of the traffic changed, so no day is a fair test"
-            advice = (
-                "Export each day's own visitors with their conversions so far, or pass time=False (--no-time)"
-            )
+            advice = "Export each day's own visitors and conversions, or pass time=False (--no-time)"
             log.schema.findings.append(Finding("time", "moving split", f"{cause}. {advice}"))
     return found
 
@@ -145,9 +132,7 @@ class Snapshots:
         is_named_so = any(mentions("cumulative", name) for name in self._log.schema["trials", "outcome"])
         if is_named_so or (may_run_on and self._mostly_rise()):
             cause = "each arm's counts hardly fall from row to row, so they may be running totals"
-            raise Question(
-                cause, if_("they are", cumulative=True), if_("each row holds new pulls", cumulative=False)
-            )
+            raise Question(cause, if_("they are", cumulative=True), _OWN_COUNTS)
 
     def gains(self) -> Events:
         """What each time added; with no times, each series' last snapshot. A fall is taken from the times before."""
@@ -170,20 +155,15 @@ class Snapshots:
             return self._log.table.place(self._totals.rounds[snapshot])
 
         if self._is_crowded:
-            raise DataError(
-                "an arm has several running totals for one time, and no column of labels tells them apart"
-            )
+            raise DataError("an arm has several running totals for one time, and no label tells them apart")
         for name in self._labels:
             if not (len(self._later) or self._log.times or is_named("segment", name)):
                 cause = f'column "{name}" varies within an arm; if it gives the time, rename it "date"'
                 raise Question(cause, if_("each of its labels has its own running totals", strata=name))
         parts = pd.Series(self._parts).groupby(self._series)
         if (is_short := parts.transform("last") < parts.transform("max")).any():
-            raise DataError(
-                f"the arm of {place(is_short.argmax())} has fewer rows at its last time; give every part"
-            )
+            raise DataError(f"the arm of {place(is_short.argmax())} has fewer rows at its last time")
         falls = (self._steps / (np.abs(self._before) + keys.LEAST_TRIALS)).min(axis=1)
         if (falls < -LARGEST_FALL).any() or (len(falls) > 3 and not self._mostly_rise()):
-            raise DataError(
-                f"these are not running totals: counts rise and fall, as on {place(self._later[falls.argmin()])}"
-            )
+            where = place(self._later[falls.argmin()])
+            raise DataError(f"these are not running totals: the counts rise and fall, as on {where}")

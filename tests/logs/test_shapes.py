@@ -37,7 +37,6 @@ def needs_an_option(shape, seed, path):
 @pytest.mark.filterwarnings("ignore::bayesband.DataWarning")
 @pytest.mark.parametrize("count", [15, slow(300)])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_result_is_the_truth_or_a_refusal_that_leads_to_it(shape, count, tmp_path, record_property):
+def test_the_result_is_the_truth_or_a_refusal_that_leads_to_it(shape, count, tmp_path):
     share = 1 - np.mean([needs_an_option(shape, seed, tmp_path / "log.csv") for seed in range(count)])
-    record_property("share that needed no option", share)
     assert share > {"events": 0.2, "counts": 0.5, "segments": 0.4}.get(shape, -1)

@@ -26,6 +26,5 @@ def header_of(rows: dict[int, list[str]], is_header: IsHeader, least: int) -> tu
         values += [cell for cell, under in zip(row, below, strict=False) if under.lower() in TRUTHS]
         if known >= least or (filled >= 2 and not is_comment and not any(map(is_number, values))):
             ranks[line] = (max(known, 1), not is_comment, min(filled, usual_width), bool(below), -line)
-    return max(
-        ((line, rank[0]) for line, rank in ranks.items()), key=lambda each: ranks[each[0]], default=None
-    )
+    best = max(ranks, key=ranks.__getitem__, default=None)
+    return None if best is None else (best, ranks[best][0])

@@ -3,9 +3,9 @@
 import csv
 import os
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,10 +23,8 @@ Source: TypeAlias = str | os.PathLike | pd.DataFrame | Sequence[str | os.PathLik
 _WORKBOOKS = (".xlsx", ".xlsm")
 
 
-def read_table(
-    source: Source, sheet: str | int | None, encoding: str | None, is_header: IsHeader, least: int
-) -> Table:
-    """Several files or sheets are joined, with their names in a column "file" or "sheet"."""
+def read_table(source: Source, read: Callable[[Path], dict[str, Table]]) -> Table:
+    """Each file is `read`. Several files or sheets are joined, with their names in a column "file" or "sheet"."""
     if isinstance(source, pd.DataFrame):
         return _of_frame(source)
     given: list = list(source) if isinstance(source, list | tuple) else [source]
@@ -35,11 +33,8 @@ def read_table(
     paths = [path_of(each) for each in given]
     if len({path.resolve() for path in paths}) < len(paths):
         raise DataError("a file is listed twice, so its rows would count twice")
-    tables = {
-        name: _joined(_sheets(path, sheet, encoding, is_header, least), "sheet")
-        for name, path in zip(_short_names(paths), paths, strict=True)
-    }
-    return _joined(tables, "file")
+    tables = [_joined(read(path), "sheet") for path in paths]
+    return _joined(dict(zip(_short_names(paths), tables, strict=True)), "file")
 
 
 def _short_names(paths: list[Path]) -> list[str]:
@@ -49,9 +44,8 @@ def _short_names(paths: list[Path]) -> list[str]:
     return next(names for names in choices if len(set(names)) == len(paths))
 
 
-def _sheets(
-    path: Path, sheet: str | int | None, encoding: str | None, is_header: IsHeader, least: int
-) -> dict:
+def read_file(sheet: Any, encoding: str | None, is_header: IsHeader, least: int, path: Path) -> dict:
+    """Its tables by name, of which only a workbook has several."""
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods", ".numbers", ".zip"):
         raise DataError(f'cannot read a {suffix} file; save "{path}" as CSV or .xlsx')
@@ -84,16 +78,13 @@ def _joined(tables: dict[str, Table], kind: str) -> Table:
         return first
     for name, table in others:
         if sorted(map(folded, table.names)) != sorted(map(folded, first.names)):
-            raise DataError(
-                f'"{first_name}" has the columns {listed(first.names)}, but "{name}" has {listed(table.names)}; give '
-                f"each {kind} the same"
-            )
+            cause = f'"{first_name}" has the columns {listed(first.names)}, but "{name}"'
+            raise DataError(f"{cause} has {listed(table.names)}; give each {kind} the same")
     frames = [each.frame[[each.find(name)[0] for name in first.names]] for each in tables.values()]
     frame = pd.concat([each.set_axis(first.names, axis=1) for each in frames if len(each)] or [first.frame])
     source = f"{kind} name" if first.find(kind) else kind
     frame[source] = pd.Categorical(np.repeat(list(tables), list(map(len, frames))))
     # Only if every file has commas between its cells is a point sure to be the decimal mark.
     separator = max((each.separator or "" for each in tables.values()), key=lambda each: each != ",")
-    return Table(
-        frame, separator or None, frozenset().union(*(each.twice for each in tables.values())), source
-    )
+    twice = frozenset(name for each in tables.values() for name in each.twice)
+    return Table(frame, separator or None, twice, source)

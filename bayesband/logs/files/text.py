@@ -42,11 +42,9 @@ def read_text(path: Path, encoding: str | None, is_header: IsHeader, least: int)
             is_kept[row] &= any(is_number(cell.strip()) for cell in cells.iloc[row, 1:])
     if (is_bad := is_ragged & is_kept).any():
         row = cells.iloc[is_bad.argmax()]
-        raise DataError(
-            f'line {row.name} ("{separator.join(row).rstrip(separator)[:60]}") does not have the {len(names)} cells '
-            f"that the header on line {header} names; complete or remove it, and quote any cell that contains "
-            f"{separator!r}"
-        )
+        cause = f'line {row.name} ("{separator.join(row).rstrip(separator)[:60]}") does not have'
+        advice = f"complete or remove it, and quote any cell that contains {separator!r}"
+        raise DataError(f"{cause} the {len(names)} cells that the header on line {header} names; {advice}")
     table = Table.of(cells.iloc[:, : len(names)], names, cells.index, separator)
     return table if is_kept.all() else table.take(is_kept)
 
@@ -86,10 +84,8 @@ def _layout(head: list[str], is_header: IsHeader, least: int) -> tuple[str, list
             fit = sum(1 if len(row) > 1 else -3 for row in below) + 3 * known
             layouts.append((fit, (separator, rows[header], header)))
     if not layouts:
-        raise DataError(
-            f'found no header in a file that begins "{head[0][:60]}"; '
-            "name two or more columns, as in arm,y, with commas, semicolons, tabs or | between them"
-        )
+        advice = "name two or more columns, as in arm,y, with commas, semicolons, tabs or | between them"
+        raise DataError(f'found no header in a file that begins "{head[0][:60]}"; {advice}')
     return max(layouts, key=lambda layout: layout[0])[1]
 
 
@@ -104,9 +100,7 @@ def _cells(data: bytes, separator: str, width: int, header: int) -> tuple[pd.Dat
     cells = _split(data, separator, is_plain=may_be_even and width > 1 and b'"' not in data)
     if may_be_even and cells is not None and len(cells) == rows:
         return cells.set_axis(range(header + 1, header + 1 + rows)), None
-    reader = csv.reader(
-        io.TextIOWrapper(io.BytesIO(data), "utf-8"), delimiter=separator, skipinitialspace=True
-    )
+    reader = csv.reader(io.StringIO(data.decode()), delimiter=separator, skipinitialspace=True)
     widths, ends = np.array([(len(row), reader.line_num) for row in reader]).T
     if widths.max() > width:
         cells = _split(_text_row(separator, widths.max()) + data[data.index(b"\n") :], separator)

@@ -46,11 +46,8 @@ def spare_times(log: Log) -> list[str]:
 def spare_labels(log: Log) -> list[str]:
     """The other columns that sort the rows into kinds."""
     times = spare_times(log)
-    return [
-        name
-        for name in _spare(log)
-        if name == log.table.source or (name not in times and _has_labels(log, name))
-    ]
+    others = [name for name in _spare(log) if name not in times]
+    return [name for name in others if name == log.table.source or _has_labels(log, name)]
 
 
 def _has_labels(log: Log, name: str) -> bool | np.bool_:
@@ -62,9 +59,8 @@ def _has_labels(log: Log, name: str) -> bool | np.bool_:
     if kind == "text" or is_named("segment", name) or is_named("metric", name):
         return recurs or (kind == "text" and log.schema.has_trials)
     # Other numbers are labels only where each arm has counts for each.
-    return (
-        recurs and log.schema.has_trials and pulls_by(log, log.arms.codes, log.as_written(name).codes).all()
-    )
+    is_summed = recurs and log.schema.has_trials
+    return is_summed and pulls_by(log, log.arms.codes, log.as_written(name).codes).all()
 
 
 def pulls_by(log: Log, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -100,17 +96,13 @@ def infer_keys(log: Log) -> None:
     for name in log.needs.periods:
         if not (schema["time", "id"] or name in schema.contexts):
             readings = [if_(f'"{each}" says when', time=each) for each in spare_times(log)]
-            raise Question(
-                f'the log has no column named "{name}", and no clear time. {log.table.listing}', *readings
-            )
+            raise Question(f'the log has no column named "{name}", and no clear time', *readings)
     if schema.has_trials:
         cells = log.cells(*schema["time"]).max()
         others = spare_times(log) + spare_labels(log)
         schema.roles["keys"] = [name for name in others if log.cells(*schema["time"], name).max() > cells]
     if schema["time"] and set(hours) & set(schema["keys"]):
-        message = (
-            f'"{hours[0]}" also says when, so the time alone may match other counts than are meant; name both'
-        )
+        message = f'"{hours[0]}" also says when, so the time alone may match the wrong counts; name both'
         schema.findings.append(Finding("data", "another time", f"{message} in time= (--time twice)", False))
     likely = {"time": dates(log), "probability": schema.usual("probability")}
     schema.suggested |= {role: names[0] for role, names in likely.items() if names and not schema[role]}
@@ -123,9 +115,8 @@ def open_labels(log: Log) -> list[str]:
     found = []
     for name in spare_labels(log) if log.options.strata is not False else ():
         codes = log.as_written(name).codes
-        by_arm, by_outcome = (
-            pulls_by(log, each, codes) > 0 for each in (log.arms.codes, 1 * (log.outcome == 0))
-        )
+        by_arm = pulls_by(log, log.arms.codes, codes) > 0
+        by_outcome = pulls_by(log, 1 * (log.outcome == 0), codes) > 0
         names_the_arm = by_arm.sum(axis=0).max() == by_arm.sum(axis=1).max() == 1
         names_the_outcome = len(by_outcome) > by_outcome.sum(axis=0).max() and not log.schema.has_trials
         if by_arm.shape[1] > 1 and not (names_the_arm or names_the_outcome):
@@ -149,23 +140,15 @@ def _require_parts(log: Log, name: str) -> None:
     trials = pulls_by(log, log.arms.codes, labels.codes)
     trials = trials[trials.max(axis=1) >= LEAST_TRIALS]
     most = trials.max(axis=1, keepdims=True)
-    is_most = (
-        (trials == most) > are_planned(most)
-        if is_named("segment", name)
-        else are_the_same_users(trials, most)
-    )
+    is_most = are_the_same_users(trials, most)
+    if is_named("segment", name):
+        is_most = (trials == most) & (not are_planned(most))
     are_equal = is_key and len(trials) > 0 and is_most.all(axis=0).sum() > 1
     share = np.mean([is_named("a metric", each) for each in labels.categories])
     are_metrics = is_named("metric", name) or (is_key and share > 0.5)
     if are_equal or are_metrics:
-        why = (
-            "have the same trials, so they may be the same users"
-            if are_equal
-            else "may be metrics or experiments"
-        )
+        why = "have the same trials, as the same users would" if are_equal else "may be metrics or tests"
         strata = [*log.schema["strata"], name] if log.schema["strata"] else name
-        as_parts = if_(
-            "they are other pulls of one experiment", not (are_equal and are_metrics), strata=strata
-        )
+        as_parts = if_("they are parts of one experiment", not (are_equal and are_metrics), strata=strata)
         cause = f'the rows for {listed(labels.categories)} in column "{name}" {why}'
         raise Question(cause, *one_of(log, name), as_parts)

@@ -12,11 +12,11 @@ from bayesband.logs.schema import keys
 from bayesband.logs.values.cells import are_blank, matches
 from bayesband.logs.values.labels import CUT_DIGITS, are_distinct, groups
 
-_MOST_PULLS = (
-    0.05  # The share of an arm's pulls by which two readings may differ, and be materially the same.
-)
-_MOST_SHIFT = 1 / 3  # Likewise for its mean, in standard errors.
+# Two readings are materially the same if each arm's pulls agree to this share, and its mean to so many errors.
+_MOST_PULLS = 0.05
+_MOST_SHIFT = 1 / 3
 _MOST_DESIGN_EFFECT = 1.1
+_CORRECTS = if_("a later row corrects the earlier", seen="replace")
 
 
 def without_repeats(log: Log) -> Log:
@@ -42,18 +42,14 @@ def _of_counts(log: Log) -> Log:
     firsts = np.unique(cells, return_index=True)[1][cells]
     are_alike = keys.are_the_same_users(log.pulls, log.pulls[firsts])[is_repeat].sum() > is_repeat.sum() / 2
     if times:
-        is_restated = are_alike or (
-            np.mean(sizes > 1) < 0.5 and log.pulls[is_repeat].sum() > log.pulls.sum() / 100
-        )
+        are_few = np.mean(sizes > 1) < 0.5 and log.pulls[is_repeat].sum() > log.pulls.sum() / 100
+        is_restated = are_alike or are_few
     else:
         is_restated = are_alike and sizes.min() > 1 and log.outcome.sum() >= keys.LEAST_TRIALS
     if is_restated and log.options.seen == "error":
         one, other = (log.table.place(row) for row in (is_repeat.argmax(), firsts[is_repeat.argmax()]))
-        readings = (
-            if_("the later restates the earlier", seen="replace"),
-            if_("it holds other pulls", seen="keep"),
-        )
-        raise Question(f"nothing tells {one} from {other}", *readings)
+        as_parts = if_("it holds other pulls", seen="keep")
+        raise Question(f"nothing tells {one} from {other}", _CORRECTS, as_parts)
     keep = "last" if log.options.seen == "replace" else "first"
     return log.without(_are_repeats(log, cells, keep) & is_restated, "that another restates")
 
@@ -71,15 +67,15 @@ def _of_an_id(log: Log, name: str) -> Log:
     counts = np.bincount(ids)
     if counts.max() == 1 or (name.casefold() == "id" and len(written.categories) <= len(log.arms.categories)):
         return log
-    if _logs_successes_apart(log, pulls := groups([ids, log.arms.codes])):
+    pulls = groups([ids, log.arms.codes])
+    if options.success is not None and options.id is not False and _logs_successes_apart(log, pulls):
         return _of_an_id(_as_one_pull(log, name, pulls), name)
 
     is_repeat = _are_repeats(log, ids)
     crossing = np.count_nonzero(pd.Series(pulls).groupby(ids).nunique() > 1)
-    cause = (
-        f'"{name}" repeats: {written.categories[counts.argmax()]} is there {counts.max():,} times, first on '
-    )
-    cause += f"{log.table.place((ids == counts.argmax()).argmax())}, and {is_repeat.sum():,} rows repeat an earlier id"
+    most, first = counts.argmax(), log.table.place((ids == counts.argmax()).argmax())
+    cause = f'"{name}" repeats: {written.categories[most]} is there {counts[most]:,} times, first on {first}'
+    cause += f", and {is_repeat.sum():,} of {len(log):,} rows repeat an earlier id"
     cause += f". Of the ids, {crossing:,} cross arms" if crossing else ""
     is_outdated = _are_repeats(log, ids, "last")
     matters = _differ(log, ids < 0, is_repeat) or _differ(log, ids < 0, is_outdated)
@@ -90,14 +86,8 @@ def _of_an_id(log: Log, name: str) -> Log:
         if not {"error": are_dependent or moves_users, "replace": moves_users}.get(options.seen):
             return log
     elif schema["id"] or options.id is False or options.seen == "keep" or not matters:
-        effect = (
-            "Its rows go together, so they are not independent"
-            if are_dependent
-            else "Each row counts as a pull"
-        )
-        schema.findings.append(
-            Finding("data", f"ids in {name}", f"{cause}. {effect}", matters and are_dependent)
-        )
+        cause += ". Each row counts as a pull" + ", though an id's rows go together" * are_dependent
+        schema.findings.append(Finding("data", f"ids in {name}", cause, matters and are_dependent))
         return log
     else:
         named, as_pulls = {"id": name}, {"id": False}  # type: ignore[dict-item]
@@ -114,10 +104,8 @@ def _of_an_id(log: Log, name: str) -> Log:
 
 def _logs_successes_apart(log: Log, pulls: np.ndarray) -> bool:
     """Whether most clicks have a row of their own, beside that of their view."""
-    is_labelled = log.options.success is not None and log.options.id is not False
-    return (
-        is_labelled and pd.Series(log.outcome).groupby(pulls).transform("min")[log.outcome == 1].mean() < 0.5
-    )
+    least = pd.Series(log.outcome).groupby(pulls).transform("min")
+    return least[log.outcome == 1].mean() < 0.5
 
 
 def _as_one_pull(log: Log, name: str, pulls: np.ndarray) -> Log:
@@ -144,9 +132,5 @@ def _are_dependent(log: Log, ids: np.ndarray) -> bool:
     have the mean 0 and the variance 2·Σ r_i²·r_j².
     """
     residuals = log.outcome - pd.Series(log.outcome).groupby(log.arms.codes).transform("mean").to_numpy()
-    products, squares = (
-        (np.bincount(ids, each) ** 2).sum() - each @ each for each in (residuals, residuals**2)
-    )
-    return bool(
-        products > max((_MOST_DESIGN_EFFECT - 1) * residuals @ residuals, 2 * np.sqrt(2 * abs(squares)))
-    )
+    pairs, squares = ((np.bincount(ids, r) ** 2).sum() - r @ r for r in (residuals, residuals**2))
+    return bool(pairs > max((_MOST_DESIGN_EFFECT - 1) * residuals @ residuals, 2 * (2 * abs(squares)) ** 0.5))

@@ -37,9 +37,7 @@ def infer_roles(log: Log) -> None:
         _infer_rounds(log)
     finds_trials = options.trials is None and not (schema["weight", "failures"] or needs.shows_several)
     trials = [name for name in schema.usual("trials") if finds_trials and table[name].notna().any()]
-    sums.claim_totals(
-        log, is_summed=bool(schema["trials"] or trials) and not (needs.is_trial or needs.obstacle)
-    )
+    sums.claim_totals(log, has_trials=bool(schema["trials"] or trials))
     if options.success is not None and not schema.outcomes:
         wanted = set(map(folded, as_list(options.success)))
         having = [name for name in schema.unused if wanted & set(map(folded, _few_labels(table, name)))]
@@ -55,10 +53,9 @@ def infer_roles(log: Log) -> None:
     sums.infer_spreads(log)
     outcome = schema.outcomes[0]
     if needs.is_trial and finds_trials and not trials and is_named("outcome", outcome):
-        failures = schema.usual("failures")  # "No" is a row's number, unless it stands beside "yes".
-        schema.roles["failures"] = [
-            name for name in failures if folded(name) != "no" or folded(outcome) == "yes"
-        ][:1]
+        # "No" is a row's number, unless it stands beside "yes".
+        failures, is_yes = schema.usual("failures"), folded(outcome) == "yes"
+        schema.roles["failures"] = [name for name in failures if folded(name) != "no" or is_yes][:1]
     is_labelled = needs.is_trial and options.success is None and kind_of(table[outcome]) == "text"
     if is_labelled and not any(map(unit_of, labels := dict.fromkeys(first_cells(table[outcome])))):
         raise Question(f'column "{outcome}" has the labels {listed(labels)}', *_as_labels(table, outcome))
@@ -90,9 +87,8 @@ def _entries(table: Table, context: str, size: int) -> list[str]:
 
 def of_kind(schema: Schema, table: Table, kind: str) -> list[str]:
     """The unused columns of "numbers" or "text". One with no name counts as text, since it may be an index of arms."""
-    names = [
-        name for name in schema.unused if not is_named("bookkeeping", name) or (kind == "text" and not name)
-    ]
+    names = [name for name in schema.unused if not is_named("bookkeeping", name)]
+    names += [""] if kind == "text" and "" in schema.unused else []
     return [name for name in names if kind_of(table[name]) == kind or not len(table)]
 
 
@@ -100,9 +96,7 @@ def _choose(log: Log, role: str, names: list[str], *others: Reading) -> None:
     """The role goes to the only one of these `names`, unless the log has `others` as readings."""
     if any(others) or not names or (len(names) > 1 and len(log)):
         readings = [if_(f'"{name}" is the {role}', **{role: name}) for name in names]
-        cause = f"cannot tell which column is the {role}" + f"; add a column for the {role}, or name it" * (
-            not names
-        )
+        cause = f"cannot tell which is the column for the {role}"
         raise Question(f"{cause}. {log.table.listing}", *readings, *others)
     log.schema.roles[role] = [log.table.named(names[0])]
 
@@ -111,9 +105,7 @@ def _infer_rounds(log: Log) -> None:
     schema = log.schema
     schema.rows = "arms seen in rounds"
     if schema["trials", "failures", "weight"] or log.options.cumulative:
-        raise DataError(
-            "a log of rounds has each outcome that was seen, so it takes no trials, weight or totals"
-        )
+        raise DataError("a log of rounds has each outcome that was seen, so it takes no trials or weight")
     for role in ("chosen", "position"):
         schema.roles[role] = schema[role] or schema.usual(role)[:1]
     if not schema["round"]:
@@ -148,11 +140,10 @@ def _other_arms(log: Log, names: list[str]) -> list[Reading]:
     """Arms may have columns of their own; or be numbers, where no text is more than a segment."""
     numbers = of_kind(log.schema, log.table, "numbers")
     own = set(map(folded, log.needs.arms))
-    are_headers = any(is_named("control", name) for name in numbers) or own.issubset(map(folded, numbers)) > (
-        not own
-    )
+    are_headers = log.schema.usual("control") or (own and own <= set(map(folded, numbers)))
     readings = [if_("the arms have columns of their own", are_headers or not names, wide=True)]
-    if all(is_named("segment", name) for name in names) and len(numbers + log.schema.outcomes) > 1:
+    are_segments = all(is_named("segment", name) for name in names)
+    if are_segments and len(numbers + log.schema.outcomes) > 1 and not are_headers:
         for name in numbers:
             recurs = 1 < len(_few_labels(log.table, name)) <= len(log) / 2
             readings.append(if_(f'"{name}" is the arm', recurs and not is_measure(name), arm=name))
@@ -176,6 +167,4 @@ def _infer_outcome(log: Log) -> None:
 
 def _as_labels(table: Table, name: str) -> list[Reading]:
     labels = _successes(table, name) or _few_labels(table, name)[:4]
-    return [
-        if_(f'each row is one pull, and "{each}" is a success', outcome=name, success=each) for each in labels
-    ]
+    return [if_(f'a row is a pull, and "{each}" a success', outcome=name, success=each) for each in labels]

@@ -45,9 +45,7 @@ def infer_rows(log: Log) -> None:
         cause = "running totals, means, squares and conversions need a column of trials"
         raise Question(f"{cause}. {log.table.listing}", *map(_as_trials, _spare_numbers(log)))
     if schema[EXTRAS] if needs.is_trial else schema["failures"] or options.success is not None:
-        raise DataError(
-            "failures= and success= are for a success or a failure, and squares and conversions for others"
-        )
+        raise DataError("only trials have failures= or success=, and only sums have squares or conversions")
     if schema.has_trials:
         _require_totals(log)
         schema.rows = "running totals" if options.cumulative else "counts" if needs.is_trial else "sums"
@@ -62,12 +60,9 @@ def _as_trials(name: str) -> Reading:
 def _as_groups(log: Log, name: str) -> Reading:
     """Plausible if the rows are what grouping by the outcome would leave."""
     cells = _cells(log)
-    is_grouped = (
-        cells.max() < groups([cells, log.as_written(log.schema.outcomes[0]).codes]).max() == len(log) - 1
-    )
-    return if_(
-        f'a row stands for "{name}" pulls with its outcome', is_grouped and not log.schema.ids, weight=name
-    )
+    rows = groups([cells, log.as_written(log.schema.outcomes[0]).codes])
+    is_grouped = cells.max() < rows.max() == len(log) - 1 and not log.schema.ids
+    return if_(f'a row stands for "{name}" pulls with its outcome', is_grouped, weight=name)
 
 
 def _as_means(name: str) -> Reading:
@@ -114,15 +109,11 @@ def _are_trials(log: Log) -> bool:
     is_activity = mentions("activity", name) and np.median(log.pulls) < _LARGE_GROUP
     if log.schema.ids or (is_activity and not _has_a_row_for_each_arm(log)):
         return False
-    if (
-        mentions("total", outcome)
-        and not (is_mean(outcome) or needs.obstacle)
-        and _has_a_row_for_each_cell(log)
-    ):
+    is_total = mentions("total", outcome) and not is_mean(outcome)
+    if is_total and not needs.obstacle and _has_a_row_for_each_cell(log):
         return True
-    cause = f'"{outcome}" may be a total or a mean over "{name}" pulls' + (
-        needs.obstacle and f", but {needs.obstacle}"
-    )
+    cause = f'"{outcome}" may be a total or a mean over "{name}" pulls'
+    cause += f", but {needs.obstacle}" if needs.obstacle else ""
     as_totals = if_(f'"{outcome}" is their total', not is_mean(outcome), trials=name)
     raise Question(cause, as_totals, _as_means(outcome), _as_groups(log, name), AS_EVENTS)
 
@@ -146,16 +137,11 @@ def _may_be_single_pulls(log: Log, outcome: str, name: str) -> bool:
 def _require_events(log: Log) -> None:
     """Refuse what may be grouped pulls, or counts whose trials are missing or under an unknown header."""
     outcome, values, needs = log.schema.outcomes[0], log.outcome, log.needs
-    whole = {
-        name: each
-        for name, each in _spare_numbers(log).items()
-        if not ((each % 1 > 0).any() or all(each <= 1))
-    }
+    spare = _spare_numbers(log).items()
+    whole = {name: each for name, each in spare if not ((each % 1 > 0).any() or (each <= 1).all())}
     for name in whole:
         if is_named("size", name) and (as_groups := _as_groups(log, name)):
-            raise Question(
-                f'each arm has a row for each value of "{outcome}", beside "{name}"', as_groups, AS_EVENTS
-            )
+            raise Question(f'each arm has a row for each value of "{outcome}"', as_groups, AS_EVENTS)
     if len(needs.outcomes) > 1 or (values < 0).any() or (values % 1).any():
         return
     sizes = [name for name, each in whole.items() if not (each < values).any()]
@@ -165,23 +151,19 @@ def _require_events(log: Log) -> None:
         sizes = [name for name in sizes if is_rare and (whole[name] >= _LARGE_GROUP).all()]
     readings = [_as_trials(name) for name in sizes if not is_named("failures", name)]
     for name in whole if needs.is_trial and sizes else ():
-        readings.append(
-            if_(f'"{name}" counts a row\'s failures', not mentions("trials", name), failures=name)
-        )
+        readings.append(if_(f'"{name}" counts the failures', not mentions("trials", name), failures=name))
     is_told = log.options.outcome or log.table.find(needs.outcomes[0])
     if any(readings) or (is_a_count and values.max() > 1 and _has_a_row_for_each_arm(log) and not is_told):
-        raise Question(
-            f'"{outcome}" may count successes, but no column gives the trials by name', *readings, AS_EVENTS
-        )
+        raise Question(f'"{outcome}" may be a count, but no column gives the trials', *readings, AS_EVENTS)
 
 
 def _require_amount(log: Log) -> None:
     """Refuse a column of successes that was guessed to be a model's amount, beside one that is more like it."""
     outcome, values = log.schema.outcomes[0], log.outcome
     is_guessed = mentions("success", outcome) and not log.table.find(log.needs.outcomes[0])
-    for name, amounts in (
-        _spare_numbers(log).items() if is_guessed and len(log) and not (values % 1).any() else ()
-    ):
+    if not is_guessed or not len(log) or (values % 1).any():
+        return
+    for name, amounts in _spare_numbers(log).items():
         follows_it = values.any() > values.all() and np.array_equal(np.nan_to_num(amounts) != 0, values != 0)
         if mentions("amount", name) or (follows_it and (amounts != values).any()):
             cause = f'the model\'s outcome is an amount, which could be "{name}" or "{outcome}"'
@@ -197,19 +179,13 @@ def _require_totals(log: Log) -> None:
         if not needs.is_trial and (mentions("quantile", name) or is_spread(name)):
             raise DataError(f'a row holds the total of its pulls, which "{name}" cannot give')
         if is_mean(name) and mentions("mean order", name) and position in needs.conversions:
-            raise DataError(
-                f'"{name}" looks like a mean over the conversions; multiply it by them, to give a total'
-            )
+            raise DataError(f'"{name}" looks like a mean over the conversions; export their total')
         is_told = needs.is_trial and log.options.outcome
         is_share = needs.is_trial and 0 < log.outcome.max(initial=0) < 1
         if not schema["mean"] and (is_share or (is_mean(name) and not is_told)):
-            raise Question(
-                f'"{name}" looks like a mean, but a row holds the total of its pulls', _as_means(name)
-            )
+            raise Question(f'"{name}" looks like a mean, and not a total', _as_means(name))
         if schema["mean"] and needs.are_whole[position] and _is_rounded_too_far(log.numbers(name), log.pulls):
-            raise DataError(
-                f'"{name}" has too few digits to give the totals; export them, or more of its digits'
-            )
+            raise DataError(f'"{name}" has too few digits to give the totals; export them, or more digits')
         if position in needs.logged:
             _require_natural_logs(log, name, position)
 
@@ -218,10 +194,8 @@ def _is_rounded_too_far(means: np.ndarray, trials: np.ndarray) -> bool:
     """Whether means of counts show that they were rounded, by what may be a third of a total's standard error."""
     totals = means * trials
     unit = next((0.1**digits for digits in range(16) if np.array_equal(means.round(digits), means)), 0)
-    return (
-        not np.allclose(totals, totals.round(), 0, 1e-6)
-        and (unit * trials / 2 > 1 + np.sqrt(totals) / 3).any()
-    )
+    is_rounded = not np.allclose(totals, totals.round(), 0, 1e-6)
+    return is_rounded and (unit * trials / 2 > 1 + np.sqrt(totals) / 3).any()
 
 
 def _require_natural_logs(log: Log, name: str, position: int) -> None:

@@ -7,9 +7,10 @@ from bayesband.logs.schema.names import is_mean, is_spread, mentions, subject
 from bayesband.logs.schema.schema import EXTRAS, SPREADS
 
 
-def claim_totals(log: Log, is_summed: bool) -> None:
+def claim_totals(log: Log, has_trials: bool) -> None:
     """The outcomes that the user or the model names, and what comes with them."""
     schema, table, needs = log.schema, log.table, log.needs
+    is_summed = has_trials and not (needs.is_trial or needs.obstacle)
     given = log.options.columns("outcome") or needs.outcomes * (len(needs.outcomes) > 1)
     if not schema["mean"]:
         names = given or needs.outcomes
@@ -22,9 +23,7 @@ def claim_totals(log: Log, is_summed: bool) -> None:
         if len(names) > len(needs.outcomes):
             raise DataError(f"name at most one column of {role} for each of {listed(needs.outcomes)}")
         needed = needs.squares if role in SPREADS else needs.conversions
-        by_position = dict(
-            zip(needed if len(names) <= len(needed) else range(len(names)), names, strict=False)
-        )
+        by_position = dict(enumerate(names) if len(names) > len(needed) else zip(needed, names, strict=False))
         schema.roles[role] = list(map(by_position.get, range(len(needs.outcomes))))
     found = [name for name in _sums(log) if mentions("conversions", name)]
     found = [name for name in found if subject(name) == {"conversions"}] or found
@@ -50,12 +49,10 @@ def _total_of(log: Log, position: int, name: str, is_given: bool) -> str:
 
 def infer_mean(log: Log) -> None:
     """A mean beside its variance is that of all a row's pulls, unless some pulls have no amount."""
-    schema = log.schema
+    schema, needs = log.schema, log.needs
     means = [name for name in schema.unused if is_mean(name) and not is_spread(name)]
     spreads = [subject(name) for name in schema.columns if mentions("variance", name) or mentions("sd", name)]
-    is_open = not (
-        schema.outcomes or log.needs.is_trial or log.needs.conversions or log.options.trials is False
-    )
+    is_open = not (schema.outcomes or needs.is_trial or needs.conversions or log.options.trials is False)
     if is_open and len(means) == 1 and subject(means[0]) in spreads:
         schema.roles["mean"] = means
     if schema["mean"] and not schema["trials"]:

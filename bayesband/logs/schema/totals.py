@@ -60,9 +60,8 @@ def _among_sums(log: Log) -> tuple[np.ndarray, list[Reading]]:
         parts = tallies[is_part].groupby(cells[is_part]).sum().reindex(wholes.index, fill_value=0)
         # With one part, a total is its copy.
         slack = _SLACK * wholes.abs().sum() * (np.isin(cells[is_part], wholes.index).sum() > len(wholes))
-        if (
-            own.max() == _LARGEST
-        ):  # With no name to go by, they must agree better than chance would make them.
+        # With no name to go by, they must agree better than chance would make them.
+        if own.max() == _LARGEST:
             slack = np.minimum(slack, 0.3 * np.sqrt(wholes.abs()).sum()) * (own[arm] == 0)
         adds_up = ((wholes - parts).abs().sum() <= slack + 1e-6).all()
         if not (adds_up or own.max() == _NAMED):

@@ -15,9 +15,8 @@ def distinct_text(column: pd.Series) -> tuple[pd.Series, np.ndarray | slice]:
     if not isinstance(column.dtype, pd.CategoricalDtype):
         return column.astype("str").where(column.notna(), "").str.strip(PADDING), slice(None)
     # A missing cell has the code -1.
-    return pd.Series([*column.cat.categories.astype("str"), ""], dtype="str").str.strip(
-        PADDING
-    ), column.array.codes
+    cells = pd.Series([*column.cat.categories.astype("str"), ""], dtype="str")
+    return cells.str.strip(PADDING), column.array.codes
 
 
 def matches(column: pd.Series, pattern: str) -> np.ndarray:

@@ -20,6 +20,7 @@ _NUMBER = {
     f"|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     for mark, gap in _GROUPING.items()
 }
+_WITH_A_UNIT = r"[-+−]?(?:[A-Z]{0,3}[$€£¥₹₩]|[A-Z]{3} ) ?([\d.,' ]+)|([-+−]?[\d.,' ]*\d)\s*[^\d\s.,]{1,5}"
 
 
 def is_number(cell: str) -> bool:
@@ -29,9 +30,7 @@ def is_number(cell: str) -> bool:
 
 def unit_of(cell: str) -> str:
     """The unit in a cell such as $12.50 or 5 %; otherwise nothing."""
-    found = re.fullmatch(
-        r"[-+−]?(?:[A-Z]{0,3}[$€£¥₹₩]|[A-Z]{3} ) ?([\d.,' ]+)|([-+−]?[\d.,' ]*\d)\s*[^\d\s.,]{1,5}", cell
-    )
+    found = re.fullmatch(_WITH_A_UNIT, cell)
     return cell.replace(found[1] or found[2], "").strip(" -+−\u00a0") if found else ""
 
 
@@ -51,9 +50,7 @@ def usual_mark(columns: list[pd.Series], counts: list[pd.Series]) -> str | None:
     return marks.pop() if len(marks) == 1 else None
 
 
-def to_numbers(
-    column: pd.Series, place: Callable[[int], str], decimal: str | None, usual: str | None
-) -> np.ndarray:
+def to_numbers(column: pd.Series, place: Callable, decimal: str | None, usual: str | None) -> np.ndarray:
     """A column as float64, with NaN for its blanks. Cells that are already numbers never go through text.
 
     The decimal mark is `decimal`; else the one that the cells show; else `usual`. `place` names a row in a message.
@@ -100,9 +97,7 @@ def _typed(column: pd.Series) -> np.ndarray | None:
         return None if distinct is None else np.append(distinct, np.nan)[column.array.codes]
     if pd.api.types.is_string_dtype(column):
         return None
-    return np.array(
-        [float(cell) if isinstance(cell, Real | Decimal | np.bool_) else np.nan for cell in column]
-    )
+    return np.array([cell if isinstance(cell, Real | Decimal | np.bool_) else None for cell in column], float)
 
 
 def _texts(column: pd.Series) -> tuple[pd.Series, np.ndarray | slice]:
@@ -145,7 +140,5 @@ def to_matrix(column: pd.Series, size: int, place: Callable) -> np.ndarray:
             matrix[row] = np.asarray(column.iloc[row], float).reshape(size)
             if not np.isinf(matrix[row]).any():
                 continue
-        raise DataError(
-            f'{column.iloc[row]!r} in column "{column.name}" ({place(row)}) is not {size} numbers'
-        )
+        raise DataError(f'the cell in column "{column.name}" ({place(row)}) is not {size} numbers')
     return matrix

@@ -21,9 +21,7 @@ _SERIAL_ZERO = np.datetime64("1899-12-30", "ns")
 _EPOCH_SECONDS = 946_684_800, 2_524_608_000  # The same years.
 
 
-def times_of(
-    column: pd.Series, place: Callable[[int], str], dayfirst: bool | None, decimal: str | None
-) -> Times:
+def times_of(column: pd.Series, place: Callable, dayfirst: bool | None, decimal: str | None) -> Times:
     first = first_cells(column)
     if column.dtype.kind not in "Mb" and first and all(map(is_number, first)):
         return _of_numbers(to_numbers(column, place, decimal, "."), str(column.name))
@@ -48,9 +46,8 @@ def _of_numbers(numbers: np.ndarray, name: str) -> Times:
         return Times(_SERIAL_ZERO + seconds.astype("m8[s]"))
     for unit in (1, 10**3, 10**6, 10**9):
         if within(*(unit * end for end in _EPOCH_SECONDS)):
-            return Times(
-                np.rint(numbers * (10**6 / unit)).astype("M8[us]").astype("M8[ns]"), np.zeros(len(numbers))
-            )
+            instants = np.rint(numbers * (10**6 / unit)).astype("M8[us]")
+            return Times(instants.astype("M8[ns]"), np.zeros(len(numbers)))
     return Times(numbers)
 
 
@@ -69,9 +66,8 @@ def joined(day: pd.Series, clock: pd.Series | None = None) -> pd.Series:
         return day
     labels = as_written(day), as_written(clock)
     pairs = groups([each.codes for each in labels])
-    days, clocks = (
-        pd.Series(texts_of(each[np.unique(pairs, return_index=True)[1]]), dtype=object) for each in labels
-    )
+    firsts = np.unique(pairs, return_index=True)[1]
+    days, clocks = (pd.Series(texts_of(each[firsts]), dtype=object) for each in labels)
     clocks = clocks.str.replace(r"^(\d\d?)(\.0)?$", r"\1:00", regex=True)
     both = pd.Categorical((days + " " + clocks).where(clocks != "", ""))
     return pd.Series(both.take(pairs), name=f"{day.name} and {clock.name}")
