@@ -18,15 +18,20 @@ from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError, ModelError
 from bayesband.formatting import counted
 from bayesband.logs.log import Log
-from bayesband.logs.options import LogOptions
+from bayesband.logs.options import ONE_COLUMN, LogOptions
 from bayesband.logs.questions import offering
-from bayesband.logs.reader import guess_arms, opener, read_log
-from bayesband.logs.schema import keys
+from bayesband.logs.reader import opener, read_log
+from bayesband.logs.reshaping import reshaped
+from bayesband.logs.schema import keys, names, roles
 from bayesband.logs.schema.needs import Needs
+from bayesband.logs.table import Table
+from bayesband.logs.values import cells, labels
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.sources import load_bandit, takes_argument
 
 _MOST_PERIODS = 400
+_MOST_GUESSED = 1000  # More labels may be users' names, and not worth a model.
+_ONE_NAME = *ONE_COLUMN, "position", "time", "strata"
 _PIECE = 1 << 16
 _ROWS = "(rows)"
 _OF_A_TOTAL = r"(?i)^(sum|total|mean|avg)[ _](of[ _])?|[ _](sum|total|mean|avg)$"
@@ -55,7 +60,7 @@ class FromLog:
         """The log gives the arms, and the bandit says which columns matter. So a first bandit is a guess."""
         table = self._table(options)
         # Where the arms cannot be guessed, the reader words the error best, and needs a bandit to do so.
-        arms = guess_arms(table, options) or ["1", "2"] * bool(len(table))
+        arms = _guess_arms(table, options) or ["1", "2"] * bool(len(table))
         try:
             bandit = load_bandit(self._model, arms, self._arguments)
         except ModelError as error:
@@ -93,14 +98,26 @@ class FromLog:
 
     def facts(self) -> dict[str, Any]:
         """The fields ``rows``, ``skipped`` and ``read`` of the JSON."""
-        return {
-            "rows": len(self._log),
-            "skipped": sum(self._schema.skipped.values()),
-            "read": self._schema.to_dict(),
-        }
+        schema = self._schema
+        read: dict = {"rows": schema.rows, "trials": None, "weight": None, "context": schema.contexts}
+        for role in filter(schema.__getitem__, schema.roles):
+            read[role] = " and ".join(schema[role]) if role in _ONE_NAME else schema[role]
+        read |= {"unused": schema.unused, "suggested": schema.suggested}
+        return {"rows": len(self._log), "skipped": sum(schema.skipped.values()), "read": read}
 
     def described(self) -> str:
         return str(replace(self._schema, skipped={}))
+
+
+def _guess_arms(table: Table, options: LogOptions) -> list[str]:
+    """They are needed to make the model, which then says what else the log must have."""
+    table = reshaped(table, options)
+    schema = roles.named_roles(table, options)
+    for name in schema["arm"] or roles.likely_arms(schema, table, are_items=True):
+        found = pd.Series(labels.merged(labels.as_written(table[name]), (), labels.spaced).categories)
+        found = found[~cells.matches(found, names.TOTAL) | (options.totals == "keep")]
+        return list(map(str, found if schema["arm"] or names.is_familiar(name) else found[:_MOST_GUESSED]))
+    return []
 
 
 def _grouped(log: Log) -> Log:
@@ -136,8 +153,8 @@ def _own_periods(model: str, arguments: Mapping[str, Any], log: Log) -> dict[str
     """For a model whose `periods` are not set: the log's own labels for them, or else its days."""
     if "periods" in arguments or not takes_argument(model, "periods"):
         return {}
-    if isinstance(labels := log.contexts.get("period"), pd.Categorical):
-        periods = list(labels.categories)
+    if isinstance(own := log.contexts.get("period"), pd.Categorical):
+        periods = list(own.categories)
     elif log.times and log.times.are_dates:
         periods = np.unique(log.times.local.astype("M8[D]")).astype(str).tolist()
     elif log.times:

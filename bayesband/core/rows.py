@@ -113,3 +113,11 @@ class Rows(NamedTuple):
         weights = np.column_stack([successes, trials - successes]).ravel() * self.weights.repeat(2)
         values = np.tile([[1.0], [0.0]], (self.size, 1))
         return Rows(self.arms.repeat(2), values, self.contexts.repeat(2, axis=0), weights).take(weights > 0)
+
+
+def earlier_equals(numbers: np.ndarray) -> np.ndarray:
+    """For each entry, how many before it have the same number."""
+    order = np.argsort(numbers, kind="stable")
+    found = np.empty_like(order)
+    found[order] = np.arange(len(order)) - np.searchsorted(numbers[order], numbers[order])
+    return found

@@ -14,7 +14,7 @@ import pandas as pd
 from bayesband.core import sums
 from bayesband.core.events import Events
 from bayesband.core.labels import Labels
-from bayesband.core.rows import Rows
+from bayesband.core.rows import Rows, earlier_equals
 from bayesband.diagnostics import strata
 from bayesband.model.problem import Problem
 from bayesband.numerics.weights import ratio
@@ -117,7 +117,7 @@ class Design:
     def _drawn(self, theta: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Outcomes with the axes (draw, pull, entry), and each pull's row."""
         rows = np.arange(len(self._pulls)).repeat(self._pulls)
-        turns = strata.earlier_equals(self._cells[rows])
+        turns = earlier_equals(self._cells[rows])
         _, first, rounds = np.unique(
             self._contexts[rows] * len(rows) + turns, return_index=True, return_inverse=True
         )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from bayesband.core.events import Events
+from bayesband.core.rows import earlier_equals
 from bayesband.core.times import DAY
 from bayesband.history import periods
 
@@ -51,14 +52,6 @@ def turns(events: Events, within: np.ndarray) -> np.ndarray:
     if (is_sum := ~np.isnan(events.trials)).any():
         cells = crossed(events.take(is_sum).cells(), within[is_sum])
         found[is_sum] = earlier_equals(cells) + 1
-    return found
-
-
-def earlier_equals(numbers: np.ndarray) -> np.ndarray:
-    """For each entry, how many before it have the same number."""
-    order = np.argsort(numbers, kind="stable")
-    found = np.empty_like(order)
-    found[order] = np.arange(len(order)) - np.searchsorted(numbers[order], numbers[order])
     return found
 
 

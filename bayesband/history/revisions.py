@@ -85,6 +85,15 @@ def by_running_totals(
     )
 
 
+def may_run_on(earlier: Events, counts: Events) -> bool:
+    """Whether each arm has one row, far larger than its earlier counts, and a little more than they add up to."""
+    if not (earlier.trials > 1).any() or not counts.has_counts or len(np.unique(counts.arms)) < counts.size:
+        return False
+    before = pd.Series(earlier.pulls).groupby(earlier.arms).agg(["sum", "max"]).reindex(counts.arms)
+    ratios = counts.pulls / before["sum"]
+    return bool((ratios.between(0.99, 2.5) & (counts.pulls > 1.4 * before["max"])).all())
+
+
 def growth(problem: Problem, earlier: Events, counts: Events) -> Events:
     """What running totals add to the earlier rows, with no time. An arm that they no longer list has not grown."""
     new, old = np.split(Events.joined([counts, earlier]).cells(), [counts.size])

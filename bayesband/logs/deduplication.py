@@ -12,6 +12,7 @@ from bayesband.history.ids import keys_of
 from bayesband.logs.log import Log
 from bayesband.logs.overlap import ALL_NEW, require_apart, require_unobserved, unseen
 from bayesband.logs.questions import Question, if_
+from bayesband.logs.running_totals import READINGS
 from bayesband.logs.schema import keys
 from bayesband.model.problem import Problem
 
@@ -49,12 +50,14 @@ class Reconciliation:
             return self._with_ids()
         if log.options.cumulative:
             return self._with_running_totals()
+        if log.options.cumulative is None and self._seen == "error" and revisions.may_run_on(earlier, events):
+            raise Question("each arm's counts may be running totals that go on from the history's", *READINGS)
         if has_times:
             return self._with_times()
         if log.table.source and log.schema.rows == "events":
             require_apart(events, log.as_written(log.table.source))
         if self._seen in ("replace", "first") and events.size and (earlier.size or not log.schema.skipped):
-            readings = [if_(f'"{name}" names each event', id=name) for name in log.schema.ids]
+            readings = [if_(f'"{name}" names each event', id=name) for name in log.ids]
             readings += [if_(f'"{name}" says when', time=name) for name in keys.spare_times(log)]
             cause = f'seen="{self._seen}" needs to know which earlier rows a row restates, by an id or a time'
             raise Question(cause, *readings)
@@ -152,7 +155,7 @@ class Reconciliation:
             restated = revision._replace(added=revision.added.take(np.isin(new, old)))
             differs = bool(restated.net_rows().weights.any())
         if differs:
-            cause = "these running totals differ from the history's, or have fewer successes or failures"
+            cause = "these totals differ from those in the history, or have fewer successes or failures"
             raise Question(cause, if_("they are the latest", seen="replace"))
         added = revision.added
         first, *later = pd.Series(added.pulls).groupby(added.times).sum() if added.when else [0]

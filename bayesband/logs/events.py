@@ -10,15 +10,16 @@ import pandas as pd
 
 from bayesband.core.events import Events
 from bayesband.core.labels import listed
+from bayesband.core.rows import earlier_equals
 from bayesband.errors import DataError
 from bayesband.history import clock
 from bayesband.history.frame import OWN_COLUMNS
 from bayesband.history.history import History
 from bayesband.history.metadata import Metadata, ids_of
 from bayesband.history.revisions import added_up
+from bayesband.history.rounds import in_rounds
 from bayesband.history.versions import times_for_periods
 from bayesband.logs import running_totals
-from bayesband.logs.feedback import in_rounds
 from bayesband.logs.files.sources import Source
 from bayesband.logs.log import COUNTS, Log
 from bayesband.logs.options import LogOptions
@@ -90,13 +91,23 @@ def observations(problem: Problem, log: Log, history: History, strata: np.ndarra
     events = problem.reader.read_rows(log.arms, outcomes, summed, context, log.table.place, as_text=True)
     events = Metadata(log.times, ids, _probabilities(log), strata).on(events, log.table.place)
     if log.needs.shows_several:
-        return in_rounds(problem, events, log)
+        return _as_rounds(problem, log, events)
     if schema["weight"] and not log.needs.is_trial:
         return clock.side_by_side(_repeated(events, log.pulls))
     if not (schema[COUNTS] and events.size):
         return events
     events = _as_counts(problem, log, events)
     return events if events.when else clock.side_by_side(events, clock.batches_in_a_log(events))
+
+
+def _as_rounds(problem: Problem, log: Log, events: Events) -> Events:
+    schema, place = log.schema, log.table.place
+    rounds = log.as_written(schema["round"][0]).codes.astype(np.int64)
+    if (rounds < 0).any():
+        raise DataError(f"the round is blank on {place(rounds.argmin())}; give each row its round")
+    places = log.numbers(*schema["position"]) if schema["position"] and problem.actions.is_ordered else None
+    marked = log.numbers(*schema["chosen"]) if schema["chosen"] else None
+    return in_rounds(problem, events._replace(rounds=rounds), places, marked, place)
 
 
 def _as_counts(problem: Problem, log: Log, events: Events) -> Events:
@@ -111,7 +122,7 @@ def _as_counts(problem: Problem, log: Log, events: Events) -> Events:
     if schema["id", "probability"] or not (schema["weight"] or options.strata is False):
         return events
     times = schema["time"] + keys.spare_times(log)
-    turns = labels.turns(log.cells(*times, *schema["keys"])) * schema.has_trials
+    turns = earlier_equals(log.cells(*times, *schema["keys"])) * schema.has_trials
     return added_up(events, labels.groups([log.cells(*times), turns, events.cells()]))
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesband.core.times import Times
 from bayesband.logs.options import LogOptions, as_list
+from bayesband.logs.schema.names import is_named
 from bayesband.logs.schema.needs import Needs
 from bayesband.logs.schema.schema import EXTRAS, Schema
 from bayesband.logs.table import Table
@@ -92,6 +93,13 @@ class Log:
         return self.labels(self.schema["arm"][0], self.needs.arms)
 
     @property
+    def ids(self) -> list[str]:
+        """The columns that name a person or an event, by the user's word or their own. An account's may never vary."""
+        named = [name for name in self.schema.unused if is_named("id", name)]
+        first, arms = self.table.frame.head(10_000), self.arms.codes[:10_000]
+        return self.schema["id"] + [name for name in named if first[name].groupby(arms).nunique().max() > 1]
+
+    @property
     def outcome(self) -> np.ndarray:
         """The first."""
         return self.numbers(self.schema.outcomes[0])
@@ -132,10 +140,9 @@ class Log:
             return np.column_stack([np.nan_to_num(self.numbers(name)) if name else lacking for name in names])
 
         totals = table(self.schema.outcomes)
-        width = totals.shape[1]
         squares, variances, sds, conversions = (table(self.schema.roles[role]) for role in EXTRAS)
         # Logs are summed over the pulls that are not 0.
-        is_logged = np.isin(range(width), self.needs.logged) & ~np.isnan(conversions)
+        is_logged = np.isin(range(totals.shape[1]), self.needs.logged) & ~np.isnan(conversions)
         counts = np.where(is_logged, conversions, self.pulls[:, None])
         if self.schema["mean"]:
             totals = np.where(self.needs.are_whole, np.round(totals * counts), totals * counts)

@@ -1,6 +1,6 @@
 """How a log is to be read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self, get_args, get_origin
 
@@ -12,7 +12,7 @@ Seen = Literal["error", "skip", "keep", "replace", "first"]
 Spellings = Literal["error", "merge", "keep"]
 ONE_COLUMN = "arm", "trials", "failures", "weight", "id", "probability", "round", "chosen"
 _COLUMNS = *ONE_COLUMN, "time", "strata", "outcome", "mean", "squares", "variance", "sd", "conversions"
-_RIVALS = [("trials", "failures", "weight"), ("squares", "variance", "sd"), ("success", "mean")]
+_RIVALS = [("trials", "failures", "weight"), ("squares", "variance", "sd"), ("success", "mean", "failures")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +58,12 @@ class LogOptions:
             most = 1 if option in ONE_COLUMN else 2 if option == "time" else len(names)
             if len(names) > most or not all(isinstance(name, str) for name in names):
                 raise DataError(f"for a log, {option}= is the name of a column, not {names!r:.60}")
-        if not isinstance(self.where, Mapping | None):
-            raise DataError('where= maps a column to its value, as in {"metric": "Purchase"}')
+        for name, kinds in {"where": Mapping, "sheet": str | int, "encoding": str}.items():
+            if not isinstance(getattr(self, name), kinds | None):
+                raise DataError(f"{name}= cannot be a {type(getattr(self, name)).__name__}")
         for rivals in _RIVALS:
-            if len(both := [option for option in rivals if getattr(self, option)]) > 1:
+            both = [name for name in rivals if name in self.given() and getattr(self, name) is not False]
+            if len(both) > 1:
                 raise DataError(f"give {both[0]}= or {both[1]}=, not both")
 
     @classmethod
@@ -71,7 +73,7 @@ class LogOptions:
 
     def given(self) -> list[str]:
         """The options that are not at their defaults."""
-        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+        return [f.name for f in fields(self) if as_list(getattr(self, f.name)) != as_list(f.default)]
 
     def columns(self, *options: str) -> list[str]:
         """The names in these options, or in all that name columns."""
@@ -80,4 +82,5 @@ class LogOptions:
 
 
 def as_list(value: Any) -> list:
-    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+    is_many = isinstance(value, Collection) and not isinstance(value, str)
+    return list(value) if is_many else [] if value is None else [value]

@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayesband.core.events import Events
-from bayesband.core.rows import Rows
+from bayesband.core.rows import Rows, earlier_equals
 from bayesband.errors import DataError
 from bayesband.logs.questions import Question, if_
-from bayesband.logs.values.labels import turns
 from bayesband.model.problem import Problem
 
 ALL_NEW = if_("all its pulls are new", seen="keep")
@@ -52,6 +51,7 @@ def unseen(history: Events, log: Events, skips: bool) -> Events:
         history = history.take(~((history.times < log.times.min()) | (history.times > log.times.max())))
     if _overlap(history, log):
         cause = "the log seems to hold pulls that this agent has already seen, which would count twice"
+        cause += ". Logs that overlap need an id= or a time=, from the first on"
         raise Question(cause, if_("it is the whole history", seen="skip"), ALL_NEW)
     return log
 
@@ -93,7 +93,7 @@ def _new_rows(history: Events, log: Events) -> Events:
         for events, codes in zip((history, log), _codes(history, log), strict=True)
     ]
     old, given = np.split(pd.factorize(np.concatenate(hashes))[0], [len(hashes[0])])
-    is_new = turns(given) >= np.bincount(old, minlength=given.max(initial=0) + 1)[given]
+    is_new = earlier_equals(given) >= np.bincount(old, minlength=given.max(initial=0) + 1)[given]
     if np.count_nonzero(~is_new) != len(old):
         raise DataError(
             'seen="skip" needs the whole history, but the log lacks rows that this agent has seen, or they have '

@@ -23,7 +23,6 @@ from bayesband.logs.table import Table
 from bayesband.logs.values import cells, labels, times
 
 _LONE_ARM = "(the action)"
-_MOST_GUESSED = 1000  # More labels may be users' names, and not worth a model.
 
 
 def opener(source: Source, expected: list[str], least: int = 2) -> Callable[[LogOptions], Table]:
@@ -37,17 +36,6 @@ def opener(source: Source, expected: list[str], least: int = 2) -> Callable[[Log
         return read_table(source, functools.partial(read_file, sheet, encoding, is_header, least))
 
     return lambda options: parsed(options.sheet, options.encoding)
-
-
-def guess_arms(table: Table, options: LogOptions) -> list[str]:
-    """For a caller who needs them to make the model, which then says what else the log must have."""
-    table = reshaped(table, options)
-    schema = roles.named_roles(table, options)
-    for name in schema["arm"] or roles.likely_arms(schema, table, are_items=True):
-        found = pd.Series(labels.merged(labels.as_written(table[name]), (), labels.spaced).categories)
-        found = found[~cells.matches(found, names.TOTAL) | (options.totals == "keep")]
-        return list(map(str, found if schema["arm"] or names.is_familiar(name) else found[:_MOST_GUESSED]))
-    return []
 
 
 def read_log(whole: Table, options: LogOptions, needs: Needs) -> Log:

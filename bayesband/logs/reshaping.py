@@ -1,4 +1,4 @@
-"""The rows that `where` picks, and a column for each arm as a row for each."""
+"""The rows that `where` picks, with a row for each arm and a column for each measure."""
 
 import re
 from collections.abc import Sequence
@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayesband.core.labels import folded, listed
+from bayesband.core.rows import earlier_equals
 from bayesband.errors import DataError
 from bayesband.logs.options import LogOptions, as_list
 from bayesband.logs.schema.names import are_measures, is_measure, is_named, is_time
 from bayesband.logs.table import Table
 from bayesband.logs.values.cells import are_blank
-from bayesband.logs.values.labels import as_written, texts_of
+from bayesband.logs.values.labels import as_written, groups, texts_of
 from bayesband.logs.values.numbers import kind_of
 
 
@@ -21,11 +22,13 @@ def reshaped(table: Table, options: LogOptions, arms: Sequence = (), contexts: S
     """`arms` and `contexts` are the model's, if those are known."""
     for name, values in (options.where or {}).items():
         table = table.take(_rows_with(table[table.named(name)], as_list(values)))
-    if not options.wide:
-        return table
-    kept = [*options.columns("time", "id", "strata", "probability"), *(options.where or ()), *contexts]
-    names = [name for name in table.names if folded(name) not in map(folded, kept)]
-    return _stacked(table, _by_arm(table, names, set(map(folded, arms)), set(map(folded, options.columns()))))
+    if options.wide:
+        kept = [*options.columns("time", "id", "strata", "probability"), *(options.where or ()), *contexts]
+        names = [name for name in table.names if folded(name) not in map(folded, kept)]
+        own, named = (set(map(folded, each)) for each in (arms, options.columns()))
+        table = _stacked(table, _by_arm(table, names, own, named))
+    measures = [name for name in table.names if name != options.arm and are_measures(table[name])]
+    return replace(table, frame=_with_a_column_for_each(table.frame, measures[0])) if measures else table
 
 
 def _rows_with(column: pd.Series, values: list) -> np.ndarray:
@@ -51,6 +54,12 @@ def _by_arm(table: Table, names: list[str], own: set[str], named: set[str]) -> d
         arms = [name for name in names if folded(name) in own or (name in numbers and not is_measure(name))]
         pairs = {name: (name, "outcome") for name in arms}
     found: dict[str, dict[str, str]] = {}
+    # A measure may have an unusual name, if every arm has it.
+    arms = sorted({pair[0] for pair in pairs.values() if pair})
+    for name in [name for name in numbers if not pairs.get(name)]:
+        for arm in arms:
+            if arm in name and all(name.replace(arm, other, 1) in numbers for other in arms):
+                pairs[name] = arm, name.replace(arm, "", 1).strip(" _-.:()[]")
     for name, pair in pairs.items():
         if pair:
             found.setdefault(pair[0], {})[table.named(name)] = folded(pair[1])
@@ -76,24 +85,23 @@ def _stacked(table: Table, arms: dict[str, dict[str, str]]) -> Table:
     others = [name for name in table.names if folded(name) not in taken]
     frame = table.frame.reset_index(drop=True)
     frames = [frame[[*others, *own]].rename(columns=own).assign(arm=arm) for arm, own in arms.items()]
-    long = pd.concat(frames).sort_index(kind="stable")
+    long = pd.concat(frames)[[*others, "arm", *measures]].sort_index(kind="stable")
     is_filled = ~np.all([are_blank(long[each]) for each in measures], axis=0).reshape(-1, len(arms))
     # A blank is no pull if it pads a shorter column, or if each row is one arm's, or where counts would stand.
     if (is_filled[1:] <= is_filled[:-1]).all() or (is_filled.sum(axis=1) == 1).all() or len(measures) > 1:
         long = long[is_filled.ravel()]
     long.index = table.frame.index[long.index]
-    for name in others:
-        long = _with_a_column_for_each(long, name) if are_measures(long[name]) else long
     return replace(table, frame=long)
 
 
 def _with_a_column_for_each(long: pd.DataFrame, name: str) -> pd.DataFrame:
-    """Rows such as "visitors" and "orders", as columns."""
-    keys = [each for each in long.columns if each not in (name, "outcome")]
-    cells = long.groupby(keys, sort=False, dropna=False, observed=True).ngroup()
+    """Rows such as "visitors" and "orders" as columns, if the last column has one number for each."""
+    keys = [each for each in long.columns[:-1] if each != name]
+    cells = groups([as_written(long[each]).codes for each in keys] or [np.zeros(len(long))])
     pairs = pd.MultiIndex.from_arrays([cells, long[name].astype(str)])
-    if pairs.has_duplicates:
-        raise DataError(f'a label in column "{name}" stands twice, and nothing tells its rows apart')
-    measures = long["outcome"].set_axis(pairs).unstack()
-    firsts = long.loc[~cells.duplicated().to_numpy(), keys]
-    return firsts.assign(**{measure: values.to_numpy() for measure, values in measures.items()})
+    if pairs.has_duplicates or kind_of(long.iloc[:, -1]) != "numbers" or cells.max() == 0:
+        return long
+    measures = long.iloc[:, -1].set_axis(pairs).unstack()
+    return long.loc[earlier_equals(cells) == 0, keys].assign(
+        **{each: measures[each].to_numpy() for each in measures}
+    )

@@ -8,18 +8,19 @@ import pandas as pd
 
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
+from bayesband.core.rows import earlier_equals
 from bayesband.errors import DataError
 from bayesband.history.revisions import LARGEST_FALL, added_up, moved_back
 from bayesband.logs.log import Log
 from bayesband.logs.questions import Question, if_
 from bayesband.logs.schema import keys
 from bayesband.logs.schema.names import is_named, mentions
-from bayesband.logs.schema.rows import AS_EVENTS
-from bayesband.logs.values.labels import groups, turns
+from bayesband.logs.schema.rows import AS_EVENTS, as_trials
+from bayesband.logs.values.labels import groups
 from bayesband.logs.values.times import times_if_any
 from bayesband.model.problem import Problem
 
-_OWN_COUNTS = if_("each row holds new pulls", cumulative=False)
+READINGS = if_("the rows are running totals", cumulative=True), if_("each holds new pulls", cumulative=False)
 _STEADY = 0.02  # By how much an arm's share of the running totals may move.
 
 
@@ -97,8 +98,8 @@ class Snapshots:
         series = _series(log) if events.strata is None else groups([_series(log), events.strata])
         parts = groups([series, *(log.as_written(name).codes for name in self._labels)])
         order, is_sure = _order(log)
-        order = turns(parts) if order is None else order
-        self._is_crowded = turns(groups([parts, order])).any()
+        order = earlier_equals(parts) if order is None else order
+        self._is_crowded = earlier_equals(groups([parts, order])).any()
         numbers = groups([series, order])
         totals = added_up(events, numbers)
         can_fall = (problem.outcomes.limits.low < 0).any(axis=0) | bool(log.needs.logged)
@@ -124,15 +125,20 @@ class Snapshots:
 
     def require_own_counts(self) -> None:
         """Traffic that grows from day to day looks like running totals, so the user must say which it is."""
-        if len(self._later) < 2 or any(name.casefold() != "id" for name in self._log.schema.ids):
+        is_by_user = self._log.ids and any(mentions("activity", name) for name in self._log.schema["trials"])
+        if len(self._later) < 2 or (is_by_user and not self._log.times):
             return
         trials, growth = self._before[:, 0], self._steps[:, 0]
         is_planned = keys.are_planned(trials) and np.mean(growth == 0) > 0.5
         may_run_on = not is_planned and (growth.sum() > 0 or trials.min() >= keys.LEAST_TRIALS)
         is_named_so = any(mentions("cumulative", name) for name in self._log.schema["trials", "outcome"])
-        if is_named_so or (may_run_on and self._mostly_rise()):
+        # One column may run on beside another that does not.
+        have_tripled = (self._steps > 0).all(axis=0) & (self._before[-1] > 3 * self._before[0])
+        one_runs_on = len(growth) > 5 and have_tripled.any()
+        if is_named_so or one_runs_on or (may_run_on and self._mostly_rise()):
             cause = "each arm's counts hardly fall from row to row, so they may be running totals"
-            raise Question(cause, if_("they are", cumulative=True), _OWN_COUNTS)
+            others = [name for name in self._log.schema.unused if mentions("trials", name) and one_runs_on]
+            raise Question(cause, *READINGS, *map(as_trials, others))
 
     def gains(self) -> Events:
         """What each time added; with no times, each series' last snapshot. A fall is taken from the times before."""

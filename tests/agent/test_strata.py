@@ -382,15 +382,16 @@ def test_adjusted_intervals_cover():
 
 
 @pytest.mark.parametrize(
-    ("visitors", "held_by"), [([900, 100, 910, 1090], ("time",)), ([990, 990, 1000, 1000], ())]
+    ("visitors", "passes"), [([900, 100, 910, 1090], False), ([990, 990, 1000, 1000], True)]
 )
-def test_running_totals_that_late_conversions_keep_from_being_split(visitors, held_by):
+def test_running_totals_that_late_conversions_keep_from_being_split(visitors, passes):
     log = pd.DataFrame(
         {"day": DAYS[:2].repeat(2), "arm": ["A", "B"] * 2, "visitors": visitors, "clicks": [40, 5, 90, 45]}
     )
     with warnings.catch_warnings(action="ignore"):
         agent = having_read(log, cumulative=True)
-    assert agent.history.groupby("arm")["y"].sum().tolist() == [90, 45] and quietly(agent).held_by == held_by
+    assert agent.history.groupby("arm")["y"].sum().tolist() == [90, 45]
+    assert agent.checks()["passed"]["time"] == passes
 
 
 LATE = np.arange(10) >= 5

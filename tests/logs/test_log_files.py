@@ -150,7 +150,7 @@ def test_variations(read, text):
         ("colour,y\n#fff,1\n#000,0\n", {}, [1, 0]),
         ("who,gain\ntreatment,1\ncontrol,0\n", {}, [1, 0]),
         ("arm,y,age\nA,1,30\nA,0,41\n", {}, [1, 0]),
-        ("arm,y,age\nA,3,30\nA,0,41\n", {"outcome": "y"}, [3, 0]),
+        ("arm,y,age\nA,3,30\nA,0,41\n", {"outcome": "y", "model": "counts"}, [3, 0]),
         ("arm,y\nA,1\nB,2\nC,3\n", {}, [1, 2, 3]),
         ("arm,y\nall,1\nsum,0\nsum,1\nall,0\n", {}, [1, 0, 1, 0]),
         ("day,arm,n,y\n1,A,9,1\n1,B,9,1\n2,A,18,2\n", {}, [1, 1, 2]),

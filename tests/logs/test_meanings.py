@@ -147,6 +147,46 @@ ASKED = {
         "date,arm,n,y / 2026-03-13,A,1300,61 / 2026-03-13,B,1290,70 / 2026-03-14,A,1402,66 / 2026-03-14,B,1391,73",
         {"--cumulative": [(66, 1402), (73, 1391)], "--no-cumulative": [(127, 2702), (143, 2681)]},
     ),
+    "running totals beside an id that never varies": (
+        "account_id,day,arm,n,y / 7,1,A,1003,100 / 7,1,B,1011,112 / 7,2,A,2006,200 / 7,2,B,2022,224",
+        {"--cumulative": [(200, 2006), (224, 2022)], "--no-cumulative": [(300, 3009), (336, 3033)]},
+    ),
+    "failures that are not all": (
+        "arm,delivered,failed,opens / A,4950,50,1000 / B,4920,80,1200",
+        {
+            "--trials delivered": [(1000, 4950), (1200, 4920)],
+            "--failures delivered": [(1000, 5950), (1200, 6120)],
+            "--failures failed": [(1000, 1050), (1200, 1280)],
+        },
+    ),
+    **{
+        f"the same users by {name}": (
+            f"arm,{name},n,y / A,{one},1003,300 / A,{other},1003,100 / B,{one},1011,320 / B,{other},1011,130",
+            {
+                f"--where {name}={one}": [(300, 1003), (320, 1011)],
+                f"--where {name}={other}": [(100, 1003), (130, 1011)],
+            },
+        )
+        for name, one, other in [("funnel_step", "1", "2"), ("window", "7d", "1d")]
+    },
+    "groups under an unusual name": (
+        "arm,converted,f0_ / A,0,900 / A,1,100 / B,0,860 / B,1,140",
+        {"--weight f0_": [(100, 1000), (140, 1000)], "--no-trials": [(1, 2), (1, 2)]},
+    ),
+    "a pivot table": (
+        "Row Labels,Count of user_id,Sum of converted / A,1000,100 / B,1000,140 / Grand Total,2000,240",
+        {
+            "--trials 'Count of user_id' --totals skip": [(100, 1000), (140, 1000)],
+            "--failures 'Count of user_id' --totals skip": [(100, 1100), (140, 1140)],
+        },
+    ),
+    "unusual measures for each arm": (
+        "Old Reach,Old Click,New Reach,New Click / 1000,50,2000,60 / 700,41,2500,52",
+        {
+            "--wide --trials reach": [(91, 1700), (112, 4500)],
+            "--wide --failures reach": [(91, 1791), (112, 4612)],
+        },
+    ),
     "two questions at once": (
         "arm,n,y / A,900, / B,800,30 / Total,1700,30",
         {
@@ -176,6 +216,21 @@ def test_each_flag_that_is_offered_gives_its_reading(analyze, case):
         ("page,yes,no / old,30,70 / new,45,55", "", {"old": (30, 100), "new": (45, 100)}),
         ("page,yes / old,1 / new,0", "", {"old": (1, 1), "new": (0, 1)}),
         ("look-alike-labels.csv", "", {"New page": (60, 1000), "Old page": (70, 1000)}),
+        (
+            "arm,metric,value / A,visitors,900 / A,orders,40 / B,orders,50 / B,visitors,910",
+            "",
+            {"A": (40, 900), "B": (50, 910)},
+        ),
+        (
+            "date,arm,n,y / 2026-03-01,A,500,50 / ,B,510,60 / 2026-03-02,A,400,41 / ,B,510,42",
+            "",
+            {"A": (91, 900), "B": (102, 1020)},
+        ),
+        (
+            "user_id,arm,converted,failed / 1,A,1,0 / 2,A,0,0 / 3,B,0,1 / 4,B,1,1",
+            "",
+            {"A": (1, 2), "B": (1, 2)},
+        ),
         ("late-conversions.csv", "", {"A": (47, 980), "B": (62, 981)}),
         ("size,promotion,bought / Large,1,1 / Small,2,0 / Large,2,1", "", {"1": (1, 1), "2": (1, 2)}),
     ],
@@ -287,6 +342,71 @@ def test_a_daily_snapshot_that_dips():
         fed(*days, cumulative=True, seen="skip")
     with pytest.raises(bb.DataError, match="far below"):
         fed(*days, "date,arm,n,y / 2026-03-05,A,900,40", cumulative=True, seen="replace")
+
+
+def test_a_snapshot_that_goes_on_from_the_history():
+    agent = fed("date,arm,n,y / 2026-03-02,A,1003,50 / 2026-03-03,A,2006,98", cumulative=True)
+    with pytest.raises(bb.DataError, match="go on from the history") as asked:
+        agent.update_from_log(log := table("date,arm,n,y / 2026-03-04,A,3009,150"))
+    agent.update_from_log(log, **offered(asked.value)[0])
+    assert totals(agent) == [[150, 3009]]
+
+
+def test_trials_that_run_on_beside_each_day_s_own():
+    rows = [f"{day},{arm},1003,{1003 * day},{50 + 9 * (-1) ** day}" for day in range(1, 9) for arm in "AB"]
+    with pytest.raises(bb.DataError, match="may be running totals") as asked:
+        fed(" / ".join(["day,arm,new_visitors,total_visitors,orders", *rows]))
+    assert offered(asked.value) == [{"cumulative": False}, {"trials": "new_visitors"}]
+
+
+def test_exports_of_running_totals_that_overlap(tmp_path):
+    log = pd.read_csv(LOGS / "running-totals-dip.csv")
+    paths = [tmp_path / "first.csv", tmp_path / "second.csv"]
+    log[:10].to_csv(paths[0], index=False)
+    log.to_csv(paths[1], index=False)
+    assert totals(fed(paths, cumulative=True, seen="replace")) == [[500, 10_000], [538, 9997]]
+
+
+def test_a_subtotal_among_amounts():
+    log, bandit = (
+        "day,arm,revenue / 1,A,20 / 2,A,22 / Total,A,42 / 1,B,9",
+        bb.gallery.gaussian.bandit(["A", "B"]),
+    )
+    with pytest.raises(bb.DataError, match="looks like a total"):
+        fed(log, bandit=bandit)
+    assert totals(fed(log, bandit=bandit, totals="skip")) == [[42, 2], [9, 1]]
+
+
+def test_a_total_beside_a_count_is_not_one_pull():
+    with pytest.raises(bb.DataError, match="a total or a mean") as asked:
+        fed(
+            "arm,count,revenue / A,1000,20100.5 / B,2000,39000.25",
+            bandit=bb.gallery.gaussian.bandit(["A", "B"]),
+        )
+    assert offered(asked.value) == [{"trials": "count"}, {"mean": "revenue"}, {"trials": False}]
+
+
+def test_nested_and_binary_columns_are_passed_over(tmp_path):
+    log = pd.DataFrame({"arm": list("ABAB"), "y": [1, 0, 0, 1], "tags": [["a"]] * 4, "more": [{"a": 1}] * 4})
+    log.assign(user_id=[bytes([255, each]) for each in range(4)]).to_parquet(tmp_path / "log.parquet")
+    assert totals(fed(tmp_path / "log.parquet", id="user_id")) == totals(fed(log)) == [[1, 2], [1, 2]]
+    assert totals(fed(log.assign(n=[900, 800, 70, 60]), trials="n", cumulative=False)) == [[1, 970], [1, 860]]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sheet": [1]},
+        {"encoding": 3},
+        {"where": "a=b"},
+        {"mean": "y", "failures": "n"},
+        {"arm": ["a", "b"]},
+        {"wide": "yes"},
+    ],
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises(bb.DataError, match=f"{next(iter(options))}="):
+        fed("arm,n,y / A,9,1", **options)
 
 
 def test_running_totals_that_start_again_are_refused():

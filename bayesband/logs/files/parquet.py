@@ -31,6 +31,8 @@ def _read(path: Path, folders: tuple[str, ...]) -> pd.DataFrame:
     with path.open("rb") as file:
         # Without nullable types, one missing id would turn the others into floats.
         frame = pd.read_parquet(file, dtype_backend="numpy_nullable")
+    for name in frame.columns[frame.dtypes == "object"]:  # Such as a UUID.
+        frame[name] = frame[name].map(lambda cell: cell.hex() if isinstance(cell, bytes) else cell)
     for name, is_partition, value in (folder.partition("=") for folder in folders):
         if is_partition:
             frame[name] = urllib.parse.unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")

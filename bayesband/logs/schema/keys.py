@@ -53,11 +53,11 @@ def spare_labels(log: Log) -> list[str]:
 def _has_labels(log: Log, name: str) -> bool | np.bool_:
     column = log.table[name]
     kind = kind_of(column)
-    if not kind or is_named("id", name) or unit_of(first_cells(column)[0]):
+    if not kind or is_named("id", name):
         return False
     recurs = column.head(10_000).nunique() <= min(len(log) / 2, MOST_STRATA)
     if kind == "text" or is_named("segment", name) or is_named("metric", name):
-        return recurs or (kind == "text" and log.schema.has_trials)
+        return recurs or (kind == "text" and log.schema.has_trials and not unit_of(first_cells(column)[0]))
     # Other numbers are labels only where each arm has counts for each.
     is_summed = recurs and log.schema.has_trials
     return is_summed and pulls_by(log, log.arms.codes, log.as_written(name).codes).all()
@@ -131,19 +131,20 @@ def one_of(log: Log, name: str) -> list[Reading]:
 
 
 def _require_parts(log: Log, name: str) -> None:
-    """Refuse labels that seem to name metrics or experiments, or two of which have the most trials in every arm.
+    """Refuse labels that seem to name metrics or experiments, or two of which have the most trials in each arm and day.
 
     Segments may be of one size, so they must have exactly the same trials, and not by design.
     """
     labels = log.as_written(name)
     is_key = name in log.schema["keys"] and name != log.table.source
-    trials = pulls_by(log, log.arms.codes, labels.codes)
+    cells = log.cells(*log.schema["time"], *spare_times(log)) if is_key else log.arms.codes
+    trials = pulls_by(log, cells, labels.codes)
     trials = trials[trials.max(axis=1) >= LEAST_TRIALS]
     most = trials.max(axis=1, keepdims=True)
     is_most = are_the_same_users(trials, most)
     if is_named("segment", name):
         is_most = (trials == most) & (not are_planned(most))
-    are_equal = is_key and len(trials) > 0 and is_most.all(axis=0).sum() > 1
+    are_equal = is_key and len(trials) > 0 and (is_most.mean(axis=0) > 0.8).sum() > 1
     share = np.mean([is_named("a metric", each) for each in labels.categories])
     are_metrics = is_named("metric", name) or (is_key and share > 0.5)
     if are_equal or are_metrics:

@@ -13,7 +13,7 @@ _TRIALS = (
 )
 _DATE = "day|date|datetime|timestamp|week|month|year|round|step|at"
 _PERSON = "user|visitor|customer|client|member|subscriber|person|participant|subject|patient|player|account"
-_EVENT = "session|event|visit|order|transaction|request|impression|cookie|device|anonymous|distinct"
+_EVENT = "session|event|visit|order|transaction|request|impression|cookie|device|anon(ymous)?|distinct|lead"
 _SUFFIX = "( (name|id|type|key|label|category|group|code))?"
 
 _WHOLE = {
@@ -26,14 +26,15 @@ _WHOLE = {
     "trials": _TRIALS,
     "outcome": f"{_SUCCESS}|rewards?|outcomes?|y|response|result|yes",
     "failures": f"fail(ures?|s|ed)|losses|misses|no|(no|non|not|un|did not) ?({_SUCCESS}|convert)",
-    "size": "(row |group |user |n )?(count|cnt|freq|frequency|weight|size|rows|records|total|num|number)( 1| star)?",
+    "size": "count .*|(row |group |user |event |n )?(count|cnt|freq(uency)?|weight|size|rows|records|total|num(ber)?)",
     "flag": "(is|has|did) .*|.*(converted|clicked|purchased|bought|retained|opened|subscribed|signed up)",
     "time": f"(.* )?({_DATE}|time|hour|period|batch|weekday|snapshot|as of)|t|ts",
     "plain date": "((event|visit|session|exposure|assignment|report) )?(day|date(time)?|time(stamp)?|ts|week|month)",
     "hour": "hour( of day)?|time( of day)?",
     # "Load time" may well be an outcome, so some words for a time count only when they stand alone.
-    "bookkeeping": rf"(.* )?({_DATE}|id|uuid|index)|time|hour|t|ts|trial|row|user|period|batch|no|nr|unnamed \d+|",
-    "id": f"(.* )?({_PERSON}|{_EVENT}) ?(pseudo )?(id|uuid|key|hash)|{_PERSON}|id|uid|uuid|e ?mail",
+    "bookkeeping": rf"(?!count )(.* )?({_DATE}|id|uuid|index)|"
+    r"time|hour|t|ts|trial|row|user|period|batch|no|nr|unnamed \d+|",
+    "id": f"(?!count )(.* )?({_PERSON}|{_EVENT}|contact) ?(pseudo )?(id|uuid|key|hash)|{_PERSON}|u?u?id|e ?mail|cookie",
     "probability": "((action|choice|assignment|selection) )?(probability|prob|propensity( score)?|pscore)",
     "round": "(round|trip|session|request|impression|query|slate|list|page ?view|episode|step|t)( (id|no|number))?",
     "chosen": "(is |was )?(chosen|played|pulled|selected)",
@@ -41,7 +42,7 @@ _WHOLE = {
     # Columns whose labels divide the pulls, and those whose labels seldom do.
     "segment": "(.* )?(segment|stratum|device|platform|browser|os|country|region|city|state|market|language|locale"
     f"|channel|source|medium|gender|sex|age|cohort|site|clinic|cent(er|re)|store|mobile){_SUFFIX}",
-    "metric": f"(.* )?(metric|goal|kpi|measure|event|experiment|test|study|window|dimension|breakdown){_SUFFIX}",
+    "metric": f"(.* )?(metric|goal|kpi|measure|event|experiment|test|study|window|dimension|funnel.*){_SUFFIX}",
     # Labels in a column.
     "a success": f"{_SUCCESS}|convert|purchased?|bought|buy|order(ed)?|won|win|sign(ed)? ?up|open(ed)?|subscribed?",
     "a metric": rf"{_SUCCESS}|purchase|checkout|(add to )?cart|sign ?up|revenue|(exp|experiment|test) ?\d+",
@@ -54,11 +55,11 @@ _WORDS = {
     "activity": "sessions|visits|views|pageviews|attempts",  # One person may have any number of these.
     "amount": "revenue|spend|spent|amount|sales|value|price|profit|gmv|income",
     "total": f"sum|total|revenue|sales|spend|gmv|profit|income|{_SUCCESSES}",
-    "conversions": f"{_SUCCESSES}|buyers|purchasers|payers|converters|converted|nonzeros?",
+    "conversions": f"{_SUCCESSES}|transactions|buyers|purchasers|payers|converters|converted|nonzeros?",
     "squares": "sq|sqr|sqrs|squares?|squared|sumsq|ssq?|pow ?2",
     "variance": "var|variance",
     "sd": "(std|stdev|stddev|sd|deviation)(?! err)",
-    "quantile": r"median|p\d\d|percentile|quantile|max",
+    "quantile": r"median|p\d\d|percentile|quantile|max|min$|^\d\d$",
     "mean": "mean|avg|average|per|rate|arpu|aov|ctr",
     "mean order": "aov|order|basket|buyer|payer|purchase",
     "sum": "sum|total",
@@ -66,8 +67,9 @@ _WORDS = {
     "cumulative": r"cum(ul\w*)?|running|to date",
 }
 TOTAL = r"\(?((grand |sub)?totals?|sum|summe|gesamt|.* total|overall|all( arms| variants)?)\)?( ?[:(].*)?"
-EVERYTHING = rf"{TOTAL}|total .*|\(?all (?!other|else).*"
+EVERYTHING = rf"{TOTAL}|total .*|\(?all[ _-](?!other|else).*|every(one|thing)|global|worldwide|combined"
 """A total of all the arms, and of all the days or segments, as they are written in lower case."""
+_A_DATE = r"\s*\d{1,4}([-/. ])\w{1,9}\1\d{1,4}.*"
 _FILLER = r"\b(n|num|number|of|total|unique|count|id|name|label|test)\b"
 _TAKE_FILLER = ("arm", "other arm", "item", "trials", "outcome", "failures")
 
@@ -93,9 +95,12 @@ def is_familiar(name: str) -> bool:
 
 def is_time(column: pd.Series) -> bool:
     """Whether a column says when, by its header or its cells."""
-    if column.dtype.kind == "M" or is_named("time", column.name):
+    cells = list(map(str, column.head(20)))
+    if column.dtype.kind == "M" or all(re.fullmatch(_A_DATE, cell) for cell in cells):
         return True
-    return bool(column.head(20).astype("str").str.fullmatch(r"\s*\d{1,4}([-/. ])\w{1,9}\1\d{1,4}.*").all())
+    # A funnel has steps too.
+    is_a_metric = is_named("metric", column.name) or any(is_named("a metric", cell) for cell in cells)
+    return is_named("time", column.name) and not is_a_metric
 
 
 def is_mean(name: object) -> bool:
@@ -113,9 +118,9 @@ def is_measure(name: str) -> bool:
 
 
 def are_measures(column: pd.Series) -> bool:
-    """Whether a column's labels are what other logs have as headers, the trials among them."""
+    """Whether a column's labels are what other logs have as headers, the trials among them. "n" may just be no."""
     cells = column.head(20).dropna().astype("str")
-    return any(is_named("trials", cell) for cell in cells) and all(map(is_measure, cells))
+    return any(is_named("trials", cell) and len(cell) > 1 for cell in cells) and all(map(is_measure, cells))
 
 
 def subject(name: object) -> set[str]:

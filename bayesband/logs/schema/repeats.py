@@ -20,9 +20,9 @@ _CORRECTS = if_("a later row corrects the earlier", seen="replace")
 
 
 def without_repeats(log: Log) -> Log:
-    if log.schema.has_trials and not (log.schema.ids or log.options.cumulative or log.options.seen == "keep"):
+    if log.schema.has_trials and not (log.schema["id"] or log.options.seen == "keep"):
         return _of_counts(log)
-    for name in log.schema.ids if log.schema.rows == "events" else ():
+    for name in log.ids if log.schema.rows == "events" else ():
         log = _of_an_id(log, name)
     return log
 
@@ -36,7 +36,9 @@ def _are_repeats(log: Log, numbers: np.ndarray, keep: str = "first") -> np.ndarr
 def _of_counts(log: Log) -> Log:
     """Dated rows are parts of their day if most days have several, with other trials. Others must all be copies."""
     times = log.schema["time"] + keys.spare_times(log)
-    cells = log.cells(*times, *(name for name in log.schema["keys"] if name != log.table.source))
+    cells = log.cells(*times, *log.ids, *(name for name in log.schema["keys"] if name != log.table.source))
+    for name in times:  # A row with no time restates none.
+        cells = groups([cells, np.where(are_blank(log.table[name]), range(len(log)), -1)])
     cells = cells if times else groups([cells, log.pulls, log.outcome])
     is_repeat, sizes = _are_repeats(log, cells), np.bincount(cells)
     firsts = np.unique(cells, return_index=True)[1][cells]
@@ -65,7 +67,7 @@ def _of_an_id(log: Log, name: str) -> Log:
     is_unknown = are_blank(log.table[name]) | matches(log.table[name], CUT_DIGITS)
     ids = np.where(is_unknown, len(log) + np.arange(len(log)), written.codes)
     counts = np.bincount(ids)
-    if counts.max() == 1 or (name.casefold() == "id" and len(written.categories) <= len(log.arms.categories)):
+    if counts.max() == 1:
         return log
     pulls = groups([ids, log.arms.codes])
     if options.success is not None and options.id is not False and _logs_successes_apart(log, pulls):

@@ -59,8 +59,8 @@ def infer_roles(log: Log) -> None:
     is_labelled = needs.is_trial and options.success is None and kind_of(table[outcome]) == "text"
     if is_labelled and not any(map(unit_of, labels := dict.fromkeys(first_cells(table[outcome])))):
         raise Question(f'column "{outcome}" has the labels {listed(labels)}', *_as_labels(table, outcome))
-    if options.seen == "first" and options.id is None and len(schema.ids) == 1:
-        schema.roles["id"] = schema.ids
+    if options.seen == "first" and options.id is None and len(log.ids) == 1:
+        schema.roles["id"] = log.ids
 
 
 def claim_contexts(log: Log) -> None:
@@ -96,7 +96,8 @@ def _choose(log: Log, role: str, names: list[str], *others: Reading) -> None:
     """The role goes to the only one of these `names`, unless the log has `others` as readings."""
     if any(others) or not names or (len(names) > 1 and len(log)):
         readings = [if_(f'"{name}" is the {role}', **{role: name}) for name in names]
-        cause = f"cannot tell which is the column for the {role}"
+        cause = f"cannot tell which column is the {role}"
+        cause += "" if names else f"; add a column for the {role}"
         raise Question(f"{cause}. {log.table.listing}", *readings, *others)
     log.schema.roles[role] = [log.table.named(names[0])]
 
@@ -156,11 +157,13 @@ def _infer_outcome(log: Log) -> None:
         return _choose(log, "outcome", schema.usual("outcome"))
     texts = of_kind(schema, table, "text")
     names = [name for name in of_kind(schema, table, "numbers") if not is_spread(name)]
-    if len(names) == 2 and mentions("trials", names[0]) != mentions("trials", names[1]):
-        names = [name for name in names if not mentions("trials", name)]
+    names = [name for name in names if not (is_named("size", name) or mentions("quantile", name))] or names
+    if len(names) == 2:
+        names = [name for name in names if not mentions("trials", name)] or names
     # Reading a column of prices gives the better message.
     names = names or [name for name in texts if unit_of(first_cells(table[name])[0])]
     labelled = [name for name in texts if _successes(table, name) and not schema.has_trials]
+    names = [name for name in names if not (labelled and is_named("size", name))]
     labelled = (labelled or texts * (not names)) * log.needs.is_trial
     return _choose(log, "outcome", names, *(each for name in labelled for each in _as_labels(table, name)))
 

@@ -35,6 +35,8 @@ def infer_rows(log: Log) -> None:
     is_told = options.trials is not None or options.columns(*COUNTS, "conversions") or options.cumulative
     shows_sums = schema["mean", *SPREADS] or (needs.logged and mentions("log", schema.outcomes[0]))
     if len(log) and not (is_told or shows_sums or needs.shows_several):
+        if schema["failures"] and not _are_all_the_failures(log):
+            schema.roles["failures"] = []
         if not schema.has_trials:
             _require_events(log)
         elif not _are_trials(log):
@@ -43,7 +45,7 @@ def infer_rows(log: Log) -> None:
         _require_amount(log)
     if (options.cumulative or schema["mean", *EXTRAS]) and not schema.has_trials:
         cause = "running totals, means, squares and conversions need a column of trials"
-        raise Question(f"{cause}. {log.table.listing}", *map(_as_trials, _spare_numbers(log)))
+        raise Question(f"{cause}. {log.table.listing}", *map(as_trials, _spare_numbers(log)))
     if schema[EXTRAS] if needs.is_trial else schema["failures"] or options.success is not None:
         raise DataError("only trials have failures= or success=, and only sums have squares or conversions")
     if schema.has_trials:
@@ -53,7 +55,7 @@ def infer_rows(log: Log) -> None:
         schema.rows = "grouped events"
 
 
-def _as_trials(name: str) -> Reading:
+def as_trials(name: str) -> Reading:
     return if_(f'a row sums up "{name}" pulls', trials=name)
 
 
@@ -61,7 +63,7 @@ def _as_groups(log: Log, name: str) -> Reading:
     """Plausible if the rows are what grouping by the outcome would leave."""
     cells = _cells(log)
     rows = groups([cells, log.as_written(log.schema.outcomes[0]).codes])
-    is_grouped = cells.max() < rows.max() == len(log) - 1 and not log.schema.ids
+    is_grouped = cells.max() < rows.max() == len(log) - 1 and not log.ids
     return if_(f'a row stands for "{name}" pulls with its outcome', is_grouped, weight=name)
 
 
@@ -77,7 +79,7 @@ def _cells(log: Log) -> np.ndarray:
 
 
 def _has_a_row_for_each_cell(log: Log) -> bool:
-    return not log.schema.ids and _cells(log).max() == len(log) - 1
+    return not log.ids and _cells(log).max() == len(log) - 1
 
 
 def _has_a_row_for_each_arm(log: Log) -> bool:
@@ -91,6 +93,13 @@ def _spare_numbers(log: Log) -> dict[str, np.ndarray]:
         with contextlib.suppress(DataError):
             found[name] = log.numbers(name)
     return found
+
+
+def _are_all_the_failures(log: Log) -> bool:
+    """Not if they are a flag beside an event, or if another column could be more trials than they make up."""
+    beyond = [each - log.pulls for each in _spare_numbers(log).values()]
+    has_more = any(each.min() >= 0 and each.any() for each in beyond)
+    return not has_more and (log.pulls.max() > 2 or (log.pulls == 1).all())
 
 
 def _are_trials(log: Log) -> bool:
@@ -107,15 +116,19 @@ def _are_trials(log: Log) -> bool:
     if needs.is_trial:
         return True
     is_activity = mentions("activity", name) and np.median(log.pulls) < _LARGE_GROUP
-    if log.schema.ids or (is_activity and not _has_a_row_for_each_arm(log)):
+    if log.ids or (is_activity and not _has_a_row_for_each_arm(log)):
         return False
     is_total = mentions("total", outcome) and not is_mean(outcome)
     if is_total and not needs.obstacle and _has_a_row_for_each_cell(log):
         return True
+    raise _about_totals(log, outcome, name)
+
+
+def _about_totals(log: Log, outcome: str, name: str) -> Question:
     cause = f'"{outcome}" may be a total or a mean over "{name}" pulls'
-    cause += f", but {needs.obstacle}" if needs.obstacle else ""
+    cause += f", but {log.needs.obstacle}" if log.needs.obstacle else ""
     as_totals = if_(f'"{outcome}" is their total', not is_mean(outcome), trials=name)
-    raise Question(cause, as_totals, _as_means(outcome), _as_groups(log, name), AS_EVENTS)
+    return Question(cause, as_totals, _as_means(outcome), _as_groups(log, name), AS_EVENTS)
 
 
 def _may_be_single_pulls(log: Log, outcome: str, name: str) -> bool:
@@ -128,10 +141,10 @@ def _may_be_single_pulls(log: Log, outcome: str, name: str) -> bool:
     arms, trials = log.arms.codes, np.maximum(log.pulls, 1)
     rates = np.clip(np.bincount(arms, log.outcome) / np.bincount(arms, trials), 0, 1)
     chance = scipy.special.bdtr(1, trials.astype(np.int64), rates[arms]).prod()
-    if (log.schema.ids and mentions("activity", name)) or chance < _UNLIKELY:
+    if (log.ids and mentions("activity", name)) or chance < _UNLIKELY:
         return True
     is_flag = is_named("flag", outcome) or matches(log.table[outcome].head(100), "true|false|yes|no").any()
-    return bool(is_flag or log.schema.ids or _as_groups(log, name)) and not mentions("successes", outcome)
+    return bool(is_flag or log.ids or _as_groups(log, name)) and not mentions("successes", outcome)
 
 
 def _require_events(log: Log) -> None:
@@ -139,22 +152,26 @@ def _require_events(log: Log) -> None:
     outcome, values, needs = log.schema.outcomes[0], log.outcome, log.needs
     spare = _spare_numbers(log).items()
     whole = {name: each for name, each in spare if not ((each % 1 > 0).any() or (each <= 1).all())}
-    for name in whole:
-        if is_named("size", name) and (as_groups := _as_groups(log, name)):
-            raise Question(f'each arm has a row for each value of "{outcome}"', as_groups, AS_EVENTS)
-    if len(needs.outcomes) > 1 or (values < 0).any() or (values % 1).any():
-        return
-    sizes = [name for name, each in whole.items() if not (each < values).any()]
-    is_a_count = mentions("successes", outcome)
+    has_few_values = needs.is_trial or 2 * len(np.unique(values)) <= len(log)
+    readings = []
+    for name, each in whole.items():
+        is_size = is_named("size", name)
+        if is_size and (values % 1).any() and _has_a_row_for_each_cell(log):
+            raise _about_totals(log, outcome, name)
+        if is_size or (has_few_values and each.max() >= 100):
+            readings.append(_as_groups(log, name))
+    are_counts = len(needs.outcomes) == 1 and not ((values < 0) | (values % 1 > 0)).any()
+    sizes = [name for name, each in whole.items() if are_counts and not (each < values).any()]
+    is_a_count = are_counts and mentions("successes", outcome)
     if not (_has_a_row_for_each_arm(log) or (values.max() > 1 and not log.options.outcome)):
         is_rare = sizes and is_a_count and needs.is_trial and _has_a_row_for_each_cell(log)
         sizes = [name for name in sizes if is_rare and (whole[name] >= _LARGE_GROUP).all()]
-    readings = [_as_trials(name) for name in sizes if not is_named("failures", name)]
-    for name in whole if needs.is_trial and sizes else ():
+    readings += [as_trials(name) for name in sizes if not is_named("failures", name)]
+    for name in whole if needs.is_trial and (sizes or values.max() > 1) else ():
         readings.append(if_(f'"{name}" counts the failures', not mentions("trials", name), failures=name))
     is_told = log.options.outcome or log.table.find(needs.outcomes[0])
     if any(readings) or (is_a_count and values.max() > 1 and _has_a_row_for_each_arm(log) and not is_told):
-        raise Question(f'"{outcome}" may be a count, but no column gives the trials', *readings, AS_EVENTS)
+        raise Question("a row may stand for many pulls, but no column gives the trials", *readings, AS_EVENTS)
 
 
 def _require_amount(log: Log) -> None:

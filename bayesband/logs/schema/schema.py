@@ -1,12 +1,10 @@
 """What a log means: what a row is, and what each column is for."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from bayesband.core.finding import Finding
 from bayesband.core.labels import listed
 from bayesband.formatting import counted, one_line
-from bayesband.logs.options import ONE_COLUMN
 from bayesband.logs.questions import as_written
 from bayesband.logs.schema.names import is_named
 
@@ -65,18 +63,6 @@ class Schema:
     @property
     def has_trials(self) -> bool:
         return bool(self["trials", "failures"])
-
-    @property
-    def ids(self) -> list[str]:
-        """The columns that name a person or an event, whether or not the user named them."""
-        return self["id"] + [name for name in self.unused if is_named("id", name)]
-
-    def to_dict(self) -> dict[str, Any]:
-        """As ``--json`` has it."""
-        found: dict = {"rows": self.rows, "trials": None, "weight": None, "context": self.contexts}
-        for role in filter(self.__getitem__, self.roles):
-            found[role] = " and ".join(self[role]) if role in (*ONE_COLUMN, "time", "strata") else self[role]
-        return found | {"unused": self.unused, "suggested": self.suggested}
 
     def __repr__(self) -> str:
         outcome = "successes" if self.rows == "counts" else "total" if self.has_trials else "outcome"

@@ -33,7 +33,9 @@ def _cause(log: Log, rows: np.ndarray) -> str:
 def _among_events(log: Log) -> np.ndarray:
     """An arm that is pulled again is an arm, whatever its name. A few small events add up by chance."""
     arms = log.arms.codes
-    found = matches(log.table[log.schema["arm"][0]], TOTAL)
+    found = np.zeros(len(log), bool)
+    for name in log.schema["arm", "time"] + keys.spare_times(log):
+        found |= matches(log.table[name], TOTAL)
     found[found] = ~pd.Series(arms[found]).duplicated(keep=False)
     if len(log) > 5 and not (arms[:-1] == arms[-1]).any():
         *others, last = np.nan_to_num(log.outcome)

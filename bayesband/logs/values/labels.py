@@ -124,8 +124,3 @@ def groups(columns: Sequence[np.ndarray], sort: bool = False) -> np.ndarray:
     """A number from 0 for each row, shared by the rows that agree in every column."""
     frame = pd.DataFrame(dict(enumerate(columns)))
     return frame.groupby(list(frame), sort=sort, dropna=False).ngroup().to_numpy()
-
-
-def turns(numbers: np.ndarray) -> np.ndarray:
-    """For each entry, how many before it have the same number."""
-    return pd.Series(numbers).groupby(numbers).cumcount().to_numpy()

@@ -36,7 +36,8 @@ def unit_of(cell: str) -> str:
 
 def kind_of(column: pd.Series) -> str | None:
     """Whether most of a column's first cells are "numbers" or "text", so that one typing error changes no role."""
-    if column.dtype.kind in "mM" or not (cells := first_cells(column)):
+    is_nested = any(isinstance(cell, list | dict | np.ndarray) for cell in column.head(200))
+    if is_nested or column.dtype.kind in "mM" or not (cells := first_cells(column)):
         return None
     numbers = sum(map(is_number, cells))
     return "numbers" if numbers and 2 * numbers >= len(cells) - sum(map(is_missing, cells)) else "text"

@@ -1,4 +1,4 @@
-"""A log's rows, gathered into rounds that the bandit's feedback could have given."""
+"""Rows, gathered into rounds that the bandit's feedback could have given."""
 
 import functools
 import itertools
@@ -9,26 +9,24 @@ from bayesband.core.actions import Actions, Listed
 from bayesband.core.events import Events
 from bayesband.core.labels import listed
 from bayesband.errors import DataError
-from bayesband.logs.log import Log
 from bayesband.model.observations.summing import Place
 from bayesband.model.problem import Problem
 
 
-def in_rounds(problem: Problem, rows: Events, log: Log) -> Events:
-    """`rows` are each a round of their own, and the log's column of rounds says which belong together."""
-    actions, schema, place = problem.actions, log.schema, log.table.place
-    rounds = log.as_written(schema["round"][0]).codes.astype(np.int64)
-    if (rounds < 0).any():
-        raise DataError(f"the round is blank on {place(rounds.argmin())}; give each row its round")
-    has_places = actions.is_ordered and bool(schema["position"])
-    order = np.lexsort([log.numbers(schema["position"][0]) if has_places else np.arange(rows.size), rounds])
-    events = rows.take(order)._replace(rounds=rounds[order])
+def in_rounds(
+    problem: Problem, rows: Events, places: np.ndarray | None, marked: np.ndarray | None, place: Place
+) -> Events:
+    """The rounds of `rows` may be in any order. Each row may have its place in a list, and be `marked` as played."""
+    actions = problem.actions
+    has_places = places is not None
+    order = np.lexsort([np.arange(rows.size) if places is None else places, rows.rounds])
+    events = rows.take(order)
     _require_shared(events, lambda row: place(int(order[row])))
-    marked = None
-    for name in () if actions.hides_unplayed else schema["chosen"]:
-        if not np.isin(log.numbers(name), (0, 1)).all():
-            raise DataError(f'column "{name}" must be 1 or 0, or true or false, in every row')
-        marked = log.numbers(name)[order] == 1
+    if marked is not None and not np.isin(marked, (0, 1)).all():
+        raise DataError(
+            "the column that says which arm was chosen must be 1 or 0, or true or false, in every row"
+        )
+    marked = None if marked is None or actions.hides_unplayed else marked[order] == 1
     chosen = np.zeros(events.size, bool)
     kept = np.ones(events.size, bool)
     check = functools.cache(functools.partial(_played, actions))
