@@ -79,14 +79,14 @@ class Log:
 
     def strata_in(self, *names: str) -> np.ndarray:
         """The labels in one column or several, as text."""
-        first, *others = (labels.texts_of(self.as_written(name)) for name in names)
+        first, *others = (labels.texts_of(self.labels(name, ())) for name in names)
         return sum((", " + each for each in others), first)
 
     def cells(self, *names: str, ignored: Collection[str] = ()) -> np.ndarray:
         """A number for each row, shared by rows of one arm, context and stratum that agree in these columns too."""
         contexts = [name for each, own in self.schema.contexts.items() if each not in ignored for name in own]
-        columns = [*contexts, *self.schema["strata"], *names]
-        return labels.groups([self.arms.codes, *(self.as_written(name).codes for name in columns)])
+        merged = [self.arms, *(self.labels(name, ()) for name in self.schema["strata"])]
+        return labels.groups([each.codes for each in [*merged, *map(self.as_written, [*contexts, *names])]])
 
     @property
     def arms(self) -> pd.Categorical:

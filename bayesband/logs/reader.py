@@ -50,13 +50,13 @@ def read_log(whole: Table, options: LogOptions, needs: Needs) -> Log:
         log.schema.skipped["outside the filter"] = len(whole) - len(table)
     roles.infer_roles(log)
     rows.infer_rows(log)
+    _require_clear_labels(log)
     log = _without_blanks(totals.without_totals(log))
     if not len(log):
         message = "the log has a header but no rows to use, so nothing was learned from it"
         log.schema.findings.append(Finding("data", "no rows", message, undermines=False))
         return log
     _require_counts(log)
-    _require_clear_labels(log)
     keys.infer_keys(log)
     return repeats.without_repeats(log)
 
@@ -85,7 +85,7 @@ def _without_blanks(log: Log) -> Log:
                 f"{len(log)} rows)",
                 if_("a blank means none", name not in schema["arm", "time"], blank="zero"),
                 if_("it is unknown, and its whole row is to go", blank="skip"),
-                if_(f'"{cell}" is a label', spelling, labels="keep"),
+                if_(f'"{cell}" is a label', spelling and name not in numeric, labels="keep"),
             )
     return log.without(functools.reduce(np.logical_or, blanks.values()), "with a blank cell")
 
@@ -108,8 +108,11 @@ def _require_clear_labels(log: Log) -> None:
     schema, needs = log.schema, log.needs
     for name in schema["arm", "id"]:
         labels.require_all_digits(log.table[name], log.table.place)
-    columns = {schema.contexts[name][0]: own for name, own in needs.labels.items() if name in schema.contexts}
-    for name, own in (columns | {schema["arm"][0]: needs.arms}).items():
+    columns = dict.fromkeys(schema["strata", "where"], ()) | {schema["arm"][0]: needs.arms}
+    columns |= {
+        schema.contexts[name][0]: own for name, own in needs.labels.items() if name in schema.contexts
+    }
+    for name, own in columns.items():
         values = log.labels(name, own)
         if log.options.labels == "error" and (pair := labels.look_alikes(values)):
             both = " and ".join(f'"{each}" ({log.table.place((values == each).argmax())})' for each in pair)

@@ -14,14 +14,14 @@ from bayesband.logs.options import LogOptions, as_list
 from bayesband.logs.schema.names import are_measures, is_measure, is_named, is_time
 from bayesband.logs.table import Table
 from bayesband.logs.values.cells import are_blank
-from bayesband.logs.values.labels import as_written, groups, texts_of
+from bayesband.logs.values.labels import appearance, as_written, groups, text_of
 from bayesband.logs.values.numbers import kind_of
 
 
 def reshaped(table: Table, options: LogOptions, arms: Sequence = (), contexts: Sequence[str] = ()) -> Table:
     """`arms` and `contexts` are the model's, if those are known."""
     for name, values in (options.where or {}).items():
-        table = table.take(_rows_with(table[table.named(name)], as_list(values)))
+        table = table.take(_rows_with(table[table.named(name)], as_list(values), options.labels == "keep"))
     if options.wide:
         kept = [*options.columns("time", "id", "strata", "probability"), *(options.where or ()), *contexts]
         names = [name for name in table.names if folded(name) not in map(folded, kept)]
@@ -31,18 +31,17 @@ def reshaped(table: Table, options: LogOptions, arms: Sequence = (), contexts: S
     return replace(table, frame=_with_a_column_for_each(table.frame, measures[0])) if measures else table
 
 
-def _rows_with(column: pd.Series, values: list) -> np.ndarray:
-    """A value matches as it is written, or else in any letter case."""
+def _rows_with(column: pd.Series, values: list, is_exact: bool) -> np.ndarray:
+    """Labels that look like a value match it too. The reader then asks about any that are spelled in two ways."""
     labels = as_written(column)
-    distinct = labels.unique()
-    texts = pd.Series(texts_of(distinct), distinct.codes)
-    codes = []
-    for value in texts_of(as_written(pd.Series(values, dtype=object))):
-        is_found = texts == value if value in set(texts) else texts.map(folded) == folded(value)
-        if not is_found.any():
-            raise DataError(f'column "{column.name}" has no value "{value}"; it has {listed(texts)}')
-        codes += list(texts.index[is_found])
-    return np.isin(labels.codes, codes)
+    key = str if is_exact else appearance
+    found = [key(text_of(label)) for label in [*labels.categories, ""]]
+    wanted = [key(text_of("" if value is None else value)) for value in values]
+    if absent := set(wanted) - set(found):
+        raise DataError(
+            f'column "{column.name}" has no value {listed(absent)}; it has {listed(labels.categories)}'
+        )
+    return np.isin(found, wanted)[labels.codes]
 
 
 def _by_arm(table: Table, names: list[str], own: set[str], named: set[str]) -> dict[str, dict[str, str]]:

@@ -367,6 +367,22 @@ def test_exports_of_running_totals_that_overlap(tmp_path):
     assert totals(fed(paths, cumulative=True, seen="replace")) == [[500, 10_000], [538, 9997]]
 
 
+@pytest.mark.parametrize("options", [{"strata": "device"}, {"where": {"device": "phone"}}])
+def test_a_stratum_or_a_filter_that_is_spelled_in_two_ways(options):
+    log = "device,arm,n,y / phone,A,900,40 / Phone,B,910,50"
+    with pytest.raises(bb.DataError, match="look alike"):
+        fed(log, **options)
+    history = fed(log, **options, labels="merge").history
+    assert len(history) == 2 and set(history.get("stratum", ["phone"])) == {"phone"}
+
+
+def test_a_total_row_may_be_untidy():
+    log = pd.read_csv(LOGS / "inexact-total.csv").replace({"control": "A a", "treatment": "B"})
+    log.loc[0, "variant"], log.loc[1, "users"] = "A\u00a0a", None
+    agent = fed(log, bandit=bb.gallery.bernoulli.bandit(["A a", "B"]), totals="skip")
+    assert totals(agent) == [[299, 2990], [334, 2988]]
+
+
 def test_a_subtotal_among_amounts():
     log, bandit = (
         "day,arm,revenue / 1,A,20 / 2,A,22 / Total,A,42 / 1,B,9",

@@ -57,8 +57,8 @@ def _among_sums(log: Log) -> tuple[np.ndarray, list[Reading]]:
     for sort in others:
         is_here, own = sorts == sort, firsts.loc[sort]
         shared = own.index[(own == 0) & (firsts.loc[finest] == 0)]
-        cells = groups([0 * sorts, *(log.as_written(name).codes for name in shared)])
-        wholes = tallies[is_here].groupby(cells[is_here]).sum()
+        cells = groups([0 * sorts, *(log.labels(name, ()).codes for name in shared)])
+        wholes = tallies.groupby(np.where(is_here & ~np.isnan(log.pulls), cells, np.nan)).sum()
         parts = tallies[is_part].groupby(cells[is_part]).sum().reindex(wholes.index, fill_value=0)
         # With one part, a total is its copy.
         slack = _SLACK * wholes.abs().sum() * (np.isin(cells[is_part], wholes.index).sum() > len(wholes))

@@ -114,10 +114,13 @@ def ids_of(column: pd.Series) -> np.ndarray:
     return np.where(are_blank(column), "", values)
 
 
+def text_of(label: object) -> str:
+    return spaced(stratum_text(label)).removesuffix(" 00:00:00")
+
+
 def texts_of(labels: pd.Categorical) -> np.ndarray:
     """Each row's label as text, which is empty for a blank."""
-    texts = [spaced(stratum_text(label)).removesuffix(" 00:00:00") for label in labels.categories]
-    return np.array([*texts, ""], object)[labels.codes]
+    return np.array([*map(text_of, labels.categories), ""], object)[labels.codes]
 
 
 def groups(columns: Sequence[np.ndarray], sort: bool = False) -> np.ndarray:
