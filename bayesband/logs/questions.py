@@ -37,7 +37,6 @@ def offering(attempt: Callable[[LogOptions], object], given: LogOptions) -> Iter
     A reading that fails is left out. One that raises a further question is offered with each answer to that.
     """
     causes: list[str] = []
-    failures: list[str] = []
     tries = itertools.count()
 
     def advice(readings: list, conditions: list[str], chosen: dict[str, Any]) -> Iterator[str]:
@@ -52,15 +51,16 @@ def offering(attempt: Callable[[LogOptions], object], given: LogOptions) -> Iter
                 yield f"If {', and '.join([*conditions, condition])}, pass {as_written(options)}"
             except BayesbandError as error:
                 further = list(advice(getattr(error, "readings", []), [*conditions, condition], options))
-                (causes if further else failures).append(str(error))
+                if further:
+                    causes.append(str(error))
+                elif not chosen and answer is readings[0][1] and readings[1:]:  # The likeliest.
+                    causes.append(f"if {condition}, {error}")
                 yield from further
 
     try:
         yield
     except Question as question:
         offers = list(itertools.islice(advice(question.readings, [], {}), _MOST_OFFERED))
-        if not offers and len(failures) > 1 and len(set(failures)) == 1:
-            causes.append(failures[0])
         cause = ". Also, ".join(list(dict.fromkeys([str(question), *causes]))[:3])
         raise DataError((".\n" if len(offers) > 3 else ". ").join(map(one_line, [cause, *offers]))) from None
 

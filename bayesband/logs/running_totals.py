@@ -32,7 +32,7 @@ def _clocks(log: Log) -> list[str]:
     return found or list(filter(are_times.get, labels))
 
 
-def _order(log: Log) -> tuple[np.ndarray | None, bool]:
+def _order(log: Log) -> tuple[Any, bool]:
     """Each row's rank in time, if a column gives one; and whether it is sure which end is the earlier."""
     clocks = {name: times_if_any(log.table[name], None, True) for name in _clocks(log)}
     parsed = sorted(filter(None, [log.times, *clocks.values()]), key=lambda times: not times.are_dates)
@@ -58,7 +58,8 @@ def with_late_conversions(log: Log) -> np.ndarray:
     if not (is_late := are_late(tallies)).any():
         return tallies
     order, is_sure = _order(log)
-    if order is not None and is_sure and not log.options.cumulative:
+    # They come on days with few visitors.
+    if is_sure and not log.options.cumulative and 2 * log.pulls[is_late].max() < log.pulls.max():
         rows = np.lexsort([order, _series(log)])
         tallies[rows] = _corrected(log, rows, tallies[rows], _series(log)[rows], are_late)
     for row in np.flatnonzero(is_late)[:1] if log.needs.is_trial and are_late(tallies).any() else ():

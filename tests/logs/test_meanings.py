@@ -155,7 +155,6 @@ ASKED = {
         "arm,delivered,failed,opens / A,4950,50,1000 / B,4920,80,1200",
         {
             "--trials delivered": [(1000, 4950), (1200, 4920)],
-            "--failures delivered": [(1000, 5950), (1200, 6120)],
             "--failures failed": [(1000, 1050), (1200, 1280)],
         },
     ),
@@ -177,14 +176,12 @@ ASKED = {
         "Row Labels,Count of user_id,Sum of converted / A,1000,100 / B,1000,140 / Grand Total,2000,240",
         {
             "--trials 'Count of user_id' --totals skip": [(100, 1000), (140, 1000)],
-            "--failures 'Count of user_id' --totals skip": [(100, 1100), (140, 1140)],
         },
     ),
     "unusual measures for each arm": (
         "Old Reach,Old Click,New Reach,New Click / 1000,50,2000,60 / 700,41,2500,52",
         {
             "--wide --trials reach": [(91, 1700), (112, 4500)],
-            "--wide --failures reach": [(91, 1791), (112, 4612)],
         },
     ),
     "two questions at once": (
@@ -359,6 +356,12 @@ def test_trials_that_run_on_beside_each_day_s_own():
     assert offered(asked.value) == [{"cumulative": False}, {"trials": "new_visitors"}]
 
 
+def test_conversions_that_run_on_are_not_taken_for_late_ones():
+    rows = [f"{day},A,1003,{110 * day}" for day in range(1, 12)]
+    with pytest.raises(bb.DataError, match="more successes than trials"):
+        fed(" / ".join(["day,arm,visitors,orders", *rows]))
+
+
 def test_exports_of_running_totals_that_overlap(tmp_path):
     log = pd.read_csv(LOGS / "running-totals-dip.csv")
     paths = [tmp_path / "first.csv", tmp_path / "second.csv"]
@@ -400,6 +403,15 @@ def test_a_total_beside_a_count_is_not_one_pull():
             bandit=bb.gallery.gaussian.bandit(["A", "B"]),
         )
     assert offered(asked.value) == [{"trials": "count"}, {"mean": "revenue"}, {"trials": False}]
+
+
+def test_the_likeliest_reading_says_why_it_cannot_be_offered():
+    with pytest.raises(bb.DataError, match=r"if .sum. is their total.*needs squares=") as asked:
+        fed(
+            "arm,count,sum / A,1000,20100.5 / B,2000,39000.25",
+            bandit=bb.gallery.measurements.bandit(["A", "B"]),
+        )
+    assert offered(asked.value) == [{"trials": False}]
 
 
 def test_nested_and_binary_columns_are_passed_over(tmp_path):

@@ -14,6 +14,7 @@ _TRIALS = (
 _DATE = "day|date|datetime|timestamp|week|month|year|round|step|at"
 _PERSON = "user|visitor|customer|client|member|subscriber|person|participant|subject|patient|player|account"
 _EVENT = "session|event|visit|order|transaction|request|impression|cookie|device|anon(ymous)?|distinct|lead"
+_STAGE = "(funnel|retention).*"
 _SUFFIX = "( (name|id|type|key|label|category|group|code))?"
 
 _WHOLE = {
@@ -42,15 +43,16 @@ _WHOLE = {
     # Columns whose labels divide the pulls, and those whose labels seldom do.
     "segment": "(.* )?(segment|stratum|device|platform|browser|os|country|region|city|state|market|language|locale"
     f"|channel|source|medium|gender|sex|age|cohort|site|clinic|cent(er|re)|store|mobile){_SUFFIX}",
-    "metric": f"(.* )?(metric|goal|kpi|measure|event|experiment|test|study|window|dimension|funnel.*){_SUFFIX}",
+    "metric": f"(.* )?(metric|goal|kpi|measure|event|experiment|test|study|window|dimension){_SUFFIX}|{_STAGE}",
     # Labels in a column.
     "a success": f"{_SUCCESS}|convert|purchased?|bought|buy|order(ed)?|won|win|sign(ed)? ?up|open(ed)?|subscribed?",
     "a metric": rf"{_SUCCESS}|purchase|checkout|(add to )?cart|sign ?up|revenue|(exp|experiment|test) ?\d+",
-    "a time": r".*\d.*|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*",
+    "a time": r".*\d.*|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*|\w*day|first|interim|final|latest",
 }
 _WORDS = {
     "trials": _TRIALS,
     "successes": _SUCCESSES,
+    "all pulls": rf"{_TRIALS}|impression|view|count|size|total|all|reach|recipients|deliver\w+",
     "success": _SUCCESS,
     "activity": "sessions|visits|views|pageviews|attempts",  # One person may have any number of these.
     "amount": "revenue|spend|spent|amount|sales|value|price|profit|gmv|income",
@@ -59,7 +61,7 @@ _WORDS = {
     "squares": "sq|sqr|sqrs|squares?|squared|sumsq|ssq?|pow ?2",
     "variance": "var|variance",
     "sd": "(std|stdev|stddev|sd|deviation)(?! err)",
-    "quantile": r"median|p\d\d|percentile|quantile|max|min$|^\d\d$",
+    "quantile": r"median|p\d\d|percentile|quantile|max|se|sem|std err(or)?|min$|^\d\d$",
     "mean": "mean|avg|average|per|rate|arpu|aov|ctr",
     "mean order": "aov|order|basket|buyer|payer|purchase",
     "sum": "sum|total",

@@ -87,7 +87,7 @@ def _entries(table: Table, context: str, size: int) -> list[str]:
 
 def of_kind(schema: Schema, table: Table, kind: str) -> list[str]:
     """The unused columns of "numbers" or "text". One with no name counts as text, since it may be an index of arms."""
-    names = [name for name in schema.unused if not is_named("bookkeeping", name)]
+    names = [name for name in schema.unused if not (is_named("bookkeeping", name) or is_named("id", name))]
     names += [""] if kind == "text" and "" in schema.unused else []
     return [name for name in names if kind_of(table[name]) == kind or not len(table)]
 
@@ -158,8 +158,6 @@ def _infer_outcome(log: Log) -> None:
     texts = of_kind(schema, table, "text")
     names = [name for name in of_kind(schema, table, "numbers") if not is_spread(name)]
     names = [name for name in names if not (is_named("size", name) or mentions("quantile", name))] or names
-    if len(names) == 2:
-        names = [name for name in names if not mentions("trials", name)] or names
     # Reading a column of prices gives the better message.
     names = names or [name for name in texts if unit_of(first_cells(table[name])[0])]
     labelled = [name for name in texts if _successes(table, name) and not schema.has_trials]

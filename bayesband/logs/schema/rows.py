@@ -68,7 +68,7 @@ def _as_groups(log: Log, name: str) -> Reading:
 
 
 def _as_means(name: str) -> Reading:
-    return if_(f'"{name}" is the mean over all of a row\'s pulls', mean=name)
+    return if_(f'"{name}" is the mean of all a row\'s pulls', not mentions("sum", name), mean=name)
 
 
 def _cells(log: Log) -> np.ndarray:
@@ -152,11 +152,12 @@ def _require_events(log: Log) -> None:
     outcome, values, needs = log.schema.outcomes[0], log.outcome, log.needs
     spare = _spare_numbers(log).items()
     whole = {name: each for name, each in spare if not ((each % 1 > 0).any() or (each <= 1).all())}
-    has_few_values = needs.is_trial or 2 * len(np.unique(values)) <= len(log)
+    has_few_values = values.max() <= 1 or 2 * len(np.unique(values)) <= len(log)
     readings = []
     for name, each in whole.items():
         is_size = is_named("size", name)
-        if is_size and (values % 1).any() and _has_a_row_for_each_cell(log):
+        is_total = mentions("total", outcome) and each.min() >= _LARGE_GROUP and not needs.is_trial
+        if (is_total or (is_size and (values % 1).any())) and _has_a_row_for_each_cell(log):
             raise _about_totals(log, outcome, name)
         if is_size or (has_few_values and each.max() >= 100):
             readings.append(_as_groups(log, name))
@@ -168,7 +169,8 @@ def _require_events(log: Log) -> None:
         sizes = [name for name in sizes if is_rare and (whole[name] >= _LARGE_GROUP).all()]
     readings += [as_trials(name) for name in sizes if not is_named("failures", name)]
     for name in whole if needs.is_trial and (sizes or values.max() > 1) else ():
-        readings.append(if_(f'"{name}" counts the failures', not mentions("trials", name), failures=name))
+        is_plausible = not (mentions("all pulls", name) or log.ids)
+        readings.append(if_(f'"{name}" counts the failures', is_plausible, failures=name))
     is_told = log.options.outcome or log.table.find(needs.outcomes[0])
     if any(readings) or (is_a_count and values.max() > 1 and _has_a_row_for_each_arm(log) and not is_told):
         raise Question("a row may stand for many pulls, but no column gives the trials", *readings, AS_EVENTS)

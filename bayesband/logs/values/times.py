@@ -28,9 +28,8 @@ def times_of(column: pd.Series, place: Callable, dayfirst: bool | None, decimal:
     try:
         return read_times(column, lambda row: f' in column "{column.name}" ({place(row)})', dayfirst)
     except DataError as error:
-        is_open = "swapped" in str(error)
-        day_first = if_("the day is first", is_open, dayfirst=True)
-        raise Question(str(error), day_first, if_("the month is", is_open, dayfirst=False)) from None
+        orders = if_("the day is first", dayfirst=True), if_("the month is", dayfirst=False)
+        raise Question(str(error), *orders * ("swapped" in str(error))) from None
 
 
 def _of_numbers(numbers: np.ndarray, name: str) -> Times:
