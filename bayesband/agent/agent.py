@@ -44,7 +44,7 @@ from bayesband.information.summary import summary_frame
 from bayesband.limits import require_memory, whole_number
 from bayesband.logs.events import reader_for
 from bayesband.logs.options import LogOptions
-from bayesband.logs.schema.schema import Schema
+from bayesband.logs.schema import Schema
 from bayesband.model import fingerprint
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.description import understood

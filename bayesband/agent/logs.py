@@ -13,7 +13,7 @@ from bayesband.logs.events import observations
 from bayesband.logs.log import Log
 from bayesband.logs.options import LogOptions
 from bayesband.logs.questions import offering
-from bayesband.logs.schema.schema import Schema
+from bayesband.logs.schema import Schema
 
 
 def read_and_add(state: State, read: Callable[[LogOptions], Log], options: LogOptions) -> Schema:

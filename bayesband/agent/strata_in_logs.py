@@ -13,9 +13,9 @@ from bayesband.diagnostics.strata import crossed, labels_of
 from bayesband.history import periods
 from bayesband.history.history import Revision
 from bayesband.logs.events import observations
+from bayesband.logs.guesses import keys
 from bayesband.logs.log import Log
 from bayesband.logs.questions import Question, if_
-from bayesband.logs.schema import keys
 from bayesband.logs.values.times import times_if_any
 from bayesband.numerics.stream import CHECKING
 

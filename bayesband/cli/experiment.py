@@ -17,13 +17,14 @@ from bayesband.cli.output import tell
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError, ModelError
 from bayesband.formatting import counted
+from bayesband.logs import names
+from bayesband.logs.guesses import keys, roles
 from bayesband.logs.log import Log
+from bayesband.logs.needs import Needs
 from bayesband.logs.options import ONE_COLUMN, LogOptions
 from bayesband.logs.questions import offering
 from bayesband.logs.reader import opener, read_log
 from bayesband.logs.reshaping import reshaped
-from bayesband.logs.schema import keys, names, roles
-from bayesband.logs.schema.needs import Needs
 from bayesband.logs.table import Table
 from bayesband.logs.values import cells, labels
 from bayesband.model.bandit import Bandit, problem_of

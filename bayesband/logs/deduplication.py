@@ -9,11 +9,11 @@ from bayesband.core.labels import shown
 from bayesband.history import revisions, versions
 from bayesband.history.history import History, Revision
 from bayesband.history.ids import keys_of
+from bayesband.logs.guesses import keys
 from bayesband.logs.log import Log
 from bayesband.logs.overlap import ALL_NEW, require_apart, require_unobserved, unseen
 from bayesband.logs.questions import Question, if_
 from bayesband.logs.running_totals import READINGS
-from bayesband.logs.schema import keys
 from bayesband.model.problem import Problem
 
 _LEAST_KEPT = 0.8

@@ -21,14 +21,14 @@ from bayesband.history.rounds import in_rounds
 from bayesband.history.versions import times_for_periods
 from bayesband.logs import running_totals
 from bayesband.logs.files.sources import Source
+from bayesband.logs.guesses import keys
+from bayesband.logs.guesses.roles import claim_contexts
 from bayesband.logs.log import COUNTS, Log
+from bayesband.logs.needs import Needs
 from bayesband.logs.options import LogOptions
 from bayesband.logs.questions import offering
 from bayesband.logs.reader import opener, read_log
-from bayesband.logs.schema import keys
-from bayesband.logs.schema.needs import Needs
-from bayesband.logs.schema.roles import claim_contexts
-from bayesband.logs.schema.schema import SPREADS, Schema
+from bayesband.logs.schema import SPREADS, Schema
 from bayesband.logs.values import labels, numbers
 from bayesband.model.observations.reader import Summed
 from bayesband.model.problem import Problem

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayesband.core.times import Times
+from bayesband.logs.names import is_named
+from bayesband.logs.needs import Needs
 from bayesband.logs.options import LogOptions, as_list
-from bayesband.logs.schema.names import is_named
-from bayesband.logs.schema.needs import Needs
-from bayesband.logs.schema.schema import EXTRAS, Schema
+from bayesband.logs.schema import EXTRAS, Schema
 from bayesband.logs.table import Table
 from bayesband.logs.values import labels, numbers, times
 

@@ -12,13 +12,14 @@ from bayesband.core.labels import folded
 from bayesband.errors import DataError, LimitError
 from bayesband.limits import LARGEST_COUNT
 from bayesband.logs.files.sources import Source, read_file, read_table
+from bayesband.logs.guesses import keys, repeats, roles, rows, totals
 from bayesband.logs.log import COUNTS, Log
+from bayesband.logs.names import is_familiar
+from bayesband.logs.needs import Needs
 from bayesband.logs.options import LogOptions
 from bayesband.logs.questions import Question, if_
 from bayesband.logs.reshaping import reshaped
-from bayesband.logs.schema import keys, names, repeats, roles, rows, totals
-from bayesband.logs.schema.needs import Needs
-from bayesband.logs.schema.schema import EXTRAS
+from bayesband.logs.schema import EXTRAS
 from bayesband.logs.table import Table
 from bayesband.logs.values import cells, labels, times
 
@@ -29,7 +30,7 @@ def opener(source: Source, expected: list[str], least: int = 2) -> Callable[[Log
     """A function that gives the table, and parses it once. The `expected` columns help to find its header."""
 
     def is_header(name: str) -> bool:
-        return folded(name) in map(folded, expected) or names.is_familiar(name)
+        return folded(name) in map(folded, expected) or is_familiar(name)
 
     @functools.cache
     def parsed(sheet: str | int | None, encoding: str | None) -> Table:

@@ -10,8 +10,8 @@ import pandas as pd
 from bayesband.core.labels import folded, listed
 from bayesband.core.rows import earlier_equals
 from bayesband.errors import DataError
+from bayesband.logs.names import are_measures, is_measure, is_named, is_time
 from bayesband.logs.options import LogOptions, as_list
-from bayesband.logs.schema.names import are_measures, is_measure, is_named, is_time
 from bayesband.logs.table import Table
 from bayesband.logs.values.cells import are_blank
 from bayesband.logs.values.labels import appearance, as_written, groups, text_of

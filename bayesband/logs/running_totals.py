@@ -11,11 +11,11 @@ from bayesband.core.finding import Finding
 from bayesband.core.rows import earlier_equals
 from bayesband.errors import DataError
 from bayesband.history.revisions import LARGEST_FALL, added_up, moved_back
+from bayesband.logs.guesses import keys
+from bayesband.logs.guesses.rows import AS_EVENTS, as_trials
 from bayesband.logs.log import Log
+from bayesband.logs.names import is_named, mentions
 from bayesband.logs.questions import Question, if_
-from bayesband.logs.schema import keys
-from bayesband.logs.schema.names import is_named, mentions
-from bayesband.logs.schema.rows import AS_EVENTS, as_trials
 from bayesband.logs.values.labels import groups
 from bayesband.logs.values.times import times_if_any
 from bayesband.model.problem import Problem

@@ -11,10 +11,10 @@ from advice import offered
 import bayesband as bb
 from bayesband.errors import DataError
 from bayesband.logs import reader
+from bayesband.logs.needs import Needs
 from bayesband.logs.options import LogOptions
 from bayesband.logs.questions import offering
 from bayesband.logs.running_totals import with_late_conversions
-from bayesband.logs.schema.needs import Needs
 from bayesband.model.bandit import problem_of
 
 LOGS = Path(__file__).parents[1] / "logs" / "files"

@@ -11,12 +11,12 @@ import numpy as np
 import scipy.special
 
 from bayesband.errors import DataError
+from bayesband.logs.guesses import keys
+from bayesband.logs.guesses.roles import of_kind
 from bayesband.logs.log import COUNTS, Log
+from bayesband.logs.names import TOTAL, is_mean, is_named, is_spread, mentions, subject
 from bayesband.logs.questions import Question, Reading, if_
-from bayesband.logs.schema import keys
-from bayesband.logs.schema.names import TOTAL, is_mean, is_named, is_spread, mentions, subject
-from bayesband.logs.schema.roles import of_kind
-from bayesband.logs.schema.schema import EXTRAS, SPREADS
+from bayesband.logs.schema import EXTRAS, SPREADS
 from bayesband.logs.values.cells import matches
 from bayesband.logs.values.labels import groups
 

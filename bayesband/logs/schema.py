@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from bayesband.core.finding import Finding
 from bayesband.core.labels import listed
 from bayesband.formatting import counted, one_line
+from bayesband.logs.names import is_named
 from bayesband.logs.questions import as_written
-from bayesband.logs.schema.names import is_named
 
 SPREADS = "squares", "variance", "sd"
 EXTRAS = *SPREADS, "conversions"

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayesband.core.finding import Finding
+from bayesband.logs.guesses import keys
 from bayesband.logs.log import Log
 from bayesband.logs.questions import Question, if_
-from bayesband.logs.schema import keys
 from bayesband.logs.values.cells import are_blank, matches
 from bayesband.logs.values.labels import CUT_DIGITS, are_distinct, groups
 

@@ -13,8 +13,8 @@ from bayesband.core.labels import listed
 from bayesband.errors import DataError
 from bayesband.limits import MOST_STRATA
 from bayesband.logs.log import Log
+from bayesband.logs.names import is_named, is_time
 from bayesband.logs.questions import Question, Reading, if_
-from bayesband.logs.schema.names import is_named, is_time
 from bayesband.logs.values.cells import are_blank, first_cells
 from bayesband.logs.values.labels import texts_of
 from bayesband.logs.values.numbers import kind_of, unit_of

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from bayesband.logs.guesses import keys
 from bayesband.logs.log import COUNTS, Log
+from bayesband.logs.names import EVERYTHING, TOTAL, is_named
 from bayesband.logs.questions import Question, Reading, if_
-from bayesband.logs.schema import keys
-from bayesband.logs.schema.names import EVERYTHING, TOTAL, is_named
 from bayesband.logs.values.cells import MISSING, matches
 from bayesband.logs.values.labels import NO_LABEL, groups, spaced
 

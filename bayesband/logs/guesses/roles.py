@@ -2,12 +2,12 @@
 
 from bayesband.core.labels import folded, listed
 from bayesband.errors import DataError
+from bayesband.logs.guesses import sums
 from bayesband.logs.log import Log
+from bayesband.logs.names import are_measures, is_measure, is_named, is_spread, is_time, mentions
 from bayesband.logs.options import LogOptions, as_list
 from bayesband.logs.questions import Question, Reading, if_
-from bayesband.logs.schema import sums
-from bayesband.logs.schema.names import are_measures, is_measure, is_named, is_spread, is_time, mentions
-from bayesband.logs.schema.schema import Schema
+from bayesband.logs.schema import Schema
 from bayesband.logs.table import Table
 from bayesband.logs.values.cells import first_cells
 from bayesband.logs.values.numbers import kind_of, unit_of
@@ -114,7 +114,7 @@ def _infer_rounds(log: Log) -> None:
 
 
 def _few_labels(table: Table, name: str) -> list[str]:
-    labels = table[name].head(100_000).dropna().astype("str").str.strip().unique()
+    labels = table[name][:: len(table) // 100_000 + 1].dropna().astype("str").str.strip().unique()
     return list(filter(None, labels)) if len(labels) <= _FEW else []
 
 

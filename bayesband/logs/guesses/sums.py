@@ -3,8 +3,8 @@
 from bayesband.core.labels import listed
 from bayesband.errors import DataError
 from bayesband.logs.log import Log
-from bayesband.logs.schema.names import is_mean, is_spread, mentions, subject
-from bayesband.logs.schema.schema import EXTRAS, SPREADS
+from bayesband.logs.names import is_mean, is_spread, mentions, subject
+from bayesband.logs.schema import EXTRAS, SPREADS
 
 
 def claim_totals(log: Log, has_trials: bool) -> None:
