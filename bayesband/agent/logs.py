@@ -32,9 +32,8 @@ def add_log(state: State, log: Log) -> Schema:
         revision, found = _revision(state, taken)
         warn(each for each in found if each not in warned)
         warned.extend(found)
-        return revision._replace(
-            findings=tuple(found) if revision.added.size or revision.corrected.size else ()
-        )
+        has_new = revision.added.size or revision.corrected.size
+        return revision._replace(findings=tuple(found) if has_new else ())
 
     with state.current():
         require_no_confounding(state, _as_taken(state, log))
@@ -55,22 +54,16 @@ def _revision(state: State, log: Log) -> tuple[Revision, list[Finding]]:
     rows = observations(state.problem, log, state.history)
     reconciliation = Reconciliation(state.problem, state.history, log, rows)
     revision = state.require_fit(reconciliation.revision())
-    return revision, [
-        *distinct(log.schema.findings),
-        *reconciliation.findings,
-        *totals.of_amounts(state.problem, rows),
-    ]
+    found = [*log.schema.findings, *reconciliation.findings, *totals.of_amounts(state.problem, rows)]
+    return revision, list(distinct(found))
 
 
 def _as_taken(state: State, log: Log) -> Log:
     """Dates that nobody named must not clash with the times that an agent has, or with how it counts them."""
     times, latest, schema = log.times, state.history.latest, log.schema
-    if (
-        not times
-        or log.options.time
-        or ((not latest or latest.kind == times.kind) and state.updater.can_place(times))
-    ):
+    if not times or log.options.time:
         return log
-    return replace(
-        log, schema=replace(schema, roles=schema.roles | {"time": [], "keys": schema["time", "keys"]})
-    )
+    if (not latest or latest.kind == times.kind) and state.updater.can_place(times):
+        return log
+    roles = schema.roles | {"time": [], "keys": schema["time", "keys"]}
+    return replace(log, schema=replace(schema, roles=roles))

@@ -52,9 +52,9 @@ class FromLog:
         with offering(self._try, options):
             self.bandit, self._log = self._read(options)
         self._schema = self._log.schema
-        is_named = problem_of(self.bandit).reward.is_outcome and not (
-            self._schema.has_trials and self._log.needs.logged
-        )
+        self._rows = len(self._log) + sum(self._schema.skipped.values())
+        are_logs = self._schema.has_trials and self._log.needs.logged
+        is_named = problem_of(self.bandit).reward.is_outcome and not are_logs
         self.metric = re.sub(_OF_A_TOTAL, "", self._schema.outcomes[0]) if is_named else None
 
     def _read(self, options: LogOptions) -> tuple[Bandit, Log]:
@@ -89,11 +89,11 @@ class FromLog:
     def add_to(self, state: State, in_order: bool = True) -> None:
         """Where nothing turns on their order, equal events in a long log are counted, which is far quicker."""
         log = self._log
+        needs_order = in_order or not state.is_timeless or state.problem.observed_data.rows.size
         with offering(self._try, self._options):
-            taken = add_log(state, log if in_order or not state.is_timeless else _grouped(log))
-        self._schema = replace(
-            taken, columns=log.schema.columns, roles=taken.roles | {"weight": log.schema["weight"]}
-        )
+            taken = add_log(state, log if needs_order else _grouped(log))
+        own = taken.roles | {"weight": log.schema["weight"]}
+        self._schema = replace(taken, columns=log.schema.columns, roles=own)
         for why, count in self._schema.skipped.items():
             tell(f"skipped {counted(count, 'row')} {why}")
 
@@ -104,7 +104,8 @@ class FromLog:
         for role in filter(schema.__getitem__, schema.roles):
             read[role] = " and ".join(schema[role]) if role in _ONE_NAME else schema[role]
         read |= {"unused": schema.unused, "suggested": schema.suggested}
-        return {"rows": len(self._log), "skipped": sum(schema.skipped.values()), "read": read}
+        skipped = sum(schema.skipped.values())
+        return {"rows": self._rows - skipped, "skipped": skipped, "read": read}
 
     def described(self) -> str:
         return str(replace(self._schema, skipped={}))
@@ -126,8 +127,9 @@ def _grouped(log: Log) -> Log:
     schema = log.schema
     if schema.rows != "events" or len(log) < 2 * _PIECE or schema["id", "probability"] or log.table.source:
         return log
-    used = [name for name in schema.columns if name not in schema.unused]
-    columns = [log.table[name] for name in [*used, *keys.spare_labels(log), *keys.dates(log)]]
+    kept = [name for name in schema.columns if name not in schema.unused]
+    kept += keys.spare_labels(log) + keys.dates(log)
+    columns = [log.table[name] for name in kept]
     sizes = [len(column.cat.categories) + 1 if column.dtype == "category" else 2**63 for column in columns]
     if math.prod(sizes) >= 2**63:
         return log
@@ -138,9 +140,7 @@ def _grouped(log: Log) -> Log:
         counts.append(np.bincount(kinds))
         firsts.append(start + np.flatnonzero(np.diff(np.maximum.accumulate(kinds), prepend=-1)))
     table = log.table.take(np.concatenate(firsts)).with_column(_ROWS, np.concatenate(counts))
-    grouped = replace(
-        schema, columns=[column.name for column in columns], roles=schema.roles | {"weight": [_ROWS]}
-    )
+    grouped = replace(schema, columns=kept, roles=schema.roles | {"weight": [_ROWS]})
     return replace(log, table=table, schema=grouped)
 
 

@@ -82,6 +82,7 @@ class Reconciliation:
             outdated, taken = events.take(is_outdated), set(keys_of(revision.new.ids))
             is_of_taken = np.array([id in taken for id in keys_of(outdated.ids)])
             revision = revision._replace(superseded=outdated.take(is_of_taken))
+            self._log.schema.skipped |= {"that another restates": outdated.size} if not self._skips else {}
         for row in np.flatnonzero(is_repeat)[:1] if self._seen == "error" else ():
             where = "this agent's history" if is_known[row] else "an earlier row"
             crosses = not np.array_equal(revision.retracted.arms, revision.corrected.arms)
@@ -169,7 +170,8 @@ class Reconciliation:
         if self._seen == "skip" and changes.net_rows().weights.any():
             message = 'some rows that seen="skip" left out differ from those in the history; seen="replace" takes them'
             self._note("skipped changes", message, undermines=False)
-        if self._skips:
+        if self._skips and known.any():
+            self._log.schema.skipped["known already"] = int(known.sum())
             revision = Revision.adding(self._events.take(~known).renumbered())
         return revision._replace(added=unseen(others, revision.added, self._seen == "skip"))
 
@@ -178,11 +180,11 @@ class Reconciliation:
         old, new = (each.when.local if each.when else None for each in (earlier, self._events))
         are_apart = old is not None and new is not None and (new.min() > old.max() or old.min() > new.max())
         if earlier.size and self._events.size and not are_apart:
-            self._note(
-                "restated days",
-                f"{earlier.size:,} earlier rows have no {lacked}, so any that this log restates now count twice. If "
-                f'there are some, read both into a new agent, naming their {lacked}; if none, pass seen="keep"',
+            cause = (
+                f"{earlier.size:,} earlier rows have no {lacked}, so any that this log restates count twice"
             )
+            advice = f'If so, read both into a new agent, naming their {lacked}; if not, pass seen="keep"'
+            self._note("restated days", f"{cause}. {advice}")
 
 
 def _require_no_counts(undated: Events) -> None:

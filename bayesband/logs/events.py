@@ -93,7 +93,9 @@ def observations(problem: Problem, log: Log, history: History, strata: np.ndarra
     if log.needs.shows_several:
         return _as_rounds(problem, log, events)
     if schema["weight"] and not log.needs.is_trial:
-        return clock.side_by_side(_repeated(events, log.pulls))
+        if events.ids is not None:
+            raise DataError("an id names one pull, but a weight makes a row stand for many; give only one")
+        return clock.side_by_side(events._replace(repeats=log.pulls).take(log.pulls > 0).renumbered())
     if not (schema[COUNTS] and events.size):
         return events
     events = _as_counts(problem, log, events)
@@ -145,9 +147,3 @@ def _outcomes(log: Log) -> tuple[dict[str, np.ndarray], Summed]:
     )
     has_squares, has_conversions = log.schema[SPREADS], log.schema["conversions"]
     return totals, Summed(trials, squares if has_squares else None, conversions if has_conversions else None)
-
-
-def _repeated(events: Events, weights: np.ndarray) -> Events:
-    if events.ids is not None:
-        raise DataError("an id names one pull, but a weight makes a row stand for many; give only one")
-    return events._replace(repeats=weights).take(weights > 0).renumbered()

@@ -95,8 +95,6 @@ def _new_rows(history: Events, log: Events) -> Events:
     old, given = np.split(pd.factorize(np.concatenate(hashes))[0], [len(hashes[0])])
     is_new = earlier_equals(given) >= np.bincount(old, minlength=given.max(initial=0) + 1)[given]
     if np.count_nonzero(~is_new) != len(old):
-        raise DataError(
-            'seen="skip" needs the whole history, but the log lacks rows that this agent has seen, or they have '
-            "changed; make a new agent from the whole log"
-        )
+        cause = "the log lacks rows that this agent has seen, or they have changed"
+        raise DataError(f'seen="skip" needs the whole history, but {cause}; make a new agent from the log')
     return log.take(is_new[log.renumbered().rounds]).renumbered()

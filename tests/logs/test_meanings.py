@@ -284,6 +284,8 @@ def test_a_label_that_only_follows_the_days_is_left_to_them():
 def test_ids_that_cross_arms_are_not_moved(analyze):
     asked = analyze("users-in-both-arms.csv", "--id", "user_id", "--seen", "replace")
     assert "30 cross arms" in asked and offered(asked) == [{"seen": "first"}]
+    found = analyze("users-in-both-arms.csv", "--seen", "first")
+    assert (found["rows"], found["skipped"], found["read"]["id"]) == (2000, 30, "user_id")
     with pytest.raises(bb.DataError, match="ids cross arms") as later:
         fed("id,arm,y / 1,A,1 / 2,B,0", "id,arm,y / 1,B,1", id="id")
     assert {"seen": "replace"} not in offered(later.value)
@@ -495,6 +497,7 @@ def test_a_file_or_a_sheet_for_each_arm(analyze, tmp_path):
         for arm, log in logs.items():
             log.to_excel(book, sheet_name=arm, index=False)
             log.to_csv(tmp_path / f"{arm}.csv", index=False)
+        book.book.create_sheet("Empty")
     paths = [tmp_path / "A.csv", tmp_path / "B.csv"]
     assert offered(analyze(tmp_path / "book.xlsx"))[-1] == {"sheet": "all"}
     for given in (paths, [tmp_path / "book.xlsx", "--sheet", "all"]):
@@ -601,6 +604,21 @@ def test_a_long_log_gives_the_command_what_it_gives_an_agent(analyze, tmp_path, 
         None,
         ["user_id"],
     )
+
+
+@pytest.mark.ci
+def test_a_long_log_is_still_compared_with_the_model_s_own_pulls(analyze, tmp_path):
+    y = np.random.default_rng(0).binomial(1, 0.3, 140_000)
+    pd.DataFrame({"arm": ["A", "B"] * 70_000, "y": y}).to_csv(tmp_path / "long.csv", index=False)
+    (tmp_path / "model.py").write_text(
+        "import numpy as np, pymc as pm, bayesband as bb\n"
+        "def bandit(arms):\n"
+        "    with pm.Model(coords={'arm': arms}) as model:\n"
+        "        p = pm.Beta('p', 1, 1, dims='arm')\n"
+        f"        pm.Bernoulli('y', p[pm.Data('i', np.arange(200) % 2)], observed={y[:200].tolist()})\n"
+        "    return bb.Bandit(model, index='i')\n"
+    )
+    assert "observed=" in analyze(tmp_path / "long.csv", model=str(tmp_path / "model.py"))
 
 
 @pytest.mark.slow

@@ -16,10 +16,8 @@ def read_parquet(path: Path) -> pd.DataFrame:
         return _read(path, ())
     for pattern, kind in _VERSIONED.items():
         if any(path.glob(pattern)):
-            raise DataError(
-                f'"{path}" is a {kind} table, whose files also hold rows that were since changed or deleted; read it '
-                "with that format's own library, and pass the DataFrame or save it as one Parquet file"
-            )
+            cause = f'"{path}" is a {kind} table, whose files also hold rows that were changed or deleted'
+            raise DataError(f"{cause}; read it with that format's own library, and pass the DataFrame")
     paths = [each.relative_to(path) for each in sorted(path.rglob("*")) if each.is_file()]
     paths = [each for each in paths if not any(part.startswith(("_", ".")) for part in each.parts)]
     if not any(each.suffix in (".parquet", ".pq") for each in paths):

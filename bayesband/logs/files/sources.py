@@ -29,7 +29,7 @@ def read_table(source: Source, read: Callable[[Path], dict[str, Table]]) -> Tabl
         return _of_frame(source)
     given: list = list(source) if isinstance(source, list | tuple) else [source]
     if not given or not all(isinstance(each, str | os.PathLike) for each in given):
-        raise DataError(f"a log is a file's path, a list of paths or a DataFrame, not {str(source)[:60]!r}")
+        raise DataError(f"a log is a path, a list of paths or a DataFrame, not this {type(source).__name__}")
     paths = [path_of(each) for each in given]
     if len({path.resolve() for path in paths}) < len(paths):
         raise DataError("a file is listed twice, so its rows would count twice")

@@ -106,8 +106,7 @@ def _of_an_id(log: Log, name: str) -> Log:
 
 def _logs_successes_apart(log: Log, pulls: np.ndarray) -> bool:
     """Whether most clicks have a row of their own, beside that of their view."""
-    least = pd.Series(log.outcome).groupby(pulls).transform("min")
-    return least[log.outcome == 1].mean() < 0.5
+    return pd.Series(log.outcome).groupby(pulls).transform("min")[log.outcome == 1].mean() < 0.5
 
 
 def _as_one_pull(log: Log, name: str, pulls: np.ndarray) -> Log:

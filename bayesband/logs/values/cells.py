@@ -1,6 +1,5 @@
 """A column's cells as text. Each distinct cell is worked on once."""
 
-import re
 
 import numpy as np
 import pandas as pd
@@ -30,10 +29,6 @@ def matches(column: pd.Series, pattern: str) -> np.ndarray:
 
 def are_blank(column: pd.Series) -> np.ndarray:
     return matches(column, MISSING) if column.dtype.kind == "O" else column.isna().to_numpy()
-
-
-def is_missing(cell: str) -> bool:
-    return bool(re.fullmatch(MISSING, cell.lower()))
 
 
 def first_cells(column: pd.Series) -> list[str]:

@@ -97,10 +97,8 @@ def are_distinct(column: pd.Series) -> bool:
 def require_all_digits(column: pd.Series, place: Callable[[int], str]) -> None:
     if column.dtype.kind == "O" and (is_cut := matches(column, CUT_DIGITS)).any():
         row = int(is_cut.argmax())
-        raise DataError(
-            f'"{column.iloc[row]}" in column "{column.name}" ({place(row)}) has lost digits, as when a spreadsheet '
-            "takes an id for a number; export that column as text"
-        )
+        cause = f'"{column.iloc[row]}" in column "{column.name}" ({place(row)}) has lost digits'
+        raise DataError(f"{cause}, as when a spreadsheet takes an id for a number; export it as text")
 
 
 def ids_of(column: pd.Series) -> np.ndarray:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesband.errors import DataError
 from bayesband.logs.questions import Question, if_
-from bayesband.logs.values.cells import MISSING, PADDING, distinct_text, first_cells, is_missing
+from bayesband.logs.values.cells import MISSING, PADDING, distinct_text, first_cells
 
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _GROUPING = {".": "[, '’\u00a0\u202f\u2009]", ",": "[. '’\u00a0\u202f\u2009]"}
@@ -39,8 +39,8 @@ def kind_of(column: pd.Series) -> str | None:
     is_nested = any(isinstance(cell, list | dict | np.ndarray) for cell in column.head(200))
     if is_nested or column.dtype.kind in "mM" or not (cells := first_cells(column)):
         return None
-    numbers = sum(map(is_number, cells))
-    return "numbers" if numbers and 2 * numbers >= len(cells) - sum(map(is_missing, cells)) else "text"
+    known = [cell for cell in cells if not re.fullmatch(MISSING, cell.lower())]
+    return "numbers" if known and 2 * sum(map(is_number, known)) >= len(known) else "text"
 
 
 def usual_mark(columns: list[pd.Series], counts: list[pd.Series]) -> str | None:
