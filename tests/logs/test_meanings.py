@@ -439,6 +439,33 @@ def test_a_bad_option_is_named(options):
         fed("arm,n,y / A,9,1", **options)
 
 
+@pytest.mark.parametrize(
+    "snapshots",
+    [
+        [(223, 37, 189, 37), (219, 40, 189, 39)],  # It has ended, and one arm loses a few visitors.
+        [(1000, 50, 1010, 55), (2000, 98, 990, 55)],  # Only one arm goes on.
+    ],
+)
+def test_two_snapshots_with_a_fall_are_asked_about(snapshots):
+    rows = [f"{day},A,{a},{b} / {day},B,{c},{d}" for day, (a, b, c, d) in enumerate(snapshots)]
+    with pytest.raises(bb.DataError, match="may be running totals"):
+        fed(" / ".join(["day,arm,n,y", *rows]))
+
+
+def test_parts_that_resemble_a_total_or_each_other_by_chance():
+    half = "kind,arm,n,y / x,A,50000,2500 / y,A,30400,1540 / z,A,20100,1010"
+    assert totals(fed(half)) == [[5050, 100_500]]
+    rng = np.random.default_rng(0)
+    log = pd.MultiIndex.from_product([range(14), ["new", "old"], ["A", "B"]], names=["day", "kind", "arm"])
+    log = pd.DataFrame({"n": rng.poisson(2000, 56), "y": rng.poisson(100, 56)}, log)
+    assert totals(fed(log)) == log.groupby("arm")[["y", "n"]].sum().to_numpy().tolist()
+
+
+def test_a_few_rows_that_agree_by_chance_do_not_show_dependence():
+    with pytest.raises(bb.DataError, match="id=False"):
+        fed("user_id,arm,y / 1,A,1 / 1,A,1 / 2,A,0 / 3,A,0 / 4,B,1 / 5,B,0")
+
+
 def test_running_totals_that_start_again_are_refused():
     rows = [
         f"2026-03-{day + 10},{arm},{1013 * (day % 8 + 1)},{50 * (day % 8 + 1)}"

@@ -1,6 +1,5 @@
 """A column's cells as text. Each distinct cell is worked on once."""
 
-
 import numpy as np
 import pandas as pd
 
