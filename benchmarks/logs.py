@@ -37,18 +37,18 @@ def speed_rows(path):
     yield against_read_csv("Also a user's id, a date and a device", log, path)
 
 
-def shape_rows(path):
+def shape_table(path):
     from exports import SHAPES
     from test_shapes import needs_an_option
 
-    for shape in SHAPES:
-        with warnings.catch_warnings(action="ignore"):
-            asked = [needs_an_option(shape, seed, path) for seed in range(EXPORTS)]
-        yield shape.capitalize(), f"{1 - np.mean(asked):.0%}"
+    with warnings.catch_warnings(action="ignore"):
+        asked = [np.mean([needs_an_option(shape, seed, path) for seed in range(EXPORTS)]) for shape in SHAPES]
+    shares = [f"{1 - each:.0%}" for each in [*asked, np.mean(asked)]]
+    table(["Shape", *map(str.capitalize, SHAPES), "All"], [["Needed no option", *shares]])
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "log.csv")
         table(["Columns", "`analyze` (s)", "Importing PyMC, and `read_csv` (s)", "Ratio"], speed_rows(path))
-        table(["Shape", "Needed no option"], shape_rows(path))
+        shape_table(path)

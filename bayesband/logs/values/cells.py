@@ -1,5 +1,7 @@
 """A column's cells as text. Each distinct cell is worked on once."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -19,6 +21,8 @@ def distinct_text(column: pd.Series) -> tuple[pd.Series, np.ndarray | slice]:
 
 def matches(column: pd.Series, pattern: str) -> np.ndarray:
     """A mask of the rows whose whole text, in lower case, fits the pattern."""
+    if column.dtype.kind in "iufM":  # No pattern is for numbers or dates, and their text is slow to make.
+        return column.isna().to_numpy() & bool(re.fullmatch(pattern, ""))
     cells, spread = distinct_text(column)
     fits = cells.str.lower().str.fullmatch(f"(?s:{pattern})").to_numpy(bool, copy=True)
     if not isinstance(spread, slice) and spread.min(initial=0) == 0:
@@ -27,7 +31,7 @@ def matches(column: pd.Series, pattern: str) -> np.ndarray:
 
 
 def are_blank(column: pd.Series) -> np.ndarray:
-    return matches(column, MISSING) if column.dtype.kind == "O" else column.isna().to_numpy()
+    return matches(column, MISSING)
 
 
 def first_cells(column: pd.Series) -> list[str]:

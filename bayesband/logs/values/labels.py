@@ -95,7 +95,7 @@ def are_distinct(column: pd.Series) -> bool:
 
 
 def require_all_digits(column: pd.Series, place: Callable[[int], str]) -> None:
-    if column.dtype.kind == "O" and (is_cut := matches(column, CUT_DIGITS)).any():
+    if (is_cut := matches(column, CUT_DIGITS)).any():
         row = int(is_cut.argmax())
         cause = f'"{column.iloc[row]}" in column "{column.name}" ({place(row)}) has lost digits'
         raise DataError(f"{cause}, as when a spreadsheet takes an id for a number; export it as text")

@@ -45,6 +45,7 @@ def kind_of(column: pd.Series) -> str | None:
 
 def usual_mark(columns: list[pd.Series], counts: list[pd.Series]) -> str | None:
     """The one decimal mark that these columns' first cells show, or else under which the `counts` are whole."""
+    columns, counts = ([each for each in some if each.dtype.kind == "O"] for some in (columns, counts))
     marks = {_shown_mark(_texts(column.head(1000))[0]) for column in columns + counts} - {None}
     for cells, _ in () if marks else map(_texts, counts):
         marks |= {mark for mark in ".," if not (_parse(cells, mark) % 1 > 0).any()}
