@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pymc as pm
 import pytest
 import scipy.stats
 from advice import offered, offered_flags
+from support import declared
 from typer.testing import CliRunner
 
 import bayesband as bb
@@ -328,6 +330,23 @@ def test_counts_whose_context_has_changed(visitors):
     else:
         agent.update_from_log(table(log.format("old", 30)), seen="replace")
         assert agent.history[["segment", "trials", "y"]].to_numpy().tolist() == [["old", 913, 30]]
+
+
+@pytest.mark.parametrize("visitors", [913, 1100])
+def test_cohorts_that_are_a_day_older(visitors):
+    def declare():
+        slope = pm.Normal("slope", dims="arm")
+        pm.Normal("y", slope * pm.Data("age", 0.0), 1, dims="arm")
+        return {"context": "age"}
+
+    log = "date,arm,age,users,total_y / 2026-03-02,A,{},{},{}"
+    agent = fed(log.format(1, 913, 10), bandit=declared(declare, "AB"))
+    if visitors == 913:
+        agent.update_from_log(table(log.format(2, visitors, 25)), seen="replace")
+        assert agent.history[["age", "trials", "y"]].to_numpy().tolist() == [[2, 913, 25]]
+    else:
+        with pytest.raises(bb.DataError, match="under another context"):
+            agent.update_from_log(table(log.format(2, visitors, 25)), seen="replace")
 
 
 def test_a_daily_snapshot_that_dips():
