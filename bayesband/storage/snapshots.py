@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from bayesband import __version__
+from bayesband.numerics import interrupts
 from bayesband.posteriors.engines import Engine
 from bayesband.storage import names
 from bayesband.storage.saved import Snapshot, as_stored, from_stored
@@ -45,7 +46,8 @@ def packed(snapshot: Snapshot, checksum: int) -> bytes:
     arrays: dict = {
         f"{section}_{name}": each for section, part in sections.items() for name, each in part.items()
     }
-    np.savez(archive := io.BytesIO(), **arrays)
+    with interrupts.held():  # zipfile would turn one into a ValueError.
+        np.savez(archive := io.BytesIO(), **arrays)
     with pa.CompressedOutputStream(sink := pa.BufferOutputStream(), "zstd") as stream:
         stream.write(archive.getbuffer())
     contents = sink.getvalue().to_pybytes()

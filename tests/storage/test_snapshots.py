@@ -1,5 +1,8 @@
 """A snapshot spares an opening the updates before it, and changes nothing else."""
 
+import signal
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -11,7 +14,7 @@ from support import declared, in_ci, random_walk, same_moments, slow
 import bayesband as bb
 from bayesband.agent.agent import state_of
 from bayesband.gallery import bernoulli
-from bayesband.storage import journal
+from bayesband.storage import journal, snapshots
 
 BANDIT = bernoulli.bandit(ARMS)
 pytestmark = pytest.mark.filterwarnings("ignore::bayesband.InferenceWarning")
@@ -131,3 +134,18 @@ def test_an_event_that_others_have_made_impossible_is_not_stored(url, inference)
     with pytest.raises(bb.DataError):
         other.update("B", 0)
     assert bb.Agent.open(url, bandit).history["y"].tolist() == [1]
+
+
+def test_an_interrupt_while_a_snapshot_is_packed_stays_an_interrupt(monkeypatch):
+    opened = zipfile.ZipFile.open
+
+    def interrupted(*arguments, **options):
+        member = opened(*arguments, **options)
+        left_open.append(member)
+        signal.raise_signal(signal.SIGINT)
+        return member
+
+    left_open, snapshot = [], state_of(bb.Agent(BANDIT)).snapshot()
+    monkeypatch.setattr(zipfile.ZipFile, "open", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        snapshots.packed(snapshot, 0)
