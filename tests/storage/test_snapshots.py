@@ -147,5 +147,9 @@ def test_an_interrupt_while_a_snapshot_is_packed_stays_an_interrupt(monkeypatch)
 
     left_open, snapshot = [], state_of(bb.Agent(BANDIT)).snapshot()
     monkeypatch.setattr(zipfile.ZipFile, "open", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        snapshots.packed(snapshot, 0)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            snapshots.packed(snapshot, 0)
+    finally:
+        signal.signal(signal.SIGINT, before)
