@@ -82,8 +82,10 @@ class Reconciliation:
             outdated, taken = events.take(is_outdated), set(keys_of(revision.new.ids))
             is_of_taken = np.array([id in taken for id in keys_of(outdated.ids)])
             revision = revision._replace(superseded=outdated.take(is_of_taken))
-            self._log.schema.skipped |= {"that another restates": outdated.size} if not self._skips else {}
-        for row in np.flatnonzero(is_repeat)[:1] if self._seen == "error" else ():
+            if not self._skips:
+                self._log.schema.skipped["that another restates"] = outdated.size
+        if self._seen == "error" and is_repeat.any():
+            row = int(is_repeat.argmax())
             where = "this agent's history" if is_known[row] else "an earlier row"
             crosses = not np.array_equal(revision.retracted.arms, revision.corrected.arms)
             cause = f"id {shown(events.ids[row])} ({self._place(row)}) is also in {where}"
@@ -104,7 +106,8 @@ class Reconciliation:
         old, new = self._matched(timed)
         is_known = np.isin(new, old)
         revision = Revision(events, timed.take(np.isin(old, new)), events.take(slice(0)))
-        for row in np.flatnonzero(is_known)[:1] if self._seen == "error" else ():
+        if self._seen == "error" and is_known.any():
+            row = int(is_known.argmax())
             arm = shown(self._problem.arms.values[events.arms[row]])
             cause = f"this agent already has counts for arm {arm} at {events.when.shown(row)} ({self._place(row)})"
             raise Question(cause, _REPLACE, _SKIP, ALL_NEW)

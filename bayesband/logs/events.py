@@ -123,17 +123,18 @@ def _as_counts(problem: Problem, log: Log, events: Events) -> Events:
         running_totals.Snapshots(problem, log, events).require_own_counts()
     if schema["id", "probability"] or not (schema["weight"] or options.strata is False):
         return events
-    times = schema["time"] + keys.spare_times(log)
+    times = keys.all_times(log)
     turns = earlier_equals(log.cells(*times, *schema["keys"])) * schema.has_trials
     return added_up(events, labels.groups([log.cells(*times), turns, events.cells()]))
 
 
 def _probabilities(log: Log) -> np.ndarray | None:
-    for column in (log.table[name] for name in log.schema["probability"]):
-        # No probability has thousands, so a comma in one is its decimal mark.
-        usual = "," if column.head(1000).astype("str").str.contains(",").any() else "."
-        return numbers.to_numbers(column, log.table.place, log.options.decimal, usual)
-    return None
+    if not log.schema["probability"]:
+        return None
+    column = log.table[log.schema["probability"][0]]
+    # No probability has thousands, so a comma in one is its decimal mark.
+    usual = "," if column.head(1000).astype("str").str.contains(",").any() else "."
+    return numbers.to_numbers(column, log.table.place, log.options.decimal, usual)
 
 
 def _outcomes(log: Log) -> tuple[dict[str, np.ndarray], Summed]:

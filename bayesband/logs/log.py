@@ -124,9 +124,10 @@ class Log:
     @property
     def pulls(self) -> np.ndarray:
         """How many each row stands for."""
-        for name in self.schema[COUNTS]:
-            return self.numbers(name) + self.outcome if self.schema["failures"] else self.numbers(name)
-        return np.broadcast_to(1.0, len(self))
+        if not self.schema[COUNTS]:
+            return np.broadcast_to(1.0, len(self))
+        counts = self.numbers(self.schema[COUNTS][0])
+        return counts + self.outcome if self.schema["failures"] else counts
 
     @property
     def tallies(self) -> np.ndarray:

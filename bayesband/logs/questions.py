@@ -48,7 +48,7 @@ def offering(attempt: Callable[[LogOptions], object], given: LogOptions) -> Iter
                 options["where"] = {**chosen.get("where", given.where or {}), **answer["where"]}
             try:
                 attempt(dataclasses.replace(given, **options))
-                yield f"If {', and '.join([*conditions, condition])}, pass {as_written(options)}"
+                yield f"If {', and '.join([*conditions, condition])}, pass {as_arguments(options)}"
             except BayesbandError as error:
                 further = list(advice(getattr(error, "readings", []), [*conditions, condition], options))
                 if further:
@@ -65,7 +65,7 @@ def offering(attempt: Callable[[LogOptions], object], given: LogOptions) -> Iter
         raise DataError((".\n" if len(offers) > 3 else ". ").join(map(one_line, [cause, *offers]))) from None
 
 
-def as_written(options: dict[str, Any]) -> str:
+def as_arguments(options: dict[str, Any]) -> str:
     """As arguments in Python, and then as a command's flags."""
     arguments, flags = [], []
     for name, value in options.items():

@@ -96,7 +96,8 @@ def _require_counts(log: Log) -> None:
     successes = schema["outcome"] if log.needs.is_trial and schema.has_trials else []
     for name in schema[*COUNTS, "conversions"] + successes:
         values = log.numbers(name)
-        for row in np.flatnonzero((values < 0) | (values % 1 > 0) | (values > LARGEST_COUNT))[:1]:
+        if (is_bad := (values < 0) | (values % 1 > 0) | (values > LARGEST_COUNT)).any():
+            row = int(is_bad.argmax())
             cell = f'{values[row]:.15g} in column "{name}" ({log.table.place(row)})'
             if values[row] > LARGEST_COUNT:
                 raise LimitError(f"{cell} is past the largest count, 2^53")

@@ -60,9 +60,11 @@ def with_late_conversions(log: Log) -> np.ndarray:
     order, is_sure = _order(log)
     # They come on days with few visitors.
     if is_sure and not log.options.cumulative and 2 * log.pulls[is_late].max() < log.pulls.max():
-        rows = np.lexsort([order, _series(log)])
-        tallies[rows] = _corrected(log, rows, tallies[rows], _series(log)[rows], are_late)
-    for row in np.flatnonzero(is_late)[:1] if log.needs.is_trial and are_late(tallies).any() else ():
+        series = _series(log)
+        rows = np.lexsort([order, series])
+        tallies[rows] = _corrected(log, rows, tallies[rows], series[rows], are_late)
+    if log.needs.is_trial and are_late(tallies).any():
+        row = int(is_late.argmax())
         outcome, trials = log.schema.outcomes + log.schema["trials"]
         cause = f'{log.table.place(row)} (arm "{log.arms[row]}") has more successes than trials: '
         cause += f'{log.tallies[row, 1]:.0f} "{outcome}" of {log.pulls[row]:.0f} "{trials}"'

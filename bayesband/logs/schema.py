@@ -6,7 +6,7 @@ from bayesband.core.finding import Finding
 from bayesband.core.labels import listed
 from bayesband.formatting import counted, one_line
 from bayesband.logs.names import is_named
-from bayesband.logs.questions import as_written
+from bayesband.logs.questions import as_arguments
 
 SPREADS = "squares", "variance", "sd"
 EXTRAS = *SPREADS, "conversions"
@@ -74,5 +74,5 @@ class Schema:
         if self.unused:
             lines.append(f"Not used: {listed(self.unused, 30)}.")
         for role, name in self.suggested.items():
-            lines.append(f'"{name}" looks like the {role}; to use it, pass {as_written({role: name})}.')
+            lines.append(f'"{name}" looks like the {role}; to use it, pass {as_arguments({role: name})}.')
         return "\n".join(map(one_line, lines))

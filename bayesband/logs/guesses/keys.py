@@ -43,6 +43,11 @@ def spare_times(log: Log) -> list[str]:
     return [name for name in _spare(log) if name != log.table.source and is_time(log.table[name])]
 
 
+def all_times(log: Log) -> list[str]:
+    """Every column that says when."""
+    return log.schema["time"] + spare_times(log)
+
+
 def spare_labels(log: Log) -> list[str]:
     """The other columns that sort the rows into kinds."""
     times = spare_times(log)
@@ -137,7 +142,7 @@ def _require_parts(log: Log, name: str) -> None:
     """
     labels = log.as_written(name)
     is_key = name in log.schema["keys"] and name != log.table.source
-    cells = log.cells(*log.schema["time"], *spare_times(log)) if is_key else log.arms.codes
+    cells = log.cells(*all_times(log)) if is_key else log.arms.codes
     trials = pulls_by(log, cells, labels.codes)
     trials = trials[trials.max(axis=1) >= LEAST_TRIALS]
     most = trials.max(axis=1, keepdims=True)

@@ -35,7 +35,7 @@ def _are_repeats(log: Log, numbers: np.ndarray, keep: str = "first") -> np.ndarr
 
 def _of_counts(log: Log) -> Log:
     """Dated rows are parts of their day if most days have several, with other trials. Others must all be copies."""
-    times = log.schema["time"] + keys.spare_times(log)
+    times = keys.all_times(log)
     cells = log.cells(*times, *log.ids, *(name for name in log.schema["keys"] if name != log.table.source))
     for name in times:  # A row with no time restates none.
         cells = groups([cells, np.where(are_blank(log.table[name]), range(len(log)), -1)])

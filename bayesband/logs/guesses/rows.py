@@ -73,7 +73,7 @@ def _as_means(name: str) -> Reading:
 
 def _cells(log: Log) -> np.ndarray:
     """A number for each row, shared by those of one arm, labelled context, time and any other label that recurs."""
-    names = [*log.schema["time"], *keys.spare_times(log), *of_kind(log.schema, log.table, "text")]
+    names = keys.all_times(log) + of_kind(log.schema, log.table, "text")
     recurring = [name for name in names if 2 * len(log.as_written(name).categories) <= len(log) + 1]
     return log.cells(*recurring, ignored=log.needs.sizes)
 

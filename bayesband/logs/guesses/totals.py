@@ -34,7 +34,7 @@ def _among_events(log: Log) -> np.ndarray:
     """An arm that is pulled again is an arm, whatever its name. A few small events add up by chance."""
     arms = log.arms.codes
     found = np.zeros(len(log), bool)
-    for name in log.schema["arm", "time"] + keys.spare_times(log):
+    for name in log.schema["arm"] + keys.all_times(log):
         found |= matches(log.table[name], TOTAL)
     found[found] = ~pd.Series(arms[found]).duplicated(keep=False)
     if len(log) > 5 and not (arms[:-1] == arms[-1]).any():
@@ -47,7 +47,7 @@ def _among_sums(log: Log) -> tuple[np.ndarray, list[Reading]]:
     """Rows are sorted by which of their keys are marked, and each sort is compared with the sums of the parts."""
     [arm] = log.schema["arm"]
     tallies = pd.DataFrame(np.nan_to_num(log.tallies[:, : 1 if log.schema["weight"] else 2]))
-    times = log.schema["time"] + keys.spare_times(log)
+    times = keys.all_times(log)
     marks = pd.DataFrame({name: _marks(log, name, tallies[0], name in times) for name in _fewest_keys(log)})
     sorts = groups(list(marks.to_numpy().T))
     firsts = marks.drop_duplicates().reset_index(drop=True)

@@ -76,7 +76,8 @@ class Summing:
                 return events._replace(forms=None, squares=None, conversions=None)
             events = events._replace(forms=self.forms[events.arms])
             for is_bad, why in _faults(events, self._outcomes, self.needs_squares[events.arms]):
-                for row, entry in np.argwhere(is_bad)[:1]:
+                if is_bad.any():
+                    row, entry = np.argwhere(is_bad)[0]
                     raise DataError(
                         f'cannot take a total of {events.values[row, entry]:.15g} for "{self.names[entry]}" over '
                         f"{events.trials[row]:.15g} trials ({_where(self._outcomes, events, row, place)}): {why}"
