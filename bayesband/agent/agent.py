@@ -72,8 +72,8 @@ class Agent:
         ``"uniform"``, ``"ucb1"``, ``"kl_ucb"``, ``"epsilon_greedy"``, or a `Policy` such as `Floor`.
     inference
         ``"auto"`` takes an exact method where there is one, and SMC otherwise. Or ``"conjugate"``,
-        ``"enumeration"``, ``"smc"``, ``"nuts"``, ``"advi"``, ``"fullrank_advi"``, ``"laplace"``, or an
-        engine's settings: `SMC`, `NUTS`, `ADVI` or `Laplace`.
+        ``"enumeration"``, ``"quadrature"``, ``"smc"``, ``"nuts"``, ``"advi"``, ``"fullrank_advi"``,
+        ``"laplace"``, or an engine's settings: `SMC`, `NUTS`, `ADVI` or `Laplace`.
     seed
         An integer or a NumPy generator. Only `choose` and `update` affect later choices. An agent with
         no seed gets a new stream wherever it is loaded, unpickled, copied or forked.

@@ -140,11 +140,11 @@ class Learner:
         arms = assessment.candidates.lone_arms
         if (
             arms is not None
-            and assessment.is_estimated
+            and (assessment.is_estimated or not assessment.ties_exactly)
             and self.policy.plays_the_highest
             and self.pools_exchangeable_arms
         ):
-            # Draws would favour one of several equal arms, so those share what any of them gets.
+            # Errors would favour one of several equal arms, so those share what any of them gets.
             exchangeable = self.memory.exchangeable()[arms]
             total = np.bincount(exchangeable, shares)[exchangeable]
             count = np.bincount(exchangeable)[exchangeable]

@@ -1,14 +1,14 @@
 """Each arm against a control: the difference of their mean rewards, and the lift, μ_arm / μ_control - 1."""
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from bayesband.actions.arms import Arms
-from bayesband.analysis.pairs import ExactPair, Marginal, SampledPair
+from bayesband.analysis.pairs import ConjugateMarginal, ExactPair, GridMarginal, Marginal, SampledPair
 from bayesband.core.posterior import Population, Posterior
 from bayesband.errors import BayesbandError, ModelError
 from bayesband.graph.graphs import family
@@ -17,6 +17,7 @@ from bayesband.limits import is_number
 from bayesband.model.expectation.simulation import SIMULATED
 from bayesband.model.problem import Problem
 from bayesband.numerics.stream import Stream
+from bayesband.posteriors.quadrature.posterior import Quadrature
 
 _MOST_EXACT_ARMS = 200
 _PROBES = 16
@@ -161,17 +162,15 @@ def _pairs(
     posterior = known.posterior
     judged = question.judged
     posterior.require_finite_mean(context)
-    is_exact = len(others) <= _MOST_EXACT_ARMS and posterior.independent_arms(context)
-    if is_exact and (marginals := posterior.marginals(context)):
-        control = Marginal(marginals, question.control, judged.sign)
+    if len(others) <= _MOST_EXACT_ARMS and (marginal := _exact_marginals(posterior, context, judged.sign)):
+        control = marginal(question.control)
 
         def chance_higher(arm: int) -> float:
             both = Arms(len(judged.arms), np.array([arm, question.control]))
             return float(assess(posterior, both, context, Stream(0)).prob_best[int(judged.sign < 0)])
 
         return [
-            ExactPair(Marginal(marginals, arm, judged.sign), control, functools.partial(chance_higher, arm))
-            for arm in others
+            ExactPair(marginal(arm), control, functools.partial(chance_higher, arm)) for arm in others
         ], []
     points, weights, is_whole, _ = known.many_draws
     means = judged.sign * points.means(context)
@@ -183,6 +182,17 @@ def _pairs(
         SampledPair(means[kept, arm], means[kept, question.control], weights[kept], is_whole)
         for arm in others
     ], notes
+
+
+def _exact_marginals(
+    posterior: Posterior, context: np.ndarray, sign: float
+) -> Callable[[int], Marginal] | None:
+    """From an arm to its mean's distribution, if the arms are independent and that is known."""
+    if isinstance(posterior, Quadrature) and (grids := posterior.grids(context)):
+        return lambda arm: GridMarginal(grids[arm], sign)
+    if posterior.independent_arms(context) and (marginals := posterior.marginals(context)):
+        return lambda arm: ConjugateMarginal(marginals, arm, sign)
+    return None
 
 
 def _obstacle_to_lift(pair: Pair, tail: float) -> str:

@@ -1,5 +1,6 @@
-"""An arm's mean beside the control's: from joint draws, or for independent conjugate arms by quadrature."""
+"""An arm's mean beside the control's: from joint draws, or for independent arms by quadrature."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 
@@ -9,6 +10,8 @@ import scipy.special
 from bayesband.core.posterior import Marginals
 from bayesband.information.tails import are_unsettled
 from bayesband.posteriors.conjugate.shapes import chances_below, quantiles
+from bayesband.posteriors.quadrature import means
+from bayesband.posteriors.quadrature.grid import Weighed
 
 # E g(μ) = ∫ g(quantile(Φ(z)))·φ(z) dz, by the trapezoid rule.
 _SCORES = np.linspace(-7.5, 7.5, 751)
@@ -55,34 +58,86 @@ class SampledPair:
         return np.nan if np.isnan(self._mean(self._differences)) else loss
 
 
-class Marginal:
-    """One arm's mean, in the user's own sign."""
+class Marginal(ABC):
+    """One arm's mean, in the user's own sign.
 
-    def __init__(self, marginals: Marginals, arm: int, sign: float) -> None:
-        self._signed = marginals.shapes[[arm]], marginals.means[[arm]]
+    Attributes
+    ----------
+    nodes, weights
+        A quadrature rule for its distribution.
+    atoms
+        The chance of each value that has one.
+    """
+
+    mean: float
+    nodes: np.ndarray
+    weights: np.ndarray
+
+    def __init__(self, sign: float) -> None:
         self._sign = sign
-        self.mean = float(sign * marginals.means[arm])
+        self.atoms: dict[float, float] = {}
+
+    @abstractmethod
+    def _signed_quantile(self, level: float) -> float: ...
+
+    @abstractmethod
+    def _signed_below(self, values: np.ndarray) -> np.ndarray: ...
 
     def quantile(self, level: float) -> float:
-        return float(self._sign * quantiles(*self._signed, level if self._sign > 0 else 1 - level)[0])
+        return self._sign * self._signed_quantile(level if self._sign > 0 else 1 - level)
 
     def below(self, values: np.ndarray) -> np.ndarray:
-        chances = chances_below(*self._signed, self._sign * values)
+        """Half of an atom lies below its own value."""
+        chances = self._signed_below(self._sign * values)
         return chances if self._sign > 0 else 1 - chances
-
-    @cached_property
-    def nodes(self) -> np.ndarray:
-        """Rising, with the weights `_WEIGHTS`."""
-        return np.sort(self._sign * quantiles(*self._signed, scipy.special.ndtr(_SCORES))[:, 0])
 
     @cached_property
     def width(self) -> float:
         return self.quantile(0.9) - self.quantile(0.1)
 
 
+class ConjugateMarginal(Marginal):
+    weights = _WEIGHTS
+
+    def __init__(self, marginals: Marginals, arm: int, sign: float) -> None:
+        super().__init__(sign)
+        self._signed = marginals.shapes[[arm]], marginals.means[[arm]]
+        self.mean = float(sign * marginals.means[arm])
+
+    def _signed_quantile(self, level: float) -> float:
+        return float(quantiles(*self._signed, level)[0])
+
+    def _signed_below(self, values: np.ndarray) -> np.ndarray:
+        return chances_below(*self._signed, values)
+
+    @cached_property
+    def nodes(self) -> np.ndarray:  # type: ignore[override]
+        return np.sort(self._sign * quantiles(*self._signed, scipy.special.ndtr(_SCORES))[:, 0])
+
+
+class GridMarginal(Marginal):
+    def __init__(self, found: Weighed, sign: float) -> None:
+        super().__init__(sign)
+        self._arrays = found.mass, found.grid.mean, found.excess
+        mass, signed = found.mass[found.excess > 0], found.grid.mean[found.excess > 0]
+        self.nodes = sign * signed.ravel()
+        self.weights = mass.ravel() / mass.sum()
+        self.mean = float(self.weights @ self.nodes)
+        is_flat = np.ptp(signed, axis=1) == 0
+        values, which = np.unique(sign * signed[is_flat, 0], return_inverse=True)
+        self.atoms = dict(zip(values, np.bincount(which, mass[is_flat].sum(axis=1)), strict=True))
+
+    def _signed_quantile(self, level: float) -> float:
+        return float(means.quantiles(*self._arrays, np.array([level]))[0])
+
+    def _signed_below(self, values: np.ndarray) -> np.ndarray:
+        points, which = np.unique(values, return_inverse=True)
+        return means.chances_below(*self._arrays, points)[which]
+
+
 class ExactPair:
     def __init__(self, arm: Marginal, control: Marginal, chance_higher: Callable[[], float]) -> None:
-        """`chance_higher` is P(arm > control), by an integral that tells apart even means that round to 0."""
+        """`chance_higher` is P(arm > control), with half of any tie. It tells apart means that round to 0."""
         self._chance_higher = chance_higher
         self._arm = arm
         self._control = control
@@ -90,8 +145,8 @@ class ExactPair:
     def _below(self, scale: float, shift: float) -> float:
         """P(arm ≤ scale·control + shift). The nodes are the narrower one's, so that what is summed is smooth."""
         if self._arm.width >= scale * self._control.width:
-            return float(_WEIGHTS @ self._arm.below(scale * self._control.nodes + shift))
-        return float(_WEIGHTS @ (1 - self._control.below((self._arm.nodes - shift) / scale)))
+            return float(self._control.weights @ self._arm.below(scale * self._control.nodes + shift))
+        return float(self._arm.weights @ (1 - self._control.below((self._arm.nodes - shift) / scale)))
 
     def control_quantile(self, level: float) -> float:
         return self._control.quantile(level)
@@ -120,17 +175,18 @@ class ExactPair:
     def lift(self, tail: float) -> tuple[float, float, float]:
         """A Normal mean's inverse has no mean, so the chance of at most 1e-5 that it is near 0 is left out."""
         nodes = self._control.nodes
-        kept = nodes >= (0 if nodes[0] >= 0 else self._control.quantile(1e-5))
+        kept = nodes >= (0 if nodes.min() >= 0 else self._control.quantile(1e-5))
         kept &= nodes > 0
-        inverse = np.average(1 / nodes[kept], weights=_WEIGHTS[kept])
+        inverse = np.average(1 / nodes[kept], weights=self._control.weights[kept])
         lower, upper = self._interval(lambda scale: self._below(scale, 0.0), np.divide, tail)
         return float(self._arm.mean * inverse - 1), lower - 1, upper - 1
 
     def chance_above(self, sign: float, least: float) -> float:
         below = self._below(1.0, sign * least) if least else 1 - self._chance_higher()
-        return float(np.clip(1 - below if sign > 0 else below, 0, 1))
+        atoms = self._control.atoms.items()
+        tie = sum(chance * self._arm.atoms.get(value + sign * least, 0.0) for value, chance in atoms)
+        return float(np.clip((1 - below if sign > 0 else below) - tie / 2, 0, 1))
 
     def shortfall(self, sign: float) -> float:
-        return float(
-            _WEIGHTS @ np.maximum(sign * (self._control.nodes - self._arm.nodes[:, None]), 0) @ _WEIGHTS
-        )
+        losses = np.maximum(sign * (self._control.nodes - self._arm.nodes[:, None]), 0)
+        return float(self._arm.weights @ losses @ self._control.weights)

@@ -21,7 +21,7 @@ Policy = Annotated[
     ),
 ]
 Inference = Annotated[
-    str, Option(help="auto, conjugate, enumeration, smc, nuts, advi, fullrank_advi or laplace.")
+    str, Option(help="auto, conjugate, enumeration, quadrature, smc, nuts, advi, fullrank_advi or laplace.")
 ]
 Seed = Annotated[int, Option(min=0, help="One seed gives one result.")]
 Plot = Annotated[Path | None, Option(metavar="FILE", help="Save figures as PNG, SVG or PDF.")]

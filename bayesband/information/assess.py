@@ -6,12 +6,14 @@ from bayesband.core.actions import Actions, Listed
 from bayesband.core.posterior import Population, Posterior
 from bayesband.information.assessment import Assessment
 from bayesband.information.exact import independent
-from bayesband.information.exact.assessment import Exact
+from bayesband.information.exact.assessment import OfConjugateArms
 from bayesband.information.exact.grid import FAST, PRECISE
+from bayesband.information.exact.on_grids import OnGrids
 from bayesband.information.sampled.assessment import Known, Sampled
 from bayesband.information.sampled.shortlisted import Shortlisted
 from bayesband.information.sampled.wide import MOST_IN_A_TABLE, Wide
 from bayesband.numerics.stream import Stream
+from bayesband.posteriors.quadrature.posterior import Quadrature
 
 REPORT_DRAWS = 4000
 MOST_EXACT_ARMS = 3000
@@ -42,7 +44,7 @@ def assess(
     candidates: Listed | None = None,
     draws: int | None = None,
 ) -> Assessment:
-    """What the posterior says of these actions: exactly if they are independent conjugate arms, or else from draws.
+    """What the posterior says of these actions: exactly for independent arms if it can, or else from draws.
 
     Parameters
     ----------
@@ -64,6 +66,13 @@ def assess(
 
     if not isinstance(actions, Listed) or actions.lone_arms is None or arms > MOST_EXACT_ARMS:
         return sampled(stream)
+    if isinstance(posterior, Quadrature) and (grids := posterior.grids(context)):
+        seed = stream.rng.bit_generator.random_raw()  # So asking for a gain changes no later draw.
+        of_candidates = [grids[arm] for arm in actions.lone_arms]
+        posterior = posterior.copy()  # Its gains may be asked for once it has moved on.
+        return OnGrids(
+            actions, posterior, of_candidates, context, precise, stream, lambda: sampled(Stream(seed))
+        )
     if (conjugate := posterior.independent_arms(context)) is None:
         return sampled(stream)
     rule = PRECISE if precise else FAST
@@ -72,8 +81,8 @@ def assess(
     grid = independent.new_grid(open_arms, rule, int(min(_MOST_CELLS / actions.count, 2e5)), figures)
     if not grid.nodes.size:
         return sampled(stream)
-    seed = stream.rng.bit_generator.random_raw()  # So asking for a gain changes no later draw.
-    return Exact(actions, conjugate, grid, rule, figures, stream, lambda: sampled(Stream(seed)))
+    seed = stream.rng.bit_generator.random_raw()
+    return OfConjugateArms(actions, conjugate, grid, rule, figures, stream, lambda: sampled(Stream(seed)))
 
 
 def from_draws(

@@ -29,6 +29,8 @@ class Assessment(ABC):
         The open actions, and those that are weighed: all of them, or a sample where they are too many to list.
     is_estimated
         Whether a figure that has been asked for so far came from draws.
+    ties_exactly
+        Whether, until then, arms with the same posterior get the very same figures.
     """
 
     actions: Actions
@@ -37,6 +39,7 @@ class Assessment(ABC):
     prob_best: np.ndarray
     regret: np.ndarray
     is_estimated: bool
+    ties_exactly = True
 
     def __len__(self) -> int:
         return self.candidates.count

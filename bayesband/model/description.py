@@ -25,7 +25,22 @@ def usual_method(problem: Problem) -> tuple[str, str]:
     size = problem.parameters.support_size
     if size <= _ENUMERATE_UP_TO and (not problem.drift or problem.drift.chain):
         return "enumeration", f"the parameters take only {size:,} values"
+    if not obstacle_to_quadrature(problem):
+        return "quadrature", f"the arms are independent, but {conjugacy_in_words(problem)}"
     return "smc", conjugacy_in_words(problem)
+
+
+def obstacle_to_quadrature(problem: Problem) -> str:
+    if isinstance(arms := problem.independent, str):
+        return arms
+    if not (drift := problem.drift):
+        return ""
+    step = drift.gaussian
+    is_plain = step and step.is_entrywise and step.spread.all()
+    has_a_formula = drift.redraw_chances is not None or is_plain
+    if drift.fixed or problem.parameters.discrete or not has_a_formula or problem.density.has_rest:
+        return "its drift is neither Redraw nor a Normal step of each arm's one parameter"
+    return ""
 
 
 def understood(problem: Problem) -> list[tuple[str, str]]:

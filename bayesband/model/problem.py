@@ -19,6 +19,7 @@ from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Program
 from bayesband.graph.scoring import Guards, log_density
 from bayesband.model.conjugacy.blocks import Block, Conjugacy, Term, read_conjugacy
+from bayesband.model.density.independent import IndependentArms, NotIndependentError
 from bayesband.model.density.posterior import CELLS, GraphDensity
 from bayesband.model.drift.chain import GraphDrift
 from bayesband.model.drift.kalman import under_drift
@@ -270,7 +271,7 @@ class Problem(Model):
     def with_reward(self, reward: Any) -> "Problem":
         """The same model, with another value of ``reward=``."""
         other = copy.copy(self)
-        for cached in ("traits", "metric", "reward_variance"):
+        for cached in ("traits", "metric", "reward_variance", "independent"):
             vars(other).pop(cached, None)
         other.reward = Reward(self._scope, reward, self.parameters, self.contexts, self.outcomes)
         return other
@@ -306,6 +307,24 @@ class Problem(Model):
     @cached_property
     def density(self) -> GraphDensity:
         return GraphDensity(self.parameters, self.outcomes, self.observed_data, self.rows)
+
+    @cached_property
+    def independent(self) -> IndependentArms | str:
+        """The arms as quadrature takes them, or why it cannot."""
+        if not self.actions.has_arms:
+            return "its actions are not arms"
+        try:
+            return IndependentArms(
+                self.parameters,
+                self.outcomes,
+                self.observed_data,
+                self.reward,
+                self.contexts.layout,
+                self.rows,
+                self.density,
+            )
+        except NotIndependentError as error:
+            return str(error)
 
     @cached_property
     def _likelihoods(self) -> list[Program]:

@@ -11,7 +11,7 @@ from bayesband.core.model import Model
 from bayesband.core.posterior import Posterior
 from bayesband.errors import BayesbandError, LimitError, ModelError
 from bayesband.limits import require_memory, whole_number
-from bayesband.model.description import conjugacy_in_words, usual_method
+from bayesband.model.description import conjugacy_in_words, obstacle_to_quadrature, usual_method
 from bayesband.model.drift.chain import MOST_STATES
 from bayesband.model.expectation.simulation import SIMULATED
 from bayesband.model.problem import Problem
@@ -24,6 +24,8 @@ from bayesband.posteriors.gaussian.advi import VariationalFit
 from bayesband.posteriors.gaussian.laplace import LaplaceFit
 from bayesband.posteriors.improper import require_proper
 from bayesband.posteriors.nuts import NoUTurn
+from bayesband.posteriors.quadrature.filter import QuadratureFilter
+from bayesband.posteriors.quadrature.posterior import Quadrature
 from bayesband.posteriors.smc.changepoints import ChangepointFilter
 from bayesband.posteriors.smc.filter import ParticleFilter
 from bayesband.posteriors.smc.moves import MOVES, Move
@@ -43,7 +45,7 @@ class Inference:
     Attributes
     ----------
     method
-        ``"conjugate"``, ``"enumeration"``, ``"smc"``, ``"nuts"``, ``"advi"`` or ``"laplace"``.
+        ``"conjugate"``, ``"enumeration"``, ``"quadrature"``, ``"smc"``, ``"nuts"``, ``"advi"`` or ``"laplace"``.
     exact
         Whether the posterior is exact, and no expected reward is simulated.
     reason
@@ -118,6 +120,20 @@ class _Enumeration(Engine):
         if problem.parameters.support_size > MOST_POINTS:
             raise LimitError(
                 f'enumeration lists at most {MOST_POINTS:,} points, and this model has more; use "smc"'
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Quadrature(Engine):
+    method = "quadrature"
+    posterior = Quadrature
+    filter = QuadratureFilter
+
+    def _require_suitable(self, problem: Problem) -> None:
+        if obstacle := obstacle_to_quadrature(problem):
+            raise ModelError(
+                f"quadrature needs independent arms with one continuous parameter each, but here {obstacle}; "
+                'use inference="auto"'
             )
 
 
@@ -294,7 +310,7 @@ class Laplace(_Approximate):
 
 
 ENGINES: dict[str, type[Engine]] = {
-    kind.method: kind for kind in (_Conjugate, _Enumeration, SMC, NUTS, ADVI, Laplace)
+    kind.method: kind for kind in (_Conjugate, _Enumeration, _Quadrature, SMC, NUTS, ADVI, Laplace)
 }
 
 

@@ -11,6 +11,7 @@ from bayesband.model.problem import Problem
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.engines import SMC, Engine, choose_engine, make_posterior
 from bayesband.posteriors.particles import Particles
+from bayesband.posteriors.quadrature.posterior import Quadrature
 
 
 class Reference:
@@ -45,12 +46,13 @@ class Reference:
     @property
     def is_direct(self) -> bool:
         """Whether `draw` gives exact, independent draws."""
-        posterior = self.posterior
-        return not isinstance(posterior, Particles) or not (
-            posterior.history().size or posterior.density.has_rest
-        )
+        return not isinstance(self.posterior, Particles) or self._is_the_prior
+
+    @property
+    def _is_the_prior(self) -> bool:
+        return not (self.history.size or self.problem.observed.size or self.problem.density.has_rest)
 
     def draw(self, count: int, stream: Stream) -> np.ndarray:
-        if isinstance(self.posterior, Particles) and self.is_direct:
+        if isinstance(self.posterior, Particles | Quadrature) and self._is_the_prior:
             return self.problem.draw_prior(count, stream.rng)
         return self.posterior.draw(count, stream)

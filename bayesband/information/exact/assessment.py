@@ -1,4 +1,4 @@
-"""The exact assessment of independent conjugate arms. Its integrals are in `independent`."""
+"""Exact assessments of independent arms, and that of conjugate ones, whose integrals are in `independent`."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -26,7 +26,49 @@ _MOST_JOINT_TRIALS_IN_A_RUN = 12
 
 
 class Exact(Assessment):
-    """`arms` has a row for each arm. Where a gain has no exact method, `sampled` makes what takes over."""
+    """From `figures` that are filled in. Where a gain has no exact method, `sampled` makes what takes over."""
+
+    def __init__(
+        self, actions: Listed, figures: independent.Figures, stream: Stream, sampled: Callable[[], Sampled]
+    ) -> None:
+        self.actions = self.candidates = actions
+        self.is_estimated = False
+        self.mean = figures.mean
+        self.prob_best = figures.prob_best
+        self.regret = figures.regret
+        self._figures = figures
+        self._stream = stream
+        self._make_sampled = sampled
+        self._gains = np.full(actions.count, np.nan)
+
+    def mean_variance(self) -> np.ndarray:
+        found = np.empty(len(self))
+        independent.mean_variance(self._figures.covariance, self.prob_best, found)
+        return found
+
+    def entropy(self) -> float:
+        return entropy(self.prob_best)
+
+    def replicated_own_covariance(self) -> np.ndarray:
+        return self._figures.covariance.diagonal()[None].copy()
+
+    def findings(self) -> list[Finding]:
+        return self._sampled.findings() if self.is_estimated else []
+
+    def _known_gains(self, wanted: np.ndarray) -> Gains:
+        """Those that have been worked out; or, if one that is wanted is missing, all of them from draws."""
+        if np.isnan(self._gains[wanted]).any():
+            self.is_estimated = True
+            return self._sampled.gains(wanted)
+        return Gains(np.where(np.isnan(self._gains), 0.0, self._gains)[None], variance=np.zeros(len(self)))
+
+    @cached_property
+    def _sampled(self) -> Sampled:
+        return self._make_sampled()
+
+
+class OfConjugateArms(Exact):
+    """`arms` has a row for each arm."""
 
     def __init__(
         self,
@@ -38,26 +80,12 @@ class Exact(Assessment):
         stream: Stream,
         sampled: Callable[[], Sampled],
     ) -> None:
+        independent.integrate(grid, rule, figures)
+        super().__init__(actions, figures, stream, sampled)
         self._design_of_every_arm = arms.design
-        arms = arms._replace(design=arms.design[actions.lone_arms])
-        self.actions = self.candidates = actions
-        self.is_estimated = False
-        self._arms = arms
+        self._arms = arms._replace(design=arms.design[actions.lone_arms])
         self._grid = grid
         self._rule = rule
-        self._figures = figures
-        self._stream = stream
-        self._make_sampled = sampled
-        self._gains = np.full(actions.count, np.nan)
-        independent.integrate(grid, rule, figures)
-        self.mean = figures.mean
-        self.prob_best = figures.prob_best
-        self.regret = figures.regret
-
-    def mean_variance(self) -> np.ndarray:
-        found = np.empty(len(self))
-        independent.mean_variance(self._figures.covariance, self.prob_best, found)
-        return found
 
     def quantile(self, level: float) -> np.ndarray:
         return quantiles(self._figures.shapes, self.mean, level)
@@ -73,12 +101,6 @@ class Exact(Assessment):
     def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
         return drawn_losses(self._arms, stream.state, action, count)
 
-    def entropy(self) -> float:
-        return entropy(self.prob_best)
-
-    def replicated_own_covariance(self) -> np.ndarray:
-        return self._figures.covariance.diagonal()[None].copy()
-
     def gains(self, wanted: np.ndarray) -> Gains:
         known = self._gains
         if np.count_nonzero(self.prob_best) == 1:
@@ -88,26 +110,15 @@ class Exact(Assessment):
                 known[action] = independent.arm_gain(
                     self._arms, action, self._grid, self._rule, self._figures
                 )
-        elif self._each_shows_every_arm and self._all_pulls_are_quick:
-            if np.isnan(known[0]):
-                known[:] = independent.all_trials_gain(self._arms, self._grid, self._rule, self._figures)
-        else:
-            self.is_estimated = True
-            return self._sampled.gains(wanted)
-        return Gains(np.where(np.isnan(known), 0.0, known)[None], variance=np.zeros(len(known)))
+        elif self._each_shows_every_arm and self._all_pulls_are_quick and np.isnan(known[0]):
+            known[:] = independent.all_trials_gain(self._arms, self._grid, self._rule, self._figures)
+        return self._known_gains(wanted)
 
     def parameter_gain(self, shares: np.ndarray) -> Estimate:
         arms = self._arms._replace(design=self._design_of_every_arm)
         return parameter_gain(
             self.candidates, shares, arms, lambda action: self._sampled.parameter_gain_of(action)
         )
-
-    def findings(self) -> list[Finding]:
-        return self._sampled.findings() if self.is_estimated else []
-
-    @cached_property
-    def _sampled(self) -> Sampled:
-        return self._make_sampled()
 
     @property
     def _each_shows_every_arm(self) -> bool:

@@ -5,7 +5,7 @@ prior conditioned on `observed=`.
 """
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -65,11 +65,11 @@ class GraphDensity(Density):
         parents = scalars.intersection(parameters.parents)
         bounded = {name for name in scalars if parameters.transforms[name] is not None}
         self.hubs = [self._mask(names) for names in (scalars, parents | bounded, parents)]
-        self._in_z = Rebuilder()
+        self.in_z = Rebuilder()
         for name in parameters.priors:
             symbol = parameters.symbols[name]
-            value = self._in_z(self._transform(name, "backward", self.layout.symbols[name]))
-            self._in_z.made[symbol] = pt.specify_shape(value, symbol.type.shape)
+            value = self.in_z(self._transform(name, "backward", self.layout.symbols[name]))
+            self.in_z.made[symbol] = pt.specify_shape(value, symbol.type.shape)
         self.has_rest = bool(parameters.irregular or observed_data.terms or observed_data.potentials)
         self.has_other_data = bool(observed_data.terms)
         self._power = pt.dscalar("power")
@@ -95,7 +95,7 @@ class GraphDensity(Density):
         if not self._observed_data.no_pull:
             distributions += self._outcomes.parts
         layers = read_layers(self._parameters, distributions)
-        return Hierarchy(self._parameters, layers, self.layout, self._in_z) if layers else None
+        return Hierarchy(self._parameters, layers, self.layout, self.in_z) if layers else None
 
     @cached_property
     def whole_ranges(self) -> tuple[np.ndarray, np.ndarray]:
@@ -140,24 +140,38 @@ class GraphDensity(Density):
         parameters = self._parameters
         base = [constant(0.0)]
         rest = [constant(0.0)]
-        for name, prior in parameters.priors.items():
-            z = self.layout.symbols[name]
-            parts = [log_density(prior, parameters.symbols[name]), self._transform(name, "log_jac_det", z)]
+        for name in parameters.priors:
+            parts = self._prior_parts(name)
             if name in self.by_arm:
                 parts = [pt.switch(self._kept, part.T, 0.0) for part in parts]
             (rest if name in parameters.irregular else base).append(parts[0].sum() + parts[1].sum())
         rest += [log_density(rv, constant(values)).sum() for rv, values in self._observed_data.terms.values()]
         rest += [potential.sum() for potential in self._observed_data.potentials.values()]
         guards = Guards(Intervals(parameters.supports))
-        first, second = simplified(*(self._in_z(guards(pt.add(*terms, 0.0))) for terms in (base, rest)))
+        first, second = simplified(*(self.in_z(guards(pt.add(*terms, 0.0))) for terms in (base, rest)))
         return first, second
+
+    def pointwise_prior(self, potentials: Sequence[Variable]) -> list[Variable]:
+        """Graphs of z whose entries add up to the log prior: one for each parameter, and then these."""
+        terms = [pt.add(*self._prior_parts(name)) for name in self._parameters.priors]
+        guards = Guards(Intervals(self._parameters.supports))
+        return simplified(*(self.in_z(guards(term)) for term in (*terms, *potentials)))
+
+    def _prior_parts(self, name: str) -> list[Variable]:
+        """A parameter's log density, and the log Jacobian of its transform."""
+        density = log_density(self._parameters.priors[name], self._parameters.symbols[name])
+        return [density, self._transform(name, "log_jac_det", self.layout.symbols[name])]
+
+    @cached_property
+    def log_likelihood_in_z(self) -> Variable:
+        """Over the arms."""
+        return simplified(self.in_z(self._outcomes.log_likelihood))[0]
 
     @cached_property
     def _history(self) -> Variable:
         if self._observed_data.no_pull:
             return constant(0.0)
-        [over_arms] = simplified(self._in_z(self._outcomes.log_likelihood))
-        return (self._rows.graph(over_arms) * self._weights).sum()
+        return (self._rows.graph(self.log_likelihood_in_z) * self._weights).sum()
 
     def _program(self, extra: list[Variable], graph: Variable, gradient: bool) -> Program:
         outputs = with_gradients(graph, list(self.layout.symbols.values())) if gradient else [graph]
@@ -183,7 +197,7 @@ class GraphDensity(Density):
 
     @cached_property
     def _constrain(self) -> Program:
-        return Program([self.layout], [self._in_z(symbol) for symbol in self._parameters.symbols.values()])
+        return Program([self.layout], [self.in_z(symbol) for symbol in self._parameters.symbols.values()])
 
     def _sampler(self, kept: Collection[str]) -> Program:
         """Keeps these parameters' z, and draws the others from their prior given them."""
@@ -249,10 +263,10 @@ class GraphDensity(Density):
         return flatten(self._constrain(z), len(z))
 
     def log_base(self, z: np.ndarray) -> np.ndarray:
-        return _possible(self._values[0](z, np.zeros(1), self._every_arm)[0] + self._cauchy(z)[0])
+        return possible(self._values[0](z, np.zeros(1), self._every_arm)[0] + self._cauchy(z)[0])
 
     def log_rest(self, z: np.ndarray) -> np.ndarray:
-        return _possible(self._rest(z)[0] - self._cauchy(z)[0])
+        return possible(self._rest(z)[0] - self._cauchy(z)[0])
 
     def likelihood_gradient(self, z: np.ndarray, rows: Rows, power: float) -> np.ndarray:
         fixed, history = self._gradients
@@ -285,7 +299,7 @@ class GraphDensity(Density):
                 stand_in, its_slopes = self._cauchy(z)
                 value = value + (1 - power) * stand_in
                 slopes = slopes + (1 - power) * its_slopes if gradient else slopes
-            return _possible(value), np.where(np.isfinite(slopes), slopes, 0.0) if gradient else slopes
+            return possible(value), np.where(np.isfinite(slopes), slopes, 0.0) if gradient else slopes
 
         return evaluate
 
@@ -313,6 +327,6 @@ def _drawn(sampler: Program, z: np.ndarray, rng: np.random.Generator) -> np.ndar
     return np.nan_to_num(flatten(draw(sampler, z, rng=rng), len(z)), nan=0.0, posinf=36.0, neginf=-700.0)
 
 
-def _possible(log_density: np.ndarray) -> np.ndarray:
+def possible(log_density: np.ndarray) -> np.ndarray:
     """NaN, and the +inf of a density at the edge of its support, count as impossible."""
     return np.where(log_density < np.inf, log_density, -np.inf)

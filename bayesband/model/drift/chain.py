@@ -20,6 +20,7 @@ from bayesband.model.drift import steps
 from bayesband.model.reading.parameters import Parameters, look_up
 
 MOST_STATES = 1024
+_MOST_REMEMBERED = 1024
 MOST_STEPS = 100_000
 """In one gap, where each has to be simulated."""
 
@@ -68,10 +69,11 @@ class GraphDrift:
         self.every = None if every is None else read_duration("drift_every", every)
         self.fixed = [name for name in parameters.symbols if name not in written]
         self.moving = list(self._steps)
+        self._repeated: dict[int, GaussianStep] = {}
 
     def advance(self, theta: np.ndarray, steps: int, rng: np.random.Generator) -> np.ndarray:
         if self.gaussian:
-            return self.gaussian.repeated(steps).draw(theta, rng)
+            return self.gaussian_over(steps).draw(theta, rng)
         if steps > 1 and (whole := self._as_one(steps)):
             return self._moved(whole, theta, rng)
         if steps > MOST_STEPS:
@@ -82,6 +84,15 @@ class GraphDrift:
         for _ in range(steps):
             theta = self._moved(self._steps, theta, rng)
         return theta
+
+    def gaussian_over(self, steps: int) -> GaussianStep:
+        """So many Gaussian steps as one."""
+        assert self.gaussian
+        if (found := self._repeated.get(steps)) is None:
+            found = self.gaussian.repeated(steps)
+            if found.is_entrywise and steps <= _MOST_REMEMBERED:
+                self._repeated[steps] = found
+        return found
 
     def draws_over(self, steps: int) -> int:
         return 1 if self.gaussian or self._as_one(steps) else steps

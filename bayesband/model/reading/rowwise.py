@@ -29,7 +29,12 @@ def pick_arm(
     """
     per_row = {*entries, *varying}
     # Where an op stands in the way, every arm is given this arm's entry.
-    everywhere = Rebuilder({whole: pt.broadcast_to(one, whole.type.shape) for whole, one in entries.items()})
+    everywhere = Rebuilder(
+        {
+            whole: pt.broadcast_to(one, whole.type.shape) if whole.ndim else one
+            for whole, one in entries.items()
+        }
+    )
     memo: dict[tuple[Variable, int], Variable] = {}
 
     def pick(variable: Variable, axis: int) -> Variable:
@@ -122,9 +127,15 @@ class RowInputs:
         self.contexts = pt.tensor("contexts", shape=(None, contexts.size), dtype="float64")
         self.symbols = [self.arms, self.values, self.contexts]
 
-    def _one_row(self, over_arms: Variable, unshared: Collection[Variable]) -> tuple[Variable, Variable]:
+    def _one_row(
+        self,
+        over_arms: Variable,
+        unshared: Collection[Variable],
+        own: Mapping[Variable, Variable] | None = None,
+    ) -> tuple[Variable, Variable]:
         arm = pt.lscalar("arm")
         entries = dict(zip(self._outcomes.symbols.values(), self._entries.symbols.values(), strict=True))
+        entries |= own or {}
         return pick_arm(over_arms, arm, entries, [*self._contexts.symbols.values(), *unshared]), arm
 
     def read_by_arm(self, over_arms: Variable, arrays: Collection[Variable]) -> set[Variable]:
@@ -139,9 +150,17 @@ class RowInputs:
                 found -= set(others if own else [first, *others])
         return found
 
-    def graph(self, over_arms: Variable, unshared: Collection[Variable] = ()) -> Variable:
-        """Each row's entry of a graph over the arms. Work on `unshared` inputs is done by row, not by arm."""
-        one_row, arm = self._one_row(over_arms, unshared)
+    def graph(
+        self,
+        over_arms: Variable,
+        unshared: Collection[Variable] = (),
+        own: Mapping[Variable, Variable] | None = None,
+    ) -> Variable:
+        """Each row's entry of a graph over the arms. Work on `unshared` inputs is done by row, not by arm.
+
+        `own` maps inputs of which a row reads one entry to symbols for that entry.
+        """
+        one_row, arm = self._one_row(over_arms, unshared, own)
         rows = {arm: self.arms}
         for layout, table in ((self._entries, self.values), (self._contexts, self.contexts)):
             for name, symbol in layout.symbols.items():

@@ -1,0 +1,134 @@
+"""The exact assessment of independent arms under quadrature. Its integrals are in `tabulated`."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from bayesband.core.actions import Listed
+from bayesband.information.assessment import Gains
+from bayesband.information.exact import independent, tabulated
+from bayesband.information.exact.assessment import Exact
+from bayesband.information.exact.tabulated import Integrands
+from bayesband.information.sampled.assessment import Sampled
+from bayesband.numerics.estimate import Estimate
+from bayesband.numerics.stream import Stream
+from bayesband.posteriors.quadrature import means
+from bayesband.posteriors.quadrature.grid import Weighed, draw_many
+from bayesband.posteriors.quadrature.posterior import Quadrature
+
+_FLOOR = 1e-12
+_LEFT_OUT = 1e-10  # The mass of a cell that an outcome's table need not cover.
+_MOST_BEND = 0.05
+
+
+class OnGrids(Exact):
+    """`grids` are the candidates', at this context. Unless it is `precise`, the bins are wider."""
+
+    ties_exactly = False
+
+    def __init__(
+        self,
+        actions: Listed,
+        posterior: Quadrature,
+        grids: list[Weighed],
+        context: np.ndarray,
+        precise: bool,
+        stream: Stream,
+        sampled: Callable[[], Sampled],
+    ) -> None:
+        self._posterior = posterior
+        self._grids = grids
+        self._context = context
+        self._points = tabulated.bin_points(*means.Cells.of(grids), 1.0 if precise else 3.0)
+        nodes = len(self._points) - 1
+        integrands = _blank_integrands(len(grids), tabulated.OUTCOMES, nodes)
+        for position, found in enumerate(grids):
+            self._tabulate(found, np.empty((*found.mass.shape, 0)), integrands, position)
+        figures = independent.blank_figures(len(grids))
+        self._best = tabulated.integrate(integrands, nodes, _FLOOR, figures)
+        super().__init__(actions, figures, stream, sampled)
+
+    def _tabulate(self, found: Weighed, chances: np.ndarray, integrands: Integrands, position: int) -> None:
+        table = np.ones((*found.mass.shape, tabulated.OUTCOMES + chances.shape[2]))
+        table[:, :, 1] = found.grid.mean
+        table[:, :, tabulated.OUTCOMES :] = chances
+        own = (array[position] for array in integrands)
+        tabulated.tabulate(found.mass, found.grid.mean, found.excess, table, self._points, *own)
+
+    def quantile(self, level: float) -> np.ndarray:
+        levels = np.array([level])
+        return np.hstack(
+            [means.quantiles(each.mass, each.grid.mean, each.excess, levels) for each in self._grids]
+        )
+
+    def _drawn_means(self, count: int, stream: Stream) -> np.ndarray:
+        return np.array(
+            [draw_many(each.mass, each.grid.mean, stream.state, count)[1] for each in self._grids]
+        ).T
+
+    def draws(self, count: int) -> np.ndarray:
+        return self._drawn_means(count, self._stream)
+
+    def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
+        drawn = self._drawn_means(count, stream)
+        return drawn.max(axis=1) - drawn[:, action]
+
+    def lead_variance(self, leader: int) -> np.ndarray:
+        variances = np.array(
+            [
+                (each.mass * (each.grid.mean - mean) ** 2).sum(where=each.excess[:, None] > 0)
+                for each, mean in zip(self._grids, self.mean, strict=True)
+            ]
+        )
+        return variances + variances[leader]
+
+    def gains(self, wanted: np.ndarray) -> Gains:
+        self._posterior.problem.require_pull()
+        known = self._gains
+        if np.count_nonzero(self.prob_best) == 1:
+            known[:] = 0.0
+        elif self.actions.hides_unplayed:
+            known[self.prob_best == 0] = 0.0
+            for action in np.flatnonzero(wanted & np.isnan(known)).tolist():
+                if (chances := self._outcome_chances(action)) is None:
+                    break
+                own = _blank_integrands(1, tabulated.OUTCOMES + chances.shape[2], self._best.shape[1])
+                self._tabulate(self._grids[action], chances, own, 0)
+                known[action] = tabulated.arm_gain(
+                    own.ratio[0], own.expected[0], self._best, self.prob_best, action
+                )
+        return self._known_gains(wanted)
+
+    def _outcome_chances(self, action: int) -> np.ndarray | None:
+        """p(y | θ) with the axes (cell, node, outcome), if the outcomes are few enough and the cells resolve it."""
+        found = self._grids[action]
+        arm = int(self.candidates.lone_arms[action])  # type: ignore[index]
+        memo = self._posterior.memo(arm, found.grid)
+        shares = found.mass.sum(axis=1)
+        key = "outcomes", self._context.tobytes()
+        if key not in memo or shares[~memo[key][0]].sum() > 1e3 * _LEFT_OUT:
+            memo[key] = shares > _LEFT_OUT, self._table(arm, found, shares > _LEFT_OUT)
+        return memo[key][1]
+
+    def _table(self, arm: int, found: Weighed, covered: np.ndarray) -> np.ndarray | None:
+        arms = self._posterior.independent
+        tables = self._posterior.problem.tables
+        values = arms.values(arm, found.grid.branch[covered].repeat(3), found.grid.z[covered].ravel())
+        theta = arms.theta(values[:, None])
+        table: np.ndarray | None
+        if np.isfinite(tables.sizes[arm]):
+            table = tables.listed(theta, np.array([arm]), self._context)
+        elif (table := tables.scalar(theta, arm, self._context, 2e-5)) is None:
+            return None
+        chances = np.zeros((len(covered), 3, table.shape[1]))
+        chances[covered] = table.reshape(-1, *chances.shape[1:])
+        bends = np.abs(chances[:, 0] - 2 * chances[:, 1] + chances[:, 2]).sum(axis=1)
+        return chances if found.mass.sum(axis=1) @ bends < _MOST_BEND else None
+
+    def parameter_gain(self, shares: np.ndarray) -> Estimate:
+        return self._sampled.parameter_gain(shares)
+
+
+def _blank_integrands(arms: int, columns: int, nodes: int) -> Integrands:
+    cdf, hazard = np.empty((2, arms, nodes))
+    return Integrands(cdf, hazard, np.empty((arms, columns, nodes)), np.empty((arms, columns)))
