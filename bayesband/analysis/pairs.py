@@ -128,7 +128,7 @@ class GridMarginal(Marginal):
         self.atoms = dict(zip(values, np.bincount(which, mass[is_flat].sum(axis=1)), strict=True))
 
     def _signed_quantile(self, level: float) -> float:
-        return float(means.quantiles(*self._arrays, np.array([level]))[0])
+        return means.quantile(*self._arrays, level)
 
     def _signed_below(self, values: np.ndarray) -> np.ndarray:
         points, which = np.unique(values, return_inverse=True)

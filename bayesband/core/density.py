@@ -10,7 +10,7 @@ its prior, so it can be integrated out, and drawn afterwards.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
@@ -34,9 +34,6 @@ class Density(ABC):
         Whether there is a rest, and whether that holds observations which are not pulls.
     improper
         The entries of each parameter that has a flat prior, by name.
-    is_hierarchy, hubs
-        Whether one parameter's prior reads another, and masks of ever fewer entries on which the others' scales may
-        depend, such as hyperparameters and shared noise.
     """
 
     size: int
@@ -44,8 +41,6 @@ class Density(ABC):
     has_rest = False
     has_other_data = False
     improper: Mapping[str, slice] = MappingProxyType({})
-    is_hierarchy = False
-    hubs: Sequence[np.ndarray] = ()
 
     @abstractmethod
     def draw_base(self, count: int, rng: np.random.Generator) -> np.ndarray: ...
@@ -55,10 +50,20 @@ class Density(ABC):
 
     @abstractmethod
     def given(
-        self, rows: Rows, batch: int, power: float = 1.0, *, idle: bool = True, gradient: bool = False
+        self,
+        rows: Rows,
+        batch: int,
+        power: np.ndarray | float = 1.0,
+        *,
+        idle: bool = True,
+        gradient: bool = False,
+        value: bool = True,
     ) -> WithGradient:
         """log π for about `batch` values of z at a time, with the rest raised to `power`, and with or without the
-        `idle` entries."""
+        `idle` entries. Without `value`, only the gradient has a meaning.
+
+        If the rows or the power differ by population, z has just `batch` values for each, one after another.
+        """
 
     def constrain(self, z: np.ndarray) -> np.ndarray:
         """θ(z)."""
@@ -73,10 +78,12 @@ class Density(ABC):
     def with_gradient(self, z: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         return self.given(rows, len(z), gradient=True)(z)
 
-    def likelihood_gradient(self, z: np.ndarray, rows: Rows, power: float) -> np.ndarray:
+    def likelihood_gradient(
+        self, z: np.ndarray, rows: Rows, batch: int, power: np.ndarray | float
+    ) -> np.ndarray:
         """The gradient of what the rows, and the rest raised to `power`, add to the base's log density."""
-        with_them = self.given(rows, len(z), power, gradient=True)
-        without = self.given(rows.emptied(), len(z), 0.0, gradient=True)
+        with_them = self.given(rows, batch, power, gradient=True, value=False)
+        without = self.given(rows.emptied(), batch, 0.0, gradient=True, value=False)
         return with_them(z)[1] - without(z)[1]
 
     @cached_property
@@ -94,13 +101,28 @@ class Density(ABC):
         """The least and the greatest value of each discrete entry."""
         return np.empty(0), np.empty(0)
 
-    def idle(self, rows: Rows) -> np.ndarray:
-        """A mask of z's idle entries."""
-        return np.zeros(self.size, bool)
+    @cached_property
+    def switches(self) -> Any:
+        """The discrete switches, if the model has any with few joint values."""
+        return None
 
-    def draw_idle(self, z: np.ndarray, rows: Rows, rng: np.random.Generator) -> np.ndarray:
-        """z with its idle entries drawn afresh, given the others."""
-        return z
+    @cached_property
+    def owners(self) -> np.ndarray:
+        """For each entry of z, the one arm that reads it, if nothing else does; or -1."""
+        return np.full(self.size, -1)
+
+    def idle(self, rows: Rows) -> np.ndarray:
+        """A mask of z's idle entries, with the axes (entry, population)."""
+        pulls = rows.pulls(max(self.owners.max(), rows.arms.max(initial=0)) + 1)
+        return (self.owners >= 0)[:, None] & (pulls[self.owners] <= 0)
+
+    def draw_own(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """z with the arms' own entries drawn afresh from their prior, given the others."""
+        raise NotImplementedError
+
+    def log_likelihood_by_arm(self, rows: Rows, batch: int) -> Callable[[np.ndarray], np.ndarray]:
+        """From z, as `given` takes it, to the log likelihood with the axes (arm, batch)."""
+        raise NotImplementedError
 
 
 class PlainDensity(Density):
@@ -120,8 +142,10 @@ class PlainDensity(Density):
         return self._log_prior(z)
 
     def given(
-        self, rows: Rows, batch: int, power: float = 1.0, *, idle: bool = True, gradient: bool = False
-    ) -> WithGradient:
+        self, rows: Rows, batch: int, power: Any = 1.0, *, gradient: bool = False, **_: bool
+    ) -> WithGradient:  # type: ignore[override]
+        rows = rows._replace(weights=rows.weights.reshape(-1))  # There is only ever one population.
+
         def value(z: np.ndarray) -> np.ndarray:
             return self._log_prior(z) + self._log_likelihood(z, rows)
 
@@ -130,9 +154,21 @@ class PlainDensity(Density):
             for entry in range(slopes.shape[1]):
                 step = 1e-6 * (1 + np.abs(z)) * (np.arange(self.size) == entry)
                 slopes[:, entry] = (value(z + step) - value(z - step)) / (2 * step[:, entry])
-            return value(z), np.where(np.isfinite(slopes), slopes, 0.0)
+            return value(z), finite(slopes)
 
         return evaluate
+
+
+def possible(log_density: np.ndarray) -> np.ndarray:
+    """NaN, and the +inf of a density at the edge of its support, count as impossible."""
+    is_possible = log_density < np.inf
+    return log_density if is_possible.all() else np.where(is_possible, log_density, -np.inf)
+
+
+def finite(gradient: np.ndarray) -> np.ndarray:
+    """A gradient that has overflowed counts as 0, which only makes a move less likely to be accepted."""
+    is_finite = np.isfinite(gradient)
+    return gradient if is_finite.all() else np.where(is_finite, gradient, 0.0)
 
 
 def every_value(low: np.ndarray, high: np.ndarray) -> np.ndarray:

@@ -33,6 +33,8 @@ class Traits:
         Whether `Model.draw_outcomes` works.
     no_pull
         Why a single pull has no meaning, if it has none.
+    least_counts
+        Each arm's least outcome, if the history may stand as `rows.Totals`.
     probe_contexts
         A few contexts in general position, with the axes (context, entry).
     """
@@ -46,6 +48,7 @@ class Traits:
     has_unit_rewards: bool = False
     can_draw: bool = True
     no_pull: str = ""
+    least_counts: np.ndarray | None = None
     probe_contexts: np.ndarray = field(default_factory=lambda: np.empty((1, 0)))
 
     @property

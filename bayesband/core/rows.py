@@ -5,14 +5,21 @@ distinct rows, and not the rounds.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from bayesband.numerics.kernels import kernel
+
+_AXES = 1, 2, 2, 1
+
 
 class Rows(NamedTuple):
-    """Single-arm observations: row i was seen ``weights[i]`` times. Outcomes and contexts are flat."""
+    """Single-arm observations: row i was seen ``weights[i]`` times. Outcomes and contexts are flat.
+
+    For SMC's many populations, any of the arrays may have a last axis more, with each population's own.
+    """
 
     arms: np.ndarray
     values: np.ndarray
@@ -70,7 +77,19 @@ class Rows(NamedTuple):
 
     def columns(self) -> list[np.ndarray]:
         """The arms, outcomes and contexts as a program takes them."""
-        return [self.arms[..., None], self.values[..., None], self.contexts[..., None]]
+        return self.by_population()[:3]
+
+    def by_population(self) -> list[np.ndarray]:
+        """The arrays, each with a last axis for the populations: of length 1, if they share it."""
+        return [each if each.ndim > axes else each[..., None] for each, axes in zip(self, _AXES, strict=True)]
+
+    def of_populations(self, which: np.ndarray) -> Self:
+        arrays = zip(self, _AXES, strict=True)
+        return type(self)(*(each[..., which] if each.ndim > axes else each for each, axes in arrays))
+
+    def pulls(self, arms: int) -> np.ndarray:
+        """The total weight of each arm, with the axes (arm, population)."""
+        return sums_by_arm(self.by_population()[0], self.by_population()[3], arms)
 
     def cells(self) -> np.ndarray:
         """A number for each row, shared by rows with the same arm and context."""
@@ -93,6 +112,17 @@ class Rows(NamedTuple):
         first[codes[::-1]] = np.arange(self.size - 1, -1, -1)
         return self.take(first)._replace(weights=np.bincount(codes, self.weights))
 
+    def beside(self, other: "Rows") -> tuple["Rows", np.ndarray]:
+        """The distinct rows of both, with the weights that they have here; and those that they have there."""
+        both = Rows.joined([self, other])
+        codes = both.codes() if both.size > 1 else np.zeros(both.size, int)
+        _, first = np.unique(codes, return_index=True)
+        here, there = (
+            np.bincount(part, rows.weights, len(first))
+            for part, rows in ((codes[: self.size], self), (codes[self.size :], other))
+        )
+        return both.take(first)._replace(weights=here * 1.0), there * 1.0
+
     def without(self, other: "Rows") -> "Rows":
         """The distinct rows that are left when the weights of `other` are taken away."""
         left = Rows.joined([self, other.scaled(-1.0)]).distinct()
@@ -113,6 +143,49 @@ class Rows(NamedTuple):
         weights = np.column_stack([successes, trials - successes]).ravel() * self.weights.repeat(2)
         values = np.tile([[1.0], [0.0]], (self.size, 1))
         return Rows(self.arms.repeat(2), values, self.contexts.repeat(2, axis=0), weights).take(weights > 0)
+
+
+class Totals(Rows):
+    """Counts whose log likelihood is affine in the count, as two rows for each arm, however many values were seen.
+
+    n pulls with the total S weigh as S - n·c pulls of the least count c plus 1, and the rest as c. That may be below 0.
+    The log likelihood changes only by a constant. Every arm's first row comes before the second ones.
+    """
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, rows: Rows, least: np.ndarray | None) -> Rows:
+        """`least` is each arm's least count. Without it, the rows are left as they are."""
+        if least is None or isinstance(rows, Totals):
+            return rows
+        arms, values, _, weights = rows.by_population()
+        above = sums_by_arm(arms, weights * (values[:, 0] - least[arms]), len(least))
+        weights = np.vstack([rows.pulls(len(least)) - above, above])
+        return cls.with_weights(least, weights if rows.weights.ndim > 1 else weights[:, 0])
+
+    @classmethod
+    def with_weights(cls, least: np.ndarray, weights: np.ndarray) -> Self:
+        values = np.append(least, least + 1)[:, None]
+        return cls(np.tile(np.arange(len(least)), 2), values, values[:, :0], weights)
+
+
+def sums_by_arm(arms: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
+    """From terms with the axes (row, batch) to (arm, batch). The rows' `arms` may have a batch of one."""
+    found = np.zeros((count, terms.shape[1]))
+    _add_by_arm(
+        np.array(np.broadcast_to(arms, terms.shape), np.int64, order="C"),
+        np.array(terms, float, order="C"),
+        found,
+    )
+    return found
+
+
+@kernel(allocates=False, entry=True)
+def _add_by_arm(arms: np.ndarray, terms: np.ndarray, sums: np.ndarray) -> None:
+    for row in range(len(terms)):
+        for member in range(terms.shape[1]):
+            sums[arms[row, member], member] += terms[row, member]
 
 
 def earlier_equals(numbers: np.ndarray) -> np.ndarray:

@@ -190,4 +190,5 @@ def _as_rule(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callabl
 
 def flatten(arrays: Sequence[np.ndarray], batch: int) -> np.ndarray:
     """A program's results as one (batch, size) matrix."""
-    return np.concatenate([np.empty((batch, 0)), *(array.reshape(batch, -1) for array in arrays)], axis=1)
+    # Joined along the entries, so that the batch stays the fast axis.
+    return np.concatenate([np.empty((0, batch)), *(array.reshape(batch, -1).T for array in arrays)]).T

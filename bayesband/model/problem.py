@@ -10,6 +10,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from bayesband.actions.reading import read_actions
+from bayesband.core import sums
+from bayesband.core.density import possible
 from bayesband.core.labels import aligned, listed
 from bayesband.core.model import Model, Traits
 from bayesband.core.rows import Rows
@@ -25,6 +27,7 @@ from bayesband.model.drift.chain import GraphDrift
 from bayesband.model.drift.kalman import under_drift
 from bayesband.model.metric import Metric
 from bayesband.model.observations.reader import Reader, check_possible
+from bayesband.model.observations.sufficiency import NotSufficientError, sufficient
 from bayesband.model.reading.contexts import Contexts, find_data
 from bayesband.model.reading.forms import outcome_variables
 from bayesband.model.reading.observed import ObservedData
@@ -254,8 +257,24 @@ class Problem(Model):
             has_unit_rewards=self.reward.is_observable and self._has_rewards_from_0_to_1,
             can_draw=self.outcomes.can_draw,
             no_pull=self.observed_data.no_pull,
+            least_counts=self._least_counts,
             probe_contexts=self.contexts.probes(),
         )
+
+    @property
+    def _least_counts(self) -> np.ndarray | None:
+        """For one count that is in an exponential family, with no context."""
+        low, high, _ = self.outcomes.limits
+        if self.contexts.size or low.shape[1] > 1 or not (low < high).all():
+            return None
+        try:
+            forms = {
+                sufficient(part, lambda graph: not self.parameters.used_by(graph)).form
+                for part in self.outcomes.parts
+            }
+        except NotSufficientError:
+            return None
+        return low[:, 0] * 1.0 if forms == {sums.WHOLE} else None
 
     @cached_property
     def metric(self) -> Metric:
@@ -343,3 +362,7 @@ class Problem(Model):
             found[start : start + step] = program(theta, *piece.columns())[0].T
         found[~(found < np.inf)] = -np.inf
         return found.T
+
+    def log_likelihood_of_columns(self, theta: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
+        """The same for a few rows, given as `Rows.columns`, which may differ from draw to draw."""
+        return possible(self._likelihoods[1](theta, *columns)[0])

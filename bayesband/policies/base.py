@@ -72,6 +72,8 @@ class Strategy:
         would favour one.
     uses_rewards
         Whether it reads what each arm has earned from the learner's memory.
+    reads_the_round
+        Whether it may read `Belief.round`. Otherwise runs that are at different rounds can be served at once.
     serves_many_runs
         Whether runs may take turns with it. A user's `allocation` may count on seeing one run from start to end.
     """
@@ -81,6 +83,7 @@ class Strategy:
     plays_prob_best: ClassVar[bool] = False
     plays_the_highest: Any = False
     uses_rewards: Any = False
+    reads_the_round: ClassVar[bool] = True
     serves_many_runs: Any = True
 
     def allocation(self, belief: Belief) -> np.ndarray:

@@ -17,6 +17,7 @@ class Greedy(Scored):
     """Play the highest posterior mean. It can stay on a wrong arm for ever."""
 
     name = "greedy"
+    reads_the_round = False
     plays_the_highest = True
 
     def allocation(self, belief: Belief) -> np.ndarray:

@@ -16,6 +16,7 @@ class IDS(Strategy):
     """Minimise Δ_t² / I_t. With exact gains its ratio is never above Thompson sampling's."""
 
     name = "ids"
+    reads_the_round = False
     plays_the_highest = True
 
     def allocation(self, belief: Belief) -> np.ndarray:
@@ -27,6 +28,7 @@ class VarianceIDS(Strategy):
     """IDS with Var_A*(E[μ_a | A*]) in place of the gain. It is cheaper, and blind to what else a pull shows."""
 
     name = "variance_ids"
+    reads_the_round = False
     plays_the_highest = True
 
     def allocation(self, belief: Belief) -> np.ndarray:

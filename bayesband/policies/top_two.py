@@ -30,6 +30,7 @@ class TopTwo(Strategy):
     """
 
     name = "top_two"
+    reads_the_round = False
     beta: float = 0.5
 
     def __post_init__(self) -> None:

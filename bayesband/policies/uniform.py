@@ -18,6 +18,7 @@ class Uniform(Strategy):
     """Play every action equally often, as a classic A/B test does."""
 
     name = "uniform"
+    reads_the_round = False
     needs_belief = False
 
     def allocation(self, belief: Belief) -> np.ndarray:

@@ -28,10 +28,8 @@ from bayesband.posteriors.quadrature.filter import QuadratureFilter
 from bayesband.posteriors.quadrature.posterior import Quadrature
 from bayesband.posteriors.smc.changepoints import ChangepointFilter
 from bayesband.posteriors.smc.filter import ParticleFilter
-from bayesband.posteriors.smc.moves import MOVES, Move
-from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
+from bayesband.posteriors.smc.posterior import PARTICLES, SequentialMonteCarlo
 
-_FILTER_PARTICLES = 4000
 _WITHOUT_A_FILTER = (
     "Give it a step in drift= too, or put a known value in its place; or make the model linear-Gaussian, with any "
     "hierarchy written as a sum of independent Normals. A baseline that the arms share needs no drift: see periodic"
@@ -78,7 +76,8 @@ class Engine:
 
     def __post_init__(self) -> None:
         for name, least in self.least.items():
-            object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+            if (value := getattr(self, name)) is not None or getattr(type(self), name) is not None:
+                object.__setattr__(self, name, whole_number(name, value, least))
 
     def _require_suitable(self, problem: Problem) -> None:
         """Refuse a model that this engine cannot take."""
@@ -145,18 +144,13 @@ class _Approximate(Engine):
     _size: ClassVar[str] = "draws"
     _moves_whole_numbers: ClassVar[bool] = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if (every := vars(self)["refit_every"]) is not None:
-            object.__setattr__(self, "refit_every", whole_number("refit_every", every, 1))
-
     def _require_suitable(self, problem: Problem) -> None:
         if problem.parameters.discrete and not self._moves_whole_numbers:
             raise ModelError(
                 f'"{self.method}" cannot move the discrete {listed(problem.parameters.discrete)}; use "smc"'
             )
         width = max(problem.parameters.size, len(problem.arms))
-        require_memory(80 * getattr(self, self._size) * width, "the draws", "use fewer")
+        require_memory(80 * (getattr(self, self._size) or PARTICLES) * width, "the draws", "use fewer")
 
     def _make(self, model: Model, stream: Stream, state: dict | None) -> Posterior:
         posterior = (self.filter if model.drift else self.posterior)(model, self)
@@ -183,10 +177,11 @@ class SMC(_Approximate):
     Parameters
     ----------
     particles
-        The number of particles.
+        The number of particles. By default it suits the job: 1,200 for a live agent, 4,000 for a particle filter, and
+        from 256 up, by the size of the model, for each run of a simulation.
     moves
-        The most MCMC sweeps in a pass, which ends once the particles have decorrelated. A pass follows each
-        resampling, and repeats while the particles drift.
+        The most MCMC moves in a chain. After each resampling, chains make as many as the particles need to
+        decorrelate, and start again while they drift.
     refit_every
         Resample and move after this many observations, even if the effective size has not halved.
 
@@ -200,12 +195,11 @@ class SMC(_Approximate):
     method = "smc"
     posterior = SequentialMonteCarlo
     filter = staticmethod(_particle_filter)
-    least: ClassVar = {"particles": 4, "moves": 0}
+    least: ClassVar = {"particles": 4, "moves": 0, "refit_every": 1}
     _size = "particles"
     _moves_whole_numbers = True
-    _sweep: ClassVar[tuple[Move, ...]] = MOVES
 
-    particles: int = 1000
+    particles: int | None = None
     moves: int = 50
     refit_every: int | None = None
 
@@ -240,7 +234,7 @@ class NUTS(_Approximate):
 
     method = "nuts"
     posterior = NoUTurn
-    least: ClassVar = {"draws": 4, "tune": 1, "chains": 1}
+    least: ClassVar = {"draws": 4, "tune": 1, "chains": 1, "refit_every": 1}
 
     draws: int = 1000
     tune: int = 400
@@ -276,7 +270,7 @@ class ADVI(_Approximate):
 
     method = "advi"
     posterior = VariationalFit
-    least: ClassVar = {"draws": 4}
+    least: ClassVar = {"draws": 4, "refit_every": 1}
 
     full_rank: bool = False
     draws: int = 2000
@@ -303,7 +297,7 @@ class Laplace(_Approximate):
 
     method = "laplace"
     posterior = LaplaceFit
-    least: ClassVar = {"draws": 4}
+    least: ClassVar = {"draws": 4, "refit_every": 1}
 
     draws: int = 2000
     refit_every: int | None = None
@@ -336,8 +330,7 @@ def choose_engine(problem: Problem, request: str | Engine) -> tuple[Engine, Infe
         )
     if request == "auto":
         method, reason = usual_method(problem)
-        is_bootstrap = method == "smc" and problem.drift and not ChangepointFilter.suits(problem)
-        engine = SMC(particles=_FILTER_PARTICLES) if is_bootstrap else ENGINES[method]()
+        engine = ENGINES[method]()
     else:
         engine = request if isinstance(request, Engine) else make_engine(request, {})
         reason = f'"{engine.method}" was asked for; {conjugacy_in_words(problem)}'

@@ -17,6 +17,7 @@ from bayesband.numerics.blas import one_blas_thread
 from bayesband.numerics.kernels import kernel
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.weights import effective_size, log_total, normalised
+from bayesband.posteriors.seen import Seen
 from bayesband.posteriors.weighted import Weighted
 
 RENEW_BELOW = 0.5
@@ -68,7 +69,7 @@ class Particles(Weighted):
         self.settings = settings
         self.density = model.density
         self.tuning: dict[str, Any] = {}
-        self._history, self._waiting = model.observed.emptied(), []  # type: ignore[var-annotated]
+        self._seen = Seen(model.observed.emptied())
         self._since_renewal = 0.0
         self.refits = 0
         self.log_evidence = math.nan
@@ -96,17 +97,18 @@ class Particles(Weighted):
 
     def history(self) -> Rows:
         """The distinct observations so far."""
-        if self._waiting:
-            self._history = Rows.joined([self._history, *self._waiting]).distinct()
-            self._waiting = []
-        return self._history
+        self._seen = Seen(self._seen.rows())
+        return self._seen.rows()
 
     def record(self, rows: Rows) -> None:
-        self._waiting.append(rows)
-        if len(self._waiting) > max(256, self._history.size):
-            self.history()
+        self._seen = self._seen.plus(rows)
 
-    def _due(self, observations: float) -> bool:
+    def is_worn(self, weights: np.ndarray, size: float) -> bool:
+        """Whether weights of this effective size are too uneven to keep."""
+        return size < RENEW_BELOW * len(weights)
+
+    def is_due(self, observations: float) -> bool:
+        """Whether so many more observations call for a renewal, however even the weights."""
         every = self.settings.refit_every
         return every is not None and self._since_renewal + observations >= every
 
@@ -137,7 +139,7 @@ class Particles(Weighted):
         pull = self._scored(int(event.arms[0]), float(event.values[0][0]), event.row_context)
         weights = np.empty(len(pull.relative))
         total, size = _reweight(self.weights, pull.relative, weights)
-        if size < RENEW_BELOW * len(weights) or self._due(1) or self.needs_review(pull.row):
+        if self.is_worn(weights, size) or self.is_due(1) or self.needs_review(pull.row):
             # Scoring again is exact where the likelihood has underflowed, and explains an impossible pull.
             scores = np.log(pull.relative) + pull.log_scale if pull.relative.all() else self.score(pull.row)
             return self._take_in(pull.row, scores, stream)
@@ -175,14 +177,13 @@ class Particles(Weighted):
             fresh.condition(kept.take(kept.weights > _NEGLIGIBLE), stream)
             return vars(self).update(vars(fresh), findings=distinct(self.findings + fresh.findings))
         self._divide(events.scaled(1 - max(share, 0.5)), stream)
-        self._history = self.history().take(self.history().weights > _NEGLIGIBLE)
+        self._seen = Seen(self.history().take(self.history().weights > _NEGLIGIBLE))
         self.forget(min(2 * share, 1.0), stream)
 
     def _take_in(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
         log_weights = self.log_weights() + scores
-        renews = effective_size(normalised(log_weights)) < RENEW_BELOW * len(scores) or self._due(
-            rows.weights.clip(0).sum()
-        )
+        weights = normalised(log_weights)
+        renews = self.is_worn(weights, effective_size(weights)) or self.is_due(rows.weights.clip(0).sum())
         if not (renews or self.needs_review(rows)):
             return self._reweigh(rows, log_weights)
         # The work is done on a copy, so that an interruption leaves this one whole.
@@ -207,18 +208,9 @@ class Particles(Weighted):
         with np.errstate(divide="ignore"):
             return np.log(self.weights)
 
-    def checkpoint(self) -> Any:
-        return super().checkpoint(), len(self._waiting)
-
-    def roll_back(self, checkpoint: Any) -> None:
-        attributes, waiting = checkpoint
-        super().roll_back(attributes)
-        del self._waiting[waiting:]
-
     def copy(self) -> Self:
         copied = super().copy()
         copied.tuning = dict(self.tuning)
-        copied._waiting = list(self._waiting)
         copied._likelihoods = dict(self._likelihoods)
         return copied
 
@@ -241,7 +233,6 @@ class Particles(Weighted):
             )
         self.log_evidence = float(state.get("log_evidence", math.nan))  # Release 0.1.0 kept none.
         self._since_renewal = float(state["since_renewal"])
-        self._history = Rows.restored(state)
-        self._waiting = []
+        self._seen = Seen(Rows.restored(state))
         tuning = {name: value for name, value in state.items() if name.startswith("tuning_")}
         self.tuning = {name.removeprefix("tuning_"): value[()] for name, value in tuning.items()}

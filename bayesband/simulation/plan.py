@@ -67,6 +67,7 @@ class Plan:
     pace: Pace
     measures_parameters: bool = False
     ends_at_the_stop: bool = False
+    truths_are_from_the_prior: bool = False
 
     @property
     def horizon(self) -> int:

@@ -1,4 +1,4 @@
-"""Some of a plan's runs: in the compiled loop where it can play them, and otherwise through `play`."""
+"""Some of a plan's runs: in the compiled loop or together where they can be, and otherwise through `play`."""
 
 import copy
 import functools
@@ -31,14 +31,16 @@ from bayesband.simulation.recorders import (
     Stopping,
 )
 from bayesband.simulation.streams import CONTEXTS, OUTCOMES, streams_of
+from bayesband.simulation.together.player import TogetherPlayer
 from bayesband.simulation.world import DrawnOutcomes, Outcomes, SteeredOutcomes, World
 
 _DRAWS_FOR_REGRET = 512  # Δ_t and the gain about θ need far fewer than a gain about A* does.
 
 # Drawing rounds at once is the quicker from so many: vectorised, against the compiled loop; and one run at a time,
-# against the compiled loop and against `play`.
+# against the compiled loop, against runs together, and against `play`.
 _VECTORISED_FROM = 100
 _OVER_COMPILED_FROM = 10_000
+_OVER_TOGETHER_FROM = 500
 _OVER_PLAY_FROM = 20
 
 
@@ -47,8 +49,8 @@ class Player:
 
     Attributes
     ----------
-    compiled, vectorised
-        The one of these that plays it, if either does. Otherwise runs are played one at a time.
+    compiled, vectorised, together
+        The one of these that plays it, if any does. Otherwise runs are played one at a time.
     suits_threads
         Whether kernels do the work, and call no code of the user's.
     """
@@ -65,6 +67,7 @@ class Player:
             CompiledPlayer.of(plan, self._model, contexts) if may_compile and self._model else None
         )
         self.vectorised = None if self.compiled else vectorised
+        self.together = TogetherPlayer.of(plan) if part < _OVER_TOGETHER_FROM else None
         self.suits_threads = bool(self.compiled or (self.vectorised and plan.policy.settings()))
 
     def play(self, runs: range, thetas: np.ndarray, cancelled: np.ndarray) -> Results:
@@ -73,12 +76,21 @@ class Player:
             return self.compiled.play_together(runs, thetas, cancelled)
         if self.vectorised:
             return self.vectorised.play(runs, thetas, cancelled)
-        step = self.compiled.runs_in_a_span if self.compiled else 1
+        step = (
+            self.compiled.runs_in_a_span if self.compiled else self.together.most_runs if self.together else 1
+        )
         groups = (slice(start, start + step) for start in range(0, len(runs), step))
         return joined([self._play_group(runs[group], thetas[group], cancelled) for group in groups])
 
     def _play_group(self, runs: range, thetas: np.ndarray, cancelled: np.ndarray) -> Results:
         """Only a run that kernels cannot finish goes through `play`, whatever its group."""
+        if self.together:
+            worlds = [self._world(run, theta) for run, theta in zip(runs, thetas[:, None], strict=True)]
+            together, failed = self.together.play(runs, worlds, cancelled)
+            for position in np.flatnonzero(failed).tolist():
+                for name, values in self._play_one(runs[position], thetas[position, None], cancelled).items():
+                    together[name][position] = values[0]
+            return together
         if found := self.compiled and self.compiled.play_in_spans(runs, thetas, cancelled):
             return found
         if len(runs) == 1:
@@ -87,25 +99,28 @@ class Player:
             [self._play_group(runs[i : i + 1], thetas[i : i + 1], cancelled) for i in range(len(runs))]
         )
 
-    def _play_one(self, number: int, theta: np.ndarray, cancelled: np.ndarray) -> Results:
+    def _world(self, number: int, theta: np.ndarray, acting: Stream | None = None) -> World:
         plan = self._plan
         problem = problem_of(plan.bandit)
         truth = problem_of(plan.truth)
-        streams = streams_of(plan.seed, number)
-
         rng = Stream(plan.seed, OUTCOMES, number).rng
         outcomes: Outcomes = (
             DrawnOutcomes(truth, rng)
             if problem.actions.has_arms
             else SteeredOutcomes(truth, problem.actions, rng)
         )
-        if self._model:  # Then a policy meets the same outcomes in either loop.
-            outcomes = self._model.outcomes(streams.acting)
+        if self._model and acting:  # Then a policy meets the same outcomes in either loop.
+            outcomes = self._model.outcomes(acting)
         rng = Stream(plan.seed, CONTEXTS, number).rng
         contexts = functools.partial(plan.contexts.draw, problem.round_contexts, rng=rng)
         path = Path(truth.drift, plan.pace.truth, theta, plan.seed, number)
-        world = World(truth, path, problem.sign, problem.actions, outcomes, contexts, plan.horizon)
+        return World(truth, path, problem.sign, problem.actions, outcomes, contexts, plan.horizon)
 
+    def _play_one(self, number: int, theta: np.ndarray, cancelled: np.ndarray) -> Results:
+        plan = self._plan
+        problem = problem_of(plan.bandit)
+        streams = streams_of(plan.seed, number)
+        world = self._world(number, theta, streams.acting)
         delay = Delay(plan.batch_size, plan.delay, plan.horizon)
         tally = Tally(
             problem,

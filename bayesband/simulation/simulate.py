@@ -265,6 +265,7 @@ class Simulation:
             recorders=tuple(recorders),
             pace=pace,
             measures_parameters=measures_parameters,
+            truths_are_from_the_prior=self._truths.source == "prior",
         )
 
     def _resolves_the_best_action(self, stream: Stream) -> bool:

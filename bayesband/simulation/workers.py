@@ -72,6 +72,8 @@ def play_all(
         step = max(step, min(20_000 // plan.horizon, len(runs)))
     if player.vectorised and plan.policy.serves_many_runs:
         step = _RUNS_AT_ONCE  # A user's policy meets the same groups of runs under any workers.
+    if player.together:
+        step = min(player.together.most_runs, -(-len(runs) // count))
     pieces = [slice(start, start + step) for start in range(0, len(runs), step)]
     cancelled = np.zeros(1, np.uint8)
     results: Results = {}

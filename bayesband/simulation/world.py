@@ -35,6 +35,20 @@ class Round(NamedTuple):
     best: float
 
 
+class Stretch(NamedTuple):
+    """`length` rounds from the `first`, with the fields of `Round`. A single row of any array serves them all."""
+
+    first: int
+    length: int
+    contexts: np.ndarray
+    means: np.ndarray
+    best: np.ndarray
+
+
+def rounds_at_a_time(actions: Actions) -> int:
+    return max(min(1024, _CELLS // actions.items), 1)
+
+
 class DrawnOutcomes:
     """Every arm's outcome, drawn from the true model for many rounds at once."""
 
@@ -43,10 +57,10 @@ class DrawnOutcomes:
         self._rng = rng
 
     def prepare(self, theta: np.ndarray, contexts: np.ndarray, count: int) -> None:
-        self._values = self._truth.draw_outcomes(theta, contexts, self._rng, count)
+        self.values = self._truth.draw_outcomes(theta, contexts, self._rng, count)
 
     def of(self, action: Any, arms: Sequence[int] | np.ndarray, current: Round) -> np.ndarray:
-        return self._values[current.position].take(arms, axis=0)
+        return self.values[current.position].take(arms, axis=0)
 
 
 class SteeredOutcomes:
@@ -85,8 +99,10 @@ class World:
         self._path = path
         self._sign = sign
         self._actions = actions
-        self._outcomes = outcomes
-        self._rounds = self._every_round(draw_contexts, horizon)
+        self.outcomes = outcomes
+        self._draw_contexts = draw_contexts
+        self._horizon = horizon
+        self._rounds = self._every_round()
 
     def next_context(self) -> np.ndarray:
         """Begin the next round."""
@@ -96,7 +112,7 @@ class World:
     def respond(self, choice: Choice, context: np.ndarray) -> Event:
         action = choice.action
         arms = self._actions.revealed(action)
-        values = self._outcomes.of(action, arms, self._current)
+        values = self.outcomes.of(action, arms, self._current)
         seen = self._actions.seen(values)
         inputs = self._actions.inputs(action, context)
         return Event(action, context, arms[:seen], values[:seen], choice.probability, inputs=inputs)
@@ -106,16 +122,21 @@ class World:
         reward = self._actions.reward(action, self._current.means)
         return regret_of(float(reward), float(self._current.best))
 
-    def _every_round(self, draw_contexts: Callable[[int], np.ndarray], horizon: int) -> Iterator[Round]:
-        step = max(min(1024, _CELLS // self._actions.items), 1)
-        for start in range(0, horizon, step):
-            count = min(step, horizon - start)
-            contexts = draw_contexts(count)
+    def stretches(self) -> Iterator[Stretch]:
+        """The rounds, many at a time. Each stretch's outcomes are prepared as it is given."""
+        step = rounds_at_a_time(self._actions)
+        for start in range(0, self._horizon, step):
+            count = min(step, self._horizon - start)
+            contexts = self._draw_contexts(count)
             theta = self._path.next(count)
             if contexts.size or self._truth.drift or not start:
                 means = self._true_means(theta, contexts)
                 best = self._actions.best_rewards(means)
-            self._outcomes.prepare(theta, contexts, count)
+            self.outcomes.prepare(theta, contexts, count)
+            yield Stretch(start, count, contexts, means, best)
+
+    def _every_round(self) -> Iterator[Round]:
+        for _, count, contexts, means, best in self.stretches():
             for position in range(count):
                 row = position % len(means)
                 yield Round(position, contexts[position % len(contexts), None], means[row], best[row])

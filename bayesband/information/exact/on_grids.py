@@ -45,7 +45,8 @@ class OnGrids(Exact):
         for position, found in enumerate(grids):
             self._tabulate(found, np.empty((*found.mass.shape, 0)), integrands, position)
         figures = independent.blank_figures(len(grids))
-        self._best = tabulated.integrate(integrands, nodes, _FLOOR, figures)
+        self._best = np.empty((len(grids), nodes))
+        tabulated.integrate(integrands, nodes, _FLOOR, figures, self._best)
         super().__init__(actions, figures, stream, sampled)
 
     def _tabulate(self, found: Weighed, chances: np.ndarray, integrands: Integrands, position: int) -> None:
@@ -56,9 +57,8 @@ class OnGrids(Exact):
         tabulated.tabulate(found.mass, found.grid.mean, found.excess, table, self._points, *own)
 
     def quantile(self, level: float) -> np.ndarray:
-        levels = np.array([level])
-        return np.hstack(
-            [means.quantiles(each.mass, each.grid.mean, each.excess, levels) for each in self._grids]
+        return np.array(
+            [means.quantile(each.mass, each.grid.mean, each.excess, level) for each in self._grids]
         )
 
     def _drawn_means(self, count: int, stream: Stream) -> np.ndarray:
@@ -95,7 +95,7 @@ class OnGrids(Exact):
                 own = _blank_integrands(1, tabulated.OUTCOMES + chances.shape[2], self._best.shape[1])
                 self._tabulate(self._grids[action], chances, own, 0)
                 known[action] = tabulated.arm_gain(
-                    own.ratio[0], own.expected[0], self._best, self.prob_best, action
+                    own.ratio[0], own.expected[0], self._best, self._best.shape[1], self.prob_best, action
                 )
         return self._known_gains(wanted)
 

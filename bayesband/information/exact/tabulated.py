@@ -126,8 +126,8 @@ def tabulate(
 
 
 @kernel(sums=True, entry=True)
-def integrate(integrands: Integrands, nodes: int, floor: float, figures: Figures) -> np.ndarray:
-    """Fill in the figures, from so many nodes. Return h_b·P, with the axes (arm, node).
+def integrate(integrands: Integrands, nodes: int, floor: float, figures: Figures, best: np.ndarray) -> None:
+    """From so many nodes, fill in the figures, and `best`: h_b·P, with the axes (arm, node).
 
     An arm whose chance of being best is below the `floor` counts as never best.
     """
@@ -139,7 +139,6 @@ def integrate(integrands: Integrands, nodes: int, floor: float, figures: Figures
         for node in range(nodes):
             value = product[node] * cdf[node]
             product[node] = value if value > 1e-200 else 0.0  # Subnormal numbers are slow.
-    best = np.empty((arms, nodes))
     total = 0.0
     for arm in range(arms):
         hazard = integrands.hazard[arm]
@@ -153,9 +152,8 @@ def integrate(integrands: Integrands, nodes: int, floor: float, figures: Figures
         alpha[arm] /= total
         figures.mean[arm] = integrands.expected[arm, 1]
     for arm in range(arms):
-        _fill_covariances(integrands.ratio[arm, 1], best, alpha, arm, figures.covariance[arm])
+        _fill_covariances(integrands.ratio[arm, 1, :nodes], best, alpha, arm, figures.covariance[arm])
     fill_regret(figures)
-    return best
 
 
 @kernel(allocates=False, inline=True, sums=True)
@@ -164,13 +162,15 @@ def _fill_covariances(
 ) -> None:
     others = 0.0
     for other in range(len(alpha)):
-        out[other] = dot(ratio, best[other]) if other != arm and alpha[arm] and alpha[other] else 0.0
+        out[other] = dot(best[other], ratio) if other != arm and alpha[arm] and alpha[other] else 0.0
         others += out[other]
     out[arm] = -others  # The events A* = b make up certainty, with which nothing covaries.
 
 
 @kernel(sums=True, entry=True)
-def arm_gain(ratio: np.ndarray, expected: np.ndarray, best: np.ndarray, alpha: np.ndarray, arm: int) -> float:
+def arm_gain(
+    ratio: np.ndarray, expected: np.ndarray, best: np.ndarray, nodes: int, alpha: np.ndarray, arm: int
+) -> float:
     """I(A*; Y) for one pull of an arm, from its `ratio` and `expected`, and what `integrate` has found."""
     covariances = np.empty(len(alpha))
     gain = 0.0
@@ -179,7 +179,7 @@ def arm_gain(ratio: np.ndarray, expected: np.ndarray, best: np.ndarray, alpha: n
         chance = expected[column]
         total += chance
         if chance > 1e-100 and alpha[arm]:
-            _fill_covariances(ratio[column], best, alpha, arm, covariances)
+            _fill_covariances(ratio[column, :nodes], best, alpha, arm, covariances)
             for other in range(len(alpha)):
                 if alpha[other]:
                     joint = chance * alpha[other]

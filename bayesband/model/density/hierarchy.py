@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
@@ -15,20 +14,10 @@ from bayesband.model.density.layers import Layer
 from bayesband.model.reading.parameters import Parameters
 
 
-class Coefficients(NamedTuple):
-    """An entry's prior has a `location` and a `scale`, and the data read intercept + slope·z.
-
-    Each has the axes (batch, entry).
-    """
-
-    location: np.ndarray
-    scale: np.ndarray
-    intercept: np.ndarray
-    slope: np.ndarray
-
-
 class Hierarchy:
     """A model's layers, side by side.
+
+    An entry's prior has a location and a scale, and the data read intercept + slope·z. Those are its *coefficients*.
 
     Attributes
     ----------
@@ -38,8 +27,6 @@ class Hierarchy:
         The number of each entry's layer.
     centres, spreads
         Masks of z: the entries that shift the layers, and those that stretch them.
-    is_whole_model
-        Whether every other parameter is a scalar among those.
     """
 
     def __init__(
@@ -61,24 +48,26 @@ class Hierarchy:
         self.spreads = np.isin(owners, spreads)
         # A non-centred intercept still holds the spread, times an offset of 0.
         self.centres = np.isin(owners, centres) & ~self.spreads
-        others = sizes.keys() - {layer.name for layer in layers}
-        self.is_whole_model = all(name in (*centres, *spreads) and sizes[name] == 1 for name in others)
         self._graphs = [
             pt.concatenate([in_z(graph).ravel() for graph in graphs])
             for graphs in zip(*(layer.graphs for layer in layers), strict=True)
         ]
         self._coefficients = Program([layout], self._graphs)
 
-    def coefficients(self, z: np.ndarray) -> Coefficients:
-        return Coefficients(*self._coefficients(z))
+    def coefficients(self, z: np.ndarray) -> np.ndarray:
+        """With the axes (coefficient, entry, batch)."""
+        found = np.empty((len(self._graphs), len(self.entries), len(z)))
+        for row, values in zip(found, self._coefficients.as_rule(*self._layout.split(z)), strict=True):
+            row[...] = values
+        return found
 
-    def pull_back(self, z: np.ndarray, gradient: Coefficients) -> np.ndarray:
+    def pull_back(self, z: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """The gradient in z of a function of the coefficients, from its gradient in them."""
-        return flatten(self._chain_rule(z, *(part.T for part in gradient)), len(z))
+        return flatten(self._chain_rule(z, *gradient), len(z))
 
     @cached_property
     def _chain_rule(self) -> Program:
-        given = [pt.tensor(name, shape=self.entries.shape, dtype="float64") for name in Coefficients._fields]
+        given = [pt.tensor(shape=self.entries.shape, dtype="float64") for _ in self._graphs]
         product = sum((part * graph).sum() for part, graph in zip(given, self._graphs, strict=True))
         symbols = list(self._layout.symbols.values())
         return Program([self._layout, *given], gradients(product, symbols))

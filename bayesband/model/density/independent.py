@@ -13,13 +13,13 @@ import pytensor.tensor as pt
 import scipy.sparse.csgraph
 from pytensor.graph.basic import Constant, Variable
 
-from bayesband.core.density import every_value
+from bayesband.core.density import every_value, possible
 from bayesband.core.rows import Rows
 from bayesband.errors import BayesbandError
 from bayesband.graph.dependence import Reads, entries_read
 from bayesband.graph.graphs import Rebuilder, constant, family, op_name, unwrap
 from bayesband.graph.program import Layout, Program
-from bayesband.model.density.posterior import CELLS, GraphDensity, possible
+from bayesband.model.density.posterior import CELLS, GraphDensity
 from bayesband.model.reading.observed import ObservedData
 from bayesband.model.reading.outcomes import Outcomes
 from bayesband.model.reading.parameters import Parameters
@@ -113,6 +113,13 @@ class IndependentArms:
         values = np.asfortranarray(self.branches[arm][branch])
         values[:, self.continuous[arm]] = z
         return values
+
+    def values_of_many(self, arms: np.ndarray, branch: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """The same for some arms' grids, one after another. `z` has the axes (grid, cell, node)."""
+        if self.entries.shape[1] == 1:
+            return z.reshape(-1, 1)
+        grids = zip(arms, branch.repeat(z.shape[2], axis=1), z, strict=True)
+        return np.vstack([self.values(arm, own, nodes.ravel()) for arm, own, nodes in grids])
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """The continuous parameters, with the axes (draw, arm). A wide stand-in serves a prior with no sampler."""

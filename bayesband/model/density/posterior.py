@@ -5,7 +5,7 @@ prior conditioned on `observed=`.
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -17,8 +17,8 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.replace import graph_replace
 from pytensor.tensor.random.op import RandomVariable
 
-from bayesband.core.density import Density, WithGradient
-from bayesband.core.rows import Rows
+from bayesband.core.density import Density, WithGradient, finite, possible
+from bayesband.core.rows import Rows, Totals, sums_by_arm
 from bayesband.errors import ModelError
 from bayesband.graph.gradients import with_gradients
 from bayesband.graph.graphs import Rebuilder, constant, family, shape_of, simplified
@@ -27,6 +27,7 @@ from bayesband.graph.program import Layout, Program, flatten
 from bayesband.graph.scoring import Guards, log_density
 from bayesband.model.density.hierarchy import Hierarchy
 from bayesband.model.density.layers import read_layers
+from bayesband.model.density.switches import Switches, find_switches
 from bayesband.model.reading.observed import ObservedData
 from bayesband.model.reading.outcomes import Outcomes
 from bayesband.model.reading.parameters import Parameters, draw
@@ -60,11 +61,6 @@ class GraphDensity(Density):
         self.improper = {name: self.layout.spans[name] for name in flat}
         self.discrete = self._mask(parameters.discrete)
         self._irregular = self._mask(parameters.irregular)
-        self.is_hierarchy = bool(parameters.parents)
-        scalars = {name for name, shape in self.layout.shapes.items() if math.prod(shape) == 1}
-        parents = scalars.intersection(parameters.parents)
-        bounded = {name for name in scalars if parameters.transforms[name] is not None}
-        self.hubs = [self._mask(names) for names in (scalars, parents | bounded, parents)]
         self.in_z = Rebuilder()
         for name in parameters.priors:
             symbol = parameters.symbols[name]
@@ -76,6 +72,8 @@ class GraphDensity(Density):
         self._weights = pt.dvector("weights")
         self._kept = pt.tensor("kept", shape=(len(outcomes.arms),), dtype="bool")
         self._every_arm = np.ones((len(outcomes.arms), 1), bool)
+        self._graphs: dict[tuple, tuple] = {}
+        self._programs: dict[tuple, Program] = {}
 
     def _mask(self, names: Collection[str]) -> np.ndarray:
         found = np.zeros(self.size, bool)
@@ -117,22 +115,26 @@ class GraphDensity(Density):
             for name, prior in parameters.priors.items()
             if name not in (*parameters.parents, *parameters.irregular, *parameters.discrete, *tied)
             and self.layout.shapes[name][:1] == arms
-            and isinstance(prior.owner.op, RandomVariable)
+            and (isinstance(prior.owner.op, RandomVariable) or family(prior) in ("Mixture", "Truncated"))
             and family(prior) != "CustomDist"
             and prior.ndim > prior.owner.op.ndim_supp
         }
         own = self._rows.read_by_arm(self._outcomes.stable_log_likelihood, names) if names else ()
         return [name for symbol, name in names.items() if symbol in own]
 
-    def _seen(self, rows: Rows) -> np.ndarray:
-        return np.bincount(rows.arms, minlength=self._kept.type.shape[0]) > 0
-
-    def idle(self, rows: Rows) -> np.ndarray:
-        found = np.zeros(self.size, bool)
-        unseen = ~self._seen(rows)
-        for name in self.by_arm if unseen.any() else ():
-            found[self.layout.spans[name]] = unseen.repeat(math.prod(self.layout.shapes[name][1:]))
+    @cached_property
+    def owners(self) -> np.ndarray:
+        found = np.full(self.size, -1)
+        for name in self.by_arm:
+            arms, *others = self.layout.shapes[name]
+            found[self.layout.spans[name]] = np.arange(arms).repeat(math.prod(others))
         return found
+
+    @cached_property
+    def switches(self) -> Switches | None:
+        if not (ranges := find_switches(self._parameters, excluded=self.by_arm)):
+            return None
+        return Switches(self._parameters, ranges, self.layout, self.in_z, self._base_given)
 
     @cached_property
     def _fixed(self) -> tuple[Variable, Variable]:
@@ -168,28 +170,66 @@ class GraphDensity(Density):
         return simplified(self.in_z(self._outcomes.log_likelihood))[0]
 
     @cached_property
+    def _of_rows(self) -> Variable:
+        return self._rows.graph(self.log_likelihood_in_z)
+
+    @cached_property
+    def _of_totals(self) -> list[Variable]:
+        """For each half of `Totals`. The outcomes are constants, so most of what depends on them folds away."""
+        [outcome] = self._outcomes.symbols
+        least = self._outcomes.limits.low.reshape(outcome.type.shape) * 1.0
+        graphs = (
+            Rebuilder({outcome: constant(least + step)})(self._outcomes.log_likelihood) for step in (0, 1)
+        )
+        return simplified(*map(self.in_z, graphs))
+
+    @cached_property
     def _history(self) -> Variable:
-        if self._observed_data.no_pull:
-            return constant(0.0)
-        return (self._rows.graph(self.log_likelihood_in_z) * self._weights).sum()
+        return constant(0.0) if self._observed_data.no_pull else (self._of_rows * self._weights).sum()
 
-    def _program(self, extra: list[Variable], graph: Variable, gradient: bool) -> Program:
-        outputs = with_gradients(graph, list(self.layout.symbols.values())) if gradient else [graph]
-        return Program([self.layout, *extra], outputs)
+    def _weighted(self, are_totals: bool) -> tuple[list[Variable], Variable, Variable]:
+        """The inputs that hold the rows; their terms, in which no weight makes 0 even of -inf; and a plain sum."""
+        if are_totals:
+            weights = [pt.tensor(shape=self._kept.type.shape, dtype="float64") for _ in range(2)]
+            scores, inputs = self._of_totals, weights
+        else:
+            weights = [self._weights]
+            scores, inputs = [self._of_rows], [*self._rows.symbols, self._weights]
+        pairs = list(zip(scores, weights, strict=True))
+        terms = sum(
+            pt.switch(pt.isinf(score) & pt.eq(weight, 0), 0.0, score * weight) for score, weight in pairs
+        )
+        return inputs, terms, sum((score * weight).sum() for score, weight in pairs)
 
-    @cached_property
-    def _values(self) -> tuple[Program, Program]:
-        return self._programs(False)
+    def _program(self, part: str, gradient: bool, value: bool) -> Program:
+        """For the "prior", "rows" or "totals". It gives the value, or 0 in its place, and then any gradients."""
+        if (key := (part, gradient, value)) not in self._programs:
+            if (part, gradient) not in self._graphs:
+                self._graphs[part, gradient] = self._graphs_of(part, gradient)
+            inputs, (total, *slopes) = self._graphs[part, gradient]
+            self._programs[key] = Program(
+                [self.layout, *inputs], [total if value else constant(0.0), *slopes]
+            )
+        return self._programs[key]
 
-    @cached_property
-    def _gradients(self) -> tuple[Program, Program]:
-        return self._programs(True)
+    def _graphs_of(self, part: str, gradient: bool) -> tuple[list[Variable], list[Variable]]:
+        if part == "prior":
+            base, rest = self._fixed
+            inputs = [self._power, self._kept]
+            total = plain = base + self._power * rest if self.has_rest else base
+        else:
+            inputs, terms, plain = self._weighted(part == "totals")
+            total = terms.sum()
+        slopes = with_gradients(plain, list(self.layout.symbols.values()))[1:] if gradient else []
+        return inputs, [total, *slopes]
 
-    def _programs(self, gradient: bool) -> tuple[Program, Program]:
-        base, rest = self._fixed
-        whole = base + self._power * rest if self.has_rest else base
-        fixed = self._program([self._power, self._kept], whole, gradient)
-        return fixed, self._program([*self._rows.symbols, self._weights], self._history, gradient)
+    def _pieces(self, rows: Rows, batch: int) -> list[list[np.ndarray]]:
+        """The inputs that hold the rows, in pieces whose arrays stay in the processor's cache."""
+        if isinstance(rows, Totals):
+            return [np.split(_for_each(rows.by_population()[3], batch), 2)]
+        # Each piece repeats the work that is done by arm.
+        size = max(CELLS // batch, 64, 2 * len(self._every_arm))
+        return [[_for_each(array, batch) for array in piece.by_population()] for piece in rows.pieces(size)]
 
     @cached_property
     def _rest(self) -> Program:
@@ -217,8 +257,21 @@ class GraphDensity(Density):
             )
         return self._sampler(self._parameters.irregular)
 
+    def _base_given(self, names: Collection[str]) -> Callable:
+        """A function that draws from the base, given the values of these parameters at their entries."""
+        sampler = self._sampler([*self._parameters.irregular, *names])
+
+        def draw_given(
+            count: int, entries: np.ndarray, values: np.ndarray, rng: np.random.Generator
+        ) -> np.ndarray:
+            z = self.draw_base(count, rng)
+            z[:, entries] = values
+            return _drawn(sampler, z, rng)
+
+        return draw_given
+
     @cached_property
-    def _idle_sampler(self) -> Program:
+    def _own_sampler(self) -> Program:
         return self._sampler([name for name in self.layout.shapes if name not in self.by_arm])
 
     @cached_property
@@ -255,37 +308,55 @@ class GraphDensity(Density):
                 part[...] = np.tan(np.arctan(part) * np.arctan(_FARTHEST) / (np.pi / 2))
         return _drawn(self._base_sampler, z, rng)
 
-    def draw_idle(self, z: np.ndarray, rows: Rows, rng: np.random.Generator) -> np.ndarray:
-        idle = self.idle(rows)
-        return np.where(idle, _drawn(self._idle_sampler, z, rng), z) if idle.any() else z
+    def draw_own(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return _drawn(self._own_sampler, z, rng)
 
     def constrain(self, z: np.ndarray) -> np.ndarray:
         return flatten(self._constrain(z), len(z))
 
     def log_base(self, z: np.ndarray) -> np.ndarray:
-        return possible(self._values[0](z, np.zeros(1), self._every_arm)[0] + self._cauchy(z)[0])
+        return possible(
+            self._program("prior", False, True)(z, np.zeros(1), self._every_arm)[0] + self._cauchy(z)[0]
+        )
 
     def log_rest(self, z: np.ndarray) -> np.ndarray:
         return possible(self._rest(z)[0] - self._cauchy(z)[0])
 
-    def likelihood_gradient(self, z: np.ndarray, rows: Rows, power: float) -> np.ndarray:
-        fixed, history = self._gradients
-        total = np.zeros_like(z)
-        for piece in rows.pieces(max(CELLS // len(z), 64)):
-            total += flatten(history(z, *piece.columns(), piece.weights[:, None])[1:], len(z))
-        if self.has_rest:
-            total += flatten(fixed(z, np.array([power]), self._every_arm)[1:], len(z))
-            total -= flatten(fixed(z, np.zeros(1), self._every_arm)[1:], len(z))
-        return total
+    def log_likelihood_by_arm(self, rows: Rows, batch: int) -> Callable[[np.ndarray], np.ndarray]:
+        are_totals = isinstance(rows, Totals)
+        if (key := ("terms", are_totals)) not in self._programs and rows.size:
+            inputs, terms, _ = self._weighted(are_totals)
+            self._programs[key] = Program([self.layout, *inputs], [terms])
+        pieces = [(piece[0], self._programs[key].given(*piece)) for piece in self._pieces(rows, batch)]
+
+        def by_arm(z: np.ndarray) -> np.ndarray:
+            total = np.zeros((len(self._every_arm), len(z)))
+            for arms, program in pieces:
+                terms = program(z)[0].T
+                total += terms if are_totals else sums_by_arm(arms, terms, len(total))
+            return possible(total)
+
+        return by_arm
 
     def given(
-        self, rows: Rows, batch: int, power: float = 1.0, *, idle: bool = True, gradient: bool = False
+        self,
+        rows: Rows,
+        batch: int,
+        power: np.ndarray | float = 1.0,
+        *,
+        idle: bool = True,
+        gradient: bool = False,
+        value: bool = True,
     ) -> WithGradient:
-        (fixed, history), kept = self._gradients if gradient else self._values, self._seen(rows) | idle
-        programs = [fixed.given(np.array([power]), kept[:, None])]
-        # Each piece repeats the work that is done by arm.
-        for piece in rows.pieces(max(CELLS // batch, 64, 2 * len(kept))):
-            programs.append(history.given(*piece.columns(), piece.weights[:, None]))
+        kept = (rows.pulls(len(self._every_arm)) > 0) | idle
+        powers = _for_each(np.atleast_1d(power) * 1.0, batch)
+        is_tempered = self._irregular.any() and (powers < 1).any()
+        prior = self._program("prior", gradient, value)
+        programs = [prior.given(powers, self._every_arm if kept.all() else _for_each(kept, batch))]
+        part = "totals" if isinstance(rows, Totals) else "rows"
+        programs += [
+            self._program(part, gradient, value).given(*piece) for piece in self._pieces(rows, batch)
+        ]
 
         @np.errstate(all="ignore")
         def evaluate(z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -293,13 +364,13 @@ class GraphDensity(Density):
             totals = programs[0](z)
             for program in programs[1:]:
                 totals = [total + part for total, part in zip(totals, program(z), strict=True)]
-            value = totals[0]
+            values = totals[0]
             slopes = flatten(totals[1:], len(z))
-            if power < 1:
+            if is_tempered:
                 stand_in, its_slopes = self._cauchy(z)
-                value = value + (1 - power) * stand_in
-                slopes = slopes + (1 - power) * its_slopes if gradient else slopes
-            return possible(value), np.where(np.isfinite(slopes), slopes, 0.0) if gradient else slopes
+                values = values + (1 - powers) * stand_in
+                slopes = slopes + (1 - powers[:, None]) * its_slopes if gradient else slopes
+            return possible(values), finite(slopes)
 
         return evaluate
 
@@ -322,11 +393,11 @@ class GraphDensity(Density):
         return model
 
 
+def _for_each(array: np.ndarray, batch: int) -> np.ndarray:
+    """An array whose last axis is the populations, with one for each of their values of z."""
+    return array if array.shape[-1] == 1 else array.repeat(batch, axis=-1)
+
+
 def _drawn(sampler: Program, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     # A draw can round to the very edge of its support.
     return np.nan_to_num(flatten(draw(sampler, z, rng=rng), len(z)), nan=0.0, posinf=36.0, neginf=-700.0)
-
-
-def possible(log_density: np.ndarray) -> np.ndarray:
-    """NaN, and the +inf of a density at the edge of its support, count as impossible."""
-    return np.where(log_density < np.inf, log_density, -np.inf)

@@ -35,10 +35,15 @@ class Tabulator(OutcomeTables):
 
     def listed(self, theta: np.ndarray, arms: np.ndarray, context: np.ndarray) -> np.ndarray:
         """Side by side, the tables of arms whose outcomes can be listed."""
-        ranges = (map(np.arange, self._low[arm], self._high[arm] + 1) for arm in arms)
-        values = np.array([point for each in ranges for point in itertools.product(*each)])
-        sizes = self.sizes[arms].astype(int)
-        return np.exp(self._log_likelihood(theta, Rows.once(arms.repeat(sizes), values, context)))
+        values = np.vstack([np.empty((0, self._low.shape[1])), *map(self.outcomes_of, arms)])
+        rows = Rows.once(arms.repeat(self.sizes[arms].astype(int)), values, context[:1])
+        if len(context) > 1:  # Each draw has its own.
+            rows = rows._replace(contexts=np.broadcast_to(context.T, (rows.size, *context.T.shape)))
+        return np.exp(self._log_likelihood(theta, rows))
+
+    def outcomes_of(self, arm: int) -> np.ndarray:
+        """With the axes (outcome, entry), if they can be listed."""
+        return np.array(list(itertools.product(*map(np.arange, self._low[arm], self._high[arm] + 1))))
 
     def scalar(self, theta: np.ndarray, arm: int, context: np.ndarray, tolerance: float) -> np.ndarray | None:
         """One arm's table, by a sum or by quadrature. None if its rows miss more mass than `tolerance`."""

@@ -38,52 +38,57 @@ class Arm(NamedTuple):
     predicted: Callable[[np.ndarray], np.ndarray] | None = None
 
     @property
-    def _arms(self) -> IndependentArms:
+    def independent(self) -> IndependentArms:
         return self.problem.independent  # type: ignore[return-value]
+
+    @property
+    def rounding(self) -> float:
+        """The relative error of a mean reward."""
+        return 1e-7 if self.independent.expected.formula is None else 1e-13
 
     def values(self, branch: np.ndarray, z: np.ndarray) -> np.ndarray:
         """The arm's parameters at the nodes of these cells, one after another."""
-        return self._arms.values(self.number, branch.repeat(z.shape[1]), z.ravel())
+        return self.independent.values(self.number, branch.repeat(z.shape[1]), z.ravel())
 
     def log_prior(self, branch: np.ndarray, z: np.ndarray) -> np.ndarray:
         if self.predicted:
             return self.predicted(z)
-        return self._arms.log_prior(self.number, self.values(branch, z)).reshape(z.shape)
+        return self.independent.log_prior(self.number, self.values(branch, z)).reshape(z.shape)
 
     def log_likelihood(self, branch: np.ndarray, z: np.ndarray, rows: Rows) -> np.ndarray:
-        return self._arms.total_log_likelihood(self.values(branch, z), rows).reshape(z.shape)
+        return self.independent.total_log_likelihood(self.values(branch, z), rows).reshape(z.shape)
 
     def evaluate(self, rows: Rows, branch: np.ndarray, z: np.ndarray) -> Grid:
         """These cells, given the arm's `rows`."""
-        has_formula = self._arms.expected.formula is not None
+        has_formula = self.independent.expected.formula is not None
         mean = self._mean(branch, z) if has_formula else np.full(z.shape, np.nan)
         return Grid(branch, z, self.log_prior(branch, z), self.log_likelihood(branch, z, rows), mean)
 
     def _mean(self, branch: np.ndarray, z: np.ndarray) -> np.ndarray:
         """It is infinite where it has overflowed, or could only be simulated."""
-        expected = self._arms.expected
+        expected = self.independent.expected
         if not expected.is_approximate:
-            found = self._arms.expected_reward(self.number, self.values(branch, z), self.context)
+            found = self.independent.expected_reward(self.number, self.values(branch, z), self.context)
         if expected.is_approximate:
             return np.full(z.shape, np.inf)
         return np.where(np.isfinite(found), self.problem.sign * found, np.inf).reshape(z.shape)
 
     def weighed(self, grid: Grid) -> Weighed:
         """A mean with no formula is costly, and may fail far out. So it is found only where there is mass."""
-        if self._arms.expected.formula is not None:
-            return grids.weighed(grid, self.rule, 1e-13)
-        found = grids.weighed(grid, self.rule, 1e-7)
+        if self.independent.expected.formula is not None:
+            return grids.weighed(grid, self.rule, self.rounding)
+        found = grids.weighed(grid, self.rule, self.rounding)
         is_missing = np.isnan(grid.mean[:, 1])
         if not (is_missing & (found.mass.sum(axis=1) > math.exp(-self.rule.depth))).any():
             return found
         wanted = is_missing & (found.mass.sum(axis=1) > math.exp(-self.rule.depth - 10))
         mean = grid.mean.copy()
         mean[wanted] = self._mean(grid.branch[wanted], grid.z[wanted])
-        return grids.weighed(grid._replace(mean=mean), self.rule, 1e-7)
+        return grids.weighed(grid._replace(mean=mean), self.rule, self.rounding)
 
     def at_its_context(self, grid: Grid) -> Grid:
         """A grid that was made for another context."""
-        has_formula = self._arms.expected.formula is not None
+        has_formula = self.independent.expected.formula is not None
         return grid._replace(mean=self._mean(grid.branch, grid.z) if has_formula else grid.mean * np.nan)
 
     def refined(self, found: Weighed, rows: Rows) -> Weighed:
@@ -132,7 +137,7 @@ def misses_mass(problem: Problem, prior: Weighed) -> bool:
 
 def _covering(arms: list[Arm], draws: int) -> list[Weighed]:
     problem = arms[0].problem
-    independent = arms[0]._arms
+    independent = arms[0].independent
     count = min(draws, _MOST_VALUES // problem.parameters.size)
     drawn = independent.draw_prior(count, np.random.default_rng(0))
     nothing = problem.observed.emptied()
@@ -159,7 +164,7 @@ def _edges(arm: Arm, branches: np.ndarray, draws: np.ndarray) -> np.ndarray:
     is_mode = (levels[:, 1:-1] > np.maximum(levels[:, :-2], levels[:, 2:])).any(axis=0)
     inner = np.quantile(draws, _LEVELS)
     span = inner[-1] - inner[0] or 1.0
-    if arm._arms.is_transformed(arm.number):
+    if arm.independent.is_transformed(arm.number):
         # Further out on a log scale, a likelihood's formula may lose all its digits.
         beyond = (30 + span / 2) * 2.0 ** np.arange(-4, 1)
     else:

@@ -139,17 +139,21 @@ def chances_below(mass: np.ndarray, mean: np.ndarray, excess: np.ndarray, points
     return below[:-1, 0] / below[-1, 0]
 
 
-def quantiles(mass: np.ndarray, mean: np.ndarray, excess: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """F is inverted between the nodes' values, and then again within the bracket that this leaves."""
-    values = np.unique(mean[excess > 0])
-    points = np.sort(
-        np.concatenate([values - 2e-11 * np.abs(values), values + 2e-11 * np.abs(values) + 2e-290])
-    )
-    chances = np.maximum.accumulate(chances_below(mass, mean, excess, points))
-    above = np.searchsorted(chances, levels).clip(1, len(points) - 1)
-    points = np.unique(np.linspace(points[above - 1], points[above], 33))
-    chances = np.maximum.accumulate(chances_below(mass, mean, excess, points))
-    return np.interp(levels, chances, points)
+@kernel(entry=True)
+def quantile(mass: np.ndarray, mean: np.ndarray, excess: np.ndarray, level: float) -> float:
+    """F is found at the ends of all the cells, and then at ever closer points about the level."""
+    ends = [end for cell in range(len(mass)) if excess[cell] for end in reach(mean, cell)[:2]]
+    points = np.sort(np.array(ends))
+    low = high = share = 0.0
+    for _ in range(3):
+        chances = chances_below(mass, mean, excess, points)
+        above = 1
+        while above < len(points) - 1 and chances[above] < level:
+            above += 1
+        low, high = points[above - 1], points[above]
+        share = (level - chances[above - 1]) / max(chances[above] - chances[above - 1], 1e-300)
+        points = np.linspace(low, high, 17)
+    return low + (high - low) * min(max(share, 0.0), 1.0)
 
 
 @kernel(allocates=False, inline=True, entry=True)

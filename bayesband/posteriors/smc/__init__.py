@@ -1,8 +1,6 @@
 """Sequential Monte Carlo: reweight, and when the effective size falls, temper, resample and move.
 
-Start with `sampler`. It moves the particles as `chains`, in `sweeps` of the `moves` that go on until `mixing` is
-satisfied. `centring` and `frames` give the coordinates.
-
-Local moves stay in the mode where they are, so a `schedule` calls for a `review` now and then: that looks for
-`conflict`, finds other `modes` with `mean_field` fits, and weighs them with `jumps`.
+Start with `sampler`, which renews many populations of particles at once: one for each run of a simulation, and for each
+value of any discrete switches. It makes `passes` of the `moves` until `mixing` is satisfied. `centring` and `frames`
+give the coordinates, and `evidence` weighs the switches. `posterior` is a live agent's, a batch of one run.
 """

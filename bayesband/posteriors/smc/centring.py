@@ -14,21 +14,22 @@ and the new coordinate is w = (z - mean)·√precision. The change is exact for 
 approximation to the likelihood only makes the moves slower.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.core.density import WithGradient
-from bayesband.model.density.hierarchy import Coefficients, Hierarchy
-from bayesband.posteriors.smc.target import Target
+from bayesband.core.density import WithGradient, finite, possible
+from bayesband.model.density.hierarchy import Hierarchy
+from bayesband.numerics.kernels import kernel
+from bayesband.posteriors.smc.target import Target, by_population, flat
 
-_FITTED_ON = 48  # Particles.
+FITTED_ON = 48
+"""So many particles are enough to fit the coordinates."""
 
 
 class AsWritten:
-    """The coordinates w = z, for a model that has no layers or no need of others."""
-
-    leaves_funnels = True
+    """The coordinates w = z, for a model that has no layers."""
 
     def standardise(self, z: np.ndarray) -> np.ndarray:
         return z
@@ -39,133 +40,163 @@ class AsWritten:
     def log_stretch(self, z: np.ndarray) -> np.ndarray:
         return np.zeros_like(z)
 
-    def log_density(self, in_z: WithGradient, gradient: bool) -> WithGradient:
+    def log_density(self, in_z: WithGradient, gradient: bool, value: bool = True) -> WithGradient:
         return in_z
 
 
-class _Conditional(NamedTuple):
-    """The Normal approximation to each entry, given the other parameters."""
+class Fit(NamedTuple):
+    """p, b, and whether the entry is changed at all, with the axes (entry of the layers, population)."""
 
-    mean: np.ndarray
-    variance: np.ndarray
+    precision: np.ndarray
+    pull: np.ndarray
+    is_changed: np.ndarray
+
+
+@kernel(entry=True)
+def _conditional(
+    given: np.ndarray, precision: np.ndarray, pull: np.ndarray, is_changed: np.ndarray
+) -> np.ndarray:
+    """The mean and the standard deviation of each entry, from its coefficients. Both have the axes (entry, batch)."""
+    found = np.empty((2, *given.shape[1:]))
+    each = given.shape[2] // precision.shape[1]
+    for entry in range(given.shape[1]):
+        for population in range(precision.shape[1]):
+            p, b = precision[entry, population], pull[entry, population]
+            some = slice(population * each, (population + 1) * each)
+            location, scale = given[0, entry, some], given[1, entry, some]
+            intercept, slope = given[2, entry, some], given[3, entry, some]
+            mean, deviation = found[0, entry, some], found[1, entry, some]
+            for i in range(each):
+                variance = scale[i] ** 2 / (1 + p * (slope[i] * scale[i]) ** 2)
+                mean[i] = location[i] + variance * slope[i] * (
+                    b - p * (intercept[i] + slope[i] * location[i])
+                )
+                deviation[i] = math.sqrt(variance)
+            for i in range(0 if is_changed[entry, population] else each):
+                mean[i], deviation[i] = 0.0, 1.0
+    return found
+
+
+@kernel(entry=True)
+def _by_coefficients(
+    given: np.ndarray,
+    conditional: np.ndarray,
+    w: np.ndarray,
+    gradient: np.ndarray,
+    precision: np.ndarray,
+    pull: np.ndarray,
+    is_changed: np.ndarray,
+) -> np.ndarray:
+    """The chain rule: from the gradient in z, that of the log density and the log Jacobian in the coefficients."""
+    found = np.zeros(given.shape)
+    each = given.shape[2] // precision.shape[1]
+    for entry in range(given.shape[1]):
+        for population in range(precision.shape[1]):
+            p, b = precision[entry, population], pull[entry, population]
+            some = slice(population * each, (population + 1) * each)
+            location, scale = given[0, entry, some], given[1, entry, some]
+            intercept, slope = given[2, entry, some], given[3, entry, some]
+            mean, deviation = conditional[0, entry, some], conditional[1, entry, some]
+            by_z, own = gradient[entry, some], w[entry, some]
+            by_location, by_scale = found[0, entry, some], found[1, entry, some]
+            by_intercept, by_slope = found[2, entry, some], found[3, entry, some]
+            for i in range(each if is_changed[entry, population] else 0):
+                # The gradients in the numerator of the mean, and in the precision at a fixed mean.
+                by_numerator = by_z[i] * deviation[i] ** 2
+                by_precision = -0.5 * deviation[i] ** 2 * (by_z[i] * deviation[i] * own[i] + 1)
+                inverse = 1 / scale[i]
+                by_location[i] = by_numerator * inverse**2
+                by_scale[i] = -2 * (by_precision + by_numerator * (location[i] - mean[i])) * inverse**3
+                by_intercept[i] = -by_numerator * p * slope[i]
+                score = b - p * (intercept[i] + 2 * slope[i] * mean[i])
+                by_slope[i] = by_numerator * score + 2 * by_precision * p * slope[i]
+    return found
 
 
 class PartlyCentred:
-    """The coordinates w. `precision` is p and `pull` is b; entries that are not `moving` stay as they are."""
+    """The coordinates w. Its arrays have the axes (batch, entry), with the populations one after another."""
 
-    def __init__(
-        self, hierarchy: Hierarchy, precision: np.ndarray, pull: np.ndarray, moving: np.ndarray
-    ) -> None:
+    def __init__(self, hierarchy: Hierarchy, fit: Fit) -> None:
         self._hierarchy = hierarchy
         self._entries = hierarchy.entries
-        self._precision = precision
-        self._pull = pull
-        self.leaves_funnels = not hierarchy.is_whole_model
-        self._idle = ~moving[hierarchy.entries]
+        self._fit = fit
 
-    def _conditional(self, given: Coefficients) -> _Conditional:
-        variance = 1 / (1 / given.scale**2 + self._precision * given.slope**2)
-        mean = given.location + variance * given.slope * self._score(given, given.location)
-        mean[:, self._idle] = 0.0
-        variance[:, self._idle] = 1.0
-        return _Conditional(mean, variance)
+    def _conditional(self, z: np.ndarray) -> np.ndarray:
+        return _conditional(self._hierarchy.coefficients(z), *self._fit)
 
-    def _score(self, given: Coefficients, entries: np.ndarray) -> np.ndarray:
-        """The approximate log likelihood's derivative in the value, b - p·value."""
-        return self._pull - self._precision * (given.intercept + given.slope * entries)
+    def _with_entries(self, z: np.ndarray, entries: np.ndarray) -> np.ndarray:
+        found = z.T.copy()
+        found[self._entries] = entries
+        return found.T
 
     @np.errstate(all="ignore")
     def standardise(self, z: np.ndarray) -> np.ndarray:
-        mean, variance = self._conditional(self._hierarchy.coefficients(z))
-        w = z.copy(order="F")
-        w[:, self._entries] = (z[:, self._entries] - mean) / np.sqrt(variance)
-        return w
+        mean, deviation = self._conditional(z)
+        return self._with_entries(z, (z.T[self._entries] - mean) / deviation)
 
     @np.errstate(all="ignore")
     def restore(self, w: np.ndarray) -> np.ndarray:
-        return self._restore(w, self._conditional(self._hierarchy.coefficients(w)))
-
-    def _restore(self, w: np.ndarray, conditional: _Conditional) -> np.ndarray:
-        z = w.copy(order="F")
-        z[:, self._entries] = conditional.mean + np.sqrt(conditional.variance) * w[:, self._entries]
-        return z
+        mean, deviation = self._conditional(w)
+        return self._with_entries(w, mean + deviation * w.T[self._entries])
 
     @np.errstate(all="ignore")
     def log_stretch(self, z: np.ndarray) -> np.ndarray:
         """log dz/dw for each entry. The Jacobian is triangular, so their sum is its log determinant."""
-        found = np.zeros_like(z)
-        found[:, self._entries] = 0.5 * np.log(self._conditional(self._hierarchy.coefficients(z)).variance)
-        return found
+        return self._with_entries(np.zeros_like(z), np.log(self._conditional(z)[1]))
 
-    def log_density(self, in_z: WithGradient, gradient: bool) -> WithGradient:
+    def log_density(self, in_z: WithGradient, gradient: bool, value: bool = True) -> WithGradient:
         """The log density of w, from that of z, and its gradient if `in_z` has one."""
 
         @np.errstate(all="ignore")
         def in_w(w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             given = self._hierarchy.coefficients(w)
-            conditional = self._conditional(given)
-            value, slopes = in_z(self._restore(w, conditional))
-            value = value + 0.5 * np.log(conditional.variance).sum(axis=1)
+            mean, deviation = conditional = _conditional(given, *self._fit)
+            own = np.ascontiguousarray(w.T[self._entries])
+            values, slopes = in_z(self._with_entries(w, mean + deviation * own))
+            if value:
+                values = possible(values + np.log(deviation).sum(axis=0))
             if gradient:
-                slopes = self._pull_back(w, given, conditional, slopes)
-            return np.where(value < np.inf, value, -np.inf), slopes
+                by_z = np.ascontiguousarray(slopes.T[self._entries])
+                by_coefficients = _by_coefficients(given, conditional, own, by_z, *self._fit)
+                slopes = slopes + self._hierarchy.pull_back(w, by_coefficients)
+                slopes.T[self._entries] = by_z * deviation
+            return values, finite(slopes)
 
         return in_w
-
-    def _pull_back(
-        self, w: np.ndarray, given: Coefficients, conditional: _Conditional, gradient: np.ndarray
-    ) -> np.ndarray:
-        """The gradient in w of a log density in z plus the log Jacobian, by the chain rule."""
-        mean, variance = conditional
-        by_entry = gradient[:, self._entries]
-        by_standardised = by_entry * np.sqrt(variance)
-        # The gradients in the numerator of the mean, and in the precision at a fixed mean.
-        by_numerator = by_entry * variance
-        by_precision = -0.5 * variance * (by_standardised * w[:, self._entries] + 1)
-        by_numerator[:, self._idle] = 0.0
-        by_precision[:, self._idle] = 0.0
-        data_precision = self._precision * given.slope
-        by_coefficient = Coefficients(
-            location=by_numerator / given.scale**2,
-            scale=-2
-            * (by_precision + by_numerator * (given.location - mean))
-            / (given.scale**2 * given.scale),
-            intercept=-by_numerator * data_precision,
-            slope=by_numerator * (self._score(given, mean) - data_precision * mean)
-            + 2 * by_precision * data_precision,
-        )
-        pulled = gradient + self._hierarchy.pull_back(w, by_coefficient)
-        pulled[:, self._entries] = by_standardised
-        return np.where(np.isfinite(pulled), pulled, 0.0)
 
 
 Centring = AsWritten | PartlyCentred
 
 
+@np.errstate(all="ignore")
 def centring_for(target: Target, z: np.ndarray) -> Centring:
-    """The coordinates in which to move these particles."""
+    """The coordinates in which to move particles like these few, which have the axes (entry, population, particle).
+
+    p and b come from a regression over the particles of the log likelihood's derivative on the value.
+    """
     hierarchy = target.density.hierarchy
     if hierarchy is None:
         return AsWritten()
-    some = z[:: max(len(z) // _FITTED_ON, 1)]
-    precision, pull = _fit_likelihood(target, hierarchy, some)
-    centring = PartlyCentred(hierarchy, precision, pull, target.moving())
+    _, populations, count = z.shape
+    entries = hierarchy.entries
+    _, scale, intercept, slope = hierarchy.coefficients(flat(z)).reshape(4, len(entries), populations, count)
+    gradient = target.density.likelihood_gradient(flat(z), target.rows, count, target.power)
+    values = intercept + slope * z[entries]
+    scores = by_population(gradient, populations)[entries] / slope
+    deviations = values - values.mean(axis=2, keepdims=True)
+    precision = -(deviations * scores).sum(axis=2) / (deviations**2).sum(axis=2)
+    pull = scores.mean(axis=2) + precision * values.mean(axis=2)
+    is_usable = (precision > 0) & np.isfinite(pull)
     # A vague prior can put a scale beyond the range of floating point.
-    if not np.isfinite(centring.standardise(z)).all():
-        return AsWritten()
-    return centring
-
-
-@np.errstate(all="ignore")
-def _fit_likelihood(target: Target, hierarchy: Hierarchy, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """p and b, from a regression over the particles of the log likelihood's derivative on the value."""
-    given = hierarchy.coefficients(z)
-    values = given.intercept + given.slope * z[:, hierarchy.entries]
-    scores = (
-        target.density.likelihood_gradient(z, target.rows, target.power)[:, hierarchy.entries] / given.slope
+    is_in_range = (np.abs(np.log(scale * slope * scale * slope)) < 400).all(axis=2)
+    arrays = (
+        np.where(is_usable, precision, 0.0),
+        np.where(is_usable, pull, 0.0),
+        target.moving()[entries] & is_in_range,
     )
-    deviations = values - values.mean(axis=0)
-    precision = -(deviations * scores).sum(axis=0) / (deviations**2).sum(axis=0)
-    pull = scores.mean(axis=0) + precision * values.mean(axis=0)
-    usable = (precision > 0) & np.isfinite(pull)
-    return np.where(usable, precision, 0.0), np.where(usable, pull, 0.0)
+    return PartlyCentred(hierarchy, Fit(*map(np.ascontiguousarray, arrays)))
+
+
+def centring_of_one(target: Target, z: np.ndarray) -> Centring:
+    """For one population, with the axes (particle, entry)."""
+    return centring_for(target, z[:: max(len(z) // FITTED_ON, 1)].T[:, None])

@@ -20,6 +20,7 @@ from bayesband.numerics.stream import Stream
 from bayesband.numerics.weights import normalised
 from bayesband.posteriors.conjugate import families
 
+_PARTICLES = 1000
 _PRIOR = 0  # The particle that was redrawn since the cell's last event.
 _CELLS = 1 << 18  # Rows times particles, at one time.
 
@@ -40,7 +41,7 @@ class ChangepointFilter(Posterior):
         self._blocks = problem.fixed_conjugacy.blocks
         self._row_inputs = problem.rows
         self._chances = problem.drift.redraw_chances
-        self._size = settings.particles
+        self._size = settings.particles or _PARTICLES
         self._cells: dict[int, _Mixture] = {}  # By the entry of θ.
 
     @staticmethod

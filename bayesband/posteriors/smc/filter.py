@@ -8,6 +8,7 @@ Arms that are provably independent each have their own weights, as separate filt
 """
 
 import copy
+import dataclasses
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
@@ -23,8 +24,9 @@ from bayesband.numerics.samplers import pick
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.weights import effective_size, normalised, systematic
 from bayesband.posteriors.particles import RENEW_BELOW
-from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
+from bayesband.posteriors.smc.posterior import SequentialMonteCarlo
 
+_PARTICLES = 4000
 _MOST_CELLS = 4_000_000  # Proposals times entries, in one renewal.
 _MOST_DRAWS = 40_000_000  # The same, times steps.
 _VARIED = 0.1  # Distinct values, as a share of the particles.
@@ -52,7 +54,7 @@ class ParticleFilter(Posterior):
     def __init__(self, model: Model, settings: Any) -> None:
         super().__init__(model)
         assert model.drift is not None
-        self.settings = settings
+        self.settings = dataclasses.replace(settings, particles=settings.particles or _PARTICLES)
         self._drift = model.drift
         self._by_arm = model.drift.entries_by_arm
         self._rows = model.observed.emptied()  # Those seen at the present time.

@@ -1,97 +1,160 @@
-"""MCMC moves for all the particles at once. A sweep makes each of `MOVES` that suits them."""
+"""MCMC moves for many populations of chains at once. Each leaves its population's target unchanged.
 
-from typing import Protocol
+Arrays of z have the axes (entry, population, chain). Each population draws from its own generator, so what becomes of
+it does not depend on the others.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from bayesband.posteriors.smc.chains import Chains
+from bayesband.core.density import WithGradient
+from bayesband.posteriors.smc.centring import Centring
+from bayesband.posteriors.smc.frames import Frame
+from bayesband.posteriors.smc.target import Target, by_population, flat
 
-_FREEDOM = 8.0  # Of the Student-t proposal, whose tails must cover the target's.
+Generators = Sequence[np.random.Generator]
 _MOST_WHOLE_STEPS = 30
 _SHORT_RANGE = 16
 
 
-class Move(Protocol):
-    """A Markov kernel that leaves the target unchanged."""
-
-    def suits(self, chains: Chains) -> bool: ...
-
-    def step(self, chains: Chains, rng: np.random.Generator) -> None:
-        """Propose to every chain. It may adapt a number in ``chains.tuning``."""
+def uniforms(generators: Generators, *shape: int) -> np.ndarray:
+    """With the populations as the last axis but one."""
+    return np.stack([rng.random(shape) for rng in generators], axis=-2)
 
 
-class CrankNicolson:
-    """The t-preconditioned Crank-Nicolson move (Grumitt, Karamanis and Seljak, 2024).
+@np.errstate(all="ignore")
+def accept(log_ratio: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    """The Metropolis-Hastings decision: accept with the chance min(1, ratio)."""
+    return np.log(uniform) < log_ratio
 
-        x' = √(1 - s²)·x + s·√v·Normal(0, I),        v ~ InverseGamma((d + ν)/2, (ν + |x|²)/2)
 
-    The proposal leaves a standard Student-t unchanged. With a step s of 1 it is nearly an independent draw.
+class Chains:
+    """Markov chains from the points `w`, which are in the coordinates of the `centring`.
+
+    The `frame` is that of the `smooth` entries. Idle entries are integrated out, and left at 0.
+
+    Attributes
+    ----------
+    w, log_density
+        Where the chains are, and the target's log density there.
     """
 
-    def suits(self, chains: Chains) -> bool:
-        return chains.x.size > 0 and not chains.wants_gradients
+    def __init__(
+        self, target: Target, centring: Centring, frame: Frame, smooth: np.ndarray, w: np.ndarray
+    ) -> None:
+        self.w = w
+        self._target = target
+        self._centring = centring
+        self._frame = frame
+        self._smooth = smooth
+        self._populations, self._count = w.shape[1:]
+        moving = target.moving()
+        self._is_moving = np.broadcast_to(moving[smooth].T[:, :, None], (self._populations, len(smooth), 1))
+        self._whole = np.flatnonzero(moving[:, 0] & target.density.discrete)
+        self._x = frame.whiten(w[smooth].swapaxes(0, 1)) * self._is_moving
+        self._gradient_alone = self._function(gradient=True, value=False)
+        self._with_gradient = self._function(gradient=True)
+        self.log_density, self._gradient = self._evaluate(self._with_gradient, w)
 
-    def step(self, chains: Chains, rng: np.random.Generator) -> None:
-        x = chains.x
-        step = chains.tuning["step"]
-        count, size = x.shape
-        shape = (size + _FREEDOM) / 2
-        before = _FREEDOM + np.einsum("ij,ij->i", x, x)
-        spread = step * np.sqrt(before / (2 * rng.standard_gamma(shape, count)))
-        proposal = rng.standard_normal((size, count)).T
-        proposal *= spread[:, None]
-        proposal += np.sqrt(1 - step**2) * x
-        after = _FREEDOM + np.einsum("ij,ij->i", proposal, proposal)
-        rate = chains.propose(proposal, chains.at(proposal), shape * np.log(after / before), rng)
-        chains.tuning["step"] = float(np.clip(step * np.exp(1.5 * (rate - 0.3)), 1e-3, 1.0))
+    def _function(self, gradient: bool, value: bool = True) -> WithGradient:
+        in_z = self._target.log_density(self._count, gradient, value)
+        return self._centring.log_density(in_z, gradient, value)
 
+    def _evaluate(self, function: WithGradient, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The log density, and its gradient in the frame's coordinates."""
+        value, slopes = function(flat(w))
+        slopes = by_population(slopes, self._populations)
+        if len(self._smooth) < len(w):
+            slopes = slopes[self._smooth]
+        return value.reshape(self._populations, -1), self._frame.pull_back(slopes.swapaxes(0, 1))
 
-class Hamiltonian:
-    """One leapfrog trajectory of about a quarter period (Neal, 2011). The particles' steps differ, which helps in a
-    funnel."""
-
-    def suits(self, chains: Chains) -> bool:
-        return chains.wants_gradients
+    def _at(self, x: np.ndarray) -> np.ndarray:
+        w = self.w.copy()
+        w[self._smooth] = self._frame.colour(x).swapaxes(0, 1)
+        return w
 
     @np.errstate(all="ignore")
-    def step(self, chains: Chains, rng: np.random.Generator) -> None:
-        leap = chains.tuning["leap"]
-        proposal = chains.x
-        chains.log_density, gradient = chains.with_gradient(proposal)
-        momentum = rng.standard_normal(proposal.shape[::-1]).T
-        kinetic_before = 0.5 * (momentum**2).sum(axis=1)
-        steps = leap * np.exp(rng.uniform(-0.7, 0.3, (len(proposal), 1)))
-        for _ in range(int(np.clip(np.ceil(2.0 / leap), 2, 48))):
-            momentum = momentum + steps / 2 * gradient
-            proposal = proposal + steps * momentum
-            log_density, gradient = chains.with_gradient(proposal)
-            momentum = momentum + steps / 2 * gradient
-        rate = chains.propose(proposal, log_density, kinetic_before - 0.5 * (momentum**2).sum(axis=1), rng)
-        chains.tuning["leap"] = float(np.clip(leap * np.exp(1.2 * (rate - 0.75)), 1e-4, 1.2))
+    def hamiltonian(self, step: np.ndarray, leaps: int, generators: Generators) -> np.ndarray:
+        """One trajectory of split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal, 2014).
 
+        The frame's own Normal is a rotation of position and momentum, which is done exactly. Only the rest of the
+        density gives kicks, so a target that is nearly Normal takes long steps in any dimension. The chains' steps
+        differ, which helps in a funnel. It returns the share of each population that was accepted.
+        """
+        x = self._x
+        momentum = np.array([rng.standard_normal(x.shape[1:]) for rng in generators]) * self._is_moving
+        jitter, uniform = uniforms(generators, 2, self._count)
+        angle = (step[:, None] * np.exp(0.25 - 0.6 * jitter))[:, None]
+        cosine, sine = np.cos(angle), np.sin(angle)
+        energy = 0.5 * (momentum**2).sum(axis=1) - self.log_density
+        momentum += angle / 2 * (self._gradient + x)
+        for leap in range(1, leaps + 1):
+            x, momentum = cosine * x + sine * momentum, cosine * momentum - sine * x
+            w = self._at(x)
+            log_density, gradient = self._evaluate(
+                self._with_gradient if leap == leaps else self._gradient_alone, w
+            )
+            momentum += angle / (2 if leap == leaps else 1) * (gradient + x)
+        accepted = accept(energy + log_density - 0.5 * (momentum**2).sum(axis=1), uniform)
+        self.w = np.where(accepted, w, self.w)
+        self.log_density = np.where(accepted, log_density, self.log_density)
+        self._x = np.where(accepted[:, None], x, self._x)
+        self._gradient = np.where(accepted[:, None], gradient, self._gradient)
+        return accepted.mean(axis=1)
 
-class DiscreteMetropolis:
-    """Each particle proposes a new value for one of its discrete entries, about once for each entry."""
+    @property
+    def has_whole_entries(self) -> bool:
+        return len(self._whole) > 0
 
-    def suits(self, chains: Chains) -> bool:
-        return chains.has_whole_entries
+    @cached_property
+    def _value_alone(self) -> WithGradient:
+        return self._function(gradient=False)
 
-    def step(self, chains: Chains, rng: np.random.Generator) -> None:
-        lows, highs = chains.target.density.whole_ranges
-        for _ in range(min(len(lows), _MOST_WHOLE_STEPS)):
-            values = chains.whole
-            particles = np.arange(len(values))
-            entry = rng.integers(len(lows), size=len(values))
-            low, high = lows[entry], highs[entry]
-            old = values[particles, entry]
+    @np.errstate(all="ignore")
+    def discrete_metropolis(self, generators: Generators) -> None:
+        """Each chain proposes a new value for one of its discrete entries, about once for each entry."""
+        density = self._target.density
+        lows, highs = np.zeros((2, density.size))
+        lows[density.discrete], highs[density.discrete] = density.whole_ranges
+        populations, chains = np.indices(self.w.shape[1:])
+        reaches = np.ceil(2 * self.w.std(axis=2)) + 1
+        for _ in range(min(len(self._whole), _MOST_WHOLE_STEPS)):
+            which, distance, direction, uniform = uniforms(generators, 4, self._count)
+            entry = self._whole[(which * len(self._whole)).astype(int)]
+            low, high, old = lows[entry], highs[entry], self.w[entry, populations, chains]
             is_short = high - low < _SHORT_RANGE
-            reach = np.where(is_short, high - low, np.ceil(2 * values.std(axis=0))[entry] + 1)
-            new = old + np.ceil(rng.random(len(values)) * reach) * rng.choice([-1, 1], len(values))
+            reach = np.where(is_short, high - low, reaches[entry, populations])
+            new = old + np.ceil(distance * reach) * np.where(direction < 0.5, -1, 1)
             # A short range wraps around, so every other value is as likely.
-            with np.errstate(invalid="ignore"):
-                new = np.where(is_short, low + (new - low) % (high - low + 1), new)
-            values[particles, entry] = np.where((low <= new) & (new <= high), new, old)
-            chains.propose_whole(values, rng)
+            new = np.where(is_short, low + (new - low) % (high - low + 1), new)
+            w = self.w.copy()
+            w[entry, populations, chains] = np.where((low <= new) & (new <= high), new, old)
+            log_density = self._value_alone(flat(w))[0].reshape(uniform.shape)
+            accepted = accept(log_density - self.log_density, uniform)
+            self.w = np.where(accepted, w, self.w)
+            self.log_density = np.where(accepted, log_density, self.log_density)
+        self._gradient = self._evaluate(self._gradient_alone, self.w)[1]
 
 
-MOVES: tuple[Move, ...] = (CrankNicolson(), Hamiltonian(), DiscreteMetropolis())
+@np.errstate(invalid="ignore")
+def redraw_arms(target: Target, z: np.ndarray, generators: Generators) -> np.ndarray:
+    """Propose each arm's own entries from their prior given the others, and accept arm by arm.
+
+    The prior cancels, so the chance is the ratio of that arm's likelihoods. This reaches the far modes and the tails
+    of a prior, which local moves seldom visit. An idle arm is always accepted, and that is how it is drawn.
+    """
+    density = target.density
+    own = np.flatnonzero(density.owners >= 0)
+    if not len(own):
+        return z
+    _, populations, count = z.shape
+    proposal = z.copy()
+    for population, rng in enumerate(generators):
+        proposal[own, population] = density.draw_own(z[:, population].T, rng).T[own]
+    by_arm = density.log_likelihood_by_arm(target.rows, count)
+    log_ratio = (by_arm(flat(proposal)) - by_arm(flat(z))).reshape(-1, populations, count)
+    accepted = accept(log_ratio, uniforms(generators, len(log_ratio), count))
+    proposal[own] = np.where(accepted[density.owners[own]], proposal[own], z[own])
+    return proposal

@@ -1,246 +1,252 @@
-"""Sequential Monte Carlo for a fixed θ (Chopin, 2002; Del Moral, Doucet and Jasra, 2006).
+"""Sequential Monte Carlo for a fixed θ (Chopin, 2002; Del Moral, Doucet and Jasra, 2006), for many runs at once.
 
-Each event multiplies the particles' weights by its likelihood L. When half the effective size is lost, L comes in by
-powers L^φ that rise from 0 to 1 instead, and after each step the particles are resampled and moved by MCMC. The mean
+Each event multiplies the particles' weights by its likelihood L. When too much of the effective size is lost, L comes
+in by powers L^φ that rise from 0 to 1 instead, and after each step the particles are resampled and moved. The mean
 weight of each step is a factor of the evidence, p(events).
+
+A run has a *population* of particles for each joint value of the model's discrete switches, or just one. Arrays of z
+have the axes (entry, population, particle), and a run's populations are neighbours.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import scipy.special
 
-from bayesband.core import finding
 from bayesband.core.model import Model
-from bayesband.core.posterior import Population
-from bayesband.core.rows import Rows
-from bayesband.errors import ModelError
-from bayesband.numerics.blas import one_blas_thread
-from bayesband.numerics.stream import Stream
-from bayesband.numerics.weights import effective_size, log_total, normalised, systematic
-from bayesband.posteriors.particles import Particles
-from bayesband.posteriors.smc.review import review_modes
-from bayesband.posteriors.smc.schedule import SearchSchedule
-from bayesband.posteriors.smc.sweeps import first_tuning, settle
-from bayesband.posteriors.smc.target import Target
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.weights import systematic
+from bayesband.posteriors.smc.evidence import log_evidences
+from bayesband.posteriors.smc.moves import Generators
+from bayesband.posteriors.smc.passes import Moved, Tuning
+from bayesband.posteriors.smc.target import Target, flat
 
-_LEAST_SHARE = 0.4  # Of the particles, that one tempering step leaves effective.
-_FEW_STEPS = 2  # More than these wear the population's tails thin.
+FEW_STEPS = 2
+"""More steps of tempering than these wear a population's tails thin."""
+FEW_DISTINCT = 30
+_FAINT = -300.0  # A log weight.
+_LEAST_FOR_A_SWITCH = 256
 _MOST_STEPS = 2000
-_SPLIT_SWEEPS = 3
-_JUMPS_PER_MOVE = 4  # Sweeps of jumps, for each sweep of local moves that the settings allow.
-_ADVICE = 'use more particles or moves, as in bb.SMC(particles=4000, moves=200), or inference="nuts"'
+_SPARE_DRAWS = 64  # From the prior, for each particle, where switches must each find their own.
+
+Move = Callable[[Target, np.ndarray, np.ndarray, Tuning, Generators, np.ndarray], Moved]
+"""From the target, z, the weights, the tuning, the generators and who needs to be thorough."""
 
 
-def tempering_step(log_weights: np.ndarray, scores: np.ndarray, remaining: float) -> float:
-    """The largest power of the new likelihood, up to `remaining`, that keeps enough particles."""
-    possible = scores > -np.inf
-    log_weights = log_weights[possible]
-    scores = scores[possible]
-    wanted = min(_LEAST_SHARE * len(possible), 0.8 * effective_size(normalised(log_weights)))
-    low, high = np.log(remaining) - 400, np.log(remaining)
-    if effective_size(normalised(log_weights + remaining * scores)) >= wanted:
-        return remaining
-    for _ in range(14):
-        middle = (low + high) / 2
-        enough = effective_size(normalised(log_weights + np.exp(middle) * scores)) >= wanted
-        low, high = (middle, high) if enough else (low, middle)
-    return float(np.exp(low))
+class Cloud(NamedTuple):
+    """Some populations. The log of a population's total weight is its log evidence, up to a constant for its run."""
+
+    z: np.ndarray
+    log_weights: np.ndarray
+    tuning: Tuning
+
+    @classmethod
+    def of(cls, runs: "ByRun", tuning: Tuning) -> "Cloud":
+        switches = runs.boosts.shape[1]
+        with np.errstate(divide="ignore"):
+            log_weights = in_populations(np.log(runs.weights), switches) - runs.boosts.reshape(-1, 1)
+        return cls(in_populations(runs.z, switches), log_weights, tuning)
+
+    def by_run(self, switches: int) -> "ByRun":
+        size, populations, count = self.z.shape
+        log_weights = self.log_weights.reshape(-1, switches, count)
+        log_weights = log_weights - log_weights.max(axis=(1, 2), keepdims=True)
+        boosts = np.maximum(_FAINT - log_weights.max(axis=2), 0.0)
+        weights = np.exp(log_weights + np.where(boosts < np.inf, boosts, 0.0)[:, :, None])
+        weights = weights.swapaxes(1, 2).reshape(populations // switches, -1)
+        z = self.z.reshape(size, -1, switches, count).swapaxes(2, 3).reshape(size, *weights.shape)
+        return ByRun(z, weights / weights.sum(axis=1, keepdims=True), boosts)
 
 
-class SequentialMonteCarlo(Particles):
-    """`log_evidence` counts a row of counts as its single trials, in one order. It is NaN once the particles have
-    jumped between modes, since the weights never saw the mass that a jump finds."""
+class ByRun(NamedTuple):
+    """Each run's particles as one weighted sample, in which its populations take turns.
 
-    def __init__(self, model: Model, settings: Any) -> None:
-        super().__init__(model, settings)
-        self._schedule = SearchSchedule.without_rivals(model, model.observed.emptied())
-        self._asked: tuple[SearchSchedule, Rows, SearchSchedule] | None = None
+    A population whose weight would underflow may yet win it back. So its log is raised to a level that is still
+    negligible, by `boosts`, which has the axes (run, switch).
+    """
 
-    def start(self, stream: Stream) -> None:
-        self.tuning = first_tuning(self.density)
-        self.log_evidence = 0.0
-        self.place(self.density.draw_base(self.settings.particles, stream.rng))
-        if not self.density.has_rest:
-            return self.condition(self.model.observed, stream)
-        # An improper prior is a distribution only with its data, so both come in together.
-        rows = self.model.observed.distinct()
+    z: np.ndarray
+    weights: np.ndarray
+    boosts: np.ndarray
 
-        def rescore(z: np.ndarray) -> np.ndarray:
-            return self.density.log_rest(z) + self.model.total_log_likelihood(self.density.constrain(z), rows)
 
-        if (scores := rescore(self.z)).max() == -np.inf:
-            raise ModelError("the model's Potentials or observed= values rule out every draw from its prior")
-        self._temper(scores, rescore, lambda power: self._target(rows.scaled(power), power), stream)
-        self.record(rows)
-        self.review(stream)
+def in_populations(values: np.ndarray, switches: int) -> np.ndarray:
+    """From the last axes (run, particle of the run) to (population, particle)."""
+    *others, runs, _ = values.shape
+    by_switch = values.reshape(*others, runs, -1, switches).swapaxes(-1, -2)
+    return np.ascontiguousarray(by_switch).reshape(*others, runs * switches, -1)
 
-    def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
-        history = self.history()
 
-        def rescore(z: np.ndarray) -> np.ndarray:
-            return self.model.total_log_likelihood(self.density.constrain(z), rows)
+@kernel(allocates=False, sums=True, entry=True)
+def is_worn(weights: np.ndarray, boosts: np.ndarray, share: float) -> bool:
+    """Whether one of a run's populations is down to this share of effective particles, or needs another boost."""
+    switches = len(boosts)
+    for switch in range(switches):
+        own = weights[switch::switches]
+        total = squares = 0.0
+        for weight in own:
+            total += weight
+        for weight in own:
+            squares += (weight * (1 / total)) ** 2
+        is_faint = total < math.exp(2 * _FAINT) or (boosts[switch] > 0 and total > math.exp(_FAINT / 2))
+        if boosts[switch] < math.inf and (is_faint or not share * len(own) * squares <= 1):
+            return True
+    return False
 
-        self._temper(
-            scores,
-            rescore,
-            lambda power: self._target(Rows.joined([history, rows.scaled(power)]).distinct()),
-            stream,
+
+def for_each_switch(particles: int, switches: int) -> int:
+    return max(particles // switches, min(particles, _LEAST_FOR_A_SWITCH))
+
+
+class Factor(NamedTuple):
+    """What is tempered in. `scores` is its log at the particles, with the axes (population, particle).
+
+    `target` gives the distributions at each population's power. `rescore` gives its log at some populations' z.
+    """
+
+    scores: np.ndarray
+    target: Callable[[np.ndarray], Target]
+    rescore: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+class Report(NamedTuple):
+    """For each population: its steps of tempering, and the least effective size and worst mixing among them."""
+
+    steps: np.ndarray
+    distinct: np.ndarray
+    drifting: np.ndarray
+    correlation: np.ndarray
+
+    @property
+    def has_failed(self) -> np.ndarray:
+        return (self.distinct < FEW_DISTINCT) | self.drifting | (self.correlation > 0.9)
+
+
+def is_stale(rounds_since: np.ndarray | float, rounds: np.ndarray | float, particles: int) -> np.ndarray:
+    """Whether particles have served too long, though their weights are even.
+
+    Only the few under which a poor arm is best ever try it. Once those are spent, exploration would stop.
+    """
+    return rounds_since > particles / 256 * np.maximum(32, 0.05 * rounds)
+
+
+def from_the_prior(model: Model, count: int, rng: np.random.Generator) -> Cloud:
+    """One run's populations. A switch's are resampled from many draws, by their share in its value."""
+    density = model.density
+    values = density.switches.count if density.switches else 1
+    if values == 1:
+        z = density.draw_base(count, rng)
+        return Cloud(z.T[:, None], np.full((1, count), -np.log(count)), Tuning.first(1))
+    z = np.empty((density.size, values, count))
+    log_weights = np.full((values, count), -np.inf)
+    for value in range(values):
+        drawn, log_share = density.switches.draw(value, count, _SPARE_DRAWS, rng)
+        z[:, value] = drawn[:count].T
+        if (total := scipy.special.logsumexp(log_share)) > -np.inf:
+            z[:, value] = drawn[systematic(np.exp(log_share - total), count, rng)].T
+            log_weights[value] = total - np.log(len(drawn) * count)
+    return Cloud(z, log_weights, Tuning.first(values))
+
+
+@kernel(allocates=False)
+def _effective_size(log_weights: np.ndarray, scores: np.ndarray, power: float) -> float:
+    top = -math.inf
+    for particle in range(len(scores)):
+        if scores[particle] > -math.inf:
+            top = max(top, log_weights[particle] + power * scores[particle])
+    total = squares = 0.0
+    for particle in range(len(scores)):
+        if scores[particle] > -math.inf:
+            weight = math.exp(log_weights[particle] + power * scores[particle] - top)
+            total += weight
+            squares += weight * weight
+    return total * total / squares
+
+
+@kernel(entry=True)
+def tempering_steps(
+    log_weights: np.ndarray, scores: np.ndarray, remaining: np.ndarray, share: float
+) -> np.ndarray:
+    """For each population, the largest power, up to what remains, that leaves this share of its particles effective."""
+    steps = remaining.copy()
+    for population in range(len(steps)):
+        own = log_weights[population], scores[population]
+        if _effective_size(*own, steps[population]) >= share * scores.shape[1]:
+            continue
+        wanted = min(share * scores.shape[1], 0.8 * _effective_size(*own, 0.0))
+        if _effective_size(*own, steps[population]) >= wanted:
+            continue
+        high = math.log(steps[population])
+        low = high - 400
+        for _ in range(14):
+            middle = (low + high) / 2
+            low, high = (middle, high) if _effective_size(*own, math.exp(middle)) >= wanted else (low, middle)
+        steps[population] = math.exp(low)
+    return steps
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def temper(
+    cloud: Cloud, factor: Factor, share: float, move: Move, generators: Generators
+) -> tuple[Cloud, Report]:
+    """Raise the power of a factor from 0 to 1. Each step keeps this `share` of the particles effective.
+
+    A population that the factor rules out loses its weight, and is otherwise left as it is.
+    """
+    z, log_weights, scores = cloud.z.copy(), cloud.log_weights.copy(), factor.scores.copy()
+    tuning = Tuning(*(array.copy() for array in cloud.tuning))
+    populations, count = scores.shape
+    report = Report(
+        np.zeros(populations, int),
+        np.full(populations, np.inf),
+        np.zeros(populations, bool),
+        np.zeros(populations),
+    )
+    is_possible = (log_weights + scores).max(axis=1) > -np.inf
+    log_weights[~is_possible] = -np.inf
+    powers = np.zeros(populations)
+    left = np.flatnonzero(is_possible)
+    while len(left):
+        report.steps[left] += 1
+        remaining = 1 - powers[left]
+        steps = tempering_steps(
+            log_weights[left], scores[left], remaining, share * (report.steps.max() < _MOST_STEPS)
         )
+        is_last = steps == remaining
+        powers[left] = np.where(is_last, 1.0, powers[left] + steps)
 
-    def _target(self, rows: Rows, power: float = 1.0) -> Target:
-        return Target(self.model, rows, power, self.settings._sweep)
+        tempered = log_weights[left] + steps[:, None] * scores[left]
+        top = tempered.max(axis=1, keepdims=True)
+        weights = np.exp(tempered - top)
+        total = weights.sum(axis=1, keepdims=True)
+        weights /= total
 
-    def _temper(self, scores: np.ndarray, rescore: Callable, target: Callable, stream: Stream) -> None:
-        """Raise the power of a new factor from 0 to 1. `scores` is its log at the particles, `rescore` at any
-        others, and `target` gives the distribution at each power."""
-        z = self.z
-        log_weights = self.log_weights()
-        done = 0.0
-        for steps in range(1, _MOST_STEPS + 1):
-            step = 1 - done
-            if steps < _MOST_STEPS and self.settings.moves:
-                step = tempering_step(log_weights, scores, 1 - done)
-            done = 1.0 if step == 1 - done else done + step
-            log_weights = log_weights + step * scores
-            self.log_evidence += log_total(log_weights)
-            z, distinct = self._resample(z, normalised(log_weights), len(z), stream)
-            thorough = done == 1 and steps > _FEW_STEPS
-            z = self._move(target(done), z, distinct, stream, thorough)
-            if done == 1:
-                break
-            log_weights = np.full(len(z), -np.log(len(z)))
-            scores = rescore(z)
-        self.place(z)
-        # Data that surprise the particles so much may favour a mode that they are not in.
-        if steps > _FEW_STEPS:
-            self._schedule = self._schedule.made_due()
+        thorough = is_last & (report.steps[left] > FEW_STEPS)
+        own = [generators[each] for each in left.tolist()]
+        moved = move(factor.target(powers).of(left), z[:, left], weights, tuning.of(left), own, thorough)
+        z[:, left] = moved.z
+        log_weights[left] = top + np.log(total / count)
+        tuning.put(left, moved.tuning)
 
-    def _resample(
-        self, z: np.ndarray, weights: np.ndarray, count: int, stream: Stream
-    ) -> tuple[np.ndarray, float]:
-        """`count` equally weighted particles, and the effective number of distinct ones."""
-        distinct = effective_size(weights)
-        if distinct < 30 or not self.settings.moves:
-            cause = (
-                f"only {distinct:.0f} of its particles carry weight" if distinct < 30 else "it makes no moves"
-            )
-            self.note("collapse", f"the SMC posterior may have collapsed, as {cause}; {_ADVICE}")
-        return z[systematic(weights, count, stream.rng)], distinct
+        report.distinct[left] = np.minimum(report.distinct[left], 1 / (weights**2).sum(axis=1))
+        report.drifting[left] |= moved.drifting
+        report.correlation[left] = np.fmax(report.correlation[left], moved.tuning.correlation)
+        if len(left := left[~is_last]):
+            scores[left] = factor.rescore(left, flat(z[:, left])).reshape(-1, count)
+    if (target := factor.target(np.ones(populations))).switches is not None:
+        _reweigh_switches(target, z, log_weights, generators)
+    return Cloud(z, log_weights, tuning), report
 
-    def _move(
-        self, target: Target, z: np.ndarray, distinct: float, stream: Stream, thorough: bool = False
-    ) -> np.ndarray:
-        """The particles after local moves."""
-        most = self.settings.moves
-        if not most:
-            return z
-        if self._schedule.is_split:
-            # Local moves cannot mix particles in several modes, so they only part the copies, and jumps follow.
-            self._schedule = self._schedule.made_due()
-            return settle(target, z, distinct, _SPLIT_SWEEPS, dict(self.tuning), stream.rng, patient=False).z
-        moved = settle(target, z, distinct, most, self.tuning, stream.rng, thorough=thorough, patient=False)
-        if moved.stalled:
-            # The particles may have strayed into several modes.
-            jumped = self._jump(target, moved.z, stream, suspect=True)
-            self._schedule = self._schedule.made_due()
-            z = moved.z if jumped is None else jumped
-            if self._schedule.is_split:
-                return z
-            if jumped is not None or moved.drifting:
-                moved = settle(target, z, distinct, most, self.tuning, stream.rng, thorough=thorough)
-        if moved.drifting:
-            self.note(
-                "drifting",
-                f"SMC's particles never stopped drifting, so its posterior may be far off; {_ADVICE}",
-            )
-        if (worst := self.tuning["correlation"]) > 0.9:
-            self.note(
-                "mixing",
-                f"SMC's moves barely mix (correlation {worst:.2f}), so its posterior may be too narrow; {_ADVICE}",
-            )
-        return moved.z
 
-    def _jump(self, target: Target, z: np.ndarray, stream: Stream, suspect: bool) -> np.ndarray | None:
-        """The particles after jumps between the target's modes, or None if it shows no mode but theirs."""
-        found = review_modes(target, z, suspect, _JUMPS_PER_MOVE * self.settings.moves, stream.rng)
-        self._schedule = found.schedule
-        if found.z is not None:
-            self.log_evidence = math.nan
-        if not found.settled:
-            self.note(
-                "modes",
-                "SMC found several modes and could not settle their weights, so its posterior may be far off; "
-                "check that the priors suit the scale of the data, or use more moves, as in bb.SMC(moves=200)",
-            )
-        return found.z
-
-    def record(self, rows: Rows) -> None:
-        super().record(rows)
-        self._schedule = self._schedule_after(rows)
-
-    def _schedule_after(self, rows: Rows) -> SearchSchedule:
-        """Each event asks twice: before it is taken in, and after."""
-        if not (self._asked and self._asked[0] is self._schedule and self._asked[1] is rows):
-            self._asked = self._schedule, rows, self._schedule.after(self.model, rows)
-        return self._asked[2]
-
-    def needs_review(self, rows: Rows) -> bool:
-        return self.settings.moves > 0 and self._schedule_after(rows).is_due()
-
-    def review(self, stream: Stream) -> None:
-        """If a search is due, give each mode of the posterior its share of the particles."""
-        if not (self.settings.moves and self._schedule.is_due()):
-            return
-        target = self._target(self.history())
-        was_split = self._schedule.is_split
-        z = self.z[systematic(self.weights, len(self.z), stream.rng)]
-        jumped = self._jump(target, z, stream, suspect=self._schedule.has_rivals)
-        if jumped is None and not was_split:
-            return
-        if jumped is not None:
-            z = jumped
-        if not self._schedule.is_split:
-            # Particles that have come together in one mode are moved, and judged, like any others.
-            z = self._move(target, z, len(z), stream, thorough=True)
-        self.place(z)
-
-    @one_blas_thread()
-    def _evened(self, count: int, stream: Stream) -> np.ndarray:
-        """`count` equally weighted particles, as θ. Copies that the moves fail to part stay side by side."""
-        copied = self.copy()
-        # Fewer particles than the engine's own would tune the moves badly, and raise false alarms.
-        z, distinct = copied._resample(self.z, self.weights, max(count, len(self.z)), stream)
-        copied.place(copied._move(self._target(copied.history()), z, distinct, stream))
-        copied._schedule = copied._schedule.made_due()
-        copied.review(stream)
-        self.findings = copied.findings
-        return self.density.constrain(copied.z[np.arange(count) * len(z) // count])
-
-    def refined(self, size: int, stream: Stream) -> Population:
-        if not self.settings.moves or size <= len(self.z):
-            return self.population(size, stream)
-        return Population.of(self.model, self._evened(size, stream))
-
-    def chains(self, chains: int, draws: int, stream: Stream) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The first chain is this population. The others are independent reruns, so R-hat tests it."""
-        runs = [self]
-        for _ in range(1, chains):
-            rerun = type(self)(self.model, self.settings)
-            rerun.start(stream)
-            rerun.condition(self.history().without(self.model.observed), stream)
-            runs.append(rerun)
-        statistics = {"effective_size": np.array([effective_size(run.weights) for run in runs])}
-        for name in ("acceptance_rate", "moves", "correlation"):
-            statistics[name] = np.array([run.tuning[name] for run in runs])
-        theta = np.array([run._evened(draws, stream) for run in runs])
-        self.findings = finding.distinct(each for run in runs for each in run.findings)
-        return theta, statistics
-
-    def state(self) -> dict[str, np.ndarray]:
-        return super().state() | self._schedule.state()
-
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        super().restore(state)
-        self._schedule = SearchSchedule.restored(self.model, state)
+def _reweigh_switches(target: Target, z: np.ndarray, log_weights: np.ndarray, generators: Generators) -> None:
+    """Share each run's evidence among its populations afresh."""
+    for run in np.arange(len(log_weights)).reshape(-1, target.density.switches.count):
+        alive = run[log_weights[run, 0] > -np.inf]
+        if len(alive) < 2:
+            continue
+        found = log_evidences(target.of(alive), z[:, alive], [generators[each] for each in alive])
+        if found is not None:
+            total = np.logaddexp.reduce(log_weights[alive, 0])
+            log_weights[alive] = (total + found - np.logaddexp.reduce(found))[:, None]

@@ -97,14 +97,14 @@ def _record(runs: Runs, run: int, span: int, arm: int, pulls: float, earned: flo
     runs.regret[run, span] += pulls * runs.gaps[run, arm]
 
 
-class _Memory(NamedTuple):
+class RewardRecords(NamedTuple):
     """What the baselines read of some runs' `Memory`, or of one's."""
 
     model: Model
     records: np.ndarray
 
-    def of_run(self, run: int) -> "_Memory":
-        return _Memory(self.model, self.records[run])
+    def of_run(self, run: int) -> "RewardRecords":
+        return RewardRecords(self.model, self.records[run])
 
     def record(self) -> np.ndarray:
         return self.records
@@ -163,7 +163,7 @@ class VectorisedPlayer:
                 tables, records = arrivals.by(first) or (tables, records)
                 known = many_runs.ManyRuns(shared, tables)
                 shares = plan.policy.allocations(
-                    Belief(known, plan.start.played + first + 1, _Memory(problem, records))
+                    Belief(known, plan.start.played + first + 1, RewardRecords(problem, records))
                 )
                 if stops:
                     stops.check(first, known, records)

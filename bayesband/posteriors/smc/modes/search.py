@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.posteriors.smc.centring import Centring, centring_for
-from bayesband.posteriors.smc.conflict import spread
-from bayesband.posteriors.smc.mean_field import MeanField, climb
-from bayesband.posteriors.smc.sweeps import first_tuning, settle
+from bayesband.posteriors.smc.centring import Centring, centring_of_one
+from bayesband.posteriors.smc.modes.conflict import spread
+from bayesband.posteriors.smc.modes.mean_field import MeanField, climb
+from bayesband.posteriors.smc.passes import Tuning, settle
 from bayesband.posteriors.smc.target import Target
 
 _DRAWS = 400
-_SWEEPS = 12
+_MOVES = 16
 _FROM_PARTICLES = 4
 _FROM_PRIOR = 2
 _LEAST_OVERLAP = 0.3
@@ -57,7 +57,7 @@ def find_modes(
             modes.append(draws)
     if len(modes) == 1 and _are_alike(z[:, smooth], modes[0][:, smooth]):
         return []
-    return [Mode(draws, centring_for(target, draws)) for draws in modes]
+    return [Mode(draws, centring_of_one(target, draws)) for draws in modes]
 
 
 def _hierarchy_leads(
@@ -67,7 +67,7 @@ def _hierarchy_leads(
     hierarchy = target.density.hierarchy
     if hierarchy is None:
         return z[:0]
-    centring = centring_for(target, z)
+    centring = centring_of_one(target, z)
     w = centring.standardise(z)
     leads = []
     for held in (hierarchy.spreads, hierarchy.centres):
@@ -113,4 +113,5 @@ def _explore(target: Target, centre: np.ndarray, width: np.ndarray, rng: np.rand
     draws[:, smooth] += width[smooth] * rng.standard_normal((_DRAWS, len(smooth)))
     possible = target.log_density(_DRAWS)(draws)[0] > -np.inf
     draws[~possible] = centre
-    return settle(target, draws, _DRAWS, _SWEEPS, first_tuning(target.density), rng, patient=False).z
+    even = np.full((1, _DRAWS), 1 / _DRAWS)
+    return settle(target, draws.T[:, None], even, _DRAWS, Tuning.first(1), _MOVES, [rng]).z[:, 0].T

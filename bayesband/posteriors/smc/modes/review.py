@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.posteriors.smc.conflict import Conflict
-from bayesband.posteriors.smc.jumps import jumps_among, weigh_modes
-from bayesband.posteriors.smc.modes import find_modes
-from bayesband.posteriors.smc.schedule import SearchSchedule
+from bayesband.posteriors.smc.modes.conflict import Conflict
+from bayesband.posteriors.smc.modes.jumps import jumps_among, weigh_modes
+from bayesband.posteriors.smc.modes.schedule import SearchSchedule
+from bayesband.posteriors.smc.modes.search import find_modes
+from bayesband.posteriors.smc.moves import redraw_arms
 from bayesband.posteriors.smc.target import Target
 
 
@@ -39,7 +40,7 @@ def review_modes(target: Target, z: np.ndarray, suspect: bool, most: int, rng: n
         return Review(schedule)
     jumps = jumps_among(modes, smooth, blocks)
     z, settled = weigh_modes(target, z, jumps, most, rng)
-    z = target.density.draw_idle(z, target.rows, rng)
+    z = redraw_arms(target, z.T[:, None], [rng])[:, 0].T
     return Review(schedule.with_rivals(target, z, jumps), z, settled)
 
 

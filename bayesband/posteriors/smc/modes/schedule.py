@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
-from bayesband.posteriors.smc.jumps import Jump
+from bayesband.posteriors.smc.modes.jumps import Jump
 from bayesband.posteriors.smc.target import Target
 
 _GROWTH = 8.0  # Of an arm's pulls, from one search to the next.

@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 import scipy.special
 
-from bayesband.core.rows import Rows
-from bayesband.posteriors.smc.mean_field import MeanField, climb
+from bayesband.core.rows import Rows, Totals
+from bayesband.posteriors.smc.modes.mean_field import MeanField, climb
 from bayesband.posteriors.smc.target import Target
 
 _LEVEL = 0.01  # The chance of a false sign, which costs only time.
@@ -46,9 +46,9 @@ class Conflict:
         hierarchy = self._target.density.hierarchy
         if hierarchy is None:
             return False
-        given = hierarchy.coefficients(self._some)
-        offsets = (self._some[:, hierarchy.entries] - given.location) / given.scale
-        moving = self._target.moving()[hierarchy.entries]
+        location, scale, *_ = hierarchy.coefficients(self._some)
+        offsets = (self._some[:, hierarchy.entries] - location.T) / scale.T
+        moving = self._target.moving()[hierarchy.entries, 0]
         for layer in np.unique(hierarchy.layer_of[moving]):
             members = offsets[:, moving & (hierarchy.layer_of == layer)]
             variance = np.minimum(members.var(axis=1, ddof=1), 1.0) if members.shape[1] > 1 else 1.0
@@ -130,7 +130,8 @@ class Conflict:
         """An upper bound on `_log_likelihoods`: no model beats the frequencies of whole outcomes themselves."""
         rows = self._target.rows
         arms = len(self._model.arms)
-        if self._model.density.has_other_data or not self._outcomes_are_whole:
+        is_summed = isinstance(rows, Totals) and not self._model.traits.is_trial
+        if self._model.density.has_other_data or not self._outcomes_are_whole or is_summed:
             return np.full(arms + 1, np.inf)
         cells = rows.cells()
         frequencies = rows.weights / np.bincount(cells, rows.weights)[cells]

@@ -12,9 +12,9 @@ import numpy as np
 
 from bayesband.core.density import WithGradient
 from bayesband.posteriors.smc import mixing
-from bayesband.posteriors.smc.chains import accept
-from bayesband.posteriors.smc.frames import Whitening
-from bayesband.posteriors.smc.modes import Mode, reaches
+from bayesband.posteriors.smc.frames import Frame
+from bayesband.posteriors.smc.modes.search import Mode, reaches
+from bayesband.posteriors.smc.moves import accept
 from bayesband.posteriors.smc.target import Target
 
 _FREEDOM = 8.0
@@ -34,14 +34,13 @@ class Component:
         self._centring = mode.centring
         self._entries = entries
         w = mode.centring.standardise(mode.draws)
-        self._whitening = Whitening(w[:, entries], len(w))
+        self._frame = Frame.fitted(w.T[None, entries], np.full((1, len(w)), 1 / len(w)))
 
     def redraw(self, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         stretch = np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, (len(z), 1)))
         w = z.copy()
-        w[:, self._entries] = self._whitening.colour(
-            stretch * rng.standard_normal((len(z), len(self._entries)))
-        )
+        x = stretch * rng.standard_normal((len(z), len(self._entries)))
+        w[:, self._entries] = self._frame.colour(x.T)[0].T
         proposal = z.copy()
         proposal[:, self._entries] = self._centring.restore(w)[:, self._entries]
         return proposal
@@ -49,8 +48,8 @@ class Component:
     @np.errstate(all="ignore")
     def log_density(self, z: np.ndarray) -> np.ndarray:
         """Up to a constant that depends only on the number of entries."""
-        x = self._whitening.whiten(self._centring.standardise(z)[:, self._entries])
-        log_volume = self._whitening.log_volume + self._centring.log_stretch(z)[:, self._entries].sum(axis=1)
+        x = self._frame.whiten(self._centring.standardise(z).T[self._entries])[0].T
+        log_volume = self._frame.log_volume + self._centring.log_stretch(z)[:, self._entries].sum(axis=1)
         found = -(_FREEDOM + len(self._entries)) / 2 * np.log1p((x**2).sum(axis=1) / _FREEDOM) - log_volume
         return np.where(found < np.inf, found, -np.inf)
 
@@ -94,7 +93,7 @@ class Jump:
         proposed = target(proposal)[0]
         with np.errstate(invalid="ignore"):
             log_ratio = proposed - density + self.log_proposal(z) - self.log_proposal(proposal)
-        accepted = accept(log_ratio, rng)
+        accepted = accept(log_ratio, rng.random(len(z)))
         return np.where(accepted[:, None], proposal, z), np.where(accepted, proposed, density)
 
 
@@ -140,7 +139,7 @@ def weigh_modes(
         particles, *draws = np.split(everyone, ends)
         if needed == np.inf and all(_agree(jump, particles, each) for jump in jumps for each in draws):
             needed = max(_OVERRUN * sweep, _LEAST_SWEEPS)
-        if sweep >= needed and mixing.memory(z[:, smooth], particles[:, smooth]).max() < _MOST_MEMORY:
+        if sweep >= needed and mixing.memory(z.T[smooth], particles.T[smooth]).max() < _MOST_MEMORY:
             return Weighing(particles, settled=True)
     return Weighing(everyone[: len(z)], settled=False)
 

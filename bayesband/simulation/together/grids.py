@@ -1,0 +1,420 @@
+"""Many runs' grids. Kernels take in the pulls and work out the figures, and the model is called only to split cells."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesband.core.rows import Rows, Totals
+from bayesband.information.entropy import entropy as entropy_of
+from bayesband.information.exact import independent, tabulated
+from bayesband.information.exact.tabulated import OUTCOMES, Integrands
+from bayesband.model.problem import Problem
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import pick_highest
+from bayesband.numerics.stream import Stream
+from bayesband.posteriors.quadrature import means
+from bayesband.posteriors.quadrature.arm import Arm, prior_grids
+from bayesband.posteriors.quadrature.grid import FAST, Grid, Weighed, draw_many, fill_excess, fill_mass
+from bayesband.simulation.together import outcomes
+from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, Recent, log_likelihood_of_a_count
+
+_FLOOR = 1e-8
+_MOST_CHANGE = (
+    0.4  # The χ² divergence of an arm's posterior from the one that its cells and the bins were checked for.
+)
+_SPARE_CELLS = 64
+_MOST_CELLS = 4000
+_POINTS_AT_ONCE = 8192
+_STEP, _DEPTH = FAST
+
+
+class Arrays(NamedTuple):
+    """The fields of `Grid` and `Weighed`, with the axes (run, arm) first. An arm has its first `counts` cells.
+
+    Attributes
+    ----------
+    checked
+        The masses of the cells' middles, when the cells were last checked.
+    of_counts
+        The log likelihoods of the `Totals`, if there are any, with a last axis for the two.
+    table
+        As in `tabulated`.
+    """
+
+    branch: np.ndarray
+    z: np.ndarray
+    log_prior: np.ndarray
+    log_likelihood: np.ndarray
+    mean: np.ndarray
+    mass: np.ndarray
+    excess: np.ndarray
+    checked: np.ndarray
+    of_counts: np.ndarray
+    table: np.ndarray
+
+
+class Bins(NamedTuple):
+    """Each run's `points` as in `tabulated`, of which it has `nodes` + 1, or none if they must be laid again.
+
+    `best` is h_b·P, and `is_tabulated` says which arms' `Integrands` are up to date.
+    """
+
+    points: np.ndarray
+    nodes: np.ndarray
+    best: np.ndarray
+    is_tabulated: np.ndarray
+
+
+@kernel(entry=True)
+def _scores_of_counts(
+    runs: np.ndarray,
+    arms: np.ndarray,
+    above: np.ndarray,
+    counts: np.ndarray,
+    of_counts: np.ndarray,
+    log_likelihood: np.ndarray,
+) -> None:
+    for position, run in enumerate(runs):
+        for pull, arm in enumerate(arms[position]):
+            table, own = of_counts[run, arm], log_likelihood[run, arm]
+            for cell in range(counts[run, arm]):
+                for node in range(3):
+                    own[cell, node] += log_likelihood_of_a_count(
+                        table[cell, node, 0], table[cell, node, 1], above[position, pull]
+                    )
+
+
+@kernel(entry=True)
+def _reweigh(
+    runs: np.ndarray, arms: np.ndarray, counts: np.ndarray, arrays: tuple, bins: tuple, rounding: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Bring these arms' masses up to date. Return masks of those that have changed much, and that need splitting."""
+    cells, laid = Arrays(*arrays), Bins(*bins)
+    has_changed, needs_splitting = np.zeros((2, len(runs)), np.bool_)
+    for position, run in enumerate(runs):
+        arm = arms[position]
+        own = run, arm, slice(counts[run, arm])
+        z, mean, mass, excess = cells.z[own], cells.mean[own], cells.mass[own], cells.excess[own]
+        log_total = fill_mass(z, cells.log_prior[own], cells.log_likelihood[own], mass)
+        laid.is_tabulated[run, arm] = False
+        checked = cells.checked[own]
+        change = total = 0.0
+        for cell in range(len(mass)):
+            change += mass[cell, 1] ** 2 / (checked[cell] + 1e-300)
+            total += mass[cell, 1]
+        if not change < (1 + _MOST_CHANGE) * total or log_total == -math.inf:
+            has_mean, worst = fill_excess(
+                cells.branch[own],
+                z,
+                cells.log_prior[own],
+                cells.log_likelihood[own],
+                mean,
+                mass,
+                _STEP,
+                _DEPTH,
+                rounding,
+                excess,
+            )
+            has_changed[position] = True
+            needs_splitting[position] = worst > 1 or not has_mean or log_total == -math.inf
+            for cell in range(len(mass)):
+                checked[cell] = mass[cell, 1]
+                needs_splitting[position] |= excess[cell] > 0 and math.isnan(mean[cell, 1])
+            laid.nodes[run] = 0
+    return has_changed, needs_splitting
+
+
+@kernel(entry=True)
+def _best_under_a_draw(
+    runs: np.ndarray, mass: np.ndarray, mean: np.ndarray, counts: np.ndarray, random: np.ndarray
+) -> np.ndarray:
+    arms = np.empty(len(runs), np.int64)
+    drawn = np.empty(counts.shape[1])
+    for position, run in enumerate(runs):
+        means.draw_means(mass[run], mean[run], counts[run], random[run], drawn)
+        arms[position] = pick_highest(random[run], drawn)
+    return arms
+
+
+@kernel(entry=True)
+def _assess(
+    runs: np.ndarray,
+    counts: np.ndarray,
+    arrays: tuple,
+    bins: tuple,
+    integrands: tuple,
+    figures: tuple,
+    covariance: np.ndarray,
+) -> None:
+    cells, laid, every = Arrays(*arrays), Bins(*bins), Integrands(*integrands)
+    mean, prob_best, regret, own_covariance, entropy = figures
+    arms = counts.shape[1]
+    no_shapes = np.empty((0, 4))
+    for run in runs:
+        coarseness = 1.0
+        while not laid.nodes[run]:
+            points = tabulated.bin_points(
+                cells.mass[run], cells.mean[run], cells.excess[run], counts[run], coarseness
+            )
+            coarseness *= 1.5
+            if len(points) <= laid.points.shape[1] or coarseness > 100:
+                laid.nodes[run] = min(len(points), laid.points.shape[1]) - 1
+                for point in range(laid.nodes[run] + 1):
+                    laid.points[run, point] = points[point]
+                for arm in range(arms):
+                    laid.is_tabulated[run, arm] = False
+        own = Integrands(every.cdf[run], every.hazard[run], every.ratio[run], every.expected[run])
+        for arm in range(arms):
+            if not laid.is_tabulated[run, arm]:
+                some = run, arm, slice(counts[run, arm])
+                tabulated.tabulate(
+                    cells.mass[some],
+                    cells.mean[some],
+                    cells.excess[some],
+                    cells.table[some],
+                    laid.points[run, : laid.nodes[run] + 1],
+                    own.cdf[arm],
+                    own.hazard[arm],
+                    own.ratio[arm],
+                    own.expected[arm],
+                )
+                laid.is_tabulated[run, arm] = True
+        found = independent.Figures(no_shapes, mean[run], prob_best[run], regret[run], covariance[run])
+        tabulated.integrate(own, laid.nodes[run], _FLOOR, found, laid.best[run])
+        entropy[run] = entropy_of(prob_best[run])
+        for arm in range(arms):
+            own_covariance[run, arm] = covariance[run, arm, arm]
+
+
+@kernel(entry=True)
+def _gains(
+    runs: np.ndarray, shares: np.ndarray, bins: tuple, integrands: tuple, prob_best: np.ndarray
+) -> np.ndarray:
+    laid, every = Bins(*bins), Integrands(*integrands)
+    gains = np.zeros(shares.shape)
+    for position, run in enumerate(runs):
+        for arm in range(shares.shape[1]):
+            if shares[position, arm] > 0:
+                own = every.ratio[run, arm], every.expected[run, arm]
+                gains[position, arm] = tabulated.arm_gain(
+                    *own, laid.best[run], laid.nodes[run], prob_best[run], arm
+                )
+    return gains
+
+
+def first_grids(problem: Problem, rows: Rows) -> list[Weighed] | None:
+    """Each arm's, after these rows. None if kernels cannot play from them."""
+    found = []
+    for number, prior in enumerate(prior_grids(problem, FAST)):
+        arm, own = Arm(problem, number, FAST, problem.contexts.nothing), rows.take(rows.arms == number)
+        grid = prior.grid._replace(log_likelihood=arm.log_likelihood(prior.grid.branch, prior.grid.z, own))
+        found.append(arm.refined(arm.weighed(grid), own))
+    return found if all(map(_can_be_played, found)) else None
+
+
+def _can_be_played(found: Weighed) -> bool:
+    return (
+        found.has_mean and found.is_resolved and found.log_total > -np.inf and len(found.mass) < _MOST_CELLS
+    )
+
+
+def bytes_in_a_run(problem: Problem, first: list[Weighed]) -> int:
+    cells = max(len(found.mass) for found in first) + _SPARE_CELLS
+    return 8 * len(first) * (3 * cells + _most_nodes(problem)) * (outcomes.count(problem) + 10)
+
+
+def _most_nodes(problem: Problem) -> int:
+    return 256 + 8 * len(problem.arms)
+
+
+class ManyGrids(ManyPosteriors):
+    """They start from the grids `first`, which have seen the `rows`. `has_gains` says whether any will be asked for."""
+
+    is_exact = True
+
+    def __init__(
+        self,
+        problem: Problem,
+        streams: Sequence[Stream],
+        outcome_streams: Sequence[Stream],
+        first: list[Weighed],
+        rows: Rows,
+    ) -> None:
+        super().__init__(problem, streams, outcome_streams)
+        runs, arms = len(streams), len(first)
+        self._arms = [Arm(problem, number, FAST, problem.contexts.nothing) for number in range(arms)]
+        self._independent = self._arms[0].independent
+        self._least = problem.traits.least_counts
+        self._are_listed = outcomes.are_listed(problem)
+        self._rows = [rows] * runs
+        self._recent = Recent(problem, runs)
+        self._totals = (
+            np.tile(Totals.of(rows, self._least).weights, (runs, 1)) if self._least is not None else None
+        )
+
+        cells = max(len(found.mass) for found in first) + _SPARE_CELLS
+        columns = OUTCOMES + outcomes.count(problem)
+        shapes = [(), (3,), (3,), (3,), (3,), (3,), (), (), (3, 2 * (self._least is not None)), (3, columns)]
+        self._arrays = Arrays(
+            *(np.zeros((1, arms, cells, *shape), int if not i else float) for i, shape in enumerate(shapes))
+        )
+        self._counts = np.zeros((1, arms), np.int64)
+        for arm, found in enumerate(first):
+            self._put(0, arm, found)
+        self._arrays = Arrays(*(array.repeat(runs, axis=0) for array in self._arrays))
+        self._counts = self._counts.repeat(runs, axis=0)
+        self._has_table = np.full((runs, arms), self._are_listed)
+
+        nodes = _most_nodes(problem)
+        self._bins = Bins(
+            np.zeros((runs, nodes + 1)),
+            np.zeros(runs, np.int64),
+            np.zeros((runs, arms, nodes)),
+            np.zeros((runs, arms), bool),
+        )
+        cdf, hazard = np.zeros((2, runs, arms, nodes))
+        self._integrands = Integrands(
+            cdf, hazard, np.zeros((runs, arms, columns, nodes)), np.zeros((runs, arms, columns))
+        )
+        self._covariance = np.zeros((runs, arms, arms))
+
+    def _put(self, run: int, arm: int, found: Weighed) -> None:
+        count = self._counts[run, arm] = len(found.mass)
+        if count > self._arrays.z.shape[2]:
+            more = count + _SPARE_CELLS - self._arrays.z.shape[2]
+            widths = [(0, 0), (0, 0), (0, more), (0, 0), (0, 0)]
+            self._arrays = Arrays(*(np.pad(array, widths[: array.ndim]) for array in self._arrays))
+        *arrays, of_counts, table = (array[run, arm, :count] for array in self._arrays)
+        for array, values in zip(
+            arrays, (*found.grid, found.mass, found.excess, found.mass[:, 1]), strict=True
+        ):
+            array[...] = values
+        table[:, :, 0] = 1.0
+        table[:, :, 1] = found.grid.mean
+        values = self._arms[arm].values(found.grid.branch, found.grid.z)
+        if self._least is not None:
+            of_counts[...] = self._scores(arm, values, self._least[arm] + np.array([[0.0], [1.0]])).reshape(
+                of_counts.shape
+            )
+        if self.problem.traits.is_trial:
+            table[:, :, OUTCOMES:] = np.exp(of_counts)
+        elif self._are_listed:
+            listed = self.problem.tables.outcomes_of(arm)
+            table[:, :, OUTCOMES:] = np.exp(self._scores(arm, values, listed)).reshape(count, 3, -1)
+
+    def _scores(self, arm: int, values: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """With the axes (point, outcome)."""
+        rows = Rows.once(np.full(len(seen), arm), seen, self.problem.contexts.nothing)
+        return self._independent.log_likelihood(values, rows.columns())
+
+    def _grid(self, run: int, arm: int) -> Grid:
+        return Grid(
+            *(array[run, arm, : self._counts[run, arm]].copy() for array in self._arrays[: len(Grid._fields)])
+        )
+
+    def learn(self, runs: np.ndarray, pulls: Pulls) -> None:
+        if self._least is None:
+            self._recent.add(runs, pulls)
+            for one in pulls.pieces(1):
+                self._add_scores(runs, one)
+        else:
+            assert self._totals is not None
+            above = pulls.values[:, :, 0] - self._least[pulls.arms]
+            np.add.at(self._totals, (runs[:, None], pulls.arms), 1 - above)
+            np.add.at(self._totals, (runs[:, None], pulls.arms + len(self._arms)), above)
+            arms = np.ascontiguousarray(pulls.arms)
+            _scores_of_counts(
+                runs, arms, above, self._counts, self._arrays.of_counts, self._arrays.log_likelihood
+            )
+        arms = pulls.arms[:, 0].copy()
+        if pulls.arms.shape[1] > 1:
+            runs, arms = np.divmod(np.unique(runs[:, None] * len(self._arms) + pulls.arms), len(self._arms))
+        has_changed, needs_splitting = _reweigh(
+            runs, arms, self._counts, tuple(self._arrays), tuple(self._bins), self._arms[0].rounding
+        )
+        self._has_table[runs[has_changed], arms[has_changed]] = self._are_listed
+        for run, arm in zip(runs[needs_splitting].tolist(), arms[needs_splitting].tolist(), strict=True):
+            self._split(run, arm)
+
+    def _add_scores(self, runs: np.ndarray, one: Pulls) -> None:
+        """For one pull of each run."""
+        arms = one.arms[:, 0]
+        cells = self._counts[runs, arms].max()
+        step = max(_POINTS_AT_ONCE // (3 * cells), 1)
+        for piece in (slice(start, start + step) for start in range(0, len(runs), step)):
+            own = runs[piece], arms[piece], slice(cells)
+            values = self._independent.values_of_many(
+                arms[piece], self._arrays.branch[own], self._arrays.z[own]
+            )
+            columns = Pulls(*(array[piece] for array in one)).columns(3 * cells)
+            self._arrays.log_likelihood[own] += self._independent.log_likelihood(values, columns).reshape(
+                -1, cells, 3
+            )
+
+    def _split(self, run: int, arm: int) -> None:
+        own = self._arms[arm]
+        if self._totals is None:
+            rows = self._rows[run] = Rows.joined([self._rows[run], self._recent.take(run)])
+        else:
+            rows = Totals.with_weights(self._least, self._totals[run])  # type: ignore[arg-type]
+        rows = rows.take((rows.arms == arm) & (rows.weights != 0))
+        grid = self._grid(run, arm)
+        found = own.refined(own.weighed(grid), rows)
+        if _can_be_played(found):
+            self._put(run, arm, found)
+        else:
+            self.failed[run] = True
+
+    def best_under_a_draw(self, runs: np.ndarray, random: np.ndarray) -> np.ndarray:
+        return _best_under_a_draw(runs, self._arrays.mass, self._arrays.mean, self._counts, random)
+
+    def assess(self, runs: np.ndarray) -> None:
+        arrays, bins, integrands = tuple(self._arrays), tuple(self._bins), tuple(self._integrands)
+        _assess(runs, self._counts, arrays, bins, integrands, tuple(self.figures), self._covariance)
+
+    def gains(
+        self, runs: np.ndarray, shares: np.ndarray, are_prob_best: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if not self._are_listed:
+            positions, arms = np.nonzero((shares > 0) & ~self._has_table[runs])
+            for run, arm in zip(runs[positions].tolist(), arms.tolist(), strict=True):
+                self._sample_outcomes(run, arm)
+            self.assess(np.unique(runs[positions]))
+        each = _gains(runs, shares, tuple(self._bins), tuple(self._integrands), self.figures.prob_best)
+        return each, (each * shares).sum(axis=1)
+
+    def _sample_outcomes(self, run: int, arm: int) -> None:
+        stream = self.outcome_streams[run]
+        own = run, arm, slice(self._counts[run, arm])
+        branch, z, mass = self._arrays.branch[own], self._arrays.z[own], self._arrays.mass[own]
+        cells, drawn = draw_many(mass, z, stream.state, outcomes.SIMULATED)
+        theta = self._independent.theta(self._independent.values(arm, branch[cells], drawn)[:, None])
+        [seen] = outcomes.stratified(
+            self.problem, theta, np.array([arm]), self.problem.contexts.nothing, stream.rng
+        )
+        cells = np.flatnonzero(self._arrays.excess[own])
+        scores = self._scores(arm, self._arms[arm].values(branch[cells], z[cells]), seen)
+        chances = outcomes.chances(scores.T, mass[cells].ravel())
+        self._arrays.table[run, arm, cells, :, OUTCOMES:] = chances.T.reshape(len(cells), 3, -1)
+        self._has_table[run, arm] = True
+        self._bins.is_tabulated[run, arm] = False
+
+    def _of_arms(self, run: int) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        mass, mean, excess = self._arrays.mass[run], self._arrays.mean[run], self._arrays.excess[run]
+        return [
+            (mass[arm, :count], mean[arm, :count], excess[arm, :count])
+            for arm, count in enumerate(self._counts[run])
+        ]
+
+    def mean_variance(self, run: int) -> np.ndarray:
+        found = np.empty(len(self._arms))
+        independent.mean_variance(self._covariance[run], self.figures.prob_best[run], found)
+        return found
+
+    def quantile(self, run: int, level: float) -> np.ndarray:
+        return np.array([means.quantile(*arm, level) for arm in self._of_arms(run)])
+
+    def draws(self, run: int, count: int, random: np.ndarray) -> np.ndarray:
+        return np.array([draw_many(mass, mean, random, count)[1] for mass, mean, _ in self._of_arms(run)]).T

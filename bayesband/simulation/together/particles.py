@@ -1,0 +1,448 @@
+"""Many runs' particles. Between renewals, kernels that know no model play from tables of each particle's values."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesband.core.posterior import Points, Population
+from bayesband.core.rows import Rows, Totals
+from bayesband.information import jackknife
+from bayesband.information.assess import from_draws
+from bayesband.information.sampled import estimator
+from bayesband.information.sampled.assessment import BLOCKS_IN_A_RUN
+from bayesband.model.problem import Problem
+from bayesband.numerics.kernels import kernel
+from bayesband.numerics.samplers import pick, pick_highest, uniform
+from bayesband.numerics.stream import Stream
+from bayesband.numerics.weights import systematic
+from bayesband.posteriors.smc import sampler
+from bayesband.posteriors.smc.modes.review import review_modes
+from bayesband.posteriors.smc.passes import Moved, Tuning, settle
+from bayesband.posteriors.smc.posterior import SequentialMonteCarlo
+from bayesband.posteriors.smc.sampler import ByRun, Cloud, Factor
+from bayesband.posteriors.smc.target import Target, flat
+from bayesband.simulation.compiled.tracking import group_by_best
+from bayesband.simulation.recorders import is_surely_above_the_ceiling
+from bayesband.simulation.together import outcomes
+from bayesband.simulation.together.histories import CountHistories, RowHistories
+from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, log_likelihood_of_a_count
+
+_RENEW_BELOW = 0.35
+_LEAST_SHARE = 0.2  # Of the particles, that a step of tempering leaves effective.
+_POINTS_AT_ONCE = 4096
+_MOST_COLUMNS = 64  # In a table that serves all the arms.
+
+
+def particles_in_a_run(problem: Problem, asked: int | None) -> int:
+    """For each value of the switches. A gain's bias grows with the arms, and a frame's error with the parameters."""
+    switches = problem.density.switches.count if problem.density.switches else 1
+    usual = 128 * min(max(math.ceil(len(problem.arms) / 6), math.ceil(problem.density.size / 12), 2), 16)
+    return sampler.for_each_switch(asked or usual, switches)
+
+
+@kernel(entry=True)
+def _reweight(
+    runs: np.ndarray, scores: np.ndarray, weights: np.ndarray, boosts: np.ndarray, is_due: np.ndarray
+) -> np.ndarray:
+    """Multiply each run's weights by exp(scores), unless it must be renewed. Return a mask of those that must."""
+    new = np.empty(weights.shape[1])
+    waits = is_due.copy()
+    for position, run in enumerate(runs):
+        top = -math.inf
+        for score in scores[position]:
+            top = max(top, score)
+        total = 0.0
+        for particle in range(len(new)):
+            new[particle] = weights[run, particle] * math.exp(scores[position, particle] - top)
+            total += new[particle]
+        for particle in range(len(new)):
+            new[particle] *= 1 / total
+        waits[position] |= not total > 1e-100 or sampler.is_worn(new, boosts[run], _RENEW_BELOW)
+        for particle in range(0 if waits[position] else len(new)):
+            weights[run, particle] = new[particle]
+    return waits
+
+
+@kernel(entry=True)
+def _scores_of_counts(runs: np.ndarray, arms: np.ndarray, above: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """`table` has the log likelihoods of the `Totals`, with the axes (run, which, arm, particle)."""
+    scores = np.zeros((len(runs), table.shape[3]))
+    for position, run in enumerate(runs):
+        for pull, arm in enumerate(arms[position]):
+            at_least, at_next, count = table[run, 0, arm], table[run, 1, arm], above[position, pull]
+            own = scores[position]
+            for particle in range(len(own)):
+                own[particle] += log_likelihood_of_a_count(at_least[particle], at_next[particle], count)
+    return scores
+
+
+@kernel(entry=True)
+def _regroup(
+    runs: np.ndarray, means: np.ndarray, random: np.ndarray, best: np.ndarray, highest: np.ndarray
+) -> None:
+    for run in runs:
+        found = group_by_best(means[run], random[run], best[run])
+        for particle in range(len(found)):
+            highest[run, particle] = found[particle]
+
+
+@kernel(entry=True)
+def _best_under_a_draw(
+    runs: np.ndarray, weights: np.ndarray, means: np.ndarray, random: np.ndarray
+) -> np.ndarray:
+    arms = np.empty(len(runs), np.int64)
+    drawn = np.empty(means.shape[1])
+    for position, run in enumerate(runs):
+        particle = pick(random[run], weights[run])
+        for arm in range(len(drawn)):
+            drawn[arm] = means[run, arm, particle]
+        arms[position] = pick_highest(random[run], drawn)
+    return arms
+
+
+@kernel(inline=True)
+def _groups(weights: np.ndarray, best: np.ndarray, arms: int) -> estimator.Groups:
+    return estimator.Groups(weights, best, arms, jackknife.block_edges(weights, np.int64(BLOCKS_IN_A_RUN)))
+
+
+@kernel(sums=True, entry=True)
+def _assess(
+    runs: np.ndarray,
+    weights: np.ndarray,
+    means: np.ndarray,
+    best: np.ndarray,
+    highest: np.ndarray,
+    figures: tuple,
+    shares: np.ndarray,
+) -> None:
+    """Fill in the `Figures`, and `shares`: α, replicated."""
+    mean, prob_best, regret, own_covariance, entropy = figures
+    arms = means.shape[1]
+    for run in runs:
+        own = weights[run]
+        replicated = estimator.best_shares(_groups(own, best[run], arms))
+        entropy[run] = estimator.corrected_entropy(replicated, float(arms))
+        for arm in range(arms):
+            own_covariance[run, arm] = 0.0
+        top = 0.0
+        for particle in range(len(own)):
+            term = own[particle] * highest[run, particle]
+            own_covariance[run, best[run, particle]] += term
+            top += term
+        for arm in range(arms):
+            values = means[run, arm]
+            total = 0.0
+            for particle in range(len(own)):
+                total += own[particle] * values[particle]
+            mean[run, arm] = total
+            regret[run, arm] = top - total
+            prob_best[run, arm] = replicated[0, arm]
+            own_covariance[run, arm] -= replicated[0, arm] * total
+            for block in range(len(replicated)):
+                shares[run, block, arm] = replicated[block, arm]
+        estimator.clear_rounding(regret[run], mean[run], prob_best[run])
+
+
+@kernel(sums=True, entry=True)
+def _gains(
+    runs: np.ndarray,
+    weights: np.ndarray,
+    best: np.ndarray,
+    tables: np.ndarray,
+    replicated_shares: np.ndarray,
+    shares: np.ndarray,
+    are_prob_best: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`tables` has the axes (run, table, particle, outcome): one table for all the arms, or one for each."""
+    blocks, arms = replicated_shares.shape[1:]
+    together = arms // tables.shape[1]
+    width = tables.shape[3] // together
+    each, whole = np.zeros(shares.shape), np.zeros(len(runs))
+    for position, run in enumerate(runs):
+        if replicated_shares[run, 0].max() == 1:
+            continue
+        groups = _groups(weights[run], best[run], arms)
+        replicated = np.zeros((blocks, arms))
+        for table in range(tables.shape[1]):
+            if together == 1 and not shares[position, table]:
+                continue
+            chances, terms = estimator.gain_terms(groups, tables[run, table])
+            for arm in range(together):
+                for block in range(blocks):
+                    gain, total = 0.0, 1e-300
+                    for column in range(arm * width, (arm + 1) * width):
+                        gain += terms[block, column]
+                        total += chances[block, column]
+                    replicated[block, table * together + arm] = gain / total
+        if are_prob_best:
+            whole[position] = estimator.policy_gain(replicated_shares[run], replicated)
+        else:
+            whole[position] = estimator.policy_gain(shares[position : position + 1], replicated)
+            for arm, gain in enumerate(jackknife.corrected_positive(replicated)):
+                each[position, arm] = gain
+    return each, whole
+
+
+@kernel(entry=True)
+def _drawn(weights: np.ndarray, count: int, random: np.ndarray) -> np.ndarray:
+    below = np.cumsum(weights)
+    return np.array([np.searchsorted(below, uniform(random) * below[-1]) for _ in range(count)])
+
+
+class ManyParticles(ManyPosteriors):
+    """`start` is a live posterior that each run takes its own particles from. With none, they come from the prior."""
+
+    is_exact = False
+
+    def __init__(
+        self,
+        problem: Problem,
+        streams: Sequence[Stream],
+        outcome_streams: Sequence[Stream],
+        settings: Any,
+        start: SequentialMonteCarlo | None,
+    ) -> None:
+        super().__init__(problem, streams, outcome_streams)
+        runs, arms = len(streams), len(problem.arms)
+        self._settings = settings
+        self._switches = problem.density.switches.count if problem.density.switches else 1
+        self._count = particles_in_a_run(problem, settings.particles)
+        self._generators = [rng for each in streams for rng in each.rng.spawn(self._switches)]
+        self._random = np.array([each.state for each in streams])
+        rows = start.history() if start else problem.observed.emptied()
+        kind = RowHistories if problem.traits.least_counts is None else CountHistories
+        self._histories = kind(problem, rows, runs)
+        self._rounds = np.full(runs, rows.weights.sum())
+        self._since_renewal = np.zeros(runs)
+        self._was_surprised = np.zeros(runs, bool)
+        self._contexts = problem.traits.probe_contexts[:1].repeat(runs, axis=0)
+
+        cloud = self._first_cloud(start)
+        self._tuning = cloud.tuning
+        self._z, self._weights, self._boosts = map(np.ascontiguousarray, cloud.by_run(self._switches))
+        size = self._weights.shape[1]
+        self._scores = np.zeros((runs, size))  # Of the pulls that wait.
+        self._theta = np.empty((problem.parameters.size, runs, size))
+        self._means = np.empty((runs, arms, size))
+        self._best = np.empty((runs, size), np.int64)
+        self._highest = np.empty((runs, size))
+        self._of_counts = np.empty((runs, 2, arms, size * (kind is CountHistories)))
+        self._shares = np.zeros((runs, BLOCKS_IN_A_RUN + 1, arms))
+        self._tables: np.ndarray | None = None
+        self._has_table = np.zeros((runs, arms), bool)
+        self._adopt(np.arange(runs))
+
+    def _first_cloud(self, start: SequentialMonteCarlo | None) -> Cloud:
+        runs = len(self.streams)
+        if start is None:
+            clouds = [sampler.from_the_prior(self.problem, self._count, each.rng) for each in self.streams]
+            z = np.concatenate([cloud.z for cloud in clouds], axis=1)
+            return Cloud(z, np.vstack([cloud.log_weights for cloud in clouds]), Tuning.first(z.shape[1]))
+        z, log_weights, tuning = start.cloud()
+        totals = np.logaddexp.reduce(log_weights, axis=1, keepdims=True)
+        weights = np.exp(log_weights - totals)
+        which = np.tile(np.arange(self._switches), runs)
+        target = self._target(start.history(), np.arange(runs))
+        moved = self._move(target, z[:, which], weights[which], tuning.of(which), self._generators, False)
+        return Cloud(moved.z, totals[which].repeat(self._count, axis=1), moved.tuning)
+
+    def _target(self, rows: Rows, runs: np.ndarray) -> Target:
+        switches = np.tile(np.arange(self._switches), len(runs)) if self._switches > 1 else None
+        return Target(self.problem, rows, 1.0, switches)
+
+    def _move(
+        self,
+        target: Target,
+        z: np.ndarray,
+        weights: np.ndarray,
+        tuning: Tuning,
+        generators: Any,
+        thorough: Any,
+    ) -> Moved:
+        return settle(
+            target, z, weights, self._count, tuning, self._settings.moves, generators, thorough=thorough
+        )
+
+    def _in_pieces(self, runs: np.ndarray) -> list[slice]:
+        step = max(_POINTS_AT_ONCE // self._weights.shape[1], 1)
+        return [slice(start, start + step) for start in range(0, len(runs), step)]
+
+    def _adopt(self, runs: np.ndarray) -> None:
+        """Fill in what depends on the runs' new particles."""
+        least = self.problem.traits.least_counts
+        for some in (runs[piece] for piece in self._in_pieces(runs)):
+            theta = self.problem.density.constrain(flat(self._z[:, some]))
+            self._theta[:, some] = theta.T.reshape(len(self._theta), len(some), -1)
+            if least is not None:
+                scores = self.problem.log_likelihood(
+                    theta, Totals.with_weights(least, np.ones(2 * len(least)))
+                )
+                self._of_counts[some] = scores.T.reshape(2, len(least), len(some), -1).transpose(2, 0, 1, 3)
+        self.look_at(runs, self._contexts[runs])
+
+    def look_at(self, runs: np.ndarray, contexts: np.ndarray) -> None:
+        self._contexts[runs] = contexts
+        size = self._weights.shape[1]
+        for piece in self._in_pieces(runs):
+            some = runs[piece]
+            own = contexts[piece].repeat(size, axis=0) if contexts.size else contexts[:1]
+            means = self.problem.means(flat(self._theta[:, some]), own)
+            self._means[some] = means.T.reshape(-1, len(some), size).swapaxes(0, 1)
+        _regroup(runs, self._means, self._random, self._best, self._highest)
+        self._has_table[runs] = False
+
+    def _log_likelihood(self, runs: np.ndarray, pulls: Pulls) -> np.ndarray:
+        """With the axes (run, particle)."""
+        least = self.problem.traits.least_counts
+        if least is not None:
+            above = pulls.values[:, :, 0] - least[pulls.arms]
+            return _scores_of_counts(runs, np.ascontiguousarray(pulls.arms), above, self._of_counts)
+        size = self._weights.shape[1]
+        scores = np.zeros((len(runs), size))
+        for piece in self._in_pieces(runs):
+            theta = flat(self._theta[:, runs[piece]])
+            for some in Pulls(*(array[piece] for array in pulls)).pieces(16):
+                scores[piece] += (
+                    self.problem.log_likelihood_of_columns(theta, some.columns(size))
+                    .sum(axis=1)
+                    .reshape(-1, size)
+                )
+        return scores
+
+    def learn(self, runs: np.ndarray, pulls: Pulls) -> None:
+        count = pulls.arms.shape[1]
+        self._rounds[runs] += count
+        self._since_renewal[runs] += count
+        since = self._since_renewal[runs]
+        is_due = sampler.is_stale(since, self._rounds[runs], self._count) | (
+            since >= (self._settings.refit_every or np.inf)
+        )
+        scores = self._log_likelihood(runs, pulls)
+        waits = _reweight(runs, scores, self._weights, self._boosts, is_due)
+        self._histories.add(runs, pulls, waits)
+        self._scores[runs[waits]] = scores[waits]
+        self.waiting[runs[waits]] = True
+
+    def renew(self) -> None:
+        with np.errstate(divide="ignore"):
+            waiting = np.flatnonzero(self.waiting)
+            is_lost = (np.log(self._weights[waiting]) + self._scores[waiting]).max(axis=1) == -np.inf
+        self.failed[waiting[is_lost]] = True
+        self.waiting[:] = False
+        for runs, rows, new in self._histories.settle(waiting[~is_lost]):
+            self._temper(runs, rows, new)
+        self._since_renewal[waiting] = 0
+        self._adopt(waiting[~is_lost])
+
+    def _temper(self, runs: np.ndarray, rows: Rows, new: np.ndarray) -> None:
+        """`rows` have the runs as a last axis, with the weights that the particles know; `new` are those that wait."""
+        of_run = np.arange(len(runs)).repeat(self._switches)
+        populations = (runs[:, None] * self._switches + np.arange(self._switches)).ravel()
+        rows, new = rows.of_populations(of_run), new[:, of_run]
+
+        def target(powers: np.ndarray) -> Target:
+            return self._target(rows._replace(weights=rows.weights + new * powers), runs)
+
+        def rescore(which: np.ndarray, z: np.ndarray) -> np.ndarray:
+            own = rows._replace(weights=new).of_populations(which)
+            return self.problem.density.log_likelihood_by_arm(own, self._count)(z).sum(axis=0)
+
+        cloud = Cloud.of(
+            ByRun(self._z[:, runs], self._weights[runs], self._boosts[runs]), self._tuning.of(populations)
+        )
+        factor = Factor(sampler.in_populations(self._scores[runs], self._switches), target, rescore)
+        generators = [self._generators[each] for each in populations.tolist()]
+        cloud, report = sampler.temper(cloud, factor, _LEAST_SHARE, self._move, generators)
+        self._tuning.put(populations, cloud.tuning)
+        self._z[:, runs], self._weights[runs], self._boosts[runs] = cloud.by_run(self._switches)
+        self.failed[runs] |= report.has_failed.reshape(len(runs), -1).any(axis=1)
+        self._was_surprised[runs] |= (report.steps > sampler.FEW_STEPS).reshape(len(runs), -1).any(axis=1)
+
+    def review(self, runs: np.ndarray, is_wary: bool) -> None:
+        """A run whose posterior has other modes fails. Alone, it is watched for them from the start."""
+        for run in runs[self._was_surprised[runs] | is_wary].tolist():
+            rng = self.streams[run].rng
+            weights = sampler.in_populations(self._weights[run, None], self._switches)
+            heaviest = weights.sum(axis=1).argmax(keepdims=True)
+            z = sampler.in_populations(self._z[:, run, None], self._switches)[:, heaviest[0]]
+            target = self._target(self._histories.of_run(run), np.array([run])).of(heaviest)
+            found = review_modes(
+                target, z.T[systematic(weights[heaviest[0]], self._count, rng)], False, 0, rng
+            )
+            self.failed[run] = found.z is not None
+
+    def best_under_a_draw(self, runs: np.ndarray, random: np.ndarray) -> np.ndarray:
+        return _best_under_a_draw(runs, self._weights, self._means, random)
+
+    def assess(self, runs: np.ndarray) -> None:
+        _assess(
+            runs, self._weights, self._means, self._best, self._highest, tuple(self.figures), self._shares
+        )
+
+    def gains(
+        self, runs: np.ndarray, shares: np.ndarray, are_prob_best: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        count, (_, arms, size) = outcomes.count(self.problem), self._means.shape
+        is_listed = outcomes.are_listed(self.problem)
+        if self._tables is None:
+            tables = 1 if is_listed and arms * count <= _MOST_COLUMNS else arms
+            self._tables = np.zeros((len(self.streams), tables, size, arms * count // tables))
+        is_missing = (shares > 0) & ~self._has_table[runs]
+        is_missing &= self.figures.prob_best[runs].max(axis=1, keepdims=True) < 1
+        todo = np.flatnonzero(is_missing.any(axis=1))
+        if is_listed:
+            self._list_outcomes(runs[todo], self._tables)
+        else:
+            for position in todo:
+                self._sample_outcomes(runs[position], np.flatnonzero(is_missing[position]), self._tables)
+        return _gains(runs, self._weights, self._best, self._tables, self._shares, shares, are_prob_best)
+
+    def _list_outcomes(self, runs: np.ndarray, tables: np.ndarray) -> None:
+        size = self._weights.shape[1]
+        for some in (runs[piece] for piece in self._in_pieces(runs)):
+            contexts = (
+                self._contexts[some].repeat(size, axis=0) if self._contexts.size else self._contexts[:1]
+            )
+            table = self.problem.tables.listed(
+                flat(self._theta[:, some]), np.arange(self._means.shape[1]), contexts
+            )
+            tables[some] = table.T.reshape(tables.shape[1], -1, len(some), size).transpose(2, 0, 3, 1)
+        self._has_table[runs] = True
+
+    def _sample_outcomes(self, run: int, arms: np.ndarray, tables: np.ndarray) -> None:
+        rng = self.outcome_streams[run].rng
+        theta, weights, context = self._theta[:, run].T, self._weights[run], self._contexts[run, None]
+        values = outcomes.stratified(
+            self.problem, theta[systematic(weights, outcomes.SIMULATED, rng)], arms, context, rng
+        )
+        rows = Rows.once(arms.repeat(values.shape[1]), values.reshape(-1, values.shape[2]), context)
+        scores = self.problem.log_likelihood(theta, rows).T.reshape(len(arms), -1, len(theta))
+        tables[run, arms] = outcomes.chances(scores, weights).swapaxes(1, 2)
+        self._has_table[run, arms] = True
+
+    def mean_variance(self, run: int) -> np.ndarray:
+        weights = self._weights[run]
+        edges = jackknife.block_edges(weights, BLOCKS_IN_A_RUN)
+        groups = estimator.Groups(weights, self._best[run], self._means.shape[1], edges)
+        return estimator.mean_variance(
+            groups, np.ascontiguousarray(self._means[run].T - self.figures.mean[run])
+        )
+
+    def quantile(self, run: int, level: float) -> np.ndarray:
+        order = self._means[run].argsort(axis=1)
+        below = self._weights[run][order].cumsum(axis=1)
+        arms = np.arange(len(order))
+        return self._means[run, arms, order[arms, (below < max(level, 1e-300) * below[:, -1:]).sum(axis=1)]]
+
+    def draws(self, run: int, count: int, random: np.ndarray) -> np.ndarray:
+        return self._means[run].T[_drawn(self._weights[run], count, random)]
+
+    def is_surely_above_the_ceiling(self, run: int, shares: np.ndarray, are_prob_best: bool) -> bool:
+        population = Population(Points(self.problem, self._theta[:, run].T), self._weights[run])
+        stream = Stream(0)
+        assessment = from_draws(
+            population, self.problem.actions, self._contexts[run, None], stream, precise=False
+        )
+        return is_surely_above_the_ceiling(assessment, shares, are_prob_best, self.problem.sign)

@@ -1,0 +1,100 @@
+"""Which plans can be played together, and in what groups."""
+
+import functools
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from bayesband.core.rows import Rows
+from bayesband.model.bandit import problem_of
+from bayesband.numerics.stream import Stream
+from bayesband.posteriors.engines import SMC, make_posterior
+from bayesband.posteriors.quadrature.posterior import Quadrature
+from bayesband.posteriors.smc.posterior import SequentialMonteCarlo
+from bayesband.posteriors.smc.sampler import FEW_DISTINCT
+from bayesband.simulation.plan import Plan, Results
+from bayesband.simulation.together import grids, outcomes
+from bayesband.simulation.together.group import Group, MakePosteriors
+from bayesband.simulation.together.particles import ManyParticles, particles_in_a_run
+from bayesband.simulation.world import World, rounds_at_a_time
+
+_MOST_RUNS = 256
+_MOST_BYTES = 300e6  # For a group.
+_MOST_ARMS = 300
+
+
+class TogetherPlayer:
+    """`most_runs` are played in one group."""
+
+    def __init__(self, plan: Plan, make: MakePosteriors, bytes_in_a_run: float) -> None:
+        self._plan = plan
+        self._make = make
+        problem = problem_of(plan.bandit)
+        pull = 2 + problem.observed.values.shape[1] + problem.contexts.size
+        held = min(plan.batch_size + plan.delay, plan.horizon) + plan.horizon * (
+            problem.traits.least_counts is None
+        )
+        prepared = min(rounds_at_a_time(problem.actions), plan.horizon) * len(problem.arms)
+        each = bytes_in_a_run * (1 + (plan.information and plan.is_stale)) + 16 * pull * (held + prepared)
+        self.most_runs = (
+            int(np.clip(_MOST_BYTES // each, 1, _MOST_RUNS)) if plan.policy.serves_many_runs else 1
+        )
+
+    @classmethod
+    def of(cls, plan: Plan) -> Self | None:
+        """Each round must be one pull, with a mean that is not simulated; and nothing may age, or watch the rounds."""
+        problem = problem_of(plan.bandit)
+        is_watched = plan.recorders or plan.policy.observers() or plan.measures_parameters
+        is_plain = (
+            problem.actions.are_the_arms and problem.actions.is_one_pull and len(problem.arms) <= _MOST_ARMS
+        )
+        is_simulated = problem.reward.expected.is_approximate
+        if is_watched or plan.posterior_ages or is_simulated or not is_plain:
+            return None
+        if not (problem.traits.can_draw or outcomes.are_listed(problem)):
+            return None
+        if plan.engine.posterior is Quadrature:
+            return cls._on_grids(plan)
+        return cls._with_particles(plan, plan.engine) if isinstance(plan.engine, SMC) else None
+
+    @classmethod
+    def _on_grids(cls, plan: Plan) -> Self | None:
+        problem = problem_of(plan.bandit)
+        assert plan.start.state is not None
+        rows = Rows.restored(plan.start.state)
+        has_findings = make_posterior(problem, plan.engine, Stream(0), plan.start.state).findings
+        if problem.contexts.size or has_findings or not (first := grids.first_grids(problem, rows)):
+            return None
+        make = functools.partial(grids.ManyGrids, problem, first=first, rows=rows)
+        return cls(plan, make, grids.bytes_in_a_run(problem, first))
+
+    @classmethod
+    def _with_particles(cls, plan: Plan, settings: SMC) -> Self | None:
+        """A posterior with other modes needs a live agent's watch for them."""
+        problem = problem_of(plan.bandit)
+        count = particles_in_a_run(problem, settings.particles)
+        switches = problem.density.switches.count if problem.density.switches else 1
+        if not settings.moves or count < 5 * FEW_DISTINCT:
+            return None
+        start = None
+        if plan.start.state is not None:
+            start = make_posterior(problem, settings, Stream(0), plan.start.state)
+            assert isinstance(start, SequentialMonteCarlo)
+            has_every_switch = (
+                start.switches == switches and (start.cloud().log_weights.max(axis=1) > -np.inf).all()
+            )
+            if start.schedule.has_rivals or not has_every_switch:
+                return None
+        elif problem.density.has_rest:
+            return None
+        make = functools.partial(ManyParticles, problem, settings=settings, start=start)
+        each = 6 * problem.parameters.size + len(problem.arms) * (3 + outcomes.count(problem))
+        return cls(
+            plan, make, 8 * switches * (count * each + 2400 * problem.parameters.size * (start is not None))
+        )
+
+    def play(self, runs: range, worlds: Sequence[World], cancelled: np.ndarray) -> tuple[Results, np.ndarray]:
+        """The results, and a mask of the runs that must be played again, alone."""
+        group = Group(self._plan, runs, worlds, self._make)
+        return group.play(cancelled), group.failed
