@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy.special
+from pytensor.graph.basic import Constant
 
 
 def wide(dtype: str) -> type:
@@ -55,6 +56,9 @@ def elementwise(node: Any) -> Callable | None:
     function = scalar_function(node.op.scalar_op)
     if function is None:
         return None
+    exponent = node.inputs[-1]
+    if name == "Pow" and isinstance(exponent, Constant) and exponent.data.size == 1 and exponent.data == 2:
+        function = lambda base, _: base * base  # noqa: E731
     if name in ("Add", "Mul", "AND", "OR") and len(node.inputs) != 2:
         binary = function
         function = lambda *terms: functools.reduce(binary, sorted(terms, key=np.size))  # noqa: E731

@@ -203,26 +203,6 @@ class ParameterInformation:
         }
 
 
-def is_surely_above_the_ceiling(
-    assessment: Assessment, shares: np.ndarray, are_prob_best: bool, sign: float
-) -> bool:
-    alphas = assessment.replicated_prob_best()
-    pairs = zip(alphas, assessment.replicated_own_covariance(), strict=True)
-    ceilings = np.array(
-        [ratio_ceiling(alpha, assessment.mean, covariance, sign) for alpha, covariance in pairs]
-    )
-    regret = shares @ assessment.regret
-    gains = assessment.gains(shares > 0)
-    replicated = alphas if are_prob_best else shares[None]
-    gain = estimator.policy_gain(replicated, gains.replicated)
-    if not is_above_ceiling(regret, gain, ceilings[0], 0.0):
-        return False
-    regrets = (replicated * assessment.replicated_regret()).sum(axis=1)
-    excess = regrets**2 - ceilings * (replicated * gains.replicated).sum(axis=1)
-    error = np.hypot(jackknife.standard_error(excess), ceilings[0] * np.sqrt(shares**2 @ gains.variance))
-    return is_above_ceiling(regret, gain, ceilings[0], float(error))
-
-
 class Ceiling:
     """C_t, as a mean over each span; how many rounds had Γ_t above it by over four errors; and the first of those."""
 
@@ -235,11 +215,24 @@ class Ceiling:
     def record(self, t: int, event: Event) -> None:
         assessment, shares = self._learner.allocate(self._learner.actions, event.context)
         sign = self._learner.posterior.model.sign
-        covariance = assessment.replicated_own_covariance()[0]
-        self._ceiling[bisect.bisect(self._ends, t)] += ratio_ceiling(
-            assessment.prob_best, assessment.mean, covariance, sign
-        )
-        if is_surely_above_the_ceiling(assessment, shares, self._learner.policy.plays_prob_best, sign):
+        alphas = assessment.replicated_prob_best()
+        covariances = assessment.replicated_own_covariance()
+        ceiling = ratio_ceiling(alphas[0], assessment.mean, covariances[0], sign)
+        self._ceiling[bisect.bisect(self._ends, t)] += ceiling
+
+        regret = shares @ assessment.regret
+        gains = assessment.gains(shares > 0)
+        replicated = alphas if self._learner.policy.plays_prob_best else shares[None]
+        gain = estimator.policy_gain(replicated, gains.replicated)
+        if not is_above_ceiling(regret, gain, ceiling, 0.0):
+            return
+        ceilings = [
+            ratio_ceiling(a, assessment.mean, c, sign) for a, c in zip(alphas, covariances, strict=True)
+        ]
+        regrets = (replicated * assessment.replicated_regret()).sum(axis=1)
+        excess = regrets**2 - ceilings * (replicated * gains.replicated).sum(axis=1)
+        error = np.hypot(jackknife.standard_error(excess), ceiling * np.sqrt(shares**2 @ gains.variance))
+        if is_above_ceiling(regret, gain, ceiling, float(error)):
             self._above.append(t + 1)
 
     def results(self) -> dict[str, Any]:

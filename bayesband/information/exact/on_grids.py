@@ -39,22 +39,29 @@ class OnGrids(Exact):
         self._posterior = posterior
         self._grids = grids
         self._context = context
-        self._points = tabulated.bin_points(*means.Cells.of(grids), 1.0 if precise else 3.0)
-        nodes = len(self._points) - 1
-        integrands = _blank_integrands(len(grids), tabulated.OUTCOMES, nodes)
-        for position, found in enumerate(grids):
-            self._tabulate(found, np.empty((*found.mass.shape, 0)), integrands, position)
+        self._points = tabulated.bin_points(*means.Cells.of(grids)[:4], 1.5 if precise else 4.0)
+        self._integrands = self._tabulated([(found, None) for found in grids])
+        self._best = np.empty(self._integrands.cdf.shape)
         figures = independent.blank_figures(len(grids))
-        self._best = np.empty((len(grids), nodes))
-        tabulated.integrate(integrands, nodes, _FLOOR, figures, self._best)
+        self._covariances = tabulated.integrate(self._integrands, _FLOOR, figures, self._best)
         super().__init__(actions, figures, stream, sampled)
 
-    def _tabulate(self, found: Weighed, chances: np.ndarray, integrands: Integrands, position: int) -> None:
-        table = np.ones((*found.mass.shape, tabulated.OUTCOMES + chances.shape[2]))
-        table[:, :, 1] = found.grid.mean
-        table[:, :, tabulated.OUTCOMES :] = chances
-        own = (array[position] for array in integrands)
-        tabulated.tabulate(found.mass, found.grid.mean, found.excess, table, self._points, *own)
+    def _tabulated(self, arms: list[tuple[Weighed, np.ndarray | None]]) -> Integrands:
+        """For some arms, each with any chances of its outcomes."""
+        nodes = len(self._points) - 1
+        columns = 1 if arms[0][1] is None else 1 + arms[0][1].shape[2]
+        cdf, hazard = np.empty((2, len(arms), nodes))
+        integrands = Integrands(
+            cdf, hazard, np.empty((len(arms), columns, nodes)), np.empty((len(arms), columns))
+        )
+        scratch = np.empty((2, nodes + 2, columns + 1))
+        for (found, chances), *own in zip(arms, *integrands, strict=True):
+            table = np.ones((*found.mass.shape, columns + 1))
+            table[:, :, 1] = found.grid.mean
+            if chances is not None:
+                table[:, :, tabulated.OUTCOMES :] = chances
+            tabulated.tabulate(found.mass, found.grid.mean, found.excess, table, self._points, *own, scratch)
+        return integrands
 
     def quantile(self, level: float) -> np.ndarray:
         return np.array(
@@ -63,7 +70,7 @@ class OnGrids(Exact):
 
     def _drawn_means(self, count: int, stream: Stream) -> np.ndarray:
         return np.array(
-            [draw_many(each.mass, each.grid.mean, stream.state, count)[1] for each in self._grids]
+            [draw_many(each.mass, each.below, each.grid.mean, stream.state, count)[1] for each in self._grids]
         ).T
 
     def draws(self, count: int) -> np.ndarray:
@@ -85,18 +92,20 @@ class OnGrids(Exact):
     def gains(self, wanted: np.ndarray) -> Gains:
         self._posterior.problem.require_pull()
         known = self._gains
+        traits = self._posterior.problem.traits
         if np.count_nonzero(self.prob_best) == 1:
             known[:] = 0.0
+        elif self.actions.hides_unplayed and traits.is_trial and traits.reward_is_outcome:
+            tabulated.gains(self._covariances, self._integrands.expected, self.prob_best, known)
         elif self.actions.hides_unplayed:
             known[self.prob_best == 0] = 0.0
             for action in np.flatnonzero(wanted & np.isnan(known)).tolist():
                 if (chances := self._outcome_chances(action)) is None:
                     break
-                own = _blank_integrands(1, tabulated.OUTCOMES + chances.shape[2], self._best.shape[1])
-                self._tabulate(self._grids[action], chances, own, 0)
-                known[action] = tabulated.arm_gain(
-                    own.ratio[0], own.expected[0], self._best, self._best.shape[1], self.prob_best, action
-                )
+                own = self._tabulated([(self._grids[action], chances)])
+                covariances = own.ratio @ self._best.T
+                tabulated.complete(covariances[0], self.prob_best, action)
+                tabulated.gains(covariances, own.expected, self.prob_best, known[action : action + 1])
         return self._known_gains(wanted)
 
     def _outcome_chances(self, action: int) -> np.ndarray | None:
@@ -127,8 +136,3 @@ class OnGrids(Exact):
 
     def parameter_gain(self, shares: np.ndarray) -> Estimate:
         return self._sampled.parameter_gain(shares)
-
-
-def _blank_integrands(arms: int, columns: int, nodes: int) -> Integrands:
-    cdf, hazard = np.empty((2, arms, nodes))
-    return Integrands(cdf, hazard, np.empty((arms, columns, nodes)), np.empty((arms, columns)))

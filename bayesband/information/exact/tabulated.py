@@ -8,7 +8,7 @@ and h_a = dF_a / F_a, and for any function g of arm a's parameters,
 
 With g = μ_a that gives the regrets, as in `independent`. With g = p(y | θ_a) it gives the joint distribution of an
 outcome and A*, and so the gain. The functions g are the columns of a *table* with the axes (cell, node, column). Its
-first column is 1 and its second μ; any others are outcomes.
+first column is 1 and its second μ; any others are outcomes. Where μ is itself the chance of a success, none is needed.
 """
 
 import math
@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesband.information.exact.independent import Figures, divergence, dot, fill_regret
+from bayesband.information.exact.divergences import weigh_divergences
+from bayesband.information.exact.independent import Figures, fill_regret
 from bayesband.numerics.kernels import kernel
 from bayesband.posteriors.quadrature.means import fill_below, reach
 
@@ -30,7 +31,7 @@ _GAUSS = 0.5 / math.sqrt(3)
 class Integrands(NamedTuple):
     """Each arm's F and h at the nodes, with the axes (arm, node); and G / F, with the axes (arm, column, node).
 
-    `expected` is E g, with the axes (arm, column).
+    `expected` is E g, with the axes (arm, column). Both leave out the table's first column.
     """
 
     cdf: np.ndarray
@@ -91,7 +92,7 @@ def bin_points(
         points.append(right)
 
 
-@kernel(sums=True, entry=True)
+@kernel(allocates=False, sums=True, entry=True)
 def tabulate(
     mass: np.ndarray,
     mean: np.ndarray,
@@ -102,13 +103,14 @@ def tabulate(
     hazard: np.ndarray,
     ratio: np.ndarray,
     expected: np.ndarray,
+    scratch: np.ndarray,
 ) -> None:
-    """Fill in one arm's part of the `Integrands`."""
-    below, partly = np.empty((2, len(points) + 1, table.shape[2]))
-    fill_below(mass, mean, excess, table, points, below, partly)
+    """Fill in one arm's part of the `Integrands`. `scratch` has the shape (2, points + 1, columns)."""
+    below = scratch[0]
+    fill_below(mass, mean, excess, table, points, below, scratch[1])
     scale = 1 / below[-1, 0]
-    for column in range(table.shape[2]):
-        expected[column] = below[-1, column] * scale
+    for column in range(len(expected)):
+        expected[column] = below[-1, column + 1] * scale
     for node in range(len(points) - 1):
         left, offset = node - node % 2, _GAUSS if node % 2 else -_GAUSS
         weights = offset * (2 * offset - 1), 1 - 4 * offset * offset, offset * (2 * offset + 1)
@@ -122,16 +124,16 @@ def tabulate(
         for column in range(1, table.shape[2]):
             part = weights[0] * below[left, column] + weights[1] * below[left + 1, column]
             part += weights[2] * below[left + 2, column]
-            ratio[column, node] = (part * scale - expected[column] * chance) * inverse * (chance > 0)
+            ratio[column - 1, node] = (part * scale - expected[column - 1] * chance) * inverse * (chance > 0)
 
 
 @kernel(sums=True, entry=True)
-def integrate(integrands: Integrands, nodes: int, floor: float, figures: Figures, best: np.ndarray) -> None:
-    """From so many nodes, fill in the figures, and `best`: h_b·P, with the axes (arm, node).
+def integrate(integrands: Integrands, floor: float, figures: Figures, best: np.ndarray) -> np.ndarray:
+    """Fill in the figures, and `best`: h_b·P, with the axes (arm, node). Return all the arms' `covariances`.
 
     An arm whose chance of being best is below the `floor` counts as never best.
     """
-    arms = len(figures.mean)
+    arms, columns, nodes = integrands.ratio.shape
     alpha = figures.prob_best
     product = np.ones(nodes)
     for arm in range(arms):
@@ -141,47 +143,62 @@ def integrate(integrands: Integrands, nodes: int, floor: float, figures: Figures
             product[node] = value if value > 1e-200 else 0.0  # Subnormal numbers are slow.
     total = 0.0
     for arm in range(arms):
-        hazard = integrands.hazard[arm]
+        hazard, own = integrands.hazard[arm], best[arm]
         chance = 0.0
         for node in range(nodes):
-            best[arm, node] = product[node] * hazard[node]
-            chance += best[arm, node]
+            own[node] = product[node] * hazard[node]
+            chance += own[node]
         alpha[arm] = chance if chance >= floor else 0.0
         total += alpha[arm]
     for arm in range(arms):
         alpha[arm] /= total
-        figures.mean[arm] = integrands.expected[arm, 1]
+        figures.mean[arm] = integrands.expected[arm, 0]
+    found = (integrands.ratio.reshape(-1, nodes) @ best.T).reshape(arms, columns, arms)
     for arm in range(arms):
-        _fill_covariances(integrands.ratio[arm, 1, :nodes], best, alpha, arm, figures.covariance[arm])
+        complete(found[arm], alpha, arm)
+        for other in range(arms):
+            figures.covariance[arm, other] = found[arm, 0, other]
     fill_regret(figures)
+    return found
 
 
-@kernel(allocates=False, inline=True, sums=True)
-def _fill_covariances(
-    ratio: np.ndarray, best: np.ndarray, alpha: np.ndarray, arm: int, out: np.ndarray
-) -> None:
-    others = 0.0
-    for other in range(len(alpha)):
-        out[other] = dot(best[other], ratio) if other != arm and alpha[arm] and alpha[other] else 0.0
-        others += out[other]
-    out[arm] = -others  # The events A* = b make up certainty, with which nothing covaries.
+@kernel(allocates=False, inline=True, entry=True)
+def complete(covariances: np.ndarray, alpha: np.ndarray, arm: int) -> None:
+    """Turn an arm's sums Σ h_b·P·G / F_a into Cov(g, 1{A* = b}). They have the axes (column, b)."""
+    for column in range(len(covariances)):
+        others = 0.0
+        for other in range(len(alpha)):
+            is_kept = other != arm and alpha[arm] > 0 and alpha[other] > 0
+            covariances[column, other] = covariances[column, other] if is_kept else 0.0
+            others += covariances[column, other]
+        covariances[
+            column, arm
+        ] = -others  # The events A* = b make up certainty, with which nothing covaries.
 
 
 @kernel(sums=True, entry=True)
-def arm_gain(
-    ratio: np.ndarray, expected: np.ndarray, best: np.ndarray, nodes: int, alpha: np.ndarray, arm: int
-) -> float:
-    """I(A*; Y) for one pull of an arm, from its `ratio` and `expected`, and what `integrate` has found."""
-    covariances = np.empty(len(alpha))
-    gain = 0.0
-    total = 0.0
-    for column in range(OUTCOMES, len(expected)):
-        chance = expected[column]
-        total += chance
-        if chance > 1e-100 and alpha[arm]:
-            _fill_covariances(ratio[column, :nodes], best, alpha, arm, covariances)
-            for other in range(len(alpha)):
-                if alpha[other]:
-                    joint = chance * alpha[other]
-                    gain += joint * divergence(covariances[other] / joint)
-    return gain / total
+def gains(covariances: np.ndarray, expected: np.ndarray, alpha: np.ndarray, out: np.ndarray) -> None:
+    """I(A*; Y) for one pull of each of some arms, from their `covariances` and what they have `expected`."""
+    count, columns, arms = covariances.shape
+    is_trial = columns == 1
+    outcomes = 2 if is_trial else columns - 1
+    weights = np.empty((count, outcomes, arms))
+    changes = np.empty_like(weights)
+    inverses = 1 / (alpha + 1e-300)
+    for arm in range(count):
+        out[arm] = 0.0
+        for outcome in range(outcomes):
+            column, chance, sign = outcome + 1, 0.0, 1.0
+            if is_trial:  # The signed mean is plus or minus the chance of a success.
+                column, success, sign = 0, abs(expected[arm, 0]), math.copysign(1.0, expected[arm, 0])
+                chance, sign = (success, sign) if outcome else (1 - success, -sign)
+            else:
+                chance = expected[arm, column]
+            out[arm] += chance
+            scale = sign / chance if chance > 1e-100 else 0.0
+            for other in range(arms):
+                weights[arm, outcome, other] = chance * alpha[other]
+                changes[arm, outcome, other] = covariances[arm, column, other] * scale * inverses[other]
+    weigh_divergences(weights.ravel(), changes.ravel())
+    for arm in range(count):
+        out[arm] = weights[arm].sum() / (out[arm] + 1e-300)

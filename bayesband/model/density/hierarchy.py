@@ -8,7 +8,8 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
-from bayesband.graph.gradients import gradients
+from bayesband.graph.gradients import with_gradients
+from bayesband.graph.graphs import simplified
 from bayesband.graph.program import Layout, Program, flatten
 from bayesband.model.density.layers import Layer
 from bayesband.model.reading.parameters import Parameters
@@ -48,10 +49,12 @@ class Hierarchy:
         self.spreads = np.isin(owners, spreads)
         # A non-centred intercept still holds the spread, times an offset of 0.
         self.centres = np.isin(owners, centres) & ~self.spreads
-        self._graphs = [
-            pt.concatenate([in_z(graph).ravel() for graph in graphs])
-            for graphs in zip(*(layer.graphs for layer in layers), strict=True)
-        ]
+        self._graphs = simplified(
+            *(
+                pt.concatenate([in_z(graph).ravel() for graph in graphs])
+                for graphs in zip(*(layer.graphs for layer in layers), strict=True)
+            )
+        )
         self._coefficients = Program([layout], self._graphs)
 
     def coefficients(self, z: np.ndarray) -> np.ndarray:
@@ -70,4 +73,4 @@ class Hierarchy:
         given = [pt.tensor(shape=self.entries.shape, dtype="float64") for _ in self._graphs]
         product = sum((part * graph).sum() for part, graph in zip(given, self._graphs, strict=True))
         symbols = list(self._layout.symbols.values())
-        return Program([self._layout, *given], gradients(product, symbols))
+        return Program([self._layout, *given], with_gradients(product, symbols)[1:])

@@ -36,6 +36,7 @@ from bayesband.model.reading.rowwise import RowInputs
 CELLS = 1 << 16
 """Particles times rows in one evaluation, so that its arrays stay in the processor's cache."""
 _FARTHEST = 30.0
+_RULED_OUT = -1e300  # It stands for -inf, which a weight of 0 would turn into NaN.
 
 
 class GraphDensity(Density):
@@ -188,7 +189,7 @@ class GraphDensity(Density):
         return constant(0.0) if self._observed_data.no_pull else (self._of_rows * self._weights).sum()
 
     def _weighted(self, are_totals: bool) -> tuple[list[Variable], Variable, Variable]:
-        """The inputs that hold the rows; their terms, in which no weight makes 0 even of -inf; and a plain sum."""
+        """The inputs that hold the rows; their weighted terms; and a plainer sum of those, for gradients."""
         if are_totals:
             weights = [pt.tensor(shape=self._kept.type.shape, dtype="float64") for _ in range(2)]
             scores, inputs = self._of_totals, weights
@@ -196,9 +197,7 @@ class GraphDensity(Density):
             weights = [self._weights]
             scores, inputs = [self._of_rows], [*self._rows.symbols, self._weights]
         pairs = list(zip(scores, weights, strict=True))
-        terms = sum(
-            pt.switch(pt.isinf(score) & pt.eq(weight, 0), 0.0, score * weight) for score, weight in pairs
-        )
+        terms = sum(pt.maximum(score, _RULED_OUT) * weight for score, weight in pairs)
         return inputs, terms, sum((score * weight).sum() for score, weight in pairs)
 
     def _program(self, part: str, gradient: bool, value: bool) -> Program:
@@ -364,7 +363,7 @@ class GraphDensity(Density):
             totals = programs[0](z)
             for program in programs[1:]:
                 totals = [total + part for total, part in zip(totals, program(z), strict=True)]
-            values = totals[0]
+            values = np.where(totals[0] > 1e-50 * _RULED_OUT, totals[0], -np.inf) if value else totals[0]
             slopes = flatten(totals[1:], len(z))
             if is_tempered:
                 stand_in, its_slopes = self._cauchy(z)
@@ -400,4 +399,5 @@ def _for_each(array: np.ndarray, batch: int) -> np.ndarray:
 
 def _drawn(sampler: Program, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     # A draw can round to the very edge of its support.
-    return np.nan_to_num(flatten(draw(sampler, z, rng=rng), len(z)), nan=0.0, posinf=36.0, neginf=-700.0)
+    drawn = flatten(draw(sampler, z, rng=rng), len(z))
+    return drawn if np.isfinite(drawn).all() else np.nan_to_num(drawn, nan=0.0, posinf=36.0, neginf=-700.0)

@@ -73,7 +73,8 @@ def _convolved(
 ) -> np.ndarray:
     """The log of the prediction under a Normal step. Across a cell, the log of its integrand is a parabola."""
     cells = len(z)
-    a, b, c, ceilings, lefts, rights, bounds = np.empty((7, cells))
+    a, b, c = np.empty(cells), np.empty(cells), np.empty(cells)
+    lefts, rights, ceilings, bounds = np.empty(cells), np.empty(cells), np.empty(cells), np.empty(cells)
     for cell in range(cells):
         a[cell], b[cell], c[cell] = _parabola(levels, cell)
         ceilings[cell] = max(levels[cell, 0], levels[cell, 1], levels[cell, 2]) + 1

@@ -18,6 +18,7 @@ from bayesband.numerics.kernels import kernel
 from bayesband.numerics.samplers import uniform
 
 MOST_CELLS = 20_000
+UNDERFLOW = 600.0
 _SPLIT_ALONG = 0.6  # Once a cell must be split, so are those with this excess, which would soon follow.
 _MERGE_BELOW = 0.2
 _MOST_PARTS = 8
@@ -42,7 +43,7 @@ class Rule(NamedTuple):
 
 PRECISE = Rule(0.22, 28.0)
 """For a live agent: errors near 1e-7."""
-FAST = Rule(0.6, 18.0)
+FAST = Rule(0.9, 14.0)
 """For every round of a simulation: errors near 1e-4."""
 
 
@@ -63,7 +64,7 @@ class Grid(NamedTuple):
 
 
 class Weighed(NamedTuple):
-    """A grid with its nodes' shares of the `mass`, and each cell's `excess`.
+    """A grid with its nodes' shares of the `mass`, the mass `below` each cell's end, and each cell's `excess`.
 
     That is the factor by which the cell is too wide, or 0 if it is negligible. `log_total` is the log of the density's
     integral. `has_mean` is false where the mean reward may have none.
@@ -71,6 +72,7 @@ class Weighed(NamedTuple):
 
     grid: Grid
     mass: np.ndarray
+    below: np.ndarray
     excess: np.ndarray
     log_total: float
     has_mean: bool
@@ -88,10 +90,10 @@ def nodes_between(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def weighed(grid: Grid, rule: Rule, rounding: float) -> Weighed:
     """`rounding` is the relative error of the mean rewards."""
     mass = np.empty(grid.z.shape)
-    excess = np.empty(len(mass))
-    log_total = fill_mass(grid.z, grid.log_prior, grid.log_likelihood, mass)
+    below, excess = np.empty((2, len(mass)))
+    log_total = fill_mass(grid.z, grid.log_prior, grid.log_likelihood, UNDERFLOW, mass, below)
     has_mean, worst = fill_excess(*grid, mass, *rule, rounding, excess)
-    return Weighed(grid, mass, excess, log_total, has_mean, is_resolved=worst <= 1)
+    return Weighed(grid, mass, below, excess, log_total, has_mean, is_resolved=worst <= 1)
 
 
 def split(grid: Grid, excess: np.ndarray, evaluate: Evaluate) -> Grid:
@@ -132,21 +134,34 @@ def _with_cells(grid: Grid, where: np.ndarray, cells: Grid) -> Grid:
 
 
 @kernel(allocates=False, entry=True)
-def fill_mass(z: np.ndarray, log_prior: np.ndarray, log_likelihood: np.ndarray, mass: np.ndarray) -> float:
-    """Fill in masses that sum to 1, and return the log of the integral."""
+def fill_mass(
+    z: np.ndarray,
+    log_prior: np.ndarray,
+    log_likelihood: np.ndarray,
+    depth: float,
+    mass: np.ndarray,
+    below: np.ndarray,
+) -> float:
+    """Fill in masses that sum to 1, and return the log of the integral. A density so far below the top counts as 0."""
     top = -math.inf
     for cell in range(len(z)):
         for node in range(3):
-            top = max(top, log_prior[cell, node] + log_likelihood[cell, node])
-    total = 0.0
+            mass[cell, node] = level = log_prior[cell, node] + log_likelihood[cell, node]
+            top = level if level > top else top
+    total = density = 0.0
+    level = math.nan
     for cell in range(len(z)):
         sixth = (z[cell, 2] - z[cell, 0]) * (1 / 6)
         for node in range(3):
-            level = log_prior[cell, node] + log_likelihood[cell, node] - top
-            mass[cell, node] = sixth * (4 if node == 1 else 1) * math.exp(level) if level > -600 else 0.0
-            total += mass[cell, node]
+            if mass[cell, node] != level:  # A cell begins where the last one ended.
+                level = mass[cell, node]
+                density = math.exp(level - top) if level - top > -depth else 0.0
+            mass[cell, node] = sixth * (4 if node == 1 else 1) * density
+        total += mass[cell, 0] + mass[cell, 1] + mass[cell, 2]
+        below[cell] = total
     scale = 1 / total if total > 0 else 0.0
     for cell in range(len(z)):
+        below[cell] *= scale
         for node in range(3):
             mass[cell, node] *= scale
     return top + math.log(total)
@@ -250,40 +265,41 @@ def interpolated(left: float, middle: float, right: float, u: float) -> float:
     return left + u * (right - left + 2 * (u - 1) * (left - 2 * middle + right))
 
 
-@kernel(allocates=False)
-def draw_within(mass: np.ndarray, values: np.ndarray, random: np.ndarray) -> tuple[int, float]:
-    """A cell, by its mass; and `values`, interpolated at a point that is drawn from the density in that cell."""
-    left = uniform(random)
-    cell = 0
-    for candidate in range(len(mass)):
-        share = mass[candidate, 0] + mass[candidate, 1] + mass[candidate, 2]
-        if share > 0:
-            cell = candidate
-            left -= share
-            if left <= 0:
-                break
-    return cell, _value_within(mass[cell], values[cell], random)
-
-
 @kernel(allocates=False, inline=True)
-def _value_within(mass: np.ndarray, values: np.ndarray, random: np.ndarray) -> float:
-    ceiling = 1.25 * max(mass[0], mass[1] / 4, mass[2])  # No parabola through the three rises above this.
-    while True:
+def draw_one(
+    mass: np.ndarray, below: np.ndarray, values: np.ndarray, random: np.ndarray
+) -> tuple[int, float]:
+    """A cell, by its mass; and `values`, interpolated at a point that is drawn from the density in that cell."""
+    level = uniform(random) * below[-1]
+    cell, last = 0, len(below) - 1
+    while cell < last:
+        middle = (cell + last) // 2
+        cell, last = (middle + 1, last) if below[middle] < level else (cell, middle)
+    densities = mass[cell, 0], mass[cell, 1] / 4, mass[cell, 2]
+    ceiling = 1.25 * max(densities)  # No parabola through the three rises above this.
+    u = uniform(random)
+    while uniform(random) * ceiling > interpolated(*densities, u):
         u = uniform(random)
-        if uniform(random) * ceiling <= interpolated(mass[0], mass[1] / 4, mass[2], u):
-            value = interpolated(values[0], values[1], values[2], u)
-            return min(max(value, min(values[0], values[1], values[2])), max(values[0], values[1], values[2]))
+    own = values[cell, 0], values[cell, 1], values[cell, 2]
+    return cell, min(max(interpolated(*own, u), min(own)), max(own))
 
 
-@kernel(entry=True)
+@kernel(allocates=False, entry=True)
+def _fill_draws(
+    mass: np.ndarray,
+    below: np.ndarray,
+    values: np.ndarray,
+    random: np.ndarray,
+    cells: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    for draw in range(len(found)):
+        cells[draw], found[draw] = draw_one(mass, below, values, random)
+
+
 def draw_many(
-    mass: np.ndarray, values: np.ndarray, random: np.ndarray, count: int
+    mass: np.ndarray, below: np.ndarray, values: np.ndarray, random: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """`draw_within`, so many times."""
-    below = np.cumsum(mass[:, 0] + mass[:, 1] + mass[:, 2])
-    cells = np.empty(count, np.int64)
-    found = np.empty(count)
-    for draw in range(count):
-        cells[draw] = np.searchsorted(below, uniform(random) * below[-1])
-        found[draw] = _value_within(mass[cells[draw]], values[cells[draw]], random)
+    cells, found = np.empty(count, np.int64), np.empty(count)
+    _fill_draws(mass, below, values, random, cells, found)
     return cells, found

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesband.numerics.kernels import kernel
-from bayesband.posteriors.quadrature.grid import Weighed, draw_within
+from bayesband.posteriors.quadrature.grid import Weighed, draw_one
 
 _SLIVER = 1e-11  # Relative to the value.
 
@@ -25,15 +25,13 @@ class Cells(NamedTuple):
     mean: np.ndarray
     excess: np.ndarray
     counts: np.ndarray
+    below: np.ndarray
 
     @classmethod
     def blank(cls, arms: int, cells: int) -> "Cells":
-        return cls(
-            np.zeros((arms, cells, 3)),
-            np.zeros((arms, cells, 3)),
-            np.zeros((arms, cells)),
-            np.zeros(arms, np.int64),
-        )
+        mass, mean = np.zeros((2, arms, cells, 3))
+        excess, below = np.zeros((2, arms, cells))
+        return cls(mass, mean, excess, np.zeros(arms, np.int64), below)
 
     @classmethod
     def of(cls, arms: Sequence[Weighed]) -> "Cells":
@@ -47,6 +45,7 @@ class Cells(NamedTuple):
         self.mass[arm, :count] = found.mass
         self.mean[arm, :count] = found.grid.mean
         self.excess[arm, :count] = found.excess
+        self.below[arm, :count] = found.below
 
 
 @kernel(allocates=False, inline=True)
@@ -158,8 +157,13 @@ def quantile(mass: np.ndarray, mean: np.ndarray, excess: np.ndarray, level: floa
 
 @kernel(allocates=False, inline=True, entry=True)
 def draw_means(
-    mass: np.ndarray, mean: np.ndarray, counts: np.ndarray, random: np.ndarray, out: np.ndarray
+    mass: np.ndarray,
+    below: np.ndarray,
+    mean: np.ndarray,
+    counts: np.ndarray,
+    random: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """One draw of each arm's mean reward, from the arrays of `Cells`."""
     for arm in range(len(out)):
-        out[arm] = draw_within(mass[arm, : counts[arm]], mean[arm], random)[1]
+        out[arm] = draw_one(mass[arm], below[arm, : counts[arm]], mean[arm], random)[1]

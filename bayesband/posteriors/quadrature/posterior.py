@@ -172,15 +172,15 @@ class Quadrature(Posterior):
 
     def _drawn_from(self, grids: list[Weighed], count: int, stream: Stream) -> np.ndarray:
         values = np.empty((count, *self.independent.entries.shape))
-        for arm, (grid, mass, *_) in enumerate(grids):
-            cells, z = draw_many(mass, grid.z, stream.state, count)
+        for arm, (grid, mass, below, *_) in enumerate(grids):
+            cells, z = draw_many(mass, below, grid.z, stream.state, count)
             values[:, arm] = self.independent.values(arm, grid.branch[cells], z)
         return self.independent.theta(values)
 
     def draw_means(self, context: np.ndarray, stream: Stream) -> np.ndarray:
         if not context.size and (cells := self._cells(self._grids)):
             found = np.empty(len(self._grids))
-            means.draw_means(cells.mass, cells.mean, cells.counts, stream.state, found)
+            means.draw_means(cells.mass, cells.below, cells.mean, cells.counts, stream.state, found)
             if np.isfinite(found.sum()):
                 return found
         return super().draw_means(context, stream)

@@ -52,12 +52,11 @@ class Fit(NamedTuple):
     is_changed: np.ndarray
 
 
-@kernel(entry=True)
-def _conditional(
-    given: np.ndarray, precision: np.ndarray, pull: np.ndarray, is_changed: np.ndarray
-) -> np.ndarray:
+@kernel(allocates=False, entry=True)
+def _fill_conditional(
+    given: np.ndarray, precision: np.ndarray, pull: np.ndarray, is_changed: np.ndarray, found: np.ndarray
+) -> None:
     """The mean and the standard deviation of each entry, from its coefficients. Both have the axes (entry, batch)."""
-    found = np.empty((2, *given.shape[1:]))
     each = given.shape[2] // precision.shape[1]
     for entry in range(given.shape[1]):
         for population in range(precision.shape[1]):
@@ -74,11 +73,10 @@ def _conditional(
                 deviation[i] = math.sqrt(variance)
             for i in range(0 if is_changed[entry, population] else each):
                 mean[i], deviation[i] = 0.0, 1.0
-    return found
 
 
-@kernel(entry=True)
-def _by_coefficients(
+@kernel(allocates=False, entry=True)
+def _fill_by_coefficients(
     given: np.ndarray,
     conditional: np.ndarray,
     w: np.ndarray,
@@ -86,9 +84,9 @@ def _by_coefficients(
     precision: np.ndarray,
     pull: np.ndarray,
     is_changed: np.ndarray,
-) -> np.ndarray:
+    found: np.ndarray,
+) -> None:
     """The chain rule: from the gradient in z, that of the log density and the log Jacobian in the coefficients."""
-    found = np.zeros(given.shape)
     each = given.shape[2] // precision.shape[1]
     for entry in range(given.shape[1]):
         for population in range(precision.shape[1]):
@@ -110,7 +108,6 @@ def _by_coefficients(
                 by_intercept[i] = -by_numerator * p * slope[i]
                 score = b - p * (intercept[i] + 2 * slope[i] * mean[i])
                 by_slope[i] = by_numerator * score + 2 * by_precision * p * slope[i]
-    return found
 
 
 class PartlyCentred:
@@ -121,8 +118,10 @@ class PartlyCentred:
         self._entries = hierarchy.entries
         self._fit = fit
 
-    def _conditional(self, z: np.ndarray) -> np.ndarray:
-        return _conditional(self._hierarchy.coefficients(z), *self._fit)
+    def _conditional(self, given: np.ndarray) -> np.ndarray:
+        found = np.empty((2, *given.shape[1:]))
+        _fill_conditional(given, *self._fit, found)
+        return found
 
     def _with_entries(self, z: np.ndarray, entries: np.ndarray) -> np.ndarray:
         found = z.T.copy()
@@ -131,18 +130,18 @@ class PartlyCentred:
 
     @np.errstate(all="ignore")
     def standardise(self, z: np.ndarray) -> np.ndarray:
-        mean, deviation = self._conditional(z)
+        mean, deviation = self._conditional(self._hierarchy.coefficients(z))
         return self._with_entries(z, (z.T[self._entries] - mean) / deviation)
 
     @np.errstate(all="ignore")
     def restore(self, w: np.ndarray) -> np.ndarray:
-        mean, deviation = self._conditional(w)
+        mean, deviation = self._conditional(self._hierarchy.coefficients(w))
         return self._with_entries(w, mean + deviation * w.T[self._entries])
 
     @np.errstate(all="ignore")
     def log_stretch(self, z: np.ndarray) -> np.ndarray:
         """log dz/dw for each entry. The Jacobian is triangular, so their sum is its log determinant."""
-        return self._with_entries(np.zeros_like(z), np.log(self._conditional(z)[1]))
+        return self._with_entries(np.zeros_like(z), np.log(self._conditional(self._hierarchy.coefficients(z))[1]))
 
     def log_density(self, in_z: WithGradient, gradient: bool, value: bool = True) -> WithGradient:
         """The log density of w, from that of z, and its gradient if `in_z` has one."""
@@ -150,14 +149,15 @@ class PartlyCentred:
         @np.errstate(all="ignore")
         def in_w(w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             given = self._hierarchy.coefficients(w)
-            mean, deviation = conditional = _conditional(given, *self._fit)
+            mean, deviation = conditional = self._conditional(given)
             own = np.ascontiguousarray(w.T[self._entries])
             values, slopes = in_z(self._with_entries(w, mean + deviation * own))
             if value:
                 values = possible(values + np.log(deviation).sum(axis=0))
             if gradient:
                 by_z = np.ascontiguousarray(slopes.T[self._entries])
-                by_coefficients = _by_coefficients(given, conditional, own, by_z, *self._fit)
+                by_coefficients = np.zeros(given.shape)
+                _fill_by_coefficients(given, conditional, own, by_z, *self._fit, by_coefficients)
                 slopes = slopes + self._hierarchy.pull_back(w, by_coefficients)
                 slopes.T[self._entries] = by_z * deviation
             return values, finite(slopes)

@@ -89,7 +89,7 @@ class SequentialMonteCarlo(Particles):
 
     def is_due(self, observations: float) -> bool:
         since = self._since_renewal + observations
-        is_stale = since > 32 and self.settings.moves and sampler.is_stale(since, self._pulls, len(self.z))
+        is_stale = since > 100 and self.settings.moves and sampler.is_stale(since, self._pulls, len(self.z))
         return bool(is_stale) or super().is_due(observations)
 
     def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:

@@ -129,7 +129,7 @@ def is_stale(rounds_since: np.ndarray | float, rounds: np.ndarray | float, parti
 
     Only the few under which a poor arm is best ever try it. Once those are spent, exploration would stop.
     """
-    return rounds_since > particles / 256 * np.maximum(32, 0.05 * rounds)
+    return rounds_since > particles / 256 * np.maximum(100, 0.05 * rounds)
 
 
 def from_the_prior(model: Model, count: int, rng: np.random.Generator) -> Cloud:

@@ -135,7 +135,7 @@ class OnGrid(NamedTuple):
 
 
 @kernel()
-def group_by_best(means: np.ndarray, random: np.ndarray, best: np.ndarray) -> np.ndarray:
+def _group(means: np.ndarray, random: np.ndarray, best: np.ndarray) -> np.ndarray:
     """Fill in each draw's `best` arm, and return that arm's mean. Only a tie takes a random number."""
     highest = np.full(len(best), -np.inf)
     second = np.full(len(best), -np.inf)
@@ -159,7 +159,7 @@ def _draws_look(tracker: "FromDraws", arms: ConjugateArms, changed: int) -> None
     cells = np.empty(len(arms.state.table))
     families.posterior_means(arms, cells, figures.mean)
     linear.draw_side_by_side(arms.state.table, arms.design, arms.sign, tracker.random, tracker.means)
-    highest = group_by_best(tracker.means, tracker.random, tracker.groups.best)
+    highest = _group(tracker.means, tracker.random, tracker.groups.best)
     leader = figures.mean.argmax()
     leaders_regret = 0.0
     for draw in range(len(highest)):

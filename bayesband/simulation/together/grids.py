@@ -16,15 +16,24 @@ from bayesband.numerics.samplers import pick_highest
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.quadrature import means
 from bayesband.posteriors.quadrature.arm import Arm, prior_grids
-from bayesband.posteriors.quadrature.grid import FAST, Grid, Weighed, draw_many, fill_excess, fill_mass
+from bayesband.posteriors.quadrature.grid import (
+    FAST,
+    UNDERFLOW,
+    Grid,
+    Weighed,
+    draw_many,
+    fill_excess,
+    fill_mass,
+)
 from bayesband.simulation.together import outcomes
 from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, Recent, log_likelihood_of_a_count
 
-_FLOOR = 1e-8
+_FLOOR = 1e-7
 _MOST_CHANGE = (
     0.4  # The χ² divergence of an arm's posterior from the one that its cells and the bins were checked for.
 )
-_SPARE_CELLS = 64
+_SPARE_CELLS = 128
+_BETWEEN_CHECKS = 50.0  # The depth that masses are followed to.
 _MOST_CELLS = 4000
 _POINTS_AT_ONCE = 8192
 _STEP, _DEPTH = FAST
@@ -49,6 +58,7 @@ class Arrays(NamedTuple):
     log_likelihood: np.ndarray
     mean: np.ndarray
     mass: np.ndarray
+    below: np.ndarray
     excess: np.ndarray
     checked: np.ndarray
     of_counts: np.ndarray
@@ -58,12 +68,13 @@ class Arrays(NamedTuple):
 class Bins(NamedTuple):
     """Each run's `points` as in `tabulated`, of which it has `nodes` + 1, or none if they must be laid again.
 
-    `best` is h_b·P, and `is_tabulated` says which arms' `Integrands` are up to date.
+    `integrands` holds the arrays of `Integrands` one after another, and `is_tabulated` says whose are up to date.
     """
 
     points: np.ndarray
     nodes: np.ndarray
-    best: np.ndarray
+    integrands: np.ndarray
+    expected: np.ndarray
     is_tabulated: np.ndarray
 
 
@@ -92,12 +103,14 @@ def _reweigh(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Bring these arms' masses up to date. Return masks of those that have changed much, and that need splitting."""
     cells, laid = Arrays(*arrays), Bins(*bins)
-    has_changed, needs_splitting = np.zeros((2, len(runs)), np.bool_)
+    has_changed = np.zeros(len(runs), np.bool_)
+    needs_splitting = has_changed.copy()
     for position, run in enumerate(runs):
         arm = arms[position]
         own = run, arm, slice(counts[run, arm])
         z, mean, mass, excess = cells.z[own], cells.mean[own], cells.mass[own], cells.excess[own]
-        log_total = fill_mass(z, cells.log_prior[own], cells.log_likelihood[own], mass)
+        logs = cells.log_prior[own], cells.log_likelihood[own]
+        log_total = fill_mass(z, *logs, _BETWEEN_CHECKS, mass, cells.below[own])
         laid.is_tabulated[run, arm] = False
         checked = cells.checked[own]
         change = total = 0.0
@@ -105,17 +118,9 @@ def _reweigh(
             change += mass[cell, 1] ** 2 / (checked[cell] + 1e-300)
             total += mass[cell, 1]
         if not change < (1 + _MOST_CHANGE) * total or log_total == -math.inf:
+            fill_mass(z, *logs, UNDERFLOW, mass, cells.below[own])
             has_mean, worst = fill_excess(
-                cells.branch[own],
-                z,
-                cells.log_prior[own],
-                cells.log_likelihood[own],
-                mean,
-                mass,
-                _STEP,
-                _DEPTH,
-                rounding,
-                excess,
+                cells.branch[own], z, *logs, mean, mass, _STEP, _DEPTH, rounding, excess
             )
             has_changed[position] = True
             needs_splitting[position] = worst > 1 or not has_mean or log_total == -math.inf
@@ -128,14 +133,34 @@ def _reweigh(
 
 @kernel(entry=True)
 def _best_under_a_draw(
-    runs: np.ndarray, mass: np.ndarray, mean: np.ndarray, counts: np.ndarray, random: np.ndarray
+    runs: np.ndarray,
+    mass: np.ndarray,
+    below: np.ndarray,
+    mean: np.ndarray,
+    counts: np.ndarray,
+    random: np.ndarray,
 ) -> np.ndarray:
     arms = np.empty(len(runs), np.int64)
     drawn = np.empty(counts.shape[1])
     for position, run in enumerate(runs):
-        means.draw_means(mass[run], mean[run], counts[run], random[run], drawn)
+        means.draw_means(mass[run], below[run], mean[run], counts[run], random[run], drawn)
         arms[position] = pick_highest(random[run], drawn)
     return arms
+
+
+@kernel()
+def _lay_bins(cells: Arrays, laid: Bins, counts: np.ndarray, run: int) -> None:
+    """They are made wider until there is room for them. If there never is, the run is left with none."""
+    for coarseness in 1.5 ** np.arange(8):
+        points = tabulated.bin_points(
+            cells.mass[run], cells.mean[run], cells.excess[run], counts[run], coarseness
+        )
+        if len(points) <= laid.points.shape[1]:
+            laid.nodes[run] = len(points) - 1
+            for point in range(len(points)):
+                laid.points[run, point] = points[point]
+            laid.is_tabulated[run] = False
+            return
 
 
 @kernel(entry=True)
@@ -144,28 +169,31 @@ def _assess(
     counts: np.ndarray,
     arrays: tuple,
     bins: tuple,
-    integrands: tuple,
     figures: tuple,
     covariance: np.ndarray,
+    gains: np.ndarray,
+    failed: np.ndarray,
 ) -> None:
-    cells, laid, every = Arrays(*arrays), Bins(*bins), Integrands(*integrands)
+    """Fill in the `Figures`, the covariances of the means, and the arms' gains."""
+    cells, laid = Arrays(*arrays), Bins(*bins)
     mean, prob_best, regret, own_covariance, entropy = figures
-    arms = counts.shape[1]
+    _, arms, columns = laid.expected.shape
     no_shapes = np.empty((0, 4))
     for run in runs:
-        coarseness = 1.0
-        while not laid.nodes[run]:
-            points = tabulated.bin_points(
-                cells.mass[run], cells.mean[run], cells.excess[run], counts[run], coarseness
-            )
-            coarseness *= 1.5
-            if len(points) <= laid.points.shape[1] or coarseness > 100:
-                laid.nodes[run] = min(len(points), laid.points.shape[1]) - 1
-                for point in range(laid.nodes[run] + 1):
-                    laid.points[run, point] = points[point]
-                for arm in range(arms):
-                    laid.is_tabulated[run, arm] = False
-        own = Integrands(every.cdf[run], every.hazard[run], every.ratio[run], every.expected[run])
+        if not laid.nodes[run]:
+            _lay_bins(cells, laid, counts, run)
+        nodes = laid.nodes[run]
+        if nodes == 0:
+            failed[run] = True
+            continue
+        stored = laid.integrands[run, : (2 + columns) * arms * nodes].reshape(-1, nodes)
+        own = Integrands(
+            stored[:arms],
+            stored[arms : 2 * arms],
+            stored[2 * arms :].reshape(arms, columns, nodes),
+            laid.expected[run],
+        )
+        scratch = np.empty((2, nodes + 2, columns + 1))
         for arm in range(arms):
             if not laid.is_tabulated[run, arm]:
                 some = run, arm, slice(counts[run, arm])
@@ -174,34 +202,20 @@ def _assess(
                     cells.mean[some],
                     cells.excess[some],
                     cells.table[some],
-                    laid.points[run, : laid.nodes[run] + 1],
+                    laid.points[run, : nodes + 1],
                     own.cdf[arm],
                     own.hazard[arm],
                     own.ratio[arm],
                     own.expected[arm],
+                    scratch,
                 )
                 laid.is_tabulated[run, arm] = True
         found = independent.Figures(no_shapes, mean[run], prob_best[run], regret[run], covariance[run])
-        tabulated.integrate(own, laid.nodes[run], _FLOOR, found, laid.best[run])
+        covariances = tabulated.integrate(own, _FLOOR, found, np.empty((arms, nodes)))
+        tabulated.gains(covariances, own.expected, prob_best[run], gains[run])
         entropy[run] = entropy_of(prob_best[run])
         for arm in range(arms):
             own_covariance[run, arm] = covariance[run, arm, arm]
-
-
-@kernel(entry=True)
-def _gains(
-    runs: np.ndarray, shares: np.ndarray, bins: tuple, integrands: tuple, prob_best: np.ndarray
-) -> np.ndarray:
-    laid, every = Bins(*bins), Integrands(*integrands)
-    gains = np.zeros(shares.shape)
-    for position, run in enumerate(runs):
-        for arm in range(shares.shape[1]):
-            if shares[position, arm] > 0:
-                own = every.ratio[run, arm], every.expected[run, arm]
-                gains[position, arm] = tabulated.arm_gain(
-                    *own, laid.best[run], laid.nodes[run], prob_best[run], arm
-                )
-    return gains
 
 
 def first_grids(problem: Problem, rows: Rows) -> list[Weighed] | None:
@@ -230,7 +244,7 @@ def _most_nodes(problem: Problem) -> int:
 
 
 class ManyGrids(ManyPosteriors):
-    """They start from the grids `first`, which have seen the `rows`. `has_gains` says whether any will be asked for."""
+    """They start from the grids `first`, which have seen the `rows`. The gains need `has_gains`."""
 
     is_exact = True
 
@@ -241,13 +255,15 @@ class ManyGrids(ManyPosteriors):
         outcome_streams: Sequence[Stream],
         first: list[Weighed],
         rows: Rows,
+        has_gains: bool,
     ) -> None:
         super().__init__(problem, streams, outcome_streams)
         runs, arms = len(streams), len(first)
         self._arms = [Arm(problem, number, FAST, problem.contexts.nothing) for number in range(arms)]
         self._independent = self._arms[0].independent
         self._least = problem.traits.least_counts
-        self._are_listed = outcomes.are_listed(problem)
+        self._outcomes = outcomes.count(problem) * has_gains
+        self._are_sampled = self._outcomes > 0 and not outcomes.are_listed(problem)
         self._rows = [rows] * runs
         self._recent = Recent(problem, runs)
         self._totals = (
@@ -255,40 +271,53 @@ class ManyGrids(ManyPosteriors):
         )
 
         cells = max(len(found.mass) for found in first) + _SPARE_CELLS
-        columns = OUTCOMES + outcomes.count(problem)
-        shapes = [(), (3,), (3,), (3,), (3,), (3,), (), (), (3, 2 * (self._least is not None)), (3, columns)]
-        self._arrays = Arrays(
-            *(np.zeros((1, arms, cells, *shape), int if not i else float) for i, shape in enumerate(shapes))
-        )
+        self._arrays = self._blank(1, cells)
         self._counts = np.zeros((1, arms), np.int64)
         for arm, found in enumerate(first):
             self._put(0, arm, found)
-        self._arrays = Arrays(*(array.repeat(runs, axis=0) for array in self._arrays))
+        self._widen(runs, cells)
         self._counts = self._counts.repeat(runs, axis=0)
-        self._has_table = np.full((runs, arms), self._are_listed)
+        self._lacks_outcomes = np.full((runs, arms), self._are_sampled)
 
-        nodes = _most_nodes(problem)
+        nodes, columns = _most_nodes(problem), 1 + self._outcomes
         self._bins = Bins(
-            np.zeros((runs, nodes + 1)),
-            np.zeros(runs, np.int64),
-            np.zeros((runs, arms, nodes)),
-            np.zeros((runs, arms), bool),
-        )
-        cdf, hazard = np.zeros((2, runs, arms, nodes))
-        self._integrands = Integrands(
-            cdf, hazard, np.zeros((runs, arms, columns, nodes)), np.zeros((runs, arms, columns))
+            points=np.zeros((runs, nodes + 1)),
+            nodes=np.zeros(runs, np.int64),
+            integrands=np.zeros((runs, (2 + columns) * arms * nodes)),
+            expected=np.zeros((runs, arms, columns)),
+            is_tabulated=np.zeros((runs, arms), bool),
         )
         self._covariance = np.zeros((runs, arms, arms))
+        self._gains = np.zeros((runs, arms))
+
+    def _blank(self, runs: int, cells: int) -> Arrays:
+        shape = runs, len(self._arms), cells
+        by_node = {
+            name: np.zeros((*shape, 3)) for name in ("z", "log_prior", "log_likelihood", "mean", "mass")
+        }
+        return Arrays(
+            **by_node,
+            **{name: np.zeros(shape) for name in ("below", "excess", "checked")},
+            branch=np.zeros(shape, np.int64),
+            of_counts=np.zeros((*shape, 3, 2 * (self._least is not None))),
+            table=np.zeros((*shape, 3, OUTCOMES + self._outcomes)),
+        )
+
+    def _widen(self, runs: int, cells: int) -> None:
+        """Make room for so many runs and cells. Only the cells in use are copied, and the others cost no memory."""
+        wider = self._blank(runs, cells)
+        used = min(self._counts.max(), self._arrays.z.shape[2])
+        for new, old in zip(wider, self._arrays, strict=True):
+            new[:, :, :used] = old[:, :, :used]
+        self._arrays = wider
 
     def _put(self, run: int, arm: int, found: Weighed) -> None:
         count = self._counts[run, arm] = len(found.mass)
         if count > self._arrays.z.shape[2]:
-            more = count + _SPARE_CELLS - self._arrays.z.shape[2]
-            widths = [(0, 0), (0, 0), (0, more), (0, 0), (0, 0)]
-            self._arrays = Arrays(*(np.pad(array, widths[: array.ndim]) for array in self._arrays))
+            self._widen(len(self._counts), 2 * count)
         *arrays, of_counts, table = (array[run, arm, :count] for array in self._arrays)
         for array, values in zip(
-            arrays, (*found.grid, found.mass, found.excess, found.mass[:, 1]), strict=True
+            arrays, (*found.grid, found.mass, found.below, found.excess, found.mass[:, 1]), strict=True
         ):
             array[...] = values
         table[:, :, 0] = 1.0
@@ -298,9 +327,7 @@ class ManyGrids(ManyPosteriors):
             of_counts[...] = self._scores(arm, values, self._least[arm] + np.array([[0.0], [1.0]])).reshape(
                 of_counts.shape
             )
-        if self.problem.traits.is_trial:
-            table[:, :, OUTCOMES:] = np.exp(of_counts)
-        elif self._are_listed:
+        if self._outcomes and not self._are_sampled:
             listed = self.problem.tables.outcomes_of(arm)
             table[:, :, OUTCOMES:] = np.exp(self._scores(arm, values, listed)).reshape(count, 3, -1)
 
@@ -334,7 +361,7 @@ class ManyGrids(ManyPosteriors):
         has_changed, needs_splitting = _reweigh(
             runs, arms, self._counts, tuple(self._arrays), tuple(self._bins), self._arms[0].rounding
         )
-        self._has_table[runs[has_changed], arms[has_changed]] = self._are_listed
+        self._lacks_outcomes[runs[has_changed], arms[has_changed]] = self._are_sampled
         for run, arm in zip(runs[needs_splitting].tolist(), arms[needs_splitting].tolist(), strict=True):
             self._split(run, arm)
 
@@ -368,28 +395,27 @@ class ManyGrids(ManyPosteriors):
             self.failed[run] = True
 
     def best_under_a_draw(self, runs: np.ndarray, random: np.ndarray) -> np.ndarray:
-        return _best_under_a_draw(runs, self._arrays.mass, self._arrays.mean, self._counts, random)
+        return _best_under_a_draw(
+            runs, self._arrays.mass, self._arrays.below, self._arrays.mean, self._counts, random
+        )
 
     def assess(self, runs: np.ndarray) -> None:
-        arrays, bins, integrands = tuple(self._arrays), tuple(self._bins), tuple(self._integrands)
-        _assess(runs, self._counts, arrays, bins, integrands, tuple(self.figures), self._covariance)
+        if self._are_sampled:
+            for position, arm in np.argwhere(self._lacks_outcomes[runs]).tolist():
+                self._sample_outcomes(runs[position], arm)
+        arrays = tuple(self._arrays), tuple(self._bins), tuple(self.figures)
+        _assess(runs, self._counts, *arrays, self._covariance, self._gains, self.failed)
 
     def gains(
         self, runs: np.ndarray, shares: np.ndarray, are_prob_best: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        if not self._are_listed:
-            positions, arms = np.nonzero((shares > 0) & ~self._has_table[runs])
-            for run, arm in zip(runs[positions].tolist(), arms.tolist(), strict=True):
-                self._sample_outcomes(run, arm)
-            self.assess(np.unique(runs[positions]))
-        each = _gains(runs, shares, tuple(self._bins), tuple(self._integrands), self.figures.prob_best)
-        return each, (each * shares).sum(axis=1)
+        return self._gains[runs], (self._gains[runs] * shares).sum(axis=1)
 
     def _sample_outcomes(self, run: int, arm: int) -> None:
         stream = self.outcome_streams[run]
         own = run, arm, slice(self._counts[run, arm])
         branch, z, mass = self._arrays.branch[own], self._arrays.z[own], self._arrays.mass[own]
-        cells, drawn = draw_many(mass, z, stream.state, outcomes.SIMULATED)
+        cells, drawn = draw_many(mass, self._arrays.below[own], z, stream.state, outcomes.SIMULATED)
         theta = self._independent.theta(self._independent.values(arm, branch[cells], drawn)[:, None])
         [seen] = outcomes.stratified(
             self.problem, theta, np.array([arm]), self.problem.contexts.nothing, stream.rng
@@ -398,15 +424,11 @@ class ManyGrids(ManyPosteriors):
         scores = self._scores(arm, self._arms[arm].values(branch[cells], z[cells]), seen)
         chances = outcomes.chances(scores.T, mass[cells].ravel())
         self._arrays.table[run, arm, cells, :, OUTCOMES:] = chances.T.reshape(len(cells), 3, -1)
-        self._has_table[run, arm] = True
+        self._lacks_outcomes[run, arm] = False
         self._bins.is_tabulated[run, arm] = False
 
-    def _of_arms(self, run: int) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        mass, mean, excess = self._arrays.mass[run], self._arrays.mean[run], self._arrays.excess[run]
-        return [
-            (mass[arm, :count], mean[arm, :count], excess[arm, :count])
-            for arm, count in enumerate(self._counts[run])
-        ]
+    def _of_arms(self, run: int, *arrays: np.ndarray) -> list[list[np.ndarray]]:
+        return [[array[run, arm, :count] for array in arrays] for arm, count in enumerate(self._counts[run])]
 
     def mean_variance(self, run: int) -> np.ndarray:
         found = np.empty(len(self._arms))
@@ -414,7 +436,9 @@ class ManyGrids(ManyPosteriors):
         return found
 
     def quantile(self, run: int, level: float) -> np.ndarray:
-        return np.array([means.quantile(*arm, level) for arm in self._of_arms(run)])
+        arms = self._of_arms(run, self._arrays.mass, self._arrays.mean, self._arrays.excess)
+        return np.array([means.quantile(*arm, level) for arm in arms])
 
     def draws(self, run: int, count: int, random: np.ndarray) -> np.ndarray:
-        return np.array([draw_many(mass, mean, random, count)[1] for mass, mean, _ in self._of_arms(run)]).T
+        arms = self._of_arms(run, self._arrays.mass, self._arrays.below, self._arrays.mean)
+        return np.array([draw_many(mass, below, mean, random, count)[1] for mass, below, mean in arms]).T

@@ -26,7 +26,7 @@ from bayesband.simulation.together.records import InformationRecords
 from bayesband.simulation.world import World
 
 MakePosteriors = Callable[[Sequence[Stream], Sequence[Stream]], ManyPosteriors]
-_WAITING_SHARE = 0.7  # Of the runs, that wait before they are renewed.
+_WAITING_SHARE = 0.9  # Of the runs, that wait before they are renewed.
 
 
 @kernel(entry=True)
@@ -87,7 +87,7 @@ class Group:
         runs = np.flatnonzero(~self.failed)
         for posteriors in self._every:
             posteriors.review(runs, is_wary=not plan.truths_are_from_the_prior)
-        found = {
+        found: Results = {
             "action": self._action,
             "regret": self._regret,
             "warning": np.full(len(self._worlds), "", object),

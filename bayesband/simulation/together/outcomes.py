@@ -13,7 +13,7 @@ from bayesband.model.problem import Problem
 SIMULATED = 256
 _MOST_LISTED = 32
 # A gain comes from an outcome's tails, so their strata are the smaller.
-_EDGES = np.rint(SIMULATED * scipy.special.ndtr([-np.inf, *np.linspace(-2.2, 2.2, 11), np.inf])).astype(int)
+_EDGES = np.rint(SIMULATED * scipy.special.ndtr([-np.inf, *np.linspace(-2.1, 2.1, 9), np.inf])).astype(int)
 _CHANCES = np.diff(_EDGES) / SIMULATED
 
 
@@ -23,7 +23,9 @@ def are_listed(problem: Problem) -> bool:
 
 
 def count(problem: Problem) -> int:
-    """For each arm."""
+    """For each arm. A success or a failure needs none, if its chance is the mean reward."""
+    if problem.traits.is_trial and problem.traits.reward_is_outcome:
+        return 0
     return int(problem.tables.sizes[0]) if are_listed(problem) else len(_CHANCES)
 
 

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesband.core.posterior import Points, Population
 from bayesband.core.rows import Rows, Totals
 from bayesband.information import jackknife
-from bayesband.information.assess import from_draws
 from bayesband.information.sampled import estimator
 from bayesband.information.sampled.assessment import BLOCKS_IN_A_RUN
 from bayesband.model.problem import Problem
@@ -23,16 +21,13 @@ from bayesband.posteriors.smc.passes import Moved, Tuning, settle
 from bayesband.posteriors.smc.posterior import SequentialMonteCarlo
 from bayesband.posteriors.smc.sampler import ByRun, Cloud, Factor
 from bayesband.posteriors.smc.target import Target, flat
-from bayesband.simulation.compiled.tracking import group_by_best
-from bayesband.simulation.recorders import is_surely_above_the_ceiling
-from bayesband.simulation.together import outcomes
+from bayesband.simulation.together import estimates, outcomes
 from bayesband.simulation.together.histories import CountHistories, RowHistories
 from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, log_likelihood_of_a_count
 
 _RENEW_BELOW = 0.35
 _LEAST_SHARE = 0.2  # Of the particles, that a step of tempering leaves effective.
 _POINTS_AT_ONCE = 4096
-_MOST_COLUMNS = 64  # In a table that serves all the arms.
 
 
 def particles_in_a_run(problem: Problem, asked: int | None) -> int:
@@ -79,110 +74,10 @@ def _scores_of_counts(runs: np.ndarray, arms: np.ndarray, above: np.ndarray, tab
 
 
 @kernel(entry=True)
-def _regroup(
-    runs: np.ndarray, means: np.ndarray, random: np.ndarray, best: np.ndarray, highest: np.ndarray
-) -> None:
-    for run in runs:
-        found = group_by_best(means[run], random[run], best[run])
-        for particle in range(len(found)):
-            highest[run, particle] = found[particle]
-
-
-@kernel(entry=True)
 def _best_under_a_draw(
     runs: np.ndarray, weights: np.ndarray, means: np.ndarray, random: np.ndarray
 ) -> np.ndarray:
-    arms = np.empty(len(runs), np.int64)
-    drawn = np.empty(means.shape[1])
-    for position, run in enumerate(runs):
-        particle = pick(random[run], weights[run])
-        for arm in range(len(drawn)):
-            drawn[arm] = means[run, arm, particle]
-        arms[position] = pick_highest(random[run], drawn)
-    return arms
-
-
-@kernel(inline=True)
-def _groups(weights: np.ndarray, best: np.ndarray, arms: int) -> estimator.Groups:
-    return estimator.Groups(weights, best, arms, jackknife.block_edges(weights, np.int64(BLOCKS_IN_A_RUN)))
-
-
-@kernel(sums=True, entry=True)
-def _assess(
-    runs: np.ndarray,
-    weights: np.ndarray,
-    means: np.ndarray,
-    best: np.ndarray,
-    highest: np.ndarray,
-    figures: tuple,
-    shares: np.ndarray,
-) -> None:
-    """Fill in the `Figures`, and `shares`: α, replicated."""
-    mean, prob_best, regret, own_covariance, entropy = figures
-    arms = means.shape[1]
-    for run in runs:
-        own = weights[run]
-        replicated = estimator.best_shares(_groups(own, best[run], arms))
-        entropy[run] = estimator.corrected_entropy(replicated, float(arms))
-        for arm in range(arms):
-            own_covariance[run, arm] = 0.0
-        top = 0.0
-        for particle in range(len(own)):
-            term = own[particle] * highest[run, particle]
-            own_covariance[run, best[run, particle]] += term
-            top += term
-        for arm in range(arms):
-            values = means[run, arm]
-            total = 0.0
-            for particle in range(len(own)):
-                total += own[particle] * values[particle]
-            mean[run, arm] = total
-            regret[run, arm] = top - total
-            prob_best[run, arm] = replicated[0, arm]
-            own_covariance[run, arm] -= replicated[0, arm] * total
-            for block in range(len(replicated)):
-                shares[run, block, arm] = replicated[block, arm]
-        estimator.clear_rounding(regret[run], mean[run], prob_best[run])
-
-
-@kernel(sums=True, entry=True)
-def _gains(
-    runs: np.ndarray,
-    weights: np.ndarray,
-    best: np.ndarray,
-    tables: np.ndarray,
-    replicated_shares: np.ndarray,
-    shares: np.ndarray,
-    are_prob_best: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """`tables` has the axes (run, table, particle, outcome): one table for all the arms, or one for each."""
-    blocks, arms = replicated_shares.shape[1:]
-    together = arms // tables.shape[1]
-    width = tables.shape[3] // together
-    each, whole = np.zeros(shares.shape), np.zeros(len(runs))
-    for position, run in enumerate(runs):
-        if replicated_shares[run, 0].max() == 1:
-            continue
-        groups = _groups(weights[run], best[run], arms)
-        replicated = np.zeros((blocks, arms))
-        for table in range(tables.shape[1]):
-            if together == 1 and not shares[position, table]:
-                continue
-            chances, terms = estimator.gain_terms(groups, tables[run, table])
-            for arm in range(together):
-                for block in range(blocks):
-                    gain, total = 0.0, 1e-300
-                    for column in range(arm * width, (arm + 1) * width):
-                        gain += terms[block, column]
-                        total += chances[block, column]
-                    replicated[block, table * together + arm] = gain / total
-        if are_prob_best:
-            whole[position] = estimator.policy_gain(replicated_shares[run], replicated)
-        else:
-            whole[position] = estimator.policy_gain(shares[position : position + 1], replicated)
-            for arm, gain in enumerate(jackknife.corrected_positive(replicated)):
-                each[position, arm] = gain
-    return each, whole
+    return np.array([pick_highest(random[run], means[run, pick(random[run], weights[run])]) for run in runs])
 
 
 @kernel(entry=True)
@@ -225,12 +120,11 @@ class ManyParticles(ManyPosteriors):
         size = self._weights.shape[1]
         self._scores = np.zeros((runs, size))  # Of the pulls that wait.
         self._theta = np.empty((problem.parameters.size, runs, size))
-        self._means = np.empty((runs, arms, size))
+        self._means = np.empty((runs, size, arms))
         self._best = np.empty((runs, size), np.int64)
-        self._highest = np.empty((runs, size))
         self._of_counts = np.empty((runs, 2, arms, size * (kind is CountHistories)))
-        self._shares = np.zeros((runs, BLOCKS_IN_A_RUN + 1, arms))
-        self._tables: np.ndarray | None = None
+        self._sums = estimates.Sums.blank(runs, size, arms)
+        self._tables = np.zeros((runs, arms, size, outcomes.count(problem)))
         self._has_table = np.zeros((runs, arms), bool)
         self._adopt(np.arange(runs))
 
@@ -289,8 +183,8 @@ class ManyParticles(ManyPosteriors):
             some = runs[piece]
             own = contexts[piece].repeat(size, axis=0) if contexts.size else contexts[:1]
             means = self.problem.means(flat(self._theta[:, some]), own)
-            self._means[some] = means.T.reshape(-1, len(some), size).swapaxes(0, 1)
-        _regroup(runs, self._means, self._random, self._best, self._highest)
+            self._means[some] = means.reshape(len(some), size, -1)
+        estimates.regroup(runs, self._means, self._random, self._best)
         self._has_table[runs] = False
 
     def _log_likelihood(self, runs: np.ndarray, pulls: Pulls) -> np.ndarray:
@@ -377,38 +271,31 @@ class ManyParticles(ManyPosteriors):
         return _best_under_a_draw(runs, self._weights, self._means, random)
 
     def assess(self, runs: np.ndarray) -> None:
-        _assess(
-            runs, self._weights, self._means, self._best, self._highest, tuple(self.figures), self._shares
-        )
+        estimates.assess(runs, self._weights, self._means, self._best, tuple(self._sums), tuple(self.figures))
 
     def gains(
         self, runs: np.ndarray, shares: np.ndarray, are_prob_best: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        count, (_, arms, size) = outcomes.count(self.problem), self._means.shape
-        is_listed = outcomes.are_listed(self.problem)
-        if self._tables is None:
-            tables = 1 if is_listed and arms * count <= _MOST_COLUMNS else arms
-            self._tables = np.zeros((len(self.streams), tables, size, arms * count // tables))
-        is_missing = (shares > 0) & ~self._has_table[runs]
-        is_missing &= self.figures.prob_best[runs].max(axis=1, keepdims=True) < 1
-        todo = np.flatnonzero(is_missing.any(axis=1))
-        if is_listed:
-            self._list_outcomes(runs[todo], self._tables)
-        else:
-            for position in todo:
-                self._sample_outcomes(runs[position], np.flatnonzero(is_missing[position]), self._tables)
-        return _gains(runs, self._weights, self._best, self._tables, self._shares, shares, are_prob_best)
+        if self._tables.size:
+            is_missing = (shares > 0) & ~self._has_table[runs]
+            is_missing &= self.figures.prob_best[runs].max(axis=1, keepdims=True) < 1
+            todo = np.flatnonzero(is_missing.any(axis=1))
+            if outcomes.are_listed(self.problem):
+                self._list_outcomes(runs[todo], self._tables)
+            else:
+                for position in todo:
+                    self._sample_outcomes(runs[position], np.flatnonzero(is_missing[position]), self._tables)
+        sums = tuple(self._sums)
+        return estimates.gains(runs, self._weights, self._tables, sums, shares, are_prob_best)
 
     def _list_outcomes(self, runs: np.ndarray, tables: np.ndarray) -> None:
-        size = self._weights.shape[1]
+        _, size, arms = self._means.shape
         for some in (runs[piece] for piece in self._in_pieces(runs)):
             contexts = (
                 self._contexts[some].repeat(size, axis=0) if self._contexts.size else self._contexts[:1]
             )
-            table = self.problem.tables.listed(
-                flat(self._theta[:, some]), np.arange(self._means.shape[1]), contexts
-            )
-            tables[some] = table.T.reshape(tables.shape[1], -1, len(some), size).transpose(2, 0, 3, 1)
+            table = self.problem.tables.listed(flat(self._theta[:, some]), np.arange(arms), contexts)
+            tables[some] = table.T.reshape(arms, -1, len(some), size).transpose(2, 0, 3, 1)
         self._has_table[runs] = True
 
     def _sample_outcomes(self, run: int, arms: np.ndarray, tables: np.ndarray) -> None:
@@ -425,24 +312,20 @@ class ManyParticles(ManyPosteriors):
     def mean_variance(self, run: int) -> np.ndarray:
         weights = self._weights[run]
         edges = jackknife.block_edges(weights, BLOCKS_IN_A_RUN)
-        groups = estimator.Groups(weights, self._best[run], self._means.shape[1], edges)
-        return estimator.mean_variance(
-            groups, np.ascontiguousarray(self._means[run].T - self.figures.mean[run])
-        )
+        groups = estimator.Groups(weights, self._best[run], self._means.shape[2], edges)
+        return estimator.mean_variance(groups, self._means[run] - self.figures.mean[run])
 
     def quantile(self, run: int, level: float) -> np.ndarray:
-        order = self._means[run].argsort(axis=1)
+        order = self._means[run].T.argsort(axis=1)
         below = self._weights[run][order].cumsum(axis=1)
         arms = np.arange(len(order))
-        return self._means[run, arms, order[arms, (below < max(level, 1e-300) * below[:, -1:]).sum(axis=1)]]
+        ranks = (below < max(level, 1e-300) * below[:, -1:]).sum(axis=1)
+        return self._means[run, order[arms, ranks], arms]
 
     def draws(self, run: int, count: int, random: np.ndarray) -> np.ndarray:
-        return self._means[run].T[_drawn(self._weights[run], count, random)]
+        return self._means[run, _drawn(self._weights[run], count, random)]
 
     def is_surely_above_the_ceiling(self, run: int, shares: np.ndarray, are_prob_best: bool) -> bool:
-        population = Population(Points(self.problem, self._theta[:, run].T), self._weights[run])
-        stream = Stream(0)
-        assessment = from_draws(
-            population, self.problem.actions, self._contexts[run, None], stream, precise=False
+        return estimates.is_surely_above_the_ceiling(
+            self._sums, run, shares, are_prob_best, self.problem.sign
         )
-        return is_surely_above_the_ceiling(assessment, shares, are_prob_best, self.problem.sign)

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from bayesband.core.rows import Rows
 from bayesband.model.bandit import problem_of
 from bayesband.numerics.stream import Stream
+from bayesband.policies.thompson import Thompson
 from bayesband.posteriors.engines import SMC, make_posterior
 from bayesband.posteriors.quadrature.posterior import Quadrature
 from bayesband.posteriors.smc.posterior import SequentialMonteCarlo
@@ -66,7 +67,8 @@ class TogetherPlayer:
         has_findings = make_posterior(problem, plan.engine, Stream(0), plan.start.state).findings
         if problem.contexts.size or has_findings or not (first := grids.first_grids(problem, rows)):
             return None
-        make = functools.partial(grids.ManyGrids, problem, first=first, rows=rows)
+        has_gains = plan.information or not isinstance(plan.policy, Thompson)
+        make = functools.partial(grids.ManyGrids, problem, first=first, rows=rows, has_gains=has_gains)
         return cls(plan, make, grids.bytes_in_a_run(problem, first))
 
     @classmethod
@@ -77,7 +79,7 @@ class TogetherPlayer:
         switches = problem.density.switches.count if problem.density.switches else 1
         if not settings.moves or count < 5 * FEW_DISTINCT:
             return None
-        start = None
+        start: Any = None
         if plan.start.state is not None:
             start = make_posterior(problem, settings, Stream(0), plan.start.state)
             assert isinstance(start, SequentialMonteCarlo)
