@@ -32,6 +32,8 @@ class Density(ABC):
         The number of entries of z, and a mask of those that are whole numbers.
     has_rest, has_other_data
         Whether there is a rest, and whether that holds observations which are not pulls.
+    has_rough_priors
+        Whether the prior of an arm's own entries may have several modes, or heavy tails.
     improper
         The entries of each parameter that has a flat prior, by name.
     """
@@ -40,6 +42,7 @@ class Density(ABC):
     discrete: np.ndarray
     has_rest = False
     has_other_data = False
+    has_rough_priors = False
     improper: Mapping[str, slice] = MappingProxyType({})
 
     @abstractmethod

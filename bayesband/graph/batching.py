@@ -33,6 +33,7 @@ VIEWS = ("ViewOp", "SpecifyShape", "ScalarFromTensor", "TensorFromScalar", "Deep
 _CHECKS = ("CheckAndRaise", "Assert", "CheckParameterValue")
 _IDENTITIES = (*VIEWS, *_CHECKS, "ZeroGrad", "DisconnectedGrad", "UndefinedGrad", "SpecifyAssumptions")
 _REJECTIONS = 50
+_SMALL_MATRIX = 64 * 64
 _RAGGED = "an array's shape depends on a parameter; keep it whole, and mask entries with pm.math.switch"
 
 
@@ -196,9 +197,23 @@ def _draw_by_rejection(node: Any, evaluator: Evaluator, *values: Any) -> Any:
     raise ValueError("the truncation keeps too little of the distribution to draw from it")
 
 
+@kernel(allocates=False, entry=True)
+def _add_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """BLAS rounds a member's product by its place in the batch, and so would tie a simulated run to its neighbours."""
+    for row in range(len(left)):
+        for inner in range(len(right)):
+            factor = left[row, inner]
+            for column in range(right.shape[1]):
+                out[row, column] += factor * right[inner, column]
+
+
 def _matmul(_: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     if left.shape[-2] == 1:
         return left * right
+    if left.shape[-1] == 1 and left.ndim == right.ndim == 3 and left.size <= _SMALL_MATRIX and right.shape[-1] > 1:
+        found = np.zeros((len(left), right[0].size), np.result_type(left, right))
+        _add_product(np.array(left[..., 0], order="C"), np.require(right, requirements="CW").reshape(len(right), -1), found)
+        return found.reshape(len(left), *right.shape[1:])
     if left.shape[-1] == 1:
         product = left[..., 0] @ right.reshape(*right.shape[:-2], -1)
         return product.reshape(*product.shape[:-1], *right.shape[-2:])
@@ -287,10 +302,39 @@ def _indexed(array: np.ndarray, index: tuple) -> np.ndarray:
         raise DataError(f"the model indexes past the end of an array ({error}); check the context") from None
 
 
+def _rows_by_member(node: Any, array: np.ndarray, operands: Sequence[Any]) -> np.ndarray | None:
+    """With the axes (row, member), if the op is ``array[operand]`` and that is in range: the case that SMC meets."""
+    if not (len(operands) == 1 and operands[0].dtype == np.int64 and _indexes_first_axis(node.op)):
+        return None
+    index = np.require(operands[0], requirements="CW").reshape(-1, operands[0].shape[-1])
+    return index if index.size and index.view(np.uint64).max() < len(array) else None
+
+
+@kernel(allocates=False, entry=True)
+def _take_by_member(array: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+    stride = array.shape[2] > 1
+    for row in range(len(index)):
+        for entry in range(array.shape[1]):
+            for member in range(index.shape[1]):
+                out[row, entry, member] = array[np.uint64(index[row, member]), entry, member * stride]
+
+
+@kernel(allocates=False, entry=True)
+def _add_by_member(target: np.ndarray, index: np.ndarray, rows: np.ndarray) -> None:
+    for row in range(len(index)):
+        for entry in range(target.shape[1]):
+            for member in range(index.shape[1]):
+                target[np.uint64(index[row, member]), entry, member] += rows[row, entry, member]
+
+
 def _gather(node: Any, array: np.ndarray, *operands: Any) -> np.ndarray:
     size = _batch(operands)
     if size == 1:
         return _indexed(array, _index(node, operands))
+    if (index := _rows_by_member(node, array, operands)) is not None:
+        found = np.empty((len(index), math.prod(array.shape[1:-1]), size), array.dtype)
+        _take_by_member(np.require(array, requirements="CW").reshape(len(array), -1, array.shape[-1]), index, found)
+        return found.reshape(*operands[0].shape[:-1], *array.shape[1:-1], size)
     flat = array.reshape(-1, array.shape[-1])
     return flat[_positions(node, array.shape[:-1], operands), np.arange(array.shape[-1])]
 
@@ -317,7 +361,7 @@ def _single(value: Any, position: int) -> Any:
     return _member(value, position)[..., None] if isinstance(value, np.ndarray) else value
 
 
-@kernel(entry=True)
+@kernel(allocates=False, entry=True)
 def _add_rows(target: np.ndarray, positions: np.ndarray, rows: np.ndarray) -> None:
     for row in range(len(positions)):
         for member in range(rows.shape[1]):
@@ -329,6 +373,12 @@ def _scatter(node: Any, array: np.ndarray, new: np.ndarray, *operands: Any) -> n
     result: np.ndarray = np.empty((*array.shape[:-1], size), wide(node.outputs[0].dtype))
     result[...] = array
     if _batch(operands) > 1:
+        adds_all = not (node.op.set_instead_of_inc or getattr(node.op, "ignore_duplicates", False))
+        if adds_all and (by_member := _rows_by_member(node, array, operands)) is not None:
+            rows = np.broadcast_to(new, (*operands[0].shape[:-1], *result.shape[1:]))
+            rows = np.require(new if new.shape == rows.shape else rows, result.dtype, "CW").reshape(len(by_member), -1, size)
+            _add_by_member(result.reshape(len(result), -1, size), by_member, rows)
+            return result
         cells = _positions(node, array.shape[:-1], operands), np.arange(size)
         if node.op.set_instead_of_inc:
             result.reshape(-1, size)[cells] = new

@@ -15,13 +15,23 @@ def wide(dtype: str) -> type:
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:
-    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+    found = np.abs(x)
+    np.log1p(np.exp(np.negative(found, out=found), out=found), out=found)
+    found += np.maximum(x, 0.0)
+    return found
+
+
+def _sigmoid(x: np.ndarray) -> np.ndarray:
+    found = np.negative(x)
+    np.exp(found, out=found)
+    found += 1.0
+    return np.reciprocal(found, out=found)
 
 
 def _switch(condition: np.ndarray, yes: np.ndarray, no: np.ndarray) -> np.ndarray:
     # Most switches guard against a case that does not occur, and np.where is slow.
     for branch, taken in ((yes, condition.all), (no, lambda: not condition.any())):
-        if branch.size > 2048 and taken() and branch.shape == np.broadcast(condition, yes, no).shape:
+        if branch.size > 256 and taken() and branch.shape == np.broadcast(condition, yes, no).shape:
             return branch
     return np.where(condition, yes, no)
 
@@ -33,7 +43,7 @@ _FUNCTIONS: dict[str, Callable] = {
     "Log1mexp": lambda x: np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
     "RoundHalfAwayFromZero": lambda x: np.copysign(np.floor(np.abs(x) + 0.5), x),
     "Second": lambda like, x: np.broadcast_to(x, np.broadcast_shapes(like.shape, x.shape)),
-    "Sigmoid": lambda x: 1.0 / (1.0 + np.exp(-x)),
+    "Sigmoid": _sigmoid,
     "Softplus": _softplus,
     "Switch": _switch,
     "TriGamma": lambda x: scipy.special.polygamma(1, x),

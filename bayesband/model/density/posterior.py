@@ -35,6 +35,8 @@ from bayesband.model.reading.rowwise import RowInputs
 
 CELLS = 1 << 16
 """Particles times rows in one evaluation, so that its arrays stay in the processor's cache."""
+# On the unconstrained scale.
+_LOG_CONCAVE = ("Normal", "MvNormal", "HalfNormal", "LogNormal", "Beta", "Uniform", "Gamma", "Exponential", "InvGamma")
 _FARTHEST = 30.0
 _RULED_OUT = -1e300  # It stands for -inf, which a weight of 0 would turn into NaN.
 
@@ -130,6 +132,10 @@ class GraphDensity(Density):
             arms, *others = self.layout.shapes[name]
             found[self.layout.spans[name]] = np.arange(arms).repeat(math.prod(others))
         return found
+
+    @cached_property
+    def has_rough_priors(self) -> bool:  # type: ignore[override]
+        return any(family(self._parameters.priors[name]) not in _LOG_CONCAVE for name in self.by_arm)
 
     @cached_property
     def switches(self) -> Switches | None:

@@ -143,18 +143,19 @@ def redraw_arms(target: Target, z: np.ndarray, generators: Generators) -> np.nda
     """Propose each arm's own entries from their prior given the others, and accept arm by arm.
 
     The prior cancels, so the chance is the ratio of that arm's likelihoods. This reaches the far modes and the tails
-    of a prior, which local moves seldom visit. An idle arm is always accepted, and that is how it is drawn.
+    of a rough prior, which local moves seldom visit. Under any prior it is how idle arms are drawn.
     """
     density = target.density
-    own = np.flatnonzero(density.owners >= 0)
-    if not len(own):
-        return z
+    is_redrawn = (density.owners >= 0)[:, None] if density.has_rough_priors else density.idle(target.rows)
     _, populations, count = z.shape
+    is_redrawn = np.broadcast_to(is_redrawn, z.shape[:2])
     proposal = z.copy()
-    for population, rng in enumerate(generators):
-        proposal[own, population] = density.draw_own(z[:, population].T, rng).T[own]
+    for population in np.flatnonzero(is_redrawn.any(axis=0)).tolist():
+        own = is_redrawn[:, population]
+        proposal[own, population] = density.draw_own(z[:, population].T, generators[population]).T[own]
+    if not density.has_rough_priors:
+        return proposal
     by_arm = density.log_likelihood_by_arm(target.rows, count)
     log_ratio = (by_arm(flat(proposal)) - by_arm(flat(z))).reshape(-1, populations, count)
     accepted = accept(log_ratio, uniforms(generators, len(log_ratio), count))
-    proposal[own] = np.where(accepted[density.owners[own]], proposal[own], z[own])
-    return proposal
+    return np.where(accepted[density.owners], proposal, z)

@@ -18,7 +18,7 @@ from bayesband.posteriors.smc.target import Target, by_population, flat
 WIDE = 64
 """With more entries than this, a frame leaves out the idle ones. Runs are then moved one at a time."""
 _TRAJECTORY = 1.65  # About a quarter of a turn, which takes a Normal to an independent draw.
-_LEAPS = np.array([2, 3, 5, 8, 13, 21, 34])  # Few choices, so that many populations share one.
+_LEAPS = np.array([2, 4, 8, 16, 32])  # Few choices, so that many populations share one.
 _ACCEPTANCE = 0.8
 _CHAINS_AT_ONCE = 2048
 _CELLS = 1 << 17  # Chains times rows, so that the arrays stay in the processor's cache.
@@ -122,7 +122,7 @@ def settle(
 
 
 def _leaps(step: np.ndarray) -> np.ndarray:
-    return _LEAPS[np.searchsorted(_LEAPS, 0.8 * _TRAJECTORY / step).clip(max=len(_LEAPS) - 1)]
+    return _LEAPS[np.searchsorted(_LEAPS, 0.7 * _TRAJECTORY / step).clip(max=len(_LEAPS) - 1)]
 
 
 def _groups(target: Target, populations: np.ndarray, tuning: Tuning, count: int) -> list[np.ndarray]:
@@ -181,9 +181,10 @@ def _pass(
     )
     typical = lagged.sum(axis=0) / np.maximum(np.count_nonzero(lagged, axis=0), 1)
     worst = lagged.max(axis=0).clip(0).astype(float) ** length
-    stalled = (typical > 0.6) | (worst > 0.5)
+    remembered = typical.clip(0).astype(float) ** length
+    stalled = (remembered > 0.13) | (worst > 0.5)
     thinning = tuning.thinning * np.select(
-        [stalled | (typical > 0.4), (typical < 0.1) & (worst < 0.1)], [2, 0.5], 1
+        [stalled | (remembered > 0.02), (remembered < 1e-4) & (worst < 0.1)], [2, 0.5], 1
     )
 
     before, after = (

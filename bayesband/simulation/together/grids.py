@@ -30,9 +30,10 @@ from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, Rece
 
 _FLOOR = 1e-7
 _MOST_CHANGE = (
-    0.4  # The χ² divergence of an arm's posterior from the one that its cells and the bins were checked for.
+    0.6  # The χ² divergence of an arm's posterior from the one that its cells and the bins were checked for.
 )
-_SPARE_CELLS = 128
+_MOST_EXCESS = 1.6  # Splitting calls the model, so it waits a little.
+_SPARE_CELLS = 160
 _BETWEEN_CHECKS = 50.0  # The depth that masses are followed to.
 _MOST_CELLS = 4000
 _POINTS_AT_ONCE = 8192
@@ -123,7 +124,7 @@ def _reweigh(
                 cells.branch[own], z, *logs, mean, mass, _STEP, _DEPTH, rounding, excess
             )
             has_changed[position] = True
-            needs_splitting[position] = worst > 1 or not has_mean or log_total == -math.inf
+            needs_splitting[position] = worst > _MOST_EXCESS or not has_mean or log_total == -math.inf
             for cell in range(len(mass)):
                 checked[cell] = mass[cell, 1]
                 needs_splitting[position] |= excess[cell] > 0 and math.isnan(mean[cell, 1])

@@ -26,7 +26,7 @@ from bayesband.simulation.together.records import InformationRecords
 from bayesband.simulation.world import World
 
 MakePosteriors = Callable[[Sequence[Stream], Sequence[Stream]], ManyPosteriors]
-_WAITING_SHARE = 0.9  # Of the runs, that wait before they are renewed.
+_WAITING_SHARE = 0.85  # Of the runs, that wait before they are renewed.
 
 
 @kernel(entry=True)

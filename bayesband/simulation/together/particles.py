@@ -37,20 +37,17 @@ def particles_in_a_run(problem: Problem, asked: int | None) -> int:
     return sampler.for_each_switch(asked or usual, switches)
 
 
-@kernel(entry=True)
+@kernel(sums=True, entry=True)
 def _reweight(
-    runs: np.ndarray, scores: np.ndarray, weights: np.ndarray, boosts: np.ndarray, is_due: np.ndarray
+    runs: np.ndarray, likelihood: np.ndarray, weights: np.ndarray, boosts: np.ndarray, is_due: np.ndarray
 ) -> np.ndarray:
-    """Multiply each run's weights by exp(scores), unless it must be renewed. Return a mask of those that must."""
+    """Multiply each run's weights by its likelihood, unless it must be renewed. Return a mask of those that must."""
     new = np.empty(weights.shape[1])
     waits = is_due.copy()
     for position, run in enumerate(runs):
-        top = -math.inf
-        for score in scores[position]:
-            top = max(top, score)
         total = 0.0
         for particle in range(len(new)):
-            new[particle] = weights[run, particle] * math.exp(scores[position, particle] - top)
+            new[particle] = weights[run, particle] * likelihood[position, particle]
             total += new[particle]
         for particle in range(len(new)):
             new[particle] *= 1 / total
@@ -214,7 +211,8 @@ class ManyParticles(ManyPosteriors):
             since >= (self._settings.refit_every or np.inf)
         )
         scores = self._log_likelihood(runs, pulls)
-        waits = _reweight(runs, scores, self._weights, self._boosts, is_due)
+        likelihood = np.exp(scores - np.maximum(scores.max(axis=1, keepdims=True), -1e300))
+        waits = _reweight(runs, likelihood, self._weights, self._boosts, is_due)
         self._histories.add(runs, pulls, waits)
         self._scores[runs[waits]] = scores[waits]
         self.waiting[runs[waits]] = True
