@@ -316,8 +316,10 @@ class Filter(_Timed):
     def learn(self, events: Events, history: History, stream: Stream) -> None:
         placed = self._placed(events)
         if self.present is not None and placed.positions.min() < self.present:
-            return self._go_back(placed.positions.min(), history.everything(), stream)
-        self._filter(events, placed, stream)
+            self._go_back(placed.positions.min(), history.everything(), stream)
+        else:
+            self._filter(events, placed, stream)
+        self._try_harder(history, stream)
 
     def revise(self, revision: Revision, history: History, stream: Stream) -> None:
         changed = self._placed(Events.joined([revision.new, revision.retracted])).positions
@@ -325,8 +327,16 @@ class Filter(_Timed):
         if not self._by_time:
             changed = self._placed_afresh(events).positions[events.rounds >= revision.retracted.rounds.min()]
         self._go_back(changed.min(initial=np.inf), events, stream)
+        self._try_harder(history, stream)
 
-    def _go_back(self, position: float, events: Events, stream: Stream) -> None:
+    def _try_harder(self, history: History, stream: Stream) -> None:
+        """A filter that has failed goes over the whole history again, as long as it can afford more effort."""
+        while self.posterior.findings and (fresh := self.posterior.with_more_effort(history.rounds, stream)):
+            self._go_back(-np.inf, history.everything(), stream, fresh)
+
+    def _go_back(
+        self, position: float, events: Events, stream: Stream, fresh: Posterior | None = None
+    ) -> None:
         self.kept = tuple(each for each in self.kept if each[0] <= position)
         positions, spans, present = self._placed_afresh(events)
         if self.kept:
@@ -334,7 +344,7 @@ class Filter(_Timed):
             self.posterior = kept.copy()
         else:
             self.present = float(positions.min())
-            self.posterior = self._fresh(stream)
+            self.posterior = fresh or self._fresh(stream)
         later = positions >= self.present
         self._filter(events.take(later), clock.Placed(positions[later], spans[later], present), stream)
 

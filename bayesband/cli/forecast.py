@@ -19,6 +19,7 @@ from bayesband.simulation.simulate import Simulation
 from bayesband.sources import load_contexts
 
 FULL_SIZE = 1000, 250
+_MOST_ENTRIES = 30
 _MOST_VISITORS = 100_000
 
 
@@ -59,6 +60,14 @@ def usual_size(start: Bandit | Agent, request: Mapping[str, Any]) -> tuple[int, 
         # Other families' gains need an integral over the outcome, or draws, at every round.
         quick = problem.conjugacy.blocks[0].family == beta.NAME and not problem.round_contexts.size
         return FULL_SIZE if quick or not (information or request["policy"] == "ids") else (200, 100)
-    if inference.exact:
+    if (
+        inference.method in ("quadrature", "smc")
+        and Simulation(start, FULL_SIZE[0], 1, **request).plays_together
+    ):
+        # Counts are summed, and any other pulls are scored one by one.
+        if problem.round_contexts.size or problem.density.size > _MOST_ENTRIES:
+            return 250, 100
+        return FULL_SIZE if problem.traits.least_counts is not None else (500, 200)
+    if inference.exact and inference.method != "quadrature":
         return (100, 50) if information else (500, 100)
     return (50, 20) if information else (200, 20)

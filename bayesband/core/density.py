@@ -34,6 +34,8 @@ class Density(ABC):
         Whether there is a rest, and whether that holds observations which are not pulls.
     has_rough_priors
         Whether the prior of an arm's own entries may have several modes, or heavy tails.
+    is_hierarchy
+        Whether one parameter's prior reads another.
     improper
         The entries of each parameter that has a flat prior, by name.
     """
@@ -43,6 +45,7 @@ class Density(ABC):
     has_rest = False
     has_other_data = False
     has_rough_priors = False
+    is_hierarchy = False
     improper: Mapping[str, slice] = MappingProxyType({})
 
     @abstractmethod

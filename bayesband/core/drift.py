@@ -91,6 +91,10 @@ class Drift(Protocol):
         """How many draws `advance` makes of each entry: one, if the steps have a closed form."""
 
     @property
+    def chances(self) -> np.ndarray:
+        """Each entry's chance of a redraw in one step, which is 0 under any other kind of step."""
+
+    @property
     def gaussian(self) -> GaussianStep | None:
         """One step, if it is linear with known Gaussian noise."""
 

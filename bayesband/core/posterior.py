@@ -137,6 +137,10 @@ class Posterior(ABC):
     def advance(self, steps: int, stream: Stream) -> None:  # noqa: B027
         """Predict θ after so many steps of the model's drift. Fixed parameters stay as they are."""
 
+    def with_more_effort(self, steps: int, stream: Stream) -> "Posterior | None":
+        """For a filter that has failed over so many steps: one of no events that works harder, if that is affordable."""
+        return None
+
     def forget(self, share: float, stream: Stream) -> None:
         """Keep this share of the weight of each event so far: p(θ) becomes p(θ)^share · prior(θ)^(1 - share)."""
         raise NotImplementedError

@@ -210,9 +210,18 @@ def _add_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
 def _matmul(_: Any, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     if left.shape[-2] == 1:
         return left * right
-    if left.shape[-1] == 1 and left.ndim == right.ndim == 3 and left.size <= _SMALL_MATRIX and right.shape[-1] > 1:
+    if (
+        left.shape[-1] == 1
+        and left.ndim == right.ndim == 3
+        and left.size <= _SMALL_MATRIX
+        and right.shape[-1] > 1
+    ):
         found = np.zeros((len(left), right[0].size), np.result_type(left, right))
-        _add_product(np.array(left[..., 0], order="C"), np.require(right, requirements="CW").reshape(len(right), -1), found)
+        _add_product(
+            np.array(left[..., 0], order="C"),
+            np.require(right, requirements=["C", "W"]).reshape(len(right), -1),
+            found,
+        )
         return found.reshape(len(left), *right.shape[1:])
     if left.shape[-1] == 1:
         product = left[..., 0] @ right.reshape(*right.shape[:-2], -1)
@@ -306,7 +315,7 @@ def _rows_by_member(node: Any, array: np.ndarray, operands: Sequence[Any]) -> np
     """With the axes (row, member), if the op is ``array[operand]`` and that is in range: the case that SMC meets."""
     if not (len(operands) == 1 and operands[0].dtype == np.int64 and _indexes_first_axis(node.op)):
         return None
-    index = np.require(operands[0], requirements="CW").reshape(-1, operands[0].shape[-1])
+    index = np.require(operands[0], requirements=["C", "W"]).reshape(-1, operands[0].shape[-1])
     return index if index.size and index.view(np.uint64).max() < len(array) else None
 
 
@@ -333,7 +342,9 @@ def _gather(node: Any, array: np.ndarray, *operands: Any) -> np.ndarray:
         return _indexed(array, _index(node, operands))
     if (index := _rows_by_member(node, array, operands)) is not None:
         found = np.empty((len(index), math.prod(array.shape[1:-1]), size), array.dtype)
-        _take_by_member(np.require(array, requirements="CW").reshape(len(array), -1, array.shape[-1]), index, found)
+        _take_by_member(
+            np.require(array, requirements=["C", "W"]).reshape(len(array), -1, array.shape[-1]), index, found
+        )
         return found.reshape(*operands[0].shape[:-1], *array.shape[1:-1], size)
     flat = array.reshape(-1, array.shape[-1])
     return flat[_positions(node, array.shape[:-1], operands), np.arange(array.shape[-1])]
@@ -376,7 +387,9 @@ def _scatter(node: Any, array: np.ndarray, new: np.ndarray, *operands: Any) -> n
         adds_all = not (node.op.set_instead_of_inc or getattr(node.op, "ignore_duplicates", False))
         if adds_all and (by_member := _rows_by_member(node, array, operands)) is not None:
             rows = np.broadcast_to(new, (*operands[0].shape[:-1], *result.shape[1:]))
-            rows = np.require(new if new.shape == rows.shape else rows, result.dtype, "CW").reshape(len(by_member), -1, size)
+            rows = np.require(new if new.shape == rows.shape else rows, result.dtype, ["C", "W"]).reshape(
+                len(by_member), -1, size
+            )
             _add_by_member(result.reshape(len(result), -1, size), by_member, rows)
             return result
         cells = _positions(node, array.shape[:-1], operands), np.arange(size)

@@ -177,7 +177,7 @@ class SMC(_Approximate):
     Parameters
     ----------
     particles
-        The number of particles. By default it suits the job: 1,200 for a live agent, 4,000 for a particle filter, and
+        The number of particles. By default it suits the job: 1,000 for a live agent, 4,000 for a particle filter, and
         from 256 up, by the size of the model, for each run of a simulation.
     moves
         The most MCMC moves in a chain. After each resampling, chains make as many as the particles need to

@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError
 import numpy as np
 
 from bayesband.agent.learner import Learner
+from bayesband.core.posterior import Posterior
 from bayesband.model import symmetry
 from bayesband.model.bandit import problem_of
 from bayesband.numerics.stream import Stream
@@ -40,7 +41,7 @@ _DRAWS_FOR_REGRET = 512  # Δ_t and the gain about θ need far fewer than a gain
 # against the compiled loop, against runs together, and against `play`.
 _VECTORISED_FROM = 100
 _OVER_COMPILED_FROM = 10_000
-_OVER_TOGETHER_FROM = 500
+_OVER_TOGETHER_FROM = 100
 _OVER_PLAY_FROM = 20
 
 
@@ -116,7 +117,10 @@ class Player:
         path = Path(truth.drift, plan.pace.truth, theta, plan.seed, number)
         return World(truth, path, problem.sign, problem.actions, outcomes, contexts, plan.horizon)
 
-    def _play_one(self, number: int, theta: np.ndarray, cancelled: np.ndarray) -> Results:
+    def _play_one(
+        self, number: int, theta: np.ndarray, cancelled: np.ndarray, fresh: Posterior | None = None
+    ) -> Results:
+        """A filter that fails from the prior plays the run again, from a `fresh` one that works harder."""
         plan = self._plan
         problem = problem_of(plan.bandit)
         streams = streams_of(plan.seed, number)
@@ -129,7 +133,7 @@ class Player:
             functools.partial(symmetry.exchangeable, problem),
             plan.policy.uses_rewards,
         )
-        posterior = make_posterior(problem, plan.engine, streams.acting, plan.start.state)
+        posterior = fresh or make_posterior(problem, plan.engine, streams.acting, plan.start.state)
         policy = copy.deepcopy(plan.policy) if plan.policy.observers() else plan.policy
         make_learner = functools.partial(AgeingLearner, plan.age) if plan.posterior_ages else Learner
         learner = make_learner(
@@ -143,6 +147,10 @@ class Player:
             found = play_in_batches(run, theta, Stream(plan.seed, OUTCOMES, number, 1).rng, cancelled)
         else:
             found = play(world, learner, delay, _recorders(run), _rounds(plan.horizon, cancelled))
+        if plan.start.state is None and (
+            fresh := learner.posterior.with_more_effort(plan.horizon, streams.acting)
+        ):
+            return self._play_one(number, theta, cancelled, fresh)
         return {
             name: np.array([value], object if isinstance(value, str) else None)
             for name, value in found.items()

@@ -38,6 +38,7 @@ from bayesband.simulation.plan import Plan, Results, Start
 from bayesband.simulation.progress import progress
 from bayesband.simulation.run import Player
 from bayesband.simulation.streams import AGENT, CONTEXTS, FACTS, REFERENCE
+from bayesband.simulation.together import outcomes
 from bayesband.simulation.truths import Truths
 from bayesband.simulation.workers import play_all
 
@@ -292,6 +293,12 @@ class Simulation:
     def is_compiled(self) -> bool:
         return Player(self.plan, self._contexts).suits_threads
 
+    @property
+    def plays_together(self) -> bool:
+        """Whether many runs share each call of a model that is not conjugate."""
+        together = Player(self.plan, self._contexts).together
+        return together is not None and together.most_runs > 1
+
     def play(
         self, runs: range, workers: int | None = 1, executor: Any = None, advance: Any = id
     ) -> xr.Dataset:
@@ -310,6 +317,8 @@ class Simulation:
             has_context_function=bool(plan.contexts.function),
             is_stale=plan.is_stale,
             is_exact=plan.engine.is_exact,
+            samples_outcomes=plan.engine.method == "quadrature"
+            and not outcomes.are_listed(problem_of(plan.bandit)),
             posterior_ages=plan.posterior_ages,
             measures_parameters=plan.measures_parameters,
             rounds_per_step=plan.pace.learner,

@@ -124,6 +124,7 @@ def _without_contexts(
         "exact_gains": setting.is_exact
         and not prior.problem.conjugacy.borrows_noise
         and actions.hides_unplayed
+        and not setting.samples_outcomes
         and not assessment.resolution(),
         "best_mean": float(assessment.mean.max() + assessment.regret.min()),
         "average_mean": float(assessment.mean.mean()),

@@ -17,6 +17,7 @@ from bayesband.numerics.estimate import Estimate, mean_and_error
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import families
 from bayesband.posteriors.conjugate.laws import Law
+from bayesband.posteriors.quadrature.posterior import Quadrature
 from bayesband.posteriors.reference import Reference
 
 _BLOCKS = 8
@@ -93,6 +94,8 @@ class Prior:
         """Whether α, the regrets and the gains need no draws."""
         if self.posterior.is_enumerated:
             return not self.problem.traits.has_simulated_means
+        if isinstance(self.posterior, Quadrature):
+            return self.problem.actions.are_the_arms and self.posterior.grids(context) is not None
         return self.problem.actions.are_the_arms and self._independent_arms(context) is not None
 
     def _independent_arms(self, context: np.ndarray) -> ConjugateArms | None:

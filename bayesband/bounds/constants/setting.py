@@ -24,6 +24,7 @@ class Setting(NamedTuple):
     has_context_function: bool
     is_stale: bool
     is_exact: bool
+    samples_outcomes: bool  # Whether a gain under an exact posterior still sums over simulated outcomes.
     posterior_ages: bool
     measures_parameters: bool
     rounds_per_step: float

@@ -24,8 +24,6 @@ _MOST_BEND = 0.05
 class OnGrids(Exact):
     """`grids` are the candidates', at this context. Unless it is `precise`, the bins are wider."""
 
-    ties_exactly = False
-
     def __init__(
         self,
         actions: Listed,
@@ -39,27 +37,28 @@ class OnGrids(Exact):
         self._posterior = posterior
         self._grids = grids
         self._context = context
-        self._points = tabulated.bin_points(*means.Cells.of(grids)[:4], 1.5 if precise else 4.0)
-        self._integrands = self._tabulated([(found, None) for found in grids])
+        self._points = tabulated.bin_points(*means.Cells.of(grids)[:4], 1.8 if precise else 4.0)
+        self._integrands = self._tabulated(
+            grids, [_table_of(found, np.empty((*found.mass.shape, 0))) for found in grids]
+        )
         self._best = np.empty(self._integrands.cdf.shape)
         figures = independent.blank_figures(len(grids))
         self._covariances = tabulated.integrate(self._integrands, _FLOOR, figures, self._best)
         super().__init__(actions, figures, stream, sampled)
+        gaps = np.diff(np.sort(self.mean))
+        self.ties_exactly = not (
+            (gaps > 0) & (gaps < 1e-5 * (np.abs(self.mean).max() + self.regret.max()))
+        ).any()
 
-    def _tabulated(self, arms: list[tuple[Weighed, np.ndarray | None]]) -> Integrands:
-        """For some arms, each with any chances of its outcomes."""
+    def _tabulated(self, arms: list[Weighed], tables: list[np.ndarray]) -> Integrands:
         nodes = len(self._points) - 1
-        columns = 1 if arms[0][1] is None else 1 + arms[0][1].shape[2]
+        columns = tables[0].shape[2] - 1
         cdf, hazard = np.empty((2, len(arms), nodes))
         integrands = Integrands(
             cdf, hazard, np.empty((len(arms), columns, nodes)), np.empty((len(arms), columns))
         )
         scratch = np.empty((2, nodes + 2, columns + 1))
-        for (found, chances), *own in zip(arms, *integrands, strict=True):
-            table = np.ones((*found.mass.shape, columns + 1))
-            table[:, :, 1] = found.grid.mean
-            if chances is not None:
-                table[:, :, tabulated.OUTCOMES :] = chances
+        for found, table, *own in zip(arms, tables, *integrands, strict=True):
             tabulated.tabulate(found.mass, found.grid.mean, found.excess, table, self._points, *own, scratch)
         return integrands
 
@@ -100,24 +99,25 @@ class OnGrids(Exact):
         elif self.actions.hides_unplayed:
             known[self.prob_best == 0] = 0.0
             for action in np.flatnonzero(wanted & np.isnan(known)).tolist():
-                if (chances := self._outcome_chances(action)) is None:
+                if (table := self._table_with_outcomes(action)) is None:
                     break
-                own = self._tabulated([(self._grids[action], chances)])
+                own = self._tabulated([self._grids[action]], [table])
                 covariances = own.ratio @ self._best.T
                 tabulated.complete(covariances[0], self.prob_best, action)
                 tabulated.gains(covariances, own.expected, self.prob_best, known[action : action + 1])
         return self._known_gains(wanted)
 
-    def _outcome_chances(self, action: int) -> np.ndarray | None:
-        """p(y | θ) with the axes (cell, node, outcome), if the outcomes are few enough and the cells resolve it."""
+    def _table_with_outcomes(self, action: int) -> np.ndarray | None:
+        """None unless the outcomes are few enough, and the cells resolve p(y | θ)."""
         found = self._grids[action]
         arm = int(self.candidates.lone_arms[action])  # type: ignore[index]
         memo = self._posterior.memo(arm, found.grid)
         shares = found.mass.sum(axis=1)
-        key = "outcomes", self._context.tobytes()
-        if key not in memo or shares[~memo[key][0]].sum() > 1e3 * _LEFT_OUT:
-            memo[key] = shares > _LEFT_OUT, self._table(arm, found, shares > _LEFT_OUT)
-        return memo[key][1]
+        context, covered, table = memo.get("outcomes", (None, None, None))
+        if context != self._context.tobytes() or shares[~covered].sum() > 1e3 * _LEFT_OUT:
+            table = self._table(arm, found, shares > _LEFT_OUT)
+            memo["outcomes"] = self._context.tobytes(), shares > _LEFT_OUT, table
+        return table
 
     def _table(self, arm: int, found: Weighed, covered: np.ndarray) -> np.ndarray | None:
         arms = self._posterior.independent
@@ -132,7 +132,14 @@ class OnGrids(Exact):
         chances = np.zeros((len(covered), 3, table.shape[1]))
         chances[covered] = table.reshape(-1, *chances.shape[1:])
         bends = np.abs(chances[:, 0] - 2 * chances[:, 1] + chances[:, 2]).sum(axis=1)
-        return chances if found.mass.sum(axis=1) @ bends < _MOST_BEND else None
+        return _table_of(found, chances) if found.mass.sum(axis=1) @ bends < _MOST_BEND else None
 
     def parameter_gain(self, shares: np.ndarray) -> Estimate:
         return self._sampled.parameter_gain(shares)
+
+
+def _table_of(found: Weighed, chances: np.ndarray) -> np.ndarray:
+    table = np.ones((*found.mass.shape, tabulated.OUTCOMES + chances.shape[2]))
+    table[:, :, 1] = found.grid.mean
+    table[:, :, tabulated.OUTCOMES :] = chances
+    return table

@@ -36,7 +36,17 @@ from bayesband.model.reading.rowwise import RowInputs
 CELLS = 1 << 16
 """Particles times rows in one evaluation, so that its arrays stay in the processor's cache."""
 # On the unconstrained scale.
-_LOG_CONCAVE = ("Normal", "MvNormal", "HalfNormal", "LogNormal", "Beta", "Uniform", "Gamma", "Exponential", "InvGamma")
+_LOG_CONCAVE = (
+    "Normal",
+    "MvNormal",
+    "HalfNormal",
+    "LogNormal",
+    "Beta",
+    "Uniform",
+    "Gamma",
+    "Exponential",
+    "InvGamma",
+)
 _FARTHEST = 30.0
 _RULED_OUT = -1e300  # It stands for -inf, which a weight of 0 would turn into NaN.
 
@@ -64,6 +74,7 @@ class GraphDensity(Density):
         self.improper = {name: self.layout.spans[name] for name in flat}
         self.discrete = self._mask(parameters.discrete)
         self._irregular = self._mask(parameters.irregular)
+        self.is_hierarchy = bool(parameters.parents)
         self.in_z = Rebuilder()
         for name in parameters.priors:
             symbol = parameters.symbols[name]

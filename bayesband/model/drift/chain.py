@@ -140,12 +140,16 @@ class GraphDrift:
         return list(np.hstack([each.reshape(len(each), -1) for each in entries]))
 
     @cached_property
-    def redraw_chances(self) -> np.ndarray | None:
-        """Of each entry of θ, if every parameter is under `Redraw`."""
+    def chances(self) -> np.ndarray:
         chances = np.zeros(self._parameters.size)
         for name, step in self._steps.items():
             chances[self._parameters.layout.spans[name]] = step.chance
-        return chances if chances.all() else None
+        return chances
+
+    @cached_property
+    def redraw_chances(self) -> np.ndarray | None:
+        """The same, if every parameter is under `Redraw`."""
+        return self.chances if self.chances.all() else None
 
     @cached_property
     def chain(self) -> Chain | None:

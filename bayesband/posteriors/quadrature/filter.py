@@ -16,13 +16,14 @@ from typing import Self
 import numpy as np
 from numpy.polynomial import legendre
 
+from bayesband.core.density import possible
 from bayesband.core.drift import GaussianStep
 from bayesband.core.posterior import Posterior
 from bayesband.model.problem import Problem
 from bayesband.numerics.kernels import kernel
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.quadrature.arm import Arm
-from bayesband.posteriors.quadrature.grid import Grid, Rule, Weighed
+from bayesband.posteriors.quadrature.grid import Grid, Rule, Weighed, draw_many
 from bayesband.posteriors.quadrature.posterior import Quadrature, restored, stored
 from bayesband.posteriors.seen import Seen
 
@@ -43,14 +44,22 @@ def _parabola(levels: np.ndarray, cell: int) -> tuple[float, float, float]:
     return a, right - left - a, left
 
 
-@kernel(entry=True)
-def _interpolated(z: np.ndarray, levels: np.ndarray, points: np.ndarray) -> np.ndarray:
-    found = np.empty(len(points))
-    for point, cell in enumerate(np.searchsorted(z[1:, 0], points, side="right")):
+@kernel(allocates=False, entry=True)
+def _interpolate(
+    z: np.ndarray, levels: np.ndarray, cells: np.ndarray, points: np.ndarray, found: np.ndarray
+) -> None:
+    for point, cell in enumerate(cells):
         a, b, c = _parabola(levels, cell)
         u = (points[point] - z[cell, 0]) / (z[cell, 2] - z[cell, 0])
         found[point] = c + u * (b + u * a) if u < 1 else levels[cell, 2]
-    return found
+
+
+def _interpolated(z: np.ndarray, levels: np.ndarray, points: np.ndarray) -> np.ndarray:
+    if points is z:
+        return levels
+    found = np.empty(points.size)
+    _interpolate(z, levels, z[1:, 0].searchsorted(points.ravel(), side="right"), points.ravel(), found)
+    return found.reshape(points.shape)
 
 
 @kernel(allocates=False, inline=True)
@@ -67,49 +76,81 @@ def _falling_integral(a: float, slope: float, length: float) -> float:
     return length * total
 
 
-@kernel(entry=True)
-def _convolved(
-    z: np.ndarray, levels: np.ndarray, factor: float, shift: float, spread: float, points: np.ndarray
-) -> np.ndarray:
-    """The log of the prediction under a Normal step. Across a cell, the log of its integrand is a parabola."""
-    cells = len(z)
-    a, b, c = np.empty(cells), np.empty(cells), np.empty(cells)
-    lefts, rights, ceilings, bounds = np.empty(cells), np.empty(cells), np.empty(cells), np.empty(cells)
-    for cell in range(cells):
-        a[cell], b[cell], c[cell] = _parabola(levels, cell)
-        ceilings[cell] = max(levels[cell, 0], levels[cell, 1], levels[cell, 2]) + 1
-        lefts[cell] = (factor * z[cell, 0] + shift) / spread
-        rights[cell] = (factor * z[cell, 2] + shift) / spread
-    found = np.empty(len(points))
-    for point in range(len(points)):
-        if point and points[point] == points[point - 1]:
+@kernel(allocates=False, inline=True)
+def _log_integral(a: float, b: float, c: float, offset: float, width: float) -> tuple[float, float]:
+    """∫ exp(a·u² + b·u + c - (offset + width·u)²/2) du across a cell, as its exponent's peak and a factor."""
+    curve, slope = a - width * width / 2, b - width * offset
+    peak = min(max(-slope / (2 * curve), 0.0), 1.0) if curve < 0 else 1.0 * (curve + slope > 0)
+    slope += 2 * curve * peak
+    area = _falling_integral(curve, min(slope, 0.0), 1 - peak) if peak < 1 else 0.0
+    area += _falling_integral(curve, min(-slope, 0.0), peak) if peak > 0 else 0.0
+    return c + peak * (b + peak * a) - (offset + peak * width) ** 2 / 2, area
+
+
+@kernel(allocates=False, inline=True)
+def _half_square_to(cells: np.ndarray, cell: int, target: float) -> float:
+    gap = max(cells[cell, 0] - target, target - cells[cell, 2], 0.0)
+    return gap * gap / 2
+
+
+@kernel(allocates=False, entry=True)
+def _convolve(
+    cells: np.ndarray,
+    levels: np.ndarray,
+    widths: np.ndarray,
+    ceilings: np.ndarray,
+    points: np.ndarray,
+    found: np.ndarray,
+) -> None:
+    """log Σ_cells width·∫ exp(level - (point - node)²/2) du. Across a cell, that exponent is a parabola.
+
+    The cells rise, and are in units of the step's spread. The rows of `ceilings` bound the level in each cell, in all
+    those before it, and in all those after it. So only the cells that matter to a point are visited.
+    """
+    nearest = 0
+    for point, target in enumerate(points):
+        if point and target == points[point - 1]:
             found[point] = found[point - 1]
             continue
-        target = points[point] / spread
-        for cell in range(cells):
-            gap = max(min(lefts[cell], rights[cell]) - target, target - max(lefts[cell], rights[cell]), 0.0)
-            bounds[cell] = ceilings[cell] - gap * gap / 2
-        first = int(bounds.argmax())
-        top = -math.inf
-        total = 0.0
-        for turn in range(cells):
-            cell = first + turn - cells * (first + turn >= cells)
-            if bounds[cell] < top - _NEGLIGIBLE:
-                continue
-            width, offset = rights[cell] - lefts[cell], lefts[cell] - target
-            curve, slope = a[cell] - width * width / 2, b[cell] - width * offset
-            peak = min(max(-slope / (2 * curve), 0.0), 1.0) if curve < 0 else 1.0 * (curve + slope > 0)
-            height = c[cell] + peak * (b[cell] + peak * a[cell]) - (offset + peak * width) ** 2 / 2
-            slope += 2 * curve * peak
-            area = _falling_integral(curve, min(slope, 0.0), 1 - peak) if peak < 1 else 0.0
-            area += _falling_integral(curve, min(-slope, 0.0), peak) if peak > 0 else 0.0
-            if height > top:
-                total *= math.exp(top - height)
-                top = height
-            total += area * (z[cell, 2] - z[cell, 0]) * math.exp(height - top)
-        level = top + math.log(total / (spread * math.sqrt(2 * math.pi)))
-        found[point] = level if level < math.inf else -math.inf
-    return found
+        while nearest > 0 and target < cells[nearest, 0]:
+            nearest -= 1
+        while nearest < len(cells) - 1 and target > cells[nearest, 2]:
+            nearest += 1
+        first = last = nearest
+        least = levels[nearest, 1] - (cells[nearest, 1] - target) ** 2 / 2 - _NEGLIGIBLE
+        while first > 0 and ceilings[1, first - 1] - _half_square_to(cells, first - 1, target) > least:
+            first -= 1
+            least = max(least, levels[first, 1] - (cells[first, 1] - target) ** 2 / 2 - _NEGLIGIBLE)
+        while (
+            last < len(cells) - 1 and ceilings[2, last + 1] - _half_square_to(cells, last + 1, target) > least
+        ):
+            last += 1
+            least = max(least, levels[last, 1] - (cells[last, 1] - target) ** 2 / 2 - _NEGLIGIBLE)
+        top, total = -math.inf, 0.0
+        for cell in range(first, last + 1):
+            if ceilings[0, cell] - _half_square_to(cells, cell, target) >= max(least, top - _NEGLIGIBLE):
+                a, b, c = _parabola(levels, cell)
+                height, area = _log_integral(
+                    a, b, c, cells[cell, 0] - target, cells[cell, 2] - cells[cell, 0]
+                )
+                if height > top:
+                    total *= math.exp(top - height)
+                    top = height
+                total += area * widths[cell] * math.exp(height - top)
+        found[point] = top + math.log(total)
+
+
+def _convolved(z: np.ndarray, levels: np.ndarray, step: tuple[float, ...], points: np.ndarray) -> np.ndarray:
+    """The log of the prediction under a Normal step."""
+    factor, shift, spread = step
+    widths = z[:, 2] - z[:, 0]
+    if factor < 0:
+        z, levels, widths = z[::-1, ::-1], levels[::-1, ::-1].copy(), widths[::-1].copy()
+    own = np.maximum(np.maximum(levels[:, 0], levels[:, 1]), levels[:, 2]) + 1
+    ceilings = np.array([own, np.maximum.accumulate(own), np.maximum.accumulate(own[::-1])[::-1]])
+    found = np.empty(points.size)
+    _convolve((factor * z + shift) / spread, levels, widths, ceilings, points.ravel() / spread, found)
+    return possible(found - math.log(spread * math.sqrt(2 * math.pi))).reshape(points.shape)
 
 
 class QuadratureFilter(Quadrature):
@@ -119,7 +160,7 @@ class QuadratureFilter(Quadrature):
     Until an arm is pulled again, that grid is also its entry of `_grids`, and `_grid` gives the prediction.
     """
 
-    rule = Rule(0.4, 40.0)
+    rule = Rule(0.6, 30.0)
 
     def __init__(self, problem: Problem) -> None:
         assert problem.drift
@@ -147,13 +188,13 @@ class QuadratureFilter(Quadrature):
         if self._drift.redraw_chances is not None:
             with np.errstate(divide="ignore"):
                 log_staying = gap * np.log1p(-self._drift.redraw_chances[entry])
-            stayed = log_staying + _interpolated(grid.z, levels, z.ravel()).reshape(z.shape)
+            stayed = log_staying + _interpolated(grid.z, levels, z)
             memo = self.memo(own.number, grid) if z is grid.z else {}
             if "prior" not in memo:
                 memo["prior"] = own.log_prior(np.zeros(len(z), int), z)
             return np.logaddexp(stayed, np.log(-np.expm1(log_staying)) + memo["prior"])
-        factor, shift, spread = (float(each[entry]) for each in self._drift.gaussian_over(gap))
-        return _convolved(grid.z, levels, factor, shift, spread, z.ravel()).reshape(z.shape)
+        step = tuple(float(each[entry]) for each in self._drift.gaussian_over(gap))
+        return _convolved(grid.z, levels, step, z)
 
     def _grid(self, arm: int) -> Weighed:
         if not self._is_behind(arm):
@@ -175,22 +216,24 @@ class QuadratureFilter(Quadrature):
         nothing = [Seen(self.problem.observed.emptied())] * len(gaps)
         vars(self).update(_before=self._grids, _gaps=gaps, _seen=nothing, _predictions={})
 
-    def draw(self, count: int, stream: Stream) -> np.ndarray:
+    def _drawn_values(self, count: int, stream: Stream) -> np.ndarray:
         """An arm that is behind is drawn as it was, and then takes its steps. That needs no prediction."""
-        theta = self._drawn_from(self._grids, count, stream)
-        is_behind = np.array([self._is_behind(arm) for arm in range(len(self._gaps))])
-        gaps = np.zeros(len(self._gaps), int)
-        gaps[self._entries] = self._gaps * is_behind
+        z = np.array(
+            [draw_many(each.mass, each.below, each.grid.z, stream.state, count)[1] for each in self._grids]
+        ).T
+        gaps = self._gaps * [old is now for old, now in zip(self._before, self._grids, strict=True)]
         if (chances := self._drift.redraw_chances) is not None:
-            jumps = stream.rng.random(theta.shape) >= (1 - chances) ** gaps
-            return np.where(jumps, self.model.draw_prior(count, stream.rng), theta) if jumps.any() else theta
-        steps = np.array(
-            [
+            jumps = stream.rng.random(z.shape) >= (1 - chances[self._entries]) ** gaps
+            for arm in np.flatnonzero(jumps.any(axis=0)).tolist():
+                grid, mass, below, *_ = self._priors[arm]
+                z[jumps[:, arm], arm] = draw_many(mass, below, grid.z, stream.state, jumps[:, arm].sum())[1]
+        else:
+            steps = [
                 [each[entry] for each in self._drift.gaussian_over(gap)] if gap else [1.0, 0.0, 0.0]
-                for entry, gap in enumerate(gaps.tolist())
+                for entry, gap in zip(self._entries.tolist(), gaps.tolist(), strict=True)
             ]
-        )
-        return GaussianStep(*steps.T).draw(theta, stream.rng)
+            z = GaussianStep(*np.array(steps).T).draw(z, stream.rng)
+        return z[:, :, None].repeat(self.independent.entries.shape[1], axis=2)
 
     def draw_means(self, context: np.ndarray, stream: Stream) -> np.ndarray:
         return Posterior.draw_means(self, context, stream)

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesband.core.events import Event
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
@@ -20,7 +19,7 @@ from bayesband.posteriors.quadrature.grid import PRECISE, Grid, Weighed, draw_ma
 from bayesband.posteriors.quadrature.means import Cells
 from bayesband.posteriors.seen import Seen
 
-_MOST_REMEMBERED = 64  # Pulls of one arm whose scores are kept.
+_MOST_REMEMBERED = 16  # Pulls of one arm whose scores are kept.
 _AT_AN_END = 1e-5
 _STORED = ("branch", "z", "log_prior", "log_likelihood", "mean")  # What files call the fields of `Grid`.
 
@@ -62,28 +61,24 @@ class Quadrature(Posterior):
         """For what depends on an arm's nodes alone."""
         nodes, memo = self._memos.get(arm, (None, {}))
         if nodes is not grid.z or len(memo) > _MOST_REMEMBERED:
-            memo = {}
+            memo = {key: kept for key, kept in memo.items() if nodes is grid.z and not isinstance(key, bytes)}
             self._memos[arm] = grid.z, memo
         return memo
 
-    def observe(self, event: Event, stream: Stream) -> None:
-        if len(event.arms) > 1 or len(event.values[0]) > 1:
-            return super().observe(event, stream)
-        arm = int(event.arms[0])
-        grid = self._grid(arm).grid
+    def _scores(self, arm: int, grid: Grid, rows: Rows) -> np.ndarray:
+        """The log likelihood at the nodes. That of a single row is kept, as the same pull may come again."""
+        if rows.size > 1:
+            return self._arm(arm).log_likelihood(grid.branch, grid.z, rows)
         memo = self.memo(arm, grid)
-        if (key := (float(event.values[0][0]), event.row_context.tobytes())) not in memo:
-            row = event.rows()
-            memo[key] = row, self._arm(arm).log_likelihood(grid.branch, grid.z, row)
-        row, scores = memo[key]
-        self._replace({arm: (grid.log_likelihood + scores, self._seen[arm].plus(row))})
+        if (key := rows.values.tobytes() + rows.contexts.tobytes() + rows.weights.tobytes()) not in memo:
+            memo[key] = self._arm(arm).log_likelihood(grid.branch, grid.z, rows)
+        return memo[key]
 
     def condition(self, rows: Rows, stream: Stream | None) -> None:
         changes = {}
         for arm, own in _by_arm(rows):
             grid = self._grid(arm).grid
-            scores = self._arm(arm).log_likelihood(grid.branch, grid.z, own)
-            changes[arm] = grid.log_likelihood + scores, self._seen[arm].plus(own)
+            changes[arm] = grid.log_likelihood + self._scores(arm, grid, own), self._seen[arm].plus(own)
         self._replace(changes)
 
     @np.errstate(invalid="ignore")
@@ -168,25 +163,27 @@ class Quadrature(Posterior):
         return True
 
     def draw(self, count: int, stream: Stream) -> np.ndarray:
-        return self._drawn_from(self._grids, count, stream)
+        return self.independent.theta(self._drawn_values(count, stream))
 
-    def _drawn_from(self, grids: list[Weighed], count: int, stream: Stream) -> np.ndarray:
+    def _drawn_values(self, count: int, stream: Stream) -> np.ndarray:
+        """With the axes (draw, arm, parameter)."""
         values = np.empty((count, *self.independent.entries.shape))
-        for arm, (grid, mass, below, *_) in enumerate(grids):
+        for arm, (grid, mass, below, *_) in enumerate(self._grids):
             cells, z = draw_many(mass, below, grid.z, stream.state, count)
             values[:, arm] = self.independent.values(arm, grid.branch[cells], z)
-        return self.independent.theta(values)
+        return values
 
     def draw_means(self, context: np.ndarray, stream: Stream) -> np.ndarray:
-        if not context.size and (cells := self._cells(self._grids)):
+        if not context.size and (cells := self._cells()):
             found = np.empty(len(self._grids))
             means.draw_means(cells.mass, cells.below, cells.mean, cells.counts, stream.state, found)
             if np.isfinite(found.sum()):
                 return found
         return super().draw_means(context, stream)
 
-    def _cells(self, grids: list[Weighed]) -> Cells | None:
+    def _cells(self) -> Cells | None:
         """The grids side by side, if every mean has settled. The next call overwrites them."""
+        grids = self._grids
         before, cells = self._tabled or ([], None)
         self._tabled = None
         changed = [arm for arm, old in enumerate(before) if old is not grids[arm]]
@@ -224,6 +221,8 @@ class Quadrature(Posterior):
 
 
 def _by_arm(rows: Rows) -> Iterable[tuple[int, Rows]]:
+    if rows.size == 1:
+        return [(int(rows.arms[0]), rows)]
     rows = rows.distinct()
     return ((arm, rows.take(rows.arms == arm)) for arm in np.unique(rows.arms).tolist())
 

@@ -141,7 +141,9 @@ class PartlyCentred:
     @np.errstate(all="ignore")
     def log_stretch(self, z: np.ndarray) -> np.ndarray:
         """log dz/dw for each entry. The Jacobian is triangular, so their sum is its log determinant."""
-        return self._with_entries(np.zeros_like(z), np.log(self._conditional(self._hierarchy.coefficients(z))[1]))
+        return self._with_entries(
+            np.zeros_like(z), np.log(self._conditional(self._hierarchy.coefficients(z))[1])
+        )
 
     def log_density(self, in_z: WithGradient, gradient: bool, value: bool = True) -> WithGradient:
         """The log density of w, from that of z, and its gradient if `in_z` has one."""

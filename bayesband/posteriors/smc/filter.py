@@ -4,7 +4,8 @@ A step of drift moves each particle by a draw from the step, and an event multip
 half the effective size is lost, the latest move is drawn again from resampled ancestors, as many times over as it takes
 to find enough particles that explain this time's events. Nothing older is kept, so a round's work never grows.
 
-Arms that are provably independent each have their own weights, as separate filters would.
+Arms that are provably independent each have their own weights, as separate filters would. Most such arms are filtered
+exactly instead, by `quadrature`.
 """
 
 import copy
@@ -27,6 +28,11 @@ from bayesband.posteriors.particles import RENEW_BELOW
 from bayesband.posteriors.smc.posterior import SequentialMonteCarlo
 
 _PARTICLES = 4000
+_MORE_EFFORT = 4
+_MOST_PARTICLES = 64_000  # That it takes unasked.
+_MOST_IN_A_RERUN = 1e9  # Particles times entries times steps.
+_MANY_JUMPS = 20
+_TRIED_JUMPS = 256
 _MOST_CELLS = 4_000_000  # Proposals times entries, in one renewal.
 _MOST_DRAWS = 40_000_000  # The same, times steps.
 _VARIED = 0.1  # Distinct values, as a share of the particles.
@@ -72,6 +78,7 @@ class ParticleFilter(Posterior):
             theta, np.tile(fixed.weights, (len(self._by_arm) if self._by_arm else 1, 1)), theta, theta
         )
         self._lean = np.zeros(theta.shape[1])
+        self._missed = np.zeros(len(self._groups))
 
     @property
     def _groups(self) -> list[np.ndarray]:
@@ -118,7 +125,50 @@ class ParticleFilter(Posterior):
                 "the data keep pushing the particle filter one way, faster than the drift allows, so it lags and its "
                 "intervals are too narrow; give the drift wider steps, or heavier tails",
             )
+        if self._gap:
+            copied._look_for_missed_jumps(rows, stream)
         vars(self).update(vars(copied))
+
+    def _look_for_missed_jumps(self, rows: Rows, stream: Stream) -> None:
+        """A jump may be too rare for any particle to have made it.
+
+        For each group, a CUSUM (Page, 1954) adds up how much better the rows fit when one entry is redrawn. That is a
+        missed jump once it outweighs the odds against a jump.
+        """
+        theta, weights = self._now.theta, self._now.weights
+        chances = 1 - (1 - self._drift.chances) ** self._gap
+        is_rare = (chances > 0) & (chances * len(theta) < _MANY_JUMPS)
+        self._missed = self._missed.copy()
+        for group in np.unique(rows.arms).tolist() if self._by_arm else [0]:
+            if not len(entries := self._groups[group][is_rare[self._groups[group]]]):
+                continue
+            some = theta[systematic(weights[group], _TRIED_JUMPS, stream.rng)]
+            jumped = some.copy()
+            redrawn = np.arange(_TRIED_JUMPS), stream.rng.choice(entries, _TRIED_JUMPS)
+            jumped[redrawn] = self.model.draw_prior(_TRIED_JUMPS, stream.rng)[redrawn]
+            scores = self.model.total_log_likelihood(np.vstack([some, jumped]), self._of_group(rows, group))
+            staying, jumping = np.logaddexp.reduce(scores.reshape(2, -1), axis=1)
+            self._missed[group] = np.fmax(self._missed[group] + jumping - staying, 0.0)
+            if self._missed[group] > -np.log(chances[entries].sum()):
+                self.note(
+                    "jump",
+                    "the data point to a jump that the particle filter has not followed, since it is too rare for "
+                    "its particles; use more of them, as in bb.SMC(particles=200_000), or a larger chance in Redraw",
+                )
+
+    def with_more_effort(self, steps: int, stream: Stream) -> "ParticleFilter | None":
+        size, width = self._now.theta.shape
+        more = _MORE_EFFORT * size
+        has_failed = any(each.code in ("collapse", "lag", "jump") for each in self.findings)
+        if (
+            not (has_failed and self.settings.moves)
+            or more > _MOST_PARTICLES
+            or more * width * steps > _MOST_IN_A_RERUN
+        ):
+            return None
+        fresh = ParticleFilter(self.model, dataclasses.replace(self.settings, particles=more))
+        fresh.start(stream)
+        return fresh
 
     def _leaning(self) -> tuple[np.ndarray, np.ndarray]:
         """How far the data have moved each entry's past, in standard deviations; and how much of that carries on.
@@ -226,7 +276,11 @@ class ParticleFilter(Posterior):
     def state(self) -> dict[str, np.ndarray]:
         now = zip((f"now_{name}" for name in _STORED), self._now, strict=True)
         before = zip((f"before_{name}" for name in _STORED), self._before, strict=True)
-        return dict([*now, *before]) | self._rows.state() | {"gap": np.array(self._gap), "lean": self._lean}
+        return (
+            dict([*now, *before])
+            | self._rows.state()
+            | {"gap": np.array(self._gap), "lean": self._lean, "missed": self._missed}
+        )
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         self._now, self._before = (
@@ -235,6 +289,7 @@ class ParticleFilter(Posterior):
         self._rows = Rows.restored(state)
         self._gap = int(state["gap"])
         self._lean = state["lean"]
+        self._missed = state.get("missed", np.zeros(len(self._groups)))  # Release 0.2.0 kept none.
 
 
 def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -15,13 +15,14 @@ from bayesband.posteriors.smc.frames import Frame
 from bayesband.posteriors.smc.target import Target, by_population, flat
 
 Generators = Sequence[np.random.Generator]
+_FREEDOM = 8.0  # Of the Student-t proposal, whose tails must cover the target's.
 _MOST_WHOLE_STEPS = 30
 _SHORT_RANGE = 16
 
 
 def uniforms(generators: Generators, *shape: int) -> np.ndarray:
     """With the populations as the last axis but one."""
-    return np.stack([rng.random(shape) for rng in generators], axis=-2)
+    return np.moveaxis(np.array([rng.random(shape) for rng in generators]), 0, -2)
 
 
 @np.errstate(all="ignore")
@@ -33,7 +34,8 @@ def accept(log_ratio: np.ndarray, uniform: np.ndarray) -> np.ndarray:
 class Chains:
     """Markov chains from the points `w`, which are in the coordinates of the `centring`.
 
-    The `frame` is that of the `smooth` entries. Idle entries are integrated out, and left at 0.
+    The `frame` is that of the `smooth` entries. Idle entries are integrated out, and left at 0. With
+    `has_gradients` the moves must be Hamiltonian, and without it Crank-Nicolson.
 
     Attributes
     ----------
@@ -42,7 +44,13 @@ class Chains:
     """
 
     def __init__(
-        self, target: Target, centring: Centring, frame: Frame, smooth: np.ndarray, w: np.ndarray
+        self,
+        target: Target,
+        centring: Centring,
+        frame: Frame,
+        smooth: np.ndarray,
+        w: np.ndarray,
+        has_gradients: bool,
     ) -> None:
         self.w = w
         self._target = target
@@ -54,9 +62,13 @@ class Chains:
         self._is_moving = np.broadcast_to(moving[smooth].T[:, :, None], (self._populations, len(smooth), 1))
         self._whole = np.flatnonzero(moving[:, 0] & target.density.discrete)
         self._x = frame.whiten(w[smooth].swapaxes(0, 1)) * self._is_moving
-        self._gradient_alone = self._function(gradient=True, value=False)
-        self._with_gradient = self._function(gradient=True)
-        self.log_density, self._gradient = self._evaluate(self._with_gradient, w)
+        self._has_gradients = has_gradients
+        if has_gradients:
+            self._gradient_alone = self._function(gradient=True, value=False)
+            self._with_gradient = self._function(gradient=True)
+            self.log_density, self._gradient = self._evaluate(self._with_gradient, w)
+        else:
+            self.log_density = self._log_density_at(w)
 
     def _function(self, gradient: bool, value: bool = True) -> WithGradient:
         in_z = self._target.log_density(self._count, gradient, value)
@@ -70,10 +82,50 @@ class Chains:
             slopes = slopes[self._smooth]
         return value.reshape(self._populations, -1), self._frame.pull_back(slopes.swapaxes(0, 1))
 
+    @cached_property
+    def _value_alone(self) -> WithGradient:
+        return self._function(gradient=False)
+
+    def _log_density_at(self, w: np.ndarray) -> np.ndarray:
+        return self._value_alone(flat(w))[0].reshape(self._populations, -1)
+
     def _at(self, x: np.ndarray) -> np.ndarray:
         w = self.w.copy()
         w[self._smooth] = self._frame.colour(x).swapaxes(0, 1)
         return w
+
+    def _normals(self, generators: Generators) -> np.ndarray:
+        found = np.empty(self._x.shape)
+        for own, rng in zip(found, generators, strict=True):
+            rng.standard_normal(out=own)
+        return found * self._is_moving
+
+    def _take(self, accepted: np.ndarray, x: np.ndarray, w: np.ndarray, log_density: np.ndarray) -> None:
+        self._x = np.where(accepted[:, None], x, self._x)
+        self.w = np.where(accepted, w, self.w)
+        self.log_density = np.where(accepted, log_density, self.log_density)
+
+    @np.errstate(all="ignore")
+    def crank_nicolson(self, step: np.ndarray, generators: Generators) -> np.ndarray:
+        """The t-preconditioned Crank-Nicolson move (Grumitt, Karamanis and Seljak, 2024).
+
+            x' = √(1 - s²)·x + s·√v·Normal(0, I),        v ~ InverseGamma((d + ν)/2, (ν + |x|²)/2)
+
+        The proposal leaves a standard Student-t unchanged. With a step s of 1 it is nearly an independent draw. It
+        returns the share of each population that was accepted.
+        """
+        shapes = (self._is_moving.sum(axis=1) + _FREEDOM) / 2
+        pairs = zip(shapes[:, 0].tolist(), generators, strict=True)
+        gammas = np.array([rng.standard_gamma(shape, self._count) for shape, rng in pairs])
+        before = _FREEDOM + (self._x**2).sum(axis=1)
+        spread = step[:, None] * np.sqrt(before / (2 * gammas))
+        x = spread[:, None] * self._normals(generators) + np.sqrt(1 - step**2)[:, None, None] * self._x
+        w = self._at(x)
+        log_density = self._log_density_at(w)
+        log_ratio = log_density - self.log_density + shapes * np.log((_FREEDOM + (x**2).sum(axis=1)) / before)
+        accepted = accept(log_ratio, uniforms(generators, self._count))
+        self._take(accepted, x, w, log_density)
+        return accepted.mean(axis=1)
 
     @np.errstate(all="ignore")
     def hamiltonian(self, step: np.ndarray, leaps: int, generators: Generators) -> np.ndarray:
@@ -84,9 +136,9 @@ class Chains:
         differ, which helps in a funnel. It returns the share of each population that was accepted.
         """
         x = self._x
-        momentum = np.array([rng.standard_normal(x.shape[1:]) for rng in generators]) * self._is_moving
+        momentum = self._normals(generators)
         jitter, uniform = uniforms(generators, 2, self._count)
-        angle = (step[:, None] * np.exp(0.25 - 0.6 * jitter))[:, None]
+        angle = (step[:, None] * np.exp(0.3 - 0.8 * jitter))[:, None]
         cosine, sine = np.cos(angle), np.sin(angle)
         energy = 0.5 * (momentum**2).sum(axis=1) - self.log_density
         momentum += angle / 2 * (self._gradient + x)
@@ -98,19 +150,13 @@ class Chains:
             )
             momentum += angle / (2 if leap == leaps else 1) * (gradient + x)
         accepted = accept(energy + log_density - 0.5 * (momentum**2).sum(axis=1), uniform)
-        self.w = np.where(accepted, w, self.w)
-        self.log_density = np.where(accepted, log_density, self.log_density)
-        self._x = np.where(accepted[:, None], x, self._x)
+        self._take(accepted, x, w, log_density)
         self._gradient = np.where(accepted[:, None], gradient, self._gradient)
         return accepted.mean(axis=1)
 
     @property
     def has_whole_entries(self) -> bool:
         return len(self._whole) > 0
-
-    @cached_property
-    def _value_alone(self) -> WithGradient:
-        return self._function(gradient=False)
 
     @np.errstate(all="ignore")
     def discrete_metropolis(self, generators: Generators) -> None:
@@ -131,11 +177,10 @@ class Chains:
             new = np.where(is_short, low + (new - low) % (high - low + 1), new)
             w = self.w.copy()
             w[entry, populations, chains] = np.where((low <= new) & (new <= high), new, old)
-            log_density = self._value_alone(flat(w))[0].reshape(uniform.shape)
-            accepted = accept(log_density - self.log_density, uniform)
-            self.w = np.where(accepted, w, self.w)
-            self.log_density = np.where(accepted, log_density, self.log_density)
-        self._gradient = self._evaluate(self._gradient_alone, self.w)[1]
+            log_density = self._log_density_at(w)
+            self._take(accept(log_density - self.log_density, uniform), self._x, w, log_density)
+        if self._has_gradients:
+            self._gradient = self._evaluate(self._gradient_alone, self.w)[1]
 
 
 @np.errstate(invalid="ignore")

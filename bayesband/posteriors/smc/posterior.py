@@ -19,11 +19,12 @@ from bayesband.posteriors.smc import sampler
 from bayesband.posteriors.smc.modes.review import review_modes
 from bayesband.posteriors.smc.modes.schedule import SearchSchedule
 from bayesband.posteriors.smc.moves import Generators
-from bayesband.posteriors.smc.passes import Moved, Tuning, settle
+from bayesband.posteriors.smc.passes import Moved, settle
 from bayesband.posteriors.smc.sampler import ByRun, Cloud, Factor
 from bayesband.posteriors.smc.target import Target, flat
+from bayesband.posteriors.smc.tuning import Tuning
 
-PARTICLES = 1200
+PARTICLES = 1000
 _MORE_EFFORT = 4
 _JUMPS_PER_MOVE = 4  # Sweeps of jumps, for each local move that the settings allow.
 _FAILURES = ("collapse", "drifting", "mixing")
@@ -164,7 +165,14 @@ class SequentialMonteCarlo(Particles):
                 return moved._replace(z=jumped.T[:, None], tuning=Tuning.first(1))
             if jumped is not None:
                 moved = settle(
-                    target, jumped.T[:, None], even, count, Tuning.first(1), most, generators, thorough=True
+                    target,
+                    jumped.T[:, None],
+                    even,
+                    count,
+                    Tuning.first(1),
+                    most,
+                    generators,
+                    thorough=True,
                 )
         if moved.drifting.any():
             self.note(

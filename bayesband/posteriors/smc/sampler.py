@@ -20,8 +20,9 @@ from bayesband.numerics.kernels import kernel
 from bayesband.numerics.weights import systematic
 from bayesband.posteriors.smc.evidence import log_evidences
 from bayesband.posteriors.smc.moves import Generators
-from bayesband.posteriors.smc.passes import Moved, Tuning
+from bayesband.posteriors.smc.passes import Moved
 from bayesband.posteriors.smc.target import Target, flat
+from bayesband.posteriors.smc.tuning import Tuning
 
 FEW_STEPS = 2
 """More steps of tempering than these wear a population's tails thin."""
@@ -196,7 +197,7 @@ def temper(
     A population that the factor rules out loses its weight, and is otherwise left as it is.
     """
     z, log_weights, scores = cloud.z.copy(), cloud.log_weights.copy(), factor.scores.copy()
-    tuning = Tuning(*(array.copy() for array in cloud.tuning))
+    tuning = cloud.tuning.copy()
     populations, count = scores.shape
     report = Report(
         np.zeros(populations, int),

@@ -29,9 +29,8 @@ from bayesband.simulation.together import outcomes
 from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, Recent, log_likelihood_of_a_count
 
 _FLOOR = 1e-7
-_MOST_CHANGE = (
-    0.6  # The χ² divergence of an arm's posterior from the one that its cells and the bins were checked for.
-)
+# The χ² divergence of an arm's posterior from the one that its cells and the bins were checked for.
+_MOST_CHANGE = 0.6
 _MOST_EXCESS = 1.6  # Splitting calls the model, so it waits a little.
 _SPARE_CELLS = 160
 _BETWEEN_CHECKS = 50.0  # The depth that masses are followed to.

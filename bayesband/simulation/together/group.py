@@ -106,7 +106,10 @@ class Group:
             if cancelled[0]:
                 raise CancelledError
             waiting = functools.reduce(np.logical_or, (each.waiting for each in self._every))
-            runs = np.flatnonzero((self._rounds < last) & ~(waiting | self.failed))
+            is_playing = (self._rounds < last) & ~(waiting | self.failed)
+            if self._stops and self._plan.ends_at_the_stop:
+                is_playing &= np.isnan(self._stops.stop_round)
+            runs = np.flatnonzero(is_playing)
             if len(runs) * _WAITING_SHARE > np.count_nonzero(waiting) * (1 - _WAITING_SHARE):
                 self._play_a_round(runs)
             elif waiting.any():

@@ -17,10 +17,11 @@ from bayesband.numerics.stream import Stream
 from bayesband.numerics.weights import systematic
 from bayesband.posteriors.smc import sampler
 from bayesband.posteriors.smc.modes.review import review_modes
-from bayesband.posteriors.smc.passes import Moved, Tuning, settle
+from bayesband.posteriors.smc.passes import Moved, settle
 from bayesband.posteriors.smc.posterior import SequentialMonteCarlo
 from bayesband.posteriors.smc.sampler import ByRun, Cloud, Factor
 from bayesband.posteriors.smc.target import Target, flat
+from bayesband.posteriors.smc.tuning import Tuning
 from bayesband.simulation.together import estimates, outcomes
 from bayesband.simulation.together.histories import CountHistories, RowHistories
 from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, log_likelihood_of_a_count
@@ -130,7 +131,11 @@ class ManyParticles(ManyPosteriors):
         if start is None:
             clouds = [sampler.from_the_prior(self.problem, self._count, each.rng) for each in self.streams]
             z = np.concatenate([cloud.z for cloud in clouds], axis=1)
-            return Cloud(z, np.vstack([cloud.log_weights for cloud in clouds]), Tuning.first(z.shape[1]))
+            return Cloud(
+                z,
+                np.vstack([cloud.log_weights for cloud in clouds]),
+                Tuning.first(z.shape[1]),
+            )
         z, log_weights, tuning = start.cloud()
         totals = np.logaddexp.reduce(log_weights, axis=1, keepdims=True)
         weights = np.exp(log_weights - totals)

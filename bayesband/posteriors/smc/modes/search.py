@@ -8,8 +8,9 @@ import numpy as np
 from bayesband.posteriors.smc.centring import Centring, centring_of_one
 from bayesband.posteriors.smc.modes.conflict import spread
 from bayesband.posteriors.smc.modes.mean_field import MeanField, climb
-from bayesband.posteriors.smc.passes import Tuning, settle
+from bayesband.posteriors.smc.passes import settle
 from bayesband.posteriors.smc.target import Target
+from bayesband.posteriors.smc.tuning import Tuning
 
 _DRAWS = 400
 _MOVES = 16
