@@ -2,11 +2,10 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from support import assert_mean, beta_arms, normal_arms, same_moments, totals, uniform_arms
+from support import assert_mean, beta_arms, normal_arms, totals, uniform_arms
 
 import bayesband as bb
 from bayesband.agent import checks
@@ -159,34 +158,6 @@ def test_a_theorem_of_another_form():
     assert not judged(RandomPlay(1), uniform_arms(4), "thompson").applies
     unbounded = judged(RandomPlay(1), normal_arms([0, 0]), "uniform")
     assert math.isnan(unbounded.bound) and unbounded.obstacles == ["it needs rewards from 0 to 1"]
-
-
-class RandomWalk:
-    """Metropolis's own move."""
-
-    steps = 0
-
-    def suits(self, chains):
-        return True
-
-    def step(self, chains, rng):
-        self.steps += 1
-        proposal = chains.x + 2.38 / np.sqrt(chains.x.shape[1]) * rng.standard_normal(chains.x.shape)
-        chains.propose(proposal, chains.at(proposal), 0.0, rng)
-
-
-def test_a_move_for_smc():
-    move = RandomWalk()
-
-    @dataclass(frozen=True, kw_only=True)
-    class Walking(bb.SMC):
-        _sweep = (move,)
-
-    agent = bb.Agent(uniform_arms(2), inference=Walking(particles=2000), seed=0)
-    agent.update([0, 1], [30, 700], trials=1000)
-    assert move.steps > 0
-    draws = agent.to_inference_data(2000, 1)["posterior"]["p"].to_numpy()[0]
-    same_moments(draws, np.random.default_rng(0).beta([31, 701], [971, 301], (200_000, 2)), 700)
 
 
 class Switches:

@@ -129,24 +129,24 @@ def segments_last():
     return {"context": {"z": "zip"}}
 
 
-@entry("smc")
+@entry("quadrature")
 def potential():
     p = beta()
     pm.Potential("tilt", -4 * p.sum())
     pm.Bernoulli("y", p, dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def truncated_prior():
     pm.Bernoulli("y", pm.Truncated("p", pm.Beta.dist(2, 2), upper=0.6, dims="arm"), dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def narrow_uniform():
     pm.Bernoulli("y", pm.Uniform("p", 0, 0.5, dims="arm"), dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def rescaled():
     pm.Bernoulli("y", 0.5 * beta(), dims="arm")
 
@@ -161,7 +161,7 @@ def hierarchical_normal():
     pm.Normal("y", normal(mu=pm.Normal("centre")), 1, dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def nonlinear_mean():
     mu = normal()
     pm.Normal("y", mu + 0.1 * mu**3, 1, dims="arm")
@@ -190,7 +190,7 @@ def swapped_variance():
     pm.Normal("y", normal(sigma=pt.sqrt(variance)), pt.sqrt(variance[::-1]), dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def hidden_by_zeros():
     w, x = normal("w"), pm.Data("x", 0.0)
     pm.Normal("y", w + x * pt.tanh(w), 1, dims="arm")
@@ -233,22 +233,22 @@ def zero_inflated():
     pm.ZeroInflatedPoisson("y", beta(), pm.Gamma("rate", 3, 1, dims="arm"), dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def censored():
     pm.Censored("y", pm.Normal.dist(normal(), 1), lower=0, upper=2, dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def truncated():
     pm.Truncated("y", pm.Gamma.dist(2, pm.Gamma("rate", 8, 8, dims="arm")), lower=0.5, upper=4, dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def truncated_normal():
     pm.TruncatedNormal("y", normal(), 1, lower=0, dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def ordered():
     y = pm.OrderedLogistic("y", normal(), cutpoints=[-1.0, 0.0, 1.5], compute_p=False, dims="arm")
     pm.Deterministic("score", y**2, dims="arm")
@@ -262,12 +262,12 @@ def softmax():
     return {"reward": "top"}
 
 
-@entry("smc")
+@entry("quadrature")
 def custom():
     pm.CustomDist("y", normal(), dist=lambda mu, size: pt.exp(pm.Normal.dist(mu, 0.5, size=size)), dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def custom_by_functions():
     pm.CustomDist(
         "y",
@@ -278,7 +278,7 @@ def custom_by_functions():
     )
 
 
-@entry("smc")
+@entry("quadrature")
 def threshold_reward():
     y = pm.StudentT("y", nu=4, mu=normal(), sigma=1, dims="arm")
     pm.Deterministic("passed", pt.switch(y > 0.5, 1.0, 0.0), dims="arm")
@@ -321,7 +321,7 @@ def zero_sum():
     pm.Bernoulli("y", logit_p=pm.Normal("centre") + pm.ZeroSumNormal("effect", dims="arm"), dims="arm")
 
 
-@entry("smc")
+@entry("quadrature")
 def spike_and_slab():
     pm.Normal("y", pm.Bernoulli("active", 0.5, dims="arm") * normal(sigma=2), 1, dims="arm")
 

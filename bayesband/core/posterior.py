@@ -138,7 +138,7 @@ class Posterior(ABC):
         """Predict θ after so many steps of the model's drift. Fixed parameters stay as they are."""
 
     def with_more_effort(self, steps: int, stream: Stream) -> "Posterior | None":
-        """For a filter that has failed over so many steps: one of no events that works harder, if that is affordable."""
+        """For a filter that has failed over so many steps: a new one that works harder, if that is affordable."""
         return None
 
     def forget(self, share: float, stream: Stream) -> None:

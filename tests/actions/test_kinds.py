@@ -30,7 +30,7 @@ BEST = {"function": ("D", "E"), "paths": ("A", "D"), "cascade": ("E",), "graph":
 @each_prior
 def test_an_agent_learns_and_its_file_goes_on_alike(kind, custom, tmp_path):
     agent = played(bb.Agent(make(kind, custom), seed=0), kind, 120)
-    assert agent.inference.method == ("smc" if custom else "conjugate")
+    assert agent.inference.method == ("quadrature" if custom else "conjugate")
     chosen = agent.choose(51)
     if kind == "ball":
         np.testing.assert_allclose(np.linalg.norm(chosen, axis=1), 1)

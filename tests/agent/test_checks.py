@@ -12,7 +12,7 @@ from support import declared
 
 import bayesband as bb
 from bayesband.gallery import bernoulli, contextual_linear, counts, gaussian, segmented
-from bayesband.posteriors.smc.sampler import SequentialMonteCarlo
+from bayesband.posteriors.smc.posterior import SequentialMonteCarlo
 
 pytestmark = pytest.mark.filterwarnings("error::bayesband.ModelWarning", "error::bayesband.InferenceWarning")
 RULE = bb.StoppingRule(prob_best=0.95)
@@ -177,7 +177,7 @@ def test_nuts_checks_the_chains_that_a_report_rests_on():
 
 
 def test_smc_s_trouble_in_a_report_is_not_lost(monkeypatch):
-    agent = bb.Agent(bb.gallery.heavy_tailed.bandit(AB), seed=0)
+    agent = bb.Agent(bb.gallery.heavy_tailed.bandit(AB), inference="smc", seed=0)
     refined = SequentialMonteCarlo.refined
     monkeypatch.setattr(
         SequentialMonteCarlo, "refined", lambda self, *a: self.note("mixing", "stuck") or refined(self, *a)

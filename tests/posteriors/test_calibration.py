@@ -1,4 +1,4 @@
-"""Simulation-based calibration of SMC (Talts, Betancourt, Simpson, Vehtari and Gelman, 2018).
+"""Simulation-based calibration of SMC and quadrature (Talts, Betancourt, Simpson, Vehtari and Gelman, 2018).
 
 If θ comes from the prior and the data from θ, then θ's rank among draws from the posterior is uniform.
 """
@@ -13,6 +13,7 @@ import pytest
 import scipy.stats
 
 import bayesband as bb
+from bayesband.core.rows import Rows
 from bayesband.numerics.stream import Stream
 
 pytestmark = pytest.mark.slow
@@ -66,6 +67,31 @@ def poisson_hierarchy():
     pm.Poisson("y", rate)
 
 
+def two_modes():
+    pm.Normal("y", pm.NormalMixture("mu", [0.8, 0.2], [0, 3], 0.05, shape=3), 2)
+
+
+def outliers():
+    pm.StudentT("y", nu=1.5, mu=pm.StudentT("mu", nu=3, sigma=5, shape=3), sigma=0.3)
+
+
+def slabs():
+    pm.Normal("y", pm.Bernoulli("acts", 0.5, shape=3) * pm.Normal("effect", shape=3), 1)
+
+
+def shared_switch():
+    pm.Normal("y", pm.Normal("b") + pm.Bernoulli("differs", 0.5) * pm.Normal("effect") * np.arange(3), 1)
+
+
+def many_switches():
+    effect = pm.Bernoulli("acts", 0.5, shape=6) * pm.Normal("effect", shape=6)
+    pm.Normal("y", pm.Normal("b") + effect, 1)
+
+
+def gallery(name):
+    return lambda: getattr(bb.gallery, name).bandit(list("ABCD"))
+
+
 class Case(NamedTuple):
     """Each arm has `pulls` outcomes; if the model is of trials, each is a count of successes in `trials`."""
 
@@ -84,6 +110,27 @@ CASES = {
     "negative binomial": Case(negative_binomial, pulls=8),
     "Beta hierarchy": Case(beta_hierarchy, trials=100),
     "Poisson hierarchy": Case(poisson_hierarchy, pulls=3),
+    "a shared switch": Case(shared_switch, pulls=10),
+    "many switches": Case(many_switches, pulls=4),
+}
+INDEPENDENT = {
+    "two modes": Case(two_modes, pulls=4),
+    "outliers": Case(outliers, pulls=3),
+    "slabs": Case(slabs, pulls=4),
+    "a billion trials": Case(gallery("heavy_tailed"), trials=10**9),
+}
+CASES |= INDEPENDENT
+# Every model of the gallery that is not conjugate, and those that quadrature can take too.
+GALLERY = {
+    "smc": [
+        "hierarchical_logit",
+        "heavy_tailed",
+        "dose_response",
+        "revenue",
+        "contextual_logistic",
+        "periodic",
+    ],
+    "quadrature": ["heavy_tailed", "bernoulli", "counts", "gaussian"],
 }
 
 
@@ -92,30 +139,41 @@ def feed(agent, case, theta, rng):
     arms = np.arange(len(problem.arms))
     if case.trials:
         successes = rng.binomial(case.trials, problem.means(theta, problem.contexts.nothing)[0])
-        return agent.update(arms, successes, trials=[case.trials] * len(arms))
-    outcomes = problem.outcomes.draw(theta.repeat(case.pulls, axis=0), problem.contexts.nothing, rng).ravel()
+        return agent.update(agent.bandit.arms, successes, trials=[case.trials] * len(arms))
     arms = np.tile(arms, case.pulls)
-    agent.update(arms[:-LAST_PULLS], outcomes[:-LAST_PULLS])
-    for arm, outcome in zip(arms[-LAST_PULLS:], outcomes[-LAST_PULLS:], strict=True):
-        agent.update(arm, outcome)
+    contexts = rng.choice(problem.traits.probe_contexts, len(arms))
+    rows = Rows.once(
+        arms, problem.draw_outcomes(theta, contexts, rng, len(arms))[np.arange(len(arms)), arms], contexts
+    )
+    posterior, stream = agent._state.posterior, Stream(int(rng.integers(2**32)))
+    for some in [rows.take(slice(-LAST_PULLS)), *rows.take(slice(-LAST_PULLS, None)).pieces(1)]:
+        posterior.condition(some, stream)
 
 
 def ranks(case, engine):
-    """On (0, 1), with a row for each data set and a column for each parameter and each arm's mean."""
-    with pm.Model() as model:
-        case.model()
-    bandit = bb.Bandit(model)
+    """On (0, 1), with a row for each data set and a column for each parameter and each arm's mean.
+
+    Beside them is the number of data sets on which the engine reported trouble.
+    """
+    if case.model.__name__ == "<lambda>":
+        bandit = case.model()
+    else:
+        with pm.Model() as model:
+            case.model()
+        bandit = bb.Bandit(model)
     problem = bandit._problem
     rng = np.random.default_rng(0)
     truths = problem.parameters.completer([])(np.zeros((DATA_SETS, problem.parameters.size)), rng)
-    found = []
+    found, troubles = [], 0
     for seed, truth in enumerate(truths[:, None]):
         agent = bb.Agent(bandit, inference=engine, seed=seed)
         feed(agent, case, truth, rng)
         theta = np.vstack([truth, agent._state.posterior.draw(DRAWS, Stream(seed))])
-        values = np.hstack([theta, problem.means(theta, problem.contexts.nothing)])
-        found.append((values[1:] < values[0]).sum(axis=0))
-    return (found + rng.random(np.shape(found))) / (DRAWS + 1)
+        values = np.hstack([theta, problem.means(theta, problem.traits.probe_contexts[:1])])
+        below, tied = ((values[1:] < values[0]).sum(axis=0), (values[1:] == values[0]).sum(axis=0))
+        found.append((below + rng.random(len(tied)) * (tied + 1)) / (DRAWS + 1))
+        troubles += bool(agent._state.posterior.findings)
+    return np.array(found), troubles
 
 
 def uniformity(ranks):
@@ -126,13 +184,26 @@ def uniformity(ranks):
     return min(whole.min(), tails.min()) * (len(whole) + len(tails))
 
 
-@pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
-@pytest.mark.parametrize("name", CASES)
-def test_ranks_are_uniform_and_nothing_warns(name):
-    assert uniformity(ranks(CASES[name], bb.SMC())) > LEVEL
+def assert_calibrated(case, engine):
+    found, troubles = ranks(case, engine)
+    assert uniformity(found) > LEVEL and not troubles
+
+
+@pytest.mark.parametrize(
+    ("name", "engine"), [*((name, "smc") for name in CASES), *((name, "quadrature") for name in INDEPENDENT)]
+)
+def test_ranks_are_uniform_on_hard_posteriors(name, engine):
+    assert_calibrated(CASES[name], engine)
+
+
+@pytest.mark.parametrize(
+    ("name", "engine"), [(name, engine) for engine, names in GALLERY.items() for name in names]
+)
+def test_ranks_are_uniform_on_the_gallery(name, engine):
+    assert_calibrated(Case(gallery(name), pulls=50), engine)
 
 
 @pytest.mark.parametrize("name", ["shared noise", "centred", "non-centred"])
 def test_starved_moves_fail_the_calibration(name):
     with warnings.catch_warnings(action="ignore", category=bb.InferenceWarning):
-        assert uniformity(ranks(CASES[name], bb.SMC(moves=0))) < LEVEL
+        assert uniformity(ranks(CASES[name], bb.SMC(moves=0))[0]) < LEVEL

@@ -168,7 +168,7 @@ def test_heavy_tailed_outcomes_that_may_all_be_outliers():
     outcomes = np.array([[102.0, 104.0], [103.0, 105.0], [104.0, 106.0]])
     with pm.Model() as model:
         pm.StudentT("y", nu=4, mu=pm.Normal("mu", 0, 10, shape=2), sigma=1)
-    agent = give_all(bb.Agent(bb.Bandit(model), seed=0), outcomes)
+    agent = give_all(bb.Agent(bb.Bandit(model), inference="smc", seed=0), outcomes)
     mu = np.linspace(-60, 130, 4000)[:, None, None]
     log_weights = scipy.stats.norm.logpdf(mu[:, 0], 0, 10) + scipy.stats.t.logpdf(outcomes - mu, 4).sum(
         axis=1

@@ -11,41 +11,45 @@ from support import in_ci, same_moments
 import bayesband as bb
 from bayesband.core.rows import Rows
 from bayesband.numerics.stream import Stream
-from bayesband.posteriors.smc.centring import AsWritten, PartlyCentred, centring_for
+from bayesband.posteriors.smc.centring import AsWritten, Fit, PartlyCentred, centring_of_one
 from bayesband.posteriors.smc.frames import Frame
-from bayesband.posteriors.smc.jumps import Component
-from bayesband.posteriors.smc.modes import Mode
+from bayesband.posteriors.smc.modes.jumps import Component
+from bayesband.posteriors.smc.modes.search import Mode
+from bayesband.posteriors.smc.moves import Chains, redraw_arms
 from bayesband.posteriors.smc.target import Target
 
 
-def funnel(count):
-    centre, log_spread, *noise = np.random.default_rng(0).normal(size=(6, count))
-    return np.column_stack([centre, log_spread, *(centre + np.exp(log_spread) * each for each in noise)])
+def test_each_population_s_frame_has_its_own_weighted_moments():
+    rng = np.random.default_rng(0)
+    z = np.array([[[1.0, 0], [3, 1]], [[5, 0], [-1, 0.1]]]) @ rng.normal(size=(2, 2, 4000)) + 7
+    weights = rng.dirichlet(np.ones(4000), 2)
+    frame = Frame.fitted(z, weights)
+    for root, own, its_weights in zip(frame.root, z, weights, strict=True):
+        np.testing.assert_allclose(root @ root.T, np.cov(own, aweights=its_weights, bias=True), rtol=1e-4)
+    np.testing.assert_allclose(frame.colour(frame.whiten(z)), z)
 
 
-def test_a_frame_straightens_a_funnel():
-    z = funnel(4000)
-    frame = Frame(z, len(z), np.array([0, 1]))
-    x = frame.whiten(z)
-    np.testing.assert_allclose(frame.colour(x)[0], z, atol=1e-9)
-    assert scipy.stats.kurtosis(z).max() > 10
-    assert np.abs(scipy.stats.kurtosis(x)).max() < 1
-
-
-def test_a_frames_jacobian_and_gradient_match_differences():
-    z = funnel(200)
-    frame = Frame(z, len(z), np.array([0, 1]))
-    x, steps = frame.whiten(z), 1e-6 * np.eye(6)
-    matrices = np.stack([frame.colour(x + h)[0] - frame.colour(x - h)[0] for h in steps], axis=2) / 2e-6
-    constant = np.linalg.slogdet(matrices)[1] - frame.log_jacobian(z)
-    assert np.ptp(constant[:100]) < 1e-5 > np.ptp(constant[100:])
-
-    def log_density(x):
-        z = frame.colour(x)[0]
-        return np.sin(z).sum(axis=1) + frame.log_jacobian(z)
-
-    differences = np.column_stack([log_density(x + h) - log_density(x - h) for h in steps]) / 2e-6
-    np.testing.assert_allclose(frame.colour(x)[1](np.cos(z)), differences, atol=1e-5)
+@pytest.mark.parametrize("move", ["crank_nicolson", "hamiltonian", "redraw_arms"])
+def test_a_move_leaves_each_population_s_own_posterior_unchanged(move):
+    """The chains start from exact draws, in a frame that is poor on purpose."""
+    with pm.Model() as model:
+        pm.Poisson("y", pm.Weibull("rate", 1, 1, shape=2))
+    problem, rng = bb.Bandit(model)._problem, np.random.default_rng(0)
+    pulls = np.array([[1.0, 4], [2, 1]])
+    rows = Rows(np.arange(2), np.array([[0.0], [3.0]]), np.empty((2, 0)), pulls)
+    exact = scipy.stats.gamma(1 + (rows.values * pulls)[..., None], scale=1 / (1 + pulls[..., None]))
+    z = start = np.log(exact.rvs((2, 2, 20_000), rng))
+    target, generators = Target(problem, rows), rng.spawn(2)
+    frame = Frame(np.full((2, 2, 1), 0.3), np.tile([[0.7, 0], [0.3, 0.5]], (2, 1, 1)))
+    chains = Chains(target, AsWritten(), frame, np.arange(2), z, move == "hamiltonian")
+    for _ in range(6):
+        if move == "redraw_arms":
+            z = redraw_arms(target, z, generators)
+            continue
+        getattr(chains, move)(np.array([0.8, 0.5]), *[2] * (move == "hamiltonian"), generators)
+        z = chains.w
+    assert (z != start).mean() > 0.5
+    assert scipy.stats.kstest(exact.cdf(np.exp(z)), "uniform", axis=2).pvalue.min() > 1e-3
 
 
 @pytest.mark.parametrize(
@@ -60,7 +64,9 @@ def test_a_frames_jacobian_and_gradient_match_differences():
 )
 def test_only_what_no_row_reads_is_idle(name, idle):
     problem = zoo.make(name)[1]._problem
-    found = problem.density.idle(Rows.once(np.array([1]), np.ones((1, 1)), problem.contexts.probes()[:1]))
+    found = problem.density.idle(Rows.once(np.array([1]), np.ones((1, 1)), problem.contexts.probes()[:1]))[
+        :, 0
+    ]
     named = {key: mask.tolist() for key, mask in problem.density.layout.named(found).items()}
     assert named == idle if idle else not found.any()
 
@@ -148,7 +154,7 @@ def test_a_layer_is_read_from_the_graph(name):
     written, expected = HIERARCHIES[name]
     hierarchy = hierarchy_problem(written).density.hierarchy
     found = hierarchy.coefficients(np.array([[2, np.log(3), 0.1, 0.2, 0.3]]))
-    np.testing.assert_allclose(np.array(found)[:, 0].T, [expected] * 3)
+    np.testing.assert_allclose(found[:, :, 0].T, [expected] * 3)
     assert hierarchy.entries.tolist() == [2, 3, 4]
     assert np.flatnonzero(hierarchy.centres).tolist() == [0]
     assert np.flatnonzero(hierarchy.spreads).tolist() == [1]
@@ -157,8 +163,9 @@ def test_a_layer_is_read_from_the_graph(name):
 @pytest.mark.parametrize("name", HIERARCHIES)
 def test_partial_centring_s_jacobian_and_gradient_match_differences(name):
     hierarchy = hierarchy_problem(HIERARCHIES[name][0]).density.hierarchy
-    moving = np.array([True, True, True, False, True])
-    centring = PartlyCentred(hierarchy, np.array([0.5, 1.0, 9.0]), np.array([1.0, 2.0, -3.0]), moving)
+    centring = PartlyCentred(
+        hierarchy, Fit(*(np.c_[each] for each in ([0.5, 1.0, 9.0], [1.0, 2.0, -3.0], [True, False, True])))
+    )
     w = np.random.default_rng(0).normal(size=(20, 5))
     z = centring.restore(w)
     np.testing.assert_allclose(centring.standardise(z), w)
@@ -180,7 +187,7 @@ def test_partial_centring_makes_normal_arms_standard_normal(name):
     rows = Rows.once(np.arange(3), np.array([[1.0], [2.0], [4.0]]), problem.contexts.nothing)
     target = Target(problem, rows.scaled(np.array([0.1, 1.0, 1000.0])))
     w = np.random.default_rng(0).normal(size=(50, 5))
-    in_w = centring_for(target, w).log_density(target.log_density(len(w), gradient=True), gradient=True)
+    in_w = centring_of_one(target, w).log_density(target.log_density(len(w), gradient=True), gradient=True)
     np.testing.assert_allclose(in_w(w)[1][:, 2:], -w[:, 2:], atol=1e-6)
 
 

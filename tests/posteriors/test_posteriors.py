@@ -15,6 +15,7 @@ from bayesband.numerics.stream import Stream
 
 ENGINES = [
     "conjugate",
+    "quadrature",
     "smc",
     slow("nuts"),
     "advi",
@@ -67,7 +68,7 @@ LOOK_ALIKES = {
 def test_look_alikes_get_the_right_posterior(name):
     means, weights = LOOK_ALIKES[name](np.random.default_rng(0), 400_000)
     agent, arms, outcomes = (
-        bb.Agent(zoo.make(name)[1], seed=0),
+        bb.Agent(zoo.make(name)[1], inference="smc", seed=0),
         [0, 1, 2] * 5,
         [1, 0, 1, 1, 0, 0] * 2 + [1, 1, 1],
     )
@@ -85,7 +86,7 @@ def test_look_alikes_get_the_right_posterior(name):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_every_engine_keeps_the_contract(engine, tmp_path):
     agent, rng = bb.Agent(GAUSSIAN, inference=engine, seed=0), np.random.default_rng(0)
-    assert agent.inference.exact == (engine == "conjugate")
+    assert agent.inference.exact == (engine in ("conjugate", "quadrature"))
     arms, outcomes = rng.integers(3, size=240), rng.normal(4, 1.5, 240)  # Far from the prior.
     agent.update(arms[:200], outcomes[:200])
     for arm, y in zip(arms[200:], outcomes[200:], strict=True):

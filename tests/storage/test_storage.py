@@ -52,6 +52,13 @@ def test_a_new_process_makes_the_same_choices(engines, tmp_path):
     assert done.stdout.split() == expected, done.stderr
 
 
+def assert_holds_the_stored_posterior(state, stored):
+    names = [name.removeprefix("posterior_") for name in stored if name.startswith("posterior_")]
+    assert names
+    for name in names:
+        np.testing.assert_allclose(state[name], stored[f"posterior_{name}"], rtol=1e-12)
+
+
 def stored_agent(name):
     """How the files in stored/ were made, on each of the two stacks."""
     engine = "auto" if name == "segments" else bb.SMC(particles=200)
@@ -72,12 +79,55 @@ def test_each_version_from_either_stack(name, version, stack):
     state = loaded._state.posterior.state()
     if version == 1:
         assert np.isnan(state.pop("log_evidence", np.nan))
-    for key, array in state.items():
-        np.testing.assert_allclose(array, stored[f"posterior_{key}"])
+    assert_holds_the_stored_posterior(state, stored)
     context = {"z": "south"} if name == "segments" else None
     ours, theirs = (agent.summary(context=context) for agent in (loaded, made))
     error = 4 * (ours["upper"] - ours["lower"]) / 3.92 * np.sqrt(2 / 500) if context is None else 1e-12
     assert (abs(ours["mean"] - theirs["mean"]) < error).all()
+
+
+def switched():
+    with pm.Model(coords={"arm": ["A", "B"]}) as model:
+        effect = pm.Bernoulli("differs", 0.5) * pm.Normal("effect") * np.array([0, 1])
+        pm.Bernoulli("y", logit_p=pm.Normal("base") + effect, dims="arm")
+    return bb.Bandit(model)
+
+
+def walking():
+    with pm.Model(coords={"arm": ["A", "B"]}) as model:
+        pm.Bernoulli("y", logit_p=pm.Normal("logit", dims="arm"), dims="arm")
+    return bb.Bandit(model, drift={"logit": lambda logit: pm.Normal.dist(logit, 0.1)})
+
+
+CUSTOM_PRIORS = {
+    "heavy_tailed": (lambda: bb.gallery.heavy_tailed.bandit(["A", "B"]), "auto"),
+    "switched": (switched, bb.SMC(particles=400)),
+    "walking": (walking, bb.SMC(particles=300)),
+}
+
+
+def with_a_custom_prior(name):
+    """How these files in stored/ were made, by release 0.2.0."""
+    make, engine = CUSTOM_PRIORS[name]
+    agent = bb.Agent(make(), inference=engine, seed=7)
+    for time in range(3):
+        agent.update(["A", "B"], [6, 11], trials=20, time=time)
+    return agent
+
+
+@pytest.mark.quick_one_in(3)
+@pytest.mark.parametrize("name", CUSTOM_PRIORS)
+def test_version_2_under_smc_opens_whole_and_carries_on(name):
+    path, made = STORED / f"agent-2-{name}-pymc6.nc", with_a_custom_prior(name)
+    loaded = bb.Agent.load(path, made.bandit)
+    assert loaded.inference.method == "smc"
+    pd.testing.assert_frame_equal(loaded.history, made.history)
+    assert_holds_the_stored_posterior(loaded._state.posterior.state(), xr.load_dataset(path))
+    for agent in (loaded, made):
+        agent.update(["A", "B"], [40, 45], trials=100, time=3)
+    ours, theirs = loaded.summary(), made.summary()
+    assert (abs(ours["mean"] - theirs["mean"]) < (ours["upper"] - ours["lower"]) * np.sqrt(2 / 150)).all()
+    assert bb.Agent.load(path, made.bandit, replay=True).inference.method == made.inference.method
 
 
 def timed_agent(name):
@@ -101,8 +151,7 @@ def test_version_2_with_times(name):
     loaded, stored = bb.Agent.load(path, made.bandit, seed="resume"), xr.load_dataset(path)
     pd.testing.assert_frame_equal(loaded.history, made.history)
     assert loaded.inference.reason == made.inference.reason
-    for key, array in loaded._state.posterior.state().items():
-        np.testing.assert_array_equal(array, stored[f"posterior_{key}"])
+    assert_holds_the_stored_posterior(loaded._state.posterior.state(), stored)
     loaded.update("A", 0, id=17)
     assert loaded.history["y"].tolist() == [0, 0]
 

@@ -79,8 +79,8 @@ class Redraw:
     >>> with pm.Model(coords={"arm": ["A", "B"]}) as model:
     ...     p = pm.Beta("p", 1, 1, dims="arm")
     ...     y = pm.Bernoulli("y", p, dims="arm")
-    >>> bb.Agent(bb.Bandit(model, drift={"p": bb.Redraw(0.01)})).inference.exact
-    False
+    >>> bb.Agent(bb.Bandit(model, drift={"p": bb.Redraw(0.01)})).inference.method
+    'quadrature'
     """
 
     chance: float

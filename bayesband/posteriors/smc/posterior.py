@@ -219,6 +219,8 @@ class SequentialMonteCarlo(Particles):
 
     def review(self, stream: Stream) -> None:
         """Try again after a failure. Then, if a search is due, give each mode its share of the particles."""
+        if self.switches == 1 and self.density.switches:  # As release 0.2.0 stored it.
+            return vars(self).update(vars(self._rerun(self.settings, stream)), refits=self.refits)
         if any(each.code in _FAILURES for each in self.findings):
             self._try_again(stream)
         if not (self.settings.moves and self.schedule.is_due()):
@@ -321,7 +323,7 @@ class SequentialMonteCarlo(Particles):
         return super().state() | self.schedule.state() | own | {"may_retry": np.array(1.0 * self._may_retry)}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
-        """Release 0.2.0 kept one population, whatever the switches. It carries on as one."""
+        """Release 0.2.0 kept one population, whatever the switches. It stays so until it is next renewed."""
         super().restore(state)
         self.schedule = SearchSchedule.restored(self.model, state)
         *tuning, self._boosts = state.get("populations", np.array([*Tuning.first(1), [0.0]]))
