@@ -8,6 +8,7 @@ USUAL = [
     "speed",
     "actions",
     "engines",
+    "priors",
     "logs",
     "growth",
     "accuracy",

@@ -6,7 +6,7 @@ from support import beta_arms, hierarchical_logit, normal_arms, uniform_arms
 
 import bayesband as bb
 from bayesband.bounds.report import breaks_a_theorem
-from bayesband.simulation import recorders
+from bayesband.simulation import recorders, run
 
 
 def test_the_first_ceiling_for_click_rates():
@@ -58,6 +58,7 @@ def test_a_round_above_it_is_reported_even_if_it_is_not_kept(monkeypatch):
     assert report().above_ceiling == 0
     true = recorders.ratio_ceiling
     monkeypatch.setattr(recorders, "ratio_ceiling", lambda *arguments: true(*arguments) / 30)
+    monkeypatch.setattr(run.TogetherPlayer, "of", lambda plan: None)  # Its kernels cannot be patched.
     found = report()
     assert found.above_ceiling > 20 and breaks_a_theorem(found)
     assert "round 1 of run 0" in found.notes[0]

@@ -56,7 +56,7 @@ def events():
 def censored_events():
     mu = pm.Normal("mu", 0, 1, dims="variant")
     pm.Censored("y", pm.Normal.dist(mu[pm.Data("idx", INDEX)], 1), 0, None, observed=EVENTS * 0.8)
-    return {"index": "idx"}, "smc", lambda d: flat(d, "mu")
+    return {"index": "idx"}, "quadrature", lambda d: flat(d, "mu")
 
 
 def revenue():

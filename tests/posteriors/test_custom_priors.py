@@ -49,7 +49,9 @@ EFFECTS = {
 
 @functools.cache
 def spike_and_slab(name):
-    return declared(lambda: pm.Normal("y", pm.Normal("b") + EFFECTS[name][1]() * np.array([0, 1]), 1), AB)
+    return declared(
+        lambda: pm.Normal("y", pm.Normal("b") + EFFECTS[name][1]() * np.array([0, 1]), 1, dims="arm"), AB
+    )
 
 
 def given_the_switch(scale, means, pulls):
@@ -160,7 +162,7 @@ def test_a_change_that_the_drift_did_not_expect(case, seed):
     assert chance > 0.9999 and (case is FAST_CHANGE or means[1] == pytest.approx(0.0699, abs=5e-5))
     np.testing.assert_allclose(agent.summary()["mean"], means, rtol=1e-4)
     assert agent.summary()["prob_best"]["B"] == pytest.approx(chance, abs=1e-5)
-    assert agent.should_stop(bb.StoppingRule(prob_best=0.95)).best == "B"
+    assert agent.should_stop(bb.StoppingRule(prob_best=0.95)).arm == "B"
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -147,7 +147,7 @@ def assert_like_draws(found, effective):
 def test_the_particle_filter_matches_kalman_s_over_2000_rounds(declare):
     bandit = declared(declare) if declare else random_walk(3)
     problem, rng = problem_of(bandit), np.random.default_rng(0)
-    exact, agent = bb.Agent(bandit, seed=0), bb.Agent(bandit, inference="smc", seed=0)
+    exact, agent = bb.Agent(bandit, seed=0), bb.Agent(bandit, inference=bb.SMC(particles=1000), seed=0)
     assert (problem.drift.entries_by_arm is None) == bool(declare) and not agent.inference.exact
     theta, found = problem.draw_prior(1, rng), []
     for t in range(2000):
@@ -238,7 +238,7 @@ def test_a_filter_that_lags_says_so():
         pm.Bernoulli("y", logit_p=pm.Normal("x", -3, 1, dims="arm"), dims="arm")
         return {"drift": {"x": lambda x: pm.Normal.dist(x, 0.002)}}
 
-    agent = bb.Agent(declared(declare), seed=0)
+    agent = bb.Agent(declared(declare), inference="smc", seed=0)
     with warnings.catch_warnings(action="error", category=bb.InferenceWarning):
         agent.update("A", np.full(30, 250), trials=5000, time=np.arange(30))
     with pytest.warns(bb.InferenceWarning, match="so it lags"):

@@ -34,7 +34,8 @@ def test_every_call_still_binds_as_it_did(release):
         arguments = {each[0]: each for each in today[name]}
         for position, (argument, kind, default) in enumerate(released):
             now = arguments.pop(argument)
-            assert default is None or now[2] == default, (name, argument)
+            is_changed = (name, argument) == ("SMC", "particles")  # It adapts by default: see CHANGELOG.md.
+            assert default is None or now[2] == default or is_changed, (name, argument)
             if kind != "KEYWORD_ONLY":
                 assert today[name][position][:2] == [argument, kind], (name, argument)
         assert all(default is not None for _, _, default in arguments.values()), name

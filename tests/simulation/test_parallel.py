@@ -268,6 +268,6 @@ def test_a_user_s_executor_is_sent_every_task_at_once():
         lambda: [future.cancel() and future.set_running_or_notify_cancel() for future, _ in executor.calls],
     )
     timer.start()
-    runs = bb.simulate(hierarchical_logit(2), 1, 20, information=False, workers=1, executor=executor)
+    runs = bb.simulate(hierarchical_logit(2), 1, 20, information=False, workers=20, executor=executor)
     timer.cancel()
     assert runs.sizes["run"] == len(executor.calls) == 20

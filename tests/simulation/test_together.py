@@ -165,7 +165,7 @@ def test_every_policy_does_as_under_the_exact_engine(policy, engine, feedback, m
 
 
 @pytest.mark.parametrize(
-    ("bandit", "tolerance"), [(lambda: uniform_arms(4), 3e-3), in_ci(lambda: normal_arms([0, 0.5, 0]), 0.05)]
+    ("bandit", "tolerance"), [(lambda: uniform_arms(4), 3e-3), in_ci(lambda: normal_arms([0, 0.5, 0]), 5e-3)]
 )
 def test_grids_give_the_exact_figures_along_the_same_pulls(bandit, tolerance):
     """A run's figures are worked out again by the conjugate engine, from its own pulls."""

@@ -134,7 +134,7 @@ class IndependentArms:
 
     def expected_reward(self, arm: int, values: np.ndarray, context: np.ndarray) -> np.ndarray:
         if self.expected.formula is None:
-            return self.expected(self.theta(values[:, None]), context)[:, arm]
+            return self.expected.unless_simulated(self.theta(values[:, None]), context)[:, arm]
         return self._expected_reward(values, context, np.array([arm]))[0]
 
     def log_likelihood(self, values: np.ndarray, columns: Sequence[np.ndarray]) -> np.ndarray:

@@ -129,7 +129,7 @@ class GraphDensity(Density):
             for name, prior in parameters.priors.items()
             if name not in (*parameters.parents, *parameters.irregular, *parameters.discrete, *tied)
             and self.layout.shapes[name][:1] == arms
-            and (isinstance(prior.owner.op, RandomVariable) or family(prior) in ("Mixture", "Truncated"))
+            and (isinstance(prior.owner.op, RandomVariable) or prior.owner.op.ndim_supp == 0)
             and family(prior) != "CustomDist"
             and prior.ndim > prior.owner.op.ndim_supp
         }
@@ -245,7 +245,13 @@ class GraphDensity(Density):
             return [np.split(_for_each(rows.by_population()[3], batch), 2)]
         # Each piece repeats the work that is done by arm.
         size = max(CELLS // batch, 64, 2 * len(self._every_arm))
-        return [[_for_each(array, batch) for array in piece.by_population()] for piece in rows.pieces(size)]
+        # A lone run's contexts are repeated too, or its products would round otherwise than in a group.
+        contexts = (
+            rows.contexts.repeat(batch, axis=-1) if rows.contexts.ndim > 2 else rows.contexts[..., None]
+        )
+        arms, values, _, weights = rows.by_population()
+        arrays = _for_each(arms, batch), _for_each(values, batch), contexts, _for_each(weights, batch)
+        return [[array[start : start + size] for array in arrays] for start in range(0, rows.size, size)]
 
     @cached_property
     def _rest(self) -> Program:

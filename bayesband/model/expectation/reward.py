@@ -1,5 +1,6 @@
 """The choice of a method for one reward, and its values."""
 
+import contextlib
 import zlib
 from collections.abc import Callable
 from functools import cached_property
@@ -101,6 +102,14 @@ class ExpectedReward:
             self.is_approximate = True
             return _averaged(lambda rows: self._simulator(theta[rows], contexts[rows], rng), size)
         return _averaged(estimate, size) if self.is_simulated else estimate(_ALL)
+
+    def unless_simulated(self, theta: np.ndarray, context: np.ndarray) -> np.ndarray:
+        """The same at one context; or NaN throughout, where simulation would have to serve."""
+        if not self.is_simulated:
+            with contextlib.suppress(ModelError):
+                contexts = context.repeat(len(theta), axis=0)
+                return self._estimator(theta, contexts, np.random.default_rng(0))(_ALL)
+        return np.full((len(theta), len(self._outcomes.arms)), np.nan)
 
     def _estimator(
         self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator

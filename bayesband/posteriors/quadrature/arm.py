@@ -66,23 +66,21 @@ class Arm(NamedTuple):
 
     def _mean(self, branch: np.ndarray, z: np.ndarray) -> np.ndarray:
         """It is infinite where it has overflowed, or could only be simulated."""
-        expected = self.independent.expected
-        if not expected.is_approximate:
-            found = self.independent.expected_reward(self.number, self.values(branch, z), self.context)
-        if expected.is_approximate:
-            return np.full(z.shape, np.inf)
+        found = self.independent.expected_reward(self.number, self.values(branch, z), self.context)
         return np.where(np.isfinite(found), self.problem.sign * found, np.inf).reshape(z.shape)
 
     def weighed(self, grid: Grid) -> Weighed:
         """A mean with no formula is costly, and may fail far out. So it is found only where there is mass."""
         if self.independent.expected.formula is not None:
             return grids.weighed(grid, self.rule, self.rounding)
-        found = grids.weighed(grid, self.rule, self.rounding)
-        is_missing = np.isnan(grid.mean[:, 1])
+        found = grids.weighed(
+            grid._replace(mean=np.where(grid.mean < np.inf, grid.mean, np.nan)), self.rule, self.rounding
+        )
+        is_missing = ~np.isfinite(grid.mean[:, 1])
         if not (is_missing & (found.mass.sum(axis=1) > math.exp(-self.rule.depth))).any():
             return found
         wanted = is_missing & (found.mass.sum(axis=1) > math.exp(-self.rule.depth - 10))
-        mean = grid.mean.copy()
+        mean = found.grid.mean
         mean[wanted] = self._mean(grid.branch[wanted], grid.z[wanted])
         return grids.weighed(grid._replace(mean=mean), self.rule, self.rounding)
 

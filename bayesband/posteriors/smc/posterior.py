@@ -192,7 +192,11 @@ class SequentialMonteCarlo(Particles):
         """One population after jumps between the target's modes, or None if it shows no mode but theirs."""
         rows = target.rows._replace(weights=target.rows.weights.reshape(-1))
         target = target._replace(rows=rows.take(rows.weights > 0), power=float(np.ravel(target.power)[0]))
-        found = review_modes(target, z, suspect, _JUMPS_PER_MOVE * self.settings.moves, rng)
+        sweeps = _JUMPS_PER_MOVE * self.settings.moves
+        found = review_modes(target, z, suspect, sweeps, rng)
+        if not found.settled and self._may_retry:
+            found = review_modes(target, z, True, _MORE_EFFORT * sweeps, rng)
+            self._may_retry = found.settled
         self.schedule = found.schedule
         if found.z is not None:
             self.log_evidence = math.nan
@@ -267,7 +271,7 @@ class SequentialMonteCarlo(Particles):
     def _evened(self, count: int, stream: Stream) -> Cloud:
         """`count` particles for each switch, of equal weight. Copies that the moves fail to part stay side by side."""
         copied = self.copy()
-        copied._may_retry = False
+        copied.findings = ()  # Only what goes wrong here calls for another try.
         cloud = self.cloud()
         totals = np.logaddexp.reduce(cloud.log_weights, axis=1)
         alive = np.flatnonzero(totals > -np.inf)
@@ -289,7 +293,7 @@ class SequentialMonteCarlo(Particles):
         copied._adopt(Cloud(z, np.repeat(totals[:, None], size, axis=1), cloud.tuning))
         copied.schedule = copied.schedule.made_due()
         copied.review(stream)
-        self.findings = copied.findings
+        self.findings = finding.distinct(self.findings + copied.findings)
         z, log_weights, tuning = copied.cloud()
         kept = np.arange(count) * size // count
         return Cloud(z[:, :, kept], log_weights[:, kept], tuning)

@@ -417,13 +417,18 @@ class ManyGrids(ManyPosteriors):
         branch, z, mass = self._arrays.branch[own], self._arrays.z[own], self._arrays.mass[own]
         cells, drawn = draw_many(mass, self._arrays.below[own], z, stream.state, outcomes.SIMULATED)
         theta = self._independent.theta(self._independent.values(arm, branch[cells], drawn)[:, None])
-        [seen] = outcomes.stratified(
-            self.problem, theta, np.array([arm]), self.problem.contexts.nothing, stream.rng
-        )
+        simulated = self.problem.draw_outcomes(theta, self.problem.contexts.nothing, stream.rng)[:, arm]
         cells = np.flatnonzero(self._arrays.excess[own])
-        scores = self._scores(arm, self._arms[arm].values(branch[cells], z[cells]), seen)
-        chances = outcomes.chances(scores.T, mass[cells].ravel())
-        self._arrays.table[run, arm, cells, :, OUTCOMES:] = chances.T.reshape(len(cells), 3, -1)
+        values, weights = self._arms[arm].values(branch[cells], z[cells]), mass[cells].ravel()
+        least, _, is_whole = (each[arm] for each in self.problem.outcomes.limits)
+        chances = np.zeros((len(weights), 0))
+        if len(least) == 1:
+            nodes, widths = outcomes.trapezoid(simulated[:, 0], least[0], is_whole[0])
+            chances = np.exp(self._scores(arm, values, nodes[:, None])) * widths
+        if not outcomes.holds_the_mass(chances, weights):
+            [seen] = outcomes.stratified(simulated[:, None], stream.rng)
+            chances = outcomes.chances(self._scores(arm, values, seen).T, weights).T
+        self._arrays.table[run, arm, cells, :, OUTCOMES:] = chances.reshape(len(cells), 3, -1)
         self._lacks_outcomes[run, arm] = False
         self._bins.is_tabulated[run, arm] = False
 

@@ -304,9 +304,8 @@ class ManyParticles(ManyPosteriors):
     def _sample_outcomes(self, run: int, arms: np.ndarray, tables: np.ndarray) -> None:
         rng = self.outcome_streams[run].rng
         theta, weights, context = self._theta[:, run].T, self._weights[run], self._contexts[run, None]
-        values = outcomes.stratified(
-            self.problem, theta[systematic(weights, outcomes.SIMULATED, rng)], arms, context, rng
-        )
+        drawn = self.problem.draw_outcomes(theta[systematic(weights, outcomes.SIMULATED, rng)], context, rng)
+        values = outcomes.stratified(drawn[:, arms], rng)
         rows = Rows.once(arms.repeat(values.shape[1]), values.reshape(-1, values.shape[2]), context)
         scores = self.problem.log_likelihood(theta, rows).T.reshape(len(arms), -1, len(theta))
         tables[run, arms] = outcomes.chances(scores, weights).swapaxes(1, 2)

@@ -50,7 +50,7 @@ class TogetherPlayer:
         is_plain = (
             problem.actions.are_the_arms and problem.actions.is_one_pull and len(problem.arms) <= _MOST_ARMS
         )
-        is_simulated = problem.reward.expected.is_approximate
+        is_simulated = problem.reward.expected.is_simulated
         if is_watched or plan.posterior_ages or is_simulated or not is_plain:
             return None
         if not (problem.traits.can_draw or outcomes.are_listed(problem)):

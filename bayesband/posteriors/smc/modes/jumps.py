@@ -19,7 +19,7 @@ from bayesband.posteriors.smc.target import Target
 
 _FREEDOM = 8.0
 _LEAST_SWEEPS = 10
-_OVERRUN = 3  # A gap of a tenth between two populations falls to a thousandth in three times the sweeps.
+_OVERRUN = 4  # A gap of a tenth between two populations falls to a ten-thousandth in four times the sweeps.
 _MOST_MEMORY = 0.5
 
 
