@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 import scipy.special
-from timing import bernoulli, hierarchical_logit, peak_megabytes, require_agreement, seconds, table
+from timing import bernoulli, peak_megabytes, require_agreement, seconds, table
 
 import bayesband as bb
 
@@ -243,9 +243,6 @@ def information_rows():
     ):
         ours, beta = a_round(bandit, 32), a_round(bernoulli(ARMS), 500)
         yield name, 1e6 * ours, "A Beta round with information", ours / beta
-    logit = bb.Bandit(hierarchical_logit())
-    ours, without = a_round(logit, 16), a_round(logit, 16, information=False)
-    yield "The hierarchical logit", 1e6 * ours, "The same without", ours / without
 
 
 def forecast(daily):

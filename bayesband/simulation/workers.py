@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import math
 import os
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Executor, Future, ThreadPoolExecutor, wait
@@ -73,7 +74,8 @@ def play_all(
     if player.vectorised and plan.policy.serves_many_runs:
         step = _RUNS_AT_ONCE  # A user's policy meets the same groups of runs under any workers.
     if player.together:
-        step = min(player.together.most_runs, -(-len(runs) // count))
+        groups = count * math.ceil(len(runs) / (count * player.together.most_runs))
+        step = math.ceil(len(runs) / groups)
     pieces = [slice(start, start + step) for start in range(0, len(runs), step)]
     cancelled = np.zeros(1, np.uint8)
     results: Results = {}

@@ -26,7 +26,7 @@ from bayesband.posteriors.quadrature.grid import (
     fill_mass,
 )
 from bayesband.simulation.together import outcomes
-from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, Recent, log_likelihood_of_a_count
+from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, Recent, add_score_of_a_count
 
 _FLOOR = 1e-7
 # The χ² divergence of an arm's posterior from the one that its cells and the bins were checked for.
@@ -79,7 +79,7 @@ class Bins(NamedTuple):
 
 
 @kernel(entry=True)
-def _scores_of_counts(
+def _add_scores_of_counts(
     runs: np.ndarray,
     arms: np.ndarray,
     above: np.ndarray,
@@ -89,12 +89,9 @@ def _scores_of_counts(
 ) -> None:
     for position, run in enumerate(runs):
         for pull, arm in enumerate(arms[position]):
-            table, own = of_counts[run, arm], log_likelihood[run, arm]
-            for cell in range(counts[run, arm]):
-                for node in range(3):
-                    own[cell, node] += log_likelihood_of_a_count(
-                        table[cell, node, 0], table[cell, node, 1], above[position, pull]
-                    )
+            own = log_likelihood[run, arm, : counts[run, arm]].reshape(-1)
+            table = of_counts[run, arm].reshape(-1, 2)
+            add_score_of_a_count(table[:, 0], table[:, 1], above[position, pull], own)
 
 
 @kernel(entry=True)
@@ -151,7 +148,7 @@ def _best_under_a_draw(
 @kernel()
 def _lay_bins(cells: Arrays, laid: Bins, counts: np.ndarray, run: int) -> None:
     """They are made wider until there is room for them. If there never is, the run is left with none."""
-    for coarseness in 1.5 ** np.arange(8):
+    for coarseness in 1.2 * 1.5 ** np.arange(8):
         points = tabulated.bin_points(
             cells.mass[run], cells.mean[run], cells.excess[run], counts[run], coarseness
         )
@@ -352,7 +349,7 @@ class ManyGrids(ManyPosteriors):
             np.add.at(self._totals, (runs[:, None], pulls.arms), 1 - above)
             np.add.at(self._totals, (runs[:, None], pulls.arms + len(self._arms)), above)
             arms = np.ascontiguousarray(pulls.arms)
-            _scores_of_counts(
+            _add_scores_of_counts(
                 runs, arms, above, self._counts, self._arrays.of_counts, self._arrays.log_likelihood
             )
         arms = pulls.arms[:, 0].copy()

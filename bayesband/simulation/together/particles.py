@@ -24,10 +24,10 @@ from bayesband.posteriors.smc.target import Target, flat
 from bayesband.posteriors.smc.tuning import Tuning
 from bayesband.simulation.together import estimates, outcomes
 from bayesband.simulation.together.histories import CountHistories, RowHistories
-from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, log_likelihood_of_a_count
+from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls, add_score_of_a_count
 
-_RENEW_BELOW = 0.35
-_LEAST_SHARE = 0.2  # Of the particles, that a step of tempering leaves effective.
+_RENEW_BELOW = 0.3
+_LEAST_SHARE = 0.18  # Of the particles, that a step of tempering leaves effective.
 _POINTS_AT_ONCE = 4096
 
 
@@ -64,10 +64,9 @@ def _scores_of_counts(runs: np.ndarray, arms: np.ndarray, above: np.ndarray, tab
     scores = np.zeros((len(runs), table.shape[3]))
     for position, run in enumerate(runs):
         for pull, arm in enumerate(arms[position]):
-            at_least, at_next, count = table[run, 0, arm], table[run, 1, arm], above[position, pull]
-            own = scores[position]
-            for particle in range(len(own)):
-                own[particle] += log_likelihood_of_a_count(at_least[particle], at_next[particle], count)
+            add_score_of_a_count(
+                table[run, 0, arm], table[run, 1, arm], above[position, pull], scores[position]
+            )
     return scores
 
 

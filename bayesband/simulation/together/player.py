@@ -21,7 +21,7 @@ from bayesband.simulation.together.particles import ManyParticles, particles_in_
 from bayesband.simulation.world import World, rounds_at_a_time
 
 _MOST_RUNS = 256
-_MOST_BYTES = 300e6  # For a group.
+_MOST_BYTES = 120e6  # For a group. More would only crowd the processor's cache.
 _MOST_ARMS = 300
 
 
@@ -37,7 +37,9 @@ class TogetherPlayer:
             problem.traits.least_counts is None
         )
         prepared = min(rounds_at_a_time(problem.actions), plan.horizon) * len(problem.arms)
-        each = bytes_in_a_run * (1 + (plan.information and plan.is_stale)) + 16 * pull * (held + prepared)
+        each = bytes_in_a_run * (1 + (plan.information and plan.is_stale)) + 16 * (
+            pull * held + (pull - 1) * prepared
+        )
         self.most_runs = (
             int(np.clip(_MOST_BYTES // each, 1, _MOST_RUNS)) if plan.policy.serves_many_runs else 1
         )

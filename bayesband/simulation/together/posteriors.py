@@ -135,9 +135,13 @@ class ManyPosteriors(ABC):
 
 
 @kernel(allocates=False, inline=True)
-def log_likelihood_of_a_count(at_least: float, at_next: float, above: float) -> float:
-    """Up to a constant, from those of the least count and of the next, as in `core.rows.Totals`."""
+def add_score_of_a_count(at_least: np.ndarray, at_next: np.ndarray, above: float, scores: np.ndarray) -> None:
+    """Add its log likelihood, up to a constant, from those of the least count and of the next, as in `Totals`."""
     if above == 0 or above == 1:
-        return at_next if above else at_least
-    found = at_least + above * (at_next - at_least)
-    return found if found < np.inf else -np.inf
+        own = at_next if above else at_least
+        for point in range(len(scores)):
+            scores[point] += own[point]
+        return
+    for point in range(len(scores)):
+        score = at_least[point] + above * (at_next[point] - at_least[point])
+        scores[point] += score if score < np.inf else -np.inf
