@@ -117,6 +117,11 @@ class Density(ABC):
         """For each entry of z, the one arm that reads it, if nothing else does; or -1."""
         return np.full(self.size, -1)
 
+    @cached_property
+    def own_mixtures(self) -> np.ndarray:
+        """A mask of the arms' own entries whose prior is a mixture."""
+        return np.zeros(self.size, bool)
+
     def idle(self, rows: Rows) -> np.ndarray:
         """A mask of z's idle entries, with the axes (entry, population)."""
         pulls = rows.pulls(max(self.owners.max(), rows.arms.max(initial=0)) + 1)

@@ -118,6 +118,15 @@ class Problem(Model):
             self.drift = GraphDrift(
                 drift, drift_every, self.parameters, forbidden, lambda: self.density.by_arm
             )
+            redrawn = [
+                name for name, span in self.parameters.layout.spans.items() if self.drift.chances[span].any()
+            ]
+            tilted = self.parameters.used_by(*self.observed_data.potentials.values())
+            if both := [name for name in redrawn if name in tilted]:
+                raise ModelError(
+                    f"Redraw would draw {listed(both)} afresh without the Potential that reads it; write the whole "
+                    "prior as one distribution, such as a pm.Truncated or a pm.Mixture"
+                )
 
     def _outcome_variables(
         self, model: Any, outcome: Any, has_reward: bool

@@ -169,8 +169,7 @@ def test_a_change_that_the_drift_did_not_expect(case, seed):
 @pytest.mark.parametrize("case", [RARE_JUMP, FAST_CHANGE], ids=["a rare jump", "faster than the steps"])
 def test_a_particle_filter_is_right_or_gives_no_verdict(case, seed):
     agent = day_by_day(*case, inference="smc", seed=seed)
-    decision = agent.should_stop(bb.StoppingRule(prob_best=0.95))
-    assert "inference" in decision.held_by or agent.summary()["prob_best"]["B"] > 0.99
+    assert not agent.checks().loc["inference", "passed"] or agent.summary()["prob_best"]["B"] > 0.99
 
 
 def test_a_filter_that_fails_tries_again_with_more_particles():

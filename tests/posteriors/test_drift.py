@@ -382,3 +382,14 @@ def test_what_no_filter_can_do_is_refused():
     with pytest.raises(bb.LimitError, match="steps of drift is past the limit"):
         agent.update(["A", "A"], [1, 1], time=["2026-03-02", "2026-04-02"])
     assert agent.history.empty
+
+
+def test_a_redraw_cannot_leave_out_a_potential():
+    def declare():
+        mu = pm.Normal("mu", dims="arm")
+        pm.Potential("positive", pm.math.switch(mu > 0, 0, -np.inf))
+        pm.Normal("y", mu, dims="arm")
+        return {"drift": {"mu": bb.Redraw(0.5)}}
+
+    with pytest.raises(bb.ModelError, match="without the Potential"):
+        declared(declare)

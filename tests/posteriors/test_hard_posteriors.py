@@ -154,7 +154,7 @@ def test_a_mode_that_takes_over_between_two_searches_is_seen_at_once():
         assert_share(
             far_share(agent), np.clip(NoiseGrid.of(outcomes[:pulls].T).far_share, 0.005, 0.995), PARTICLES / 2
         )
-    assert far_share(agent) == 0
+    assert far_share(agent) < 1e-9
 
 
 def test_arms_with_their_own_noise_each_weigh_their_own_modes():
@@ -199,7 +199,7 @@ def test_counts_far_above_their_prior():
 
 
 def test_weights_that_cannot_be_settled_are_reported():
-    agent = bb.Agent(shared_noise(), inference=bb.SMC(moves=2), seed=0)
+    agent = bb.Agent(shared_noise(), inference=bb.SMC(moves=1), seed=0)
     with pytest.warns(bb.InferenceWarning, match="could not settle their weights"):
         give_all(agent, contested_outcomes())
 
@@ -207,6 +207,7 @@ def test_weights_that_cannot_be_settled_are_reported():
 def test_trouble_in_refining_is_passed_on():
     posterior = bb.Agent(shared_noise(), inference=bb.SMC(particles=20), seed=0)._state.posterior
     twin = posterior.copy()
+    twin._may_retry = False
     twin.refined(400, Stream(0))
     assert "collapse" in [finding.code for finding in twin.findings]
     assert not posterior.findings

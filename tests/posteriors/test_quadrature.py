@@ -318,6 +318,11 @@ def test_a_mean_that_is_infinite_is_never_given():
     assert agent._state.posterior.grids(np.empty((1, 0))) is None
 
 
+def test_a_bounded_mean_is_exact_under_a_prior_with_long_tails():
+    agent = bb.Agent(declared(lambda: pm.Bernoulli("y", 0.9 * pm.Beta("p", 0.1, 0.1, dims="arm")), "AB"))
+    np.testing.assert_allclose(agent.summary()[["mean", "prob_best"]], [[0.45, 0.5]] * 2, rtol=1e-5)
+
+
 def test_a_prior_beyond_floating_point_gets_no_verdict():
     def declare():
         pm.Bernoulli("y", 0.5 * pm.Beta("p", 0.001, 0.001, dims="arm"), dims="arm")

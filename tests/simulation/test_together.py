@@ -187,6 +187,25 @@ def test_grids_give_the_exact_figures_along_the_same_pulls(bandit, tolerance):
     assert len(ratios) > 20 and np.median(np.abs(np.subtract(ratios, 1))) < tolerance
 
 
+RARE = {
+    "purchases": lambda: pm.HurdleLogNormal("y", psi=0.02, mu=pm.Normal("x", 3, 1, dims="arm"), sigma=1),
+    "counts": lambda: pm.Poisson("y", pm.math.exp(pm.Normal("shared", -6, 0.5) + pm.Normal("x", dims="arm"))),
+    "large counts": lambda: pm.ZeroInflatedPoisson("y", psi=0.002, mu=pm.LogNormal("x", 3, 0.3, dims="arm")),
+    "a rare component": lambda: pm.NormalMixture(
+        "y", [0.99, 0.01], pm.Normal("x", 50, 1, dims="arm")[:, None] * np.array([0, 1]), 1
+    ),
+}
+
+
+@pytest.mark.quick_one_in(2)
+@pytest.mark.filterwarnings("ignore:No safe default transform")
+@pytest.mark.parametrize("name", RARE)
+def test_a_rare_outcome_that_holds_the_information_is_not_missed(name):
+    bandit = declared(RARE[name], "AB")
+    ratios = bb.simulate(bandit, 1, 30, seed=1)["ratio"] / bb.Agent(bandit, seed=0).information()["ratio"]
+    assert ratios.max() < 5 and 0.6 < ratios.median() < 1.5
+
+
 def test_the_figures_from_particles_are_the_estimator_s():
     rng = np.random.default_rng(0)
     weights, means = rng.dirichlet(np.ones(200), 1), rng.beta([2, 3, 4, 1], [3, 3, 3, 40], (1, 200, 4))

@@ -23,7 +23,7 @@ from bayesband.posteriors.quadrature.means import fill_below, reach
 
 OUTCOMES = 2
 """The first column of a table that is an outcome's."""
-_WIDEST = 8.0  # Cells in a bin.
+_WIDEST = 8.0  # Cells in a bin, and bins in a cell.
 _BINS_IN_AN_ATOM = 12.0
 _GAUSS = 0.5 / math.sqrt(3)
 
@@ -68,7 +68,11 @@ def bin_points(
         for cell in range(counts[arm]):
             low, high, is_atom = reach(mean[arm], cell)
             if excess[arm, cell] and start < high < math.inf:
-                bins = (_BINS_IN_AN_ATOM + len(counts)) if is_atom else max(excess[arm, cell], 1 / _WIDEST)
+                bins = (
+                    (_BINS_IN_AN_ATOM + len(counts))
+                    if is_atom
+                    else min(max(excess[arm, cell], 1 / _WIDEST), _WIDEST)
+                )
                 lows[count], highs[count] = low, high
                 widths[count] = (high - low) / (bins * crowding) * (1.0 if is_atom else coarseness)
                 count += 1

@@ -24,9 +24,8 @@ from bayesband.graph.graphs import Rebuilder, arguments, constant, depends, fami
 from bayesband.graph.program import Program
 from bayesband.model.reading.parameters import Parameters
 
-# The last two arguments of each are a location and a scale, on the unconstrained scale.
 _ON_THE_LINE = ("Normal", "StudentT", "Laplace", "Cauchy", "Logistic", "Gumbel")
-_TRANSFORMED = ("LogNormal", "LogitNormal")
+_TRANSFORMED = ("LogNormal", "LogitNormal", "Beta", "Gamma")
 
 _ADDITIVE = ("Add", "Sub")
 _LINEAR_IN_THE_FIRST = ("Neg", "TrueDiv", "Identity", "Cast", "DimShuffle", *VIEWS, *GATHERS)
@@ -74,7 +73,7 @@ def _read_layer(
     if family(prior) not in (_TRANSFORMED if is_transformed else _ON_THE_LINE):
         return None
     zeros = constant(np.zeros(symbol.type.shape))
-    *_, location, scale = arguments(prior)
+    location, scale = _location_and_scale(prior)
     intercept = zeros
     slope = zeros + 1
     if not is_transformed:
@@ -84,6 +83,23 @@ def _read_layer(
         pt.specify_shape(zeros + each, zeros.type.shape) for each in (location, scale, intercept, slope)
     ]
     return Layer(name, *graphs)
+
+
+def _location_and_scale(prior: Variable) -> tuple[Variable, Variable]:
+    """On the unconstrained scale. A Beta's logit is the difference of the logs of two Gammas."""
+    *_, first, second = arguments(prior)
+    if family(prior) not in ("Beta", "Gamma"):
+        return first, second
+    mean, variance = _moments_of_a_log_gamma(first)
+    other_mean, other_variance = (
+        _moments_of_a_log_gamma(second) if family(prior) == "Beta" else (-pt.log(second), 0)
+    )
+    return mean - other_mean, pt.sqrt(variance + other_variance)
+
+
+def _moments_of_a_log_gamma(shape: Variable) -> tuple[Variable, Variable]:
+    """Close to the digamma and trigamma functions, and far quicker."""
+    return pt.log(shape + 0.5) - 1 / shape, 1 / (shape + 0.5) + 1 / shape**2
 
 
 class _Affine(NamedTuple):

@@ -149,6 +149,12 @@ class GraphDensity(Density):
         return any(family(self._parameters.priors[name]) not in _LOG_CONCAVE for name in self.by_arm)
 
     @cached_property
+    def own_mixtures(self) -> np.ndarray:
+        return self._mask(
+            [name for name in self.by_arm if family(self._parameters.priors[name]) == "Mixture"]
+        )
+
+    @cached_property
     def switches(self) -> Switches | None:
         if not (ranges := find_switches(self._parameters, excluded=self.by_arm)):
             return None

@@ -236,7 +236,7 @@ def fill_excess(
         share = mass[cell, 0] + mass[cell, 1] + mass[cell, 2]
         tilted = _deviation(mass, mean, cell, centre) / spread if spread < math.inf else 0.0
         is_an_end = cell == 0 or cell == cells - 1 or branch[cell - 1] != branch[cell + 1]
-        has_mean &= not (is_an_end and tilted > 1e-7)
+        has_mean &= not (is_an_end and tilted > max(1e-7, 10 * share))
         excess[cell] = 0.0
         if max(share, tilted) > least:
             below = max(-math.log(max(share, tilted)) - _TYPICAL_DEPTH, 0.0)

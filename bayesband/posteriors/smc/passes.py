@@ -129,6 +129,10 @@ def _pass(
         part.reshape(len(judged), populations, -1) for part in (judged[..., :-1], judged[..., 1:])
     )
     correlations = mixing.memory(earlier, later)
+    if (
+        not chains.has_whole_entries
+    ):  # No local move crosses between the modes of an arm's prior. Redrawing does.
+        correlations[target.density.own_mixtures] = 0.0
     typical = correlations.cumsum(axis=0)[-1] / np.maximum(np.count_nonzero(correlations, axis=0), 1)
     tuning, stalled = tuning.adapted(typical, correlations.max(axis=0), length, most_moves)
 

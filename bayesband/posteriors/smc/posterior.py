@@ -27,6 +27,7 @@ from bayesband.posteriors.smc.tuning import Tuning
 PARTICLES = 1000
 _MORE_EFFORT = 4
 _JUMPS_PER_MOVE = 4  # Sweeps of jumps, for each local move that the settings allow.
+_STUCK = 0.75  # A correlation between the start of a chain and its end.
 _FAILURES = ("collapse", "drifting", "mixing")
 _ADVICE = 'use more particles or moves, as in bb.SMC(particles=4000, moves=200), or inference="nuts"'
 
@@ -157,7 +158,7 @@ class SequentialMonteCarlo(Particles):
         if moved.stalled.any() or moved.drifting.any() or np.any(thorough):
             tuning = moved.tuning._replace(moves=tuning.moves)
             moved = settle(target, moved.z, even, count, tuning, most, generators, thorough=thorough)
-        if moved.stalled.any() and self.switches == 1:
+        if self.switches == 1 and moved.tuning.correlation[0] > _STUCK:
             # The particles may have strayed into several modes.
             jumped = self._jump(target, moved.z[:, 0].T, generators[0], suspect=True)
             self.schedule = self.schedule.made_due()

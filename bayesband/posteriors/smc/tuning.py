@@ -107,9 +107,9 @@ class Tuning(NamedTuple):
             np.log(_most_correlation(length)) / np.log(typical), np.log(_MOST_MEMORY) / length / np.log(worst)
         )
         needed = np.ceil(np.clip(shortfall, 0.5, 4) * self.thinning)
-        found = self._replace(
-            thinning=needed.clip(1, max(most_moves // length, 1)), correlation=worst**length
-        )
+        # A long trajectory counts as several moves.
+        most = np.maximum(most_moves // (length * np.maximum(self.leaps() // 8, 1)), 1)
+        found = self._replace(thinning=np.minimum(needed, most), correlation=worst**length)
         return found.with_gradients(needed > _MOST_SIMPLE_MOVES), shortfall > 2
 
     def without_needless_gradients(self) -> "Tuning":

@@ -412,20 +412,27 @@ class ManyGrids(ManyPosteriors):
         stream = self.outcome_streams[run]
         own = run, arm, slice(self._counts[run, arm])
         branch, z, mass = self._arrays.branch[own], self._arrays.z[own], self._arrays.mass[own]
-        cells, drawn = draw_many(mass, self._arrays.below[own], z, stream.state, outcomes.SIMULATED)
-        theta = self._independent.theta(self._independent.values(arm, branch[cells], drawn)[:, None])
-        simulated = self.problem.draw_outcomes(theta, self.problem.contexts.nothing, stream.rng)[:, arm]
         cells = np.flatnonzero(self._arrays.excess[own])
-        values, weights = self._arms[arm].values(branch[cells], z[cells]), mass[cells].ravel()
-        least, _, is_whole = (each[arm] for each in self.problem.outcomes.limits)
-        chances = np.zeros((len(weights), 0))
-        if len(least) == 1:
-            nodes, widths = outcomes.trapezoid(simulated[:, 0], least[0], is_whole[0])
-            chances = np.exp(self._scores(arm, values, nodes[:, None])) * widths
-        if not outcomes.holds_the_mass(chances, weights):
-            [seen] = outcomes.stratified(simulated[:, None], stream.rng)
-            chances = outcomes.chances(self._scores(arm, values, seen).T, weights).T
-        self._arrays.table[run, arm, cells, :, OUTCOMES:] = chances.reshape(len(cells), 3, -1)
+        values = self._arms[arm].values(branch[cells], z[cells])
+
+        def draw(count: int) -> np.ndarray:
+            chosen, drawn = draw_many(mass, self._arrays.below[own], z, stream.state, count)
+            return self._independent.theta(self._independent.values(arm, branch[chosen], drawn)[:, None])
+
+        def score(rows: Rows) -> np.ndarray:
+            return self._independent.log_likelihood(values, rows.columns())
+
+        weights, signed = mass[cells].ravel(), self._arrays.mean[own][cells].ravel()
+        predictive = outcomes.Predictive(
+            self.problem, self.problem.contexts.nothing, weights, draw, score, stream.rng
+        )
+        chances = outcomes.by_the_trapezoid_rule(predictive, arm, signed)
+        if chances is None:
+            chances = outcomes.by_a_sample(predictive, np.array([arm]), signed[None])
+        if chances is None:
+            self.failed[run] = True
+        else:
+            self._arrays.table[run, arm, cells, :, OUTCOMES:] = chances.reshape(len(cells), 3, -1)
         self._lacks_outcomes[run, arm] = False
         self._bins.is_tabulated[run, arm] = False
 

@@ -1,5 +1,6 @@
 """Many runs' particles. Between renewals, kernels that know no model play from tables of each particle's values."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -303,11 +304,16 @@ class ManyParticles(ManyPosteriors):
     def _sample_outcomes(self, run: int, arms: np.ndarray, tables: np.ndarray) -> None:
         rng = self.outcome_streams[run].rng
         theta, weights, context = self._theta[:, run].T, self._weights[run], self._contexts[run, None]
-        drawn = self.problem.draw_outcomes(theta[systematic(weights, outcomes.SIMULATED, rng)], context, rng)
-        values = outcomes.stratified(drawn[:, arms], rng)
-        rows = Rows.once(arms.repeat(values.shape[1]), values.reshape(-1, values.shape[2]), context)
-        scores = self.problem.log_likelihood(theta, rows).T.reshape(len(arms), -1, len(theta))
-        tables[run, arms] = outcomes.chances(scores, weights).swapaxes(1, 2)
+
+        def draw(count: int) -> np.ndarray:
+            return theta[systematic(weights, count, rng)]
+
+        score = functools.partial(self.problem.log_likelihood, theta)
+        predictive = outcomes.Predictive(self.problem, context, weights, draw, score, rng)
+        if (found := outcomes.by_a_sample(predictive, arms, self._means[run].T[arms])) is None:
+            self.failed[run] = True
+        else:
+            tables[run, arms] = found
         self._has_table[run, arms] = True
 
     def mean_variance(self, run: int) -> np.ndarray:

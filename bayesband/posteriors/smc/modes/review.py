@@ -35,7 +35,7 @@ def review_modes(target: Target, z: np.ndarray, suspect: bool, most: int, rng: n
     if not (data_disagree or suspect or conflict.in_prior_tail()):
         return Review(schedule)
     blocks = _with_the_shared(conflict.own_entries(), smooth)
-    modes = find_modes(target, z, conflict.data_fits, blocks, rng)
+    modes = find_modes(target, z, conflict.data_fits, blocks, suspect, rng)
     if not modes:
         return Review(schedule)
     jumps = jumps_among(modes, smooth, blocks)

@@ -13,7 +13,7 @@ from bayesband.posteriors.smc.target import Target
 from bayesband.posteriors.smc.tuning import Tuning
 
 _DRAWS = 400
-_MOVES = 16
+_MOVES = 96
 _FROM_PARTICLES = 4
 _FROM_PRIOR = 2
 _LEAST_OVERLAP = 0.3
@@ -28,15 +28,23 @@ class Mode(NamedTuple):
 
 
 def find_modes(
-    target: Target, z: np.ndarray, leads: MeanField, blocks: Sequence[np.ndarray], rng: np.random.Generator
+    target: Target,
+    z: np.ndarray,
+    leads: MeanField,
+    blocks: Sequence[np.ndarray],
+    suspect: bool,
+    rng: np.random.Generator,
 ) -> list[Mode]:
     """The modes, or none if the only one is the one that the particles `z` are in.
 
     It climbs from `leads`, from the prior and from the particles. `blocks` part the continuous entries. Arms
     with two modes each make more combinations than can be listed, so a mode is kept only if it is new in a block.
+    Unless other modes are `suspect`ed, the particles mix well, so one that lies among them is no other mode.
     """
     prior = target.density.draw_base(_DRAWS, rng)
     middle = np.quantile(prior, 0.5, axis=0, method="lower")
+    if target.switches is not None:
+        middle[target.density.switches.entries] = z[0, target.density.switches.entries]
     starts = MeanField.joined(
         leads,
         MeanField.at(np.tile(middle, (_FROM_PRIOR, 1)), 0.1 * spread(prior)),
@@ -45,7 +53,9 @@ def find_modes(
     )
     fits = climb(target, starts, rng)
     smooth = target.smooth()
-    if _all_within(z[:, smooth], fits.centre[:, smooth]):
+    low, high = np.quantile(z, [0.005, 0.995], axis=0)
+    are_among_them = ((low <= fits.centre) & (fits.centre <= high))[:, smooth].all()
+    if (are_among_them and not suspect) or _all_within(z[:, smooth], fits.centre[:, smooth]):
         return []
     modes: list[np.ndarray] = []
     # The narrowest come first, since a wide mode's reach could hide one.
