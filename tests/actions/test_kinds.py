@@ -30,7 +30,7 @@ BEST = {"function": ("D", "E"), "paths": ("A", "D"), "cascade": ("E",), "graph":
 @each_prior
 def test_an_agent_learns_and_its_file_goes_on_alike(kind, custom, tmp_path):
     agent = played(bb.Agent(make(kind, custom), seed=0), kind, 120)
-    assert agent.inference.method == ("quadrature" if custom else "conjugate")
+    assert agent.inference.method == (("smc" if kind == "ball" else "quadrature") if custom else "conjugate")
     chosen = agent.choose(51)
     if kind == "ball":
         np.testing.assert_allclose(np.linalg.norm(chosen, axis=1), 1)
@@ -40,7 +40,7 @@ def test_an_agent_learns_and_its_file_goes_on_alike(kind, custom, tmp_path):
     agent.save(tmp_path / "agent.nc")
     for twin in (bb.Agent.load(tmp_path / "agent.nc", agent.bandit), pickle.loads(pickle.dumps(agent))):
         pd.testing.assert_frame_equal(twin.history, agent.history)
-        np.testing.assert_array_equal(twin.choose(5), pickle.loads(pickle.dumps(agent)).choose(5))
+        np.testing.assert_equal(twin.choose(5), pickle.loads(pickle.dumps(agent)).choose(5))
     found = agent.information()
     assert 0 < found["parameter_gain"] < 1 and found["expected_regret"] >= 0
     assert not found["gain"] > found["parameter_gain"] + 4 * (

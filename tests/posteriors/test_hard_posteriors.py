@@ -14,6 +14,7 @@ from support import flat, in_ci
 
 import bayesband as bb
 from bayesband.numerics.stream import Stream
+from bayesband.posteriors.smc.modes import jumps
 
 # Where the prior's mode holds the mass, the data do contradict the model.
 pytestmark = pytest.mark.filterwarnings(
@@ -198,8 +199,9 @@ def test_counts_far_above_their_prior():
     assert_share(chance(agent, "shape", lambda shape: shape > 3), weights[shape > 3].sum())
 
 
-def test_weights_that_cannot_be_settled_are_reported():
-    agent = bb.Agent(shared_noise(), inference=bb.SMC(moves=1), seed=0)
+def test_weights_that_cannot_be_settled_are_reported(monkeypatch):
+    monkeypatch.setattr(jumps, "_LEAST_SWEEPS", 10_000)
+    agent = bb.Agent(shared_noise(), inference=bb.SMC(moves=2), seed=0)
     with pytest.warns(bb.InferenceWarning, match="could not settle their weights"):
         give_all(agent, contested_outcomes())
 
@@ -309,12 +311,13 @@ def test_a_hierarchy_reaches_far_data_by_its_centre_or_by_its_spread(centred):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
-def test_a_long_tail_is_not_taken_for_a_second_mode():
+@pytest.mark.parametrize("seed", [2, 5])
+def test_a_long_tail_is_not_taken_for_a_second_mode(seed):
     """Under a Beta hierarchy, groups with no successes have logits that reach into the hundreds."""
     with pm.Model() as model:
         mean, strength = pm.Beta("mean", 1, 1), pm.LogNormal("strength", 2.5, 1)
         pm.Binomial("y", 1, pm.Beta("p", mean * strength, (1 - mean) * strength, shape=71))
-    agent = bb.Agent(bb.Bandit(model, goal="min"), seed=0)
+    agent = bb.Agent(bb.Bandit(model, goal="min"), seed=seed)
     for group, trials in enumerate([20] * 7 + [19] * 4 + [18, 18, 17]):
         agent.update([group], [0], trials=[trials])
     assert agent.history["y"].size == 14 and not agent._state.posterior.findings

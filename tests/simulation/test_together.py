@@ -203,7 +203,7 @@ RARE = {
 def test_a_rare_outcome_that_holds_the_information_is_not_missed(name):
     bandit = declared(RARE[name], "AB")
     ratios = bb.simulate(bandit, 1, 30, seed=1)["ratio"] / bb.Agent(bandit, seed=0).information()["ratio"]
-    assert ratios.max() < 5 and 0.6 < ratios.median() < 1.5
+    assert 0.5 < ratios.min() <= ratios.max() < 2
 
 
 def test_the_figures_from_particles_are_the_estimator_s():

@@ -7,7 +7,8 @@ as a *value*, intercept + slope·z. All four may depend on other parameters, and
     Normal(centre, spread)          centre     spread   0           1
     centre + spread * Normal()      0          1        centre      spread
 
-A layer only suggests coordinates to move in. One that is missed or misread costs speed, and biases nothing.
+A Beta or a Gamma has those of its logit or its log. A layer only suggests coordinates to move in. One that is missed
+or misread costs speed, and biases nothing.
 """
 
 import math

@@ -26,6 +26,7 @@ from bayesband.posteriors.smc.target import Target, by_population, flat
 
 FITTED_ON = 48
 """So many particles are enough to fit the coordinates."""
+_LEAST_CORRELATION = 0.5
 
 
 class AsWritten:
@@ -188,7 +189,8 @@ def centring_for(target: Target, z: np.ndarray) -> Centring:
     deviations = values - values.mean(axis=2, keepdims=True)
     precision = -(deviations * scores).sum(axis=2) / (deviations**2).sum(axis=2)
     pull = scores.mean(axis=2) + precision * values.mean(axis=2)
-    is_usable = (precision > 0) & np.isfinite(pull)
+    # Far from a Normal, as after failures alone, the likelihood is better left out.
+    is_usable = (precision * values.std(axis=2) > _LEAST_CORRELATION * scores.std(axis=2)) & np.isfinite(pull)
     # A vague prior can put a scale beyond the range of floating point.
     is_in_range = (np.abs(np.log(scale * slope * scale * slope)) < 400).all(axis=2)
     arrays = (

@@ -6,6 +6,7 @@ sorted, and one is taken from each stratum. One whose stratum has the chance s s
 so the table stays right while the points' weights change.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,22 +15,20 @@ import scipy.special
 
 from bayesband.core.rows import Rows
 from bayesband.model.problem import Problem
+from bayesband.numerics.kernels import kernel
 
 SIMULATED = 256
 _COUNT = 11
 _MOST_LISTED = 32
-_TRIES = 6
-_MORE_DRAWS = 8
-_MOST_DRAWS = 16_384
-_LEAST_OTHERS = 16
+_SIZES = (SIMULATED, 2048, 16_384, 16_384, 16_384)  # Of each try.
+_LEAST_DRAWS = 16
+_LEAST_STRATA = 3.5
+_LEAST_EXPLAINED = 0.2
+_BY_DISTANCE = 0.5
 _STEP = 0.75
 _SCORES = _STEP * (np.arange(_COUNT) - _COUNT // 2)
 _RANKS = (SIMULATED * scipy.special.ndtr(np.arange(-2, 3))).astype(int)
 _MISSING_MASS = 0.005
-# Edges for each number of strata. A gain comes from an outcome's tails, so their strata are the smaller.
-_LEVELS = {
-    n: scipy.special.ndtr([-np.inf, *np.linspace(-2.1, 2.1, n - 1), np.inf]) for n in (_COUNT - 1, _COUNT)
-}
 
 
 def are_listed(problem: Problem) -> bool:
@@ -69,39 +68,73 @@ def by_a_sample(predictive: Predictive, arms: np.ndarray, means: np.ndarray) -> 
     """
     tables = np.empty((*means.shape, _COUNT))
     left = np.arange(len(arms))
-    size = SIMULATED
-    for _ in range(_TRIES):
-        simulated = predictive.simulate(size)
-        samples = [_stratified(simulated[:, arm], predictive.rng) for arm in arms[left]]
-        if (is_scarce := np.array([each is None for each in samples])).any():
-            size = min(_MORE_DRAWS * size, _MOST_DRAWS)
-        if len(some := left[~is_scarce]):
-            values, strata = map(np.array, zip(*filter(None, samples), strict=True))
-            rows = Rows.once(arms[some].repeat(_COUNT), values.reshape(strata.size, -1), predictive.context)
-            tables[some] = _chances(
-                predictive.score(rows).T.reshape(*strata.shape, -1), strata, predictive.weights
-            )
-            some = some[~_show_the_rewards(predictive, rows, tables[some], means[some], 0.3)]
-        if not len(left := np.append(some, left[is_scarce])):
+    for size in _SIZES:
+        values, strata = _stratified(predictive.simulate(size)[:, arms[left]], predictive.rng)
+        rows = Rows.once(arms[left].repeat(_COUNT), values.reshape(strata.size, -1), predictive.context)
+        tables[left] = found = _chances(
+            predictive.score(rows).T.reshape(*strata.shape, -1), strata, predictive.weights
+        )
+        chances, divergences = _divergences(found, predictive.weights)
+        is_whole = _explain_the_means(predictive, rows, chances, divergences, means[left])
+        is_whole &= np.ptp(values, axis=1).any(axis=1)
+        left = left[~(is_whole & _are_well_spread(chances * (strata > 0), divergences, size))]
+        if not len(left):
             return tables
     return None
 
 
-def _stratified(simulated: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray] | None:
-    """Outcomes, and the chances of their strata; or None, if more draws are needed.
+def _stratified(simulated: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Outcomes, and the chances of their strata, with the axes (arm, stratum) first.
 
     A value that most pulls show, such as no purchase, comes first and has no chance here. The strata are the others'.
     """
-    ordered = simulated[simulated[:, 0].argsort()]
-    usual = ordered[len(ordered) // 2]
-    others = ordered[(ordered != usual).any(axis=1)]
-    has_an_atom = 2 * len(others) < len(ordered)
-    if len(others) < _LEAST_OTHERS:
-        return None
-    pool, levels = (others, _LEVELS[_COUNT - 1]) if has_an_atom else (ordered, _LEVELS[_COUNT])
-    strata = levels[1:] - levels[:-1]
-    values = pool[((levels[:-1] + strata * rng.random(len(strata))) * len(pool)).astype(int)]
-    return (np.vstack([usual, values]), np.append(0.0, strata)) if has_an_atom else (values, strata)
+    count, arms, _ = simulated.shape
+    each_arm = np.arange(arms)[:, None]
+    ordered = simulated[simulated[:, :, 0].T.argsort(), each_arm]
+    is_other = (ordered != ordered[:, count // 2, None]).any(axis=2)
+    ranks, strata = _strata(ordered[:, :, 0].copy(), is_other, rng.random((arms, _COUNT)))
+    return ordered[each_arm, ranks], strata
+
+
+@kernel(entry=True)
+def _strata(ordered: np.ndarray, is_other: np.ndarray, uniforms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A rank from each stratum, and its chance.
+
+    A gain comes from an outcome's tails, so the strata are even in a measure that favours extreme ranks, and far values
+    as Neyman's allocation does.
+    """
+    arms, count = ordered.shape
+    ranks, strata = np.full((arms, _COUNT), count // 2), np.zeros((arms, _COUNT))
+    pool, measure = np.empty(count, np.int64), np.zeros(count + 1)
+    for arm in range(arms):
+        has_an_atom = 0 < 2 * is_other[arm].sum() < count
+        size = 0
+        for rank in range(count):
+            pool[size] = rank
+            size += is_other[arm, rank] or not has_an_atom
+        _fill_measure(ordered[arm], pool[:size], measure)
+        low, place = 0.0, 0
+        for stratum in range(has_an_atom, _COUNT):
+            level = measure[size] * (stratum + 1 - has_an_atom) / (_COUNT - has_an_atom)
+            while place < size - 1 and measure[place + 1] < level:
+                place += 1
+            high = place + (level - measure[place]) / (measure[place + 1] - measure[place])
+            ranks[arm, stratum] = pool[min(int(low + uniforms[arm, stratum] * (high - low)), size - 1)]
+            strata[arm, stratum] = (high - low) / size
+            low = high
+    return ranks, strata
+
+
+@kernel(allocates=False)
+def _fill_measure(values: np.ndarray, pool: np.ndarray, measure: np.ndarray) -> None:
+    """Its running total over the pool. The arcsine density gives the ranks their part."""
+    size, median = len(pool), values[pool[len(pool) // 2]]
+    total = 1e-300
+    for rank in pool:
+        total += abs(values[rank] - median)
+    for place, rank in enumerate(pool):
+        by_rank = 1 / math.pi / math.sqrt((place + 0.5) * (size - place - 0.5))
+        measure[place + 1] = measure[place] + by_rank + _BY_DISTANCE * abs(values[rank] - median) / total
 
 
 def _chances(log_likelihood: np.ndarray, strata: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -116,21 +149,37 @@ def _chances(log_likelihood: np.ndarray, strata: np.ndarray, weights: np.ndarray
     return (likelihood * (strata / average)[:, :, None]).swapaxes(1, 2)
 
 
-def _show_the_rewards(
-    predictive: Predictive, rows: Rows, tables: np.ndarray, means: np.ndarray, least: float
+def _divergences(tables: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each outcome's chance, and the χ² divergence of the posterior after it. Both have the axes (arm, outcome)."""
+    chances = weights @ tables
+    return chances, np.maximum(weights @ tables**2 / np.maximum(chances**2, 1e-300) - (1 + 1e-12), 0.0)
+
+
+def _are_well_spread(strata: np.ndarray, divergences: np.ndarray, draws: int) -> np.ndarray:
+    """Whether an arm's information rests on several strata, and on enough of the `draws` to know their chances."""
+    capped = np.minimum(divergences, 1.0)
+    parts = strata * capped
+    total = parts.sum(axis=1) ** 2
+    return (total >= _LEAST_STRATA * np.vecdot(parts, parts)) & (
+        draws * total >= _LEAST_DRAWS * np.vecdot(parts, capped)
+    )
+
+
+def _explain_the_means(
+    predictive: Predictive, rows: Rows, chances: np.ndarray, divergences: np.ndarray, means: np.ndarray
 ) -> np.ndarray:
     """Whether each arm's table has met the outcomes that its mean reward turns on.
 
-    Under a whole table, a point's average reward is its mean. So the regression of the one on the other has a slope of
-    1, and a table must reach the `least` slope. Rewards that a pull does not show pass.
+    A whole table obeys Var(mean reward) ≤ E[χ²]·Var(reward) (Chapman and Robbins, 1951), and one that misses them falls
+    far short. A mean absolute deviation stands in on the left, since no small sample meets the far points' outcomes.
+    Rewards that a pull does not show pass.
     """
-    problem, weights = predictive.problem, predictive.weights
-    rewards = problem.sign * problem.realised_rewards(rows).reshape(len(means), -1)
-    centres = (means @ weights)[:, None]
-    averages = (tables @ (rewards - centres)[:, :, None])[:, :, 0]
-    variances = (means - centres) ** 2 @ weights
-    is_constant = variances <= 1e-20 * centres[:, 0] ** 2
-    return is_constant | ~((averages * (means - centres)) @ weights < least * variances)
+    rewards = predictive.problem.realised_rewards(rows).reshape(chances.shape)
+    noise = np.vecdot(chances, (rewards - np.vecdot(chances, rewards)[:, None]) ** 2)
+    centres = means @ predictive.weights
+    spreads = np.abs(means - centres[:, None]) @ predictive.weights
+    is_constant = spreads <= 1e-10 * np.abs(centres)
+    return is_constant | ~(np.vecdot(chances, divergences) * noise < _LEAST_EXPLAINED * spreads**2)
 
 
 @np.errstate(all="ignore")
@@ -158,8 +207,5 @@ def by_the_trapezoid_rule(predictive: Predictive, arm: int, means: np.ndarray) -
     rows = Rows.once(np.full(_COUNT, arm), nodes[:, None], predictive.context)
     table = np.exp(predictive.score(rows)) * widths
     holds_the_mass = predictive.weights @ np.abs(table.sum(axis=1) - 1) < _MISSING_MASS
-    return (
-        table
-        if holds_the_mass and _show_the_rewards(predictive, rows, table[None], means[None], 0.85)[0]
-        else None
-    )
+    found = _divergences(table[None], predictive.weights)
+    return table if holds_the_mass and _explain_the_means(predictive, rows, *found, means[None])[0] else None

@@ -53,9 +53,9 @@ def find_modes(
     )
     fits = climb(target, starts, rng)
     smooth = target.smooth()
-    low, high = np.quantile(z, [0.005, 0.995], axis=0)
-    are_among_them = ((low <= fits.centre) & (fits.centre <= high))[:, smooth].all()
-    if (are_among_them and not suspect) or _all_within(z[:, smooth], fits.centre[:, smooth]):
+    if _all_within(z[:, smooth], fits.centre[:, smooth]) or (
+        not suspect and _end_among(target, z, fits, rng)
+    ):
         return []
     modes: list[np.ndarray] = []
     # The narrowest come first, since a wide mode's reach could hide one.
@@ -86,6 +86,17 @@ def _hierarchy_leads(
         leads.append(climb(target, start, rng, centring, np.flatnonzero(held)).centre)
     found = np.concatenate(leads)
     return centring.restore(found) if len(found) else found
+
+
+def _end_among(target: Target, z: np.ndarray, fits: MeanField, rng: np.random.Generator) -> bool:
+    """Whether every climb ends among the particles. It goes on in their coordinates, since a funnel stalls it."""
+    centring = centring_of_one(target, z)
+    start = MeanField(
+        centring.standardise(fits.centre), fits.width / np.exp(centring.log_stretch(fits.centre))
+    )
+    ends = climb(target, start, rng, centring).centre
+    low, high = np.quantile(centring.standardise(z), [0.005, 0.995], axis=0)
+    return len(ends) == len(fits.centre) and bool(((low <= ends) & (ends <= high))[:, target.smooth()].all())
 
 
 def reaches(draws: np.ndarray, point: np.ndarray) -> bool:
