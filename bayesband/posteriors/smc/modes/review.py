@@ -11,6 +11,8 @@ from bayesband.posteriors.smc.modes.search import find_modes
 from bayesband.posteriors.smc.moves import redraw_arms
 from bayesband.posteriors.smc.target import Target
 
+_SWEEPS_FOR_ONE = 30
+
 
 class Review(NamedTuple):
     """`z` is the particles after their jumps, or None if they were right to stay where they are."""
@@ -39,9 +41,11 @@ def review_modes(target: Target, z: np.ndarray, suspect: bool, most: int, rng: n
     if not modes:
         return Review(schedule)
     jumps = jumps_among(modes, smooth, blocks)
-    z, settled = weigh_modes(target, z, jumps, most, rng)
+    # One mode has no weight to settle. Its jumps only bring the particles to it, and local moves then judge them.
+    is_alone = len(modes) == 1
+    z, settled = weigh_modes(target, z, jumps, min(most, _SWEEPS_FOR_ONE) if is_alone else most, rng)
     z = redraw_arms(target, z.T[:, None], [rng])[:, 0].T
-    return Review(schedule.with_rivals(target, z, jumps), z, settled)
+    return Review(schedule.with_rivals(target, z, jumps), z, settled or is_alone)
 
 
 def _with_the_shared(blocks: list[np.ndarray], smooth: np.ndarray) -> list[np.ndarray]:
