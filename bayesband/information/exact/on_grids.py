@@ -11,6 +11,7 @@ from bayesband.information.exact.assessment import Exact
 from bayesband.information.exact.tabulated import Integrands
 from bayesband.information.sampled.assessment import Sampled
 from bayesband.numerics.estimate import Estimate
+from bayesband.numerics.kernels import kernel
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.quadrature import means
 from bayesband.posteriors.quadrature.grid import Weighed, draw_many
@@ -19,6 +20,25 @@ from bayesband.posteriors.quadrature.posterior import Quadrature
 _FLOOR = 1e-12
 _LEFT_OUT = 1e-10  # The mass of a cell that an outcome's table need not cover.
 _MOST_BEND = 0.05
+
+
+@kernel(allocates=False, entry=True)
+def _tabulate_each(
+    mass: np.ndarray,
+    mean: np.ndarray,
+    excess: np.ndarray,
+    counts: np.ndarray,
+    tables: np.ndarray,
+    points: np.ndarray,
+    cdf: np.ndarray,
+    hazard: np.ndarray,
+    ratio: np.ndarray,
+    expected: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    for arm, count in enumerate(counts):
+        cells = mass[arm, :count], mean[arm, :count], excess[arm, :count], tables[arm, :count]
+        tabulated.tabulate(*cells, points, cdf[arm], hazard[arm], ratio[arm], expected[arm], scratch)
 
 
 class OnGrids(Exact):
@@ -37,10 +57,9 @@ class OnGrids(Exact):
         self._posterior = posterior
         self._grids = grids
         self._context = context
-        self._points = tabulated.bin_points(*means.Cells.of(grids)[:4], 1.8 if precise else 4.0)
-        self._integrands = self._tabulated(
-            grids, [_table_of(found, np.empty((*found.mass.shape, 0))) for found in grids]
-        )
+        self._cells = cells = means.Cells.of(grids)
+        self._points = tabulated.bin_points(*cells[:4], 1.8 if precise else 4.0)
+        self._integrands = self._tabulated(slice(None), _table_of(cells.mean, 0))
         self._best = np.empty(self._integrands.cdf.shape)
         figures = independent.blank_figures(len(grids))
         self._covariances = tabulated.integrate(self._integrands, _FLOOR, figures, self._best)
@@ -50,16 +69,13 @@ class OnGrids(Exact):
             (gaps > 0) & (gaps < 1e-5 * (np.abs(self.mean).max() + self.regret.max()))
         ).any()
 
-    def _tabulated(self, arms: list[Weighed], tables: list[np.ndarray]) -> Integrands:
+    def _tabulated(self, actions: slice, tables: np.ndarray) -> Integrands:
         nodes = len(self._points) - 1
-        columns = tables[0].shape[2] - 1
-        cdf, hazard = np.empty((2, len(arms), nodes))
-        integrands = Integrands(
-            cdf, hazard, np.empty((len(arms), columns, nodes)), np.empty((len(arms), columns))
-        )
+        count, columns = len(tables), tables.shape[3] - 1
+        cdf, hazard = np.empty((2, count, nodes))
+        integrands = Integrands(cdf, hazard, np.empty((count, columns, nodes)), np.empty((count, columns)))
         scratch = np.empty((2, nodes + 2, columns + 1))
-        for found, table, *own in zip(arms, tables, *integrands, strict=True):
-            tabulated.tabulate(found.mass, found.grid.mean, found.excess, table, self._points, *own, scratch)
+        _tabulate_each(*(array[actions] for array in self._cells[:4]), tables, self._points, *integrands, scratch)
         return integrands
 
     def quantile(self, level: float) -> np.ndarray:
@@ -101,7 +117,7 @@ class OnGrids(Exact):
             for action in np.flatnonzero(wanted & np.isnan(known)).tolist():
                 if (table := self._table_with_outcomes(action)) is None:
                     break
-                own = self._tabulated([self._grids[action]], [table])
+                own = self._tabulated(slice(action, action + 1), table[None])
                 covariances = own.ratio @ self._best.T
                 tabulated.complete(covariances[0], self.prob_best, action)
                 tabulated.gains(covariances, own.expected, self.prob_best, known[action : action + 1])
@@ -127,19 +143,23 @@ class OnGrids(Exact):
         table: np.ndarray | None
         if np.isfinite(tables.sizes[arm]):
             table = tables.listed(theta, np.array([arm]), self._context)
-        elif (table := tables.scalar(theta, arm, self._context, 2e-5)) is None:
+        elif (table := tables.scalar(theta, arm, self._context, 1e-4)) is None:
             return None
-        chances = np.zeros((len(covered), 3, table.shape[1]))
-        chances[covered] = table.reshape(-1, *chances.shape[1:])
-        bends = np.abs(chances[:, 0] - 2 * chances[:, 1] + chances[:, 2]).sum(axis=1)
-        return _table_of(found, chances) if found.mass.sum(axis=1) @ bends < _MOST_BEND else None
+        chances = table.reshape(-1, 3, table.shape[1])
+        shares = found.mass[covered].sum(axis=1)
+        if not shares @ np.abs(chances[:, 0] - 2 * chances[:, 1] + chances[:, 2]).sum(axis=1) < _MOST_BEND:
+            return None
+        table = _table_of(found.grid.mean, chances.shape[2])
+        table[covered, :, tabulated.OUTCOMES :] = chances
+        return table
 
     def parameter_gain(self, shares: np.ndarray) -> Estimate:
         return self._sampled.parameter_gain(shares)
 
 
-def _table_of(found: Weighed, chances: np.ndarray) -> np.ndarray:
-    table = np.ones((*found.mass.shape, tabulated.OUTCOMES + chances.shape[2]))
-    table[:, :, 1] = found.grid.mean
-    table[:, :, tabulated.OUTCOMES :] = chances
+def _table_of(mean: np.ndarray, outcomes: int) -> np.ndarray:
+    """With room for so many outcomes."""
+    table = np.zeros((*mean.shape, tabulated.OUTCOMES + outcomes))
+    table[..., 0] = 1.0
+    table[..., 1] = mean
     return table

@@ -96,7 +96,7 @@ def bin_points(
         points.append(right)
 
 
-@kernel(allocates=False, sums=True, entry=True)
+@kernel(allocates=False, sums=True)
 def tabulate(
     mass: np.ndarray,
     mean: np.ndarray,
