@@ -16,6 +16,7 @@ from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.conjugacy import beta
 from bayesband.posteriors.engines import choose_engine
 from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.together.outcomes import are_listed
 from bayesband.sources import load_contexts
 
 FULL_SIZE = 1000, 250
@@ -64,9 +65,11 @@ def usual_size(start: Bandit | Agent, request: Mapping[str, Any]) -> tuple[int, 
         inference.method in ("quadrature", "smc")
         and Simulation(start, FULL_SIZE[0], 1, **request).plays_together
     ):
-        # Counts are summed, and any other pulls are scored one by one.
+        if problem.round_contexts.size and information and not are_listed(problem):
+            return 100, 50  # Each round simulates outcomes afresh.
         if problem.round_contexts.size or problem.density.size > _MOST_ENTRIES:
             return 250, 100
+        # Counts are summed, and any other pulls are scored one by one.
         return FULL_SIZE if problem.traits.least_counts is not None else (500, 200)
     if inference.exact and inference.method != "quadrature":
         return (100, 50) if information else (500, 100)

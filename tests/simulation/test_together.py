@@ -69,6 +69,25 @@ def slabs():
     pm.Normal("y", pm.Bernoulli("acts", 0.5, dims="arm") * pm.Normal("effect", dims="arm"), 1)
 
 
+def slopes():
+    pm.Bernoulli("y", logit_p=pm.StudentT("slope", nu=4, dims="arm") * pm.Data("x", 0.0) + [0, 0.2, 0.4])
+    return {"context": "x"}
+
+
+def exposures():
+    rate = pm.LogNormal("rate", dims="arm") ** pm.Data("x", 1.0)
+    pm.Binomial("y", 3, rate / (1 + rate))
+    return {"context": "x"}
+
+
+def normal_slopes():
+    pm.Normal("y", pm.Normal("slope", 0, 0.3, dims="arm") * pm.Data("x", 0.0) + [0, 0.2, 0.4])
+    return {"context": "x"}
+
+
+SOME_CONTEXTS = {"contexts": {"x": np.linspace(-2, 3, 11)}}
+
+
 def after_some_pulls():
     agent = bb.Agent(hierarchical_logit(4), seed=0)
     agent.update([0, 1, 2], [3, 9, 30], trials=[10, 20, 90])
@@ -89,6 +108,8 @@ CASES = {
         bb.gallery.contextual_logistic.bandit(list("ABC")),
         {"contexts": bb.gallery.contextual_logistic.contexts()},
     ),
+    "contexts on grids": lambda: (declared(slopes), SOME_CONTEXTS),
+    "contexts and listed outcomes": lambda: (declared(exposures), {"delay": 2, **SOME_CONTEXTS}),
     "listed for particles": lambda: (declared(stars), {"inference": "smc", "policy": "variance_ids"}),
     "an agent": lambda: (after_some_pulls(), {}),
 }
@@ -185,6 +206,27 @@ def test_grids_give_the_exact_figures_along_the_same_pulls(bandit, tolerance):
                 ratios.append(float(found["gain"] / exact["gain"]))
             agent.update(arm, world.outcomes.values[t, arm, 0])
     assert len(ratios) > 20 and np.median(np.abs(np.subtract(ratios, 1))) < tolerance
+
+
+class InTurn(bb.Policy):
+    def allocation(self, belief):
+        return np.arange(3) == belief.round % 3
+
+    def allocations(self, belief):
+        return np.broadcast_to(self.allocation(belief), belief.mean.shape)
+
+
+@pytest.mark.parametrize("declare", [in_ci(normal_slopes), slopes, in_ci(exposures)])
+def test_grids_follow_the_context(declare, monkeypatch):
+    """Under a policy that does not look at the posterior, both loops meet the same pulls."""
+    options = {"policy": InTurn(), "seed": 0, **SOME_CONTEXTS}
+    with monkeypatch.context() as patched:
+        patched.setattr(run.TogetherPlayer, "of", lambda plan: None)
+        alone = bb.simulate(declared(declare), 20, 4, inference="quadrature", **options)
+    without_other_loops(monkeypatch)
+    together = bb.simulate(declared(declare), 20, 4, inference="quadrature", **options)
+    for name in ("expected_regret", "entropy", "gain"):
+        np.testing.assert_allclose(together[name], alone[name], rtol=0.03, atol=1e-3)
 
 
 RARE = {

@@ -75,7 +75,9 @@ class OnGrids(Exact):
         cdf, hazard = np.empty((2, count, nodes))
         integrands = Integrands(cdf, hazard, np.empty((count, columns, nodes)), np.empty((count, columns)))
         scratch = np.empty((2, nodes + 2, columns + 1))
-        _tabulate_each(*(array[actions] for array in self._cells[:4]), tables, self._points, *integrands, scratch)
+        _tabulate_each(
+            *(array[actions] for array in self._cells[:4]), tables, self._points, *integrands, scratch
+        )
         return integrands
 
     def quantile(self, level: float) -> np.ndarray:

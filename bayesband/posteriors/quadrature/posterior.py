@@ -197,10 +197,19 @@ class Quadrature(Posterior):
     def grids(self, context: np.ndarray) -> list[Weighed] | None:
         """Each arm's, with its mean reward at this context. None if any of those may have no mean."""
         found = [self._grid(arm) for arm in range(len(self._grids))]
-        for arm in range(len(found)) if context.size else ():
-            own = self._arm(arm)._replace(context=context)
-            found[arm] = own.refined(own.weighed(own.at_its_context(found[arm].grid)), self.rows_of(arm))
+        if context.size:
+            found = [self._at_context(arm, each, context) for arm, each in enumerate(found)]
         return found if all(each.has_mean for each in found) else None
+
+    def _at_context(self, arm: int, found: Weighed, context: np.ndarray) -> Weighed:
+        memo = self.memo(arm, found.grid)
+        source, key, kept = memo.get("context", (None, None, None))
+        if source is not found or key != context.tobytes():
+            own = self._arm(arm)._replace(context=context)
+            kept = own.weighed(own.at_its_context(found.grid))
+            kept = kept if kept.is_resolved else own.refined(kept, self.rows_of(arm))
+            memo["context"] = found, context.tobytes(), kept
+        return kept
 
     def roll_back(self, checkpoint: Any) -> None:
         vars(self).update(checkpoint, _tabled=None)

@@ -1,7 +1,7 @@
 """Many runs' grids. Kernels take in the pulls and work out the figures, and the model is called only to split cells."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -219,7 +219,10 @@ def first_grids(problem: Problem, rows: Rows) -> list[Weighed] | None:
     """Each arm's, after these rows. None if kernels cannot play from them."""
     found = []
     for number, prior in enumerate(prior_grids(problem, FAST)):
-        arm, own = Arm(problem, number, FAST, problem.contexts.nothing), rows.take(rows.arms == number)
+        arm, own = (
+            Arm(problem, number, FAST, problem.traits.probe_contexts[:1]),
+            rows.take(rows.arms == number),
+        )
         grid = prior.grid._replace(log_likelihood=arm.log_likelihood(prior.grid.branch, prior.grid.z, own))
         found.append(arm.refined(arm.weighed(grid), own))
     return found if all(map(_can_be_played, found)) else None
@@ -256,7 +259,7 @@ class ManyGrids(ManyPosteriors):
     ) -> None:
         super().__init__(problem, streams, outcome_streams)
         runs, arms = len(streams), len(first)
-        self._arms = [Arm(problem, number, FAST, problem.contexts.nothing) for number in range(arms)]
+        self._arms = [Arm(problem, number, FAST, problem.traits.probe_contexts[:1]) for number in range(arms)]
         self._independent = self._arms[0].independent
         self._least = problem.traits.least_counts
         self._outcomes = outcomes.count(problem) * has_gains
@@ -321,17 +324,48 @@ class ManyGrids(ManyPosteriors):
         table[:, :, 1] = found.grid.mean
         values = self._arms[arm].values(found.grid.branch, found.grid.z)
         if self._least is not None:
-            of_counts[...] = self._scores(arm, values, self._least[arm] + np.array([[0.0], [1.0]])).reshape(
-                of_counts.shape
-            )
-        if self._outcomes and not self._are_sampled:
-            listed = self.problem.tables.outcomes_of(arm)
-            table[:, :, OUTCOMES:] = np.exp(self._scores(arm, values, listed)).reshape(count, 3, -1)
+            counts = self._least[arm] + np.array([[0.0], [1.0]])
+            of_counts[...] = self._scores(arm, values, counts, self.contexts[:1]).reshape(of_counts.shape)
+        self._list_outcomes(arm, values, self.contexts[run, None], table)
 
-    def _scores(self, arm: int, values: np.ndarray, seen: np.ndarray) -> np.ndarray:
-        """With the axes (point, outcome)."""
-        rows = Rows.once(np.full(len(seen), arm), seen, self.problem.contexts.nothing)
-        return self._independent.log_likelihood(values, rows.columns())
+    def _list_outcomes(self, arm: int, values: np.ndarray, contexts: np.ndarray, table: np.ndarray) -> None:
+        if self._outcomes and not self._are_sampled:
+            scores = self._scores(arm, values, self.problem.tables.outcomes_of(arm), contexts)
+            table[..., OUTCOMES:] = np.exp(scores).reshape(*table.shape[:-1], -1)
+
+    def _scores(self, arm: int, values: np.ndarray, seen: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        """With the axes (point, outcome), at one context or at one for each point."""
+        arms, outcomes, _ = Rows.once(np.full(len(seen), arm), seen, contexts[:1]).columns()
+        return self._independent.log_likelihood(
+            values, [arms, outcomes, contexts.T[None].repeat(len(seen), axis=0)]
+        )
+
+    def look_at(self, runs: np.ndarray, contexts: np.ndarray) -> None:
+        self.contexts[runs] = contexts
+        arrays = self._arrays
+        for arm in range(len(self._arms)):
+            for piece, own, values in self._in_pieces(runs, np.full(len(runs), arm)):
+                table = arrays.table[own]
+                each = contexts[piece].repeat(3 * table.shape[1], axis=0)
+                mean = self._independent.expected_reward(arm, values, each).reshape(table.shape[:3])
+                arrays.mean[own] = table[..., 1] = np.where(
+                    np.isfinite(mean), self.problem.sign * mean, np.inf
+                )
+                self._list_outcomes(arm, values, each, table)
+                arrays.table[own] = table
+        arrays.checked[runs] = 0.0
+        self._follow(runs.repeat(len(self._arms)), np.tile(np.arange(len(self._arms)), len(runs)))
+
+    def _in_pieces(self, runs: np.ndarray, arms: np.ndarray) -> Iterator[tuple[slice, tuple, np.ndarray]]:
+        """For one arm of each run: a few of the runs, an index of their grids, and the parameters at those nodes."""
+        cells = self._counts[runs, arms].max()
+        step = max(_POINTS_AT_ONCE // (3 * cells), 1)
+        for piece in (slice(start, start + step) for start in range(0, len(runs), step)):
+            own = runs[piece], arms[piece], slice(cells)
+            values = self._independent.values_of_many(
+                arms[piece], self._arrays.branch[own], self._arrays.z[own]
+            )
+            yield piece, own, values
 
     def _grid(self, run: int, arm: int) -> Grid:
         return Grid(
@@ -355,6 +389,9 @@ class ManyGrids(ManyPosteriors):
         arms = pulls.arms[:, 0].copy()
         if pulls.arms.shape[1] > 1:
             runs, arms = np.divmod(np.unique(runs[:, None] * len(self._arms) + pulls.arms), len(self._arms))
+        self._follow(runs, arms)
+
+    def _follow(self, runs: np.ndarray, arms: np.ndarray) -> None:
         has_changed, needs_splitting = _reweigh(
             runs, arms, self._counts, tuple(self._arrays), tuple(self._bins), self._arms[0].rounding
         )
@@ -364,21 +401,14 @@ class ManyGrids(ManyPosteriors):
 
     def _add_scores(self, runs: np.ndarray, one: Pulls) -> None:
         """For one pull of each run."""
-        arms = one.arms[:, 0]
-        cells = self._counts[runs, arms].max()
-        step = max(_POINTS_AT_ONCE // (3 * cells), 1)
-        for piece in (slice(start, start + step) for start in range(0, len(runs), step)):
-            own = runs[piece], arms[piece], slice(cells)
-            values = self._independent.values_of_many(
-                arms[piece], self._arrays.branch[own], self._arrays.z[own]
-            )
+        for piece, own, values in self._in_pieces(runs, one.arms[:, 0]):
+            cells = own[2].stop
             columns = Pulls(*(array[piece] for array in one)).columns(3 * cells)
-            self._arrays.log_likelihood[own] += self._independent.log_likelihood(values, columns).reshape(
-                -1, cells, 3
-            )
+            scores = self._independent.log_likelihood(values, columns)
+            self._arrays.log_likelihood[own] += scores.reshape(-1, cells, 3)
 
     def _split(self, run: int, arm: int) -> None:
-        own = self._arms[arm]
+        own = self._arms[arm]._replace(context=self.contexts[run, None])
         if self._totals is None:
             rows = self._rows[run] = Rows.joined([self._rows[run], self._recent.take(run)])
         else:
@@ -424,7 +454,7 @@ class ManyGrids(ManyPosteriors):
 
         weights, signed = mass[cells].ravel(), self._arrays.mean[own][cells].ravel()
         predictive = outcomes.Predictive(
-            self.problem, self.problem.contexts.nothing, weights, draw, score, stream.rng
+            self.problem, self.contexts[run, None], weights, draw, score, stream.rng
         )
         chances = outcomes.by_the_trapezoid_rule(predictive, arm, signed)
         if chances is None:

@@ -110,7 +110,6 @@ class ManyParticles(ManyPosteriors):
         self._rounds = np.full(runs, rows.weights.sum())
         self._since_renewal = np.zeros(runs)
         self._was_surprised = np.zeros(runs, bool)
-        self._contexts = problem.traits.probe_contexts[:1].repeat(runs, axis=0)
 
         cloud = self._first_cloud(start)
         self._tuning = cloud.tuning
@@ -176,10 +175,10 @@ class ManyParticles(ManyPosteriors):
                     theta, Totals.with_weights(least, np.ones(2 * len(least)))
                 )
                 self._of_counts[some] = scores.T.reshape(2, len(least), len(some), -1).transpose(2, 0, 1, 3)
-        self.look_at(runs, self._contexts[runs])
+        self.look_at(runs, self.contexts[runs])
 
     def look_at(self, runs: np.ndarray, contexts: np.ndarray) -> None:
-        self._contexts[runs] = contexts
+        self.contexts[runs] = contexts
         size = self._weights.shape[1]
         for piece in self._in_pieces(runs):
             some = runs[piece]
@@ -294,16 +293,14 @@ class ManyParticles(ManyPosteriors):
     def _list_outcomes(self, runs: np.ndarray, tables: np.ndarray) -> None:
         _, size, arms = self._means.shape
         for some in (runs[piece] for piece in self._in_pieces(runs)):
-            contexts = (
-                self._contexts[some].repeat(size, axis=0) if self._contexts.size else self._contexts[:1]
-            )
+            contexts = self.contexts[some].repeat(size, axis=0) if self.contexts.size else self.contexts[:1]
             table = self.problem.tables.listed(flat(self._theta[:, some]), np.arange(arms), contexts)
             tables[some] = table.T.reshape(arms, -1, len(some), size).transpose(2, 0, 3, 1)
         self._has_table[runs] = True
 
     def _sample_outcomes(self, run: int, arms: np.ndarray, tables: np.ndarray) -> None:
         rng = self.outcome_streams[run].rng
-        theta, weights, context = self._theta[:, run].T, self._weights[run], self._contexts[run, None]
+        theta, weights, context = self._theta[:, run].T, self._weights[run], self.contexts[run, None]
 
         def draw(count: int) -> np.ndarray:
             return theta[systematic(weights, count, rng)]

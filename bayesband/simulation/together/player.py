@@ -67,7 +67,8 @@ class TogetherPlayer:
         assert plan.start.state is not None
         rows = Rows.restored(plan.start.state)
         has_findings = make_posterior(problem, plan.engine, Stream(0), plan.start.state).findings
-        if problem.contexts.size or has_findings or not (first := grids.first_grids(problem, rows)):
+        lacks_a_formula = problem.contexts.size and problem.reward.expected.formula is None
+        if lacks_a_formula or has_findings or not (first := grids.first_grids(problem, rows)):
             return None
         has_gains = plan.information or not isinstance(plan.policy, Thompson)
         make = functools.partial(grids.ManyGrids, problem, first=first, rows=rows, has_gains=has_gains)

@@ -71,6 +71,8 @@ class ManyPosteriors(ABC):
 
     Attributes
     ----------
+    contexts
+        Each run's, as `look_at` left it.
     waiting
         A mask of the runs that cannot go on before `renew`.
     failed
@@ -88,6 +90,7 @@ class ManyPosteriors(ABC):
         self.streams = streams
         self.outcome_streams = outcome_streams
         runs = len(streams)
+        self.contexts = problem.traits.probe_contexts[:1].repeat(runs, axis=0)
         self.waiting = np.zeros(runs, bool)
         self.failed = np.zeros(runs, bool)
         self.figures = Figures(*np.zeros((4, runs, len(problem.arms))), np.zeros(runs))  # type: ignore[call-arg]
@@ -98,9 +101,9 @@ class ManyPosteriors(ABC):
     def renew(self) -> None:  # noqa: B027
         """Serve all the runs that are waiting."""
 
+    @abstractmethod
     def look_at(self, runs: np.ndarray, contexts: np.ndarray) -> None:
         """Take these contexts, one for each run, for all that follows."""
-        raise NotImplementedError
 
     @abstractmethod
     def best_under_a_draw(self, runs: np.ndarray, random: np.ndarray) -> np.ndarray:
