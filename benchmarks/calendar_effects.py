@@ -117,8 +117,11 @@ def cost_rows(rounds=20_000):
         pm.Bernoulli("y", pm.Beta("p", 1, 1, shape=3))
     for name, agent in [
         ("Kalman, random walks", bb.Agent(random_walk(0.1), seed=0)),
-        ("1,000 particles, random walks", bb.Agent(random_walk(0.1), inference="smc", seed=0)),
-        ("1,000 particles, `Redraw(0.01)`", bb.Agent(bb.Bandit(model, drift={"p": bb.Redraw(0.01)}), seed=0)),
+        ("The bootstrap filter, random walks", bb.Agent(random_walk(0.1), inference="smc", seed=0)),
+        (
+            "Quadrature, Bernoulli under `Redraw(0.01)`",
+            bb.Agent(bb.Bandit(model, drift={"p": bb.Redraw(0.01)}), seed=0),
+        ),
     ]:
         marks = []
         for t, outcome in enumerate(np.random.default_rng(0).integers(2, size=rounds + 1)):

@@ -83,7 +83,7 @@ def _seconds_and_peak(command: list) -> tuple[float, float]:
     return time.perf_counter() - started, peak / 1e9
 
 
-def two_workers(runs: int = 1200) -> list[tuple[str, float, float]]:
+def two_workers(runs: int = 6000) -> list[tuple[str, float, float]]:
     """A shared machine's speed drifts from minute to minute, so the entrants take turns to have all of it.
 
     Two unrelated commands, with half the runs each, show what its second core is worth.

@@ -20,7 +20,7 @@ from bayesband.simulation.together.outcomes import are_listed
 from bayesband.sources import load_contexts
 
 FULL_SIZE = 1000, 250
-_MOST_ENTRIES = 30
+_WIDE, _VERY_WIDE = 20, 50  # Arms or parameters.
 _MOST_VISITORS = 100_000
 
 
@@ -65,9 +65,13 @@ def usual_size(start: Bandit | Agent, request: Mapping[str, Any]) -> tuple[int, 
         inference.method in ("quadrature", "smc")
         and Simulation(start, FULL_SIZE[0], 1, **request).plays_together
     ):
-        if problem.round_contexts.size and information and not are_listed(problem):
-            return 100, 50  # Each round simulates outcomes afresh.
-        if problem.round_contexts.size or problem.density.size > _MOST_ENTRIES:
+        width = max(len(problem.arms), problem.density.size)
+        simulates_outcomes_each_round = (
+            problem.round_contexts.size and information and not are_listed(problem)
+        )
+        if simulates_outcomes_each_round or width > _VERY_WIDE:
+            return 100, 50
+        if problem.round_contexts.size or width > _WIDE:
             return 250, 100
         # Counts are summed, and any other pulls are scored one by one.
         return FULL_SIZE if problem.traits.least_counts is not None else (500, 200)

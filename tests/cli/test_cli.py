@@ -110,6 +110,15 @@ def test_a_slow_model_says_that_it_takes_fewer_runs():
     assert json.loads(result.stdout)["runs"] == 50 and "--runs 50" in result.stderr
 
 
+@pytest.mark.ci
+@pytest.mark.parametrize(
+    ("model", "arms", "runs"),
+    [("heavy_tailed", 3, 250), ("hierarchical_logit", 3, 250), ("hierarchical_logit", 20, 100)],
+)
+def test_a_custom_prior_gets_many_runs(model, arms, runs):
+    assert json.loads(run("check", model, "--arms", arms, "--horizon", 2, "--json").stdout)["runs"] == runs
+
+
 def test_contexts_come_from_a_file_or_the_log_or_the_model():
     def budget(*arguments):
         return as_json("check", "segmented", *SMALL, *arguments)["entropy"] / np.log(2)
