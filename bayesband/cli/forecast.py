@@ -20,7 +20,7 @@ from bayesband.simulation.together.outcomes import are_listed
 from bayesband.sources import load_contexts
 
 FULL_SIZE = 1000, 250
-_WIDE, _VERY_WIDE = 20, 50  # Arms or parameters.
+_WIDE, _VERY_WIDE, _WIDEST = 20, 35, 70  # Arms or parameters.
 _MOST_VISITORS = 100_000
 
 
@@ -61,11 +61,9 @@ def usual_size(start: Bandit | Agent, request: Mapping[str, Any]) -> tuple[int, 
         # Other families' gains need an integral over the outcome, or draws, at every round.
         quick = problem.conjugacy.blocks[0].family == beta.NAME and not problem.round_contexts.size
         return FULL_SIZE if quick or not (information or request["policy"] == "ids") else (200, 100)
-    if (
-        inference.method in ("quadrature", "smc")
-        and Simulation(start, FULL_SIZE[0], 1, **request).plays_together
-    ):
-        width = max(len(problem.arms), problem.density.size)
+    is_custom = inference.method in ("quadrature", "smc")
+    width = max(len(problem.arms), problem.density.size) if is_custom else 0
+    if is_custom and width <= _WIDEST and Simulation(start, FULL_SIZE[0], 1, **request).plays_together:
         simulates_outcomes_each_round = (
             problem.round_contexts.size and information and not are_listed(problem)
         )

@@ -33,7 +33,7 @@ _POINTS_AT_ONCE = 4096
 
 
 def particles_in_a_run(problem: Problem, asked: int | None) -> int:
-    """For each value of the switches. A gain's bias grows as the arms squared, and a frame's error as the parameters."""
+    """For each value of the switches. A gain's bias grows as the arms squared, and a frame's with the entries."""
     switches = problem.density.switches.count if problem.density.switches else 1
     blocks = max(len(problem.arms) ** 2 / 80, problem.density.size / 12)
     usual = 128 * int(np.clip(math.ceil(blocks), 2, 32))
