@@ -48,7 +48,8 @@ _LOG_CONCAVE = (
     "InvGamma",
 )
 _FARTHEST = 30.0
-_RULED_OUT = -1e300  # It stands for -inf, which a weight of 0 would turn into NaN.
+# It stands for -inf, which a weight of 0 would turn into NaN. PyTensor 2 would try a plain float as 32 bits.
+_RULED_OUT = np.float64(-1e300)
 
 
 class GraphDensity(Density):
