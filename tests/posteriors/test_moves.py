@@ -16,7 +16,9 @@ from bayesband.posteriors.smc.frames import Frame
 from bayesband.posteriors.smc.modes.jumps import Component
 from bayesband.posteriors.smc.modes.search import Mode
 from bayesband.posteriors.smc.moves import Chains, redraw_arms
+from bayesband.posteriors.smc.passes import settle
 from bayesband.posteriors.smc.target import Target
+from bayesband.posteriors.smc.tuning import Tuning
 
 
 def test_each_population_s_frame_has_its_own_weighted_moments():
@@ -50,6 +52,21 @@ def test_a_move_leaves_each_population_s_own_posterior_unchanged(move):
         z = chains.w
     assert (z != start).mean() > 0.5
     assert scipy.stats.kstest(exact.cdf(np.exp(z)), "uniform", axis=2).pvalue.min() > 1e-3
+
+
+def test_moves_that_are_fitted_to_a_population_do_not_narrow_it():
+    """After an outcome of 0, each arm is Normal(0, 1/2)."""
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("mu", shape=24), 1)
+    rows = Rows.once(np.arange(24), np.zeros((24, 1)), np.empty((24, 0)))
+    target, rng = Target(bb.Bandit(model)._problem, rows), np.random.default_rng(0)
+    z, tuning = rng.normal(0, 0.5**0.5, (24, 12, 1000)), Tuning.first(12)
+    for _ in range(3):
+        weights = rng.dirichlet(np.ones(1000), 12)
+        z, tuning, *_ = settle(target, z, weights, 1000, tuning, 50, rng.spawn(12))
+    assert not tuning.gradients.any()
+    variances = (z**2).mean(axis=(0, 2))
+    assert abs(variances.mean() - 0.5) < 3.5 * scipy.stats.sem(variances)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
 """Coordinates, fitted to each population of particles, in which it is roughly standard Normal."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+
+_FOLDS = 4
 
 
 class Frame(NamedTuple):
@@ -43,3 +46,32 @@ class Frame(NamedTuple):
     def pull_back(self, gradient: np.ndarray) -> np.ndarray:
         """A gradient in x, from the one in z."""
         return self.root.mT @ gradient
+
+
+class CrossFitted:
+    """A frame for each fold of the resampled particles, fitted to the other folds.
+
+    A proposal that was fitted to its own start leaves the tails too readily, and so narrows the population.
+    """
+
+    def __init__(self, z: np.ndarray, weights: np.ndarray) -> None:
+        # Systematic resampling keeps the order, so a fold's ancestors are a stretch of the cumulative weight.
+        ends = weights.cumsum(axis=1)
+        self._frames = []
+        for fold in range(_FOLDS):
+            low, high = fold / _FOLDS, (fold + 1) / _FOLDS
+            others = np.maximum(weights - ends.clip(low, high) + (ends - weights).clip(low, high), 0.0)
+            self._frames.append(Frame.fitted(z, others / others.sum(axis=1, keepdims=True)))
+
+    def _by_fold(self, method: Callable[[Frame, np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
+        folds = np.array_split(values, _FOLDS, axis=2)
+        return np.concatenate(list(map(method, self._frames, folds)), axis=2)
+
+    def whiten(self, z: np.ndarray) -> np.ndarray:
+        return self._by_fold(Frame.whiten, z)
+
+    def colour(self, x: np.ndarray) -> np.ndarray:
+        return self._by_fold(Frame.colour, x)
+
+    def pull_back(self, gradient: np.ndarray) -> np.ndarray:
+        return self._by_fold(Frame.pull_back, gradient)

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesband.core.density import WithGradient
 from bayesband.posteriors.smc.centring import Centring
-from bayesband.posteriors.smc.frames import Frame
+from bayesband.posteriors.smc.frames import CrossFitted, Frame
 from bayesband.posteriors.smc.target import Target, by_population, flat
 
 Generators = Sequence[np.random.Generator]
@@ -47,7 +47,7 @@ class Chains:
         self,
         target: Target,
         centring: Centring,
-        frame: Frame,
+        frame: Frame | CrossFitted,
         smooth: np.ndarray,
         w: np.ndarray,
         has_gradients: bool,

@@ -11,7 +11,7 @@ import numpy as np
 from bayesband.numerics.weights import systematic
 from bayesband.posteriors.smc import mixing
 from bayesband.posteriors.smc.centring import FITTED_ON, Centring, centring_for
-from bayesband.posteriors.smc.frames import Frame
+from bayesband.posteriors.smc.frames import CrossFitted, Frame
 from bayesband.posteriors.smc.moves import Chains, Generators, redraw_arms
 from bayesband.posteriors.smc.target import Target, by_population, flat
 from bayesband.posteriors.smc.tuning import TRAJECTORY, Tuning, always_needs_gradients, chain_length
@@ -115,7 +115,8 @@ def _pass(
     # A particle that has overflowed has no weight.
     w = np.where(target.density.idle(target.rows)[:, :, None] | ~np.isfinite(w), 0.0, w)
     smooth = target.smooth() if size > WIDE else np.flatnonzero(~target.density.discrete)
-    frame = Frame.fitted(np.ascontiguousarray(w[smooth].swapaxes(0, 1)), weights)
+    fit = Frame.fitted if tuning.gradients[0] else CrossFitted
+    frame = fit(np.ascontiguousarray(w[smooth].swapaxes(0, 1)), weights)
     chains = Chains(
         target, centring, frame, smooth, np.take_along_axis(w, starts, 2), bool(tuning.gradients[0])
     )

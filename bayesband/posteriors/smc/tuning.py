@@ -33,7 +33,7 @@ def chain_length(density: Density, particles: int) -> int:
 
 
 def always_needs_gradients(density: Density, particles: int) -> bool:
-    """A Crank-Nicolson move leans on a frame that is fitted to its own particles, and so narrows a small population.
+    """A Crank-Nicolson move leans on its frame, which a small population cannot fit well.
 
     It also decorrelates a centred hierarchy without ever going down its neck.
     """
