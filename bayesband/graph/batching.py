@@ -292,13 +292,13 @@ _STACKED: dict[str, Callable] = {"Cholesky": _cholesky, "SolveTriangular": _solv
 
 
 @functools.lru_cache(maxsize=256)
-def _indexes_first_axis(op: Any) -> bool:
-    """Whether an op with one operand is ``array[operand]``: the common case, which is worth a short cut."""
-    return index_tuple(op, [0]) == (0,)
+def _indexes_first_axis(node: Any) -> bool:
+    """Whether a node with one operand is ``array[operand]``: the common case, which is worth a short cut."""
+    return index_tuple(node.op, [0]) == (0,)
 
 
 def _index(node: Any, operands: Sequence[Any]) -> tuple:
-    if len(operands) == 1 and isinstance(operands[0], np.ndarray) and _indexes_first_axis(node.op):
+    if len(operands) == 1 and isinstance(operands[0], np.ndarray) and _indexes_first_axis(node):
         return (operands[0][..., 0][()],)
     members = [_member(operand) for operand in operands]
     return index_tuple(node.op, [m[()] if isinstance(m, np.ndarray) else m for m in members])
@@ -313,7 +313,7 @@ def _indexed(array: np.ndarray, index: tuple) -> np.ndarray:
 
 def _rows_by_member(node: Any, array: np.ndarray, operands: Sequence[Any]) -> np.ndarray | None:
     """With the axes (row, member), if the op is ``array[operand]`` and that is in range: the case that SMC meets."""
-    if not (len(operands) == 1 and operands[0].dtype == np.int64 and _indexes_first_axis(node.op)):
+    if not (len(operands) == 1 and operands[0].dtype == np.int64 and _indexes_first_axis(node)):
         return None
     index = np.require(operands[0], requirements=["C", "W"]).reshape(-1, operands[0].shape[-1])
     return index if index.size and index.view(np.uint64).max() < len(array) else None

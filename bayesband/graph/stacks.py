@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from pytensor.graph.basic import Apply
-from pytensor.scalar import ScalarType
 
 
 def index_tuple(op: Any, operands: Sequence[Any]) -> tuple:
@@ -21,7 +20,8 @@ def index_tuple(op: Any, operands: Sequence[Any]) -> tuple:
             return slice(fill(entry.start), fill(entry.stop), fill(entry.step))
         if entry is None:
             return None
-        return next(in_order) if isinstance(entry, ScalarType) else operands[entry]
+        # PyTensor 3 gives an operand's position, and PyTensor 2 its type.
+        return operands[entry] if isinstance(entry, int) else next(in_order)
 
     return tuple(fill(entry) for entry in template)
 

@@ -1,5 +1,6 @@
 """Coordinates, fitted to each population of particles, in which it is roughly standard Normal."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -57,14 +58,17 @@ class CrossFitted:
     def __init__(self, z: np.ndarray, weights: np.ndarray) -> None:
         # Systematic resampling keeps the order, so a fold's ancestors are a stretch of the cumulative weight.
         ends = weights.cumsum(axis=1)
-        self._frames = []
-        for fold in range(_FOLDS):
-            low, high = fold / _FOLDS, (fold + 1) / _FOLDS
-            others = np.maximum(weights - ends.clip(low, high) + (ends - weights).clip(low, high), 0.0)
-            self._frames.append(Frame.fitted(z, others / others.sum(axis=1, keepdims=True)))
+        edges = np.arange(_FOLDS + 1)[:, None, None] / _FOLDS
+        own = np.minimum(ends, edges[1:]) - np.maximum(ends - weights, edges[:-1])
+        others = (weights - own.clip(0, weights)) * _FOLDS / (_FOLDS - 1)
+        centres, roots = Frame.fitted(np.tile(z, (_FOLDS, 1, 1)), np.concatenate(others))
+        self._frames = [
+            Frame(centres[at : at + len(z)], roots[at : at + len(z)]) for at in range(0, len(roots), len(z))
+        ]
 
     def _by_fold(self, method: Callable[[Frame, np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
-        folds = np.array_split(values, _FOLDS, axis=2)
+        edges = [fold * values.shape[2] // _FOLDS for fold in range(_FOLDS + 1)]
+        folds = [values[:, :, start:end] for start, end in itertools.pairwise(edges)]
         return np.concatenate(list(map(method, self._frames, folds)), axis=2)
 
     def whiten(self, z: np.ndarray) -> np.ndarray:

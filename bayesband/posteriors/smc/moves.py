@@ -15,7 +15,7 @@ from bayesband.posteriors.smc.frames import CrossFitted, Frame
 from bayesband.posteriors.smc.target import Target, by_population, flat
 
 Generators = Sequence[np.random.Generator]
-_FREEDOM = 8.0  # Of the Student-t proposal, whose tails must cover the target's.
+_LEAST_FREEDOM = 8.0  # Of the Student-t proposal, whose tails must cover the target's.
 _MOST_WHOLE_STEPS = 30
 _SHORT_RANGE = 16
 
@@ -114,15 +114,17 @@ class Chains:
         The proposal leaves a standard Student-t unchanged. With a step s of 1 it is nearly an independent draw. It
         returns the share of each population that was accepted.
         """
-        shapes = (self._is_moving.sum(axis=1) + _FREEDOM) / 2
+        size = self._is_moving.sum(axis=1)
+        freedom = np.maximum(_LEAST_FREEDOM, 2 * size)  # A Normal's |x| varies less as d grows.
+        shapes = (size + freedom) / 2
         pairs = zip(shapes[:, 0].tolist(), generators, strict=True)
         gammas = np.array([rng.standard_gamma(shape, self._count) for shape, rng in pairs])
-        before = _FREEDOM + (self._x**2).sum(axis=1)
+        before = freedom + (self._x**2).sum(axis=1)
         spread = step[:, None] * np.sqrt(before / (2 * gammas))
         x = spread[:, None] * self._normals(generators) + np.sqrt(1 - step**2)[:, None, None] * self._x
         w = self._at(x)
         log_density = self._log_density_at(w)
-        log_ratio = log_density - self.log_density + shapes * np.log((_FREEDOM + (x**2).sum(axis=1)) / before)
+        log_ratio = log_density - self.log_density + shapes * np.log((freedom + (x**2).sum(axis=1)) / before)
         accepted = accept(log_ratio, uniforms(generators, self._count))
         self._take(accepted, x, w, log_density)
         return accepted.mean(axis=1)

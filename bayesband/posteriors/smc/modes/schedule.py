@@ -90,7 +90,9 @@ class SearchSchedule(NamedTuple):
         return len(self.allowances) > 0
 
     def after(self, model: Model, rows: Rows) -> "SearchSchedule":
-        pulls_left = self.pulls_left - np.bincount(rows.arms, rows.weights.clip(0), len(self.pulls_left))
+        pulls_left = self.pulls_left - np.bincount(
+            rows.arms, np.maximum(rows.weights, 0), len(self.pulls_left)
+        )
         log_likelihoods = self.log_likelihoods
         if self.has_rivals:
             theta = model.density.constrain(self.draws.reshape(-1, self.draws.shape[-1]))
