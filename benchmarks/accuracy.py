@@ -14,10 +14,12 @@ from timing import hierarchical_logit, play, table
 import bayesband as bb
 from bayesband.numerics.stream import Stream
 
+SEEDS = 8
+
 
 def long_nuts(model, **options):
     options = {
-        "draws": 5000,
+        "draws": 20_000,
         "chains": 2,
         "target_accept": 0.9,
         "random_seed": 0,
@@ -30,17 +32,26 @@ def long_nuts(model, **options):
 
 def held(agent):
     """Draws from the very particles that the agent acts on."""
-    return agent.bandit._problem.parameters.layout.named(agent._state.posterior.draw(50_000, Stream(0)))
+    return agent.bandit._problem.parameters.layout.named(agent._state.posterior.draw(30_000, Stream(0)))
 
 
 def errors(draws, reference):
     """The root-mean-square errors of the means, in posterior sds, and of the sds, as a share."""
     spread = reference.std(axis=0)
-    shifts, batch_parts = (
-        (draws.mean(axis=0) - reference.mean(axis=0)) / spread,
-        draws.std(axis=0) / spread - 1,
-    )
-    return float(np.sqrt((shifts**2).mean())), float(np.sqrt((batch_parts**2).mean()))
+    shifts = (draws.mean(axis=0) - reference.mean(axis=0)) / spread
+    stretches = draws.std(axis=0) / spread - 1
+    return float(np.sqrt((shifts**2).mean())), float(np.sqrt((stretches**2).mean()))
+
+
+def fits(bandit, learn, engine="smc"):
+    """The draws of an agent for each seed, after `learn(agent)`, and the median time that it took."""
+    draws, seconds = [], []
+    for seed in range(SEEDS):
+        agent, start = bb.Agent(bandit, inference=engine, seed=seed), time.process_time()
+        learn(agent)
+        seconds.append(time.process_time() - start)
+        draws.append(held(agent))
+    return {name: np.stack([each[name] for each in draws], axis=1) for name in draws[0]}, np.median(seconds)
 
 
 def best_arm_distance(runs=10):
@@ -61,9 +72,9 @@ def best_arm_distance(runs=10):
             .reindex(range(10), fill_value=0)
             .astype(int)
         )
-        best = long_nuts(hierarchical_logit(counts["sum"].values, counts["size"].values))["offset"].argmax(
-            axis=1
-        )
+        best = long_nuts(hierarchical_logit(counts["sum"].values, counts["size"].values), draws=5000)[
+            "offset"
+        ].argmax(axis=1)
         distances.append(
             abs(agent.allocation().values - np.bincount(best, minlength=10) / len(best)).sum() / 2
         )
@@ -76,20 +87,23 @@ def logistic(engines=("smc", "laplace", "advi", "fullrank_advi")):
     wins = rng.random((2000, 4)) < scipy.special.expit(contexts @ weights.T)
     with pm.Model() as model:
         pm.Bernoulli("y", logit_p=pm.Normal("w", shape=(4, 5)) @ pm.Data("x", np.zeros(5)))
-    bandit, arms, found = bb.Bandit(model, context="x"), [], {}
-    for engine in engines:  # The first engine chooses the arms, and the others see the same history.
-        agent, start = bb.Agent(bandit, inference=engine, seed=0), time.process_time()
+    bandit, arms = bb.Bandit(model, context="x"), np.empty(2000, int)
+    first = bb.Agent(bandit, seed=0)  # It chooses the arms, and the others see its history.
+    for t, x in enumerate(contexts):
+        arms[t] = first.choose(context={"x": x})
+        first.update(arms[t], wins[t, arms[t]], context={"x": x})
+
+    def learn(agent):
         for t, x in enumerate(contexts):
-            arms.append(agent.choose(context={"x": x}))
             agent.update(arms[t], wins[t, arms[t]], context={"x": x})
-        found[engine] = held(agent)["w"], time.process_time() - start
-    arms = np.array(arms[:2000])
+
     with pm.Model() as model:
         logit = (pm.Normal("w", shape=(4, 5))[arms] * contexts).sum(axis=1)
         pm.Bernoulli("y", logit_p=logit, observed=wins[np.arange(2000), arms])
     reference = long_nuts(model)["w"]
-    for engine, (draws, seconds) in found.items():
-        yield "Logistic, 4 arms, 5 features, 2,000 rounds", engine, *errors(draws, reference), seconds
+    for engine in engines:
+        draws, seconds = fits(bandit, learn, engine)
+        yield "Logistic, 4 arms, 5 features, 2,000 rounds", engine, *errors(draws["w"], reference), seconds
 
 
 def rats(folder):
@@ -108,10 +122,12 @@ def rats(folder):
         ("at once", [np.arange(len(data))]),
         ("one at a time", np.arange(len(data))[:, None]),
     ):
-        agent, start = bb.Agent(bandit, seed=0), time.process_time()
-        for groups in batches:
-            agent.update(groups, cases[groups], trials=treated[groups])
-        draws, seconds = held(agent), time.process_time() - start
+
+        def learn(agent, batches=batches):
+            for groups in batches:
+                agent.update(groups, cases[groups], trials=treated[groups])
+
+        draws, seconds = fits(bandit, learn)
         yield f"Rat tumours, 71 groups {name}", "smc", *errors(draws["p"], reference["p"]), seconds
         worse = np.max([errors(draws[key], reference[key]) for key in ("mean", "strength")], axis=0)
         yield "the worse of its two hyperparameters", "smc", *worse.tolist(), ""
@@ -129,9 +145,10 @@ def open_bandit(folder):
     with pm.Model(coords={"user": levels}) as model:
         effects, shifts = logits()
         pm.Bernoulli("y", logit_p=effects + shifts[pm.Data("z", np.int32(0))])
-    agent, start = bb.Agent(bb.Bandit(model, context={"z": "user"}), seed=0), time.process_time()
-    agent.update(items, clicks, context={"z": data["user_feature_0"]})
-    draws, seconds = held(agent), time.process_time() - start
+    draws, seconds = fits(
+        bb.Bandit(model, context={"z": "user"}),
+        lambda agent: agent.update(items, clicks, context={"z": data["user_feature_0"]}),
+    )
     cells = (
         pd.DataFrame({"item": items, "user": codes, "y": clicks})
         .groupby(["item", "user"])["y"]
@@ -143,7 +160,7 @@ def open_bandit(folder):
         logit = effects[cells["item"].values] + shifts[cells["user"].values]
         pm.Binomial("y", cells["size"].values, logit_p=logit, observed=cells["sum"].values)
     pair = [
-        (d["centre"] + d["shift"][:, 0])[:, None] + d["spread"][:, None] * d["offset"]
+        (d["centre"] + d["shift"][..., 0])[..., None] + d["spread"][..., None] * d["offset"]
         for d in (draws, long_nuts(model))
     ]
     yield "Open Bandit, 34 items' logits for the first user level", "smc", *errors(*pair), seconds

@@ -16,7 +16,7 @@ def benchmark_module(monkeypatch):
 
 def test_logistic_regression(benchmark_module):
     [(_, _, means, spreads, _)] = benchmark_module("accuracy").logistic(["smc"])
-    assert means < 0.15 and spreads < 0.1
+    assert means < 0.06 and spreads < 0.04
 
 
 def test_the_chances_of_being_best(benchmark_module):
