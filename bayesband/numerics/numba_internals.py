@@ -42,7 +42,8 @@ def njit(function: Any, allocates: bool, entry: bool, **options: Any) -> Any:
         pipeline_class=_EntryCompiler if entry else _InnerCompiler,
         **options,
     )
-    compiled.__class__ = (_Allocating if allocates else _Entry) if entry else _Inner
+    may_return_arrays = allocates and function.__annotations__.get("return", Any) is not None
+    compiled.__class__ = (_Allocating if may_return_arrays else _Entry) if entry else _Inner
     with contextlib.suppress(RuntimeError, OSError):  # No folder is writable: each process compiles.
         compiled._cache = _Cache(function)
     return compiled

@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesband.core.density import WithGradient
+from bayesband.numerics.kernels import kernel
 from bayesband.posteriors.smc.centring import Centring
 from bayesband.posteriors.smc.frames import CrossFitted, Frame
 from bayesband.posteriors.smc.target import Target, by_population, flat
@@ -20,15 +21,34 @@ _MOST_WHOLE_STEPS = 30
 _SHORT_RANGE = 16
 
 
-def uniforms(generators: Generators, *shape: int) -> np.ndarray:
-    """With the populations as the last axis but one."""
-    return np.moveaxis(np.array([rng.random(shape) for rng in generators]), 0, -2)
+def uniforms(generators: Generators, rows: int, count: int) -> np.ndarray:
+    """With the axes (row, population, chain)."""
+    return np.array([rng.random((rows, count)) for rng in generators]).swapaxes(0, 1)
 
 
 @np.errstate(all="ignore")
 def accept(log_ratio: np.ndarray, uniform: np.ndarray) -> np.ndarray:
     """The Metropolis-Hastings decision: accept with the chance min(1, ratio)."""
     return np.log(uniform) < log_ratio
+
+
+@kernel(allocates=False, entry=True)
+def _kick_and_turn(
+    x: np.ndarray, momentum: np.ndarray, gradient: np.ndarray, kick: np.ndarray, turn: np.ndarray
+) -> None:
+    """In place. Each chain has its length of `kick`, and the cosine and sine of its `turn`."""
+    for population in range(len(x)):
+        length, cosine, sine = kick[population], turn[0, population], turn[1, population]
+        for entry in range(x.shape[1]):
+            at, speed, slope = x[population, entry], momentum[population, entry], gradient[population, entry]
+            for chain in range(len(at)):
+                kicked = speed[chain] + length[chain] * (slope[chain] + at[chain])
+                speed[chain] = cosine[chain] * kicked - sine[chain] * at[chain]
+                at[chain] = cosine[chain] * at[chain] + sine[chain] * kicked
+
+
+def _squared_norms(x: np.ndarray) -> np.ndarray:
+    return np.einsum("pec,pec->pc", x, x)
 
 
 class Chains:
@@ -119,13 +139,13 @@ class Chains:
         shapes = (size + freedom) / 2
         pairs = zip(shapes[:, 0].tolist(), generators, strict=True)
         gammas = np.array([rng.standard_gamma(shape, self._count) for shape, rng in pairs])
-        before = freedom + (self._x**2).sum(axis=1)
+        before = freedom + _squared_norms(self._x)
         spread = step[:, None] * np.sqrt(before / (2 * gammas))
         x = spread[:, None] * self._normals(generators) + np.sqrt(1 - step**2)[:, None, None] * self._x
         w = self._at(x)
         log_density = self._log_density_at(w)
-        log_ratio = log_density - self.log_density + shapes * np.log((freedom + (x**2).sum(axis=1)) / before)
-        accepted = accept(log_ratio, uniforms(generators, self._count))
+        log_ratio = log_density - self.log_density + shapes * np.log((freedom + _squared_norms(x)) / before)
+        accepted = accept(log_ratio, uniforms(generators, 1, self._count)[0])
         self._take(accepted, x, w, log_density)
         return accepted.mean(axis=1)
 
@@ -137,21 +157,20 @@ class Chains:
         density gives kicks, so a target that is nearly Normal takes long steps in any dimension. The chains' steps
         differ, which helps in a funnel. It returns the share of each population that was accepted.
         """
-        x = self._x
+        x, gradient = self._x.copy(), self._gradient
         momentum = self._normals(generators)
         jitter, uniform = uniforms(generators, 2, self._count)
-        angle = (step[:, None] * np.exp(0.3 - 0.8 * jitter))[:, None]
-        cosine, sine = np.cos(angle), np.sin(angle)
-        energy = 0.5 * (momentum**2).sum(axis=1) - self.log_density
-        momentum += angle / 2 * (self._gradient + x)
+        angle = step[:, None] * np.exp(0.3 - 0.8 * jitter)
+        turn = np.array([np.cos(angle), np.sin(angle)])
+        energy = 0.5 * _squared_norms(momentum) - self.log_density
         for leap in range(1, leaps + 1):
-            x, momentum = cosine * x + sine * momentum, cosine * momentum - sine * x
+            _kick_and_turn(x, momentum, gradient, angle / 2 if leap == 1 else angle, turn)
             w = self._at(x)
             log_density, gradient = self._evaluate(
                 self._with_gradient if leap == leaps else self._gradient_alone, w
             )
-            momentum += angle / (2 if leap == leaps else 1) * (gradient + x)
-        accepted = accept(energy + log_density - 0.5 * (momentum**2).sum(axis=1), uniform)
+        momentum += angle[:, None] / 2 * (gradient + x)
+        accepted = accept(energy + log_density - 0.5 * _squared_norms(momentum), uniform)
         self._take(accepted, x, w, log_density)
         self._gradient = np.where(accepted[:, None], gradient, self._gradient)
         return accepted.mean(axis=1)

@@ -42,11 +42,10 @@ def particles_in_a_run(problem: Problem, asked: int | None) -> int:
 
 @kernel(sums=True, entry=True)
 def _reweight(
-    runs: np.ndarray, likelihood: np.ndarray, weights: np.ndarray, boosts: np.ndarray, is_due: np.ndarray
-) -> np.ndarray:
-    """Multiply each run's weights by its likelihood, unless it must be renewed. Return a mask of those that must."""
+    runs: np.ndarray, likelihood: np.ndarray, weights: np.ndarray, boosts: np.ndarray, waits: np.ndarray
+) -> None:
+    """Multiply each run's weights by its likelihood, unless it `waits` to be renewed, as those that are worn now do."""
     new = np.empty(weights.shape[1])
-    waits = is_due.copy()
     for position, run in enumerate(runs):
         total = 0.0
         for particle in range(len(new)):
@@ -57,7 +56,6 @@ def _reweight(
         waits[position] |= not total > 1e-100 or sampler.is_worn(new, boosts[run], _RENEW_BELOW)
         for particle in range(0 if waits[position] else len(new)):
             weights[run, particle] = new[particle]
-    return waits
 
 
 @kernel(entry=True)
@@ -212,12 +210,12 @@ class ManyParticles(ManyPosteriors):
         self._rounds[runs] += count
         self._since_renewal[runs] += count
         since = self._since_renewal[runs]
-        is_due = sampler.is_stale(since, self._rounds[runs], self._count) | (
+        waits = sampler.is_stale(since, self._rounds[runs], self._count) | (
             since >= (self._settings.refit_every or np.inf)
         )
         scores = self._log_likelihood(runs, pulls)
-        likelihood = np.exp(scores - np.maximum(scores.max(axis=1, keepdims=True), -1e300))
-        waits = _reweight(runs, likelihood, self._weights, self._boosts, is_due)
+        likelihood = scores - scores.max(axis=1, keepdims=True, initial=-1e300)
+        _reweight(runs, np.exp(likelihood, out=likelihood), self._weights, self._boosts, waits)
         self._histories.add(runs, pulls, waits)
         self._scores[runs[waits]] = scores[waits]
         self.waiting[runs[waits]] = True
