@@ -67,20 +67,19 @@ def _fill_replicated(
 ) -> None:
     """Each group's weighted sums of a table, replicated. `out` has the axes (replicate and group, column)."""
     groups, columns = len(out) // _REPLICATES, table.shape[1]
-    for cell in range(len(out)):
-        for column in range(columns):
-            out[cell, column] = 0.0
+    by_block = out.reshape(_REPLICATES, groups * columns)
+    by_block.fill(0.0)
     for particle in range(len(weights)):
-        cell, weight = cells[particle], weights[particle]
+        cell, weight = np.uint64(cells[particle]), weights[particle]
         for column in range(columns):
             out[cell, column] += weight * table[particle, column]
-    for cell in range(groups, len(out)):
-        for column in range(columns):
-            out[cell % groups, column] += out[cell, column]
-    for cell in range(groups, len(out)):
-        scale = 1 / totals[cell // groups]
-        for column in range(columns):
-            out[cell, column] = (out[cell % groups, column] - out[cell, column]) * scale
+    for block in range(1, _REPLICATES):
+        for term in range(groups * columns):
+            by_block[0, term] += by_block[block, term]
+    for block in range(1, _REPLICATES):
+        scale = 1 / totals[block]
+        for term in range(groups * columns):
+            by_block[block, term] = (by_block[0, term] - by_block[block, term]) * scale
 
 
 @kernel(allocates=False, inline=True)
@@ -97,7 +96,7 @@ def _fill_cells(weights: np.ndarray, best: np.ndarray, sums: Sums, run: int, gro
             block += 1
         running += weights[particle]
         cells[particle] = block
-        shares[block, best[particle]] += weights[particle]
+        shares[block, np.uint64(best[particle])] += weights[particle]
     groups = 0
     for arm in range(arms):
         for block in range(1, _REPLICATES):
@@ -107,7 +106,7 @@ def _fill_cells(weights: np.ndarray, best: np.ndarray, sums: Sums, run: int, gro
         groups += shares[0, arm] > 0
     sums.groups[run] = groups
     for particle in range(len(weights)):
-        cells[particle] = cells[particle] * groups + group_of[best[particle]]
+        cells[particle] = cells[particle] * groups + group_of[np.uint64(best[particle])]
     for replicate in range(_REPLICATES - 1, -1, -1):
         totals[replicate] = 1e-300
         for arm in range(arms):
