@@ -220,8 +220,9 @@ def gains(
             continue
         cells = _REPLICATES * groups
         alpha = np.empty(cells)
-        for cell in range(cells):
-            alpha[cell] = sums.shares[run, cell // groups, sums.winners[run, cell % groups]]
+        for replicate in range(_REPLICATES):
+            for group in range(groups):
+                alpha[replicate * groups + group] = sums.shares[run, replicate, sums.winners[run, group]]
         wanted = np.flatnonzero(shares[position])
         width = outcomes or 2
         joint = np.empty((cells, len(wanted) * width))
@@ -230,11 +231,13 @@ def gains(
         for place, arm in enumerate(wanted):
             if outcomes:
                 _fill_replicated(weights[run], tables[run, arm], sums.cells[run], sums.totals[run], of_one)
-            for cell in range(cells):
-                for outcome in range(outcomes):
-                    joint[cell, place * width + outcome] = of_one[cell, outcome]
-                if not outcomes:
-                    joint[cell, 2 * place] = success = abs(sums.joint[run, cell * arms + arm])
+                for cell in range(cells):
+                    for outcome in range(outcomes):
+                        joint[cell, place * width + outcome] = of_one[cell, outcome]
+            else:
+                of_means = sums.joint[run, arm::arms]
+                for cell in range(cells):
+                    joint[cell, 2 * place] = success = abs(of_means[cell])
                     joint[cell, 2 * place + 1] = alpha[cell] - success
         chances = np.empty((_REPLICATES + 1, joint.shape[1]))
         _fill_terms(joint, alpha, chances, chances[-1], terms, changes)
