@@ -17,6 +17,7 @@ from bayesband.agent import checks
 from bayesband.agent.logs import read_and_add
 from bayesband.agent.posterior_at import PosteriorAt
 from bayesband.agent.query import Query, of_the_declared_model, open_actions, open_arms, posterior_at
+from bayesband.agent.start import new_start
 from bayesband.agent.state import State
 from bayesband.analysis import comparison
 from bayesband.analysis.export import Export
@@ -28,7 +29,7 @@ from bayesband.core.dates import read_moment
 from bayesband.core.events import Event, Events
 from bayesband.core.finding import Finding, distinct, warn
 from bayesband.core.policy import Policy
-from bayesband.core.times import duration_text, read_duration
+from bayesband.core.times import duration_text
 from bayesband.diagnostics.table import read_checks
 from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.formatting import html_table
@@ -50,12 +51,11 @@ from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.description import understood
 from bayesband.model.draws import log_prior_group
 from bayesband.model.observations.reader import Summed
-from bayesband.numerics.stream import REPORTING, Seed, root_seed
+from bayesband.numerics.stream import REPORTING, Seed
 from bayesband.policies.uniform import Uniform
 from bayesband.posteriors.engines import Engine, Inference
 from bayesband.storage import saved
 from bayesband.storage.journal import SharedJournal
-from bayesband.storage.saved import Snapshot
 
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
@@ -77,6 +77,10 @@ class Agent:
     seed
         An integer or a NumPy generator. Only `choose` and `update` affect later choices. An agent with
         no seed gets a new stream wherever it is loaded, unpickled, copied or forked.
+    draws
+        Draws of the model's posterior, as ``pm.sample``, nutpie or Bambi's ``fit`` returns them. The agent chooses from
+        them at once, and moves them on at later updates. Draws of another model or other data are refused. If they
+        have not converged, `should_stop` gives no verdict. An exact engine takes their place.
     half_life
         Forget: an event's weight in the likelihood halves with each half-life of its age. It is a length of time such
         as ``"14D"``, or a number of rounds (of units, if the times are numbers). This is a heuristic for rewards that
@@ -102,10 +106,11 @@ class Agent:
         inference: str | Engine = "auto",
         seed: Seed = None,
         *,
+        draws: Any = None,
         half_life: float | str | datetime.timedelta | None = None,
         pool: bool = False,
     ) -> None:
-        self._adopt(State(bandit, _start(policy, inference, seed, half_life, pool)), set())
+        self._adopt(State(bandit, new_start(bandit, policy, inference, seed, draws, half_life, pool)), set())
         self._warn()
 
     def _adopt(self, state: State, warned: set[tuple[str, str]]) -> None:
@@ -246,10 +251,12 @@ class Agent:
         Parameters
         ----------
         arm
-            A label, or a sequence of them. For sets, paths, lists and a `Ball`, what `choose` gave.
+            A label, or a sequence of them. For sets, paths, lists and a `Ball`, what `choose` gave. Under ``action=``,
+            any value will do: a number, or ``{name: value}``, or a DataFrame with a row for each pull.
         outcome
-            A number, or a sequence with one for each round. Several outcomes are a mapping by name. Where
-            a round shows several arms, a mapping by arm, of those that were seen.
+            A number, or a sequence with one for each round. Several outcomes are a mapping by name. One that is left
+            out or NaN is not yet seen, and a later event with the same `id` adds it. Where a round shows several
+            arms, a mapping by arm, of those that were seen.
         trials
             Makes `outcome` the total of this many pulls, such as a count of successes. The model must be one for
             which sums are sufficient. A log-normal outcome ``y`` is summed as natural logs, and given as
@@ -263,8 +270,8 @@ class Agent:
             When the arm was played: a date, its text or a number; one for all the rounds, or one for each.
         id
             An integer or a text that names the round. An event that equals its id's present one is a retry, and
-            changes nothing. A new value replaces that one, and keeps its time, probability and stratum unless it has
-            its own.
+            changes nothing. A new value replaces that one, and keeps its other outcomes, time, probability and stratum
+            unless it has its own.
         probability
             The chance with which the arm was chosen, as ``choose(with_probability=True)`` gives it.
         stratum
@@ -391,7 +398,8 @@ class Agent:
         wide
             Whether the arms have columns of their own, such as ``A`` and ``B``, or ``A_visitors`` and ``A_orders``.
         blank
-            For a blank cell, or a missing value such as N/A: refuse it, skip its whole row, or read it as 0.
+            For a blank cell, or a missing value such as N/A: refuse it, skip its whole row, or read it as 0. One of
+            several outcomes that is blank is not yet seen, and its row stays.
         labels
             For labels that look alike: refuse them, ``"merge"`` them, or ``"keep"`` every label as it is written.
         totals
@@ -903,6 +911,7 @@ class Agent:
         policy: str | Policy = "thompson",
         inference: str | Engine = "auto",
         seed: Seed = None,
+        draws: Any = None,
         half_life: float | str | datetime.timedelta | None = None,
         refresh_every: float = 1.0,
         pool: bool = False,
@@ -920,7 +929,7 @@ class Agent:
             Those that the agent was first opened with.
         name
             A database may hold many agents.
-        policy, inference, pool
+        policy, inference, draws, pool
             This process's own, as for `Agent`. They are not stored.
         seed
             Each opening has its own random stream, even with one seed.
@@ -942,7 +951,7 @@ class Agent:
         >>> another.summary()["pulls"].tolist()
         [1, 0]
         """
-        start = _start(policy, inference, seed, half_life, pool)
+        start = new_start(bandit, policy, inference, seed, draws, half_life, pool)
         return cls._of(State.opened(bandit, start, SharedJournal(url, name, refresh_every)), set())
 
     def refresh(self) -> None:
@@ -1065,11 +1074,6 @@ class Agent:
             if finding.kind not in self._warned:
                 self._warned.add(finding.kind)
                 warn([finding])
-
-
-def _start(policy: Any, inference: Any, seed: Seed, half_life: Any, pool: bool) -> Snapshot:
-    length = None if half_life is None else read_duration("half_life", half_life)
-    return Snapshot(policy, inference, root_seed(seed), seed is not None, length, pool)
 
 
 def state_of(agent: Agent) -> State:

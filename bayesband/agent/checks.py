@@ -265,7 +265,8 @@ def _prior(state: State) -> Finding | str:
         return not_checked(_TOO_MANY)
     if not (rows.size or problem.observed_data.terms):
         return not_checked("there are no data yet")
-    commonest = rows._replace(arms=np.zeros_like(rows.arms), values=rows.values[:, :0]).distinct()
+    contexts = problem.contexts.of_rounds(rows.contexts)
+    commonest = Rows(np.zeros_like(rows.arms), rows.values[:, :0], contexts, rows.weights).distinct()
     context = (
         commonest.contexts[[commonest.weights.argmax()]] if rows.size else problem.traits.probe_contexts[:1]
     )
@@ -284,4 +285,7 @@ def _sensitivity(at: PosteriorAt, actions: Actions, context: np.ndarray) -> Find
     if actions.items > MOST_IN_A_TABLE:
         return not_checked(_TOO_MANY)
     actions = at.allocate(actions, context).assessment.actions
-    return sensitivity(state.problem, at.many_draws, actions, context, state.history.pulls())
+    rows = seen_rows(state)
+    is_other = ~state.problem.are_pulls(rows)
+    nearby = np.bincount(rows.arms[is_other], minlength=actions.items)
+    return sensitivity(state.problem, at.many_draws, actions, context, state.history.pulls() + nearby)

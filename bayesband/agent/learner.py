@@ -10,7 +10,8 @@ from bayesband.core.events import Event, Events
 from bayesband.core.model import Model
 from bayesband.core.policy import Choice, Feedback
 from bayesband.core.posterior import Posterior
-from bayesband.history.rewards import shows_rewards
+from bayesband.core.rows import Rows
+from bayesband.history.rewards import shows_rewards, waiting_rounds
 from bayesband.information.assess import assess
 from bayesband.information.belief import Belief
 from bayesband.numerics.stream import Stream
@@ -88,8 +89,22 @@ class Learner:
             self.memory.add(table)
             self.tell_the_policy(table)
 
-    def tell_the_policy(self, events: Events) -> None:
-        for one_round in events.by_round() if self.observers else ():
+    def add_parts(self, earlier: Sequence[Event], events: Sequence[Event]) -> None:
+        """Take in more of the outcomes of rounds that it has seen as `earlier`."""
+        old, new = (Events.of(each, self.actions) for each in (earlier, events))
+        self.posterior.add_parts(old.rows(), new.rows(), self.stream)
+        self.memory.add(Events.of_rows(Rows.joined([new.rows(), old.rows().scaled(-1.0)])))
+        self.tell_the_policy(new, old)
+
+    def tell_the_policy(self, events: Events, earlier: Events | None = None) -> None:
+        """Of each round, once its reward is known. These rounds may have been seen in part, as `earlier`."""
+        if not self.observers:
+            return
+        model = self.posterior.model
+        is_due = ~waiting_rounds(model, events)
+        if earlier is not None:
+            is_due &= np.isin(events.rounds, earlier.rounds[waiting_rounds(model, earlier)])
+        for one_round in events.take(is_due).by_round():
             if not one_round.chosen.any():
                 continue
             feedback = self._as_feedback(one_round)

@@ -116,7 +116,7 @@ def _of_the_history(state: State) -> Mixture:
         events = state.history.everything()
         rows = Rows.joined([state.problem.observed, events.take(events.opens_a_round).rows()])
     if rows.size:
-        return Mixture.of(rows.contexts, rows.weights)
+        return Mixture.of(state.problem.contexts.of_rounds(rows.contexts), rows.weights)
     if (every := state.problem.contexts.every()) is None:
         raise DataError(
             "average=True takes the contexts in the history, which is empty; pass a table of contexts"

@@ -241,8 +241,10 @@ class State:
     def tell_the_policy(self, change: Change) -> None:
         """One that keeps a state of its own is told of new rounds. That cannot be undone, so it comes last."""
         if self.learner.observers:
-            added = Events.of([change], self.problem.actions) if isinstance(change, Event) else change.added
-            self.learner.tell_the_policy(added)
+            if isinstance(change, Event):
+                change = Revision.adding(Events.of([change], self.problem.actions))
+            self.learner.tell_the_policy(change.corrected, change.retracted)
+            self.learner.tell_the_policy(change.added)
 
     def tell_the_policy_its_history(self, start: int = 0) -> None:
         if self.learner.observers:

@@ -40,7 +40,10 @@ class Updater:
         self.posterior.update(events, stream)
 
     def revise(self, revision: Revision, history: History, stream: Stream) -> None:
-        if not self._exchange(revision.net_rows(), stream):
+        if revision.only_adds_parts:
+            self.posterior.add_parts(revision.retracted.rows(), revision.corrected.rows(), stream)
+            self.posterior.update(revision.added, stream)
+        elif not self._exchange(revision.net_rows(), stream):
             self.posterior = self._fresh(stream)
             self.posterior.condition(history.rows(), stream)
 
@@ -236,7 +239,9 @@ class Forgetting(_Timed):
         old, new = (
             self._discounted(each, self._in_place(each)) for each in (revision.retracted, revision.corrected)
         )
-        if not self._exchange(Rows.joined([new, old.scaled(-1.0)]).distinct(), stream):
+        if revision.only_adds_parts and np.array_equal(old.weights, new.weights):
+            self.posterior.add_parts(old, new, stream)
+        elif not self._exchange(Rows.joined([new, old.scaled(-1.0)]).distinct(), stream):
             return self._refit(history, stream)
         if revision.added.size:
             self.learn(revision.added, history, stream)

@@ -16,6 +16,7 @@ from bayesband.errors import ModelError
 from bayesband.limits import require_memory
 from bayesband.model import draws
 from bayesband.model.problem import Problem
+from bayesband.model.reading.action import OpenAction
 
 _SAMPLE = ("chain", "draw")
 
@@ -60,7 +61,11 @@ class Export:
                 constants["pull_trials"] = "pull", seen.pulls
             if seen.when:
                 constants["pull_time"] = "pull", seen.when.values
-            for name, values in problem.contexts.layout.named(seen.contexts).items():
+            given = problem.contexts.layout.named(seen.contexts)
+            given = {name: given[name] for name in problem.contexts.data}
+            if isinstance(action := problem.action, OpenAction):
+                given |= action.data.layout.named(action.values(seen.arms, seen.contexts))
+            for name, values in given.items():
                 constants[f"pull_{name}"] = self._by_pull(f"pull_{name}", values)
         stats = {
             name: (_SAMPLE, np.broadcast_to(values.reshape(chains, -1), (chains, count)).copy())
@@ -124,6 +129,7 @@ class Export:
         for positions in repeats.groupby([contexts, repeats]).indices.values():
             rows = others[positions]
             values[:, rows] = problem.outcomes.draw(theta, seen.contexts[rows[:1]], rng)[:, seen.arms[rows]]
+        values[:, np.isnan(seen.values)] = np.nan
         return values
 
     def _group(self, written: xr.Dataset, of_pulls: dict[str, xr.DataArray]) -> xr.Dataset:
@@ -152,6 +158,7 @@ class Export:
         outcomes = self._problem.outcomes
         for name, array in outcomes.entry.named(values).items() if values.size else ():
             is_whole = outcomes.limits.whole[:, outcomes.entry.spans[name]].all()
+            is_whole &= not np.isnan(array).any()
             found[name] = self._by_pull(name, array.astype(np.int64) if is_whole else array, lead)
         return found
 

@@ -59,17 +59,17 @@ def usual_size(start: Bandit | Agent, request: Mapping[str, Any]) -> tuple[int, 
     information = request["information"]
     if inference.method == "conjugate" and Simulation(start, FULL_SIZE[0], 1, **request).is_compiled:
         # Other families' gains need an integral over the outcome, or draws, at every round.
-        quick = problem.conjugacy.blocks[0].family == beta.NAME and not problem.round_contexts.size
+        quick = problem.conjugacy.blocks[0].family == beta.NAME and not problem.traits.has_contexts
         return FULL_SIZE if quick or not (information or request["policy"] == "ids") else (200, 100)
     is_custom = inference.method in ("quadrature", "smc")
     width = max(len(problem.arms), problem.density.size) if is_custom else 0
     if is_custom and width <= _WIDEST and Simulation(start, FULL_SIZE[0], 1, **request).plays_together:
         simulates_outcomes_each_round = (
-            problem.round_contexts.size and information and not are_listed(problem)
+            problem.traits.has_contexts and information and not are_listed(problem)
         )
         if simulates_outcomes_each_round or width > _VERY_WIDE:
             return 100, 50
-        if problem.round_contexts.size or width > _WIDE:
+        if problem.traits.has_contexts or width > _WIDE:
             return 250, 100
         # Counts are summed, and any other pulls are scored one by one.
         return FULL_SIZE if problem.traits.least_counts is not None else (500, 200)

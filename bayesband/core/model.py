@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesband.core.density import Density, PlainDensity
+from bayesband.core.density import Density, PlainDensity, possible
 from bayesband.core.drift import Drift
 from bayesband.core.labels import Labels
 from bayesband.core.rows import Rows
@@ -35,8 +35,8 @@ class Traits:
         Why a single pull has no meaning, if it has none.
     least_counts
         Each arm's least outcome, if the history may stand as `rows.Totals`.
-    probe_contexts
-        A few contexts in general position, with the axes (context, entry).
+    has_contexts, probe_contexts
+        Whether a round has a context; and a few contexts in general position, with the axes (context, entry).
     """
 
     is_trial: bool = False
@@ -49,11 +49,8 @@ class Traits:
     can_draw: bool = True
     no_pull: str = ""
     least_counts: np.ndarray | None = None
+    has_contexts: bool = False
     probe_contexts: np.ndarray = field(default_factory=lambda: np.empty((1, 0)))
-
-    @property
-    def has_contexts(self) -> bool:
-        return self.probe_contexts.size > 0
 
 
 class OutcomeTables:
@@ -137,11 +134,15 @@ class Model(ABC):
         total = np.zeros(len(theta))
         for piece in rows.pieces(_CELLS // len(theta)):
             total += (self.log_likelihood(theta, piece) * piece.weights).sum(axis=1)
-        return total
+        return possible(total)  # A weight below 0 may have met -inf.
 
     def realised_rewards(self, rows: Rows) -> np.ndarray:
-        """What each row's pull earned; NaN if that depends on θ. By default, its outcome."""
+        """What each row's pull earned, which by default is its outcome. NaN if that needs θ, or an unseen outcome."""
         return rows.values[:, 0]
+
+    def are_pulls(self, rows: Rows) -> np.ndarray:
+        """A mask of the rows that are pulls of their arms, and not at a value of the action that is no arm."""
+        return np.ones(rows.size, bool)
 
     def require_pull(self) -> None:
         if self.traits.no_pull:

@@ -75,7 +75,8 @@ class ConjugateArms(NamedTuple):
 class Posterior(ABC):
     """The distribution of θ given the events so far: p(θ | events) ∝ p(θ) · Π p(event | θ).
 
-    Only `update`, `observe`, `condition`, `retract`, `advance` and `forget` change it, and `roll_back` undoes them.
+    Only `update`, `observe`, `condition`, `add_parts`, `retract`, `advance` and `forget` change it, and
+    `roll_back` undoes them.
 
     Attributes
     ----------
@@ -125,6 +126,10 @@ class Posterior(ABC):
     def observe(self, event: Event, stream: Stream) -> None:
         """Update on one round. An engine may have a shorter way."""
         self.condition(event.rows(), stream)
+
+    def add_parts(self, earlier: Rows, rows: Rows, stream: Stream) -> None:
+        """Pulls that it has seen as `earlier` now show more of their outcomes. Multiply by p(rows | earlier, θ)."""
+        self.condition(Rows.joined([rows, earlier.scaled(-1.0)]).distinct(), stream)
 
     def retract(self, rows: Rows, stream: Stream) -> bool:
         """Divide by the likelihood of rows that it has seen. False, with nothing changed, if it needs a new fit."""

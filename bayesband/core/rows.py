@@ -18,6 +18,8 @@ _AXES = 1, 2, 2, 1
 class Rows(NamedTuple):
     """Single-arm observations: row i was seen ``weights[i]`` times. Outcomes and contexts are flat.
 
+    Of several outcomes, one that is NaN has not been seen.
+
     For SMC's many populations, any of the arrays may have a last axis more, with each population's own.
     """
 
@@ -67,6 +69,11 @@ class Rows(NamedTuple):
     def emptied(self) -> "Rows":
         """No rows, with these columns."""
         return self.take(slice(0))
+
+    def showing(self, entry: int) -> "Rows":
+        """The rows in which this outcome was seen."""
+        is_unseen = np.isnan(self.values[:, entry])
+        return self.take(~is_unseen) if is_unseen.any() else self
 
     def pieces(self, size: int) -> Iterator["Rows"]:
         size = max(size, 1)

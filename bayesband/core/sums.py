@@ -52,14 +52,16 @@ def stand_ins(
     conversions: np.ndarray | None,
 ) -> Rows:
     """The values of `sums` are totals over `trials` pulls. The other arrays have the axes (row, entry)."""
-    counts = addends(forms, trials, conversions)
-    high, low, highs = _two_points(sums.values, squares, counts, forms % HURDLE)
+    is_unseen = np.isnan(sums.values)
+    counts = np.where(is_unseen, 0.0, addends(forms, trials, conversions))
+    high, low, highs = _two_points(np.nan_to_num(sums.values), squares, counts, forms % HURDLE)
     # Each entry lists its high pulls, its low ones and its zeros. Entries are independent, so any pairing will do.
     ends = np.sort(np.column_stack([highs, counts, trials]), axis=1)
     weights = np.diff(ends, axis=1, prepend=0.0)
     rows, stretches = np.nonzero(weights)
     end = ends[rows, stretches][:, None]
     values = np.select([end <= highs[rows], end <= counts[rows]], [high[rows], low[rows]], 0.0)
+    values[is_unseen[rows]] = np.nan
     return sums.take(rows)._replace(values=values).scaled(weights[rows, stretches])
 
 

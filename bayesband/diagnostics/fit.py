@@ -19,7 +19,7 @@ from bayesband.core.events import Events
 from bayesband.core.finding import Finding, distinct
 from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
-from bayesband.diagnostics.replicates import Design, Tallies, totals_by
+from bayesband.diagnostics.replicates import Tallies, designs, totals_by
 from bayesband.errors import ModelError
 from bayesband.model.problem import Problem
 from bayesband.numerics.stream import Stream
@@ -47,12 +47,14 @@ def posterior_predictive_check(
     events = events.take(events.pulls > 0)
     if not events.size or traits.no_pull or not (traits.is_trial or traits.can_draw):
         return None
-    design = Design(problem, events, stream.rng)
+    if not (parts := designs(problem, events, stream.rng)):
+        return None
     for count in _REPLICATES:
         try:
             with np.errstate(all="ignore"):
                 found = distinct(
                     Finding("fit", statistic.__name__, message)
+                    for design in parts
                     for tallies in design.replicated(posterior.draw(count, stream), stream.rng)
                     for statistic in statistics
                     if (message := statistic(tallies))

@@ -17,8 +17,10 @@ from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.diagnostics.rewards import by_its_first_outcome, with_a_seen_reward
+from bayesband.history.rewards import await_their_rewards
 from bayesband.information.assessment import Assessment
 from bayesband.model.problem import Problem
+from bayesband.model.reading.action import OpenAction
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.weights import ratio
 from bayesband.posteriors.adjusted import Adjustment
@@ -40,6 +42,8 @@ def of_no_pulls(
     problem: Problem, seen: Rows, pulls: np.ndarray, arms: np.ndarray, at: Mixture
 ) -> list[Finding]:
     """Whether one of the winner's `arms` was never pulled, at all or at a context that its mean rests on."""
+    if isinstance(action := problem.action, OpenAction):
+        return _of_no_related_rows(problem, action, seen, arms, at)
     for arm in arms:
         label = shown(problem.arms.values[arm])
         if problem.actions.is_one_pull and not pulls[arm] and pulls.any():
@@ -51,6 +55,21 @@ def of_no_pulls(
                 return [
                     _finding(f"arm {label} has no pulls in {where}, so it leads there by its prior alone")
                 ]
+    return []
+
+
+def _of_no_related_rows(
+    problem: Problem, action: OpenAction, seen: Rows, arms: np.ndarray, at: Mixture
+) -> list[Finding]:
+    """A curve may well be highest at a value that was never tried, so any row that the prior ties it to will do."""
+    values = action.values(seen.arms, seen.contexts)
+    rows = np.column_stack([seen.contexts[:, : problem.contexts.own_size], np.ones(seen.size), values])
+    for arm in arms if seen.size else ():
+        own = seen.contexts[seen.arms == arm]
+        for context in at.contexts[at.shares >= LEAST_SHARE]:
+            if not ((own == context).all(axis=1).any() or _Prior(problem).ties_contexts(arm, context, rows)):
+                label = shown(problem.arms.values[arm])
+                return [_finding(f"no row tells of arm {label}, so it leads by its prior alone")]
     return []
 
 
@@ -108,7 +127,7 @@ def _moments(
 ) -> tuple[np.ndarray, ...]:
     """Each arm's pulls at a context, and the mean and variance of their rewards."""
     seen = with_a_seen_reward(problem)
-    rows = rows.take((rows.contexts == context).all(axis=1))
+    rows = rows.take((rows.contexts == context).all(axis=1) & ~await_their_rewards(seen, rows))
     rewards = seen.realised_rewards(rows)
     arms = len(problem.arms)
     pulls = np.bincount(rows.arms, rows.weights, arms)

@@ -63,9 +63,12 @@ def totals_by(numbers: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 class Design:
-    """The rows of a history, and how many pulls replicate each."""
+    """The rows of a history, and how many pulls replicate each. All the rows show the outcomes in `entries`."""
 
-    def __init__(self, problem: Problem, events: Events, rng: np.random.Generator) -> None:
+    def __init__(
+        self, problem: Problem, events: Events, entries: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        self._entries = entries
         self._problem = problem
         self._events = events
         self._row_of_event, periods = _rows_of(events)
@@ -89,12 +92,11 @@ class Design:
             return pulls.astype(np.int64)
         rounds = max(_OUTCOMES // len(self._problem.arms), _LEAST_ROUNDS)
         # With no context, one drawn round serves a pull of every arm.
-        sharing = pulls.sum() if self._problem.traits.has_contexts else np.bincount(arms, pulls)[arms]
+        sharing = pulls.sum() if self._events.contexts.any() else np.bincount(arms, pulls)[arms]
         return np.floor(pulls * np.minimum(rounds / sharing, 1) + rng.random(len(pulls))).astype(np.int64)
 
     def replicated(self, theta: np.ndarray, rng: np.random.Generator) -> Iterator[Tallies]:
         """Each quantity, with a replicate for each draw of θ."""
-        events = self._events
         if self._problem.traits.is_trial:
             chances = np.exp(self._problem.log_likelihood(theta, self._rows)).clip(0, 1)
             successes = rng.binomial(self._pulls, chances)
@@ -103,7 +105,7 @@ class Design:
             return
         outcomes, rows = self._drawn(theta, rng)
         summing = self._problem.reader.summing
-        for entry in range(events.values.shape[1]):
+        for entry in self._entries.tolist():
             values = outcomes[:, :, entry]
             if not np.isfinite(values).all():
                 continue
@@ -161,6 +163,19 @@ class Design:
             cells if has_few_contexts else pd.factorize(self._rows.arms)[0],
             self._periods,
         )
+
+
+def designs(problem: Problem, events: Events, rng: np.random.Generator) -> list[Design]:
+    """One for the outcomes that every row shows, and one for each other over the rows that show it.
+
+    Where outcomes read one another, those rows may have been picked by another's value. Replicates cannot follow that.
+    """
+    is_seen = ~np.isnan(events.values)
+    always = is_seen.all(axis=0)
+    found = [Design(problem, events, np.flatnonzero(always), rng)] if always.any() else []
+    for entry in np.flatnonzero(~always & is_seen.any(axis=0) & problem.outcomes.are_independent):
+        found.append(Design(problem, events.take(is_seen[:, entry]), entry[None], rng))
+    return found
 
 
 def _rows_of(events: Events) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.diagnostics import strata, two_way
 from bayesband.errors import ModelError
+from bayesband.history.rewards import await_their_rewards
 from bayesband.model.problem import Problem
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.weights import ratio
@@ -39,7 +40,8 @@ class Rewards:
         self.posterior = posterior
         self.stream = stream
         self.pulls = events.pulls if weights is None else events.pulls * weights
-        is_used = self.pulls > 1e-6
+        rows = Rows.once(events.arms, events.values, events.contexts)
+        is_used = (self.pulls > 1e-6) & ~await_their_rewards(self.problem, rows)
         self.events = events if is_used.all() else events.take(is_used)
         self._weights = None if weights is None else weights[is_used]
         self.pulls = self.pulls[is_used]
@@ -84,13 +86,16 @@ class Rewards:
     @cached_property
     def has_own_biases(self) -> bool:
         """A few labels each get their own. Under other contexts, the model's means are offsets."""
-        return self.problem.contexts.are_labels and self._distinct_places.size <= strata.MOST_CONTEXTS
+        contexts, places = self.problem.contexts, self._distinct_places
+        are_labels = contexts.are_labels and contexts.are_pulls(places.contexts).all()
+        return bool(are_labels) and places.size <= strata.MOST_CONTEXTS
 
     @cached_property
     def contexts(self) -> np.ndarray:
         """Those at which the arms' means are taken."""
         places = self._distinct_places
-        return places.contexts if self.has_own_biases else places.contexts[[places.weights.argmax()]]
+        taken = places.contexts if self.has_own_biases else places.contexts[[places.weights.argmax()]]
+        return self.problem.contexts.of_rounds(taken)
 
     @cached_property
     def cells(self) -> tuple[np.ndarray, np.ndarray]:

@@ -357,6 +357,8 @@ def _positions(node: Any, shape: tuple[int, ...], operands: Sequence[Any]) -> np
     [axis, *others] = [i for i, entry in enumerate(index) if not _is_whole_axis(entry)]
     if not others and isinstance(index[axis], np.ndarray) and index[axis].dtype.kind == "i":
         return np.moveaxis(_indexed(positions, index), axis + index[axis].ndim - 1, -1)
+    if all(isinstance(entry, np.ndarray) and entry.dtype.kind == "i" for entry in index):
+        return np.moveaxis(_indexed(positions, index), max(entry.ndim for entry in index) - 1, -1)
     # Any other index is applied once for each of its distinct values.
     varying = [each.reshape(-1, _batch(operands)) for each in operands if _batch([each]) > 1]
     _, first, inverse = np.unique(np.concatenate(varying), axis=1, return_index=True, return_inverse=True)

@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 
 from bayesband.graph.batching import VIEWS
-from bayesband.graph.graphs import Rebuilder, is_noisy, op_name, written_out
+from bayesband.graph.graphs import Rebuilder, is_noisy, op_name, sources, written_out
 from bayesband.graph.intervals import Intervals
 
 _COMPARISONS = ("GE", "GT", "LE", "LT")
@@ -69,6 +69,16 @@ class Guards(Rebuilder):
             )
             density = pt.switch(condition if aligned else pt.all(condition), density, -np.inf)
         return [density]
+
+
+def open_conditions(density: Variable, intervals: Intervals) -> Iterator[Variable]:
+    """PyMC's bounds on a density's parameters that may fail. A bound itself passes, since rounding can reach it."""
+    for check in (each for each in sources([density]) if op_name(each) == "CheckParameterValue"):
+        for condition in (part for whole in check.owner.inputs[1:] for part in _parts(Rebuilder()(whole))):
+            if (name := op_name(condition)) in _COMPARISONS:
+                closed = (pt.ge if name[0] == "G" else pt.le)(*condition.owner.inputs)
+                if not intervals(closed)[0].all():
+                    yield closed
 
 
 def _parts(condition: Variable) -> Iterator[Variable]:

@@ -63,6 +63,13 @@ def highest_rhat(draws: np.ndarray) -> float:
     )
 
 
+def least_ess(draws: np.ndarray) -> float:
+    """The smallest bulk effective sample size, likewise."""
+    import arviz
+
+    return float(arviz.ess(xr.Dataset({"z": (("chain", "draw", "entry"), draws)}))["z"].min())
+
+
 def group(idata: Any, name: str) -> xr.Dataset:
     """One group of an InferenceData or a DataTree."""
     found = idata[name]

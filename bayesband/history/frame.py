@@ -5,6 +5,7 @@ import pandas as pd
 
 from bayesband.core.events import Events
 from bayesband.model.problem import Problem
+from bayesband.model.reading.action import OpenAction
 
 OWN_COLUMNS = "bayesband_roles"
 """The attribute by which a history's table says which options its columns are for, if it is read as a log."""
@@ -17,6 +18,8 @@ def as_frame(problem: Problem, seen: Events) -> pd.DataFrame:
     columns = {"round": seen.rounds + 1} if problem.actions.shows_several else {}
     if problem.actions.has_arms:
         columns["arm"] = problem.arms.index().to_numpy()[seen.arms]
+    if isinstance(action := problem.action, OpenAction):
+        columns |= _action_columns(action, seen, columns["arm"], problem.contexts.are_pulls(seen.contexts))
     if not problem.actions.hides_unplayed:
         columns["chosen"] = seen.chosen
     if seen.has_counts:
@@ -42,6 +45,16 @@ def as_frame(problem: Problem, seen: Events) -> pd.DataFrame:
     frame = pd.DataFrame(columns)
     frame.attrs[OWN_COLUMNS] = [name for name in _NAMED_ROLES if name in roles]
     return frame
+
+
+def _action_columns(
+    action: OpenAction, seen: Events, labels: np.ndarray, are_pulls: np.ndarray
+) -> dict[str, np.ndarray]:
+    """A value that is no candidate stands in the arm's place if it is one number. Otherwise values have columns."""
+    values = action.values(seen.arms, seen.contexts)
+    if action.takes_numbers:
+        return {"arm": labels if are_pulls.all() else np.where(are_pulls, labels, values[:, 0])}
+    return {"arm": np.where(are_pulls, labels, None), **action.data.columns(values)}  # type: ignore[call-overload]
 
 
 def _outcome_columns(problem: Problem, seen: Events) -> dict[str, np.ndarray]:

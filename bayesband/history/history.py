@@ -50,6 +50,18 @@ class Revision(NamedTuple):
         """Whether every round that goes comes back in its place."""
         return bool(np.isin(self.retracted.rounds, self.corrected.rounds).all())
 
+    @property
+    def only_adds_parts(self) -> bool:
+        """Whether the rounds that it corrects just show more of their outcomes, row for row."""
+        old, new = self.retracted, self.corrected
+        if old.has_counts or new.has_counts or not np.array_equal(old.rounds, new.rounds):
+            return False
+        is_unseen = np.isnan(old.values)
+        is_alike = np.array_equal(old.arms, new.arms) and np.array_equal(old.contexts, new.contexts)
+        return is_alike and bool(
+            is_unseen.any(axis=1).all() and (is_unseen | (old.values == new.values)).all()
+        )
+
     def net_rows(self) -> Rows:
         """What it does to the likelihood. A row that goes has a weight below 0."""
         rows = [self.added.rows(), self.corrected.rows(), self.retracted.rows().scaled(-1.0)]

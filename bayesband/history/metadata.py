@@ -12,7 +12,7 @@ from bayesband.core.events import Events
 from bayesband.core.labels import is_sequence, plain, stratum_text
 from bayesband.core.times import Times
 from bayesband.errors import DataError
-from bayesband.history import clock, totals
+from bayesband.history import clock, parts, totals
 from bayesband.history.history import History, Revision
 from bayesband.history.versions import Seen, by_id, times_for_periods
 from bayesband.model.observations.pairing import Pairing, require_one_order
@@ -176,8 +176,11 @@ def read_update(
 ) -> Revision:
     """What the arguments of `Agent.update` change in a history."""
     problem.require_pull()
+    if response := problem.outcomes.response:
+        outcome = response.of(outcome, are_totals=summed.trials is not None)
     outcome, summed = totals.by_the_models_names(problem, outcome, summed)
     times = times_for_periods(problem, history, metadata.times, metadata.ids)
     events = problem.reader.read(arm, outcome, summed, problem.contexts.with_periods(context, times))
+    events = parts.without_placeholders(problem, events)
     revision = by_id(history, clock.side_by_side(metadata.on(events)), seen)
     return revision._replace(findings=tuple(totals.of_amounts(problem, revision.added)))

@@ -15,7 +15,23 @@ def shows_rewards(model: Model, totals: Events) -> bool:
     )
 
 
+def await_their_rewards(model: Model, rows: Rows) -> np.ndarray:
+    """A mask of the rows whose reward needs an outcome that has not been seen yet."""
+    waits = np.isnan(rows.values).any(axis=1) & model.traits.shows_its_reward
+    if waits.any():
+        waits[waits] = np.isnan(model.realised_rewards(rows.take(waits)))
+    return waits
+
+
+def waiting_rounds(model: Model, events: Events) -> np.ndarray:
+    """A mask of the rows of the rounds in which some arm that was played awaits its reward."""
+    waits = await_their_rewards(model, Rows.once(events.arms, events.values, events.contexts))
+    return np.isin(events.rounds, events.rounds[waits & events.chosen])
+
+
 def record_of(model: Model, rows: Rows) -> np.ndarray:
     """`Memory.record` of these rows, as an array that adds."""
-    earned = model.sign * rows.weights * model.realised_rewards(rows)
-    return np.array([np.bincount(rows.arms, each, len(model.arms)) for each in (rows.weights, earned)], float)
+    rewards = model.realised_rewards(rows)
+    counts = model.are_pulls(rows) & ~await_their_rewards(model, rows)
+    tallies = np.array([rows.weights, model.sign * rows.weights * rewards])[:, counts]
+    return np.array([np.bincount(rows.arms[counts], each, len(model.arms)) for each in tallies], float)

@@ -7,7 +7,6 @@ import numpy as np
 
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
-from bayesband.core.rows import Rows
 from bayesband.errors import DataError
 from bayesband.model.observations.reader import Summed
 from bayesband.model.problem import Problem
@@ -19,7 +18,7 @@ def by_the_models_names(problem: Problem, outcome: Any, summed: Summed) -> tuple
         return outcome, summed
     summing = problem.reader.summing
     for name in summing.logged:
-        if not (isinstance(outcome, Mapping) and f"log_{name}" in outcome and name not in outcome):
+        if not isinstance(outcome, Mapping) or name in outcome:
             raise DataError(
                 f'outcome "{name}" is log-normal, so sums of the amounts are not sufficient. If this total and its '
                 f'squares are of their natural logs, say so with {{"log_{name}": total}}. If there are only sums of '
@@ -40,21 +39,14 @@ def by_the_models_names(problem: Problem, outcome: Any, summed: Summed) -> tuple
 
 def of_amounts(problem: Problem, events: Events) -> list[Finding]:
     """An amount that counts only beside a success is summed over the successes by most exports."""
-    if events.forms is None or not events.size:
+    if events.forms is None or np.isnan(events.values).any(axis=1).all():
         return []
-    low, high, whole = (each[0] for each in problem.outcomes.limits)
-    is_flag = whole & (low == 0) & (high == 1)
-    if is_flag.all() or not is_flag.any() or not problem.reward.is_observable:
+    if not (pairs := problem.amounts_of_successes):
         return []
-    # A failure and a success, each with a small amount and a larger one.
-    values = np.where(is_flag, np.array([[0.0], [0], [1], [1]]), np.array([[1.0], [2], [1], [2]]))
-    rewards = problem.realised_rewards(Rows.once(events.arms[:1].repeat(4), values, events.contexts[:1]))
-    if rewards[0] != rewards[1] or rewards[2] == rewards[3]:
-        return []
-    names = np.array(problem.reader.summing.names)
+    amount, flag = (problem.reader.summing.names[each] for each in pairs[0])
     message = (
-        f'this model shows "{names[~is_flag][0]}" at every pull, so its total was read as over all the trials. If only '
-        f'pulls with "{names[is_flag][0]}" have one, the result is wrong: write one outcome such as pm.HurdleGamma, '
+        f'this model shows "{amount}" at every pull, so its total was read as over all the trials. If only '
+        f'pulls with "{flag}" have one, the result is wrong: write one outcome such as pm.HurdleGamma, '
         "and give its conversions"
     )
     return [Finding("data", "totals", message)]

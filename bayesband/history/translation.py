@@ -4,45 +4,86 @@ import numpy as np
 
 from bayesband.core import sums
 from bayesband.core.events import Events
+from bayesband.core.labels import listed
 from bayesband.errors import DataError, ModelError
+from bayesband.graph.program import Layout
 from bayesband.model import fingerprint
 from bayesband.model.observations.reader import check_possible
 from bayesband.model.problem import Problem
+from bayesband.model.reading.action import OpenAction
 
 
 def translated(seen: Events, old: dict, problem: Problem) -> Events:
-    """A history in another model's terms, with arms and context labels matched by name. `old` outlines its own."""
+    """With arms and contexts matched by their labels, and any other context dropped. `old` outlines its own model."""
     new = fingerprint.outline(problem)
     single = (
         len(old["outcomes"]) == len(new["outcomes"]) == 1 and old["outcomes"][0][1] == new["outcomes"][0][1]
     )
-    if (
-        seen.when
-        and not old["contexts"]
-        and new["contexts"]
-        and len(problem.contexts.periods) == len(new["contexts"])
-    ):
-        # The times give all of this model's contexts.
-        contexts = problem.contexts.read(problem.contexts.with_periods(None, seen.when))[0]
-        seen = seen._replace(contexts=contexts)
-        old = old | {part: new[part] for part in ("contexts", "context labels")}
-    for part in ("feedback", "contexts", *(() if single else ("outcomes",))):
+    for part in ("feedback", *(() if single else ("outcomes",))):
         if old[part] != new[part]:
             raise ModelError(
                 f"the history cannot be replayed: it has the {part} {old[part]}, not {new[part]}"
             )
-    if old["context labels"].keys() != new["context labels"].keys():
-        raise ModelError(
-            "the history cannot be replayed: a context holds labels in one model and numbers in the other"
-        )
-    contexts = seen.contexts.copy()
-    for name, labels in old["context labels"].items():
+    given = Layout({name: tuple(shape) for name, shape in old["contexts"]}).named(seen.contexts)
+    contexts = np.zeros((seen.size, problem.contexts.size))
+    for name in problem.contexts.data:
         span = problem.contexts.layout.spans[name]
-        contexts[:, span] = _matched(contexts[:, span].astype(int), labels, new["context labels"][name], name)
-    seen = seen._replace(arms=_matched(seen.arms, old["arms"], new["arms"], "arm"), contexts=contexts)
+        contexts[:, span] = _context(name, seen, given, old, problem).reshape(
+            seen.size, span.stop - span.start
+        )
+    if "action" in old:
+        seen = _with_the_action(seen, contexts, old, problem)
+    else:
+        seen = seen._replace(arms=_matched(seen.arms, old["arms"], new["arms"], "arm"), contexts=contexts)
     is_sum = ~np.isnan(seen.trials)
     check_possible(problem.outcomes, seen.take(~is_sum).rows(), lambda _: "in the history")
     return _with_new_forms(seen, is_sum, problem) if is_sum.any() else seen._replace(forms=None)
+
+
+def _context(name: str, seen: Events, given: dict, old: dict, problem: Problem) -> np.ndarray:
+    """One of the new model's contexts, for each row. The times give one that is a period."""
+    contexts = problem.contexts
+    if name not in given and name in contexts.periods and seen.when:
+        return contexts.labels[name].locate(
+            contexts.periods[name].at(seen.when, "row {}".format), "row {}".format
+        )
+    if name not in given or given[name].shape[1:] != contexts.layout.shapes[name]:
+        raise ModelError(
+            f'the history cannot be replayed: it lacks the context "{name}" of shape {contexts.layout.shapes[name]}'
+        )
+    if (name in old["context labels"]) != (name in contexts.labels):
+        raise ModelError(
+            "the history cannot be replayed: a context holds labels in one model and numbers in the other"
+        )
+    if name not in contexts.labels:
+        return given[name]
+    labels = list(map(fingerprint.label_key, contexts.labels[name].values))
+    return _matched(given[name].astype(int), old["context labels"][name], labels, name)
+
+
+def _with_the_action(seen: Events, contexts: np.ndarray, old: dict, problem: Problem) -> Events:
+    """A row goes by its arm's label. If it has none that the new model knows, it goes by its value of the action."""
+    candidates = np.array(old["action"]["candidates"])
+    flag, values = np.hsplit(seen.contexts[:, -1 - candidates.shape[1] :], [1])
+    positions = {fingerprint.label_key(label): arm for arm, label in enumerate(problem.arms.values)}
+    matches = np.array([positions.get(label, -1) for label in old["arms"]])
+    arms = matches[seen.arms]
+    by_value = (flag[:, 0] > 0) | (arms < 0)
+    if by_value.any():
+        action = problem.action
+        if not (
+            isinstance(action, OpenAction)
+            and list(action.data.data) == old["action"]["names"]
+            and np.array_equal(action.candidates[matches[matches >= 0]], candidates[matches >= 0])
+        ):
+            raise ModelError(
+                "the history has values of the action that are no arms of this model, so it needs the same "
+                f"action {listed(old['action']['names'])}, on the same scale"
+            )
+        values = np.where(flag > 0, values, candidates[seen.arms])
+        arms[by_value], contexts[by_value, problem.contexts.own_size :] = action.located(values[by_value])
+    chosen = np.where(by_value, problem.contexts.are_pulls(contexts), seen.chosen)
+    return seen._replace(arms=arms, chosen=chosen, contexts=contexts)
 
 
 def _with_new_forms(seen: Events, is_sum: np.ndarray, problem: Problem) -> Events:

@@ -13,6 +13,7 @@ from bayesband.core.labels import shown
 from bayesband.core.rows import Rows
 from bayesband.core.times import Times
 from bayesband.errors import DataError
+from bayesband.history import parts
 from bayesband.history.history import Change, History, Revision
 from bayesband.history.ids import keys_of, numbered
 from bayesband.model.problem import Problem
@@ -108,15 +109,27 @@ def _shown(events: Events) -> np.ndarray:
     return pd.factorize(np.array([each.tobytes() for each in by_round], object))[0]
 
 
-def _accepted(events: Events, versions: _Versions, seen: Seen) -> _Versions:
-    """Only the first doubt about an id is sure, since skipping it changes what the next one follows."""
+def _accepted(
+    given: Events, first_new: int, is_ordered: bool, by_arm: bool, seen: Seen
+) -> tuple[Events, _Versions]:
+    """The events, each with the outcomes that it inherits; and the versions that change something.
+
+    Only the first doubt about an id is sure, since skipping it changes what the next one follows.
+    """
+    has_parts = np.isnan(given.values).any()
+    is_kept = np.ones(given.size, bool)
     while True:
-        changes = versions.without_retries()
+        events = parts.with_earlier_parts(given, is_kept, by_arm) if has_parts else given
+        versions = _Versions.of(events, first_new, is_ordered)
+        changes = versions.take(is_kept[given.opens_a_round][versions.rounds]).without_retries()
         if seen == "replace":
-            return changes
+            return events, changes
         restores, is_earlier = changes.doubts()
+        if has_parts:
+            restoring = given.rounds[parts.restore_a_part(given, is_kept, by_arm)]
+            restores |= changes.is_new & np.isin(changes.rounds, restoring)
         if not len(doubtful := np.flatnonzero(restores | is_earlier)):
-            return changes
+            return events, changes
         if seen is None:
             first = doubtful[changes.rounds[doubtful].argmin()]
             doubt = (
@@ -128,9 +141,7 @@ def _accepted(events: Events, versions: _Versions, seen: Seen) -> _Versions:
                 'retry or a reversal. Pass seen="skip" to keep the present version, or seen="replace" to take this one'
             )
         skipped = changes.take(doubtful)
-        versions = versions.take(
-            ~np.isin(versions.rounds, skipped.rounds[np.diff(skipped.ids, prepend=-1) != 0])
-        )
+        is_kept &= ~np.isin(given.rounds, skipped.rounds[np.diff(skipped.ids, prepend=-1) != 0])
 
 
 def _with_inherited(events: Events, versions: _Versions) -> Events:
@@ -148,8 +159,8 @@ def _with_inherited(events: Events, versions: _Versions) -> Events:
 def by_id(history: History, events: Events, seen: Seen, is_stored: bool = False) -> Revision:
     """What these events change, under the `seen` of `Agent.update`.
 
-    A new version takes its id's place in the history, and keeps the time, probability and stratum that it lacks. A set
-    is the same in any order, but one that `is_stored` keeps the order that its writer has.
+    A new version takes its id's place in the history, and keeps the outcomes, time, probability and stratum that it
+    lacks. A set is the same in any order, but one that `is_stored` keeps the order that its writer has.
     """
     if events.when:
         events.when.require_like(history.latest)
@@ -171,11 +182,12 @@ def by_id(history: History, events: Events, seen: Seen, is_stored: bool = False)
     events = events._replace(rounds=events.renumbered().rounds + history.rounds)
     present = history.of_rounds(known[known >= 0])
     former = history.nothing() if seen == "replace" else history.superseded_of(set(keys_of(present.ids)))
-    parts = [former, present, events.take(is_restated)]
-    places = np.concatenate([part.rounds[part.opens_a_round] for part in parts])
-    every = Events.in_turn(parts)
-    first_new = len(places) - parts[-1].opens_a_round.sum()
-    versions = _accepted(every, _Versions.of(every, first_new, is_stored or history.actions.is_ordered), seen)
+    pieces = [former, present, events.take(is_restated)]
+    places = np.concatenate([part.rounds[part.opens_a_round] for part in pieces])
+    every = Events.in_turn(pieces)
+    first_new = len(places) - pieces[-1].opens_a_round.sum()
+    is_ordered = is_stored or history.actions.is_ordered
+    every, versions = _accepted(every, first_new, is_ordered, history.actions.shows_several, seen)
     every = _with_inherited(every, versions)
 
     is_last = np.diff(versions.ids, append=-1) != 0

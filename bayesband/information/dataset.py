@@ -22,7 +22,7 @@ from bayesband.information.ratio import information_ratio
 from bayesband.information.sampled import estimator
 from bayesband.information.tails import UNSETTLED
 from bayesband.model.bandit import Bandit, problem_of
-from bayesband.model.draws import read_draws
+from bayesband.model.given_draws import read_draws
 from bayesband.numerics.estimate import UNKNOWN
 from bayesband.numerics.stream import Seed, Stream, root_seed
 

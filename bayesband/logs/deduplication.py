@@ -6,7 +6,7 @@ import pandas as pd
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.labels import shown
-from bayesband.history import revisions, versions
+from bayesband.history import parts, revisions, versions
 from bayesband.history.history import History, Revision
 from bayesband.history.ids import keys_of
 from bayesband.logs.guesses import keys
@@ -76,19 +76,23 @@ class Reconciliation:
         is_repeat = is_known | versions.repeated_ids(events, "first")
         if self._seen == "keep":
             return Revision.adding(events._replace(ids=np.where(is_repeat, "", events.ids)))
+        ids = events.ids
+        if len(self._problem.outcomes.channels) > 1:
+            events, adds_parts = self._in_parts(self._history.of_rounds(rounds[rounds >= 0]))
+            is_repeat &= ~adds_parts
         is_outdated = versions.repeated_ids(events, "last")
         revision = versions.by_id(self._history, events.take(~is_outdated), "replace")
         if is_outdated.any():
             outdated, taken = events.take(is_outdated), set(keys_of(revision.new.ids))
             is_of_taken = np.array([id in taken for id in keys_of(outdated.ids)])
             revision = revision._replace(superseded=outdated.take(is_of_taken))
-            if not self._skips:
+            if is_repeat.any() and not self._skips:
                 self._log.schema.skipped["that another restates"] = outdated.size
         if self._seen == "error" and is_repeat.any():
             row = int(is_repeat.argmax())
             where = "this agent's history" if is_known[row] else "an earlier row"
             crosses = not np.array_equal(revision.retracted.arms, revision.corrected.arms)
-            cause = f"id {shown(events.ids[row])} ({self._place(row)}) is also in {where}"
+            cause = f"id {shown(ids[row])} ({self._place(row)}) is also in {where}"
             skip = _SKIP if is_known.any() else if_("each id's first row counts", seen="first")
             as_others = if_("they are other pulls under the same ids", seen="keep")
             cause += ", and ids cross arms" if crosses else ""
@@ -97,6 +101,17 @@ class Reconciliation:
         if self._seen == "replace":
             self._note_unmatched(unnamed, "ids")
         return self._beside(revision, revision._replace(added=events.take(slice(0))), is_repeat, unnamed)
+
+    def _in_parts(self, present: Events) -> tuple[Events, np.ndarray]:
+        """The rows, each with the outcomes of its id's earlier rows; and a mask of those that only add outcomes."""
+        events = self._events
+        order = np.arange(events.size) if events.times is None else np.argsort(events.times, kind="stable")
+        in_time, back = events.take(order), np.argsort(order)
+        adds = parts.add_parts(Events.joined([present, in_time]))[present.size :]
+        merged = parts.with_earlier_parts(
+            in_time, np.ones(events.size, bool), self._problem.actions.shows_several
+        )
+        return merged.take(back), adds[back]
 
     def _with_times(self) -> Revision:
         events, earlier = self._events, self._earlier
@@ -175,7 +190,7 @@ class Reconciliation:
             self._note("skipped changes", message, undermines=False)
         if self._skips and known.any():
             self._log.schema.skipped["known already"] = int(known.sum())
-            revision = Revision.adding(self._events.take(~known).renumbered())
+            revision = versions.by_id(self._history, self._events.take(~known).renumbered(), "replace")
         return revision._replace(added=unseen(others, revision.added, self._seen == "skip"))
 
     def _note_unmatched(self, earlier: Events, lacked: str) -> None:

@@ -12,7 +12,7 @@ from bayesband.core.events import Events
 from bayesband.core.labels import listed
 from bayesband.core.rows import earlier_equals
 from bayesband.errors import DataError
-from bayesband.history import clock
+from bayesband.history import clock, parts
 from bayesband.history.frame import OWN_COLUMNS
 from bayesband.history.history import History
 from bayesband.history.metadata import Metadata, ids_of
@@ -37,7 +37,8 @@ from bayesband.model.problem import Problem
 def reader_for(problem: Problem, source: Source, options: LogOptions) -> Callable[[LogOptions], Log]:
     """A function that reads the source under any options. A history's table says which its own columns are for."""
     needs = Needs(problem)
-    table = opener(source, [*needs.outcomes, *needs.labels, *needs.sizes, *options.columns()])
+    expected = [*needs.outcomes, *needs.labels, *needs.sizes, *needs.action, *options.columns()]
+    table = opener(source, expected + list(needs.response.columns if needs.response else ()))
     own = [role for role in getattr(source, "attrs", {}).get(OWN_COLUMNS, ()) if role in source]  # type: ignore[operator]
     named = {"strata" if role == "stratum" else role: role for role in own}
 
@@ -86,9 +87,12 @@ def observations(problem: Problem, log: Log, history: History, strata: np.ndarra
     ids = ids_of(labels.ids_of(log.table[schema["id"][0]])) if schema["id"] else None
     strata = log.strata_in(*schema["strata"]) if schema["strata"] and strata is None else strata
     times = times_for_periods(problem, history, log.times, ids)
-    context = problem.contexts.with_periods(_shaped(problem, log) or None, times, log.table.place)
+    given = _shaped(problem, log)
+    arms = {name: given.pop(name) for name in log.needs.action if name in given} or log.arms
+    context = problem.contexts.with_periods(given or None, times, log.table.place)
     outcomes, summed = _outcomes(log)
-    events = problem.reader.read_rows(log.arms, outcomes, summed, context, log.table.place, as_text=True)
+    events = problem.reader.read_rows(arms, outcomes, summed, context, log.table.place, as_text=True)
+    events = parts.without_placeholders(problem, events)
     events = Metadata(log.times, ids, _probabilities(log), strata).on(events, log.table.place)
     if log.needs.shows_several:
         return _as_rounds(problem, log, events)

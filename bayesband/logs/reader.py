@@ -11,10 +11,11 @@ from bayesband.core.finding import Finding
 from bayesband.core.labels import folded
 from bayesband.errors import DataError, LimitError
 from bayesband.limits import LARGEST_COUNT
+from bayesband.logs.by_name import by_the_models_names
 from bayesband.logs.files.sources import Source, read_file, read_table
 from bayesband.logs.guesses import keys, repeats, roles, rows, totals
 from bayesband.logs.log import COUNTS, Log
-from bayesband.logs.names import is_familiar
+from bayesband.logs.names import is_familiar, mentions
 from bayesband.logs.needs import Needs
 from bayesband.logs.options import LogOptions
 from bayesband.logs.questions import Question, if_
@@ -22,6 +23,7 @@ from bayesband.logs.reshaping import reshaped
 from bayesband.logs.schema import EXTRAS
 from bayesband.logs.table import Table
 from bayesband.logs.values import cells, labels, times
+from bayesband.logs.values.numbers import kind_of
 
 _LONE_ARM = "(the action)"
 
@@ -43,6 +45,7 @@ def read_log(whole: Table, options: LogOptions, needs: Needs) -> Log:
     if len(needs.are_whole) > len(needs.outcomes):
         raise DataError("a log has scalar outcomes in each row; give others to update()")
     table = reshaped(whole, options, needs.arms, [*needs.labels, *needs.sizes])
+    table, options, needs = by_the_models_names(table, options, needs)
     if needs.lone_arm:
         options = replace(options, arm=_LONE_ARM)
         table = table.with_column(_LONE_ARM, pd.Categorical([needs.lone_arm]).repeat(len(table)))
@@ -50,6 +53,8 @@ def read_log(whole: Table, options: LogOptions, needs: Needs) -> Log:
     if len(table) < len(whole) and not options.wide:
         log.schema.skipped["outside the filter"] = len(whole) - len(table)
     roles.infer_roles(log)
+    if needs.takes_numbers and kind_of(log.table[arm := log.schema["arm"][0]]) == "numbers":
+        log = replace(log, table=log.table.with_column(arm, log.numbers(arm)))
     rows.infer_rows(log)
     _require_clear_labels(log)
     log = _without_blanks(totals.without_totals(log))
@@ -62,12 +67,27 @@ def read_log(whole: Table, options: LogOptions, needs: Needs) -> Log:
     return repeats.without_repeats(log)
 
 
+def _are_unseen(log: Log, position: int) -> bool:
+    """Whether the blanks of one of several outcomes are not seen yet. With no 0 in its column, they may be zeros."""
+    needs, names = log.needs, log.schema.outcomes
+    values = log.numbers(names[position])
+    if log.options.blank == "skip" or needs.are_amounts[position] or (values <= 0).any():
+        return True
+    follow_failures = any(np.array_equal(log.numbers(name) == 0, np.isnan(values)) for name in names)
+    return not (needs.have_atoms[position] or follow_failures or mentions("amount", names[position]))
+
+
 def _without_blanks(log: Log) -> Log:
     schema = log.schema
     numeric = schema["outcome", "mean", *COUNTS, *EXTRAS] * (log.options.blank != "zero")
     blanks = {name: cells.are_blank(log.table[name]) for name in numeric}
     if log.options.success is not None:  # "None" may then be a failure.
         blanks[schema.outcomes[0]] = np.isnan(log.outcome)
+    if numeric and len(log.needs.outcomes) > 1 and not schema.has_trials:
+        shows_nothing = np.all([blanks[name] for name in schema.outcomes], axis=0)
+        for position, name in enumerate(schema.outcomes):
+            if blanks[name].any() and _are_unseen(log, position):
+                blanks[name] = shows_nothing
     # No pulls have no mean, and one has no spread.
     for name in schema["mean", "variance", "sd"] if numeric else ():
         blanks[name] = blanks[name] & (log.pulls > (0 if name in schema["mean"] else 1))
@@ -85,7 +105,7 @@ def _without_blanks(log: Log) -> Log:
                 f'column "{name}" is blank{spelling} on {log.table.place(is_blank.argmax())} ({is_blank.sum()} of '
                 f"{len(log)} rows)",
                 if_("a blank means none", name not in schema["arm", "time"], blank="zero"),
-                if_("it is unknown, and its whole row is to go", blank="skip"),
+                if_("it is unknown, and is to be left out", blank="skip"),
                 if_(f'"{cell}" is a label', spelling and name not in numeric, labels="keep"),
             )
     return log.without(functools.reduce(np.logical_or, blanks.values()), "with a blank cell")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, Literal, NoReturn
 
 import cloudpickle
+import pandas as pd
 import pymc as pm
 from numpy.typing import ArrayLike
 
@@ -13,7 +14,7 @@ from bayesband.actions.ball import Ball
 from bayesband.actions.paths import Paths
 from bayesband.core.labels import listed
 from bayesband.errors import BayesbandError, ModelError
-from bayesband.extras import require_extra
+from bayesband.extras import require_before, require_extra
 from bayesband.formatting import html_table
 from bayesband.graph.custom import custom_rules, restore_rules
 from bayesband.model import questions
@@ -23,6 +24,10 @@ from bayesband.model.drift.chain import written_steps
 from bayesband.model.drift.steps import Redraw
 from bayesband.model.problem import Problem
 from bayesband.model.reading.plain import as_plain
+
+_UNTESTED_BAMBI = (
+    "0.22"  # The bridge reads Bambi's back end, which is being rewritten. pyproject.toml has the same.
+)
 
 
 class Bandit:
@@ -52,8 +57,14 @@ class Bandit:
         For ``"semi"``: a 0/1 matrix with a row for each set; an integer m for every set of m; `Paths`; or a function
         that takes the items' means, signed so that more is better, and returns the best set as a 0/1 vector. For
         ``"cascade"``: the length of a list. Or a `Ball`, for a continuum of actions.
+    action
+        For a model with a row for each observation: the ``pm.Data`` that the experimenter sets, and the values to
+        choose among, as in ``{"dose": [0, 10, 25]}``. The values are the arms' labels, unless a mapping from label to
+        value gives others. A DataFrame with a row for each arm sets several. Rows and updates may hold other values.
+        Every other ``pm.Data`` over the rows is a context.
     index
-        For a model with a row for each event: the ``pm.Data`` that holds each row's arm.
+        The same for a ``pm.Data`` that selects each row's effect, as in ``p[idx]``. Each entry of ``p`` is an arm. It
+        is not needed if the index is the only array over the rows.
     context
         The name or names of the ``pm.Data`` that hold one round's context. ``{"z": "zip"}`` says that ``z``
         indexes the coordinate ``zip``, so that calls pass its labels.
@@ -94,6 +105,7 @@ class Bandit:
         goal: Literal["max", "min"] = "max",
         feedback: Literal["bandit", "full", "semi", "cascade"] | ArrayLike = "bandit",
         actions: int | ArrayLike | Callable | Paths | Ball | None = None,
+        action: Mapping[str, Any] | pd.DataFrame | None = None,
         index: str | None = None,
         context: str | Sequence[str | Mapping[str, str]] | Mapping[str, str | None] | None = None,
         arms: Iterable[Hashable] | None = None,
@@ -104,7 +116,7 @@ class Bandit:
             raise ModelError(f"Bandit takes a pm.Model, not a {type(model).__name__}")
         model, as_plain_step = as_plain(model, outcome)
         arms = list(arms) if isinstance(arms, Iterator) else arms
-        given = outcome, reward, goal, feedback, actions, index, context, arms
+        given = outcome, reward, goal, feedback, actions, action, index, context, arms
         steps = written_steps(model, drift, drift_every, as_plain_step)
         # Unlike model.copy(), a round trip takes initval= and shares no array with the user.
         source = cloudpickle.dumps((custom_rules(model), model, *given, steps, drift_every))
@@ -118,18 +130,22 @@ class Bandit:
             raise ModelError(f"the model's shapes or types do not fit together: {error}") from error
 
     @classmethod
-    def from_bambi(cls, model: Any, arm: str = "variant", *, goal: Literal["max", "min"] = "max") -> "Bandit":
+    def from_bambi(
+        cls, model: Any, arm: str | Mapping[str, Any] = "variant", *, goal: Literal["max", "min"] = "max"
+    ) -> "Bandit":
         """A Bambi model as a bandit, with Bambi's own priors and its own encoding of new rows.
 
         Its rows are history. The predictors other than `arm` are the context, under their own names, so a DataFrame
-        with the original columns will do. A pull shows one response; for ``p(y, n)``, one trial.
+        with the original columns will do. A pull shows one response; for ``p(y, n)``, one trial. Under a response such
+        as ``np.log(spend)``, a log's column ``spend``, or ``{"spend": ...}`` in `update`, goes through that term.
 
         Parameters
         ----------
         model
             A ``bambi.Model``. It need not be built or fitted, and is left as it was.
         arm
-            The column whose values are the arms.
+            The column whose values are the arms. Or a numeric one, with the values to choose among, as in
+            ``{"price": [8, 9, 10]}``; rows and updates may then hold any other.
         goal
             Whether a higher or a lower response is better.
 
@@ -141,6 +157,7 @@ class Bandit:
         <Bandit: arms "A", "B"; outcome "y"; context "age"; goal max; bandit feedback>
         """
         require_extra("Bandit.from_bambi", "bambi", "bambi")
+        require_before("Bandit.from_bambi", "bambi", _UNTESTED_BAMBI)
         from bayesband.model.bambi.translation import translated
 
         written, arguments = translated(model, arm)

@@ -36,20 +36,23 @@ class BallProblem(Problem):
         goal: str,
         feedback: Any,
         ball: Ball,
+        action: Any,
         index: Any,
         context: Any,
         arms: Any,
         *drift: Any,
     ) -> None:
-        if not (isinstance(feedback, str) and feedback == "bandit") or index is not None or arms is not None:
-            raise ModelError("a Ball has one outcome and no arms, so leave out feedback=, index= and arms=")
+        if not (isinstance(feedback, str) and feedback == "bandit") or not (action is index is arms is None):
+            raise ModelError(
+                "a Ball has one outcome and no arms, so leave out feedback=, action=, index= and arms="
+            )
         shape = find_data(model, ball.name, "the Ball's action").get_value().shape
         if len(shape) != 1 or not shape[0]:
             raise ModelError(f'the Ball\'s action "{ball.name}" must be a vector, but has the shape {shape}')
         self._action_data = ball.name
         actions = Vectors(shape[0], float(ball.radius))
         rewards = None if reward is None else {ball.name: reward}
-        super().__init__(model, outcome, rewards, goal, feedback, actions, None, context, None, *drift)
+        super().__init__(model, outcome, rewards, goal, feedback, actions, None, None, context, None, *drift)
         self.round_contexts = Contexts(model, context, self.parameters, self.pymc_model.basic_RVs, None)
         if ball.name in self.round_contexts.data:
             raise ModelError(f'"{ball.name}" is the action, so it cannot be a context too')
@@ -119,7 +122,7 @@ class _VectorReader(Reader):
     """Reads the action as a context of the one arm."""
 
     def __init__(self, problem: BallProblem, ball: Ball) -> None:
-        super().__init__(problem.outcomes, problem.contexts, Arms(1), problem.parameters)
+        super().__init__(problem.outcomes, problem.contexts, Arms(1), None, problem.parameters)
         self._round_contexts = problem.round_contexts
         self._ball = ball
 

@@ -57,6 +57,7 @@ def understood(problem: Problem) -> list[tuple[str, str]]:
         ("Arms", f"{len(arms):,}: {listed(arms, 20)}")
         if problem.actions.has_arms
         else ("Action", listed(arms)),
+        ("Set by an arm", problem.action.name if problem.action else ""),
         ("A round", _ROUNDS.get(problem.actions.name, f"{problem.actions.name} feedback")),
         ("Outcome", ", ".join(kinds)),
         ("Reward", reward),

@@ -15,6 +15,7 @@ from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import flatten
 from bayesband.graph.scoring import Guards, log_density
 from bayesband.model.problem import Problem
+from bayesband.model.reading.action import OpenAction
 
 _POINTS = 9
 _VARIATIONS = 64
@@ -43,6 +44,8 @@ def outline(problem: Problem) -> dict:
         "transformed priors": sorted(problem.parameters.reshaped),
         "drift": problem.drift and problem.drift.outline(),
     }
+    if isinstance(action := problem.action, OpenAction):
+        found["action"] = {"names": list(action.data.data), "candidates": action.candidates.tolist()}
     return json.loads(json.dumps(found))
 
 

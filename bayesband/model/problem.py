@@ -1,6 +1,7 @@
 """A PyMC model, read as a bandit problem."""
 
 import copy
+import itertools
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -28,11 +29,13 @@ from bayesband.model.drift.kalman import under_drift
 from bayesband.model.metric import Metric
 from bayesband.model.observations.reader import Reader, check_possible
 from bayesband.model.observations.sufficiency import NotSufficientError, sufficient
-from bayesband.model.reading.contexts import Contexts, find_data
-from bayesband.model.reading.forms import outcome_variables
+from bayesband.model.reading.action import Action, implied_action, read_action
+from bayesband.model.reading.contexts import Contexts, find_data, requested_contexts
+from bayesband.model.reading.forms import find_variable, outcome_variables
 from bayesband.model.reading.observed import ObservedData
 from bayesband.model.reading.outcomes import Outcomes
 from bayesband.model.reading.parameters import Parameters
+from bayesband.model.reading.rows import arrays_over_rows, name_of
 from bayesband.model.reading.rowwise import RowInputs
 from bayesband.model.reading.unsupported import require_supported, require_unscaled
 from bayesband.model.rewards import Reward
@@ -57,6 +60,7 @@ class Problem(Model):
         goal: str,
         feedback: Any,
         actions: Any,
+        action: Any,
         index: Any,
         context: Any,
         arms: Any = None,
@@ -73,37 +77,37 @@ class Problem(Model):
         require_unscaled(seen)
         free = [rv for rv in self.pymc_model.free_RVs if rv not in seen]
         self._refuse_dependence(free, seen, "is drawn once for a run, but depends on an outcome")
-        self.index: Any = None if index is None else find_data(model, index, "index")
         self.parameters = Parameters(self.pymc_model, free)
         if not self.parameters.size:
             raise ModelError(
                 "the model has no parameters, so there is nothing to learn; give the arms a prior"
             )
-        self.contexts = Contexts(
-            model,
-            context,
-            self.parameters,
-            seen + self.pymc_model.deterministics,
-            self.index,
-            self._action_data,
-        )
+        self.action: Action | None = None
+        """What the experimenter sets, if the model has a row for each observation."""
+        if action is not None or index is not None:
+            if by_arm is not None:
+                raise ModelError("with a variable for each arm, leave action= and index= out")
+            self.action = read_action(model, action, index, seen, self.parameters)
+        elif by_arm is None and arms is None and context is None:
+            self.action = implied_action(model, seen, self.parameters)
+        self.contexts = self._read_contexts(model, context, seen, reward)
         self.round_contexts = self.contexts
         """What a user gives with a round. It is all of `contexts`, unless the action is among those."""
         self._refuse_dependence(free, list(self.contexts.data.values()), "cannot depend on a round's context")
-        self.outcomes = Outcomes(model, variables, by_arm, self.index, self.parameters, self.contexts, arms)
+        self.outcomes = Outcomes(model, variables, by_arm, self.action, self.parameters, self.contexts, arms)
         self.arms_are_named = arms is not None
         self.arms = self.outcomes.arms
         labels = self.arms.values
         self.actions = read_actions(aligned(feedback, labels, labels), aligned(actions, labels), len(labels))
         self.observed_data = ObservedData(
-            self.pymc_model, self.index, self.parameters, self.contexts, self.outcomes
+            self.pymc_model, self.action, self.parameters, self.contexts, self.outcomes
         )
         check_possible(self.outcomes, self.observed_data.rows, "entry {} of observed=".format, ModelError)
         self.reward = Reward(model, reward, self.parameters, self.contexts, self.outcomes)
         self._scope = model
         self._by_reward: dict[str, Problem] = {}
         self.rows = RowInputs(self.outcomes.layout, self.contexts.layout)
-        self.reader = Reader(self.outcomes, self.contexts, self.actions, self.parameters)
+        self.reader = Reader(self.outcomes, self.contexts, self.actions, self.action, self.parameters)
         if self.actions.is_ordered and not (
             self.outcomes.is_trial and self.reward.is_outcome and self.sign > 0
         ):
@@ -111,7 +115,7 @@ class Problem(Model):
                 'a cascade needs items that succeed or fail, as pm.Bernoulli does, with goal="max" and no reward='
             )
         self.observed = self.observed_data.rows
-        if self.index is not None and self.observed_data.rows.size:
+        if self.action and self.observed_data.rows.size:
             self._require_faithful_rows()
         if drift:
             forbidden = [*seen, *self.contexts.data.values()]
@@ -134,6 +138,21 @@ class Problem(Model):
         """Each outcome's variables; and the arms, if each has a variable of its own."""
         variables = outcome_variables(model, outcome, has_reward)
         return variables, list(outcome) if isinstance(outcome, Mapping) else None
+
+    def _read_contexts(self, model: Any, context: Any, seen: list[Variable], reward: Any) -> Contexts:
+        """Beside an action, every other pm.Data over the rows is a context."""
+        users = seen + self.pymc_model.deterministics
+        if not (action := self.action):
+            return Contexts(model, context, self.parameters, users, None, self._action_data)
+        named = requested_contexts(context)
+        declared = [find_data(model, name, "context") for name in named]
+        if both := [name_of(each) for each in declared if each in action.arrays]:
+            raise ModelError(f"{listed(both)} is the action, so it cannot be a context too")
+        rewards = [find_variable(model, reward, "reward")] if isinstance(reward, str) else []
+        for array in arrays_over_rows(model, seen + rewards, action.rows):
+            if array in self.pymc_model.data_vars and array not in [*action.arrays, *declared]:
+                named[name_of(array)] = None
+        return Contexts(model, named, self.parameters, users, action.rows, last=action.columns)
 
     def at_rest(self, contexts: np.ndarray) -> np.ndarray:
         """Rounds' contexts as the likelihood takes them, for no action in particular."""
@@ -193,8 +212,8 @@ class Problem(Model):
             1 + np.abs(whole[usable]).max()
         ):
             raise ModelError(
-                f'a row\'s likelihood depends on more than its own "{self.index.name}" and context. Name each '
-                "pm.Data that has a value for each row in context=, and centre or scale it beforehand"
+                "a row's likelihood depends on more than its own action and context. Wrap each array over the rows "
+                "in a pm.Data, and work out beforehand any function of several rows, such as a lag"
             )
 
     def draw_prior(self, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -226,6 +245,24 @@ class Problem(Model):
     ) -> np.ndarray:
         return self.reward.expected(theta, contexts, rng)
 
+    def means(
+        self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator | None = None
+    ) -> np.ndarray:
+        """The data keep a distribution's arguments valid only at their own rows, and a formula would not notice."""
+        for name, is_valid in self._validity.items():
+            if not is_valid(theta, contexts)[0].all():
+                raise ModelError(
+                    f'outcome "{name}" has no distribution for some arm here: under some draws an argument leaves its '
+                    "range, as a negative mean does. Keep nearer to the data, or use a link such as the log"
+                )
+        return super().means(theta, contexts, rng)
+
+    @cached_property
+    def _validity(self) -> dict[str, Program]:
+        graphs = self.outcomes.validity if self.contexts.size and self.outcomes.can_draw else {}
+        layouts = [self.parameters.layout, self.contexts.layout]
+        return {name: Program(layouts, [graph]) for name, graph in graphs.items()}
+
     def mean_rewards(self, theta: np.ndarray, contexts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """The expected rewards at many contexts, averaged over a few draws. The axes are (context, arm)."""
         total = np.zeros((len(contexts), len(self.arms)))
@@ -248,11 +285,28 @@ class Problem(Model):
         pieces = rows.pieces(_MOST_OUTCOMES // len(self.arms))
         return np.concatenate([self._realised_rewards(piece) for piece in pieces])
 
+    def are_pulls(self, rows: Rows) -> np.ndarray:
+        return self.contexts.are_pulls(rows.contexts)
+
     def _realised_rewards(self, rows: Rows) -> np.ndarray:
         # An arm's reward reads its own outcomes alone, so the other arms may show the same.
         values = rows.values[:, None].repeat(len(self.arms), axis=1)
         rewards = self.reward.realised(np.zeros((1, self.parameters.size)), rows.contexts, values)
         return rewards[np.arange(rows.size), rows.arms]
+
+    @cached_property
+    def amounts_of_successes(self) -> list[tuple[int, int]]:
+        """The entries of an amount and of a trial, where the reward reads the amount only if the trial succeeds."""
+        low, high, whole = (each[0] for each in self.outcomes.limits)
+        is_trial = whole & (low == 0) & (high == 1)
+        found = []
+        for amount, trial in itertools.product(np.flatnonzero(~is_trial), np.flatnonzero(is_trial)):
+            values = np.ones((2, len(low)))
+            values[:, [amount, trial]] = [[np.nan, 0], [np.nan, 1]]
+            rows = Rows.once(np.zeros(2, int), values, self.contexts.probes()[:1])
+            if np.isnan(self.realised_rewards(rows)).tolist() == [False, True]:
+                found.append((int(amount), int(trial)))
+        return found
 
     @cached_property
     def traits(self) -> Traits:
@@ -267,6 +321,7 @@ class Problem(Model):
             can_draw=self.outcomes.can_draw,
             no_pull=self.observed_data.no_pull,
             least_counts=self._least_counts,
+            has_contexts=bool(self.round_contexts.data),
             probe_contexts=self.contexts.probes(),
         )
 
@@ -299,7 +354,7 @@ class Problem(Model):
     def with_reward(self, reward: Any) -> "Problem":
         """The same model, with another value of ``reward=``."""
         other = copy.copy(self)
-        for cached in ("traits", "metric", "reward_variance", "independent"):
+        for cached in ("traits", "metric", "reward_variance", "independent", "amounts_of_successes"):
             vars(other).pop(cached, None)
         other.reward = Reward(self._scope, reward, self.parameters, self.contexts, self.outcomes)
         return other

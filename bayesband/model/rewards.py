@@ -11,6 +11,7 @@ from pytensor.graph.basic import Variable, equal_computations
 from bayesband.core.labels import listed
 from bayesband.errors import ModelError
 from bayesband.graph.graphs import Rebuilder, depends, family, shape_of, unwrap
+from bayesband.graph.missing import is_known
 from bayesband.graph.program import Program
 from bayesband.model.expectation import ExpectedReward
 from bayesband.model.expectation.distributions import distribution_mean
@@ -117,10 +118,19 @@ class Reward:
 
     @cached_property
     def _given_outcomes(self) -> Program:
-        return Program([*self._inputs, self._outcomes.layout], [self.graph])
+        outcomes, graph = self._outcomes, self.graph
+        if len(outcomes.channels) > 1:
+            seen = {
+                value: pt.tensor(shape=mask.type.shape, dtype="bool")
+                for value, mask in outcomes.are_seen.items()
+            }
+            fill = outcomes.with_gaps_filled()
+            fill.made |= {seen[value]: mask for value, mask in outcomes.are_seen.items()}
+            graph = fill(pt.switch(is_known(graph, seen), graph * 1.0, np.nan))
+        return Program([*self._inputs, outcomes.layout], [graph])
 
     def realised(self, theta: np.ndarray, contexts: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The rewards of outcomes that have the axes (batch, arm, entry)."""
+        """The rewards of outcomes that have the axes (batch, arm, entry). NaN if one needs an unseen outcome."""
         return self._given_outcomes(theta, contexts, self._outcomes.spread(values))[0]
 
 

@@ -23,7 +23,9 @@ def exchangeable_arms(problem: Problem) -> np.ndarray:
     """For each arm, the first that is exchangeable with it before any pull. One in doubt stands alone."""
     if problem not in _KNOWN:
         firsts = np.arange(len(problem.arms))
-        if not (problem.parameters.reshaped or problem.observed_data.no_pull):
+        # A row between the candidates may tell of several arms, though it is filed under one.
+        has_other_values = problem.action and problem.action.columns
+        if not (problem.parameters.reshaped or problem.observed_data.no_pull or has_other_values):
             _merge(firsts, _Swaps(problem))
         _KNOWN[problem] = firsts
     return _KNOWN[problem]

@@ -80,7 +80,9 @@ class AveragedModel(Model):
 
     @cached_property
     def traits(self) -> Traits:
-        return dataclasses.replace(self._model.traits, is_trial=False, probe_contexts=np.empty((1, 0)))
+        return dataclasses.replace(
+            self._model.traits, is_trial=False, has_contexts=False, probe_contexts=np.empty((1, 0))
+        )
 
 
 class Averaged(View):

@@ -326,7 +326,7 @@ def choose_engine(problem: Problem, request: str | Engine) -> tuple[Engine, Infe
     if not isinstance(request, str | Engine):
         raise BayesbandError(
             f'inference= takes the name of an engine, such as "smc", or its settings, such as bb.SMC(); it cannot '
-            f"take a {type(request).__name__}"
+            f"take a {type(request).__name__}. To start from a fit, pass it as draws="
         )
     if request == "auto":
         method, reason = usual_method(problem)

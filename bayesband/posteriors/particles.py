@@ -22,6 +22,7 @@ from bayesband.posteriors.weighted import Weighted
 
 RENEW_BELOW = 0.5
 """The share of the draws that the effective size may fall to."""
+_FROM_DRAWS = 1000, 4000  # The least and the most that are kept.
 _LEAST_SHARE = 1 / 16
 _NEGLIGIBLE = 1e-6  # Of a pull.
 
@@ -78,6 +79,12 @@ class Particles(Weighted):
     def start(self, stream: Stream) -> None:
         """Make the first draws, from the prior conditioned on the model's own observations."""
 
+    def start_from(self, z: np.ndarray) -> None:
+        """The same, from draws that the user has: evenly thinned if they are many, and repeated if they are few."""
+        count = getattr(self.settings, "particles", None) or int(np.clip(len(z), *_FROM_DRAWS))
+        self.place(z[np.arange(count) * len(z) // count])
+        self.record(self.model.observed.distinct())
+
     @abstractmethod
     def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
         """Make draws that take in `rows`, whose log likelihood at the present ones is `scores`."""
@@ -97,7 +104,8 @@ class Particles(Weighted):
 
     def history(self) -> Rows:
         """The distinct observations so far."""
-        self._seen = Seen(self._seen.rows())
+        rows = self._seen.rows()
+        self._seen = Seen(rows if rows.weights.all() else rows.take(rows.weights != 0))
         return self._seen.rows()
 
     def record(self, rows: Rows) -> None:
@@ -117,7 +125,7 @@ class Particles(Weighted):
         if (known := self._likelihoods.get(key)) is not None:
             return known
         pulls = [(arm, value)]
-        if self.model.traits.is_trial and not context.size and len(self.model.arms) <= 32:
+        if self.model.traits.is_trial and not self.model.traits.has_contexts and len(self.model.arms) <= 32:
             # Scoring every possible trial in one pass costs little more than scoring one.
             pulls = list(itertools.product(range(len(self.model.arms)), (0.0, 1.0)))
         rows = Rows.once(np.array([a for a, _ in pulls]), np.array([[y] for _, y in pulls]), context)

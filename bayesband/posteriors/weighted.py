@@ -55,7 +55,7 @@ class Weighted(Posterior):
         return stream.rng.choice(len(self.weights), count, p=self.weights)
 
     def draw_many_means(self, count: int, contexts: np.ndarray, stream: Stream) -> np.ndarray:
-        if contexts.size or self.model.traits.has_simulated_means:
+        if self.model.traits.has_contexts or self.model.traits.has_simulated_means:
             return super().draw_many_means(count, contexts, stream)
         return self.points.means(contexts)[self._positions(count, stream)]
 

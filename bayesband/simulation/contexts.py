@@ -31,7 +31,7 @@ class ContextSource:
         if self.function:
             return np.vstack([contexts.one(contexts.named(self.function(rng))) for _ in range(count)])
         assert self.table is not None
-        return self.table[self.rows(count, rng)] if self.table.size else self.table
+        return self.table[self.rows(count, rng)] if contexts.data else self.table
 
     def rows(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """The positions in the table that `draw` takes."""

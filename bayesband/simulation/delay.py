@@ -1,7 +1,9 @@
 """When a run's events reach its learner, and what the learner keeps of them."""
 
+import dataclasses
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +14,17 @@ from bayesband.history.rewards import record_of
 from bayesband.simulation.plan import Start
 
 
+class Parts(NamedTuple):
+    """Rounds that were seen in part, as they were; and the same with the outcomes that have now arrived too."""
+
+    earlier: list[Event]
+    now: list[Event]
+
+
 class Delay:
-    """Events arrive only at the start of a batch, once they are `rounds` old. The horizon counts as such a start.
+    """Outcomes arrive only at the start of a batch, once they are old enough. The horizon counts as such a start.
+
+    `rounds` has that age for each entry of a pull's outcomes.
 
     Attributes
     ----------
@@ -21,26 +32,51 @@ class Delay:
         The rounds played so far, and those played before the present batch.
     """
 
-    def __init__(self, batch_size: int, rounds: int, horizon: int) -> None:
+    def __init__(self, batch_size: int, rounds: Sequence[int], horizon: int) -> None:
         self._batch_size = batch_size
-        self._rounds = rounds
+        self._rounds = np.array(rounds)
+        self._least, self._most = min(rounds), max(rounds)
         self._horizon = horizon
         self._waiting: deque[Event] = deque()
         self.played = 0
         self.batch_start = 0
 
-    def arrivals(self, event: Event) -> list[Event]:
-        """Take the latest event, and give those that arrive before the next round."""
+    def arrivals(self, event: Event) -> tuple[list[Event], Parts | None]:
+        """Take the latest event. Give the rounds that are first heard of before the next one, and any later parts."""
         self._waiting.append(event)
         self.played += 1
         if self.played % self._batch_size and self.played < self._horizon:
-            return []
-        self.batch_start = self.played
-        return [self._waiting.popleft() for _ in range(len(self._waiting) - self._rounds)]
+            return [], None
+        since, self.batch_start = self.played - self.batch_start, self.played
+        found = None if self._least == self._most else self._in_parts(since)
+        whole = [self._waiting.popleft() for _ in range(len(self._waiting) - self._most)]
+        return found or (whole, None)
+
+    def _in_parts(self, since: int) -> tuple[list[Event], Parts]:
+        """For a batch that starts so many rounds after the last. The latest event has the age 0."""
+        ages = np.arange(len(self._waiting))[::-1, None]
+        was_due, is_due = ages - since >= self._rounds, ages >= self._rounds
+        first: list[Event] = []
+        parts = Parts([], [])
+        for position in np.flatnonzero((is_due != was_due).any(axis=1)).tolist():
+            event = self._waiting[position]
+            before, now = (
+                dataclasses.replace(event, values=np.where(mask[position], event.values, np.nan))
+                for mask in (was_due, is_due)
+            )
+            if was_due[position].any():
+                parts.earlier.append(before)
+                parts.now.append(now)
+            else:
+                first.append(now)
+        return first, parts
 
 
 class Tally:
-    """A run's `Memory`: how often each arm has been `seen`. `exchangeable_of` is that of `model.symmetry`."""
+    """A run's `Memory`: how often each arm has been `seen`; or its reward, if it `counts_rewards`.
+
+    `exchangeable_of` is that of `model.symmetry`.
+    """
 
     def __init__(
         self, model: Model, start: Start, delay: Delay, exchangeable_of: Callable, counts_rewards: bool
@@ -65,10 +101,10 @@ class Tally:
         return self._exchangeable_of(np.where(self.seen == 0, -1, np.arange(len(self.seen))))
 
     def add_event(self, event: Event) -> None:
+        if self._counts_rewards:
+            return self._count(event.rows())
         for arm in event.arms:
             self.seen[arm] += 1
-        if self._counts_rewards:
-            self._earned += record_of(self.model, event.rows())[1]
 
     def record(self) -> tuple[np.ndarray, np.ndarray]:
         return self.seen, self._earned
@@ -83,6 +119,9 @@ class Tally:
             self._count(arrived)
 
     def _count(self, rows: Rows) -> None:
-        self.seen += np.bincount(rows.arms, rows.weights, len(self.seen))
-        if self._counts_rewards:
-            self._earned += record_of(self.model, rows)[1]
+        if not self._counts_rewards:
+            self.seen += np.bincount(rows.arms, rows.weights, len(self.seen))
+            return
+        seen, earned = record_of(self.model, rows)
+        self.seen += seen
+        self._earned += earned

@@ -49,6 +49,7 @@ class Plan:
     `ends` are the rounds that are kept, from 1: each ends a *span* of rounds. `recorders` make any further recorder
     from a `Run`. `pace` puts drift and forgetting in rounds. `measures_parameters` makes the information about θ,
     since draws cannot resolve A*. With `ends_at_the_stop`, only the stop is wanted, so a run may end there.
+    `delays` has one for each entry of a pull's outcomes.
     """
 
     bandit: Bandit
@@ -60,7 +61,7 @@ class Plan:
     ends: np.ndarray
     information: bool
     batch_size: int
-    delay: int
+    delays: tuple[int, ...]
     stop: StoppingRule | None
     seed: int
     recorders: tuple[Callable[[Any], Any], ...] = ()
@@ -74,6 +75,16 @@ class Plan:
         return int(self.ends[-1])
 
     @property
+    def delay(self) -> int:
+        """Until all of a pull's outcomes are seen."""
+        return max(self.delays)
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether some of a pull's outcomes arrive before others."""
+        return min(self.delays) < self.delay
+
+    @property
     def is_stale(self) -> bool:
         """Whether the learner acts without some earlier outcomes."""
         return self.batch_size > 1 or self.delay > 0
@@ -83,8 +94,8 @@ class Plan:
         """Whether nothing looks at single rounds, or changes within a batch, and each round is one pull."""
         problem = problem_of(self.bandit)
         is_recorded = self.information or self.recorders or self.policy.observers()
-        changes = self.posterior_ages or problem_of(self.truth).drift or problem.round_contexts.size
-        return problem.actions.are_the_arms and not (is_recorded or changes)
+        changes = self.posterior_ages or problem_of(self.truth).drift or problem.traits.has_contexts
+        return problem.actions.are_the_arms and not (is_recorded or changes or self.has_parts)
 
     @property
     def rounds_drawn_at_once(self) -> float:

@@ -29,5 +29,8 @@ def play(
         event = world.respond(choice, context)
         for recorder in recorders:
             recorder.record(t, event)
-        learner.learn(delay.arrivals(event))
+        arrived, parts = delay.arrivals(event)
+        learner.learn(arrived)
+        if parts and parts.now:
+            learner.add_parts(*parts)
     return {name: value for recorder in recorders for name, value in recorder.results().items()}

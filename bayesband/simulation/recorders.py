@@ -67,6 +67,7 @@ class Information:
     def __init__(self, run: Run) -> None:
         self._learner = run.learner
         self._measuring = run.measuring
+        self._has_contexts = run.learner.posterior.model.traits.has_contexts
         self._is_stale = run.plan.is_stale
         self._posterior = run.learner.posterior.copy() if self._is_stale else run.learner.posterior
         self._ends = run.plan.ends.tolist()
@@ -97,11 +98,11 @@ class Information:
         self._before_learning(t, event, entropy)
 
     def _after_learning(self) -> None:
-        if self._context.size:
+        if self._has_contexts:
             self._note_the_drop()
 
     def _before_learning(self, t: int, event: Event, entropy: float) -> None:
-        if t == 0 or event.context.size:
+        if t == 0 or self._has_contexts:
             self._context = event.context
             self._entropy_before = entropy
         if self._is_stale:

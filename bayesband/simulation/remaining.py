@@ -52,7 +52,7 @@ class Remaining(NamedTuple):
 
 def require_a_forecast(problem: Problem, has_half_life: bool, leaves_arms_out: bool) -> None:
     obstacles = {
-        "contexts": problem.round_contexts.size,
+        "contexts": problem.traits.has_contexts,
         "drift": problem.drift,
         "a half-life": has_half_life,
         "arms that are left out": leaves_arms_out,

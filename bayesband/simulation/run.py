@@ -73,7 +73,7 @@ class Player:
 
     def play(self, runs: range, thetas: np.ndarray, cancelled: np.ndarray) -> Results:
         """`thetas` has each run's truth. Setting ``cancelled[0]`` ends the work early."""
-        if self.compiled and not problem_of(self._plan.bandit).round_contexts.size:
+        if self.compiled and not problem_of(self._plan.bandit).traits.has_contexts:
             return self.compiled.play_together(runs, thetas, cancelled)
         if self.vectorised:
             return self.vectorised.play(runs, thetas, cancelled)
@@ -125,7 +125,7 @@ class Player:
         problem = problem_of(plan.bandit)
         streams = streams_of(plan.seed, number)
         world = self._world(number, theta, streams.acting)
-        delay = Delay(plan.batch_size, plan.delay, plan.horizon)
+        delay = Delay(plan.batch_size, plan.delays, plan.horizon)
         tally = Tally(
             problem,
             plan.start,

@@ -1,6 +1,6 @@
 """Many runs of one problem, as a dataset."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from bayesband.bounds.constants.setting import Setting
 from bayesband.core.actions import Listed
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding, warn
+from bayesband.core.labels import listed
 from bayesband.core.policy import Policy
 from bayesband.core.rows import Rows
 from bayesband.core.times import Duration
@@ -54,7 +55,7 @@ def simulate(
     information: bool = True,
     contexts: Any = None,
     batch_size: int = 1,
-    delay: int = 0,
+    delay: int | Mapping[str, int] = 0,
     rounds_per_step: float | None = None,
     stop: StoppingRule | None = None,
     record: int | None = None,
@@ -85,6 +86,7 @@ def simulate(
         A table whose rows are drawn at random, or a function from a NumPy generator to one context.
     batch_size, delay
         The agent learns only at the start of each batch, and only of pulls at least `delay` rounds old.
+        ``{"cured": 20}`` delays each outcome by its name, and any other by 0.
         With `record` and without `information`, a long batch takes about the time of a short one.
     rounds_per_step
         The rounds in one step of drift, such as a day's visitors. It is required where the bandit or the truth has
@@ -213,7 +215,7 @@ class Simulation:
         information: bool = True,
         contexts: Any = None,
         batch_size: int = 1,
-        delay: int = 0,
+        delay: int | Mapping[str, int] = 0,
         rounds_per_step: float | None = None,
         stop: StoppingRule | None = None,
         record: int | None = None,
@@ -231,7 +233,7 @@ class Simulation:
         engine, self._inference = choose_engine(problem, beginning.engine if inference is None else inference)
         seed = root_seed(seed)
         batch_size = whole_number("batch_size", batch_size, 1)
-        delay = whole_number("delay", delay, 0)
+        delays = _delays(problem, delay, is_timeless=not (problem.drift or beginning.half_life))
         self._reference = Reference(
             problem, beginning.history, Stream(seed, REFERENCE), beginning.state_under
         )
@@ -260,7 +262,7 @@ class Simulation:
             ends=recorded_rounds(horizon, record),
             information=bool(information),
             batch_size=batch_size,
-            delay=delay,
+            delays=delays,
             stop=stop,
             seed=seed,
             recorders=tuple(recorders),
@@ -346,12 +348,24 @@ def _require_room(problem: Problem, runs: int, kept: int, information: bool) -> 
     require_memory(11 * tables, "the posteriors of a simulation", "use fewer parameters")
 
 
+def _delays(problem: Problem, delay: Any, is_timeless: bool) -> tuple[int, ...]:
+    """For each entry of a pull's outcomes."""
+    spans = problem.outcomes.entry.spans
+    by_name = delay if isinstance(delay, Mapping) else dict.fromkeys(spans, delay)
+    if unknown := [name for name in by_name if name not in spans]:
+        raise BayesbandError(f"delay= names {listed(unknown)}, but the outcomes are {listed(spans)}")
+    rounds = [whole_number("delay", by_name.get(name, 0), 0) for name in spans]
+    if len(set(rounds)) > 1 and not is_timeless:
+        raise BayesbandError("under drift or a half-life, a simulation takes one delay for all the outcomes")
+    return tuple(np.repeat(rounds, [span.stop - span.start for span in spans.values()]).tolist())
+
+
 def _require_a_best_action(problem: Problem, stop: Any) -> None:
     if stop is None:
         return
     if not isinstance(stop, StoppingRule):
         raise BayesbandError("stop= takes a rule, such as bb.StoppingRule(prob_best=0.95)")
-    if problem.round_contexts.size or not isinstance(problem.actions, Listed):
+    if problem.traits.has_contexts or not isinstance(problem.actions, Listed):
         raise BayesbandError(
             "stop= needs one best action to find: no contexts, and actions few enough to list"
         )
@@ -371,13 +385,10 @@ def _start(
         posterior = make_posterior(problem, engine, stream)
         posterior.condition(history, stream)
         state = posterior.state()
-    seen = observed_data.pulls + np.bincount(history.arms, history.weights, len(problem.arms))
-    earned = (
-        record_of(problem, Rows.joined([problem.observed, history]))[1]
-        if counts_rewards
-        else np.zeros(len(seen))
-    )
-    return Start(state, beginning.played, seen, earned)
+    if counts_rewards:
+        return Start(state, beginning.played, *record_of(problem, Rows.joined([problem.observed, history])))
+    pulls = np.bincount(history.arms, history.weights * problem.are_pulls(history), len(problem.arms))
+    return Start(state, beginning.played, observed_data.pulls + pulls, np.zeros(len(pulls)))
 
 
 def _as_dataset(plan: Plan, runs: range, results: Results, facts: dict[str, Any]) -> xr.Dataset:

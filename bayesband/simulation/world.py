@@ -129,7 +129,7 @@ class World:
             count = min(step, self._horizon - start)
             contexts = self._draw_contexts(count)
             theta = self._path.next(count)
-            if contexts.size or self._truth.drift or not start:
+            if self._truth.traits.has_contexts or self._truth.drift or not start:
                 means = self._true_means(theta, contexts)
                 best = self._actions.best_rewards(means)
             self.outcomes.prepare(theta, contexts, count)
@@ -144,7 +144,7 @@ class World:
     def _true_means(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         """A simulated mean that serves a whole run is worth more pulls, since its error would count as regret."""
         truth = self._truth
-        if truth.traits.has_simulated_means and not (contexts.size or truth.drift):
+        if truth.traits.has_simulated_means and not (truth.traits.has_contexts or truth.drift):
             means = truth.means(theta.repeat(_TRUTH_REPEATS, axis=0), contexts).mean(axis=0, keepdims=True)
         else:
             means = truth.means(theta, contexts)

@@ -178,9 +178,9 @@ def test_arms_of_different_families_have_exact_means():
     np.testing.assert_allclose(problem.means(np.array([[0.001]]), problem.contexts.nothing), [[0.002, 0.003]])
 
 
-def centred():
+def lagged():
     x = pm.Data("x", np.arange(8.0))
-    pm.Normal("y", pm.Normal("slope", shape=2)[pm.Data("i", INDEX)] * (x - x.mean()), observed=EVENTS)
+    pm.Normal("y", pm.Normal("slope", shape=2)[pm.Data("i", INDEX)] * x.cumsum(), observed=EVENTS)
 
 
 def p():
@@ -200,7 +200,7 @@ def p():
             "no likelihood.*Hurdle",
         ),
         (lambda: pm.Bernoulli("y", p()[0]), {}, "is a scalar"),
-        (lambda: pm.Bernoulli("y", p()[INDEX], observed=EVENTS), {}, "look like events.*index="),
+        (lambda: pm.Normal("y", p()[INDEX] + np.arange(8), observed=EVENTS), {}, "look like events.*index="),
         (lambda: pm.Bernoulli("y", p()[0], observed=EVENTS), {}, "look like events"),
         (lambda: pm.MvNormal("y", p(), np.eye(3)), {}, "dependent given the parameters"),
         (lambda: pm.Categorical("y", pm.Dirichlet("p", np.ones((2, 3)))), {}, "needs reward="),
@@ -214,11 +214,11 @@ def p():
             {"index": "i"},
             "values for each row",
         ),
-        (centred, {"index": "i", "context": "x"}, "centre or scale it beforehand"),
+        (lagged, {"index": "i"}, "function of several rows"),
         (
             lambda: pm.Poisson("y", p()[pm.Data("i", [2, 0, 1])] * np.array([9, 1, 5]), observed=[9, 1, 5]),
             {"index": "i"},
-            "value for each row",
+            "Wrap each array over the rows",
         ),
         (lambda: pm.Bernoulli("y", p(), shape=2), {}, "do not fit"),
         (

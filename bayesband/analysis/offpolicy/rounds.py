@@ -10,6 +10,7 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.errors import DataError, ModelError
 from bayesband.history.history import Revision
+from bayesband.history.rewards import waiting_rounds
 from bayesband.model.problem import Problem
 from bayesband.numerics.stream import REPORTING, Stream
 from bayesband.posteriors.engines import Engine
@@ -110,6 +111,10 @@ def require_evaluable(problem: Problem, events: Events) -> None:
         raise ModelError(
             "a cascade's history holds only the top of each list, so it cannot say what was played"
         )
+    if not problem.contexts.are_pulls(events.contexts).all():
+        raise DataError(
+            "evaluate needs a history of pulls of the arms, but some rows hold other values of the action"
+        )
     if not np.bincount(events.rounds, events.chosen)[events.rounds].all():
         raise DataError(
             "some rounds of this history do not say which arm was played; name the log's column with chosen="
@@ -126,6 +131,10 @@ def require_evaluable(problem: Problem, events: Events) -> None:
         raise ModelError("this bandit's reward depends on its parameters, so the history does not show it")
     if events.hides_its_pulls.any():
         raise DataError("evaluate needs each pull's reward, but this history has sums")
+    if waiting_rounds(problem, events).any():
+        raise DataError(
+            "evaluate needs each pull's reward, but some still wait for an outcome; add those by their ids"
+        )
 
 
 def _positions(played: Events, actions: Listed) -> np.ndarray:

@@ -52,7 +52,7 @@ def arms_stay_independent(problem: Problem, posterior: Posterior, contexts: np.n
     """Independence now survives every update only if no context can tie the arms together."""
     if properties.arms_are_independent(problem):
         return True
-    return not contexts.size and posterior.independent_arms(contexts) is not None
+    return not problem.traits.has_contexts and posterior.independent_arms(contexts) is not None
 
 
 def mean_rank(problem: Problem, contexts: np.ndarray, chances: np.ndarray, sigma2: np.ndarray) -> float:

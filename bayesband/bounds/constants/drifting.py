@@ -36,7 +36,7 @@ def drift_facts(
         "budget_parameters": 0,
         "independent_items": False,
     }
-    if not problem.drift or contexts.size or math.isinf(problem.actions.size):
+    if not problem.drift or problem.traits.has_contexts or math.isinf(problem.actions.size):
         return facts
     gaps = (steps_in(range(t, t + 1), setting.rounds_per_step) for t in range(setting.horizon - 1))
     moves = [steps for steps in gaps if steps]
@@ -99,7 +99,7 @@ def _uniform_regret_rate(prior: Prior, setting: Setting, contexts: np.ndarray, c
     truth = problem_of(setting.truths.bandit)
     rng = prior.stream.rng
     count = _path_count(truth, truth.parameters.size, setting.horizon)
-    if contexts.size:
+    if truth.traits.has_contexts:
         contexts = contexts[rng.choice(len(contexts), count, p=chances)]
     # One round at random from each of some stretches stands for that stretch.
     edges = np.linspace(0, setting.horizon, min(setting.horizon, _STRETCHES) + 1).round().astype(int)

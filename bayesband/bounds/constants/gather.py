@@ -32,7 +32,7 @@ def problem_facts(
     actions = problem.actions
     spreads = classical.gaussian_spreads(prior.posterior, contexts)
     sigma2, sigma2_source = classical.sub_gaussian(problem, contexts, spreads)
-    if contexts.size:
+    if problem.traits.has_contexts:
         budget = contextual_budget(prior, setting, contexts, chances, spreads)
         kind_of_contexts = "function" if setting.has_context_function else "table"
     else:
@@ -74,7 +74,7 @@ def problem_facts(
         facts["uniform_regret_rate"] = _uniform_regret_rate(prior, truths, contexts, chances)
         if actions.are_the_arms and not prior.is_wide:
             facts |= _factors(prior, setting, contexts, chances, sigma2)
-        if not contexts.size and actions.has_arms:
+        if not problem.traits.has_contexts and actions.has_arms:
             facts |= _without_contexts(prior, setting, contexts, math.isfinite(sigma2[0]))
     errors = {f"{name}_se": fact.error for name, fact in facts.items() if isinstance(fact, Estimate)}
     return {name: fact.value if isinstance(fact, Estimate) else fact for name, fact in facts.items()} | errors
@@ -166,13 +166,13 @@ def _uniform_regret_rate(prior: Prior, truths: Truths, contexts: np.ndarray, cha
     truth = problem_of(truths.bandit)
     rng = prior.stream.rng
     count = int(np.clip(_CELLS // actions.items, 100, REPORT_DRAWS))
-    if truths.source == "prior" and not contexts.size:
+    if truths.source == "prior" and not truth.traits.has_contexts:
         if actions.are_the_arms:
             return float(prior.assessment(contexts).regret.mean())
         population = prior.population(contexts)
     else:
         population = Population.of(truth, truths.draw(count, prior.stream))
-    if contexts.size:
+    if truth.traits.has_contexts:
         contexts = contexts[rng.choice(len(contexts), count, p=chances)]
     means = population.points.means(contexts) * (truth.sign * prior.problem.sign)
     return float(np.maximum(population.weights @ actions.regrets_at_random(means, rng), 0.0))

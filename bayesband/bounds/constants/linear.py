@@ -27,11 +27,11 @@ def of_arms(
     if spreads is not None and np.ptp(spreads.noise) == 0:
         size = len(problem.conjugacy.blocks[0].positions)
         return {
-            "dimension": size if contexts.size else min(size, rank),
+            "dimension": size if problem.traits.has_contexts else min(size, rank),
             "action_variance": Estimate(float(spreads.mean.max())),
             "noise_variance": float(spreads.noise.max()),
         }
-    if contexts.size or rank >= len(problem.arms) or not math.isfinite(sigma2):
+    if problem.traits.has_contexts or rank >= len(problem.arms) or not math.isfinite(sigma2):
         return {}
     count = int(np.clip(_CELLS // len(problem.arms), 256, _DRAWS))
     means = problem.means(prior.sample(count), contexts)
@@ -51,9 +51,9 @@ def of_a_ball(prior: Prior, contexts: np.ndarray) -> dict[str, Any]:
         factors = [factor_of(each.state.table, each.design) for each in arms]
         variance = max(_greatest_variance(factor, radius) for factor in factors)
         noise = float(arms[0].design[0, -1] ** 2)
-        dimension = len(factors[0]) if contexts.size else np.linalg.matrix_rank(factors[0])
+        dimension = len(factors[0]) if problem.traits.has_contexts else np.linalg.matrix_rank(factors[0])
         return {"dimension": dimension, "action_variance": Estimate(variance), "noise_variance": noise}
-    if contexts.size:
+    if problem.traits.has_contexts:
         return {}
     sigma2 = properties.sub_gaussian_on_a_ball(problem, np.vstack(problem.at_each_axis(contexts)))
     if math.isinf(sigma2):

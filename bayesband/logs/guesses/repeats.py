@@ -133,5 +133,6 @@ def _are_dependent(log: Log, ids: np.ndarray) -> bool:
     have the mean 0 and the variance 2·Σ r_i²·r_j².
     """
     residuals = log.outcome - pd.Series(log.outcome).groupby(log.arms.codes).transform("mean").to_numpy()
+    residuals = np.nan_to_num(residuals)
     pairs, squares = ((np.bincount(ids, r) ** 2).sum() - r @ r for r in (residuals, residuals**2))
     return bool(pairs > max((_MOST_DESIGN_EFFECT - 1) * residuals @ residuals, 2 * (2 * abs(squares)) ** 0.5))

@@ -13,6 +13,7 @@ from bayesband.logs.values.cells import first_cells
 from bayesband.logs.values.numbers import kind_of, unit_of
 
 _EXCLUSIVE = "arm", "mean", "trials", "failures", "weight", "time", "id", "probability", "strata"
+_FORMS = "{}[{}]", "{}_{}", "{}{}"  # Of the header of an array's entry.
 _FEW = 20  # Labels, for a column to be an outcome, or numbers to be arms.
 
 
@@ -73,11 +74,16 @@ def claim_contexts(log: Log) -> None:
         schema.contexts[context] = list(map(table.named, _entries(table, context, size)))
 
 
+def has_entries(table: Table, name: str) -> bool:
+    """Whether an array has a column, or one for each of its entries."""
+    return any(map(table.find, [name, *(form.format(name, 1) for form in _FORMS)]))
+
+
 def _entries(table: Table, context: str, size: int) -> list[str]:
     """A numeric context's columns: one for each entry, or one of arrays."""
     if size == 1 or (table.find(context) and not table.separator):
         return [context]
-    for form in ("{}[{}]", "{}_{}", "{}{}"):
+    for form in _FORMS:
         present = [i for i in range(size + 2) if table.find(form.format(context, i))]
         if present in (list(range(size)), list(range(1, size + 1))):
             return [form.format(context, i) for i in present]

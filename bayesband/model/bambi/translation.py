@@ -10,6 +10,7 @@ first is ``Intercept_centered``, and the second ``Intercept``.
 """
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import bambi
@@ -21,13 +22,22 @@ from bambi.backend.utils import get_distribution_from_likelihood, get_linkinv
 from bambi.utils import get_aliased_name
 from pytensor.graph.basic import Variable
 
-from bayesband.core.labels import listed, plain
+from bayesband.core.labels import folded, listed, plain
 from bayesband.errors import ModelError
 from bayesband.graph.graphs import Rebuilder, constant, shape_of, value_of
 from bayesband.graph.rowwise_function import RowwiseFunction
-from bayesband.model.bambi.design import Design, labelled_columns
+from bayesband.model.bambi.design import (
+    Design,
+    Encoder,
+    Levels,
+    as_numbers,
+    detached,
+    labelled_columns,
+    levels_of,
+    side_by_side,
+)
+from bayesband.model.observations.response import Response
 
-_ARM = "arm"
 _REFUSED_FAMILIES = {
     "beta_binomial": "has no single trial",
     "zero_inflated_binomial": "has no single trial",
@@ -35,9 +45,10 @@ _REFUSED_FAMILIES = {
     **dict.fromkeys(["multinomial", "dirichlet_multinomial"], "has several responses"),
 }
 _REFUSED_RESPONSES = ("censored", "constrained", "truncated", "weighted")
+_NEGATIONS = ("no", "n", "false", "f", "0", "0.0")
 
 
-def translated(model: Any, arm: str) -> tuple[pm.Model, dict[str, Any]]:
+def translated(model: Any, arm: str | Mapping[str, Any]) -> tuple[pm.Model, dict[str, Any]]:
     """The PyMC model, and the other arguments of `Bandit`."""
     if not isinstance(model, bambi.Model):
         raise ModelError(f"from_bambi takes a bambi.Model, not a {type(model).__name__}")
@@ -48,24 +59,32 @@ def translated(model: Any, arm: str) -> tuple[pm.Model, dict[str, Any]]:
     response = model.response_term if hasattr(model, "response_term") else model.response_component.term
     _require_supported(model, response, components)
     rows, predictors = _predictors(model, components, arm)
+    index = None if isinstance(arm, Mapping) else arm
 
     with pm.Model(model=None) as written:
         _add_priors(built.model)
-        table = _add_rows(rows, predictors, arm)
+        table = _add_rows(rows, predictors, index)
         given = {name: each.output for name, each in built.constant_components.items()}
         formula = " ".join([model.formula.main, *model.formula.additionals])
         for name, component in components.items():
-            design = Design(component.design, formula, predictors)
+            design = Design(component.design, formula, predictors, rows)
+            fitted = side_by_side([component.design.common, component.design.group])
+            design.require_rowwise(as_numbers(rows, predictors), fitted, list(design.spans.values()))
             linear = _linear_predictor(model, component, design, table)
-            _require_rowwise(design, value_of(Rebuilder()(table)))
             _require_the_same(built.model, linear, built.distributional_components[name].output)
             given[name] = get_linkinv(model.family.link[name], built.INVLINKS)(linear)
         outcome = _add_response(model, response, given, rows)
+        written[outcome].tag.response = _response(model, response, outcome, formula, rows)
         # Bambi's prior lets ν fall below 1, where there is a centre but no mean.
         reward = pm.Deterministic("mu", given["mu"]).name if model.family.name == "t" else None
     context = {name: None if levels is None else f"{name}_level" for name, levels in predictors.items()}
-    del context[arm]
-    return written, {"outcome": outcome, "reward": reward, "index": arm, "context": context}
+    context = {name: coord for name, coord in context.items() if name not in ([index] if index else arm)}
+    return written, {
+        "outcome": outcome,
+        "reward": reward,
+        "context": context,
+        "index" if index else "action": arm,
+    }
 
 
 def _require_supported(model: Any, response: Any, components: dict[str, Any]) -> None:
@@ -77,31 +96,38 @@ def _require_supported(model: Any, response: Any, components: dict[str, Any]) ->
             raise ModelError(f"a {kind}() response does not say what a new pull shows; {advice}")
     if any(component.hsgp_terms for component in components.values()):
         raise ModelError(f"hsgp() terms are not supported; use a spline, or {advice}")
+    for name, term in (each for component in components.values() for each in component.common_terms.items()):
+        if not np.isfinite(
+            value_of(Rebuilder()(model.backend.model[get_aliased_name(term)].owner.inputs[-1]))
+        ).all():
+            raise ModelError(
+                f'Bambi gives "{name}" no finite prior, since one of its columns never varies, as for a level with no '
+                "rows. Set that prior yourself, or drop the level with remove_unused_categories()"
+            )
 
 
-def _predictors(
-    model: Any, components: dict[str, Any], arm: str
-) -> tuple[pd.DataFrame, dict[str, pd.Series | None]]:
-    """The rows that Bambi kept, and each predictor's levels as `Design` takes them."""
+def _predictors(model: Any, components: dict[str, Any], arm: Any) -> tuple[pd.DataFrame, Levels]:
+    """The rows that Bambi kept, and each predictor's levels."""
     designs = [component.design for component in components.values()]
     matrices = [each for design in designs for each in (design.common, design.group) if each]
     used = {name for each in matrices for term in each.terms.values() for name in term.var_names}
     names = [name for name in model.data.columns if name in used]
-    if arm not in names:
+    is_by_value = isinstance(arm, Mapping)
+    chosen = list(arm) if is_by_value else [arm]
+    if len(chosen) != 1 or chosen[0] not in names:
         raise ModelError(
-            f'arm="{arm}" must be one of the formula\'s predictors, which are {listed(names) or "none"}'
+            f"arm={listed(chosen)} must be one of the formula's predictors, which are {listed(names) or 'none'}"
         )
     rows = model.data.dropna(subset=[*names, *_response_columns(model, designs[0])])
-    labelled = labelled_columns(designs, rows[names]) | {arm}
-    return rows, {name: _levels(rows[name]) if name in labelled else None for name in names}
+    labelled = labelled_columns(designs, rows[names])
+    if is_by_value and chosen[0] in labelled:
+        raise ModelError(f'"{chosen[0]}" holds labels, so each is an arm; pass arm="{chosen[0]}"')
+    labelled |= set() if is_by_value else {arm}
+    return rows, {name: levels_of(rows[name]) if name in labelled else None for name in names}
 
 
 def _response_columns(model: Any, design: Any) -> list[str]:
     return [name for name in model.data.columns if name in design.response.term.var_names]
-
-
-def _levels(column: pd.Series) -> pd.Series:
-    return column.drop_duplicates().sort_values(ignore_index=True)
 
 
 def _add_priors(built: Any) -> None:
@@ -120,21 +146,20 @@ def _add_priors(built: Any) -> None:
             written.add_named_variable(variable, dims)
 
 
-def _add_rows(rows: pd.DataFrame, predictors: dict[str, pd.Series | None], arm: str) -> Variable:
+def _add_rows(rows: pd.DataFrame, predictors: Levels, index: str | None) -> Variable:
     """A ``pm.Data`` for each predictor, and the table of them that `Design` takes."""
     written = pm.modelcontext(None)
     columns = []
-    for name, levels in predictors.items():
+    for (name, levels), values in zip(predictors.items(), as_numbers(rows, predictors).T, strict=True):
         if levels is None:
-            column = pm.Data(f"{name}_data", rows[name].to_numpy(float))
-            column.tag.examples = np.quantile(rows[name], [0.25, 0.5, 0.75], method="nearest")
+            column = pm.Data(f"{name}_data", values)
+            column.tag.examples = np.quantile(values, [0.25, 0.5, 0.75], method="nearest")
         else:
-            positions = pd.Index(levels.tolist()).get_indexer(rows[name].tolist())
-            written.add_coord(_ARM if name == arm else f"{name}_level", levels.tolist())
-            column = pm.Data(f"{name}_data", positions)
+            written.add_coord(f"{name}_level", levels.tolist())
+            column = pm.Data(f"{name}_data", values.astype(np.int64))
         column.tag.alias = name  # Its coefficient has the plain name.
-        if name == arm:
-            column = pm.Data("arm_position", np.arange(len(written.coords[_ARM])), dims=_ARM)[column]
+        if levels is not None and name == index:
+            column = pm.Data(f"{name}_position", np.arange(len(levels)), dims=f"{name}_level")[column]
         columns.append(column * 1.0)
     return pt.stack(columns, axis=1)
 
@@ -168,16 +193,6 @@ def _uncentred(intercept: Variable, shift: Variable) -> Variable:
     value = written.rvs_to_values[intercept]
     value.name = value.name.replace(name, intercept.name, 1)
     return pm.Deterministic(name, intercept - shift)
-
-
-def _require_rowwise(design: Design, table: np.ndarray) -> None:
-    together = design(table)
-    for row in (0, len(table) // 2, len(table) - 1):
-        if not np.allclose(design(table[[row]]), together[row]):
-            raise ModelError(
-                "a term of the formula depends on the other rows, so a new row has no value of its own. Use scale() "
-                "or center(), or compute any function of a whole column beforehand"
-            )
 
 
 def _require_the_same(built: Any, ours: Variable, theirs: Variable) -> None:
@@ -217,3 +232,32 @@ def _add_response(model: Any, response: Any, given: dict[str, Any], rows: pd.Dat
         given = family.transform_backend_kwargs(given)
     get_distribution_from_likelihood(family.likelihood)(name, **given)
     return name
+
+
+def _response(model: Any, response: Any, name: str, formula: str, rows: pd.DataFrame) -> Response:
+    """How new rows give the outcome."""
+    [component] = detached(response.term.components, formula)
+    if model.family.name == "binomial":
+        trials = str(component.call.args[1])
+        return Response(name, trials=trials if trials in rows else None)
+    used = [column for column in rows if column in response.term.var_names]
+    levels = {
+        column: None if rows[column].dtype.kind in "iuf" else levels_of(rows[column]) for column in used
+    }
+    numbers, fitted = as_numbers(rows, levels), np.reshape(response.data, (-1, 1)) * 1.0
+    if not response.categorical and not hasattr(component, "call"):
+        return Response(name)
+    if response.categorical:
+        is_success = np.bincount(pd.factorize(numbers[:, 0], sort=True)[0], fitted[:, 0]) > 0
+        levels = {used[0]: levels_of(rows[used[0]])}
+        function: Any = lambda positions: is_success[positions.astype(int)]  # noqa: E731
+    else:
+        function = Encoder(lambda frame: component.eval_new_data(frame).reshape(-1, 1) * 1.0, levels, rows)
+        function.require_rowwise(numbers, fitted, [slice(None)])
+    # 1 plainly stands for "yes" or "won". For "no", it could be either.
+    is_text = rows[used[0]].dtype.kind not in "biuf"
+    successes = set(map(folded, rows[used[0]][fitted[:, 0] == 1]))
+    takes_numbers = is_text and model.family.name == "bernoulli" and successes.isdisjoint(_NEGATIONS)
+    takes_numbers |= model.family.name == "bernoulli" and np.array_equal(numbers, fitted) and not is_text
+    columns = {column: None if own is None else tuple(map(plain, own)) for column, own in levels.items()}
+    return Response(name, columns, function, takes_numbers)

@@ -343,6 +343,10 @@ class GraphDensity(Density):
     def constrain(self, z: np.ndarray) -> np.ndarray:
         return flatten(self._constrain(z), len(z))
 
+    def unconstrain(self, theta: np.ndarray) -> np.ndarray:
+        """The inverse of `constrain`."""
+        return _off_the_edge(flatten(Program([self._parameters.layout], self._forward)(theta), len(theta)))
+
     def log_base(self, z: np.ndarray) -> np.ndarray:
         return possible(
             self._program("prior", False, True)(z, np.zeros(1), self._every_arm)[0] + self._cauchy(z)[0]
@@ -428,6 +432,9 @@ def _for_each(array: np.ndarray, batch: int) -> np.ndarray:
 
 
 def _drawn(sampler: Program, z: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    # A draw can round to the very edge of its support.
-    drawn = flatten(draw(sampler, z, rng=rng), len(z))
-    return drawn if np.isfinite(drawn).all() else np.nan_to_num(drawn, nan=0.0, posinf=36.0, neginf=-700.0)
+    return _off_the_edge(flatten(draw(sampler, z, rng=rng), len(z)))
+
+
+def _off_the_edge(z: np.ndarray) -> np.ndarray:
+    """A draw can round to the very edge of its support."""
+    return z if np.isfinite(z).all() else np.nan_to_num(z, nan=0.0, posinf=36.0, neginf=-700.0)

@@ -18,6 +18,7 @@ from bayesband.core.sums import HURDLE
 from bayesband.errors import DataError
 from bayesband.model.observations.pairing import Pairing, require_one_order
 from bayesband.model.observations.summing import Place, Summing
+from bayesband.model.reading.action import Action, OpenAction
 from bayesband.model.reading.contexts import Contexts
 from bayesband.model.reading.outcomes import Outcomes
 from bayesband.model.reading.parameters import Parameters
@@ -42,7 +43,7 @@ def check_possible(outcomes: Outcomes, rows: Rows, place: Place, error: type[Exc
     valid = (values >= low) & (values <= high) & np.isfinite(values)
     if whole.any():
         valid &= ~whole | (values == np.floor(values))
-    if valid.all():
+    if valid.all() or (valid := valid | outcomes.unseen(values)).all():
         return
     row, entry = np.argwhere(~valid)[0]
     name = next(name for name, span in outcomes.entry.spans.items() if entry < span.stop)
@@ -87,12 +88,18 @@ class Reader:
     """Reads `update`'s arguments for one problem."""
 
     def __init__(
-        self, outcomes: Outcomes, contexts: Contexts, actions: Actions, parameters: Parameters
+        self,
+        outcomes: Outcomes,
+        contexts: Contexts,
+        actions: Actions,
+        action: Action | None,
+        parameters: Parameters,
     ) -> None:
         self._parameters = parameters
         self._outcomes = outcomes
         self._contexts = contexts
         self._actions = actions
+        self._action = action if isinstance(action, OpenAction) else None
         self._arms: Labels = outcomes.arms
 
     @cached_property
@@ -101,7 +108,9 @@ class Reader:
 
     def scalar_limits(self) -> dict[Any, tuple[int, float, float, bool]]:
         """If a round is one number: each arm's position, least and greatest outcome, and whether it is whole."""
-        if not self._actions.is_one_pull or self._outcomes.entry.size > 1:
+        response = self._outcomes.response
+        is_ambiguous = response and response.columns and not response.takes_numbers
+        if not self._actions.is_one_pull or self._outcomes.entry.size > 1 or is_ambiguous:
             return {}
         columns = (each[:, 0].tolist() for each in self._outcomes.limits)
         return dict(zip(self._arms.values, zip(range(len(self._arms)), *columns, strict=True), strict=True))
@@ -118,6 +127,7 @@ class Reader:
         if summed.trials is None and not (summed.squares is None and summed.conversions is None):
             raise DataError("squares= and conversions= go with totals; pass their trials= too")
         contexts, several = self._contexts.read(context, place, as_text)
+        of_the_action = None
         if self._actions.is_one_pull:
             outcome = self._unwrapped(arm, outcome)
             if isinstance(arm, Set) and len(arm) > 1 and not isinstance(arm, KeysView):
@@ -127,7 +137,8 @@ class Reader:
             if summed.trials is not None:
                 summed = Summed(*(self._paired(pairing, each) for each in summed))
             require_one_order(arm, context, *pairing.by_position)
-            rounds, arms, values, many = self._pulls(arm, outcome, place, as_text)
+            arms, several_arms, of_the_action = self._arms_of(arm, place, as_text)
+            rounds, arms, values, many = self._pulls(arms, several_arms, outcome, place)
             chosen = np.ones(len(arms), bool)
         else:
             if summed.trials is not None:
@@ -141,6 +152,9 @@ class Reader:
         if several and len(contexts) != count:
             raise DataError(f"there are {len(contexts)} contexts for {count} rounds")
         contexts = contexts[rounds] if several else contexts.repeat(len(arms), axis=0)
+        if of_the_action is not None:
+            contexts[:, self._contexts.own_size :] = of_the_action
+            chosen = self._contexts.are_pulls(contexts)
 
         def row_place(row: int) -> str:
             return place(int(rounds[row])) if many else ""
@@ -193,8 +207,8 @@ class Reader:
         trials = [column("trials", each) for each in _each_of(given.trials)]
         if any((each != trials[0]).any() for each in trials[1:]):
             raise DataError(
-                "this model shows every outcome at every pull, so they have the same trials. For an amount that only "
-                "conversions have, write one outcome such as pm.HurdleGamma, and pass conversions="
+                "the outcomes of one row have the same trials. For an amount that only conversions have, write one "
+                "outcome such as pm.HurdleGamma, and pass conversions=; or give each outcome in a call of its own"
             )
         events = events._replace(
             trials=trials[0],
@@ -219,11 +233,15 @@ class Reader:
         if isinstance(outcome, pd.Series) and len(shapes) > 1:
             outcome = outcome.to_dict()
             by_name = True
-        if (by_name and set(outcome) != set(shapes)) or (not by_name and len(shapes) > 1):
+        if (by_name and not (len(set(outcome)) and set(outcome) <= set(shapes))) or (
+            not by_name and len(shapes) > 1
+        ):
             others = f", not {listed(outcome)}" if by_name else ""
             raise DataError(f"give the outcomes as a mapping with the names {listed(shapes)}{others}")
-        columns = []
+        columns = {}
         for name, shape in shapes.items():
+            if by_name and (name not in outcome or (outcome[name] is None and len(shapes) > 1)):
+                continue
             given = outcome[name] if by_name else outcome
             if shape and getattr(given, "dtype", None) != "O":
                 given = aligned(given, *self._outcomes.entry_labels[name])
@@ -235,26 +253,35 @@ class Reader:
                 wanted, got = (" by ".join(map(str, each)) or "a single one" for each in (lead, found))
                 raise DataError(f'the lengths differ: outcome "{name}" needs {wanted}, but has {got}')
             lead = found
-            columns.append(array.reshape(-1, math.prod(shape)))
-        assert lead is not None
-        return (columns[0] if len(columns) == 1 else np.hstack(columns)), lead
+            columns[name] = array.reshape(-1, math.prod(shape))
+        lead = lead or ()
+        if len(shapes) == 1:
+            return columns[name], lead
+        values = np.full((math.prod(lead), self._outcomes.entry.size), np.nan)
+        for name, column in columns.items():
+            values[:, self._outcomes.entry.spans[name]] = column
+        return values, lead
 
-    def _pulls(self, arm: Any, outcome: Any, place: Place, as_text: bool) -> tuple:
-        several = self._arms.are_several(arm)
-        if several and not (
-            isinstance(arm, tuple) and isinstance(self._arms.values[0], tuple) and _flat(arm)
-        ):
-            arms = self._arms.locate(arm if hasattr(arm, "__getitem__") else list(arm), place, as_text)
-            values, lead = self._values(outcome, place, arms.shape)
-        else:
-            position = self._arms.position(arm)
-            values, lead = self._values(outcome, place, None)
-            if len(lead) > 1:
-                raise DataError(
-                    f"the outcomes of one arm have one leading axis at most, not the shape {lead}"
-                )
-            arms = np.full(len(values), position)
-        return np.arange(len(arms)), arms, values, bool(lead)
+    def _arms_of(self, arm: Any, place: Place, as_text: bool) -> tuple[np.ndarray, bool, np.ndarray | None]:
+        """Their positions; whether they were given as several; and any columns for the action's values."""
+        is_one_label = isinstance(arm, tuple) and isinstance(self._arms.values[0], tuple) and _flat(arm)
+        try:
+            if is_one_label or not self._arms.are_several(arm) or isinstance(arm, pd.DataFrame):
+                return np.array([self._arms.position(arm)]), False, None
+            arm = arm if hasattr(arm, "__getitem__") else list(arm)
+            return self._arms.locate(arm, place, as_text), True, None
+        except DataError:
+            if not self._action:
+                raise
+        values, several = self._action.read([arm] if is_one_label else arm, place, as_text)
+        arms, columns = self._action.located(values)
+        return arms, several, columns
+
+    def _pulls(self, arms: np.ndarray, several: bool, outcome: Any, place: Place) -> tuple:
+        values, lead = self._values(outcome, place, arms.shape if several else None)
+        if len(lead) > 1:
+            raise DataError(f"the outcomes of one arm have one leading axis at most, not the shape {lead}")
+        return np.arange(len(values)), arms if several else arms.repeat(len(values)), values, bool(lead)
 
     def _rounds(self, arm: Any, outcome: Any, place: Place) -> tuple:
         """Rounds that show several arms."""
@@ -316,7 +343,7 @@ class Reader:
                 raise DataError(f"the outcomes of one round{where} name an arm twice: {listed(seen.index)}")
             seen = seen.to_dict()
         if not isinstance(seen, Mapping) or (
-            set(seen) == set(self._outcomes.channels) - set(self._arms.values)
+            seen and set(seen) <= set(self._outcomes.channels) - set(self._arms.values)
         ):
             pairing = Pairing([self._arms.values[arm] for arm in arms], self._arms, is_by_arm=True)
             return self._values(self._paired(pairing, seen), place, arms.shape)[0]

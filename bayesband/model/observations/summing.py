@@ -130,6 +130,13 @@ def _faults(
     events: Events, outcomes: Outcomes, needs_squares: np.ndarray
 ) -> Iterator[tuple[np.ndarray, str]]:
     """Masks of the sums that lack a part, or that no pulls could have; each with the reason."""
+    is_seen = ~outcomes.unseen(events.values)
+    return ((is_bad & is_seen, why) for is_bad, why in _faults_if_seen(events, outcomes, needs_squares))
+
+
+def _faults_if_seen(
+    events: Events, outcomes: Outcomes, needs_squares: np.ndarray
+) -> Iterator[tuple[np.ndarray, str]]:
     assert events.forms is not None
     totals, squares, conversions = np.hsplit(events.tallies()[:, 1:], 3)
     trials = np.broadcast_to(events.trials[:, None], totals.shape)

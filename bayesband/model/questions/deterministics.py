@@ -106,7 +106,7 @@ def _rescales_counts(problem: Problem, reward: Any) -> bool:
     outcomes = problem.outcomes
     shares = np.array([[0.0], [1]])
     scales: list[Any] = [1.0]
-    if problem.index is None:
+    if problem.action is None:
         trials = [
             value_of(problem.parameters.as_written(arguments(rv)[0])) if rv in outcomes.counted else 1
             for rv in outcomes.as_written

@@ -34,7 +34,7 @@ def _reaches(problem: Problem, graphs: list[Variable]) -> bool:
     parameters = problem.parameters
     theta = np.full((1, parameters.size), 0.7)
     theta[:, parameters.positions(parameters.discrete)] = 1
-    contexts = problem.contexts.every() if problem.contexts.size else None
+    contexts = problem.contexts.every() if problem.contexts.data else None
     program = problem.program(graphs)
     values = program(
         np.clip(theta, *parameters.limits),

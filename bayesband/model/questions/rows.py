@@ -2,8 +2,11 @@
 
 import re
 
+import numpy as np
+
 from bayesband.graph.graphs import sources
 from bayesband.model.problem import Problem
+from bayesband.model.reading.rows import advice_for_rows, arrays_over_rows, values_of
 
 _ROW_NAMES = r"(.*_)?_*(obs|observations?|rows?|records?|events?)(_(id|idx|ind|index|dim))?_*"
 _MANY = 12
@@ -13,7 +16,7 @@ def rows_as_arms(problem: Problem) -> str | None:
     outcomes = problem.outcomes
     name, [variable, *_] = next(iter(outcomes.variables.items()))
     is_declared = (
-        problem.arms_are_named or outcomes.by_arm or problem.index is not None or outcomes.dim == "arm"
+        problem.arms_are_named or outcomes.by_arm or problem.action is not None or outcomes.dim == "arm"
     )
     if is_declared or variable not in problem.pymc_model.observed_RVs or not _looks_like_rows(problem):
         return None
@@ -22,9 +25,8 @@ def rows_as_arms(problem: Problem) -> str | None:
     labels = f"range({count})" if is_numbered else f'model.coords["{outcomes.dim}"]'
     return (
         f'the {count:,} entries of observed outcome "{name}" would be taken for arms, but they look like '
-        'rows of data. If they are rows, keep each one\'s arm in idx = pm.Data("idx", ...), select its effect with '
-        'effect[idx], keep each covariate in a pm.Data too, and pass index="idx" and context=[...]. If they are '
-        f"arms, pass their labels, as in arms={labels}"
+        f"rows of data. If they are rows, {advice_for_rows(problem.pymc_model, outcomes.as_written, count)}. If they "
+        f"are arms, pass their labels, as in arms={labels}"
     )
 
 
@@ -38,6 +40,14 @@ def _looks_like_rows(problem: Problem) -> bool:
     one_pull_each = problem.observed_data.pulls.max() <= 1
     if has_own_parameters or has_names:
         return False
-    if one_pull_each and problem.outcomes.is_trial:
+    if one_pull_each and (problem.outcomes.is_trial or _has_equal_rows(problem)):
         return True
     return count >= (_MANY if one_pull_each else 4 * _MANY)
+
+
+def _has_equal_rows(problem: Problem) -> bool:
+    """Whether two entries have the same predictors, so that they would be one arm twice."""
+    count = len(problem.arms)
+    arrays = arrays_over_rows(problem.pymc_model, problem.outcomes.as_written, count)
+    columns = [values_of(each).reshape(count, -1) for each in arrays]
+    return bool(columns) and len(np.unique(np.hstack(columns), axis=0)) < count

@@ -19,10 +19,11 @@ from bayesband.graph.graphs import depends, indexed_axis, op_name, shape_of, sou
 from bayesband.graph.program import Layout
 from bayesband.model.reading.calendar import Periods, labels_of_context
 from bayesband.model.reading.parameters import Parameters, look_up
+from bayesband.model.reading.rows import name_of
 
 
 def find_data(model: Any, name: str, role: str) -> Variable:
-    known = {getattr(variable.tag, "alias", variable.name): variable for variable in model.root.data_vars}
+    known = {name_of(variable): variable for variable in model.root.data_vars}
     found = look_up(model, known, name)
     if found is None:
         raise ModelError(
@@ -31,12 +32,12 @@ def find_data(model: Any, name: str, role: str) -> Variable:
     return found
 
 
-def _requested(context: Any) -> dict[str, str | None]:
+def requested_contexts(context: Any) -> dict[str, str | None]:
     if context is None or isinstance(context, Mapping):
         return dict(context or {})
     if isinstance(context, str):
         return {context: None}
-    return {name: coord for part in context for name, coord in _requested(part).items()}
+    return {name: coord for part in context for name, coord in requested_contexts(part).items()}
 
 
 def _whole_operands(variable: Variable) -> list[Variable]:
@@ -50,7 +51,10 @@ def _whole_operands(variable: Variable) -> list[Variable]:
 
 
 class Contexts:
-    """A round's context as one flat vector. A label is held as its position."""
+    """A round's context as one flat vector. A label is held as its position.
+
+    The vector may end with columns for an action's value, which are 0 in a round: see `reading.action`.
+    """
 
     def __init__(
         self,
@@ -58,15 +62,21 @@ class Contexts:
         context: Any,
         parameters: Parameters,
         users: Sequence[Variable],
-        by_row: Variable | None,
+        rows: int | None,
         first: str | None = None,
+        last: Mapping[str, tuple[int, ...]] | None = None,
+        noun: str = "context",
     ) -> None:
-        """`first` names one more pm.Data, which goes in front."""
-        requested = ({first: None} if first else {}) | dict(sorted(_requested(context).items()))
-        self.data = {name: find_data(model, name, "context") for name in requested}
+        """`rows` is their number, in a model with a row for each observation.
+
+        `first` names one more pm.Data, which goes in front. `last` has the shapes of an action's columns.
+        """
+        self._noun = noun
+        requested = ({first: None} if first else {}) | dict(sorted(requested_contexts(context).items()))
+        self.data = {name: find_data(model, name, noun) for name in requested}
         self.labels: dict[str, Labels] = {}
         # In a model with a row for each event, a context's first axis is the rows.
-        shapes = {name: data.get_value().shape[by_row is not None :] for name, data in self.data.items()}
+        shapes = {name: data.get_value().shape[rows is not None :] for name, data in self.data.items()}
         for name, coord in requested.items():
             indexed = indexed_axis(self.data[name], users)
             length = indexed and shape_of(parameters.as_written(indexed[0]))[indexed[1]]
@@ -83,32 +93,41 @@ class Contexts:
                     )
                 self.labels[name] = labels_of_context(name, values)
             elif length:
-                self.labels[name] = Labels(range(length), f'value of context "{name}":')
+                self.labels[name] = Labels(range(length), f'value of {noun} "{name}":')
         # A placeholder of integers may well stand for real numbers, unless the graph needs whole ones.
         operands = [v for each in sources(users) for v in _whole_operands(each)]
-        self._types = {
+        self.types = {
             name: np.dtype(wide(data.dtype)).name if any(depends(v, [data]) for v in operands) else "float64"
             for name, data in self.data.items()
         }
         for name, data in self.data.items():
-            if by_row is not None and data.get_value().shape[:1] != by_row.get_value().shape:
-                raise ModelError(
-                    f'with index=, context "{name}" needs a first axis with an entry for each row'
-                )
+            if rows is not None and data.get_value().shape[:1] != (rows,):
+                raise ModelError(f'{noun} "{name}" needs a first axis with an entry for each row')
         self._axis_labels = {
-            name: [model.coords.get(dim) for dim in dims[by_row is not None :]]
+            name: [model.coords.get(dim) for dim in dims[rows is not None :]]
             for name, data in self.data.items()
             if (dims := model.root.named_vars_to_dims.get(data.name))
         }
-        self.layout = Layout(shapes)
+        self.layout = Layout({**shapes, **(last or {})})
         self.symbols = list(self.layout.symbols.values())
         self.size = self.layout.size
-        self.nothing = np.empty((1, 0))
+        self.own_size = sum(map(math.prod, shapes.values()))
+        self.nothing = np.zeros((1, self.size - self.own_size))
         self.periods = {name: labels for name, labels in self.labels.items() if isinstance(labels, Periods)}
+
+    def of_rounds(self, flat: np.ndarray) -> np.ndarray:
+        """Rows' contexts as those of rounds, in which each arm has its own value of the action."""
+        if not self.nothing.size:
+            return flat
+        return np.hstack([flat[:, : self.own_size], self.nothing.repeat(len(flat), axis=0)])
+
+    def are_pulls(self, flat: np.ndarray) -> np.ndarray:
+        """A mask of the rows that are pulls of their arms, and not at some other value of the action."""
+        return ~flat[:, self.own_size : self.own_size + 1].any(axis=1)
 
     def symbol(self, name: str) -> Variable:
         """A context as the model's graphs take it."""
-        return self.layout.symbols[name].astype(self._types[name])
+        return self.layout.symbols[name].astype(self.types[name])
 
     def with_periods(
         self, context: Any, times: Times | None, place: Callable[[int], str] = "row {}".format
@@ -148,17 +167,18 @@ class Contexts:
             raise DataError(f"this bandit is contextual; pass context={{{example}}}{from_time}")
         if context.keys() != self.data.keys():
             if missing := [name for name in self.data if name not in context]:
-                raise DataError(f"context {listed(missing)} is missing")
+                raise DataError(f"{self._noun} {listed(missing)} is missing")
             extra = [name for name in context if name not in self.data]
-            raise DataError(f"unknown context {listed(extra)}; this bandit takes {listed(self.data)}")
+            raise DataError(f"unknown {self._noun} {listed(extra)}; this bandit takes {listed(self.data)}")
         parts = [self._part(name, context[name], place, as_text) for name in self.data]
         if len(parts) == 1:
-            return parts[0]
+            return self.of_rounds(parts[0][0]), parts[0][1]
         lengths = {name: len(part) for name, (part, many) in zip(self.data, parts, strict=True) if many}
         if len(set(lengths.values())) > 1:
-            raise DataError(f"the contexts have different numbers of rounds: {lengths}")
+            raise DataError(f"the {self._noun}s have different numbers of rounds: {lengths}")
         rounds = next(iter(lengths.values()), 1)
-        return np.hstack([np.broadcast_to(part, (rounds, part.shape[1])) for part, _ in parts]), bool(lengths)
+        flat = np.hstack([np.broadcast_to(part, (rounds, part.shape[1])) for part, _ in parts])
+        return self.of_rounds(flat), bool(lengths)
 
     def by_name(self, context: Any) -> Mapping[str, Any]:
         """A user's context as a mapping, once it is known to be valid."""
@@ -203,33 +223,35 @@ class Contexts:
         try:
             array = np.array(value.tolist() if getattr(value, "dtype", None) == "O" else value, float)
         except (TypeError, ValueError):
+            labelled = '"<coord>"' if self._noun == "context" else "{label: value, ...}"
             raise DataError(
-                f'context "{name}" must be numbers of shape {shape}; for labels, '
-                f'declare it as context={{"{name}": "<coord>"}}'
+                f'{self._noun} "{name}" must be numbers of shape {shape}; for labels, '
+                f'declare it as {self._noun}={{"{name}": {labelled}}}'
             ) from None
         many = array.shape != shape
         if many and (array.ndim != len(shape) + 1 or array.shape[1:] != shape):
             raise DataError(
-                f'context "{name}" has shape {array.shape}, but a round has shape {shape}, '
+                f'{self._noun} "{name}" has shape {array.shape}, but a round has shape {shape}, '
                 "and several rounds add one axis in front"
             )
         flat = array.reshape(len(array) if many else 1, math.prod(shape))
         valid = np.isfinite(flat) if labels is None else np.isin(flat, labels.values)
-        if self._types[name] != "float64":
-            valid &= flat == flat.astype(self._types[name]) if valid.all() else valid
+        if self.types[name] != "float64":
+            valid &= flat == flat.astype(self.types[name]) if valid.all() else valid
         if not valid.all():
             row = int(valid.all(axis=1).argmin())
             value = flat[~valid][0]
             where = f" ({place(row)})" * many
             rounded = labels is None and bool(np.isfinite(value))
             advice = "; its pm.Data holds integers, so for fractions give that a float placeholder" * rounded
-            raise DataError(f'context "{name}" holds {value}{where}{advice}')
+            raise DataError(f'{self._noun} "{name}" holds {value}{where}{advice}')
         return flat, many
 
     def _columns(self, frame: pd.DataFrame) -> dict[str, Any]:
         """The contexts in a table. Other columns are ignored."""
         found: dict[str, Any] = {}
-        for name, shape in self.layout.shapes.items():
+        for name in self.data:
+            shape = self.layout.shapes[name]
             names = self.layout.column_names(name)
             if name in frame.columns:
                 found[name] = frame[name]
@@ -245,7 +267,8 @@ class Contexts:
     def columns(self, flat: np.ndarray) -> dict[str, Any]:
         """Flat contexts as a table's columns, with labels in place of positions."""
         table: dict[str, Any] = {}
-        for name, span in self.layout.spans.items():
+        for name in self.data:
+            span = self.layout.spans[name]
             if name in self.labels and not self.layout.shapes[name]:
                 table[name] = self.labels[name].index().to_numpy()[flat[:, span.start].astype(int)]
             else:
@@ -259,12 +282,13 @@ class Contexts:
 
     def every(self) -> np.ndarray | None:
         """All the contexts there can be, if they are labels and few enough to list."""
+        shapes = self.layout.shapes
         sizes = [
-            len(self.labels[n]) if n in self.labels and not s else 0 for n, s in self.layout.shapes.items()
+            len(self.labels[name]) if name in self.labels and not shapes[name] else 0 for name in self.data
         ]
-        return (
-            np.indices(sizes).reshape(len(sizes), -1).T.astype(float) if 0 < np.prod(sizes) <= 1e4 else None
-        )
+        if not 0 < np.prod(sizes) <= 1e4:
+            return None
+        return self.of_rounds(np.indices(sizes).reshape(len(sizes), -1).T * 1.0) if sizes else self.nothing
 
     def probes(self) -> np.ndarray:
         """A few fixed contexts in general position."""
@@ -274,4 +298,4 @@ class Contexts:
                 flat[:, self.layout.spans[name]] = data.tag.examples[:, None]
         for name, labels in self.labels.items():
             flat[:, self.layout.spans[name]] = np.array([[0], [len(labels) // 2], [len(labels) - 1]])
-        return flat
+        return self.of_rounds(flat)

@@ -20,6 +20,7 @@ from bayesband.graph.graphs import (
 )
 from bayesband.graph.stacks import index_tuple
 from bayesband.model.reading.parameters import Parameters, look_up
+from bayesband.model.reading.rows import advice_for_rows, arrays_over_rows, values_of
 
 
 def find_variable(model: Any, name: Any, role: str) -> Variable:
@@ -93,10 +94,7 @@ def arms_by_index(
 ) -> tuple[Labels, str | None]:
     """The arms of a model with a row for each event: the entries that its index selects from."""
     found = indexed_axis(index, variables)
-    if found is None or index.ndim != 1:
-        raise ModelError(
-            f'index "{index.name}" must be a vector of integers that selects each row\'s arm, as in p[{index.name}]'
-        )
+    assert found
     count = shape_of(parameters.as_written(found[0]))[found[1]]
     dims = [
         dim
@@ -145,13 +143,20 @@ def arms_of(
     axis = 0
     if variable in model.root.observed_RVs:
         axis = batch - 1
-        if _coordinate(model, variable, axis) != "arm" and shape[axis] > 1 and not is_vouched_for:
-            is_transposed = any(_coordinate(model, variable, each) == "arm" for each in range(axis))
-            _refuse_events(name, distribution, parameters, axis, is_transposed)
+        if not is_vouched_for and _look_like_events(model, variable, parameters, axis):
+            if any(_coordinate(model, variable, each) == "arm" for each in range(axis)):
+                raise ModelError(
+                    f'transpose observed outcome "{name}": put the rounds first and the arms last'
+                )
+            raise ModelError(
+                f'the {shape[axis]} entries of observed outcome "{name}" look like events, not arms. If so, '
+                f"{advice_for_rows(model, [variable], shape[axis])}. "
+                'If they are arms, give the outcome dims="arm", or pass their labels as arms='
+            )
         if not all(same_along(distribution, earlier) for earlier in range(axis)):
             raise ModelError(
                 f'observed outcome "{name}" differs along more than one axis; put the rounds first and the '
-                "arms last, or write it with a row for each event and pass index="
+                "arms last, or write it with a row for each event and pass action="
             )
     dim = _coordinate(model, variable, axis)
     if dim is None:
@@ -193,25 +198,31 @@ def _is_count(distribution: Variable, position: int) -> bool:
     return position == 0 and op_name(distribution) == "BinomialRV"
 
 
-def _refuse_events(
-    name: str, distribution: Variable, parameters: Parameters, axis: int, is_transposed: bool
-) -> None:
-    """Refuse an observed outcome whose entries look like events, not arms."""
+def lone_index(model: Any, outcomes: Sequence[Variable], parameters: Parameters) -> list[Variable]:
+    """The arrays over the rows, if the outcomes are rows of data and those are all one index, as in ``theta[idx]``."""
+    first = outcomes[0]
+    is_a_column = first in model.root.observed_RVs and first.ndim - (first.owner.op.ndim_supp or 0) == 1
+    if not (is_a_column and _look_like_events(model, first, parameters, 0)):
+        return []
+    arrays = arrays_over_rows(model, outcomes, shape_of(parameters.as_written.distribution(first))[0])
+    are_indexes = all(each.ndim == 1 and indexed_axis(each, outcomes) for each in arrays)
+    are_one = all(np.array_equal(values_of(each), values_of(arrays[0])) for each in arrays)
+    return arrays if are_indexes and are_one else []
+
+
+def _look_like_events(model: Any, variable: Variable, parameters: Parameters, axis: int) -> bool:
+    """Whether an observed outcome's entries along an axis are rows of data, and not arms."""
+    distribution = parameters.as_written.distribution(variable)
     count = shape_of(distribution)[axis]
+    if count == 1 or _coordinate(model, variable, axis) == "arm":
+        return False
     per_entry = [symbol for symbol in parameters.symbols.values() if count in symbol.type.shape]
     repeated = _read_with_repeats(distribution, count)
     # Arms in groups repeat an index too, but each of them also has a parameter of its own.
     own_parameters = depends(distribution, per_entry) and not any(
         depends(each, per_entry) for each in repeated
     )
-    if same_along(distribution, axis) or (repeated and not own_parameters):
-        if is_transposed:
-            raise ModelError(f'transpose observed outcome "{name}": put the rounds first and the arms last')
-        raise ModelError(
-            f'the {count} entries of observed outcome "{name}" look like events, not arms. If so, keep each '
-            'row\'s arm in idx = pm.Data("idx", ...), select with p[idx], and pass index="idx". '
-            'If they are arms, give the outcome dims="arm", or pass their labels as arms='
-        )
+    return same_along(distribution, axis) or (bool(repeated) and not own_parameters)
 
 
 def _read_with_repeats(distribution: Variable, count: int) -> list[Variable]:

@@ -10,6 +10,7 @@ from bayesband.core.labels import listed
 from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
 from bayesband.graph.graphs import arguments, depends, value_of
+from bayesband.model.reading.action import Action
 from bayesband.model.reading.contexts import Contexts
 from bayesband.model.reading.outcomes import Outcomes
 from bayesband.model.reading.parameters import Parameters
@@ -21,7 +22,7 @@ class ObservedData:
     def __init__(
         self,
         model: Any,
-        index: Variable | None,
+        action: Action | None,
         parameters: Parameters,
         contexts: Contexts,
         outcomes: Outcomes,
@@ -49,16 +50,15 @@ class ObservedData:
         """The observed outcomes as they were written, with a count of successes as one."""
         converted: list[Variable] = []
         if observed and (outcomes.by_arm or len(observed) == len(variables)):
-            arms = None if index is None else np.asarray(index.get_value(), np.int64)
             if self.no_pull:
-                np.add.at(
-                    self.pulls, self._arms(arms, self.values[sums[0]].size), self._trials[sums[0]].ravel()
-                )
-            elif (seen := self._as_observations(observed, arms, contexts)) is not None:
+                arms, _ = self._arms(action, self.values[sums[0]].size)
+                np.add.at(self.pulls, arms, self._trials[sums[0]].ravel())
+            elif (seen := self._as_observations(observed, action, contexts)) is not None:
+                seen = seen._replace(chosen=contexts.are_pulls(seen.contexts))
                 self.observations = seen
                 self.rows = seen.rows()
                 converted = observed
-                self.pulls = np.bincount(seen.arms, seen.pulls, len(outcomes.arms))
+                self.pulls = np.bincount(seen.arms, seen.pulls * seen.chosen, len(outcomes.arms))
         rest = [rv for rv in model.observed_RVs if rv not in converted]
         self.terms = {rv.name: (copy.distribution(rv), self.values[rv.name]) for rv in rest}
         if gapped := [name for name, (_, values) in self.terms.items() if np.isnan(values).any()]:
@@ -75,37 +75,36 @@ class ObservedData:
             distribution.type.shape if None not in distribution.type.shape else ()
         )
 
-    def _arms(self, index: np.ndarray | None, size: int) -> np.ndarray:
+    def _arms(self, action: Action | None, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each entry's arm, and the action's columns of its context."""
         count = len(self._outcomes.arms)
-        if index is None:
-            return np.tile(np.arange(count), size // count)
-        if len(index) != size or (index < 0).any() or (index >= count).any():
-            raise ModelError(f"the index must give each of the {size} rows an arm from 0 to {count - 1}")
-        return index
+        if action is None:
+            return np.tile(np.arange(count), size // count), np.empty((1, 0))
+        if action.rows != size:
+            raise ModelError(f"{action.name} has {action.rows} rows, but the outcome has {size}")
+        return action.of_the_rows()
 
     def _as_observations(
-        self, observed: list[Variable], index: np.ndarray | None, contexts: Contexts
+        self, observed: list[Variable], action: Action | None, contexts: Contexts
     ) -> Events | None:
         outcomes = self._outcomes
         if outcomes.by_arm:
             position = {rv: arm for arm, rv in enumerate(next(iter(outcomes.variables.values())))}
             arms = np.concatenate([np.full(self.values[rv.name].size, position[rv]) for rv in observed])
             values = np.concatenate([self.values[rv.name].ravel() for rv in observed])[:, None]
+            of_the_action = contexts.nothing
         else:
             spans = outcomes.entry.spans
             columns = [self.values[name].reshape(-1, span.stop - span.start) for name, span in spans.items()]
             if len({len(column) for column in columns}) > 1:
                 return None
             values = np.hstack(columns)
-            arms = self._arms(index, len(values))
-        given = [
-            np.reshape(data.get_value(), (1 if index is None else len(arms), -1))
-            for data in contexts.data.values()
-        ]
-        rows = Rows.once(
-            arms, values.astype(float), np.hstack(given, dtype=float) if given else contexts.nothing
-        )
-        is_seen = _complete(rows.values)
+            arms, of_the_action = self._arms(action, len(values))
+        given = [np.reshape(data.get_value(), (len(of_the_action), -1)) for data in contexts.data.values()]
+        rows = Rows.once(arms, values.astype(float), np.hstack([*given, of_the_action], dtype=float))
+        if not np.isfinite(rows.contexts).all() and action:
+            raise ModelError(f"the context {listed(contexts.data)} holds NaN or infinity; drop those rows")
+        is_seen = ~np.isnan(rows.values).all(axis=1)
         if not self._trials or len(outcomes.channels) > 1:
             return Events.of_pulls(rows.take(is_seen))
         # Each entry's trials; NaN marks an outcome that is not a count.
@@ -123,13 +122,3 @@ class ObservedData:
                 f"observed= has {successes[row]:.0f} successes in {trials[row]:.0f} trials (entry {row})"
             )
         return Events.of_pulls(rows.take(is_seen), trials[is_seen])
-
-
-def _complete(values: np.ndarray) -> np.ndarray:
-    """A mask of the pulls that were seen."""
-    is_missing = np.isnan(values)
-    if (is_partial := is_missing.any(axis=1) & ~is_missing.all(axis=1)).any():
-        raise ModelError(
-            f"entry {is_partial.argmax()} of observed= has NaN for only some of a pull's outcomes; give all or none"
-        )
-    return ~is_missing.any(axis=1)

@@ -1,5 +1,6 @@
 """What one pull of each arm would show, as graphs over the parameters and the context."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,10 +28,14 @@ from bayesband.graph.graphs import (
 )
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Layout, Program, new_symbol
-from bayesband.graph.scoring import Guards, log_density
+from bayesband.graph.quadrature import atoms
+from bayesband.graph.scoring import Guards, log_density, open_conditions
+from bayesband.model.observations.response import Response
+from bayesband.model.reading.action import Action
 from bayesband.model.reading.contexts import Contexts
-from bayesband.model.reading.forms import arms_by_index, arms_of, relabelled, same_along
+from bayesband.model.reading.forms import arms_of, relabelled, same_along
 from bayesband.model.reading.parameters import Parameters, can_draw, draw
+from bayesband.model.reading.rows import summaries_of_rows
 
 UNREADABLE = (AssertionError, IndexError, TypeError, ValueError)
 """What PyTensor raises for a graph whose shapes or types do not fit."""
@@ -78,7 +83,7 @@ class Outcomes:
         model: Any,
         variables: Mapping[str, list[Variable]],
         by_arm: Sequence | None,
-        index: Variable | None,
+        action: Action | None,
         parameters: Parameters,
         contexts: Contexts,
         labels: Any,
@@ -92,12 +97,14 @@ class Outcomes:
         self.axes = dict.fromkeys(variables, 0)
         self.dim: str | None = None
         if by_arm is not None:
-            if index is not None:
-                raise ModelError("pass either index= or a variable for each arm, not both")
             self.arms = Labels(by_arm, "arm")
-        elif index is not None:
-            self.arms, self.dim = arms_by_index(model, index, everything, parameters)
-            self.one_round.made[index] = constant(np.arange(len(self.arms)))
+        elif action:
+            self.arms, self.dim = action.arms, action.dim
+            users = [*everything, *model.root.deterministics]
+            self.one_round.made |= summaries_of_rows(
+                users, [*action.arrays, *contexts.data.values()], parameters
+            )
+            self.one_round.made |= action.over_arms(contexts.layout)
         else:
             for name, [rv] in reversed(list(variables.items())):
                 arms, dim, self.axes[name] = arms_of(model, rv, parameters, labels is not None)
@@ -111,18 +118,19 @@ class Outcomes:
         for name, data in contexts.data.items():
             symbol = contexts.symbol(name)
             rows = (len(self.arms), *symbol.type.shape)
-            self.one_round.made[data] = symbol if index is None else pt.broadcast_to(symbol, rows)
+            self.one_round.made[data] = pt.broadcast_to(symbol, rows) if action else symbol
 
         self.counted = [rv for rv in everything if rv in model.root.observed_RVs and family(rv) == "Binomial"]
         self.channels: dict[str, Channel] = dict.fromkeys(variables)  # type: ignore[assignment]
         # An outcome may be an argument of a later one.
         self._order = sorted(variables, key=lambda name: len(list(ancestors(variables[name]))))
         for name in self._order:
-            self.channels[name] = self._channel(model, name, index)
+            self.channels[name] = self._channel(model, name, action)
         shapes = {name: channel.value.type.shape for name, channel in self.channels.items()}
         self.layout = Layout(shapes, [channel.value for channel in self.channels.values()])
         self.entry = Layout({name: shape[1:] for name, shape in shapes.items()})
         self.symbols = list(self.layout.symbols.values())
+        self.response: Response | None = getattr(everything[0].tag, "response", None)
         self.entry_labels = {}  # Along the axes of one pull's outcome, if that is a vector or more.
         for name, shape in self.entry.shapes.items():
             dims = model.root.named_vars_to_dims.get(variables[name][0].name) or ()
@@ -138,7 +146,7 @@ class Outcomes:
         """The model's own random variables that are outcomes."""
         return [rv for group in self.variables.values() for rv in group]
 
-    def _channel(self, model: Any, name: str, index: Variable | None) -> Channel:
+    def _channel(self, model: Any, name: str, action: Action | None) -> Channel:
         count = len(self.arms)
         group = self.variables[name]
         if self.by_arm:
@@ -152,29 +160,29 @@ class Outcomes:
                 self.one_round.made[rv] = value[position].astype(parts[position].dtype)
             return Channel(_merged(parts), value)
         [rv] = group
-        size = (*[1] * self.axes[name], count) if index is not None or self.axes[name] else None
+        size = (*[1] * self.axes[name], count) if action or self.axes[name] else None
         try:
             part = self._resized(rv, size)
             event = shape_of(part)[part.ndim - rv.ndim + self.axes[name] + 1 :]
             channel = Channel([part], new_symbol(name, (count, *event)))
-            if index is not None:
+            if action:
                 self._try(channel)
         except UNREADABLE as error:
-            if index is None or isinstance(error, ModelError):
+            if not action or isinstance(error, ModelError):
                 raise
             raise ModelError(
-                f'outcome "{name}" uses values for each row besides "{index.name}"; keep each in a pm.Data and '
-                f"name it in context=, or give it for each arm and select with [{index.name}]"
+                f'outcome "{name}" uses values for each row besides {action.name}. Wrap each such array in a pm.Data, '
+                "which makes it a context. Noise that is new in each row belongs in the outcome's own distribution"
             ) from error
         self.one_round.made[rv] = channel.value.astype(part.dtype)
         return channel
 
     def _try(self, channel: Channel) -> None:
         """Score a made-up round, to see that the shapes fit."""
-        inputs = [*self._parameters.symbols.values(), *self._contexts.symbols, channel.value]
+        inputs = [*self._parameters.symbols.values(), channel.value]
         inputs += [other.value for other in self.channels.values() if other]
-        density = channel.log_likelihood()
-        [result] = Program(inputs, [density])(*(np.zeros((*each.type.shape, 1)) for each in inputs))
+        program = Program([self._contexts.layout, *inputs], [channel.log_likelihood()])
+        [result] = program(self._contexts.probes()[:1], *(np.zeros((*each.type.shape, 1)) for each in inputs))
         assert result.shape == (1, len(self.arms))
 
     def _resized(self, rv: Variable, size: tuple[int, ...] | None) -> Variable:
@@ -198,7 +206,7 @@ class Outcomes:
         if rv.owner.op.ndim_supp or not (events or np.prod(shape_of(written)) == 1):
             raise ModelError(
                 f'"{rv.name}" must be one scalar outcome for its arm, or observed repeats of one; '
-                "if its entries differ by a covariate, use a row for each event with index= and context="
+                "if its entries differ by a covariate, use a row for each event with action="
             )
         return self._resized(rv, () if isinstance(rv.owner.op, RandomVariable) else (1,) * rv.ndim)
 
@@ -216,7 +224,11 @@ class Outcomes:
 
     @cached_property
     def log_likelihood(self) -> Variable:
-        """Each arm's log likelihood of its entry of the outcomes."""
+        """Each arm's log likelihood of its entry of the outcomes.
+
+        Of several outcomes, one that is NaN was not seen, and counts for nothing. Nor does one whose distribution
+        reads that, until both are seen.
+        """
         total = []
         for name, channel in self.channels.items():
             try:
@@ -225,7 +237,67 @@ class Outcomes:
                 raise ModelError(
                     f'PyMC cannot score outcome "{name}"; give its CustomDist logp= or dist='
                 ) from None
+        if len(total) > 1:
+            fill = self.with_gaps_filled()
+            masks = [
+                [mask for value, mask in self.are_seen.items() if depends(each, [value])] for each in total
+            ]
+            total = [
+                pt.switch(functools.reduce(pt.and_, own, np.array(True)), fill(each), 0.0)
+                for own, each in zip(masks, total, strict=True)
+            ]
         return Guards(Intervals(self._parameters.supports))(sum(total[1:], total[0]))
+
+    @cached_property
+    def validity(self) -> dict[str, Variable]:
+        """For each outcome whose arguments may leave their range: whether they are within it, for each arm."""
+        found = {}
+        for name, channel in self.channels.items():
+            if channel.distribution is not None and channel.value.ndim == 1:
+                conditions = open_conditions(channel.log_likelihood(), self.intervals)
+                if own := [each for each in conditions if each.ndim <= 1 and not depends(each, self.symbols)]:
+                    found[name] = functools.reduce(pt.and_, own)
+        return found
+
+    @cached_property
+    def are_seen(self) -> dict[Variable, Variable]:
+        """For each outcome's symbol, a mask of the arms. A vector is seen as a whole, or not at all."""
+        return {
+            value: ~pt.isnan(value.sum(tuple(range(1, value.ndim))) if value.ndim > 1 else value)
+            for value in self.symbols
+        }
+
+    def with_gaps_filled(self) -> Rebuilder:
+        """It puts a possible value in place of NaN, which would spread through gradients and products."""
+        fillers = {}
+        for channel in self.channels.values():
+            low, high = (end[..., 0] for end in self.intervals(channel.value))
+            with np.errstate(invalid="ignore"):
+                inner = np.where(np.isfinite(high - low), (low + high) / 2, np.clip(1, low + 1, high - 1))
+            inner = np.floor(inner) if all(map(is_whole, channel.parts)) else inner
+            fillers[channel.value] = pt.switch(pt.isnan(channel.value), constant(inner), channel.value)
+        return Rebuilder(fillers)
+
+    @property
+    def are_independent(self) -> bool:
+        """Whether no outcome's distribution reads another."""
+        return not any(depends(part, self.symbols) for part in self.parts)
+
+    @cached_property
+    def have_atoms(self) -> np.ndarray:
+        """A mask of the entries that take some values with a chance above 0, as a count or a hurdle does."""
+        found = [
+            any(is_whole(part) or next(atoms(part), None) is not None for part in channel.parts)
+            for channel in self.channels.values()
+        ]
+        return np.repeat(found, [span.stop - span.start for span in self.entry.spans.values()])
+
+    def unseen(self, values: np.ndarray) -> np.ndarray:
+        """With the axes (row, entry): a mask of the outcomes that are wholly NaN, in rows that show some other."""
+        is_missing = np.isnan(values)
+        for span in self.entry.spans.values():
+            is_missing[:, span] = is_missing[:, span].all(axis=1, keepdims=True)
+        return is_missing & ~is_missing.all(axis=1, keepdims=True)
 
     @cached_property
     def stable_log_likelihood(self) -> Variable:

@@ -60,10 +60,20 @@ def pick_arm(
             return op.clone(axis=tuple(a - 1 for a in op.axis))(pick(node.inputs[0], axis))
         if op is not None and op_name(variable) == "Dot" and variable.ndim == 2:
             left, right = node.inputs
-            if (left.type.shape[1] or np.inf) < (variable.type.shape[axis] or 0):
+            is_by_row = depends((left, right)[axis], per_row) and not depends((right, left)[axis], per_row)
+            if is_by_row or (left.type.shape[1] or np.inf) < (variable.type.shape[axis] or 0):
                 if axis == 0:
                     return (pick(left, 0)[:, None] * everywhere(right)).sum(0)
                 return (everywhere(left) * pick(right, 1)).sum(1)
+        if op is not None and op_name(variable) == "Alloc" and axis == 0 and None not in variable.type.shape:
+            value = pt.shape_padleft(node.inputs[0], variable.ndim - node.inputs[0].ndim)
+            return pt.broadcast_to(pick(value, 0), variable.type.shape[1:])
+        if op is not None and op_name(variable) in GATHERS and axis == 0:
+            index = index_tuple(op, node.inputs[1:])
+            ranks = [getattr(entry, "ndim", None) for entry in index]
+            if 1 in ranks and set(ranks) <= {0, 1}:
+                own = (pick(entry, 0) if entry.ndim else everywhere(entry) for entry in index)
+                return everywhere(node.inputs[0])[tuple(own)]
         if variable.type.shape[axis] == 1:
             return everywhere(variable).squeeze(axis)
         return everywhere(variable)[(*[_WHOLE] * axis, arm)]

@@ -60,7 +60,7 @@ class Conjugate(Posterior):
     def condition(self, rows: Rows, stream: Stream | None) -> None:
         if not rows.size:
             return
-        if max(rows.values.max(), -rows.values.min()) > _LARGEST:
+        if (np.abs(rows.values) > _LARGEST).any():
             raise DataError(
                 f"an outcome is larger than {_LARGEST:g}, and would overflow; rescale the outcomes"
             )
@@ -70,11 +70,15 @@ class Conjugate(Posterior):
         self.states = states
 
     def _add(self, block: Block, state: Any, rows: Rows) -> None:
-        for piece in rows.pieces(1 << 16):
-            for column, term in block.outcomes:
+        for column, term in block.outcomes:
+            for piece in rows.showing(column).pieces(1 << 16):
                 design = term.row_design(piece, self._row_inputs)
                 term.require_possible(design, piece.values[:, column])
                 families.update(state, design, np.array(piece.values[:, column]), np.array(piece.weights))
+
+    def add_parts(self, earlier: Rows, rows: Rows, stream: Stream) -> None:
+        """Its outcomes are independent, so the new ones are all that it needs."""
+        self.condition(rows._replace(values=np.where(np.isnan(earlier.values), rows.values, np.nan)), stream)
 
     def retract(self, rows: Rows, stream: Stream) -> bool:
         """It declines where nearly all of some entry goes, as with an outlier: rounding would be what is left."""

@@ -63,6 +63,10 @@ class Gaussian(Particles):
             self.renew(self.model.observed.distinct(), np.empty(0), stream)
             self.record(self.model.observed)
 
+    def start_from(self, z: np.ndarray) -> None:
+        super().start_from(z)
+        self.tuning = {"centre": z.mean(axis=0), "root": np.diag(z.std(axis=0).clip(1e-6)), "checked_at": 0.0}
+
     def renew(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
         everything = Rows.joined([self.history(), rows]).distinct()
         self._fit(everything)

@@ -82,6 +82,10 @@ class Quadrature(Posterior):
         self._replace(changes)
 
     @np.errstate(invalid="ignore")
+    def add_parts(self, earlier: Rows, rows: Rows, stream: Stream) -> None:
+        self.retract(earlier, stream)
+        self.condition(rows, stream)
+
     def retract(self, rows: Rows, stream: Stream) -> bool:
         """A cell is scored afresh where the rows ruled it out, or so nearly that rounding is all that is left."""
         changes = {}
@@ -174,7 +178,7 @@ class Quadrature(Posterior):
         return values
 
     def draw_means(self, context: np.ndarray, stream: Stream) -> np.ndarray:
-        if not context.size and (cells := self._cells()):
+        if not self.model.traits.has_contexts and (cells := self._cells()):
             found = np.empty(len(self._grids))
             means.draw_means(cells.mass, cells.below, cells.mean, cells.counts, stream.state, found)
             if np.isfinite(found.sum()):
@@ -197,7 +201,7 @@ class Quadrature(Posterior):
     def grids(self, context: np.ndarray) -> list[Weighed] | None:
         """Each arm's, with its mean reward at this context. None if any of those may have no mean."""
         found = [self._grid(arm) for arm in range(len(self._grids))]
-        if context.size:
+        if self.model.traits.has_contexts:
             found = [self._at_context(arm, each, context) for arm, each in enumerate(found)]
         return found if all(each.has_mean for each in found) else None
 

@@ -71,9 +71,10 @@ class ChangepointFilter(Posterior):
 
     def condition(self, rows: Rows, stream: Stream) -> None:
         copied = self.copy()
-        for piece in rows.distinct().pieces(_CELLS // self._size):
-            for block in self._blocks:
-                for column, term in block.outcomes:
+        rows = rows.distinct()
+        for block in self._blocks:
+            for column, term in block.outcomes:
+                for piece in rows.showing(column).pieces(_CELLS // self._size):
                     design = term.row_design(piece, self._row_inputs)
                     term.require_possible(design, piece.values[:, column])
                     copied._cells = copied._cells | copied._updated(

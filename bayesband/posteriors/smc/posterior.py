@@ -83,6 +83,13 @@ class SequentialMonteCarlo(Particles):
         self.record(rows)
         self.review(stream)
 
+    def start_from(self, z: np.ndarray) -> None:
+        """They are one population, whatever the switches."""
+        self.switches, self._boosts, self._tuning = 1, np.zeros(1), Tuning.first(1)
+        super().start_from(z)
+        self._adopt(self.cloud())
+        self._pulls = float(self.model.observed.weights.sum())
+
     def is_worn(self, weights: np.ndarray, size: float) -> bool:
         """Each switch's particles are judged on their own."""
         if self.switches == 1:
@@ -224,7 +231,7 @@ class SequentialMonteCarlo(Particles):
 
     def review(self, stream: Stream) -> None:
         """Try again after a failure. Then, if a search is due, give each mode its share of the particles."""
-        if self.switches == 1 and self.density.switches:  # As release 0.2.0 stored it.
+        if self.switches == 1 and self.density.switches:  # As a user's draws, or release 0.2.0, gave it.
             return vars(self).update(vars(self._rerun(self.settings, stream)), refits=self.refits)
         if any(each.code in _FAILURES for each in self.findings):
             self._try_again(stream)

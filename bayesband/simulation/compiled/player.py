@@ -182,7 +182,7 @@ def _has_kernels(plan: Plan, policy: CompiledPolicy) -> bool:
     if compiled_actions(actions) is None or plan.measures_parameters:
         return False
     if _needs_a_tracker(plan, policy):
-        is_tracked = family.name in _ALWAYS_TRACKED or (family.marginal and not problem.round_contexts.size)
+        is_tracked = family.name in _ALWAYS_TRACKED or (family.marginal and not problem.traits.has_contexts)
         return actions.is_one_pull and bool(is_tracked)
     return bool(family.expected or not plan.policy.needs_belief)
 
@@ -193,7 +193,7 @@ def _follows_the_drift(plan: Plan, policy: CompiledPolicy, model: CompiledModel)
     drifts = [each.drift for each in (problem, problem_of(plan.truth)) if each.drift]
     if not drifts:
         return True
-    is_plain = not (_needs_a_tracker(plan, policy) or plan.is_stale or problem.round_contexts.size)
+    is_plain = not (_needs_a_tracker(plan, policy) or plan.is_stale or problem.traits.has_contexts)
     fits = (
         plan.horizon * max(problem.actions.items, problem_of(plan.truth).parameters.size) <= 16 * _SPAN_CELLS
     )

@@ -64,7 +64,7 @@ class Group:
         self._held = Pulls.blank(
             problem, count, min(plan.batch_size + plan.delay, plan.horizon) * plan.is_stale
         )
-        self._delivered = np.zeros(count, np.int64)
+        self._delivered = {delay: np.zeros(count, np.int64) for delay in sorted(set(plan.delays))}
         self._action = np.zeros((count, len(plan.ends)), np.int32)
         self._regret = np.zeros((count, len(plan.ends)))
         self._draws_its_choice = isinstance(plan.policy, Thompson)
@@ -127,7 +127,7 @@ class Group:
         rounds = self._rounds[runs]
         contexts = self._at(self._contexts, runs, rounds)
         starting = runs[rounds % plan.batch_size == 0] if plan.batch_size > 1 else runs
-        if contexts.size:
+        if self._problem.traits.has_contexts:
             if self._information:
                 self._information.note_the_drop(runs[rounds > 0])
             for posteriors in self._every:
@@ -135,7 +135,7 @@ class Group:
 
         # Choose.
         if self._information or self._stops or not self._draws_its_choice:
-            self._allocate(runs if contexts.size else starting)
+            self._allocate(runs if self._problem.traits.has_contexts else starting)
         if self._draws_its_choice:
             arms = self._learner.best_under_a_draw(runs, self._acting)
         else:
@@ -206,13 +206,18 @@ class Group:
                 stops.stop_correct[run] = self._gaps[run, latest, arm] == 0
 
     def _deliver(self, runs: np.ndarray) -> None:
-        """At the start of a batch, the pulls that are old enough arrive."""
-        counts = self._rounds[runs] - self._plan.delay - self._delivered[runs]
-        for count in np.unique(counts[counts > 0]).tolist():
-            some = runs[counts == count]
-            positions = (self._delivered[some, None] + np.arange(count)) % self._held.arms.shape[1]
-            self._learn(some, Pulls(*(array[some[:, None], positions] for array in self._held)))
-            self._delivered[some] += count
+        """At the start of a batch, the outcomes that are old enough arrive. A pull counts with its first."""
+        delays = np.array(self._plan.delays)
+        for delay, delivered in self._delivered.items():
+            counts = self._rounds[runs] - delay - delivered[runs]
+            learn = self._learn if delay == delays.min() else self._learner.learn
+            for count in np.unique(counts[counts > 0]).tolist():
+                some = runs[counts == count]
+                positions = (delivered[some, None] + np.arange(count)) % self._held.arms.shape[1]
+                pulls = Pulls(*(array[some[:, None], positions] for array in self._held))
+                pulls.values[:, :, delays != delay] = np.nan
+                learn(some, pulls)
+                delivered[some] += count
 
     def _learn(self, runs: np.ndarray, pulls: Pulls) -> None:
         self._learner.learn(runs, pulls)

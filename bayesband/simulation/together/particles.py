@@ -292,7 +292,11 @@ class ManyParticles(ManyPosteriors):
     def _list_outcomes(self, runs: np.ndarray, tables: np.ndarray) -> None:
         _, size, arms = self._means.shape
         for some in (runs[piece] for piece in self._in_pieces(runs)):
-            contexts = self.contexts[some].repeat(size, axis=0) if self.contexts.size else self.contexts[:1]
+            contexts = (
+                self.contexts[some].repeat(size, axis=0)
+                if self.problem.traits.has_contexts
+                else self.contexts[:1]
+            )
             table = self.problem.tables.listed(flat(self._theta[:, some]), np.arange(arms), contexts)
             tables[some] = table.T.reshape(arms, -1, len(some), size).transpose(2, 0, 3, 1)
         self._has_table[runs] = True

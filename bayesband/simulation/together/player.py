@@ -55,6 +55,9 @@ class TogetherPlayer:
         is_simulated = problem.reward.expected.is_simulated
         if is_watched or plan.posterior_ages or is_simulated or not is_plain:
             return None
+        # Parts are taken in as rows of their own.
+        if plan.has_parts and (plan.policy.uses_rewards or not problem.outcomes.are_independent):
+            return None
         if not (problem.traits.can_draw or outcomes.are_listed(problem)):
             return None
         if plan.engine.posterior is Quadrature:
@@ -67,7 +70,7 @@ class TogetherPlayer:
         assert plan.start.state is not None
         rows = Rows.restored(plan.start.state)
         has_findings = make_posterior(problem, plan.engine, Stream(0), plan.start.state).findings
-        lacks_a_formula = problem.contexts.size and problem.reward.expected.formula is None
+        lacks_a_formula = problem.traits.has_contexts and problem.reward.expected.formula is None
         if lacks_a_formula or has_findings or not (first := grids.first_grids(problem, rows)):
             return None
         has_gains = plan.information or not isinstance(plan.policy, Thompson)

@@ -62,7 +62,7 @@ class InformationRecords:
             if posteriors.is_surely_above_the_ceiling(run, shares[position], self._are_prob_best):
                 self._above[run] += 1
                 self._first_above[run] = np.fmin(self._first_above[run], rounds[position] + 1)
-        starting = runs if posteriors.problem.contexts.size else runs[rounds == 0]
+        starting = runs if posteriors.problem.traits.has_contexts else runs[rounds == 0]
         self._drop[starting] += posteriors.figures.entropy[starting]
 
     def note_the_drop(self, runs: np.ndarray) -> None:

@@ -101,7 +101,7 @@ class Conflict:
             return reads
         # An arm without a row borrows an outcome of 1, which most families allow.
         values = np.ones((arms, rows.values.shape[1]))
-        values[rows.arms] = rows.values
+        values[rows.arms] = np.nan_to_num(rows.values, nan=1.0)
         contexts = model.traits.probe_contexts[:1].repeat(arms, axis=0)
         contexts[rows.arms] = rows.contexts
         smooth = self._target.smooth()

@@ -1,0 +1,60 @@
+"""Outcomes that come in parts: an event keeps those of its id's earlier version that it does not give itself."""
+
+import numpy as np
+import pandas as pd
+
+from bayesband.core.events import Events
+from bayesband.history.ids import keys_of, numbered
+from bayesband.model.problem import Problem
+
+
+def without_placeholders(problem: Problem, events: Events) -> Events:
+    """An amount that counts only beside a success, and that cannot be just 0, was not seen where both are 0."""
+    for amount, trial in problem.amounts_of_successes:
+        is_placeholder = (events.values[:, [amount, trial]] == 0).all(axis=1) & np.isnan(events.trials)
+        if is_placeholder.any() and not problem.outcomes.have_atoms[amount]:
+            values = events.values.copy()
+            values[is_placeholder, amount] = np.nan
+            events = events._replace(values=values)
+    return events
+
+
+def _pulls_of(events: Events, by_arm: bool) -> np.ndarray:
+    """A number for each row, shared by the versions of one pull. Totals over other trials are of other pulls."""
+    assert events.ids is not None
+    ids = np.where(events.ids == "", -1 - np.arange(events.size), numbered(keys_of(events.ids)))
+    keys = pd.DataFrame({"id": ids, "arm": events.arms * by_arm, "trials": events.trials})
+    return keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
+
+
+def with_earlier_parts(events: Events, is_kept: np.ndarray, by_arm: bool) -> Events:
+    """The versions of an id stand in their order. Only those that are kept hand their outcomes on."""
+    rows = np.arange(events.size)[:, None]
+    givers = pd.DataFrame(np.where(is_kept[:, None] & ~np.isnan(events.values), rows, np.nan))
+    latest = givers.groupby(_pulls_of(events, by_arm)).ffill().to_numpy()
+    sources = np.where(np.isnan(events.values) & ~np.isnan(latest), latest, rows).astype(np.int64)
+    columns = {name: getattr(events, name) for name in ("values", "squares", "conversions")}
+    return events._replace(
+        **{name: np.take_along_axis(each, sources, 0) for name, each in columns.items() if each is not None}
+    )
+
+
+def restore_a_part(events: Events, is_kept: np.ndarray, by_arm: bool) -> np.ndarray:
+    """A mask of the rows that give only some outcomes, and take one back to a value that it had before the present."""
+    found = np.zeros(events.size, bool)
+    pulls = _pulls_of(events, by_arm)
+    for values in events.values.T:
+        given = pd.DataFrame({"pull": pulls, "value": values})[is_kept & ~np.isnan(values)]
+        changes = given.groupby("pull")["value"].diff().fillna(0) != 0
+        found[given.index[changes & given.duplicated()]] = True
+    return found & np.isnan(events.values).any(axis=1)
+
+
+def add_parts(events: Events) -> np.ndarray:
+    """A mask of the rows that give a pull some outcome which its earlier versions lack, and change none of theirs."""
+    given = pd.DataFrame(events.values)
+    pulls = _pulls_of(events, by_arm=True)
+    before = given.groupby(pulls).ffill().groupby(pulls).shift().to_numpy()
+    is_given, was_given = ~np.isnan(events.values), ~np.isnan(before)
+    changes = (is_given & was_given & (events.values != before)).any(axis=1)
+    return was_given.any(axis=1) & (is_given & ~was_given).any(axis=1) & ~changes & (events.ids != "")
