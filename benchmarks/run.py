@@ -9,6 +9,7 @@ USUAL = [
     "actions",
     "engines",
     "priors",
+    "draws",
     "logs",
     "growth",
     "accuracy",

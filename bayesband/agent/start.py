@@ -36,4 +36,4 @@ def _with_draws(start: Snapshot, problem: Problem, idata: Any) -> Snapshot:
     posterior = engine.posterior(problem, engine)
     posterior.start_from(z)
     reason = f"{inference.reason}; it started from the {len(z):,} draws that were given"
-    return start._replace(posterior=posterior.state(), engine_findings=findings, reason=reason)
+    return start._replace(origin=posterior.state(), engine_findings=findings, reason=reason)

@@ -48,6 +48,8 @@ class State:
     ----------
     is_timeless
         Whether the order and the times of the events leave the posterior as it is.
+    origin
+        As in `Snapshot`.
     data_findings
         What was suspect in the data as they were read.
     may_adjust
@@ -75,7 +77,12 @@ class State:
         self._memo: tuple[int, dict] = -1, {}
 
         stream = Stream(start.seed, ACTING)
-        self.updater = self._updater(make_posterior(self.problem, self.engine, stream, start.posterior))
+        self.origin = start.origin
+        self._origin_findings = tuple(each for each in start.engine_findings if each.code == "draws")
+        if start.posterior is None:
+            self.updater = self._updater(self._fresh(stream))
+        else:
+            self.updater = self._updater(make_posterior(self.problem, self.engine, stream, start.posterior))
         self.is_timeless = self.updater.is_timeless
         self.history = History(self.problem)
         self.learner = self.learner_of(self.posterior, start.stream or stream)
@@ -136,15 +143,20 @@ class State:
                 self._lock = lock
                 self._process = os.getpid()
 
+    def _fresh(self, stream: Stream) -> Posterior:
+        """The posterior of no events."""
+        posterior = make_posterior(self.problem, self.engine, stream, self.origin)
+        posterior.findings += self._origin_findings
+        return posterior
+
     def _updater(self, posterior: Posterior) -> Updater:
-        fresh = functools.partial(make_posterior, self.problem, self.engine)
         if self.half_life is None:
-            return (Filter if self.problem.drift else Updater)(posterior, fresh)
+            return (Filter if self.problem.drift else Updater)(posterior, self._fresh)
         if self.problem.drift:
             raise BayesbandError(
                 "this bandit's drift= already says how old events fade, so leave half_life= out"
             )
-        return Forgetting(posterior, fresh, self.half_life)
+        return Forgetting(posterior, self._fresh, self.half_life)
 
     def _take_on(self, start: Snapshot) -> None:
         """The history that it starts with. The policy is not told, since a copy of one already knows."""
@@ -318,10 +330,8 @@ class State:
 
     def blank(self, engine: Engine | None = None) -> "State":
         """One like it that has seen nothing, and plays Thompson sampling."""
-        return State(
-            self.bandit,
-            Snapshot("thompson", engine or self.engine, self.seed, True, self.half_life, self.pool),
-        )
+        start = Snapshot("thompson", engine or self.engine, self.seed, True, self.half_life, self.pool)
+        return State(self.bandit, start._replace(origin=self.origin if start.engine == self.engine else None))
 
     def snapshot(self, with_kept: bool = False) -> Snapshot:
         """It shares the policy and the stream, so keep other threads out for as long as those are read."""
@@ -338,6 +348,7 @@ class State:
             events=self.history.everything(),
             superseded=superseded if superseded.size else None,
             posterior=self.posterior.state(),
+            origin=self.origin,
             kept=tuple((position, each.state()) for position, each in self.updater.kept if with_kept),
             engine_findings=self.posterior.findings,
             data_findings=self.data_findings,

@@ -17,7 +17,8 @@ from bayesband.posteriors.quadrature.posterior import Quadrature
 class Reference:
     """A problem's distribution of θ after some history, by the best engine whatever the agent uses.
 
-    Where the order of that history matters, `state_under` gives the stored posterior for an engine.
+    Where the order of that history matters, `state_under` gives the stored posterior for an engine. `origin` is
+    SMC's before that history, if it is of a user's own draws.
     """
 
     def __init__(
@@ -26,6 +27,7 @@ class Reference:
         history: Rows,
         stream: Stream,
         state_under: Callable[[Engine], dict] | None = None,
+        origin: dict | None = None,
     ) -> None:
         self.problem = problem
         self.history = history
@@ -33,13 +35,14 @@ class Reference:
         self._state_under = state_under
         engine = choose_engine(problem, "auto")[0]
         self._engine = SMC(particles=4000) if isinstance(engine, SMC) and not problem.drift else engine
+        self._origin = origin if isinstance(engine, SMC) else None
 
     @cached_property
     def posterior(self) -> Posterior:
         stream = self._stream
         if self._state_under:
             return make_posterior(self.problem, self._engine, stream, self._state_under(self._engine))
-        posterior = make_posterior(self.problem, self._engine, stream)
+        posterior = make_posterior(self.problem, self._engine, stream, self._origin)
         posterior.condition(self.history, stream)
         return posterior
 

@@ -31,7 +31,7 @@ from bayesband.numerics.blas import one_blas_thread
 from bayesband.numerics.stream import Seed, Stream, root_seed
 from bayesband.policies.base import strategy_of
 from bayesband.policies.catalogue import make_policy
-from bayesband.posteriors.engines import Engine, choose_engine, make_posterior
+from bayesband.posteriors.engines import SMC, Engine, choose_engine, make_posterior
 from bayesband.posteriors.reference import Reference
 from bayesband.simulation.contexts import ContextSource
 from bayesband.simulation.pace import pace_of
@@ -171,6 +171,7 @@ class _Beginning(NamedTuple):
     half_life: Duration | None = None
     events: Events | None = None
     state_under: Callable[[Engine], dict] | None = None
+    origin: dict[str, np.ndarray] | None = None
 
     @classmethod
     def of(cls, start: Bandit | Agent) -> "_Beginning":
@@ -194,7 +195,10 @@ class _Beginning(NamedTuple):
 
         in_order = state_under if events.size and not state.is_timeless else None
         rows = events.rows().distinct()
-        return cls(state.policy, state.engine, posterior, rows, played, state.half_life, events, in_order)
+        origin = state.origin if isinstance(state.engine, SMC) else None
+        return cls(
+            state.policy, state.engine, posterior, rows, played, state.half_life, events, in_order, origin
+        )
 
 
 class Simulation:
@@ -235,7 +239,7 @@ class Simulation:
         batch_size = whole_number("batch_size", batch_size, 1)
         delays = _delays(problem, delay, is_timeless=not (problem.drift or beginning.half_life))
         self._reference = Reference(
-            problem, beginning.history, Stream(seed, REFERENCE), beginning.state_under
+            problem, beginning.history, Stream(seed, REFERENCE), beginning.state_under, beginning.origin
         )
         self._truths = Truths(truth, bandit, self._reference, seed)
         drifts = problem.drift, problem_of(self._truths.bandit).drift

@@ -22,7 +22,7 @@ from bayesband.posteriors.engines import make_engine
 from bayesband.storage import names, netcdf, version_1, version_2
 
 FORMAT_VERSION = 3
-_SECTIONS = ("history", "superseded", "posterior", "probe", "fingerprint")
+_SECTIONS = ("history", "superseded", "posterior", "origin", "probe", "fingerprint")
 
 
 class Snapshot(NamedTuple):
@@ -39,6 +39,8 @@ class Snapshot(NamedTuple):
     posterior, kept
         The `Posterior.state` after the `events`; with None, they are learned afresh. And a filter's earlier ones, by
         their positions, which only save it work.
+    origin
+        The `Posterior.state` before the `events`, if it is of a user's own draws. A new fit begins there.
     refreshed
         The rounds and the pulls of the history that choices allow for strata by. With None, that is all of it.
     stream
@@ -57,6 +59,7 @@ class Snapshot(NamedTuple):
     superseded: Events | None = None
     posterior: dict[str, np.ndarray] | None = None
     kept: tuple[tuple[float, dict[str, np.ndarray]], ...] = ()
+    origin: dict[str, np.ndarray] | None = None
     engine_findings: tuple[Finding, ...] = ()
     data_findings: tuple[Finding, ...] = ()
     refreshed: tuple[int, float] | None = None
@@ -75,6 +78,7 @@ class Snapshot(NamedTuple):
             events=self.events and translated(self.events, outline, problem),
             superseded=superseded,
             posterior=None,
+            origin=None,
             engine_findings=(),
             refreshed=None,
         )
@@ -104,6 +108,7 @@ def write(snapshot: Snapshot, problem: Problem, path: str | os.PathLike) -> None
         as_stored(snapshot.events),
         as_stored(snapshot.superseded),
         snapshot.posterior,
+        snapshot.origin or {},
         *fingerprint.of(problem),
     )
     variables = {}
@@ -136,7 +141,8 @@ def read(path: str | os.PathLike, problem: Problem, policy: Any, replay: bool) -
         raise damaged(path, error) from None
     if policy is None and settings["policy"] is None:
         raise DataError(f'"{path}" was saved with a policy of your own; pass it again as policy=')
-    snapshot = _snapshot(settings, policy, events, sections["posterior"])._replace(superseded=superseded)
+    snapshot = _snapshot(settings, policy, events, sections["posterior"])
+    snapshot = snapshot._replace(superseded=superseded, origin=sections["origin"] or None)
     if version < 3 and version_2.has_other_ages(events, snapshot.half_life):
         snapshot = snapshot._replace(posterior=None)
     if replay:

@@ -193,3 +193,18 @@ def test_from_pm_sample_500_more_pulls_agree_with_a_full_refit(sampler, record_p
         for draws in (idata, group(idata, "posterior")):
             with pytest.raises(bb.DataError, match="other data"):
                 bb.Agent(bb.Bandit(other[0], action={"treat": [0, 1]}), draws=draws)
+
+
+def test_a_correction_and_a_simulation_go_back_to_the_draws(tmp_path, monkeypatch):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b", shape=2)[[0, 1, 1]] + pm.Exponential("shift", 1), 1, observed=[0, 0, 0])
+    bandit = bb.Bandit(model)
+    agent = bb.Agent(bandit, draws=bb.Agent(bandit, seed=0).to_inference_data(chains=2), seed=0)
+    monkeypatch.setattr("bayesband.posteriors.smc.posterior.SequentialMonteCarlo.start", None)
+    agent.update(0, 2.5, id=1)
+    agent.save(tmp_path / "agent.nc")
+    both = agent, bb.Agent.load(tmp_path / "agent.nc", bandit)
+    for each in both:
+        each.update(0, 0.5, id=1)
+    assert both[0].choose(20) == both[1].choose(20)
+    assert len(agent.timeline()["time"]) == bb.simulate(agent, 1, 1, seed=0).sizes["run"] == 1

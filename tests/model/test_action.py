@@ -334,3 +334,10 @@ def test_a_demand_curve_learns_from_any_prices(tmp_path):
 
 def test_groups_need_no_argument():
     assert bb.Bandit(case(groups).model).arms == ("A", "B", "C")
+
+
+def test_values_by_arm_are_no_context_even_if_they_are_as_many_as_the_rows():
+    with pm.Model() as model:
+        idx = pm.Data("idx", [1, 1])
+        pm.Normal("y", pm.Normal("mu", shape=2)[idx], pm.Data("noise", [1.0, 2.0])[idx], observed=[3, 3])
+    assert bb.Agent(bb.Bandit(model, index="idx")).summary()["mean"].tolist() == pytest.approx([0, 1])

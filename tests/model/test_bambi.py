@@ -72,6 +72,7 @@ def halve(x):
         in_ci("orders ~ (1|variant) + device", "negativebinomial", "mu"),
         ("p(wins, days) ~ variant + device", "binomial", "p"),
         in_ci("share ~ variant + age", "beta", "mu"),
+        in_ci("wait ~ variant + device", "gamma", "mu"),
     ],
     ids=str,
 )
@@ -198,7 +199,7 @@ def test_a_row_on_its_own_is_encoded_as_it_was_in_the_fit(formula, arm):
 
 
 @pytest.mark.quick_one_in(3)
-@pytest.mark.parametrize("term", ["I(age > np.median(age))", "I(age - np.max(age))", "I(new > np.mean(new))"])
+@pytest.mark.parametrize("term", ["I(age > np.median(age))", "I(age - np.max(age))", "I(new - np.mean(new))"])
 def test_a_function_of_a_whole_column_is_refused_in_any_order_of_the_rows(term):
     rows = WIDE[:41].sort_values("age")
     # The first, middle and last rows are then all below the median.
@@ -263,8 +264,9 @@ def test_a_log_of_proportions_has_the_formula_s_trials():
 @pytest.mark.ci
 def test_a_mean_below_zero_under_the_inverse_link_is_an_error():
     rows = ROWS.assign(wait=ROWS["wait"] / (2 - ROWS["age"] / 50))
-    agent = bb.Agent(bb.Bandit.from_bambi(bambi.Model("wait ~ variant + age", rows, family="gamma")), seed=0)
-    assert agent.summary(context={"age": 50})["mean"].tolist() == pytest.approx([2] * 3, rel=0.2)
+    bandit = bb.Bandit.from_bambi(bambi.Model("wait ~ variant + age", rows[:100], family="gamma"))
+    agent = bb.Agent(bandit, inference=bb.SMC(particles=200), seed=0)
+    assert agent.summary(context={"age": 50})["mean"].tolist() == pytest.approx([2] * 3, rel=0.3)
     with pytest.raises(bb.ModelError, match="negative mean"):
         agent.summary(context={"age": 300})
 

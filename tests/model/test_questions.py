@@ -227,7 +227,7 @@ def regression(rows, dim=None, outcome=lambda line, **data: pm.Bernoulli("y", lo
 def test_rows_that_would_be_taken_for_arms_are_refused(model):
     model = model()
     count = len(model.rvs_to_values[model["y"]].data)
-    with pytest.raises(bb.ModelError, match=rf'look like rows.*action=.*arms=range\({count}\)'):
+    with pytest.raises(bb.ModelError, match=rf"look like rows.*action=.*arms=range\({count}\)"):
         bb.Bandit(model)
     assert bb.Bandit(model, arms=range(count)).arms == tuple(range(count))
 

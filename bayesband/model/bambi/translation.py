@@ -228,7 +228,9 @@ def _add_response(model: Any, response: Any, given: dict[str, Any], rows: pd.Dat
                 f'"{response.success}". Write {options} as the response'
             )
     given = given | {"observed": np.reshape(response.data, (len(rows), -1)).squeeze()}
-    if hasattr(family, "transform_backend_kwargs"):
+    if family.name == "gamma":  # Bambi's form of the same would take the gamma function anew in every row.
+        given["beta"] = given["alpha"] / given.pop("mu")
+    elif hasattr(family, "transform_backend_kwargs"):
         given = family.transform_backend_kwargs(given)
     get_distribution_from_likelihood(family.likelihood)(name, **given)
     return name

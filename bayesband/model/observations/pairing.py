@@ -43,6 +43,8 @@ class Pairing:
         return value[order] if isinstance(value, xr.DataArray) else value.take(order)
 
     def _order(self, index: pd.Index) -> np.ndarray | None:
+        if isinstance(self._played, Mapping | pd.DataFrame):  # Values of an action, and no labels.
+            return None
         is_one_arm = not self._arms.are_several(self._played)
         if not is_one_arm and not (isinstance(self._played, Sized) and len(index) == len(self._played)):
             return None  # The lengths are refused later.

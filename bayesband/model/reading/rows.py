@@ -9,7 +9,18 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.type import TensorType
 
 from bayesband.core.labels import plain, shown
-from bayesband.graph.graphs import arguments, depends, family, indexed_axis, is_noisy, shape_of, sources
+from bayesband.graph.batching import GATHERS
+from bayesband.graph.graphs import (
+    arguments,
+    depends,
+    family,
+    indexed_axis,
+    is_noisy,
+    op_name,
+    shape_of,
+    sources,
+)
+from bayesband.graph.stacks import index_tuple
 from bayesband.model.reading.parameters import Parameters
 
 _MOST_SHOWN = 6
@@ -28,16 +39,26 @@ def values_of(array: Variable) -> np.ndarray:
 def arrays_over_rows(model: Any, users: Sequence[Variable], count: int) -> list[Variable]:
     """The pm.Data and constants that these outcomes and rewards read, and that have an entry for each of so many rows.
 
-    A prior's numbers are none, even if they are as many. Nor are an observed Binomial's trials, which count pulls.
+    A prior's numbers are none, even if they are as many; nor are those in ``prices[idx]``. Nor are an observed
+    Binomial's trials, which count pulls.
     """
     root = model.root
     read: list[Variable] = []
     for user in users:
         is_counted = user in root.observed_RVs and family(user) == "Binomial"
         read += arguments(user)[1:] if is_counted else user.owner.inputs if user in root.basic_RVs else [user]
-    leaves = (each for each in sources(read, stop=root.basic_RVs) if isinstance(each.type, TensorType))
+    looked_up = [each.owner.inputs[0] for each in sources(read) if _is_looked_up(each)]
+    found = sources(read, stop={*root.basic_RVs, *looked_up})
+    leaves = (each for each in found if isinstance(each.type, TensorType) and each not in looked_up)
     arrays = (each for each in leaves if isinstance(each, Constant | SharedVariable))
     return [each for each in arrays if values_of(each).shape[:1] == (count,)]
+
+
+def _is_looked_up(variable: Variable) -> bool:
+    if op_name(variable) not in GATHERS:
+        return False
+    index = index_tuple(variable.owner.op, variable.owner.inputs[1:])
+    return any(getattr(entry, "ndim", 0) for entry in index[:1])
 
 
 def summaries_of_rows(
