@@ -16,7 +16,7 @@ from bayesband.logs.questions import Question, if_
 from bayesband.logs.table import Table
 from bayesband.logs.values import labels
 from bayesband.logs.values.numbers import kind_of, to_numbers, usual_mark
-from bayesband.model.observations.response import Response
+from bayesband.model.reading.response import Response
 
 
 def by_the_models_names(table: Table, options: LogOptions, needs: Needs) -> tuple[Table, LogOptions, Needs]:

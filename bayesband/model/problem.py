@@ -30,12 +30,11 @@ from bayesband.model.metric import Metric
 from bayesband.model.observations.reader import Reader, check_possible
 from bayesband.model.observations.sufficiency import NotSufficientError, sufficient
 from bayesband.model.reading.action import Action, implied_action, read_action
-from bayesband.model.reading.contexts import Contexts, find_data, requested_contexts
+from bayesband.model.reading.contexts import Contexts
 from bayesband.model.reading.forms import find_variable, outcome_variables
 from bayesband.model.reading.observed import ObservedData
 from bayesband.model.reading.outcomes import Outcomes
 from bayesband.model.reading.parameters import Parameters
-from bayesband.model.reading.rows import arrays_over_rows, name_of
 from bayesband.model.reading.rowwise import RowInputs
 from bayesband.model.reading.unsupported import require_supported, require_unscaled
 from bayesband.model.rewards import Reward
@@ -140,18 +139,11 @@ class Problem(Model):
         return variables, list(outcome) if isinstance(outcome, Mapping) else None
 
     def _read_contexts(self, model: Any, context: Any, seen: list[Variable], reward: Any) -> Contexts:
-        """Beside an action, every other pm.Data over the rows is a context."""
         users = seen + self.pymc_model.deterministics
         if not (action := self.action):
             return Contexts(model, context, self.parameters, users, None, self._action_data)
-        named = requested_contexts(context)
-        declared = [find_data(model, name, "context") for name in named]
-        if both := [name_of(each) for each in declared if each in action.arrays]:
-            raise ModelError(f"{listed(both)} is the action, so it cannot be a context too")
         rewards = [find_variable(model, reward, "reward")] if isinstance(reward, str) else []
-        for array in arrays_over_rows(model, seen + rewards, action.rows):
-            if array in self.pymc_model.data_vars and array not in [*action.arrays, *declared]:
-                named[name_of(array)] = None
+        named = action.contexts_beside(model, context, seen + rewards)
         return Contexts(model, named, self.parameters, users, action.rows, last=action.columns)
 
     def at_rest(self, contexts: np.ndarray) -> np.ndarray:

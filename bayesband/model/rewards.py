@@ -120,13 +120,8 @@ class Reward:
     def _given_outcomes(self) -> Program:
         outcomes, graph = self._outcomes, self.graph
         if len(outcomes.channels) > 1:
-            seen = {
-                value: pt.tensor(shape=mask.type.shape, dtype="bool")
-                for value, mask in outcomes.are_seen.items()
-            }
             fill = outcomes.with_gaps_filled()
-            fill.made |= {seen[value]: mask for value, mask in outcomes.are_seen.items()}
-            graph = fill(pt.switch(is_known(graph, seen), graph * 1.0, np.nan))
+            graph = pt.switch(is_known(graph, outcomes.symbols, fill), fill(graph) * 1.0, np.nan)
         return Program([*self._inputs, outcomes.layout], [graph])
 
     def realised(self, theta: np.ndarray, contexts: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ from bayesband.model.bambi.design import (
     levels_of,
     side_by_side,
 )
-from bayesband.model.observations.response import Response
+from bayesband.model.reading.response import Response
 
 _REFUSED_FAMILIES = {
     "beta_binomial": "has no single trial",

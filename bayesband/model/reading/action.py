@@ -19,10 +19,10 @@ from bayesband.core.labels import Labels, is_numbered, is_sequence, listed, plai
 from bayesband.errors import DataError, ModelError
 from bayesband.graph.graphs import constant, depends, indexed_axis
 from bayesband.graph.program import Layout
-from bayesband.model.reading.contexts import Contexts, find_data
+from bayesband.model.reading.contexts import Contexts, find_data, requested_contexts
 from bayesband.model.reading.forms import arms_by_index, lone_index
 from bayesband.model.reading.parameters import Parameters
-from bayesband.model.reading.rows import as_argument, name_of, values_of
+from bayesband.model.reading.rows import arrays_over_rows, as_argument, name_of, values_of
 
 _FLAG = "(off the grid)"
 _ROUNDING = 1e-9  # Of the candidates' range, within which a value is one of them.
@@ -56,7 +56,18 @@ class Action:
 
     @property
     def name(self) -> str:
-        return listed(name_of(array) or "the index" for array in self.arrays)
+        return listed(filter(None, map(name_of, self.arrays))) or "the index"
+
+    def contexts_beside(self, model: Any, context: Any, users: Sequence[Variable]) -> dict[str, str | None]:
+        """Those that ``context=`` names, and every other pm.Data over the rows that the `users` read."""
+        named = requested_contexts(context)
+        declared = [find_data(model, name, "context") for name in named]
+        if both := [name_of(each) for each in declared if each in self.arrays]:
+            raise ModelError(f"{listed(both)} is the action, so it cannot be a context too")
+        data = set(model.root.data_vars) - {*self.arrays, *declared}
+        return named | {
+            name_of(each): None for each in arrays_over_rows(model, users, self.rows) if each in data
+        }
 
     def over_arms(self, context: Layout) -> dict[Variable, Variable]:
         """Each of the `arrays`, with a row for each arm."""

@@ -15,6 +15,7 @@ from pytensor.tensor.random.op import RandomVariable
 
 from bayesband.core.labels import Labels, listed
 from bayesband.errors import ModelError
+from bayesband.graph import missing
 from bayesband.graph.graphs import (
     Rebuilder,
     arguments,
@@ -30,11 +31,11 @@ from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Layout, Program, new_symbol
 from bayesband.graph.quadrature import atoms
 from bayesband.graph.scoring import Guards, log_density, open_conditions
-from bayesband.model.observations.response import Response
 from bayesband.model.reading.action import Action
 from bayesband.model.reading.contexts import Contexts
 from bayesband.model.reading.forms import arms_of, relabelled, same_along
 from bayesband.model.reading.parameters import Parameters, can_draw, draw
+from bayesband.model.reading.response import Response
 from bayesband.model.reading.rows import summaries_of_rows
 
 UNREADABLE = (AssertionError, IndexError, TypeError, ValueError)
@@ -239,13 +240,7 @@ class Outcomes:
                 ) from None
         if len(total) > 1:
             fill = self.with_gaps_filled()
-            masks = [
-                [mask for value, mask in self.are_seen.items() if depends(each, [value])] for each in total
-            ]
-            total = [
-                pt.switch(functools.reduce(pt.and_, own, np.array(True)), fill(each), 0.0)
-                for own, each in zip(masks, total, strict=True)
-            ]
+            total = [pt.switch(missing.has_its_inputs(each, self.symbols), fill(each), 0.0) for each in total]
         return Guards(Intervals(self._parameters.supports))(sum(total[1:], total[0]))
 
     @cached_property
@@ -259,22 +254,12 @@ class Outcomes:
                     found[name] = functools.reduce(pt.and_, own)
         return found
 
-    @cached_property
-    def are_seen(self) -> dict[Variable, Variable]:
-        """For each outcome's symbol, a mask of the arms. A vector is seen as a whole, or not at all."""
-        return {
-            value: ~pt.isnan(value.sum(tuple(range(1, value.ndim))) if value.ndim > 1 else value)
-            for value in self.symbols
-        }
-
     def with_gaps_filled(self) -> Rebuilder:
         """It puts a possible value in place of NaN, which would spread through gradients and products."""
         fillers = {}
         for channel in self.channels.values():
             low, high = (end[..., 0] for end in self.intervals(channel.value))
-            with np.errstate(invalid="ignore"):
-                inner = np.where(np.isfinite(high - low), (low + high) / 2, np.clip(1, low + 1, high - 1))
-            inner = np.floor(inner) if all(map(is_whole, channel.parts)) else inner
+            inner = missing.within(low, high, all(map(is_whole, channel.parts)))
             fillers[channel.value] = pt.switch(pt.isnan(channel.value), constant(inner), channel.value)
         return Rebuilder(fillers)
 
