@@ -76,6 +76,3 @@ class CrossFitted:
 
     def colour(self, x: np.ndarray) -> np.ndarray:
         return self._by_fold(Frame.colour, x)
-
-    def pull_back(self, gradient: np.ndarray) -> np.ndarray:
-        return self._by_fold(Frame.pull_back, gradient)

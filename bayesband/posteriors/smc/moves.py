@@ -100,6 +100,7 @@ class Chains:
         slopes = by_population(slopes, self._populations)
         if len(self._smooth) < len(w):
             slopes = slopes[self._smooth]
+        assert isinstance(self._frame, Frame)  # Moves with gradients need no cross-fitting.
         return value.reshape(self._populations, -1), self._frame.pull_back(slopes.swapaxes(0, 1))
 
     @cached_property

@@ -2,6 +2,8 @@
 
 Each particle falls in a *cell*, by its block of the jackknife and its best arm. Every figure, and each replicate of
 it, is a function of sums over those cells.
+
+Indexes are cast to np.uint64, so that Numba does not test them for a sign.
 """
 
 from typing import NamedTuple

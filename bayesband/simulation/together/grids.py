@@ -335,10 +335,8 @@ class ManyGrids(ManyPosteriors):
 
     def _scores(self, arm: int, values: np.ndarray, seen: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         """With the axes (point, outcome), at one context or at one for each point."""
-        arms, outcomes, _ = Rows.once(np.full(len(seen), arm), seen, contexts[:1]).columns()
-        return self._independent.log_likelihood(
-            values, [arms, outcomes, contexts.T[None].repeat(len(seen), axis=0)]
-        )
+        columns = np.full((len(seen), 1), arm), seen[..., None], contexts.T[None].repeat(len(seen), axis=0)
+        return self._independent.log_likelihood(values, columns)
 
     def look_at(self, runs: np.ndarray, contexts: np.ndarray) -> None:
         self.contexts[runs] = contexts
@@ -402,10 +400,9 @@ class ManyGrids(ManyPosteriors):
     def _add_scores(self, runs: np.ndarray, one: Pulls) -> None:
         """For one pull of each run."""
         for piece, own, values in self._in_pieces(runs, one.arms[:, 0]):
-            cells = own[2].stop
-            columns = Pulls(*(array[piece] for array in one)).columns(3 * cells)
-            scores = self._independent.log_likelihood(values, columns)
-            self._arrays.log_likelihood[own] += scores.reshape(-1, cells, 3)
+            pulls = Pulls(*(array[piece] for array in one))
+            scores = self._independent.log_likelihood(values, pulls.columns(len(values) // len(pulls.arms)))
+            self._arrays.log_likelihood[own] += scores.reshape(len(pulls.arms), -1, 3)
 
     def _split(self, run: int, arm: int) -> None:
         own = self._arms[arm]._replace(context=self.contexts[run, None])
