@@ -209,7 +209,8 @@ def contexts_to_report(problem: Problem, asked: Mapping[str, str]) -> list[dict[
     choices = {}
     if unknown := [name for name in asked if name not in known.data]:
         raise DataError(f"unknown context {listed(unknown)}; this model takes {listed(known.data) or 'none'}")
-    for name, shape in known.layout.shapes.items():
+    for name in known.data:
+        shape = known.layout.shapes[name]
         labels = None if shape else known.labels.get(name)
         if labels and name in asked:
             choices[name] = [next((each for each in labels.values if str(each) == asked[name]), asked[name])]

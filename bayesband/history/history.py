@@ -89,7 +89,7 @@ class History:
     def __init__(self, problem: Problem) -> None:
         self.model: Model = problem
         self.actions = problem.actions
-        self._problem = problem
+        self.problem = problem
         self._store = self._superseded = Store.empty(problem.observed_data.pulls)
         self._superseded_by_id: tuple[int, dict[Key, list[int]]] = 0, defaultdict(list)
         self.last: Moment | None = None
@@ -100,8 +100,8 @@ class History:
 
     def _forget_the_summaries(self) -> None:
         """Each is kept with the number of rounds that it covers, and brought up to date when it is asked for."""
-        self._records = 0, self._problem.observed_data.rows.digests(len(self._problem.arms))
-        self._distinct: tuple[int, tuple[Rows, ...]] = 0, (self._problem.observed.emptied(),)
+        self._records = 0, self.problem.observed_data.rows.digests(len(self.problem.arms))
+        self._distinct: tuple[int, tuple[Rows, ...]] = 0, (self.problem.observed.emptied(),)
         self._record: tuple[int, np.ndarray] | None = None
         self._rounds_by_id: tuple[int, dict[Key, int]] = 0, {}
 
@@ -160,7 +160,7 @@ class History:
             self.remember(retracted)
         elif retracted.size:
             left = revised(self.everything(), retracted.rounds, corrected).renumbered()
-            self._store = Store.empty(self._problem.observed_data.pulls)
+            self._store = Store.empty(self.problem.observed_data.pulls)
             self.last = None
             self._forget_the_summaries()
             self.add(left)
@@ -174,7 +174,7 @@ class History:
             self.remember(replaced.take(replaced.ids != ""))
         if self.last is None:
             timeless = self.superseded()._replace(times=None, offsets=None)
-            self._superseded = Store.empty(self._problem.observed_data.pulls)
+            self._superseded = Store.empty(self.problem.observed_data.pulls)
             self.remember(timeless)
 
     def _correct(self, retracted: Events, corrected: Events) -> None:
@@ -273,16 +273,16 @@ class History:
         return self._store.total_pulls + len(self._store.buffer) // self._width
 
     def record(self) -> tuple[np.ndarray, np.ndarray]:
-        covered, record = self._record or (0, record_of(self._problem, self._problem.observed))
+        covered, record = self._record or (0, record_of(self.problem, self.problem.observed))
         for batch in self._since(covered) if covered < self.rounds else ():
-            if batch.hides_its_pulls.any() and not shows_rewards(self._problem, batch):
+            if batch.hides_its_pulls.any() and not shows_rewards(self.problem, batch):
                 raise DataError("this policy needs the rewards themselves, which these sums do not give")
-            record = record + record_of(self._problem, batch.rows())
+            record = record + record_of(self.problem, batch.rows())
         self._record = self.rounds, record
         return record[0], record[1]
 
     def exchangeable(self) -> np.ndarray:
-        return symmetry.exchangeable(self._problem, self._digests())
+        return symmetry.exchangeable(self.problem, self._digests())
 
     def _digests(self) -> np.ndarray:
         """A number for each arm, equal for arms that have seen the same outcomes at the same contexts."""
@@ -340,7 +340,7 @@ class History:
 
     def nothing(self) -> Events:
         """No events, with this history's columns."""
-        return Events.of_pulls(self._problem.observed.emptied())
+        return Events.of_pulls(self.problem.observed.emptied())
 
     @property
     def is_stratified(self) -> bool:

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from bayesband.core.events import Events
+from bayesband.core.labels import shown
+from bayesband.errors import DataError
 from bayesband.history.ids import keys_of, numbered
 from bayesband.model.problem import Problem
 
@@ -20,23 +22,37 @@ def without_placeholders(problem: Problem, events: Events) -> Events:
 
 
 def _pulls_of(events: Events, by_arm: bool) -> np.ndarray:
-    """A number for each row, shared by the versions of one pull. Totals over other trials are of other pulls."""
+    """A number for each row, shared by the versions of one pull."""
     assert events.ids is not None
     ids = np.where(events.ids == "", -1 - np.arange(events.size), numbered(keys_of(events.ids)))
-    keys = pd.DataFrame({"id": ids, "arm": events.arms * by_arm, "trials": events.trials})
-    return keys.groupby(list(keys), dropna=False).ngroup().to_numpy()
+    return pd.factorize(ids * (events.arms.max(initial=0) + 1) + events.arms * by_arm)[0]
 
 
-def with_earlier_parts(events: Events, is_kept: np.ndarray, by_arm: bool) -> Events:
-    """The versions of an id stand in their order. Only those that are kept hand their outcomes on."""
+def with_earlier_parts(problem: Problem, events: Events, is_kept: np.ndarray) -> Events:
+    """The versions of an id stand in their order. Only those that are kept hand their outcomes on.
+
+    A success that is corrected to a failure takes its amount with it.
+    """
+    pulls = _pulls_of(events, problem.actions.shows_several)
     rows = np.arange(events.size)[:, None]
-    givers = pd.DataFrame(np.where(is_kept[:, None] & ~np.isnan(events.values), rows, np.nan))
-    latest = givers.groupby(_pulls_of(events, by_arm)).ffill().to_numpy()
-    sources = np.where(np.isnan(events.values) & ~np.isnan(latest), latest, rows).astype(np.int64)
-    columns = {name: getattr(events, name) for name in ("values", "squares", "conversions")}
-    return events._replace(
-        **{name: np.take_along_axis(each, sources, 0) for name, each in columns.items() if each is not None}
+    is_given = ~np.isnan(events.values)
+    for amount, trial in problem.amounts_of_successes:
+        trials = pd.Series(np.where(is_kept, events.values[:, trial], np.nan))
+        is_given[:, amount] |= (trials.groupby(pulls).ffill().groupby(pulls).diff() < 0) & (trials == 0)
+    latest = (
+        pd.DataFrame(np.where(is_kept[:, None] & is_given, rows, np.nan)).groupby(pulls).ffill().to_numpy()
     )
+    sources = np.where(is_given | np.isnan(latest), rows, latest).astype(np.int64)
+    if (differs := (events.pulls[sources] != events.pulls[:, None]).any(axis=1) & is_kept).any():
+        raise DataError(
+            f"the parts of id {shown(keys_of(events.ids)[differs.argmax()])} have different trials; give each its own "
+            "id, or give all the outcomes again"
+        )
+    columns = {name: getattr(events, name) for name in ("values", "squares", "conversions")}
+    filled = {
+        name: np.take_along_axis(each, sources, 0) for name, each in columns.items() if each is not None
+    }
+    return without_placeholders(problem, events._replace(**filled))
 
 
 def restore_a_part(events: Events, is_kept: np.ndarray, by_arm: bool) -> np.ndarray:

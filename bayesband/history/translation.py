@@ -24,6 +24,8 @@ def translated(seen: Events, old: dict, problem: Problem) -> Events:
             raise ModelError(
                 f"the history cannot be replayed: it has the {part} {old[part]}, not {new[part]}"
             )
+    if single:
+        _require_the_same_response(old["outcomes"][0][0], problem)
     given = Layout({name: tuple(shape) for name, shape in old["contexts"]}).named(seen.contexts)
     contexts = np.zeros((seen.size, problem.contexts.size))
     for name in problem.contexts.data:
@@ -38,6 +40,18 @@ def translated(seen: Events, old: dict, problem: Problem) -> Events:
     is_sum = ~np.isnan(seen.trials)
     check_possible(problem.outcomes, seen.take(~is_sum).rows(), lambda _: "in the history")
     return _with_new_forms(seen, is_sum, problem) if is_sum.any() else seen._replace(forms=None)
+
+
+def _require_the_same_response(old: str, problem: Problem) -> None:
+    """A lone outcome may change its name, unless a formula's name says that it is another quantity."""
+    response = problem.outcomes.response
+    if not response or response.name == old:
+        return
+    if "(" in old or " == " in old or (response.columns and not response.takes_numbers):
+        raise ModelError(
+            f"the history holds {old}, but this model's outcome is {response.name}; make a new agent, and give "
+            "update_from_log the original columns"
+        )
 
 
 def _context(name: str, seen: Events, given: dict, old: dict, problem: Problem) -> np.ndarray:
@@ -69,16 +83,23 @@ def _with_the_action(seen: Events, contexts: np.ndarray, old: dict, problem: Pro
     matches = np.array([positions.get(label, -1) for label in old["arms"]])
     arms = matches[seen.arms]
     by_value = (flag[:, 0] > 0) | (arms < 0)
+    action = problem.action
+    if not (isinstance(action, OpenAction) and list(action.data.data) == old["action"]["names"]):
+        action = None
+    if (
+        action
+        and seen.size
+        and not np.array_equal(action.candidates[matches[matches >= 0]], candidates[matches >= 0])
+    ):
+        raise ModelError(
+            "an arm keeps its label in this model, but has another value. If that is a new candidate, give it a new "
+            "label. If it is the same on another scale, make a new agent, and give it the history by update_from_log"
+        )
     if by_value.any():
-        action = problem.action
-        if not (
-            isinstance(action, OpenAction)
-            and list(action.data.data) == old["action"]["names"]
-            and np.array_equal(action.candidates[matches[matches >= 0]], candidates[matches >= 0])
-        ):
+        if not action:
             raise ModelError(
-                "the history has values of the action that are no arms of this model, so it needs the same "
-                f"action {listed(old['action']['names'])}, on the same scale"
+                f"the history has values of {listed(old['action']['names'])} that are no arms of this model, so that "
+                "must be its action too"
             )
         values = np.where(flag > 0, values, candidates[seen.arms])
         arms[by_value], contexts[by_value, problem.contexts.own_size :] = action.located(values[by_value])

@@ -110,7 +110,7 @@ def _shown(events: Events) -> np.ndarray:
 
 
 def _accepted(
-    given: Events, first_new: int, is_ordered: bool, by_arm: bool, seen: Seen
+    problem: Problem, given: Events, first_new: int, is_ordered: bool, seen: Seen
 ) -> tuple[Events, _Versions]:
     """The events, each with the outcomes that it inherits; and the versions that change something.
 
@@ -119,14 +119,14 @@ def _accepted(
     has_parts = np.isnan(given.values).any()
     is_kept = np.ones(given.size, bool)
     while True:
-        events = parts.with_earlier_parts(given, is_kept, by_arm) if has_parts else given
+        events = parts.with_earlier_parts(problem, given, is_kept) if has_parts else given
         versions = _Versions.of(events, first_new, is_ordered)
         changes = versions.take(is_kept[given.opens_a_round][versions.rounds]).without_retries()
         if seen == "replace":
             return events, changes
         restores, is_earlier = changes.doubts()
         if has_parts:
-            restoring = given.rounds[parts.restore_a_part(given, is_kept, by_arm)]
+            restoring = given.rounds[parts.restore_a_part(given, is_kept, problem.actions.shows_several)]
             restores |= changes.is_new & np.isin(changes.rounds, restoring)
         if not len(doubtful := np.flatnonzero(restores | is_earlier)):
             return events, changes
@@ -187,7 +187,7 @@ def by_id(history: History, events: Events, seen: Seen, is_stored: bool = False)
     every = Events.in_turn(pieces)
     first_new = len(places) - pieces[-1].opens_a_round.sum()
     is_ordered = is_stored or history.actions.is_ordered
-    every, versions = _accepted(every, first_new, is_ordered, history.actions.shows_several, seen)
+    every, versions = _accepted(history.problem, every, first_new, is_ordered, seen)
     every = _with_inherited(every, versions)
 
     is_last = np.diff(versions.ids, append=-1) != 0

@@ -21,7 +21,9 @@ from bayesband.model.reading.response import Response
 
 def by_the_models_names(table: Table, options: LogOptions, needs: Needs) -> tuple[Table, LogOptions, Needs]:
     if needs.response:
-        table, options = _with_the_response(table, options, needs.response, [*needs.labels, *needs.sizes])
+        table, options = _with_the_response(
+            table, options, needs.response, [*needs.labels, *needs.sizes, needs.arm_column]
+        )
     if needs.arm_column and table.find(needs.arm_column) and not options.arm:
         options = replace(options, arm=needs.arm_column)
     if needs.action and not options.arm:
@@ -32,7 +34,7 @@ def by_the_models_names(table: Table, options: LogOptions, needs: Needs) -> tupl
 
 
 def _with_the_response(
-    table: Table, options: LogOptions, response: Response, contexts: list[str]
+    table: Table, options: LogOptions, response: Response, predictors: list
 ) -> tuple[Table, LogOptions]:
     """The outcome takes the place of the columns that a formula makes it of."""
     says_its_rows = options.trials is not None or options.columns("failures", "weight")
@@ -43,27 +45,28 @@ def _with_the_response(
     named = list(map(folded, options.columns("outcome", "mean")))
     if table.find(response.name) and named in ([], [folded(response.name)]):
         return table, options if named else replace(options, outcome=response.name)
-    is_original = all(map(table.find, response.columns)) and set(named) <= set(map(folded, response.columns))
-    is_original &= options.success is None and not options.columns("trials", "failures", "mean")
-    if is_original and any(
-        own and kind_of(table[table.named(name)]) == "text" for name, own in response.columns.items()
-    ):
-        return _encoded(table, options, response, contexts)
+    has_columns = all(map(table.find, response.columns)) and set(named) <= set(map(folded, response.columns))
+    is_by_pull = options.success is None and not options.columns("trials", "failures", "mean")
     if response.takes_numbers:
-        return table, options
-    if not is_original:
+        if not has_columns:
+            return table, options
+        column = table.named(next(iter(response.columns)))
+        if not is_by_pull or kind_of(table[column]) != "text":
+            return table, options if named else replace(options, outcome=column)
+    if not (has_columns and is_by_pull):
         raise DataError(
-            f"the model's outcome is {response.name}, so a log needs the column {listed(response.columns)} with a row "
-            f'for each pull, or a column named "{response.name}". {table.listing}'
+            f"the model's outcome is {response.name}. So a log needs the column {listed(response.columns)} with a row "
+            "for each pull, and no other outcome=, success= or trials=; or else that outcome itself, in a column named "
+            f'"{response.name}". {table.listing}'
         )
-    return _encoded(table, options, response, contexts)
+    return _encoded(table, options, response, predictors)
 
 
 def _encoded(
-    table: Table, options: LogOptions, response: Response, contexts: list[str]
+    table: Table, options: LogOptions, response: Response, predictors: list
 ) -> tuple[Table, LogOptions]:
     headers = list(map(table.named, response.columns))
-    sizes = [name for name in table.names if is_named("trials", name) and name not in (*headers, *contexts)]
+    sizes = [name for name in table.names if is_named("trials", name) and name not in (*headers, *predictors)]
     if sizes and options.trials is None:
         cause = (
             f'a row may sum up "{sizes[0]}" pulls, but {response.name} needs each pull\'s {listed(headers)}'
@@ -80,7 +83,8 @@ def _encoded(
     outcome = response.encoded(given, table.place)
     if options.blank == "zero" and np.isnan(outcome).any():
         raise DataError(f"a blank has no value of {response.name}; fill it in, or skip its row")
-    encoded = replace(table, frame=table.frame.drop(columns=headers)).with_column(response.name, outcome)
+    spent = [header for name, header in zip(response.columns, headers, strict=True) if name not in predictors]
+    encoded = replace(table, frame=table.frame.drop(columns=spent)).with_column(response.name, outcome)
     return encoded, replace(options, outcome=response.name)
 
 

@@ -108,9 +108,7 @@ class Reconciliation:
         order = np.arange(events.size) if events.times is None else np.argsort(events.times, kind="stable")
         in_time, back = events.take(order), np.argsort(order)
         adds = parts.add_parts(Events.joined([present, in_time]))[present.size :]
-        merged = parts.with_earlier_parts(
-            in_time, np.ones(events.size, bool), self._problem.actions.shows_several
-        )
+        merged = parts.with_earlier_parts(self._problem, in_time, np.ones(events.size, bool))
         return merged.take(back), adds[back]
 
     def _with_times(self) -> Revision:
@@ -143,7 +141,10 @@ class Reconciliation:
         """
         events = self._events
         old, new = revisions.cells_of(earlier, events)
-        bare = (each._replace(contexts=each.contexts[:, :0], strata=None) for each in (earlier, events))
+        bare = (
+            each._replace(contexts=each.contexts[:, self._problem.contexts.own_size :], strata=None)
+            for each in (earlier, events)
+        )
         old_days, new_days = revisions.cells_of(*bare)
         is_left, is_fresh = ~np.isin(old, new), ~np.isin(new, old)
         gone = pd.Series(earlier.pulls[is_left]).groupby(old_days[is_left]).sum()

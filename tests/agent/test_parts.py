@@ -94,18 +94,18 @@ def assert_same_posterior(*agents):
     np.testing.assert_allclose(found, wanted, atol=1e-5)
 
 
-def exact_mean(arm, with_cured=True):
+def exact_mean(arm, with_cured=True, of=lambda x: x):
     """Of x under `dependent`, on a grid."""
     x = np.linspace(-6, 6, 2001)[:, None]
     toxic, cured = TOXIC[arm == ARMS], CURED[arm == ARMS]
     scores = scipy.stats.bernoulli.logpmf(toxic, scipy.special.expit(x - 1))
     scores += with_cured * scipy.stats.bernoulli.logpmf(cured, scipy.special.expit(x + toxic))
-    return scipy.special.softmax(scores.sum(axis=1) - x[:, 0] ** 2 / 2) @ x[:, 0]
+    return scipy.special.softmax(scores.sum(axis=1) - x[:, 0] ** 2 / 2) @ of(x[:, 0])
 
 
-def mean_of_x(agent):
-    posterior = agent._state.posterior
-    return posterior.weights @ posterior.points.theta
+def moments_of_x(agent):
+    weights, theta = agent._state.posterior.weights, agent._state.posterior.points.theta
+    return np.append(weights @ theta, weights @ (theta - weights @ theta) ** 2)
 
 
 @pytest.mark.parametrize(
@@ -113,11 +113,17 @@ def mean_of_x(agent):
 )
 def test_parts_give_the_same_posterior_under_an_approximate_engine(inference, url):
     bandit = bandit_of(dependent)
-    means = [mean_of_x(in_parts(bb.Agent(bandit, inference=inference, seed=seed), seed)) for seed in range(6)]
+    means = [
+        moments_of_x(in_parts(bb.Agent(bandit, inference=inference, seed=seed), seed)) for seed in range(6)
+    ]
     in_parts(bb.Agent.open(url, bandit, inference=inference, seed=0))
-    means.append(mean_of_x(bb.Agent.open(url, bandit, inference=inference, seed=1)))
+    means.append(moments_of_x(bb.Agent.open(url, bandit, inference=inference, seed=1)))
     # A Gaussian's centre is a little off the mean of a skewed posterior.
-    assert_mean(means, [exact_mean("A"), exact_mean("B")], 0.004 * (inference in ("laplace", "advi")))
+    centres = np.array([exact_mean(arm) for arm in "AB"])
+    variances = [exact_mean(arm, of=np.square) for arm in "AB"] - centres**2
+    assert_mean(
+        means, [*centres, *variances], np.array([4e-3, 4e-3, 1e-3, 1e-3]) * (inference in ("laplace", "advi"))
+    )
 
 
 def test_an_outcome_is_learned_from_at_once_unless_it_reads_one_that_is_missing():
@@ -152,7 +158,7 @@ def walking():
 
 def test_a_retry_of_a_part_changes_nothing_and_a_reversal_is_asked_about():
     agent = bb.Agent(bandit_of(independent))
-    for part in [{"toxic": 0}, {"toxic": 1}, {"cured": 1}, {"toxic": 1}, {"cured": 1, "toxic": None}]:
+    for part in [{"toxic": 0}, {"toxic": 1}, {"cured": 1}, {"toxic": 1}, {"cured": 1, "toxic": pd.NA}]:
         agent.update("A", part, id=7)
     with pytest.raises(bb.DataError, match="restores an earlier version"):
         agent.update("A", {"toxic": 0}, id=7)
@@ -181,6 +187,8 @@ def test_totals_may_come_in_parts():
     agent.update("A", {"cured": 6}, trials=10, id=1)
     tables = [each.table.tolist() for each in agent._state.posterior.states]
     assert tables == [[[7, 5], [5, 2]], [[4, 8], [1, 1]]]
+    with pytest.raises(bb.DataError, match="different trials"):
+        agent.update("A", {"cured": 6}, trials=8, id=1)
 
 
 def test_observed_values_may_lack_a_part():
@@ -283,6 +291,18 @@ def test_the_fit_of_a_part_is_checked_and_exported():
         found = agent.to_inference_data(5, 1, log_likelihood=True, posterior_predictive=True)
     assert np.isfinite(found["log_likelihood"]["conv"]).all()
     assert found["posterior_predictive"]["value"].count() == 5 * visitors()["conv"].sum()
+
+
+def test_a_purchase_that_is_taken_back_takes_its_amount(new_agent):
+    agent = new_agent(bandit_of(purchases))
+    for part in [{"conv": 1, "value": 900}, {"conv": 0, "value": 0}, {"conv": 0}, {"value": 0}]:
+        agent.update("A", part, id=1)
+    agent.update(["B", "B"], {"value": [20, np.nan], "conv": [np.nan, 0]}, id=[2, 2])
+    for each in (agent, pickle.loads(pickle.dumps(agent))):
+        np.testing.assert_array_equal(each.history[["conv", "value"]], [[0, np.nan], [0, 20]])
+        assert each._state.posterior.states[0].table[:, 0].tolist() == pytest.approx(
+            [3, (3 + 4 * np.log(20)) / 5]
+        )
 
 
 class Listener(bb.Policy):

@@ -19,6 +19,7 @@ from support import assert_mean, in_ci, long_nuts, totals
 from usual_models import MODELS, design_matrix, dose, groups, negative_binomial, treatment
 
 import bayesband as bb
+from bayesband.cli import app
 
 RNG = np.random.default_rng(0)
 DOSES = RNG.uniform(0, 30, 40)
@@ -168,7 +169,7 @@ def test_a_history_moves_to_other_candidates_and_to_fewer_contexts():
     assert_is_the_line(agent.with_bandit(line([1, 2], slice(10))), [1, 2])
     means, _ = regression([DOSES], SEEN, [[1, 1], [1, 2]])
     np.testing.assert_allclose(agent.with_bandit(line([1, 2], slice(10), False)).summary()["mean"], means)
-    with pytest.raises(bb.ModelError, match="on the same scale"):
+    with pytest.raises(bb.ModelError, match="has another value"):
         agent.with_bandit(line({DOSES[10]: 0.5, "other": 1}, slice(10)))
     with pytest.raises(bb.ModelError, match='lacks the context "age"'):
         bb.Agent(PLAIN).with_bandit(line())
@@ -341,3 +342,36 @@ def test_values_by_arm_are_no_context_even_if_they_are_as_many_as_the_rows():
         idx = pm.Data("idx", [1, 1])
         pm.Normal("y", pm.Normal("mu", shape=2)[idx], pm.Data("noise", [1.0, 2.0])[idx], observed=[3, 3])
     assert bb.Agent(bb.Bandit(model, index="idx")).summary()["mean"].tolist() == pytest.approx([0, 1])
+
+
+def test_labelled_rows_of_a_matrix_go_by_their_labels_in_a_named_model():
+    with pm.Model("trial", coords={"term": ["one", "x"]}) as model:
+        X = pm.Data("X", [[1.0, 0], [1, 1], [1, 2]], dims=("row", "term"))
+        mean = X @ pm.Normal("b", 0, 1e4, dims="term") + pm.Data("shift", np.zeros(3))
+        pm.Normal("y", mean, 1, observed=[0, 2, 4])
+    rows = {"low": pd.Series({"x": 0, "one": 1}), "high": pd.Series({"one": 1, "x": 3})}
+    summary = bb.Agent(bb.Bandit(model, action={"X": rows})).summary(context={"shift": 1})
+    assert summary["mean"].tolist() == pytest.approx([1, 7])
+
+
+def test_a_day_s_counts_at_another_value_restate_nothing():
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Normal("b") * pm.Data("price", [1.0]))
+    agent = bb.Agent(bb.Bandit(model, action={"price": [8, 10]}), inference="laplace", seed=0)
+    for price in (8, 8.75):
+        agent.update_from_log(pd.DataFrame({"day": ["2026-03-02"], "price": price, "visitors": 100, "y": 50}))
+    assert agent.history["arm"].tolist() == [8, 8.75]
+
+
+@pytest.mark.ci
+def test_the_command_takes_such_a_model(tmp_path, capsys):
+    (tmp_path / "line.py").write_text(
+        "import pymc as pm, bayesband as bb\n"
+        "with pm.Model() as model:\n"
+        "    pm.Normal('y', pm.Normal('b') * pm.Data('dose', [1.0]), 1, observed=[0.0])\n"
+        "bandit = lambda arms: bb.Bandit(model, action={'dose': [0, 1]})\n"
+    )
+    (tmp_path / "log.csv").write_text("Dose;y\n0,5;2\n0,5;2\n1;1,5\n")
+    with pytest.raises(SystemExit) as ended:
+        app(["analyze", str(tmp_path / "line.py"), str(tmp_path / "log.csv")])
+    assert not ended.value.code and re.search(r"1 +2 +1(\.0+)? ", capsys.readouterr().out)

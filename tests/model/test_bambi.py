@@ -224,7 +224,7 @@ def test_new_rows_go_through_the_response_s_term(formula, family, column, encode
     agent = bb.Agent(bandit, inference="laplace", seed=0)
     WIDE[40:60][["variant", column]].to_csv(tmp_path / "log.csv", sep=";", decimal=",", index=False)
     agent.update_from_log(tmp_path / "log.csv")
-    agent.update(WIDE["variant"][60:70], WIDE[column][60:70])
+    agent.update(WIDE["variant"][60:70], WIDE[[column]][60:70])
     agent.update(WIDE["variant"][70], {column: WIDE[column][70]})
     name = agent.history.columns[-1]
     agent.update(WIDE["variant"][71], {name: encoded[71]})
@@ -232,8 +232,9 @@ def test_new_rows_go_through_the_response_s_term(formula, family, column, encode
     again = bb.Agent(bandit, inference="laplace", seed=0)
     again.update_from_log(agent.history)
     pd.testing.assert_frame_equal(again.history, agent.history)
-    with pytest.raises(bb.DataError, match="two readings"):
-        agent.update("old", 1)
+    for bare in (1, encoded[:3].rename(column)):
+        with pytest.raises(bb.DataError, match="two readings"):
+            agent.update("old", bare)
     with pytest.raises(bb.DataError, match="a total must be of that"):
         agent.update("old", {column: 3}, trials=9)
     with pytest.raises(bb.DataError, match=r"visitors|needs the column"):
@@ -250,6 +251,19 @@ def test_a_success_that_is_named_takes_its_label_or_a_bare_1():
     assert agent.history["said == yes"].tolist() == [1, 1, 0, 0, 1]
     with pytest.raises(bb.DataError, match='unknown value of "said": "maybe"'):
         agent.update("old", "maybe")
+    agent.update_from_log(ROWS[40:60][["variant", "y", "spend", "said"]])
+    assert agent.history["said == yes"][5:].tolist() == (ROWS["said"][40:60] == "yes").tolist()
+    other = bb.Bandit.from_bambi(bambi.Model("said['no'] ~ variant", ROWS[:40], family="bernoulli"))
+    with pytest.raises(bb.ModelError, match="holds said == yes"):
+        agent.with_bandit(other)
+
+
+@pytest.mark.ci
+def test_a_response_may_read_a_predictor():
+    bandit = bb.Bandit.from_bambi(bambi.Model("I(spend - age) ~ variant + age", ROWS[:40]))
+    agent = bb.Agent(bandit, inference="laplace")
+    agent.update_from_log(ROWS[40:60][["variant", "spend", "age"]])
+    np.testing.assert_allclose(agent.history["I(spend - age)"], (ROWS["spend"] - ROWS["age"])[40:60])
 
 
 @pytest.mark.ci

@@ -80,6 +80,10 @@ def _holds_text(array: np.ndarray) -> bool:
     return any(isinstance(entry, str) for entry in array.flat)
 
 
+def _is_blank(value: Any) -> bool:
+    return value is None or value is pd.NA
+
+
 def _each_of(value: Any) -> list:
     return list(value.values()) if isinstance(value, Mapping) and value else [value]
 
@@ -240,7 +244,7 @@ class Reader:
             raise DataError(f"give the outcomes as a mapping with the names {listed(shapes)}{others}")
         columns = {}
         for name, shape in shapes.items():
-            if by_name and (name not in outcome or (outcome[name] is None and len(shapes) > 1)):
+            if by_name and (name not in outcome or (len(shapes) > 1 and _is_blank(outcome[name]))):
                 continue
             given = outcome[name] if by_name else outcome
             if shape and getattr(given, "dtype", None) != "O":

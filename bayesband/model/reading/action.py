@@ -65,9 +65,8 @@ class Action:
         if both := [name_of(each) for each in declared if each in self.arrays]:
             raise ModelError(f"{listed(both)} is the action, so it cannot be a context too")
         data = set(model.root.data_vars) - {*self.arrays, *declared}
-        return named | {
-            name_of(each): None for each in arrays_over_rows(model, users, self.rows) if each in data
-        }
+        others = (name_of(each) for each in arrays_over_rows(model, users, self.rows) if each in data)
+        return named | dict.fromkeys(name.removeprefix(model.name_for("")) for name in others)
 
     def over_arms(self, context: Layout) -> dict[Variable, Variable]:
         """Each of the `arrays`, with a row for each arm."""
@@ -150,6 +149,8 @@ class OpenAction(Action):
             if self.takes_numbers and (as_text or not isinstance(label, str)):
                 with contextlib.suppress(TypeError, ValueError):
                     return np.array([float(label)])
+            if as_text:
+                raise
             example = ", ".join(f'"{name}": ...' for name in self.data.data)
             raise DataError(
                 f"{error}. For a value that is no candidate, give {{{example}}} as the arm"
@@ -232,7 +233,9 @@ def _as_table(action: Any) -> tuple[dict[str, Any], Any]:
         )
     [(name, values)] = action.items()
     if isinstance(values, Mapping):
-        return {name: list(values.values())}, list(values)
+        rows = list(values.values())
+        are_labelled = rows and all(isinstance(row, pd.Series) for row in rows)
+        return {name: pd.DataFrame(rows) if are_labelled else rows}, list(values)
     if isinstance(values, Set) or not is_sequence(values):
         raise ModelError(f"action= must list the values to choose among in order, as in {_EXAMPLE}")
     if isinstance(values, pd.DataFrame):

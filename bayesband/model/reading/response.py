@@ -64,10 +64,11 @@ class Response(NamedTuple):
         """What `update` was given, as the outcome itself."""
         if not self.columns:
             return outcome
-        if isinstance(outcome, pd.Series) and outcome.name in (self.name, *self.columns):
-            outcome = {outcome.name: outcome}
+        # A Series keeps its name through np.log, so a column's name says nothing.
+        if isinstance(outcome, pd.Series) and outcome.name == self.name:
+            return outcome
         if not isinstance(outcome, Mapping | pd.DataFrame):
-            if np.asarray(outcome).dtype.kind in "biuf":
+            if not any(isinstance(each, str) for each in np.ravel(np.asarray(outcome, object))):
                 return outcome if self.takes_numbers else self._refuse(are_totals)
             outcome = {next(iter(self.columns)): outcome}
         if self.name in outcome:
