@@ -1,4 +1,4 @@
-"""From a fit that a user has: the time to the first choice, beside the time of the fit."""
+"""From a fit that a user has: the time to the first choice, beside the fit's; and which draws are refused."""
 
 import json
 import sys
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import scipy.special
+import xarray as xr
 from timing import python, table
 
 import bayesband as bb
@@ -79,12 +80,30 @@ def times(name):
     return np.diff([*marks, time.perf_counter()]).tolist()
 
 
+def share_refused(shift, factor, trials):
+    """Of 2,000 independent draws of ten Student-t effects, with one shifted in standard deviations, or stretched."""
+    with pm.Model() as model:
+        pm.Normal("y", pm.StudentT("effect", nu=5, shape=10), 1)
+    bandit, rng, refused = bb.Bandit(model), np.random.default_rng(0), 0
+    for _ in range(trials):
+        draws = rng.standard_t(5, (2000, 10))
+        draws[:, 0] = factor * draws[:, 0] + shift * (5 / 3) ** 0.5
+        try:
+            bb.Agent(bandit, inference="smc", draws=xr.Dataset({"effect": (("draw", "arm"), draws)}))
+        except bb.DataError:
+            refused += 1
+    return f"{refused} of {trials:,}"
+
+
 def main():
+    changes = [(0, 1, 2000), (0.1, 1, 100), (0.2, 1, 100), (0, 1.1, 100), (0, 1.25, 100), (0, 0.8, 100)]
+    table(["Shift", "Factor", "Refused"], [[*each[:2], share_refused(*each)] for each in changes])
     rows = []
     for name in MODELS:
+        python(__file__, name)  # It fills PyTensor's cache, which makes the fit the faster.
         fit, declaring, choosing = json.loads(python(__file__, name).stdout.splitlines()[-1])
         rows.append([name, fit, declaring, choosing, choosing / fit])
-    table(["Model", "The fit (s)", "`Bandit` (s)", "`Agent` and `choose` (s)", "Those over the fit"], rows)
+    table(["Model", "The fit (s)", "`Bandit` (s)", "`Agent` and `choose` (s)", "The last over the fit"], rows)
 
 
 if __name__ == "__main__":
