@@ -17,7 +17,7 @@ from bayesband.core.labels import shown
 from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.diagnostics.rewards import by_its_first_outcome, with_a_seen_reward
-from bayesband.history.rewards import await_their_rewards
+from bayesband.history.rewards import likely_rewards
 from bayesband.information.assessment import Assessment
 from bayesband.model.problem import Problem
 from bayesband.model.reading.action import OpenAction
@@ -62,8 +62,7 @@ def _of_no_related_rows(
     problem: Problem, action: OpenAction, seen: Rows, arms: np.ndarray, at: Mixture
 ) -> list[Finding]:
     """A curve may well be highest at a value that was never tried, so any row that the prior ties it to will do."""
-    values = action.values(seen.arms, seen.contexts)
-    rows = np.column_stack([seen.contexts[:, : problem.contexts.own_size], np.ones(seen.size), values])
+    rows = action.by_value(seen.arms, seen.contexts)
     for arm in arms if seen.size else ():
         own = seen.contexts[seen.arms == arm]
         for context in at.contexts[at.shares >= LEAST_SHARE]:
@@ -127,8 +126,10 @@ def _moments(
 ) -> tuple[np.ndarray, ...]:
     """Each arm's pulls at a context, and the mean and variance of their rewards."""
     seen = with_a_seen_reward(problem)
-    rows = rows.take((rows.contexts == context).all(axis=1) & ~await_their_rewards(seen, rows))
-    rewards = seen.realised_rewards(rows)
+    rows = rows.take((problem.contexts.of_rounds(rows.contexts) == context).all(axis=1))
+    rewards = likely_rewards(seen, rows)
+    if seen.traits.shows_its_reward:
+        rows, rewards = rows.take(~np.isnan(rewards)), rewards[~np.isnan(rewards)]
     arms = len(problem.arms)
     pulls = np.bincount(rows.arms, rows.weights, arms)
     means = ratio(np.bincount(rows.arms, rows.weights * rewards, arms), pulls)

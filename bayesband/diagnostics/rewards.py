@@ -9,7 +9,7 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.diagnostics import strata, two_way
 from bayesband.errors import ModelError
-from bayesband.history.rewards import await_their_rewards
+from bayesband.history.rewards import likely_rewards
 from bayesband.model.problem import Problem
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.weights import ratio
@@ -40,8 +40,9 @@ class Rewards:
         self.posterior = posterior
         self.stream = stream
         self.pulls = events.pulls if weights is None else events.pulls * weights
-        rows = Rows.once(events.arms, events.values, events.contexts)
-        is_used = (self.pulls > 1e-6) & ~await_their_rewards(self.problem, rows)
+        is_used = self.pulls > 1e-6
+        if self.problem.traits.shows_its_reward and np.isnan(events.values).any():
+            is_used &= ~np.isnan(_totals_of(self.problem, events, None))
         self.events = events if is_used.all() else events.take(is_used)
         self._weights = None if weights is None else weights[is_used]
         self.pulls = self.pulls[is_used]
@@ -66,12 +67,7 @@ class Rewards:
 
     @cached_property
     def _totals(self) -> np.ndarray:
-        """Of each row's rewards."""
-        events = self.events
-        numbered = events._replace(contexts=np.column_stack([np.arange(events.size), events.contexts]))
-        rows = numbered.rows(self._weights)
-        rewards = self.problem.realised_rewards(rows._replace(contexts=rows.contexts[:, 1:]))
-        return np.bincount(rows.contexts[:, 0].astype(np.int64), rewards * rows.weights, events.size)
+        return _totals_of(self.problem, self.events, self._weights)
 
     @cached_property
     def places(self) -> Rows:
@@ -175,6 +171,14 @@ class Rewards:
         return np.hstack(
             [problem.expected_rewards(theta, each[None], self.stream.rng) for each in self.contexts]
         )
+
+
+def _totals_of(problem: Problem, events: Events, weights: np.ndarray | None) -> np.ndarray:
+    """Of each row's rewards."""
+    numbered = events._replace(contexts=np.column_stack([np.arange(events.size), events.contexts]))
+    rows = numbered.rows(weights)
+    rewards = likely_rewards(problem, rows._replace(contexts=rows.contexts[:, 1:]))
+    return np.bincount(rows.contexts[:, 0].astype(np.int64), rewards * rows.weights, events.size)
 
 
 def with_a_seen_reward(problem: Problem) -> Problem:

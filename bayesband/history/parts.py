@@ -55,15 +55,18 @@ def with_earlier_parts(problem: Problem, events: Events, is_kept: np.ndarray) ->
     return without_placeholders(problem, events._replace(**filled))
 
 
-def restore_a_part(events: Events, is_kept: np.ndarray, by_arm: bool) -> np.ndarray:
-    """A mask of the rows that give only some outcomes, and take one back to a value that it had before the present."""
-    found = np.zeros(events.size, bool)
-    pulls = _pulls_of(events, by_arm)
-    for values in events.values.T:
-        given = pd.DataFrame({"pull": pulls, "value": values})[is_kept & ~np.isnan(values)]
-        changes = given.groupby("pull")["value"].diff().fillna(0) != 0
-        found[given.index[changes & given.duplicated()]] = True
-    return found & np.isnan(events.values).any(axis=1)
+def restore_a_part(given: Events, merged: Events, is_kept: np.ndarray, by_arm: bool) -> np.ndarray:
+    """A mask of the rows that give only some outcomes, and take one back to a value that it had before the present.
+
+    `merged` is what `with_earlier_parts` makes of the rows that were `given`.
+    """
+    found = np.zeros(given.size, bool)
+    pulls = _pulls_of(given, by_arm)
+    for values in merged.values.T:
+        versions = pd.DataFrame({"pull": pulls, "value": values})[is_kept]
+        changes = versions["value"].notna() & (versions.groupby("pull")["value"].diff() != 0)
+        found[versions.index[changes & versions.duplicated()]] = True
+    return found & np.isnan(given.values).any(axis=1)
 
 
 def add_parts(events: Events) -> np.ndarray:

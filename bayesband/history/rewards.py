@@ -7,6 +7,8 @@ from bayesband.core.events import Events
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
 
+_GROUPS = 16
+
 
 def shows_rewards(model: Model, totals: Events) -> bool:
     """Whether rows of sums give the total of their rewards."""
@@ -21,6 +23,37 @@ def await_their_rewards(model: Model, rows: Rows) -> np.ndarray:
     if waits.any():
         waits[waits] = np.isnan(model.realised_rewards(rows.take(waits)))
     return waits
+
+
+def likely_rewards(model: Model, rows: Rows) -> np.ndarray:
+    """Each row's reward, or NaN for one that is to be left out since it awaits an outcome.
+
+    Under ``conv * value`` only the successes wait, and leaving them out would lower the mean. So where rows that lack
+    the same outcomes differ in that, those that wait get their mean reward over the values that their arm has shown.
+    """
+    rewards = np.array(model.realised_rewards(rows), float)
+    lacks = np.isnan(rows.values)
+    for lacked in np.unique(lacks[await_their_rewards(model, rows)], axis=0):
+        are_alike = (lacks == lacked).all(axis=1)
+        waits, shows = are_alike & np.isnan(rewards), ~lacks[:, lacked].any(axis=1)
+        if not shows.any() or waits.sum() == are_alike.sum():
+            rewards[are_alike] = np.nan
+            continue
+        for arm in np.unique(rows.arms[waits]):
+            is_own = rows.arms == arm
+            donors = rows.take(shows & is_own if (shows & is_own).any() else shows)
+            rewards[waits & is_own] = _mean_rewards(model, rows.take(waits & is_own), donors, lacked)
+    return rewards
+
+
+def _mean_rewards(model: Model, rows: Rows, donors: Rows, lacked: np.ndarray) -> np.ndarray:
+    """With the `lacked` outcomes at the means of some groups of the donors, from the lowest to the highest."""
+    groups = np.array_split(np.argsort(donors.values[:, lacked.argmax()]), min(donors.size, _GROUPS))
+    total = np.zeros(rows.size)
+    for group in map(donors.take, groups):
+        values = np.where(lacked, np.average(group.values, axis=0, weights=group.weights), rows.values)
+        total += group.weights.sum() * model.realised_rewards(rows._replace(values=values))
+    return total / donors.weights.sum()
 
 
 def waiting_rounds(model: Model, events: Events) -> np.ndarray:

@@ -10,7 +10,7 @@ from bayesband.graph.program import Layout
 from bayesband.model import fingerprint
 from bayesband.model.observations.reader import check_possible
 from bayesband.model.problem import Problem
-from bayesband.model.reading.action import OpenAction
+from bayesband.model.reading.action import OpenAction, values_in
 
 
 def translated(seen: Events, old: dict, problem: Problem) -> Events:
@@ -26,7 +26,11 @@ def translated(seen: Events, old: dict, problem: Problem) -> Events:
             )
     if single:
         _require_the_same_response(old["outcomes"][0][0], problem)
-    given = Layout({name: tuple(shape) for name, shape in old["contexts"]}).named(seen.contexts)
+    flat = seen.contexts.copy()
+    if "action" in old:  # It may be a context of the new model.
+        values = values_in(flat, seen.arms, np.array(old["action"]["candidates"]))
+        flat[:, -values.shape[1] :] = values
+    given = Layout({name: tuple(shape) for name, shape in old["contexts"]}).named(flat)
     contexts = np.zeros((seen.size, problem.contexts.size))
     for name in problem.contexts.data:
         span = problem.contexts.layout.spans[name]
@@ -34,7 +38,7 @@ def translated(seen: Events, old: dict, problem: Problem) -> Events:
             seen.size, span.stop - span.start
         )
     if "action" in old:
-        seen = _with_the_action(seen, contexts, old, problem)
+        seen = _with_the_action(seen, values, contexts, old, problem)
     else:
         seen = seen._replace(arms=_matched(seen.arms, old["arms"], new["arms"], "arm"), contexts=contexts)
     is_sum = ~np.isnan(seen.trials)
@@ -75,14 +79,15 @@ def _context(name: str, seen: Events, given: dict, old: dict, problem: Problem) 
     return _matched(given[name].astype(int), old["context labels"][name], labels, name)
 
 
-def _with_the_action(seen: Events, contexts: np.ndarray, old: dict, problem: Problem) -> Events:
+def _with_the_action(
+    seen: Events, values: np.ndarray, contexts: np.ndarray, old: dict, problem: Problem
+) -> Events:
     """A row goes by its arm's label. If it has none that the new model knows, it goes by its value of the action."""
     candidates = np.array(old["action"]["candidates"])
-    flag, values = np.hsplit(seen.contexts[:, -1 - candidates.shape[1] :], [1])
     positions = {fingerprint.label_key(label): arm for arm, label in enumerate(problem.arms.values)}
     matches = np.array([positions.get(label, -1) for label in old["arms"]])
     arms = matches[seen.arms]
-    by_value = (flag[:, 0] > 0) | (arms < 0)
+    by_value = (values != candidates[seen.arms]).any(axis=1) | (arms < 0)
     action = problem.action
     if not (isinstance(action, OpenAction) and list(action.data.data) == old["action"]["names"]):
         action = None
@@ -101,7 +106,6 @@ def _with_the_action(seen: Events, contexts: np.ndarray, old: dict, problem: Pro
                 f"the history has values of {listed(old['action']['names'])} that are no arms of this model, so that "
                 "must be its action too"
             )
-        values = np.where(flag > 0, values, candidates[seen.arms])
         arms[by_value], contexts[by_value, problem.contexts.own_size :] = action.located(values[by_value])
     chosen = np.where(by_value, problem.contexts.are_pulls(contexts), seen.chosen)
     return seen._replace(arms=arms, chosen=chosen, contexts=contexts)

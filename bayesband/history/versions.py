@@ -110,23 +110,25 @@ def _shown(events: Events) -> np.ndarray:
 
 
 def _accepted(
-    problem: Problem, given: Events, first_new: int, is_ordered: bool, seen: Seen
+    problem: Problem, given: Events, first_new: int, is_stored: bool, seen: Seen
 ) -> tuple[Events, _Versions]:
     """The events, each with the outcomes that it inherits; and the versions that change something.
 
     Only the first doubt about an id is sure, since skipping it changes what the next one follows.
     """
-    has_parts = np.isnan(given.values).any()
+    has_parts = not is_stored and np.isnan(given.values).any()
     is_kept = np.ones(given.size, bool)
     while True:
         events = parts.with_earlier_parts(problem, given, is_kept) if has_parts else given
-        versions = _Versions.of(events, first_new, is_ordered)
+        versions = _Versions.of(events, first_new, is_stored or problem.actions.is_ordered)
         changes = versions.take(is_kept[given.opens_a_round][versions.rounds]).without_retries()
         if seen == "replace":
             return events, changes
         restores, is_earlier = changes.doubts()
         if has_parts:
-            restoring = given.rounds[parts.restore_a_part(given, is_kept, problem.actions.shows_several)]
+            restoring = given.rounds[
+                parts.restore_a_part(given, events, is_kept, problem.actions.shows_several)
+            ]
             restores |= changes.is_new & np.isin(changes.rounds, restoring)
         if not len(doubtful := np.flatnonzero(restores | is_earlier)):
             return events, changes
@@ -160,7 +162,7 @@ def by_id(history: History, events: Events, seen: Seen, is_stored: bool = False)
     """What these events change, under the `seen` of `Agent.update`.
 
     A new version takes its id's place in the history, and keeps the outcomes, time, probability and stratum that it
-    lacks. A set is the same in any order, but one that `is_stored` keeps the order that its writer has.
+    lacks. A set is the same in any order, but one that `is_stored` is just as its writer has it.
     """
     if events.when:
         events.when.require_like(history.latest)
@@ -186,8 +188,7 @@ def by_id(history: History, events: Events, seen: Seen, is_stored: bool = False)
     places = np.concatenate([part.rounds[part.opens_a_round] for part in pieces])
     every = Events.in_turn(pieces)
     first_new = len(places) - pieces[-1].opens_a_round.sum()
-    is_ordered = is_stored or history.actions.is_ordered
-    every, versions = _accepted(history.problem, every, first_new, is_ordered, seen)
+    every, versions = _accepted(history.problem, every, first_new, is_stored, seen)
     every = _with_inherited(every, versions)
 
     is_last = np.diff(versions.ids, append=-1) != 0

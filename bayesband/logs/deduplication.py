@@ -6,6 +6,7 @@ import pandas as pd
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.labels import shown
+from bayesband.errors import DataError
 from bayesband.history import parts, revisions, versions
 from bayesband.history.history import History, Revision
 from bayesband.history.ids import keys_of
@@ -76,23 +77,29 @@ class Reconciliation:
         is_repeat = is_known | versions.repeated_ids(events, "first")
         if self._seen == "keep":
             return Revision.adding(events._replace(ids=np.where(is_repeat, "", events.ids)))
-        ids = events.ids
         if len(self._problem.outcomes.channels) > 1:
-            events, adds_parts = self._in_parts(self._history.of_rounds(rounds[rounds >= 0]))
-            is_repeat &= ~adds_parts
-        is_outdated = versions.repeated_ids(events, "last")
-        revision = versions.by_id(self._history, events.take(~is_outdated), "replace")
+            # Every row counts, since an earlier one may hold a part.
+            order = (
+                np.arange(events.size) if events.times is None else np.argsort(events.times, kind="stable")
+            )
+            current, is_outdated = events.take(order).renumbered(), np.zeros(events.size, bool)
+            present = self._history.of_rounds(rounds[rounds >= 0])
+            is_repeat[order] &= ~parts.add_parts(Events.joined([present, current]))[present.size :]
+        else:
+            is_outdated = versions.repeated_ids(events, "last")
+            current = events.take(~is_outdated)
+        revision = versions.by_id(self._history, current, "replace")
         if is_outdated.any():
             outdated, taken = events.take(is_outdated), set(keys_of(revision.new.ids))
             is_of_taken = np.array([id in taken for id in keys_of(outdated.ids)])
             revision = revision._replace(superseded=outdated.take(is_of_taken))
-            if is_repeat.any() and not self._skips:
+            if not self._skips:
                 self._log.schema.skipped["that another restates"] = outdated.size
         if self._seen == "error" and is_repeat.any():
             row = int(is_repeat.argmax())
             where = "this agent's history" if is_known[row] else "an earlier row"
             crosses = not np.array_equal(revision.retracted.arms, revision.corrected.arms)
-            cause = f"id {shown(ids[row])} ({self._place(row)}) is also in {where}"
+            cause = f"id {shown(events.ids[row])} ({self._place(row)}) is also in {where}"
             skip = _SKIP if is_known.any() else if_("each id's first row counts", seen="first")
             as_others = if_("they are other pulls under the same ids", seen="keep")
             cause += ", and ids cross arms" if crosses else ""
@@ -102,15 +109,6 @@ class Reconciliation:
             self._note_unmatched(unnamed, "ids")
         return self._beside(revision, revision._replace(added=events.take(slice(0))), is_repeat, unnamed)
 
-    def _in_parts(self, present: Events) -> tuple[Events, np.ndarray]:
-        """The rows, each with the outcomes of its id's earlier rows; and a mask of those that only add outcomes."""
-        events = self._events
-        order = np.arange(events.size) if events.times is None else np.argsort(events.times, kind="stable")
-        in_time, back = events.take(order), np.argsort(order)
-        adds = parts.add_parts(Events.joined([present, in_time]))[present.size :]
-        merged = parts.with_earlier_parts(self._problem, in_time, np.ones(events.size, bool))
-        return merged.take(back), adds[back]
-
     def _with_times(self) -> Revision:
         events, earlier = self._events, self._earlier
         assert events.when is not None
@@ -119,6 +117,9 @@ class Reconciliation:
         old, new = self._matched(timed)
         is_known = np.isin(new, old)
         revision = Revision(events, timed.take(np.isin(old, new)), events.take(slice(0)))
+        if (np.isnan(events.values).all(axis=0) & ~np.isnan(revision.retracted.values)).any():
+            cause = "counts for these times hold an outcome that the log lacks, so it cannot restate them"
+            raise Question(cause, if_("they are to be added", seen="keep"))
         if self._seen == "error" and is_known.any():
             row = int(is_known.argmax())
             arm = shown(self._problem.arms.values[events.arms[row]])
@@ -161,6 +162,11 @@ class Reconciliation:
 
     def _with_running_totals(self) -> Revision:
         events, earlier = self._events, self._earlier
+        if len(np.unique(np.isnan(np.vstack([events.values, earlier.values])), axis=0)) > 1:
+            raise DataError(
+                "running totals need the same outcomes at every time, but some came in parts; read totals of all of "
+                "them into a new agent"
+            )
         if self._seen == "error" and np.isin(events.arms, earlier.arms).any():
             cause = "these running totals seem to hold pulls that this agent has already seen, which would count twice"
             raise Question(cause, if_("they go on from those", seen="skip"), _REPLACE)

@@ -116,10 +116,10 @@ class Bandit:
             raise ModelError(f"Bandit takes a pm.Model, not a {type(model).__name__}")
         model, as_plain_step = as_plain(model, outcome)
         arms = list(arms) if isinstance(arms, Iterator) else arms
-        given = outcome, reward, goal, feedback, actions, action, index, context, arms
+        given = outcome, reward, goal, feedback, actions, index, context, arms
         steps = written_steps(model, drift, drift_every, as_plain_step)
         # Unlike model.copy(), a round trip takes initval= and shares no array with the user.
-        source = cloudpickle.dumps((custom_rules(model), model, *given, steps, drift_every))
+        source = cloudpickle.dumps((custom_rules(model), model, *given, steps, drift_every, action))
         object.__setattr__(self, "_source", source)
         try:
             object.__setattr__(self, "_problem", _read(source))

@@ -36,11 +36,12 @@ class BallProblem(Problem):
         goal: str,
         feedback: Any,
         ball: Ball,
-        action: Any,
         index: Any,
         context: Any,
         arms: Any,
-        *drift: Any,
+        drift: Any,
+        drift_every: Any,
+        action: Any = None,
     ) -> None:
         if not (isinstance(feedback, str) and feedback == "bandit") or not (action is index is arms is None):
             raise ModelError(
@@ -52,7 +53,9 @@ class BallProblem(Problem):
         self._action_data = ball.name
         actions = Vectors(shape[0], float(ball.radius))
         rewards = None if reward is None else {ball.name: reward}
-        super().__init__(model, outcome, rewards, goal, feedback, actions, None, None, context, None, *drift)
+        super().__init__(
+            model, outcome, rewards, goal, feedback, actions, None, context, None, drift, drift_every
+        )
         self.round_contexts = Contexts(model, context, self.parameters, self.pymc_model.basic_RVs, None)
         if ball.name in self.round_contexts.data:
             raise ModelError(f'"{ball.name}" is the action, so it cannot be a context too')

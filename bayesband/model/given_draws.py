@@ -85,15 +85,16 @@ class _Draws:
             self.theta(others)
             program = Program([parameters.layout], [graph])
             wanted = self._values(variable.name, shape)
-            at_0, at_1 = (self._evaluated(program, span, value) for value in (0.0, 1.0))
-            with np.errstate(all="ignore"):
-                solution = (wanted - at_0) / (at_1 - at_0)
-            if np.allclose(self._evaluated(program, span, solution), wanted, 1e-9, 1e-9 * wanted.std()):
+            probe = np.random.default_rng(0).normal(0, 3, wanted.shape)
+            at_0, at_1, at_probe = (self._evaluated(program, span, value) for value in (0.0, 1.0, probe))
+            slope = at_1 - at_0
+            if slope.all() and np.allclose(at_probe, at_0 + slope * probe, 1e-9, 1e-9 * wanted.std()):
+                self._theta[:, span] = (wanted - at_0) / slope
                 return True
         return False
 
     def _evaluated(self, program: Program, span: slice, values: np.ndarray | float) -> np.ndarray:
-        """With these values in a span of θ, where they stay."""
+        """With these values in a span of θ."""
         self._theta[:, span] = values
         return np.array(program(self._theta)[0]).reshape(len(self._theta), -1)
 

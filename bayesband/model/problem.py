@@ -59,12 +59,12 @@ class Problem(Model):
         goal: str,
         feedback: Any,
         actions: Any,
-        action: Any,
         index: Any,
         context: Any,
         arms: Any = None,
         drift: Any = None,
         drift_every: Any = None,
+        action: Any = None,
     ) -> None:
         if goal not in ("max", "min"):
             raise ModelError(f'goal={goal!r} must be "max" or "min"')
@@ -142,7 +142,9 @@ class Problem(Model):
         users = seen + self.pymc_model.deterministics
         if not (action := self.action):
             return Contexts(model, context, self.parameters, users, None, self._action_data)
-        rewards = [find_variable(model, reward, "reward")] if isinstance(reward, str) else []
+        # With a row for each entry of an index, what the reward alone reads may as well run over the arms.
+        is_by_row = isinstance(reward, str) and (action.columns or action.rows != len(action.arms))
+        rewards = [find_variable(model, reward, "reward")] if is_by_row else []
         named = action.contexts_beside(model, context, seen + rewards)
         return Contexts(model, named, self.parameters, users, action.rows, last=action.columns)
 

@@ -208,3 +208,13 @@ def test_a_correction_and_a_simulation_go_back_to_the_draws(tmp_path, monkeypatc
         each.update(0, 0.5, id=1)
     assert both[0].choose(20) == both[1].choose(20)
     assert len(agent.timeline()["time"]) == bb.simulate(agent, 1, 1, seed=0).sizes["run"] == 1
+
+
+@pytest.mark.parametrize("function", [abs, lambda x: x.mean() + 0 * x])
+def test_a_parameter_is_not_solved_for_in_a_function_with_no_inverse(function):
+    with pm.Model() as model:
+        x = pm.Normal("x", shape=2)
+        pm.Deterministic("size", function(x))
+        pm.Normal("y", x, 1)
+    with pytest.raises(bb.DataError, match='lack "x"'):
+        bb.estimate_information(xr.Dataset({"size": (("draw", "arm"), np.ones((9, 2)))}), bb.Bandit(model))

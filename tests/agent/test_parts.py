@@ -305,6 +305,37 @@ def test_a_purchase_that_is_taken_back_takes_its_amount(new_agent):
         )
 
 
+def test_a_reader_has_the_writer_s_parts_and_a_late_retry_brings_no_amount_back(url):
+    writer = bb.Agent.open(url, bandit_of(purchases))
+    writer.update(["A", "A"], {"conv": [1, 1], "value": [5, 5]}, id=[1, 2])
+    writer.update(["A"] * 3, {"conv": [0, 1, 0]}, id=[1, 1, 2], seen="replace")
+    with pytest.raises(bb.DataError, match="restores"):
+        writer.update("A", {"value": 5}, id=2)
+    for each in (writer, bb.Agent.open(url, writer.bandit)):
+        np.testing.assert_array_equal(each.history[["conv", "value"]], [[1, np.nan], [0, np.nan]])
+
+
+def test_amounts_that_are_awaited_make_no_winner():
+    rng, days = np.random.default_rng(0), np.arange(10).repeat(2000)
+    arms = np.where(rng.random(len(days)) < np.where(days < 7, 0.5, 0.9), "B", "A")
+    bought = rng.random(len(days)) < 0.2
+    values = np.where(bought & (days < 7), rng.lognormal(3, 0.5, len(days)), np.nan)
+    agent, pooled = (bb.Agent(bandit_of(purchases), seed=0, pool=pool) for pool in (False, True))
+    for each in (agent, pooled):
+        each.update(arms, {"conv": bought, "value": values}, time=days)
+    pd.testing.assert_frame_equal(agent.summary(), pooled.summary())
+
+
+def test_counts_that_lack_an_outcome_restate_none():
+    agent = bb.Agent(bandit_of(independent))
+    log = pd.DataFrame({"day": "2026-03-02", "arm": ["A", "B"], "trials": 99, "toxic": 9, "cured": [30, 40]})
+    agent.update_from_log(log, outcome="toxic", trials="trials")
+    with pytest.raises(bb.DataError, match="cannot restate"):
+        agent.update_from_log(log, outcome="cured", trials="trials", seen="replace")
+    with pytest.raises(bb.DataError, match="same outcomes at every time"):
+        agent.update_from_log(log.assign(day="2026-03-03", trials=200), cumulative=True, seen="skip")
+
+
 class Listener(bb.Policy):
     def __init__(self):
         self.rewards = []

@@ -375,3 +375,20 @@ def test_the_command_takes_such_a_model(tmp_path, capsys):
     with pytest.raises(SystemExit) as ended:
         app(["analyze", str(tmp_path / "line.py"), str(tmp_path / "log.csv")])
     assert not ended.value.code and re.search(r"1 +2 +1(\.0+)? ", capsys.readouterr().out)
+
+
+def test_a_reward_s_values_by_arm_are_no_context_with_a_row_for_each_arm():
+    with pm.Model() as model:
+        p = pm.Beta("p", 1, 1, shape=2)
+        pm.Binomial("y", [98, 98], p[pm.Data("idx", [1, 0])], observed=[19, 9])
+        pm.Deterministic("profit", p * pm.Data("margin", [1.0, 2.0]))
+    summary = bb.Agent(bb.Bandit(model, index="idx", reward="profit"), seed=0).summary()
+    assert summary["mean"].tolist() == pytest.approx([0.1, 0.4], rel=0.02)
+
+
+def test_an_action_may_become_a_context():
+    with pm.Model(coords={"arm": ["A", "B"]}) as model:
+        pm.Normal("y", pm.Normal("b", dims="arm")[pm.Data("idx", [0])] * pm.Data("dose", [1.0]), 1)
+    agent = bb.Agent(line({"A": 5, "B": 10}, has_age=False))
+    agent.update(["A", "B"], [1, 2])
+    assert agent.with_bandit(bb.Bandit(model, index="idx")).history["dose"].tolist() == [5, 10]

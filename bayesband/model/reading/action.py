@@ -125,8 +125,12 @@ class OpenAction(Action):
 
     def values(self, arms: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         """The reverse, from rows' whole contexts."""
-        flag, values = np.hsplit(contexts[:, -1 - self.data.size :], [1])
-        return np.where(flag > 0, values, self.candidates[arms])
+        return values_in(contexts, arms, self.candidates)
+
+    def by_value(self, arms: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        """Rows' contexts, at which every arm takes that row's value."""
+        own = contexts[:, : -1 - self.data.size]
+        return np.column_stack([own, np.ones(len(arms)), self.values(arms, contexts)])
 
     def read(self, given: Any, place: Callable[[int], str], as_text: bool) -> tuple[np.ndarray, bool]:
         """The values that `update` takes in place of arms, and whether they are of several pulls."""
@@ -155,6 +159,12 @@ class OpenAction(Action):
             raise DataError(
                 f"{error}. For a value that is no candidate, give {{{example}}} as the arm"
             ) from None
+
+
+def values_in(contexts: np.ndarray, arms: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Each row's value of an action with these candidates."""
+    flag, values = np.hsplit(contexts[:, -1 - candidates.shape[1] :], [1])
+    return np.where(flag > 0, values, candidates[arms])
 
 
 def read_action(

@@ -81,11 +81,11 @@ class Quadrature(Posterior):
             changes[arm] = grid.log_likelihood + self._scores(arm, grid, own), self._seen[arm].plus(own)
         self._replace(changes)
 
-    @np.errstate(invalid="ignore")
     def add_parts(self, earlier: Rows, rows: Rows, stream: Stream) -> None:
         self.retract(earlier, stream)
         self.condition(rows, stream)
 
+    @np.errstate(invalid="ignore")
     def retract(self, rows: Rows, stream: Stream) -> bool:
         """A cell is scored afresh where the rows ruled it out, or so nearly that rounding is all that is left."""
         changes = {}
