@@ -19,7 +19,7 @@ from bayesband.core.policy import Policy
 from bayesband.core.rows import Rows
 from bayesband.core.times import Duration
 from bayesband.diagnostics.start import of_the_means, of_the_observed
-from bayesband.errors import BayesbandError
+from bayesband.errors import BayesbandError, LimitError
 from bayesband.history.history import Revision
 from bayesband.history.rewards import record_of
 from bayesband.information.assess import assess, draws_in_a_run
@@ -42,6 +42,8 @@ from bayesband.simulation.streams import AGENT, CONTEXTS, FACTS, REFERENCE
 from bayesband.simulation.together import outcomes
 from bayesband.simulation.truths import Truths
 from bayesband.simulation.workers import play_all
+
+_MOST_ARMS_FOR_A_GAIN = 64
 
 
 def simulate(
@@ -256,6 +258,8 @@ class Simulation:
             measures_parameters = bool(information) and not self._resolves_the_best_action(
                 Stream(seed, FACTS, 2)
             )
+        if information and not measures_parameters:
+            _require_enough_particles(problem, engine)
         self.plan = Plan(
             bandit=bandit,
             truth=self._truths.bandit,
@@ -350,6 +354,17 @@ def _require_room(problem: Problem, runs: int, kept: int, information: bool) -> 
     require_memory(runs * each_run, "the result", "use fewer runs, or keep fewer rounds with record=1000")
     tables = sum(block.prior.nbytes for block in problem.conjugacy.blocks)
     require_memory(11 * tables, "the posteriors of a simulation", "use fewer parameters")
+
+
+def _require_enough_particles(problem: Problem, engine: Engine) -> None:
+    """With 120 independent arms, the usual particles make the gain a tenth too high."""
+    count = min(len(problem.arms), problem.parameters.size)
+    if isinstance(engine, SMC) and engine.particles is None and count > _MOST_ARMS_FOR_A_GAIN:
+        raise LimitError(
+            f"with {len(problem.arms):,} arms, SMC's usual number of particles would make the gain too high. Pass "
+            f"information=False (--no-information) for the regret alone, or inference=bb.SMC(particles={count**2}), "
+            "which is slow"
+        )
 
 
 def _delays(problem: Problem, delay: Any, is_timeless: bool) -> tuple[int, ...]:

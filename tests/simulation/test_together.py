@@ -342,3 +342,10 @@ def test_smc_on_beta_arms_keeps_up_with_the_exact_engine(arms, horizon, runs, na
         for each in ("auto", "smc")
     )
     assert_within(share, found - exact + exact.mean(), exact.mean())
+
+
+def test_a_gain_that_too_few_particles_would_inflate_is_refused():
+    bandit = bb.gallery.bernoulli.bandit(range(65))
+    with pytest.raises(bb.LimitError, match=r"SMC\(particles=4225\)"):
+        bb.simulate(bandit, 1, 1, inference="smc")
+    assert "regret" in bb.simulate(bandit, 1, 1, inference="smc", information=False, seed=0)
