@@ -23,7 +23,7 @@ from bayesband.logs.reshaping import reshaped
 from bayesband.logs.schema import EXTRAS
 from bayesband.logs.table import Table
 from bayesband.logs.values import cells, labels, times
-from bayesband.logs.values.numbers import kind_of
+from bayesband.logs.values.numbers import is_number, to_numbers
 
 _LONE_ARM = "(the action)"
 
@@ -53,8 +53,8 @@ def read_log(whole: Table, options: LogOptions, needs: Needs) -> Log:
     if len(table) < len(whole) and not options.wide:
         log.schema.skipped["outside the filter"] = len(whole) - len(table)
     roles.infer_roles(log)
-    if needs.takes_numbers and kind_of(log.table[arm := log.schema["arm"][0]]) == "numbers":
-        log = replace(log, table=log.table.with_column(arm, log.numbers(arm)))
+    if needs.takes_numbers:
+        log = _with_values_as_numbers(log)
     rows.infer_rows(log)
     _require_clear_labels(log)
     log = _without_blanks(totals.without_totals(log))
@@ -65,6 +65,20 @@ def read_log(whole: Table, options: LogOptions, needs: Needs) -> Log:
     _require_counts(log)
     keys.infer_keys(log)
     return repeats.without_repeats(log)
+
+
+def _with_values_as_numbers(log: Log) -> Log:
+    """The column of arms may hold values of the action, beside any labels."""
+    [name] = log.schema["arm"]
+    column, written = log.table[name], log.as_written(name)
+    own = {folded(label) for label in log.needs.arms if isinstance(label, str)}
+    are_values = [is_number(str(each)) and folded(each) not in own for each in written.categories]
+    is_value = np.append(are_values, False)[written.codes].astype(bool)
+    if column.dtype.kind in "biuf" or not is_value.any():
+        return log
+    usual = "." if log.table.separator == "," else None
+    values = to_numbers(column.where(is_value), log.table.place, log.options.decimal, usual)
+    return replace(log, table=log.table.with_column(name, column.astype(object).mask(is_value, values)))
 
 
 def _are_unseen(log: Log, position: int) -> bool:

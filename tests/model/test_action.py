@@ -392,3 +392,14 @@ def test_an_action_may_become_a_context():
     agent = bb.Agent(line({"A": 5, "B": 10}, has_age=False))
     agent.update(["A", "B"], [1, 2])
     assert agent.with_bandit(bb.Bandit(model, index="idx")).history["dose"].tolist() == [5, 10]
+
+
+def test_a_log_may_mix_labels_values_blanks_and_a_total(tmp_path):
+    agent = bb.Agent(line({"no": 0, "yes": 10}, has_age=False))
+    rows = "Dose;visitors;total_y\n2,5;10;1\nyes;10;2\n10,0;10;3\n7;10;4\n"
+    (tmp_path / "log.csv").write_text(rows + "Total;40;10\n")
+    agent.update_from_log(tmp_path / "log.csv", totals="skip", trials="visitors")
+    assert agent.history["arm"].tolist() == [2.5, "yes", "yes", 7]
+    (tmp_path / "log.csv").write_text(rows + ";5;1\n")
+    with pytest.raises(bb.DataError, match="blank"):
+        bb.Agent(agent.bandit).update_from_log(tmp_path / "log.csv", blank="zero", trials="visitors")

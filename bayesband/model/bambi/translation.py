@@ -79,12 +79,8 @@ def translated(model: Any, arm: str | Mapping[str, Any]) -> tuple[pm.Model, dict
         reward = pm.Deterministic("mu", given["mu"]).name if model.family.name == "t" else None
     context = {name: None if levels is None else f"{name}_level" for name, levels in predictors.items()}
     context = {name: coord for name, coord in context.items() if name not in ([index] if index else arm)}
-    return written, {
-        "outcome": outcome,
-        "reward": reward,
-        "context": context,
-        "index" if index else "action": arm,
-    }
+    arguments = {"outcome": outcome, "reward": reward, "context": context}
+    return written, arguments | ({"index": index} if index else {"action": arm})
 
 
 def _require_supported(model: Any, response: Any, components: dict[str, Any]) -> None:
@@ -97,9 +93,7 @@ def _require_supported(model: Any, response: Any, components: dict[str, Any]) ->
     if any(component.hsgp_terms for component in components.values()):
         raise ModelError(f"hsgp() terms are not supported; use a spline, or {advice}")
     for name, term in (each for component in components.values() for each in component.common_terms.items()):
-        if not np.isfinite(
-            value_of(Rebuilder()(model.backend.model[get_aliased_name(term)].owner.inputs[-1]))
-        ).all():
+        if np.any(term.prior.args.get("sigma") == np.inf):
             raise ModelError(
                 f'Bambi gives "{name}" no finite prior, since one of its columns never varies, as for a level with no '
                 "rows. Set that prior yourself, or drop the level with remove_unused_categories()"
