@@ -23,7 +23,7 @@ from bayesband.logs.reshaping import reshaped
 from bayesband.logs.schema import EXTRAS
 from bayesband.logs.table import Table
 from bayesband.logs.values import cells, labels, times
-from bayesband.logs.values.numbers import is_number, to_numbers
+from bayesband.logs.values.numbers import is_number, to_numbers, unit_of
 
 _LONE_ARM = "(the action)"
 
@@ -72,7 +72,8 @@ def _with_values_as_numbers(log: Log) -> Log:
     [name] = log.schema["arm"]
     column, written = log.table[name], log.as_written(name)
     own = {folded(label) for label in log.needs.arms if isinstance(label, str)}
-    are_values = [is_number(str(each)) and folded(each) not in own for each in written.categories]
+    cells = map(str, written.categories)
+    are_values = [bool(is_number(each) or unit_of(each)) and folded(each) not in own for each in cells]
     is_value = np.append(are_values, False)[written.codes].astype(bool)
     if column.dtype.kind in "biuf" or not is_value.any():
         return log

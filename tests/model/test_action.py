@@ -403,3 +403,11 @@ def test_a_log_may_mix_labels_values_blanks_and_a_total(tmp_path):
     (tmp_path / "log.csv").write_text(rows + ";5;1\n")
     with pytest.raises(bb.DataError, match="blank"):
         bb.Agent(agent.bandit).update_from_log(tmp_path / "log.csv", blank="zero", trials="visitors")
+
+
+def test_a_value_with_a_unit_is_refused_unless_it_is_a_label():
+    agent = bb.Agent(line({"none": 0, "10 mg": 10}, has_age=False))
+    agent.update_from_log(pd.DataFrame({"dose": ["10 mg", "7"], "y": [1, 2]}))
+    assert agent.history["arm"].tolist() == ["10 mg", 7]
+    with pytest.raises(bb.DataError, match='has the unit "g"'):
+        agent.update_from_log(pd.DataFrame({"dose": ["10 mg", "7 g"], "y": [1, 2]}))
