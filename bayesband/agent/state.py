@@ -78,7 +78,7 @@ class State:
 
         stream = Stream(start.seed, ACTING)
         self.origin = start.origin
-        self._origin_findings = tuple(each for each in start.engine_findings if each.code == "draws")
+        self.origin_findings = tuple(each for each in start.engine_findings if each.code == "draws")
         if start.posterior is None:
             self.updater = self._updater(self._fresh(stream))
         else:
@@ -146,7 +146,7 @@ class State:
     def _fresh(self, stream: Stream) -> Posterior:
         """The posterior of no events."""
         posterior = make_posterior(self.problem, self.engine, stream, self.origin)
-        posterior.findings += self._origin_findings
+        posterior.findings += self.origin_findings
         return posterior
 
     def _updater(self, posterior: Posterior) -> Updater:

@@ -66,7 +66,7 @@ def forecast(agent: Agent, rule: StoppingRule, daily: int, decision: Decision) -
     """The days to a stop; or why they cannot be forecast, given how the experiment stands."""
     whole_number("daily", daily, 1)
     state = state_of(agent)
-    if decision.held_by:
+    if decision.held_by or state.origin_findings:
         return "a failed check holds the verdict back"
     with state.current():
         is_confounded = checks.confounding(state, state.problem).is_confounded

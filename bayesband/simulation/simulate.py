@@ -13,7 +13,7 @@ from bayesband.bounds.constants.prior import Prior
 from bayesband.bounds.constants.setting import Setting
 from bayesband.core.actions import Listed
 from bayesband.core.events import Events
-from bayesband.core.finding import Finding, warn
+from bayesband.core.finding import Finding, as_text, warn
 from bayesband.core.labels import listed
 from bayesband.core.policy import Policy
 from bayesband.core.rows import Rows
@@ -183,6 +183,8 @@ class _Beginning(NamedTuple):
                 "thompson", "auto", None, problem.observed.emptied(), int(problem.observed_data.pulls.sum())
             )
         state = state_of(start)
+        if state.origin_findings:
+            raise BayesbandError(f"no truths can be drawn, since {as_text(state.origin_findings)}")
         with state.current():
             events = state.history.everything()
             posterior = state.posterior.state()

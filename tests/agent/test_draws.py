@@ -11,6 +11,7 @@ from support import assert_mean, flat, in_ci, long_nuts, normal_arms
 
 import bayesband as bb
 from bayesband.graph.stacks import group, inference_data
+from bayesband.simulation.remaining import forecast
 
 RNG = np.random.default_rng(0)
 DOSES = RNG.uniform(0, 3, 530)
@@ -141,6 +142,9 @@ def test_draws_that_have_not_converged_hold_back_a_verdict(idata, sign, tmp_path
     for each in (agent, bb.Agent.load(tmp_path / "agent.nc", bandit_of())):
         assert each.should_stop(STOP).held_by == ("inference",)
     assert agent.should_stop(STOP, ignore=["inference"]).stop
+    with pytest.raises(bb.BayesbandError, match=sign):
+        bb.simulate(agent, 5, 20)
+    assert "failed check" in forecast(agent, STOP, 10, agent.should_stop(STOP, ignore=["inference"]))
 
 
 def test_what_cannot_start_an_agent_is_named():
