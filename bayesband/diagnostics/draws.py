@@ -12,7 +12,7 @@ w = 1 this tests the draws' centre along δ, and with w = z their spread.
 from typing import Any
 
 import numpy as np
-import scipy.stats
+import scipy.special
 
 from bayesband.core.finding import Finding
 from bayesband.errors import DataError
@@ -117,7 +117,7 @@ def _require_balance(problem: Problem, z: np.ndarray) -> None:
     suspects = np.argsort(-np.where(density.discrete, -1, suspicion))[:_DIRECTIONS]
     steps[density.discrete] = np.eye(density.size)[density.discrete]
 
-    highest = scipy.stats.t.isf(_FALSE_ALARMS / (4 * density.size), _BLOCKS - 1)
+    highest = scipy.special.stdtrit(_BLOCKS - 1, 1 - _FALSE_ALARMS / (4 * density.size))
     for entry in np.union1d(suspects, np.flatnonzero(density.discrete)[: 4 * _DIRECTIONS]):
         step = steps[entry]
         with np.errstate(invalid="ignore"):

@@ -98,9 +98,10 @@ def _without_blanks(log: Log) -> Log:
     blanks = {name: cells.are_blank(log.table[name]) for name in numeric}
     if log.options.success is not None:  # "None" may then be a failure.
         blanks[schema.outcomes[0]] = np.isnan(log.outcome)
-    if numeric and len(log.needs.outcomes) > 1 and not schema.has_trials:
-        shows_nothing = np.all([blanks[name] for name in schema.outcomes], axis=0)
-        for position, name in enumerate(schema.outcomes):
+    parts = schema.outcomes if numeric and len(log.needs.outcomes) > 1 and not schema.has_trials else ()
+    if parts:
+        shows_nothing = np.all([blanks[name] for name in parts], axis=0)
+        for position, name in enumerate(parts):
             if blanks[name].any() and _are_unseen(log, position):
                 blanks[name] = shows_nothing
     # No pulls have no mean, and one has no spread.
@@ -116,11 +117,12 @@ def _without_blanks(log: Log) -> Log:
         if is_blank.any() and log.options.blank != "skip":
             cell = log.table[name].iloc[is_blank.argmax()]
             spelling = f' ("{cell}")' if isinstance(cell, str) and cell.strip() else ""
+            unknown = "it is not yet seen" if name in parts else "it is unknown, and its whole row is to go"
             raise Question(
                 f'column "{name}" is blank{spelling} on {log.table.place(is_blank.argmax())} ({is_blank.sum()} of '
                 f"{len(log)} rows)",
                 if_("a blank means none", name not in schema["arm", "time"], blank="zero"),
-                if_("it is unknown, and is to be left out", blank="skip"),
+                if_(unknown, blank="skip"),
                 if_(f'"{cell}" is a label', spelling and name not in numeric, labels="keep"),
             )
     return log.without(functools.reduce(np.logical_or, blanks.values()), "with a blank cell")

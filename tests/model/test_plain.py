@@ -5,6 +5,7 @@ import pymc as pm
 import pymc.dims as pmd
 import pytest
 import xarray as xr
+from support import assert_mean
 
 import bayesband as bb
 
@@ -88,13 +89,14 @@ def test_nan_under_a_censored_outcome_and_a_reward():
     assert agent.summary()["pulls"].tolist() == [1, 0, 1]
 
 
-def test_a_pull_with_only_some_outcomes_is_refused():
+def test_a_pull_with_only_some_outcomes_is_learned_from():
     with pm.Model(coords=COORDS) as model:
         mu = pm.Normal("mu", dims="arm")
         first = pm.Normal("first", mu, observed=[1, NAN, 0], dims="arm")
         pm.Deterministic("both", first + pm.Normal("second", mu, observed=[1, 2, 0], dims="arm"), dims="arm")
-    with pytest.raises(bb.ModelError, match="only some of a pull's outcomes"):
-        bb.Bandit(model, ["first", "second"], reward="both")
+    agent = bb.Agent(bb.Bandit(model, ["first", "second"], reward="both"), inference="laplace", seed=0)
+    # The sum of n values, over n + 1.
+    assert_mean(agent.to_inference_data(2000, 1)["posterior"]["mu"][0], [2 / 3, 1, 0])
 
 
 @pytest.mark.parametrize("dtype", ["int64", "int32"])
