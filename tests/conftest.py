@@ -97,11 +97,14 @@ def url(request):
 
 
 @pytest.fixture(params=["memory", *DATABASES])
-def new_agent(request):
+def new_agent(request, monkeypatch):
     """Makes agents as `Agent` does, in memory or in a database."""
+    from databases import PASSWORD
+
     import bayesband as bb
 
     if request.param == "memory":
         return bb.Agent
+    monkeypatch.setenv("PGPASSWORD", PASSWORD)  # A pickle holds none.
     url, names = new_database(request), itertools.count()
     return lambda bandit, **options: bb.Agent.open(url, bandit, name=str(next(names)), **options)

@@ -5,7 +5,6 @@ import pickle
 
 import numpy as np
 import pytest
-from databases import PASSWORD
 from support import assert_mean, beta_arms
 
 import bayesband as bb
@@ -38,8 +37,7 @@ def copies(agent, path):
     yield lambda: agent.with_bandit(BANDIT)
 
 
-def test_every_copy_of_an_agent_with_no_seed_has_its_own_stream(new_agent, tmp_path, monkeypatch):
-    monkeypatch.setenv("PGPASSWORD", PASSWORD)
+def test_every_copy_of_an_agent_with_no_seed_has_its_own_stream(new_agent, tmp_path):
     agent = new_agent(BANDIT)
     agent.update(0, 1)
     twins = [make() for make in copies(agent, tmp_path / "agent.nc") for _ in range(2)]
