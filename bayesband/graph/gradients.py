@@ -4,11 +4,8 @@ from collections.abc import Sequence
 
 import pytensor
 from pytensor.graph.basic import Variable
-from pytensor.graph.rewriting.basic import WalkingGraphRewriter
-from pytensor.graph.rewriting.utils import rewrite_graph
-from pytensor.tensor.rewriting.math import local_zero_div
 
-from bayesband.graph.graphs import REWRITES, Rebuilder
+from bayesband.graph.graphs import Rebuilder, rewritten
 
 
 def gradients(graph: Variable, symbols: Sequence[Variable]) -> list[Variable]:
@@ -23,7 +20,4 @@ def gradients(graph: Variable, symbols: Sequence[Variable]) -> list[Variable]:
 def with_gradients(graph: Variable, symbols: Sequence[Variable]) -> list[Variable]:
     """A graph that is already simplified, and then its gradients, simplified too."""
     copy = Rebuilder()  # The rewrites work in place.
-    outputs = [copy(each) for each in (graph, *gradients(graph, symbols))]
-    # Under PyMC 5, rewriting 0 / x among the others never ends for a negative binomial. So it runs once, last.
-    zero_numerators = WalkingGraphRewriter(local_zero_div, ignore_newtrees=True)
-    return list(rewrite_graph(outputs, REWRITES, custom_rewrite=zero_numerators, exclude=["local_zero_div"]))
+    return rewritten([copy(each) for each in (graph, *gradients(graph, symbols))])

@@ -10,10 +10,12 @@ from pymc.pytensorf import constant_fold
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.rewriting.basic import WalkingGraphRewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort, walk
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.rewriting.math import local_zero_div
 from pytensor.tensor.type import TensorType
 
 from bayesband.graph.batching import GATHERS, VIEWS
@@ -244,4 +246,11 @@ class _StableLogits(Rebuilder):
 def simplified(*outputs: Variable) -> list[Variable]:
     """Copies in PyTensor's numerically stable forms, such as softplus for the log of a sigmoid."""
     copy = _StableLogits()  # The rewrites work in place, and the leaves must stay the same objects.
-    return list(rewrite_graph([copy(each) for each in outputs], include=REWRITES))
+    return rewritten([copy(each) for each in outputs])
+
+
+def rewritten(outputs: list[Variable]) -> list[Variable]:
+    """Apply PyTensor's own rewrites, in place."""
+    # Under PyMC 5, rewriting 0 / x among the others may never end. So it runs once, last.
+    zero_numerators = WalkingGraphRewriter(local_zero_div, ignore_newtrees=True)
+    return list(rewrite_graph(outputs, REWRITES, custom_rewrite=zero_numerators, exclude=["local_zero_div"]))
