@@ -16,6 +16,7 @@ from .errors import LimitError as LimitError
 from .errors import ModelError as ModelError
 from .errors import ModelWarning as ModelWarning
 from .information.belief import Belief as Belief
+from .information.constraints import Constraint as Constraint
 from .information.dataset import estimate_information as estimate_information
 from .information.decision import Decision as Decision
 from .information.stopping import StoppingRule as StoppingRule
@@ -25,6 +26,7 @@ from .policies.baselines import KLUCB as KLUCB
 from .policies.baselines import UCB1 as UCB1
 from .policies.baselines import EpsilonGreedy as EpsilonGreedy
 from .policies.floor import Floor as Floor
+from .policies.soften import Soften as Soften
 from .policies.top_two import TopTwo as TopTwo
 from .posteriors.engines import ADVI as ADVI
 from .posteriors.engines import NUTS as NUTS
@@ -32,5 +34,8 @@ from .posteriors.engines import SMC as SMC
 from .posteriors.engines import Laplace as Laplace
 from .simulation.simulate import simulate as simulate
 from .studies import run_study as run_study
+from .trials.calibration import calibrate as calibrate
+from .trials.characteristics import OperatingCharacteristics as OperatingCharacteristics
+from .trials.characteristics import operating_characteristics as operating_characteristics
 
 __version__: str

@@ -15,10 +15,12 @@ import xarray as xr
 
 from bayesband.agent import checks
 from bayesband.agent.logs import read_and_add
+from bayesband.agent.open_arms import OpenArms
 from bayesband.agent.posterior_at import PosteriorAt
 from bayesband.agent.query import Query, of_the_declared_model, open_actions, open_arms, posterior_at
 from bayesband.agent.start import new_start
 from bayesband.agent.state import State
+from bayesband.agent.verdict import verdict
 from bayesband.analysis import comparison
 from bayesband.analysis.export import Export
 from bayesband.analysis.offpolicy import targets
@@ -27,7 +29,7 @@ from bayesband.analysis.timeline import Standing, timeline
 from bayesband.core.actions import Actions
 from bayesband.core.dates import read_moment
 from bayesband.core.events import Event, Events
-from bayesband.core.finding import Finding, distinct, warn
+from bayesband.core.finding import Finding, warn
 from bayesband.core.policy import Policy
 from bayesband.core.times import duration_text
 from bayesband.diagnostics.table import read_checks
@@ -38,9 +40,10 @@ from bayesband.history.frame import as_frame
 from bayesband.history.history import Revision
 from bayesband.history.metadata import Metadata, are_plain, in_order_of, read_update
 from bayesband.history.versions import Seen, of_one_round
+from bayesband.information.constraints import Constraint, read_constraints
 from bayesband.information.dataset import as_dataset, by_round
-from bayesband.information.decision import Decision, decide
-from bayesband.information.stopping import StoppingRule
+from bayesband.information.decision import Decision
+from bayesband.information.stopping import StoppingRule, are_single_arms, read_rule
 from bayesband.information.summary import summary_frame
 from bayesband.limits import require_memory, whole_number
 from bayesband.logs.events import reader_for
@@ -57,6 +60,7 @@ from bayesband.posteriors.engines import Engine, Inference
 from bayesband.storage import saved
 from bayesband.storage.journal import SharedJournal
 
+_AMONG_THE_OPEN = ["prob_best", "arm_regret"]
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
@@ -88,6 +92,8 @@ class Agent:
     pool
         Never adjust for time or strata: give the declared model's posterior as it is. By default, where the arms'
         shares of the traffic and the rewards both differ between strata, the arms are compared within them.
+    constraints
+        A list of `Constraint`. Only the arms that meet them all are chosen, or can win.
 
     Examples
     --------
@@ -109,8 +115,10 @@ class Agent:
         draws: Any = None,
         half_life: float | str | datetime.timedelta | None = None,
         pool: bool = False,
+        constraints: Iterable[Constraint] = (),
     ) -> None:
-        self._adopt(State(bandit, new_start(bandit, policy, inference, seed, draws, half_life, pool)), set())
+        start = new_start(bandit, policy, inference, seed, draws, half_life, pool, constraints)
+        self._adopt(State(bandit, start), set())
         self._warn()
 
     def _adopt(self, state: State, warned: set[tuple[str, str]]) -> None:
@@ -142,6 +150,11 @@ class Agent:
     def policy(self) -> Policy:
         """The policy, as an object that `Agent` and `simulate` take."""
         return self._state.policy
+
+    @property
+    def constraints(self) -> tuple[Constraint, ...]:
+        """What an arm must meet to be open."""
+        return self._state.constraints
 
     @property
     def inference(self) -> Inference:
@@ -179,7 +192,7 @@ class Agent:
         n
             The number of independent choices. Several rounds' contexts give one choice for each.
         among
-            The arms that are open; the others are paused.
+            The arms that are open; the others are paused. A constraint may close more.
         context
             ``{name: value}``, or a DataFrame with a row for each round.
         with_probability
@@ -191,6 +204,11 @@ class Agent:
             In place of `context`, judge each arm by its mean over contexts: ``True`` for those in the history, weighted
             by their rounds, or a table of them.
 
+        Raises
+        ------
+        DataError
+            If the constraints leave no arm open.
+
         Examples
         --------
         >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B", "C"]), seed=0)
@@ -199,7 +217,7 @@ class Agent:
         ('B', ['C', 'C'])
         """
         problem = self._problem
-        is_plain = n is None and among is None and not with_probability
+        is_plain = n is None and among is None and not (with_probability or self._state.limits)
         if is_plain and context is None and time is None and average is None and self._no_context is not None:
             with self._current():
                 if not self._state.may_adjust:
@@ -211,9 +229,16 @@ class Agent:
             count = len(contexts) if n is None else whole_number("n", n, 0)
             if several and count != len(contexts):
                 raise DataError(f"n={n}, but there are contexts for {len(contexts)} rounds")
-            labels, chances = self._choose_many(
-                at, open_actions(self._problem, among), contexts, count, with_probability
-            )
+            if self._state.limits:  # Each context has its own open arms.
+                open_at = OpenArms.at_each(self._state, among, contexts, context, time, average)
+                groups = [(each.required(), flat[None]) for each, flat in zip(open_at, contexts, strict=True)]
+            else:
+                groups = [(open_actions(self._problem, among), contexts)]
+            chosen = [
+                self._choose_many(at, *group, count // len(groups), with_probability) for group in groups
+            ]
+        labels = [label for some, _ in chosen for label in some]
+        chances = np.concatenate([np.empty(0), *(some for _, some in chosen)])
         if n is None and not several:
             return (labels[0], float(chances[0])) if with_probability else labels[0]
         return (labels, chances) if with_probability else labels
@@ -459,6 +484,7 @@ class Agent:
         """The probability that `choose` gives each arm; under semi-bandit feedback, that it is included.
 
         Where P(A*) has no exact method, Thompson sampling's is estimated from draws. The arguments are as in `choose`.
+        If the constraints leave no arm open, it is 0 for every arm, and a warning says why.
 
         Examples
         --------
@@ -467,13 +493,14 @@ class Agent:
         >>> agent.allocation().values.round(3)
         array([0.667, 0.333])
         """
-        actions = open_actions(self._problem, among)
-        actions.require_arms("an allocation")
+        self._problem.actions.require_arms("an allocation")
         with self._current():
             at, contexts, several = Query.of(self._state, context, time, average, is_for_choices=True)
             shares = np.zeros((len(contexts), len(self._problem.arms)))
-            for row, flat in zip(shares, contexts, strict=True):
-                row[:] = at.inclusion(actions, flat[None])
+            open_at = OpenArms.at_each(self._state, among, contexts, context, time, average)
+            for row, flat, arms in zip(shares, contexts, open_at, strict=True):
+                row[:] = at.inclusion(arms.actions, flat[None]) if arms.actions else 0.0
+        warn([Finding("data", "closed", each.none_is_open()) for each in open_at if not each.actions][:1])
         coords = {"round": np.arange(len(shares)), "arm": self._problem.arms.index("arm")}
         found = xr.DataArray(shares, coords, ["round", "arm"], name="allocation", attrs=_within(at))
         return found if several else found.isel(round=0, drop=True)
@@ -484,7 +511,7 @@ class Agent:
         """As `estimate_information`, under this agent's allocation, and exactly where that can be done.
 
         With `average`, A* is the arm that is best on average, and a pull comes at a context drawn from the same table.
-        With `among`, it is the best of those arms.
+        With `among` or constraints, it is the best of the open arms.
 
         Examples
         --------
@@ -493,12 +520,13 @@ class Agent:
         >>> print(f"Δ = {found.expected_regret:.4f}, I = {found.gain:.4f}, Γ = {found.ratio:.3f}")
         Δ = 0.1667, I = 0.0566, Γ = 0.490
         """
-        actions = open_actions(self._problem, among)
         parts = []
         findings = []
         with self._current():
             at, contexts, several = Query.of(self._state, context, time, average)
-            for flat in contexts[:, None]:
+            open_at = OpenArms.at_each(self._state, among, contexts, context, time, average)
+            for flat, arms in zip(contexts[:, None], open_at, strict=True):
+                actions = arms.required()
                 allocation = None
                 if not at.learner.policy.plays_prob_best:
                     allocation = at.allocate(actions, flat).shares
@@ -522,6 +550,9 @@ class Agent:
 
         `among` leaves out retired arms. Their data still count, where the model shares what it learns.
 
+        Under constraints, ``open`` says which arms meet them, and a column for each gives its chance. ``prob_best`` and
+        ``arm_regret`` are then among the open arms; a closed arm has 0 and NaN.
+
         Under an approximate engine, ``allocation`` comes from the draws that the agent acts on, and the other
         columns from more draws, so Thompson sampling's differs from ``prob_best`` by Monte Carlo error.
 
@@ -544,10 +575,18 @@ class Agent:
             at, contexts, several = Query.of(self._state, context, time, average)
             acting = Query.of(self._state, context, time, average, is_for_choices=True).at
             pulls = self._state.history.pulls()
-            for flat in contexts[:, None]:
+            open_at = OpenArms.at_each(self._state, among, contexts, context, time, average)
+            for flat, arms in zip(contexts[:, None], open_at, strict=True):
                 assessment = at.best_assessment(actions, flat)
-                shares = acting.inclusion(actions, flat)
-                frames.append(summary_frame(self._problem, assessment, pulls, shares, prob))
+                shares = acting.inclusion(arms.actions, flat) if arms.actions else np.zeros(actions.items)
+                frame = summary_frame(self._problem, assessment, pulls, shares, prob)
+                if len(arms.closed):
+                    frame = frame.assign(prob_best=0.0, arm_regret=np.nan)
+                if len(arms.closed) and arms.actions:
+                    of_the_open = at.best_assessment(arms.actions, flat)
+                    among_them = summary_frame(self._problem, of_the_open, pulls, shares, prob)
+                    frame.loc[arms.is_open, _AMONG_THE_OPEN] = among_them[_AMONG_THE_OPEN].to_numpy()
+                frames.append(frame.assign(**arms.columns()))
                 frames[-1].attrs = self._problem.metric.attrs() | {"prob": prob}
                 findings += checks.findings(at, actions.open, flat, assessment)
         self._warn(findings)
@@ -562,6 +601,7 @@ class Agent:
         than 200 times, or 60 on an approximate engine, are gathered by the minute, hour, day or week. A contextual
         bandit is averaged over its contexts so far, unless `context` or `average` says otherwise. The attribute
         ``exact`` is 0 if the figures come from draws, and ``within`` names any strata that they are adjusted for.
+        Arms that a constraint now closes are left out, unless it closes them all.
 
         Examples
         --------
@@ -574,12 +614,14 @@ class Agent:
         _require_chance(prob)
         self._problem.actions.require_arms("a timeline")
         actions = open_actions(self._problem, among)
+        average = True if context is None and average is None else average
         with self._current():
+            if self._state.limits:
+                actions = self._at_one_context(among, context, None, average)[2].actions or actions
             events = self._state.history.everything()
             findings = checks.findings(posterior_at(self._state), actions.open)
         self._warn(findings)
         replayed = self._state.blank()
-        average = True if context is None and average is None else average
 
         def after(more: Events) -> Standing:
             replayed.apply(Revision.adding(more))
@@ -606,6 +648,9 @@ class Agent:
         does not fit, the data may have been misread, the comparison is confounded, or the lead is a vague prior's
         alone. The decision's ``held_by`` then names those `checks`, and its ``reason`` gives the way on.
 
+        A rule with ``looks`` takes each look once, at the first call that has reached it, and says to go on between
+        them. The agent does not store that: once loaded, it takes the latest look again.
+
         Parameters
         ----------
         ignore
@@ -620,30 +665,22 @@ class Agent:
         >>> agent.should_stop(bb.StoppingRule(prob_best=0.99)).stop
         False
         """
-        if not isinstance(rule, StoppingRule):
-            raise BayesbandError("should_stop takes a rule, such as bb.StoppingRule(prob_best=0.95)")
-        state = self._state
+        control = read_rule(rule, self._problem, "should_stop")
         ignored = read_checks(ignore)
-        actions = open_actions(self._problem, among)
         if rule.expected_loss is None and rule.value_remaining is None:
-            actions.require_arms("a rule on prob_best alone")
+            self._problem.actions.require_arms("a rule on prob_best alone")
         with self._current():
-            query = Query.of(state, context, time, average)
-            at = query.at
-            flat = query.one_context()
-            assessment = at.best_assessment(actions, flat)
-            labels = assessment.actions.labels(assessment.candidates.every, self._problem.arms)
-            findings = checks.quick_findings(at, actions.open, flat, assessment)
-
-            def check(action: int) -> list[Finding]:
-                findings[:] = checks.findings(at, actions.open, flat, assessment)
-                return findings + checks.of_the_lead(at, action, assessment, flat)
-
-            decision = decide(rule, assessment, labels, check, ignored, state.stream(REPORTING, 1))
+            at, flat, arms = self._at_one_context(among, context, time, average)
+            decision, findings = verdict(at, flat, arms, rule, control, ignored)
         self._warn(each for each in findings if each.check not in ignored)
-        within = f" The arms are compared within {at.strata}, from draws." * bool(at.strata)
-        warnings = decision.warnings or tuple(each.message for each in distinct(findings))
-        return dataclasses.replace(decision, reason=decision.reason + within, warnings=warnings)
+        return decision
+
+    def _at_one_context(
+        self, among: Any, context: Any, time: Any, average: Any
+    ) -> tuple[PosteriorAt, np.ndarray, OpenArms]:
+        query = Query.of(self._state, context, time, average)
+        [arms] = OpenArms.at_each(self._state, among, query.one_context(), context, time, average)
+        return query.at, query.contexts, arms
 
     def compare(
         self,
@@ -713,6 +750,7 @@ class Agent:
         | ``sensitivity`` | The decision turns on the prior. With few data that is simply true. |
         | ``fit`` | The model cannot have produced the data, in their means, their spread or their zeros |
         | ``time`` | Time or strata confound the comparison, and it is not adjusted for them |
+        | ``sample_ratio`` | The arms' pulls do not match their logged probabilities |
 
         One that cannot be made passes, and its message begins "not checked". The arguments say which decision is meant,
         as in `summary`; a contextual bandit is averaged over its contexts by default.
@@ -724,15 +762,11 @@ class Agent:
         >>> bool(agent.checks()["passed"].all())
         True
         """
-        actions = open_actions(self._problem, among)
+        if average is None:
+            average = context is None and self._problem.actions.has_arms
         with self._current():
-            query = Query.of(
-                self._state,
-                context,
-                time,
-                (context is None and actions.has_arms) if average is None else average,
-            )
-            return checks.table(query.at, actions, query.one_context())
+            at, flat, arms = self._at_one_context(among, context, time, average)
+            return checks.table(at, arms.actions or arms.among, flat)
 
     def evaluate(self, target: Any) -> pd.DataFrame:
         """What another policy would have earned a round on this history, which needs its ``probability``.
@@ -774,10 +808,17 @@ class Agent:
         def shares(contexts: pd.DataFrame | None) -> np.ndarray:
             with self._current():
                 at, flat, _ = Query.of(self._state, contexts)
+                if self._state.limits:
+                    return self.allocation(context=contexts).to_numpy().reshape(len(flat), -1)
                 return np.array([at.allocate(actions, context[None]).shares for context in flat])
 
+        if self._state.limits and not are_single_arms(actions):
+            raise BayesbandError(
+                "a target with constraints needs actions that are single arms; pass its shares"
+            )
+        ignores_its_history = isinstance(self.policy, Uniform) and not self._state.limits
         with self._current():
-            learned = None if isinstance(self.policy, Uniform) else self._state.history.everything()
+            learned = None if ignores_its_history else self._state.history.everything()
         return targets.TargetAgent(self._problem, learned, shares)
 
     def report(
@@ -802,7 +843,7 @@ class Agent:
         Parameters
         ----------
         control
-            By default, the arm that is named "control" or "baseline", or else the first.
+            By default, the rule's; or else the arm that is named "control" or "baseline", or the first.
         rule
             By default, ``StoppingRule(prob_best=0.95)``.
         min_effect, among, context, average
@@ -915,6 +956,7 @@ class Agent:
         half_life: float | str | datetime.timedelta | None = None,
         refresh_every: float = 1.0,
         pool: bool = False,
+        constraints: Iterable[Constraint] = (),
     ) -> Self:
         """An agent whose events live in a database, and are shared by every process that opens it.
 
@@ -929,7 +971,7 @@ class Agent:
             Those that the agent was first opened with.
         name
             A database may hold many agents.
-        policy, inference, draws, pool
+        policy, inference, draws, pool, constraints
             This process's own, as for `Agent`. They are not stored.
         seed
             Each opening has its own random stream, even with one seed.
@@ -951,7 +993,7 @@ class Agent:
         >>> another.summary()["pulls"].tolist()
         [1, 0]
         """
-        start = new_start(bandit, policy, inference, seed, draws, half_life, pool)
+        start = new_start(bandit, policy, inference, seed, draws, half_life, pool, constraints)
         return cls._of(State.opened(bandit, start, SharedJournal(url, name, refresh_every)), set())
 
     def refresh(self) -> None:
@@ -1001,6 +1043,7 @@ class Agent:
         policy: str | Policy | None = None,
         replay: bool = False,
         seed: Literal["resume", "fresh"] | Seed = None,
+        constraints: Iterable[Constraint] | None = None,
     ) -> Self:
         """Read a saved agent. If it had a seed, it then makes the choices that the original would have made.
 
@@ -1015,6 +1058,8 @@ class Agent:
         seed
             By default an agent that had a seed continues its random stream, and one that had none starts another.
             ``"resume"`` continues it in either case. ``"fresh"``, or a number, starts another.
+        constraints
+            They replace the saved ones.
 
         Examples
         --------
@@ -1027,9 +1072,10 @@ class Agent:
         if isinstance(seed, str) and seed not in ("resume", "fresh"):
             raise BayesbandError(f'seed={seed!r} must be "resume", "fresh", an integer or a numpy Generator')
         try:
-            state = State(
-                bandit, saved.read(path, problem_of(bandit), policy, replay), resumes=seed == "resume"
-            )
+            start = saved.read(path, problem_of(bandit), policy, replay)
+            if constraints is not None:
+                start = start._replace(constraints=read_constraints(constraints))
+            state = State(bandit, start, resumes=seed == "resume")
         except KeyError as error:
             raise saved.damaged(path, error) from error
         state.tell_the_policy_its_history()
@@ -1064,6 +1110,10 @@ class Agent:
             ("Policy", self._learner.policy.describe()),
             ("Inference", f"{inference.method}, which is {accuracy}; {inference.reason}"),
             ("Pulls", f"{pulls:,}"),
+            *(
+                ("Constraint", f"{each.in_words()}, with a chance of {each.prob:g}")
+                for each in self.constraints
+            ),
         ]
         facts += [("In doubt", finding.message) for finding in self._state.posterior.findings]
         return html_table("Agent", [*understood(self._problem), *facts])

@@ -16,7 +16,7 @@ from bayesband.core.actions import Actions
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.rows import Rows
-from bayesband.diagnostics import drift, fit, lead
+from bayesband.diagnostics import drift, fit, lead, sample_ratio
 from bayesband.diagnostics.conflict import conflict
 from bayesband.diagnostics.confounding import Confounding, by_known_strata, of_unnamed_strata
 from bayesband.diagnostics.rewards import Rewards
@@ -25,6 +25,7 @@ from bayesband.diagnostics.table import as_table, not_checked
 from bayesband.history import clock
 from bayesband.information.assessment import Assessment
 from bayesband.information.sampled.wide import MOST_IN_A_TABLE
+from bayesband.information.stopping import are_single_arms
 from bayesband.information.tails import UNSETTLED
 from bayesband.model.expectation.simulation import SIMULATED
 from bayesband.model.problem import Problem
@@ -98,22 +99,24 @@ def confounding(state: State, judged: Problem) -> Confounding:
     return state.remembered(("confounding", judged), None, lambda: by_known_strata(_rewards(state, judged)))
 
 
-def adjustment_for_choices(state: State) -> Adjustment | None:
+def adjustment_for_choices(state: State, judged: Problem) -> Adjustment | None:
     """It rests on the history as it was at the latest refresh, so that a single pull stays fast."""
     refresh = state.refreshed
-    if not state.may_adjust:
+    if state.pool or not state.history.is_stratified:
         return None
-    if not refresh.is_worked_out:
+    known = dict(refresh.adjustments)
+    if judged not in known:
         is_current = refresh.rounds == state.history.rounds
-        problem = state.problem
         found = (
-            confounding(state, problem)
+            confounding(state, judged)
             if is_current
-            else by_known_strata(_rewards(state, problem, refresh.rounds))
+            else by_known_strata(_rewards(state, judged, refresh.rounds))
         )
-        state.refreshed = refresh._replace(is_worked_out=True, adjustment=found.adjustment)
-        state.may_adjust = found.adjustment is not None
-    return state.refreshed.adjustment
+        known[judged] = found.adjustment
+        state.refreshed = refresh._replace(adjustments=tuple(known.items()))
+    if judged is state.problem:
+        state.may_adjust = known[judged] is not None
+    return known[judged]
 
 
 def of_the_fit(state: State, judged: Problem | None = None) -> tuple[Finding, ...] | None:
@@ -160,7 +163,13 @@ def of_a_stray_date(state: State, judged: Problem) -> list[Finding]:
     return [Finding("time", "stray date", clock.STRAY.format(stray.shown()))]
 
 
-OF_THE_HISTORY = (of_the_fit, of_hidden_strata, of_the_drift, of_a_stray_date)
+def of_the_sample_ratio(state: State, judged: Problem) -> list[Finding] | None:
+    """None if it cannot be checked."""
+    rows = sample_ratio.logged_rows(state.history.everything()) if are_single_arms(judged.actions) else None
+    return None if rows is None else sample_ratio.sample_ratio_mismatch(rows, judged.arms)
+
+
+OF_THE_HISTORY = (of_the_fit, of_hidden_strata, of_the_drift, of_a_stray_date, of_the_sample_ratio)
 """Each takes the state, and the problem whose reward is compared. What they find stands until the history changes."""
 
 
@@ -204,6 +213,7 @@ def table(at: PosteriorAt, actions: Actions, context: np.ndarray) -> pd.DataFram
         "data": "nothing in how the data were read looks suspect",
         "fit": _of_the_fit(state),
         "time": _of_time(at),
+        "sample_ratio": _of_the_sample_ratio(state),
     }
     results = {
         "prior": state.remembered("prior", None, lambda: _prior(state)),
@@ -251,6 +261,14 @@ def _of_time(at: PosteriorAt) -> str:
     if state.history.is_stratified:
         return "no change over time or between strata was found that would confound the comparison"
     return not_checked("the events have no times; give time= (--time) if the split changed on the way")
+
+
+def _of_the_sample_ratio(state: State) -> str:
+    if not are_single_arms(state.problem.actions):
+        return not_checked("it needs actions that are single arms")
+    if sample_ratio.logged_rows(state.history.everything()) is None:
+        return not_checked("it needs each arm's logged probabilities; give probability= (--probability)")
+    return "each arm's pulls match its logged probabilities"
 
 
 def _prior(state: State) -> Finding | str:

@@ -1,7 +1,7 @@
 """A posterior and a policy. A live agent and a simulated run both choose and learn through this."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,15 +13,17 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.rows import Rows
 from bayesband.history.rewards import shows_rewards, waiting_rounds
 from bayesband.information.assess import assess
+from bayesband.information.assessment import Assessment
 from bayesband.information.belief import Belief
 from bayesband.numerics.stream import Stream
 from bayesband.policies.base import Allocation, Strategy
+from bayesband.posteriors.view import View
 
 
 class Memory(Protocol):
     """What a learner keeps of its events: a live agent keeps them all, and a simulated run a tally."""
 
-    model: Model
+    model: Any
 
     @property
     def rounds(self) -> int:
@@ -137,6 +139,10 @@ class Learner:
             self._allocated_for = key
         return self._allocation
 
+    def posterior_of(self, judged: Model) -> Posterior:
+        """Its posterior, with the means of the same model under another reward."""
+        return View(self.posterior, judged)
+
     def _new_allocation(self, actions: Actions, context: np.ndarray) -> Allocation:
         stream = self._deciding()
         plays = self.policy.plays(self, actions, context, stream)
@@ -151,7 +157,12 @@ class Learner:
         )
         if plays:
             return Allocation(assessment, plays.shares)
-        shares = self.policy.allocation(Belief(assessment, self.memory.played() + 1, self.memory))
+
+        def of_outcome(name: str) -> Assessment:
+            posterior = self.posterior_of(self.memory.model.judged_by(name))
+            return assess(posterior, assessment.candidates, context, stream, precise=self._precise)
+
+        shares = self.policy.allocation(Belief(assessment, self.memory.played() + 1, self.memory, of_outcome))
         arms = assessment.candidates.lone_arms
         if (
             arms is not None

@@ -13,7 +13,7 @@ from bayesband.core.posterior import Population, Posterior
 from bayesband.information.assess import REPORT_DRAWS, assess
 from bayesband.information.assessment import Assessment
 from bayesband.model.problem import Problem
-from bayesband.numerics.stream import REFINING, REPORTING
+from bayesband.numerics.stream import DECIDING, REFINING, REPORTING
 from bayesband.numerics.weights import ratio
 from bayesband.policies.base import Allocation
 from bayesband.posteriors.adjusted import Adjusted, Adjustment
@@ -21,6 +21,7 @@ from bayesband.posteriors.averaged import Averaged, Mixture
 from bayesband.posteriors.view import View
 
 _MOST_DRAWS = 100_000
+_DRAWS_FOR_A_LIMIT = 10_000
 _CELLS = 2_000_000  # Draws times arms.
 
 
@@ -44,6 +45,7 @@ class PosteriorAt:
         self.state = state
         self.judged = state.problem
         self.learner = learner
+        self._draws_for_a_limit: Population | None = None
         self._of_the_engine: tuple[Finding, ...] | None = None
 
     @property
@@ -113,6 +115,13 @@ class PosteriorAt:
         size = int(np.clip(_CELLS // cost, REPORT_DRAWS, _MOST_DRAWS))
         return self.posterior.population(size, self.state.stream(REFINING, 1))
 
+    def draws_for_a_limit(self) -> Population:
+        """Every call judges a constraint by the same ones, and a choice must not wait for more."""
+        if self._draws_for_a_limit is None:
+            size = int(np.clip(_CELLS // len(self.judged.arms), REPORT_DRAWS // 4, _DRAWS_FOR_A_LIMIT))
+            self._draws_for_a_limit = self.posterior.population(size, self.state.stream(DECIDING, 1))
+        return self._draws_for_a_limit
+
     def of_the_engine(self) -> tuple[Finding, ...]:
         """Those of the draws behind a report, once there are some."""
         return self.posterior.findings if self._of_the_engine is None else self._of_the_engine
@@ -158,14 +167,19 @@ class ViewAt(PosteriorAt):
         at = cls(under, Adjusted(under.posterior, adjustment))
         at.adjustment = adjustment
         at.learner.memory = _AdjustedMemory(under.learner.memory, adjustment)
+        at.learner.posterior_of = under.learner.posterior_of  # type: ignore[method-assign]
         at.learner.pools_exchangeable_arms = False  # Arms with the same outcomes may have met other strata.
         return at
 
     @classmethod
     def averaged(cls, under: PosteriorAt, mixture: Mixture) -> PosteriorAt:
         """Its methods take the empty context."""
-        at = cls(under, Averaged(under.posterior, mixture, under.judged.actions.is_ordered))
+        by_context = under.judged.actions.is_ordered
+        at = cls(under, Averaged(under.posterior, mixture, by_context))
         at.mixture = mixture
+        at.learner.posterior_of = lambda judged: Averaged(  # type: ignore[method-assign]
+            under.learner.posterior_of(judged), mixture, by_context
+        )
         at.learner.pools_exchangeable_arms = under.learner.pools_exchangeable_arms
         return at
 

@@ -1,5 +1,6 @@
 """From a user's `context`, `time`, `average` and `among`, the posterior and the actions that a call is about."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +50,7 @@ class Query(NamedTuple):
         mixture = _mixture(state, average)
         key = at, mixture.contexts.tobytes(), mixture.shares.tobytes()
         averaged = state.remembered(
-            ("averaged", id(at.adjustment)), key, lambda: ViewAt.averaged(at, mixture)
+            ("averaged", at.judged, id(at.adjustment)), key, lambda: ViewAt.averaged(at, mixture)
         )
         return cls(averaged, contexts.nothing, False)
 
@@ -72,9 +73,9 @@ def posterior_at(
 
     at = state.remembered("ahead" if steps else "present", steps, ahead)
     if judged and judged is not state.problem:
-        at = ViewAt.judged_by(at, judged)
+        at = state.remembered(("judged", judged), at, functools.partial(ViewAt.judged_by, at, judged))
     if is_for_choices:
-        adjustment = checks.adjustment_for_choices(state)
+        adjustment = checks.adjustment_for_choices(state, at.judged)
     else:
         adjustment = None if state.pool else checks.confounding(state, at.judged).adjustment
     if adjustment is None:

@@ -5,6 +5,7 @@ from typing import Any
 from bayesband.core.times import read_duration
 from bayesband.diagnostics.draws import check_draws
 from bayesband.errors import ModelError
+from bayesband.information.constraints import read_constraints
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.given_draws import read_chains
 from bayesband.model.problem import Problem
@@ -15,10 +16,19 @@ from bayesband.storage.saved import Snapshot
 
 
 def new_start(
-    bandit: Bandit, policy: Any, inference: Any, seed: Seed, draws: Any, half_life: Any, pool: bool
+    bandit: Bandit,
+    policy: Any,
+    inference: Any,
+    seed: Seed,
+    draws: Any,
+    half_life: Any,
+    pool: bool,
+    constraints: Any,
 ) -> Snapshot:
     length = None if half_life is None else read_duration("half_life", half_life)
-    start = Snapshot(policy, inference, root_seed(seed), seed is not None, length, pool)
+    start = Snapshot(
+        policy, inference, root_seed(seed), seed is not None, length, pool, read_constraints(constraints)
+    )
     return start if draws is None else _with_draws(start, problem_of(bandit), draws)
 
 

@@ -17,7 +17,10 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.times import Moment
 from bayesband.errors import BayesbandError, DataError
 from bayesband.history.history import Change, History, Revision
+from bayesband.information.constraints import limits_of, read_constraints
+from bayesband.information.stopping import StoppingRule
 from bayesband.model.bandit import Bandit, problem_of
+from bayesband.model.problem import Problem
 from bayesband.numerics import forks, interrupts
 from bayesband.numerics.stream import ACTING, DECIDING, Seed, Stream, root_seed
 from bayesband.policies.base import strategy_of
@@ -33,12 +36,11 @@ _LEAST_PULLS = 100  # Single ones, between two refreshes.
 
 
 class Refresh(NamedTuple):
-    """The history that choices allow for strata by, as its rounds and pulls; and what it gives, once worked out."""
+    """The history that choices allow for strata by, as its rounds and pulls; and what it gives for each reward."""
 
     rounds: int = 0
     pulls: float = 0.0
-    is_worked_out: bool = False
-    adjustment: Adjustment | None = None
+    adjustments: tuple[tuple[Problem, Adjustment | None], ...] = ()
 
 
 class State:
@@ -54,6 +56,8 @@ class State:
         What was suspect in the data as they were read.
     may_adjust
         False where choices are known to need no adjustment for strata.
+    looks_taken
+        By a rule and the position of one of its looks, the outcomes that were in when it said to go on.
     """
 
     def __init__(self, bandit: Bandit, start: Snapshot, resumes: bool = False) -> None:
@@ -65,6 +69,9 @@ class State:
         self.bandit = bandit
         self.problem = problem_of(bandit)
         self.policy = make_policy(start.policy)
+        self.constraints = read_constraints(start.constraints)
+        self.limits = limits_of(self.constraints, self.problem)
+        self.looks_taken: dict[tuple[StoppingRule, int], int] = {}
         self.half_life = start.half_life
         self.pool = start.pool
         self.engine, self.inference = choose_engine(self.problem, start.engine)
@@ -343,6 +350,7 @@ class State:
             seeded=self.seeded,
             half_life=self.half_life,
             pool=self.pool,
+            constraints=self.constraints,
             engine_was_asked_for=self._engine_was_asked_for,
             reason=self.inference.reason,
             events=self.history.everything(),

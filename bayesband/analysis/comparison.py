@@ -10,8 +10,7 @@ import pandas as pd
 from bayesband.actions.arms import Arms
 from bayesband.analysis.pairs import ConjugateMarginal, ExactPair, GridMarginal, Marginal, SampledPair
 from bayesband.core.posterior import Population, Posterior
-from bayesband.errors import BayesbandError, ModelError
-from bayesband.graph.graphs import family
+from bayesband.errors import BayesbandError
 from bayesband.information.assess import assess
 from bayesband.limits import is_number
 from bayesband.model.expectation.simulation import SIMULATED
@@ -86,7 +85,7 @@ class Question(NamedTuple):
             raise BayesbandError(
                 f"outcome={outcome!r} must be the name of one outcome, or of a Deterministic"
             )
-        judged = problem if outcome in (None, problem.metric.name) else _judged_by(problem, outcome)
+        judged = problem if outcome in (None, problem.metric.name) else problem.judged_by(outcome)
         if _has_the_same_means(judged, problem):
             judged = problem
         sign = {"max": 1.0, "min": -1.0, None: problem.sign if judged is problem else np.nan}[goal]
@@ -106,16 +105,6 @@ def _has_the_same_means(judged: Problem, problem: Problem) -> bool:
             each.expected_rewards(theta, contexts.repeat(_PROBES, axis=0)) for each in (judged, problem)
         )
     return np.allclose(ours, theirs, rtol=1e-9, atol=0, equal_nan=True)
-
-
-def _judged_by(problem: Problem, name: str) -> Problem:
-    channel = problem.outcomes.channels.get(name)
-    if channel and (channel.value.ndim > 1 or family(channel.parts[0]) == "Categorical"):
-        raise ModelError(f'outcome "{name}" has no one mean; compare a Deterministic that scores it')
-    try:
-        return problem.judged_by(name)
-    except ModelError as error:
-        raise ModelError(f'cannot compare on outcome="{name}": {error}') from error
 
 
 def compare(known: Known, context: np.ndarray, arms: np.ndarray, question: Question) -> pd.DataFrame:
@@ -153,6 +142,17 @@ def compare(known: Known, context: np.ndarray, arms: np.ndarray, question: Quest
         "prob": question.prob,
     }
     return frame
+
+
+def chances_of_beating(
+    known: Known, context: np.ndarray, problem: Problem, control: int, min_effect: float
+) -> np.ndarray:
+    """``prob_better`` for every arm, which is NaN for the control."""
+    others = np.delete(np.arange(len(problem.arms)), control)
+    pairs, _ = _pairs(known, context, others, Question(problem, problem.sign, control, min_effect, 0.95))
+    return np.insert(
+        np.array([pair.chance_above(problem.sign, min_effect) for pair in pairs]), control, np.nan
+    )
 
 
 def _pairs(

@@ -129,6 +129,11 @@ def checked(runs: Any) -> xr.Dataset:
     if not isinstance(runs, xr.Dataset) or (missing := [n for n in ("regret", *_STORED) if n not in runs]):
         lacks = f"; this one lacks {', '.join(missing[:5])}" if isinstance(runs, xr.Dataset) else ""
         raise DataError(f"check_bound takes a dataset from simulate{lacks}")
+    if "closed" in runs:
+        raise DataError(
+            "no bound covers runs in which arms close, since their best arm changes on the way. For a trial's regret "
+            "and error rates, use operating_characteristics"
+        )
     # A study's axes that have a single label need no selecting.
     runs = runs.squeeze(
         [dim for dim, size in runs["regret"].sizes.items() if size == 1 and dim not in ("run", "round")]

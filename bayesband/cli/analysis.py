@@ -66,10 +66,10 @@ def read_request(
 
 
 class Analysis(NamedTuple):
-    """The `Readout` at one context, with the information."""
+    """The `Readout` at one context, with the information if any arm is open. A closed arm's is NaN."""
 
     context: dict[str, Any]
-    information: xr.Dataset
+    information: xr.Dataset | None
     summary: pd.DataFrame
     decision: Decision
     comparison: pd.DataFrame | None
@@ -78,16 +78,24 @@ class Analysis(NamedTuple):
     @classmethod
     def of(cls, agent: Agent, request: Request, context: dict[str, Any]) -> Self:
         request = request._replace(context=context or None)
-        return cls(context, agent.information(**request.at), *Readout.of(agent, request))
+        readout = Readout.of(agent, request)
+        arms, closed = readout.summary.index, readout.decision.closed
+        if not closed:
+            return cls(context, agent.information(**request.at), *readout)
+        if not readout.summary["allocation"].any():
+            return cls(context, None, *readout)
+        information = agent.information(**request.at | {"among": [arm for arm in arms if arm not in closed]})
+        return cls(context, information.reindex(arm=arms), *readout)
 
     @property
     def title(self) -> str:
         return one_line(", ".join(f"{name} = {value}" for name, value in self.context.items()))
 
     def to_dict(self) -> dict[str, Any]:
-        fields: dict[str, Any] = {str(name): values.to_numpy() for name, values in self.information.items()}
-        if "action" in self.information.dims:
-            fields["actions"] = self.information["action"].to_numpy()
+        information = xr.Dataset() if self.information is None else self.information
+        fields: dict[str, Any] = {str(name): values.to_numpy() for name, values in information.items()}
+        if "action" in information.dims:
+            fields["actions"] = information["action"].to_numpy()
             for name in ("regret", "regret_mcse", "gain", "gain_mcse"):
                 fields[f"action_{name}"] = fields.pop(f"arm_{name}")
         fields |= {name: column.to_numpy() for name, column in self.summary.items()}
@@ -103,23 +111,30 @@ class Analysis(NamedTuple):
         typer.echo(f"\n{self.title}\n" if self.context else "")
         pulls = "pulls, all contexts" if self.context else "pulls"
         header = ["arm", pulls, "mean", "95% interval", "prob_best", "arm_regret", "allocation"]
-        errors = self.information["prob_best_mcse"].values
+        information = self.information
+        errors = np.zeros(len(self.summary)) if information is None else information["prob_best_mcse"].values
         rows = [
             [
                 str(arm.Index),
                 f"{arm.pulls:,}",
                 number(arm.mean),
                 f"{number(arm.lower)} to {number(arm.upper)}",
-                f"{arm.prob_best:.4f}" + (f" ± {error:.4f}" if error else ""),
-                f"{arm.arm_regret:.3g}",
+                *(
+                    ["closed", ""]
+                    if arm.Index in self.decision.closed
+                    else [
+                        f"{arm.prob_best:.4f}" + (f" ± {error:.4f}" if error else ""),
+                        f"{arm.arm_regret:.3g}",
+                    ]
+                ),
                 f"{arm.allocation:.1%}",
             ]
             for arm, error in zip(self.summary.itertuples(), errors, strict=True)
         ]
-        if "action" not in self.information.dims:  # The gain of a set or a list is no one item's.
+        if information is not None and "action" not in information.dims:  # A set's gain is no one item's.
             header.insert(-1, "arm_gain")
-            for row, gain in zip(rows, self.information["arm_gain"].values, strict=True):
-                row.insert(-1, f"{gain:.3g}")
+            for row, gain in zip(rows, information["arm_gain"].values, strict=True):
+                row.insert(-1, f"{gain:.3g}" if row[4] != "closed" else "")
         if len(rows) > _MOST_UNSORTED:
             order = np.argsort(self.summary["arm_regret"].to_numpy(), kind="stable")
             rows = [rows[position] for position in order]
@@ -130,13 +145,15 @@ class Analysis(NamedTuple):
             if message not in self.decision.reason:
                 typer.echo(f"\nWarning ({name} check): {one_line(message)}.")
         typer.echo(f"\n{one_line(self.decision.reason)}\n")
+        if information is None:
+            return
         figures = {
-            label: number(float(self.information[name]), float(self.information[f"{name}_mcse"]))
+            label: number(float(information[name]), float(information[f"{name}_mcse"]))
             for name, label in _FIGURES.items()
         }
         typer.echo(text_table(figures.items(), text_columns=2))
-        if not self.information["reliable"]:
-            typer.echo(f"These four figures are unreliable: {self.information['reason'].item()}.")
+        if not information["reliable"]:
+            typer.echo(f"These four figures are unreliable: {information['reason'].item()}.")
 
 
 def _print_comparison(comparison: pd.DataFrame) -> None:
@@ -242,13 +259,14 @@ def print_as_json(facts: dict[str, Any], analyses: Sequence[Analysis], each_labe
 def print_as_text(
     model: str,
     facts: dict[str, Any],
+    policy: str,
     reading: str,
     analyses: Sequence[Analysis],
     forecast: str | None,
 ) -> None:
-    floor = f" with a floor of {facts['floor']:g}" if facts["floor"] else ""
     goal = "; lower is better" if facts["goal"] == "min" else ""
-    methods = f"{facts['policy']} policy{floor}, {facts['inference']} inference"
+    settings = one_line(policy.removeprefix(facts["policy"]))
+    methods = f"{facts['policy']} policy{settings}, {facts['inference']} inference"
     typer.echo(f"{model}: {counted(facts['rows'], 'row')}, {methods}{goal}\n{reading}")
     if facts["average"]:
         typer.echo("Each arm is judged by its mean over the log's contexts, weighted by their rounds.")

@@ -42,7 +42,22 @@ def analyze(
         Option(min=1, metavar="N", help="Forecast the days until the rule stops, at N pulls a day."),
     ] = None,
     policy: options.Policy = "thompson",
-    floor: Annotated[float | None, Option(help="The least share of the allocation for each arm.")] = None,
+    floor: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SHARE", help="The least share of the allocation for each arm; or repeat it as ARM=SHARE."
+        ),
+    ] = None,
+    fixed: Annotated[
+        list[str] | None, Option(metavar="ARM=SHARE", help="An arm's exact share. Repeat for more.")
+    ] = None,
+    soften: Annotated[
+        float | None, Option(metavar="POWER", help="Raise the policy's probabilities to this.")
+    ] = None,
+    constraint: Annotated[
+        list[str] | None,
+        Option(metavar="SETTINGS", help="Close arms beyond a limit, as in name=toxic,below=0.3,prob=0.2."),
+    ] = None,
     inference: options.Inference = "auto",
     settings: options.Settings = None,
     context: Annotated[
@@ -77,6 +92,34 @@ def analyze(
         float | None,
         Option(help="The 95th percentile of its relative regret is this small.", rich_help_panel=_STOPPING),
     ] = None,
+    prob_better: Annotated[
+        float | None,
+        Option(
+            help="An arm beats --control by --min-effect with this probability.", rich_help_panel=_STOPPING
+        ),
+    ] = None,
+    futility: Annotated[
+        float | None,
+        Option(help="Close an arm when that probability is below this.", rich_help_panel=_STOPPING),
+    ] = None,
+    drop: Annotated[
+        float | None,
+        Option(help="Close an arm whose chance of being best is below this.", rich_help_panel=_STOPPING),
+    ] = None,
+    equivalence: Annotated[
+        float | None,
+        Option(
+            help="The open arms are within --margin of each other with this probability.",
+            rich_help_panel=_STOPPING,
+        ),
+    ] = None,
+    margin: Annotated[float | None, Option(help="In the reward's units.", rich_help_panel=_STOPPING)] = None,
+    looks: Annotated[
+        str | None,
+        Option(
+            metavar="N,N", help="The numbers of outcomes at which the rule looks.", rich_help_panel=_STOPPING
+        ),
+    ] = None,
     ignore: Annotated[
         list[str] | None,
         Option(
@@ -95,20 +138,41 @@ def analyze(
     options.require_writable([plot, idata, report], [sources.model_path(model), *log])
     if min_effect and control is None:
         raise BayesbandError("--min-effect goes with --control")
-    if prob_best is None and expected_loss is None and value_remaining is None:
+    compares = prob_better is not None or futility is not None
+    if compares and control is None:
+        raise BayesbandError("--prob-better and --futility go with --control")
+    if all(
+        each is None
+        for each in (prob_best, expected_loss, value_remaining, prob_better, futility, drop, equivalence)
+    ):
         prob_best = 0.95
 
     with keeping_stdout_clean(), announcing_compilation():
-        from bayesband import SMC, Agent, Floor, StoppingRule
+        from bayesband import SMC, Agent, StoppingRule
         from bayesband.agent.agent import state_of
-        from bayesband.cli import analysis
+        from bayesband.cli import analysis, protocol
         from bayesband.cli.source import read_source
         from bayesband.core.finding import as_text
         from bayesband.model.bandit import problem_of
         from bayesband.posteriors.engines import choose_engine
         from bayesband.reports.wording import days_to_go
 
-        rule = StoppingRule(expected_loss=expected_loss, prob_best=prob_best, value_remaining=value_remaining)
+        rule = StoppingRule(
+            expected_loss=expected_loss,
+            prob_best=prob_best,
+            value_remaining=value_remaining,
+            control=control if compares or drop else None,
+            prob_better=prob_better,
+            min_effect=min_effect if compares else 0.0,
+            futility=futility,
+            drop=drop,
+            equivalence=equivalence,
+            margin=margin,
+            looks=protocol.read_looks(looks),
+        )
+        floors = protocol.read_floor(floor)
+        allocation = protocol.read_policy(policy, soften, floors, fixed)
+        constraints = [protocol.read_constraint(text) for text in constraint or ()]
         source = read_source(model, arguments, log, name, reading)
         problem = problem_of(source.bandit)
         request = analysis.read_request(problem, rule, among, control, min_effect, ignore)
@@ -118,11 +182,12 @@ def analyze(
         engine = SMC(particles=_PARTICLES) if method == "smc" else inference
         agent = Agent(
             source.bandit,
-            policy if floor is None else Floor(floor, policy),
+            allocation,
             engine,
             seed,
             half_life=half_life,
             pool=pool,
+            constraints=constraints,
         )
         state = state_of(agent)
         state.inference = how
@@ -162,7 +227,10 @@ def analyze(
         "control": request.control,
         "min_effect": min_effect,
         "policy": policy,
-        "floor": floor,
+        "floor": floors,
+        "fixed": getattr(allocation, "fixed", None),
+        "soften": soften,
+        "constraints": [each.settings() for each in constraints],
         "average": is_averaged,
         "half_life": half_life,
         "inference": method,
@@ -175,5 +243,10 @@ def analyze(
         analysis.print_as_json(facts, analyses, each_label=set(asked) != set(contexts[0]))
     else:
         analysis.print_as_text(
-            model, facts, source.described(), analyses, days_to_go(remaining) if remaining else None
+            model,
+            facts,
+            state.learner.policy.describe(),
+            source.described(),
+            analyses,
+            days_to_go(remaining) if remaining else None,
         )

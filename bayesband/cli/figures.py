@@ -36,7 +36,8 @@ def save_analyses(analyses: Sequence["Analysis"], path: Path) -> None:
     for analysis, (left, right) in zip(shown, figure.subplots(len(shown), 2, squeeze=False), strict=True):
         left.set_title(one_line(analysis.title), **AS_TEXT)
         plots.plot_summary(analysis.summary, ax=left)
-        plots.plot_arms(analysis.information, ax=right)
+        if analysis.information is not None:
+            plots.plot_arms(analysis.information, ax=right)
     _save(figure, path)
 
 

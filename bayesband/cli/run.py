@@ -53,7 +53,7 @@ def run(
         typer.echo(f"{result!r}\n\nThe report is {report}")
     if result.failures:
         raise typer.Exit(CELL_FAILED)
-    if summary["breaks_a_theorem"].any():
+    if "breaks_a_theorem" in summary and summary["breaks_a_theorem"].any():
         raise typer.Exit(VIOLATED)
 
 

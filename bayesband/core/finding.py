@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from bayesband.errors import DataWarning, InferenceWarning, ModelWarning
 
-Check = Literal["inference", "model", "data", "prior", "sensitivity", "fit", "time"]
+Check = Literal["inference", "model", "data", "prior", "sensitivity", "fit", "time", "sample_ratio"]
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _CATEGORIES = {
     "inference": InferenceWarning,
@@ -22,6 +22,7 @@ _CATEGORIES = {
     "sensitivity": InferenceWarning,
     "fit": InferenceWarning,
     "time": DataWarning,
+    "sample_ratio": DataWarning,
 }
 
 

@@ -27,6 +27,11 @@ def plain(label: Any) -> Hashable:
     return label.item() if isinstance(label, np.generic) else label
 
 
+def as_json(label: Hashable) -> Any:
+    """A label in a stored setting, from which `Labels.named` finds it again."""
+    return label if isinstance(label, str | int | float) else str(label)
+
+
 def shown(label: Any) -> str:
     return f'"{label}"' if isinstance(label, str) else str(plain(label))
 
@@ -144,6 +149,11 @@ class Labels:
                 advice = "the model encodes its accents differently, so apply unicodedata.normalize to both"
             raise DataError(f"unknown {self.noun} {shown(label)}{place}; {advice}")
         return found
+
+    def named(self, label: Any, place: str) -> int:
+        """The position of a label in a setting, which a file or a flag may give as text."""
+        found = self.find(label)
+        return int(self.locate([label], lambda _: place, as_text=True)[0]) if found is None else found
 
     def locate(self, labels: Any, place: Any, as_text: bool = False) -> np.ndarray:
         """The positions of many labels. `place` names a row; `as_text` also matches 1 with "1"."""

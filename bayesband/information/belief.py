@@ -1,5 +1,6 @@
 """What a policy may ask of the posterior."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,10 @@ class Belief:
     'B'
     """
 
-    __slots__ = ("_assessment", "_memory", "_round")
+    __slots__ = ("_assessment", "_memory", "_of_outcome", "_round")
 
-    def __init__(self, assessment: Any, round_: int, memory: Any = None) -> None:
+    def __init__(self, assessment: Any, round_: int, memory: Any = None, of_outcome: Any = None) -> None:
+        self._of_outcome = of_outcome
         self._memory = memory
         self._assessment = assessment
         self._round = round_
@@ -41,6 +43,11 @@ class Belief:
     def round(self) -> int:
         """One more than the number of rounds observed so far."""
         return self._round
+
+    @property
+    def arms(self) -> tuple[Hashable, ...]:
+        """The labels of the arms that are open, in the order of the arrays."""
+        return tuple(self._memory.model.arms.objects[self._assessment.candidates.open])
 
     @property
     def sets(self) -> np.ndarray | None:
@@ -85,6 +92,14 @@ class Belief:
         """Posterior draws of the mean rewards, with the axes (draw, action)."""
         return self._assessment.draws(count)
 
+    def outcome(self, name: str) -> "Belief":
+        """The belief about another outcome or Deterministic of the model, such as a toxicity.
+
+        Its figures have the model's own sign, so its ``prob_best`` is the chance of being the highest. They come from
+        draws of their own, and are not adjusted for strata.
+        """
+        return Belief(self._of_outcome(name), self._round, self._memory, self._of_outcome)
+
     def __repr__(self) -> str:
         return f"<Belief: round {self.round:,}; {len(self):,} actions>"
 
@@ -96,5 +111,13 @@ def behind(belief: Belief) -> tuple[Assessment, Any]:
 
 def each_run(beliefs: Belief) -> list[Belief]:
     """The belief of each run, from that of many."""
-    many: Any = beliefs._assessment
-    return [Belief(many.of_run(run), beliefs._round, beliefs._memory.of_run(run)) for run in range(many.runs)]
+
+    def of_run(run: int) -> Belief:
+        def of_outcome(name: str) -> Any:
+            return beliefs._of_outcome(name).of_run(run)
+
+        return Belief(
+            beliefs._assessment.of_run(run), beliefs._round, beliefs._memory.of_run(run), of_outcome
+        )
+
+    return [of_run(run) for run in range(beliefs._assessment.runs)]

@@ -4,16 +4,16 @@ import dataclasses
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesband.core.finding import Finding, as_text, distinct
 from bayesband.formatting import html_table
-from bayesband.information.assessment import Assessment
-from bayesband.information.stopping import NONE_MET, Criteria, StoppingRule, met, remaining_of, thresholds
-from bayesband.numerics.stream import Stream
+from bayesband.information.look import EQUIVALENCE, FUTILITY, NO_ARM_OPEN, SUCCESS, Known, Look, look
+from bayesband.information.stopping import CHANCES, StoppingRule
 
-_DRAWS = 20_000  # Behind value remaining.
+_FIGURES = ("expected_loss", "prob_best", "value_remaining")
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,24 @@ class Decision:
     stop
         Whether to stop.
     arm
-        The arm to stop on, or the present leader.
+        The winner, or the present leader. After futility it is the control, and with no arm open it is None.
     reason
         The figures behind it, in words.
-    expected_loss, prob_best, value_remaining
-        That arm's figures, as `StoppingRule` defines them. One that draws cannot settle is NaN.
+    expected_loss, prob_best, value_remaining, prob_better
+        That arm's figures among the open arms, as `StoppingRule` defines them. One that draws cannot settle is NaN, as
+        is `prob_better` under a rule that does not use it.
     warnings
         What is in doubt about this decision, as sentences.
     held_by
-        The failed checks that hold back a stop. If there are any, the rule is met but there is no verdict, and
-        `reason` gives the cause and the way on.
+        The failed checks that hold back a stop, or the closing of an arm. If there are any, the rule is met but there
+        is no verdict, and `reason` gives the cause and the way on.
+    conclusion
+        Why it stops: ``"success"``, ``"futility"``, ``"equivalence"`` or ``"no arm open"``. Otherwise it is empty.
+    closed
+        The arms that the rule or a constraint closes now. The agent does not keep those of the rule: leave them out of
+        ``among=`` from here on.
+    prob_equivalent
+        The chance that the open arms are within the rule's margin, if it came to that. Otherwise NaN.
 
     Examples
     --------
@@ -48,91 +56,185 @@ class Decision:
     stop: bool
     arm: Hashable
     reason: str
-    expected_loss: float
-    prob_best: float
-    value_remaining: float
+    expected_loss: float = math.nan
+    prob_best: float = math.nan
+    value_remaining: float = math.nan
     warnings: tuple[str, ...] = ()
     held_by: tuple[str, ...] = ()
+    conclusion: str = ""
+    closed: tuple[Hashable, ...] = ()
+    prob_better: float = math.nan
+    prob_equivalent: float = math.nan
 
     def _repr_html_(self) -> str:
+        figures = {
+            "Chance of beating the control": f"{self.prob_better:.4g}",
+            "Chance of being best": f"{self.prob_best:.4g}",
+            "Expected loss": f"{self.expected_loss:.3g}",
+            "Value remaining": f"{self.value_remaining:.3g}",
+            "Closed": ", ".join(map(str, self.closed)) or "nan",
+        }
         facts = [
             *(("In doubt", warning) for warning in self.warnings if warning not in self.reason),
             ("Why", self.reason),
-            ("Chance of being best", f"{self.prob_best:.4g}"),
-            ("Expected loss", f"{self.expected_loss:.3g}"),
-            ("Value remaining", f"{self.value_remaining:.3g}"),
+            *((name, text) for name, text in figures.items() if text != "nan"),
         ]
-        title = f"Stop on {self.arm}" if self.stop else f"Go on: {self.arm} leads"
+        titles = {"": f"Go on: {self.arm} leads", SUCCESS: f"Stop on {self.arm}"}
+        title = titles.get(self.conclusion, f"Stop: {self.conclusion}")
         return html_table("No verdict" if self.held_by else title, facts)
 
 
-def decide(
-    rule: StoppingRule,
-    assessment: Assessment,
-    labels: list,
-    check: Callable[[int], Sequence[Finding]],
-    ignore: Sequence[str],
-    stream: Stream,
-) -> Decision:
-    """`check` gives the findings about a stop on one candidate. It is slow, so it waits until the rule is met."""
-    limits = thresholds(rule)
-    which, action, figures = _look(limits, assessment, stream)
-    label = labels[action]
-    facts = _in_words(figures, limits, which)
-    if which == NONE_MET:
-        return Decision(False, label, f"Go on: {label} leads, but {facts}.", *figures)
+class Standing(NamedTuple):
+    """A live experiment as the rule finds it.
 
-    findings = distinct(check(action))
-    decision = Decision(
-        True, label, f"Stop on {label}: {facts}.", *figures, tuple(f.message for f in findings)
+    Attributes
+    ----------
+    known, labels, is_open
+        One run; its candidates' labels; and a mask of those that ``among=`` and the constraints leave open.
+    check
+        The findings about a verdict, given the winner and the threshold if it names one. It is slow, so it waits until
+        there is a verdict.
+    """
+
+    known: Known
+    labels: list
+    is_open: np.ndarray
+    check: Callable[[int, str], Sequence[Finding]]
+
+
+def decide(rule: StoppingRule, control: int | None, standing: Standing, ignore: Sequence[str]) -> Decision:
+    known, labels, is_open, check = standing
+    if not is_open.any():
+        verdict = Decision(True, None, "Stop: no arm is open.", conclusion=NO_ARM_OPEN)
+        return _checked(verdict, verdict, "the trial would stop with no arm open", check(-1, ""), ignore)
+    found = look(rule, control, known, is_open[None])
+    [conclusion], [threshold], [winner] = found.conclusion, found.threshold, found.winner
+    shown = _shown(found, control)
+    figures = _figures(found, known, shown)
+    label = labels[shown]
+    closed = np.flatnonzero(is_open & ~found.is_open[0]).tolist()
+    closings = " ".join(f"Close {labels[arm]}: {_why_closed(rule, found, arm)}." for arm in closed)
+    going_on = Decision(False, label, "", prob_equivalent=float(found.prob_equivalent[0]), **figures)  # type: ignore[arg-type]
+
+    if conclusion == SUCCESS:
+        facts = _in_words(rule, figures, [threshold], True)
+        reason, otherwise = f"Stop on {label}: {facts}.", f"{label} would win, as {facts}"
+    elif conclusion == FUTILITY:
+        reason = f"Stop for futility: no arm is left beside {label}."
+        otherwise = "the trial would stop for futility"
+    elif conclusion == EQUIVALENCE:
+        facts = _of_equivalence(rule, going_on.prob_equivalent, "at least")
+        reason, otherwise = f"Stop for equivalence: {facts}.", f"the trial would stop, as {facts}"
+    else:
+        unmet = [_in_words(rule, figures, list(rule.of_success), False)]
+        if not math.isnan(going_on.prob_equivalent):
+            unmet.append(_of_equivalence(rule, going_on.prob_equivalent, "below"))
+        facts = " and ".join(filter(None, unmet))
+        reason = f"Go on: {label} leads{', but ' * bool(facts)}{facts}."
+        otherwise = f"{', '.join(str(labels[arm]) for arm in closed)} would be closed"
+    verdict = dataclasses.replace(
+        going_on,
+        stop=bool(conclusion),
+        reason=f"{reason} {closings}".strip(),
+        conclusion=conclusion,
+        closed=tuple(labels[arm] for arm in closed),
     )
+    if not (verdict.stop or verdict.closed):
+        return verdict
+    return _checked(verdict, going_on, otherwise, check(winner, threshold), ignore)
+
+
+def between_looks(standing: Standing, reason: str) -> Decision:
+    """The leader and its figures, where the rule does not look."""
+    if not standing.is_open.any():
+        return Decision(False, None, reason)
+    found = look(StoppingRule(prob_best=0.5), None, standing.known, standing.is_open[None])
+    leader = int(found.leader[0])
+    return Decision(False, standing.labels[leader], reason, **_figures(found, standing.known, leader))  # type: ignore[arg-type]
+
+
+def _checked(
+    verdict: Decision, going_on: Decision, otherwise: str, found: Sequence[Finding], ignore: Sequence[str]
+) -> Decision:
+    """The `verdict`, unless a check holds it back."""
+    findings = distinct(found)
+    warnings = tuple(each.message for each in findings)
     undermining = [each for each in findings if each.undermines]
     if holding := [each for each in undermining if each.check not in ignore]:
         checks = _checks(holding)
         flags = " ".join(f"--ignore {name}" for name in checks)
         reason = (
-            f"No verdict: {as_text(holding)}. Otherwise {label} would win, as {facts}. To stop all the same, on your "
-            f"own responsibility, pass ignore={list(checks)} ({flags})."
+            f"No verdict: {as_text(holding)}. Otherwise {otherwise}. To {'stop' if verdict.stop else 'do so'} all the "
+            f"same, on your own responsibility, pass ignore={list(checks)} ({flags})."
         )
-        return dataclasses.replace(decision, stop=False, reason=reason, held_by=checks)
-    if undermining:
-        reason = (
-            f"{decision.reason} These checks failed, and were ignored: {', '.join(_checks(undermining))}."
+        return dataclasses.replace(
+            going_on, stop=False, conclusion="", reason=reason, warnings=warnings, held_by=checks
         )
-        return dataclasses.replace(decision, reason=reason)
-    return decision
+    ignored = f" These checks failed, and were ignored: {', '.join(_checks(undermining))}."
+    return dataclasses.replace(
+        verdict, reason=verdict.reason + ignored * bool(undermining), warnings=warnings
+    )
 
 
 def _checks(findings: list[Finding]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.check for each in findings))
 
 
-def _look(limits: Criteria, assessment: Assessment, stream: Stream) -> tuple[int, int, Criteria]:
-    """Which threshold is met, the candidate that it points to or else the leader, and that candidate's figures."""
-    chances = assessment.chance_of_no_regret()
-    if assessment.unsettled_means().any():
-        which, _ = met(limits, np.full(len(chances), np.inf), chances, np.inf)
-        return which, int(chances.argmax()), Criteria(math.nan, float(chances.max()), math.nan)
-    leader = int(assessment.regret.argmin())
-    remaining = remaining_of(assessment, leader, _DRAWS, stream)
-    which, action = met(limits, assessment.regret, chances, remaining)
-    if action != leader:
-        remaining = remaining_of(assessment, action, _DRAWS, stream)
-    return which, action, Criteria(float(assessment.regret[action]), float(chances[action]), remaining)
+def _shown(found: Look, control: int | None) -> int:
+    """The candidate that the decision is about."""
+    if found.conclusion[0] == SUCCESS:
+        return int(found.winner[0])
+    if found.conclusion[0] == FUTILITY and control is not None:
+        return control
+    if "prob_better" in found.criteria and not found.conclusion[0]:
+        return int(found.criteria["prob_better"].candidate[0])
+    return int(found.leader[0])
 
 
-def _in_words(figures: Criteria, limits: Criteria, which: int) -> str:
-    """The threshold that is met, or else all those that are set."""
-    names = ("expected loss", "chance of being best", "value remaining")
-    if which == NONE_MET:
-        told = np.flatnonzero(~np.isnan(limits)).tolist()
-        sides = ("above", "below", "above")
-    else:
-        told = [which]
-        sides = ("at most", "at least", "at most")
+def _figures(found: Look, known: Known, candidate: int) -> dict[str, float]:
+    loss = float(found.best.regret[0, candidate])
+    remaining = math.nan
+    if "value_remaining" in found.criteria and candidate == found.leader[0]:
+        remaining = float(found.criteria["value_remaining"].figure[0])
+    elif math.isfinite(loss) and found.is_open[0, candidate]:
+        remaining = known.value_remaining(0, found.is_open[0], candidate)
+    return {
+        "expected_loss": loss if math.isfinite(loss) else math.nan,
+        "prob_best": float(found.best.prob_best[0, candidate]),
+        "value_remaining": remaining,
+        "prob_better": float(found.prob_better[0, candidate]),
+    }
+
+
+def beating(rule: StoppingRule) -> str:
+    if rule.min_effect < 0:
+        return f"chance of being no more than {-rule.min_effect:g} worse than {rule.control}"
+    return f"chance of beating {rule.control}" + f" by over {rule.min_effect:g}" * bool(rule.min_effect)
+
+
+def _in_words(rule: StoppingRule, figures: dict[str, float], thresholds: list[str], is_met: bool) -> str:
+    if thresholds == ["drop"]:
+        return "it is the last arm left"
+    names = dict(zip(_FIGURES, ("expected loss", "chance of being best", "value remaining"), strict=True))
+    names = {"prob_better": beating(rule)} | names
+    sides = {True: ("at most", "at least"), False: ("above", "below")}[is_met]
     return " and ".join(
-        f"the draws cannot settle its {names[i]}"
-        if math.isnan(figures[i])
-        else f"its {names[i]} is {figures[i]:.4g}, {sides[i]} {limits[i]:g}"
-        for i in told
+        f"the draws cannot settle its {words}"
+        if math.isnan(figures[name])
+        else f"its {words} is {figures[name]:.4g}, {sides[name in CHANCES]} {getattr(rule, name):g}"
+        for name, words in names.items()
+        if name in thresholds
     )
+
+
+def _of_equivalence(rule: StoppingRule, chance: float, side: str) -> str:
+    return (
+        f"the chance that the open arms are within {rule.margin:g} of each other is {chance:.4g}, {side} "
+        f"{rule.equivalence:g}"
+    )
+
+
+def _why_closed(rule: StoppingRule, found: Look, arm: int) -> str:
+    if (chance := found.prob_better[0, arm]) < (rule.futility or 0):
+        return f"its {beating(rule)} is {chance:.4g}, below {rule.futility:g}"
+    return f"its chance of being the best open arm is below {rule.drop:g}"

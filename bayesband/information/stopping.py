@@ -1,25 +1,30 @@
-"""When to end an experiment."""
+"""When to end an experiment, or an arm of it. `look` applies the rule."""
 
+import dataclasses
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from bayesband.core.posterior import ConjugateArms
+from bayesband.core.actions import Listed
+from bayesband.core.labels import is_sequence, plain
 from bayesband.errors import BayesbandError
-from bayesband.information.assessment import Assessment
-from bayesband.limits import is_number
-from bayesband.numerics.kernels import kernel
-from bayesband.numerics.samplers import pick_highest
-from bayesband.numerics.stream import Stream
-from bayesband.posteriors.conjugate import families
+from bayesband.limits import is_number, whole_number
+from bayesband.model.problem import Problem
+
+OF_SUCCESS = ("prob_better", "prob_best", "expected_loss", "value_remaining")
+"""The thresholds that name a winner. Where several are met, the first names it."""
+CHANCES = ("prob_better", "prob_best", "futility", "drop", "equivalence")
+_NEEDS = {"prob_better": "control", "futility": "control", "equivalence": "margin", "margin": "equivalence"}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class StoppingRule:
     """Stop as soon as any threshold that is given is met. The *leader* is the arm of least expected loss.
+
+    At each look, arms are closed first. Then the trial stops for futility, with a winner, or for equivalence, in that
+    order. `operating_characteristics` gives a rule's error rates.
 
     Parameters
     ----------
@@ -27,116 +32,129 @@ class StoppingRule:
         Stop when the leader's ``arm_regret``, in the reward's units, is at most this. Arms that are nearly
         equal stop on this threshold, and may never stop on `prob_best`.
     prob_best
-        Stop when some arm is the best with at least this probability.
+        Stop when some arm is the best of the open ones with at least this probability.
     value_remaining
         Stop when the 95th percentile of the leader's regret, over the size of its posterior mean, is at most
         this. It is estimated from draws.
+    control
+        The arm that the others must beat. The rule never closes it. With no arm left beside it, the trial stops for
+        futility.
+    prob_better, min_effect
+        Stop when some arm beats the control by more than `min_effect`, with at least this probability. The winner is
+        the arm most likely to; or of several that are as likely, the one with the best mean.
+    futility
+        Close an arm when that probability is below this.
+    drop
+        Close an arm when its chance of being the best open arm is below this. With no control, the last arm left wins.
+    equivalence, margin
+        Stop when all the open arms are within `margin` of each other, with at least this probability.
+    looks
+        The numbers of outcomes at which the rule looks, and at which a simulation changes its allocation. A pull
+        counts once all its outcomes are in. By default the rule looks whenever it is asked, or before every batch.
 
     Examples
     --------
-    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]))
-    >>> agent.update(["A", "B"], [50, 51], trials=100)
+    >>> agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B", "C"]))
+    >>> agent.update(["A", "B", "C"], [50, 51, 30], trials=100)
     >>> agent.should_stop(bb.StoppingRule(prob_best=0.95, expected_loss=0.03)).reason
     'Stop on B: its expected loss is 0.0232, at most 0.03.'
+    >>> agent.should_stop(bb.StoppingRule(control="A", prob_better=0.975, futility=0.1)).closed
+    ('C',)
     """
 
     expected_loss: float | None = None
     prob_best: float | None = None
     value_remaining: float | None = None
+    control: Hashable | None = None
+    prob_better: float | None = None
+    min_effect: float = 0.0
+    futility: float | None = None
+    drop: float | None = None
+    equivalence: float | None = None
+    margin: float | None = None
+    looks: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
-        given = {name: value for name, value in vars(self).items() if value is not None}
-        if not given:
-            raise BayesbandError("a StoppingRule needs expected_loss=, prob_best= or value_remaining=")
-        for name, value in given.items():
-            if not (is_number(value) and 0 < value < (1 if name == "prob_best" else np.inf)):
+        for name in (*CHANCES, "expected_loss", "value_remaining", "margin"):
+            value, most = getattr(self, name), 1 if name in CHANCES else math.inf
+            if value is not None and not (is_number(value) and 0 < value < most):
                 raise BayesbandError(
-                    f"{name}={value!r} must be a number above 0" + " and below 1" * (name == "prob_best")
+                    f"{name}={value!r} must be a number above 0" + " and below 1" * (most == 1)
                 )
+        if not (is_number(self.min_effect) and math.isfinite(self.min_effect)):
+            raise BayesbandError(f"min_effect={self.min_effect!r} must be a number, in the reward's units")
+        for name, needed in _NEEDS.items():
+            if getattr(self, name) is not None and getattr(self, needed) is None:
+                raise BayesbandError(f"{name}= needs {needed}=")
+        if not (self.of_success or self.closes_arms or self.equivalence):
+            raise BayesbandError(
+                "a StoppingRule needs a threshold, such as prob_best=, prob_better=, expected_loss= or value_remaining="
+            )
+        if self.min_effect and not self.compares:
+            raise BayesbandError("min_effect= needs prob_better= or futility=")
+        if self.futility and self.prob_better and self.futility >= self.prob_better:
+            raise BayesbandError(
+                f"futility={self.futility} must be below prob_better={self.prob_better}: an arm closes when its chance "
+                "of beating the control is under it"
+            )
+        if self.drop and self.drop >= 0.5:
+            raise BayesbandError(
+                f"drop={self.drop} must be below 0.5: an arm closes when its chance of being best is under it"
+            )
+        object.__setattr__(self, "control", plain(self.control))
+        object.__setattr__(self, "looks", None if self.looks is None else _read_looks(self.looks))
+
+    def __repr__(self) -> str:
+        given = (f"{name}={plain(value)!r}" for name, value in self.settings().items())
+        return f"StoppingRule({', '.join(given)})"
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments that were given."""
+        fields = dataclasses.fields(self)
+        return {
+            each.name: getattr(self, each.name) for each in fields if getattr(self, each.name) != each.default
+        }
+
+    @property
+    def of_success(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in OF_SUCCESS if getattr(self, name) is not None}
+
+    @property
+    def least_chance(self) -> float:
+        """How near to 0 or 1 a chance must be known."""
+        chances = filter(None, (getattr(self, name) for name in CHANCES))
+        return min((min(each, 1 - each) for each in chances), default=0.5)
+
+    @property
+    def compares(self) -> bool:
+        """Whether it needs each arm's chance of beating the control."""
+        return bool(self.prob_better or self.futility)
+
+    @property
+    def closes_arms(self) -> bool:
+        return bool(self.futility or self.drop)
+
+    @property
+    def needs_arms(self) -> bool:
+        """Whether it has a meaning only where each action is one arm."""
+        return self.control is not None or bool(self.drop or self.equivalence)
 
 
-class Criteria(NamedTuple):
-    """The three figures that a rule looks at; or its thresholds, with NaN for one that is not set."""
-
-    expected_loss: float
-    prob_best: float
-    value_remaining: float
-
-
-EXPECTED_LOSS, PROB_BEST, VALUE_REMAINING = range(3)
-NONE_MET = -1
-DRAWS_IN_A_RUN = 2000
-"""The draws behind value remaining, at each look within a simulated run."""
+def _read_looks(looks: Any) -> tuple[int, ...]:
+    counts = tuple(whole_number("a look", plain(each), 1) for each in looks) if is_sequence(looks) else ()
+    if not counts or any(earlier >= later for earlier, later in itertools.pairwise(counts)):
+        raise BayesbandError(f"looks={looks!r} must be rising numbers of outcomes, such as [100, 200, 300]")
+    return counts
 
 
-def thresholds(rule: StoppingRule | None) -> Criteria:
-    given = [None] * 3 if rule is None else [rule.expected_loss, rule.prob_best, rule.value_remaining]
-    return Criteria(*np.array(given, float).tolist())
+def read_rule(rule: Any, problem: Problem, place: str) -> int | None:
+    """Check a user's rule against a problem, and give its control's position."""
+    if not isinstance(rule, StoppingRule):
+        raise BayesbandError(f"{place} takes a rule, such as bb.StoppingRule(prob_best=0.95)")
+    if rule.needs_arms and not are_single_arms(problem.actions):
+        raise BayesbandError("control=, drop= and equivalence= need actions that are single arms")
+    return None if rule.control is None else problem.arms.named(rule.control, "the rule's control")
 
 
-@kernel(entry=True)
-def drawn_losses(arms: ConjugateArms, random: np.ndarray, arm: int, count: int) -> np.ndarray:
-    """Draws of an arm's regret under a conjugate posterior."""
-    cells = np.empty(len(arms.state.table))
-    means = np.empty(len(arms.design))
-    losses = np.empty(count)
-    for draw in range(count):
-        families.draw_means(arms.state, arms.design, arms.sign, random, cells, means)
-        losses[draw] = means[pick_highest(random, means)] - means[arm]
-    return losses
-
-
-@kernel(allocates=False, entry=True)
-def value_remaining(losses: np.ndarray, mean: float) -> float:
-    """The 95th percentile of the losses over |mean|. Bisection compiles far sooner than NumPy's sort."""
-    low, high = 0.0, 0.0
-    for loss in losses:
-        high = max(high, loss)
-    for _ in range(45):
-        middle = (low + high) / 2
-        above = 0
-        for draw in range(len(losses)):
-            above += losses[draw] > middle
-        low, high = (middle, high) if above > 0.05 * len(losses) else (low, middle)
-    return low / abs(mean) if low > 1e-12 * abs(mean) else 0.0
-
-
-@kernel(allocates=False, entry=True)
-def met(limits: Criteria, regret: np.ndarray, prob_best: np.ndarray, remaining: float) -> tuple[int, int]:
-    """Which threshold is met, and the action that it points to."""
-    leader = 0
-    likeliest = 0
-    for action in range(len(regret)):
-        if regret[action] < regret[leader]:
-            leader = action
-        if prob_best[action] > prob_best[likeliest]:
-            likeliest = action
-    if prob_best[likeliest] >= limits.prob_best:
-        return PROB_BEST, likeliest
-    if regret[leader] <= limits.expected_loss:
-        return EXPECTED_LOSS, leader
-    if remaining <= limits.value_remaining:
-        return VALUE_REMAINING, leader
-    return NONE_MET, leader
-
-
-def remaining_of(assessment: Assessment, action: int, draws: int, stream: Stream) -> float:
-    return value_remaining(assessment.losses(action, draws, stream), assessment.mean[action])
-
-
-@kernel(allocates=False, entry=True)
-def is_untried(pulls: np.ndarray, action: int) -> bool:
-    """Whether an action has no pulls while others have some, so that a lead would rest on the prior alone."""
-    return pulls[action] == 0 and pulls.sum() > 0
-
-
-def action_to_stop_on(
-    limits: Criteria, assessment: Any, pulls: np.ndarray | None, stream: Callable[[], Stream]
-) -> int | None:
-    """A look at the rule within a simulated run. `pulls` is None where a round shows several arms."""
-    regret = assessment.regret
-    remaining = np.inf
-    if not math.isnan(limits.value_remaining):
-        remaining = remaining_of(assessment, int(regret.argmin()), DRAWS_IN_A_RUN, stream())
-    which, action = met(limits, regret, assessment.prob_best, remaining)
-    return None if which == NONE_MET or (pulls is not None and is_untried(pulls, action)) else action
+def are_single_arms(actions: Any) -> bool:
+    return isinstance(actions, Listed) and actions.dimension == "arm"

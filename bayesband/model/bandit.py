@@ -209,6 +209,13 @@ def _read(source: bytes) -> Problem:
     return (BallProblem if isinstance(actions, Ball) else Problem)(*given)
 
 
+def with_fixed(bandit: Bandit, values: Mapping[str, Any]) -> Bandit:
+    """The same bandit, with these values for one round of some Deterministics. It serves only as a truth."""
+    if not problem_of(bandit).actions.has_arms:
+        raise ModelError(f"with a Ball, truth= takes parameters, and not the Deterministic {listed(values)}")
+    return _from_source(cloudpickle.dumps((*cloudpickle.loads(bandit._source), values)))
+
+
 @functools.lru_cache(maxsize=32)
 def _from_source(source: bytes) -> Bandit:
     """Cached, so that a worker which is sent a bandit many times reads and compiles it once."""

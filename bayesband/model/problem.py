@@ -17,7 +17,7 @@ from bayesband.core.labels import aligned, listed
 from bayesband.core.model import Model, Traits
 from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
-from bayesband.graph.graphs import constant, depends, simplified
+from bayesband.graph.graphs import constant, depends, family, simplified
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Program
 from bayesband.graph.scoring import Guards, log_density
@@ -65,6 +65,7 @@ class Problem(Model):
         drift: Any = None,
         drift_every: Any = None,
         action: Any = None,
+        fixed: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         if goal not in ("max", "min"):
             raise ModelError(f'goal={goal!r} must be "max" or "min"')
@@ -93,7 +94,9 @@ class Problem(Model):
         self.round_contexts = self.contexts
         """What a user gives with a round. It is all of `contexts`, unless the action is among those."""
         self._refuse_dependence(free, list(self.contexts.data.values()), "cannot depend on a round's context")
-        self.outcomes = Outcomes(model, variables, by_arm, self.action, self.parameters, self.contexts, arms)
+        self.outcomes = Outcomes(
+            model, variables, by_arm, self.action, self.parameters, self.contexts, arms, fixed or {}
+        )
         self.arms_are_named = arms is not None
         self.arms = self.outcomes.arms
         labels = self.arms.values
@@ -114,7 +117,7 @@ class Problem(Model):
                 'a cascade needs items that succeed or fail, as pm.Bernoulli does, with goal="max" and no reward='
             )
         self.observed = self.observed_data.rows
-        if self.action and self.observed_data.rows.size:
+        if self.action and self.observed_data.rows.size and not fixed:
             self._require_faithful_rows()
         if drift:
             forbidden = [*seen, *self.contexts.data.values()]
@@ -356,7 +359,13 @@ class Problem(Model):
     def judged_by(self, name: str) -> "Problem":
         """The same model, with another outcome or Deterministic as its reward. More of that counts as better."""
         if name not in self._by_reward:
-            other = self.with_reward(name)
+            channel = self.outcomes.channels.get(name)
+            if channel and (channel.value.ndim > 1 or family(channel.parts[0]) == "Categorical"):
+                raise ModelError(f'outcome "{name}" has no one mean; compare a Deterministic that scores it')
+            try:
+                other = self.with_reward(name)
+            except ModelError as error:
+                raise ModelError(f'cannot compare the arms on "{name}": {error}') from error
             other.sign = 1.0
             self._by_reward[name] = other
         return self._by_reward[name]

@@ -101,11 +101,15 @@ def plot_summary(summary: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         raise DataError("plot_summary takes a result of agent.summary()")
     if summary.index.names[0] == "round":
         raise DataError("plot_summary takes one context; select it with .loc[0]")
-    shown = summary[summary["arm_regret"].rank(method="first") <= _MOST_LABELS]
+    shown = summary[summary["arm_regret"].rank(method="first", na_option="bottom") <= _MOST_LABELS]
     ax = axes_or_new(ax)
     _intervals(ax, shown.index, shown["mean"], shown["lower"], shown["upper"])
     chances = ax.secondary_yaxis("right")
-    texts = [f"{chance:.1%}" for chance in shown["prob_best"]]
+    is_open = shown.get("open", [True] * len(shown))
+    texts = [
+        f"{chance:.1%}" if each else "closed"
+        for chance, each in zip(shown["prob_best"], is_open, strict=True)
+    ]
     chances.set_yticks(range(len(shown)), texts, fontsize=_label_size(len(shown)))
     chances.set_ylabel("chance of being best")
     part = _leading(len(shown), len(summary))

@@ -138,6 +138,48 @@ class Strategy:
         return self.name
 
 
+class Wrapper(Strategy):
+    """It changes the allocation of another `policy`, and otherwise does as that one does."""
+
+    policy: Any
+
+    def reshaped(self, shares: np.ndarray, belief: Belief) -> np.ndarray:
+        """From the other policy's shares, which have the axes (run, action) and may be overwritten."""
+        raise NotImplementedError
+
+    def allocation(self, belief: Belief) -> np.ndarray:
+        return self.reshaped(np.array([self.inner.allocation(belief)], float), belief)[0]
+
+    def allocations(self, beliefs: Belief) -> np.ndarray:
+        return self.reshaped(np.array(self.inner.allocations(beliefs), float), beliefs)
+
+    @property
+    def inner(self) -> Strategy:
+        return strategy_of(self.policy)
+
+    @property
+    def serves_many_runs(self) -> bool:
+        return self.inner.serves_many_runs
+
+    @property
+    def plays_the_highest(self) -> bool:
+        return self.inner.plays_the_highest
+
+    @property
+    def uses_rewards(self) -> bool:
+        return self.inner.uses_rewards
+
+    def require_fit(self, model: Model, actions: Actions) -> None:
+        self.inner.require_fit(model, actions)
+
+    def observers(self) -> list[Callable[[Feedback], None]]:
+        return self.inner.observers()
+
+    def settings(self) -> dict | None:
+        inner = self.inner.settings()
+        return inner and {"name": self.name, **vars(self), "policy": inner}
+
+
 class Custom(Strategy):
     """A user's own policy. It never takes a built-in name, on which the theorems rely."""
 

@@ -6,11 +6,13 @@ from typing import Any
 from bayesband.core.labels import listed
 from bayesband.core.policy import Policy
 from bayesband.errors import BayesbandError
+from bayesband.policies.base import Wrapper
 from bayesband.policies.baselines import KLUCB, UCB1, EpsilonGreedy
 from bayesband.policies.bayes_ucb import BayesUCB
 from bayesband.policies.floor import Floor
 from bayesband.policies.greedy import Greedy
 from bayesband.policies.ids import IDS, VarianceIDS
+from bayesband.policies.soften import Soften
 from bayesband.policies.thompson import Thompson
 from bayesband.policies.top_two import TopTwo
 from bayesband.policies.uniform import Uniform
@@ -29,6 +31,7 @@ POLICIES: dict[str, Any] = {
         KLUCB,
         EpsilonGreedy,
         Floor,
+        Soften,
     )
 }
 
@@ -43,7 +46,7 @@ def make_policy(policy: Any) -> Policy:
         raise BayesbandError(
             f"a policy is a name, or an object with a method allocation(belief); not {policy!r}"
         )
-    if type(policy) is Floor:
+    if type(policy) in (Floor, Soften):
         return dataclasses.replace(policy, policy=make_policy(policy.policy))
     return policy
 
@@ -52,7 +55,9 @@ def _from_settings(settings: dict) -> Policy:
     given = dict(settings)
     name = given.pop("name", None)
     if name not in POLICIES:
-        names = [each for each in POLICIES if each != Floor.name]  # A floor needs its share.
+        names = [
+            each for each, kind in POLICIES.items() if not issubclass(kind, Wrapper)
+        ]  # Those need settings.
         raise BayesbandError(f"unknown policy {name!r}; use {listed(names, len(names))}, or an object")
     try:
         return POLICIES[name](**given)

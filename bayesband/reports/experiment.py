@@ -18,6 +18,7 @@ from bayesband.core.events import Events
 from bayesband.core.times import Times
 from bayesband.diagnostics.table import NOT_CHECKED
 from bayesband.errors import DataError, ModelError
+from bayesband.information.stopping import read_rule
 from bayesband.model.bandit import problem_of
 from bayesband.model.problem import Problem
 from bayesband.plots.axes import AS_TEXT, metric_name
@@ -39,6 +40,7 @@ _CHECKS = {
     "sensitivity": "Weight of the prior",
     "fit": "Fit to the data",
     "time": "Change over time",
+    "sample_ratio": "Sample ratio",
 }
 
 
@@ -56,7 +58,12 @@ def write_report(
     state = state_of(agent)
     problem = state.problem
     among = list(problem.arms.objects[open_arms(problem, request.among)])
+    rule = request.rule
     control = _usual_control(among) if request.control is None else request.control
+    if (position := read_rule(rule, problem, "rule=")) is not None and request.control is None:
+        control = problem.arms.values[position]
+    if position is not None and control == problem.arms.values[position]:
+        request = request._replace(min_effect=request.min_effect or rule.min_effect)
     request = request._replace(
         among=among,
         control=None if among == [control] else control,
@@ -84,7 +91,9 @@ def write_report(
     untried = summary.index[summary["pulls"] == 0] if problem.actions.hides_unplayed else []
     is_untried = decision.arm in untried
     changes = (
-        wording.clear_change(decision.arm, control, each) for each in others.values() if each is not None
+        wording.clear_change(decision.arm, control, each)
+        for each in others.values()
+        if each is not None and decision.arm is not None
     )
     write_page(
         "experiment.html",
@@ -96,9 +105,9 @@ def write_report(
         period=_period(events.when),
         scope=_scope(problem, request.context, request.average),
         decision=decision,
-        headline=wording.headline(
-            decision, bool(within) or not agent.inference.exact, is_untried, request.rule.prob_best
-        ),
+        headline=wording.headline(decision, bool(within) or not agent.inference.exact, is_untried, rule),
+        closed=decision.closed,
+        constraints=agent.constraints,
         changes=list(filter(None, changes)),
         within=within and wording.within_strata(within),
         other_outcomes=[_outcome(name, each, leading) for name, each in others.items()],
@@ -106,7 +115,7 @@ def write_report(
         untried=list(untried),
         prior=_prior_range(problem, units),
         against_control=""
-        if is_untried or decision.held_by
+        if is_untried or decision.held_by or decision.arm is None
         else wording.against_control(decision.arm, control, comparison, metric_name(summary.attrs), units),
         control=control,
         min_effect=request.min_effect,

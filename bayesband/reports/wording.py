@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from bayesband.formatting import chance, percentage, rounded
-from bayesband.information.decision import Decision
+from bayesband.information.decision import Decision, beating
+from bayesband.information.look import EQUIVALENCE, FUTILITY
+from bayesband.information.stopping import StoppingRule
 
 if TYPE_CHECKING:  # The simulator is slow to import.
     from bayesband.simulation.remaining import Remaining
@@ -18,6 +20,7 @@ _CAUSES = {
     "sensitivity": "the lead comes from the prior alone",
     "fit": "the model does not fit the data",
     "time": "the comparison is confounded",
+    "sample_ratio": "the arms' pulls do not match their logged probabilities",
 }
 
 
@@ -54,18 +57,36 @@ def name(action: Hashable) -> str:
     return f"({', '.join(map(str, action))})" if isinstance(action, tuple) else str(action)
 
 
-def headline(decision: Decision, is_approximate: bool, is_untried: bool, threshold: float | None) -> str:
+def headline(decision: Decision, is_approximate: bool, is_untried: bool, rule: StoppingRule) -> str:
     if is_untried and not decision.stop:
         return f"No verdict: {name(decision.arm)} has no observations, so it leads by its prior alone."
     if decision.held_by:
         return f"No verdict: {', and '.join(_CAUSES[check] for check in decision.held_by)}."
-    # Rounding up could seem to meet a threshold that was missed.
-    is_short = threshold is not None and decision.prob_best < threshold <= round(decision.prob_best, 3)
-    odds = chance(math.floor(1000 * decision.prob_best) / 1000 if is_short else decision.prob_best)
-    odds = f"about {odds}" if is_approximate and odds[0].isdigit() else odds
+    if decision.conclusion == FUTILITY:
+        return f"Stop for futility: no arm is left beside {name(decision.arm)}."
+    if decision.conclusion == EQUIVALENCE:
+        odds = _odds(decision.prob_equivalent, None, is_approximate)
+        claim = f"the open arms are within {rule.margin:g} of each other"
+        return f"Stop for equivalence: the chance that {claim} is {odds}."
+    if decision.arm is None:
+        return f"{'Stop: no' if decision.stop else 'No'} arm is open, since each one fails a constraint."
+    claim = "chance of being the best" + " open arm" * bool(decision.closed)
+    figure, threshold = decision.prob_best, rule.prob_best
+    if rule.prob_better and (
+        decision.prob_better >= rule.prob_better or not (decision.stop or math.isnan(decision.prob_better))
+    ):
+        claim, figure, threshold = beating(rule), decision.prob_better, rule.prob_better
+    odds = _odds(figure, threshold, is_approximate)
     if decision.stop:
-        return f"Stop, and choose {name(decision.arm)}: its chance of being the best is {odds}."
-    return f"Keep testing: {name(decision.arm)} leads, and its chance of being the best is {odds}."
+        return f"Stop, and choose {name(decision.arm)}: its {claim} is {odds}."
+    return f"Keep testing: {name(decision.arm)} leads, and its {claim} is {odds}."
+
+
+def _odds(figure: float, threshold: float | None, is_approximate: bool) -> str:
+    """Rounding up could seem to meet a threshold that was missed."""
+    is_short = threshold is not None and figure < threshold <= round(figure, 3)
+    odds = chance(math.floor(1000 * figure) / 1000 if is_short else figure)
+    return f"about {odds}" if is_approximate and odds[0].isdigit() else odds
 
 
 def within_strata(strata: str) -> str:
@@ -133,7 +154,7 @@ def days_to_go(remaining: "Remaining | str") -> str:
         text += f" (80% range: {days(remaining.lower)} to {days(remaining.upper)})"
     text += f". Of {remaining.runs:,} simulated futures, {round(remaining.prob_stop * remaining.runs):,} stop within "
     text += f"{remaining.days} day{'s' * (remaining.days != 1)}"
-    if remaining.prob_stop:
-        text += f", and {remaining.prob_correct:.0%} of those on the best arm"
+    if math.isfinite(remaining.prob_correct):
+        text += f", and {remaining.prob_correct:.0%} of the winners are right"
         text += f" (standard error {remaining.prob_correct_se:.1%})"
     return f"{text}."

@@ -16,7 +16,8 @@ from bayesband.core.model import Model
 from bayesband.core.rows import Rows
 from bayesband.model.bandit import problem_of
 from bayesband.simulation.plan import Plan
-from bayesband.simulation.recorders import Run, Stopping
+from bayesband.simulation.recorders import Run
+from bayesband.simulation.trial import Trial
 
 _CELLS = 1 << 18  # Pulls times arms that are drawn at a time.
 
@@ -33,15 +34,17 @@ class BatchPart(NamedTuple):
 
 def batch_parts(plan: Plan, cancelled: np.ndarray) -> Iterator[BatchPart]:
     """A part of a batch ends at the next kept round, the next batch, or the last round that some batch will know of."""
-    size, delay, horizon = plan.batch_size, plan.delay, plan.horizon
-    first = 0
+    schedule, delay = plan.schedule, plan.delay
+    first = start = 0
     for span, end in enumerate(plan.ends.tolist()):
         while first < end:
             if cancelled[0]:
                 raise CancelledError
-            close = min(first + size - (first + delay) % size, horizon - delay)
-            last = min(end, first + size - first % size, close if close > first else end)
-            yield BatchPart(first, last, span, first % size == 0, last == close)
+            starts_a_batch = first == start
+            start = schedule.next_start(first)
+            close = schedule.next_start(first + delay) - delay
+            last = min(end, start, close)
+            yield BatchPart(first, last, span, starts_a_batch, last == close)
             first = last
 
 
@@ -60,46 +63,51 @@ class Arrivals:
         is_due = self._waiting and self._waiting[0][0] <= played - self._delay
         return self._waiting.popleft()[1] if is_due else None
 
+    def the_rest(self) -> list:
+        return [self._waiting.popleft()[1] for _ in range(len(self._waiting))]
+
 
 def play_in_batches(
-    run: Run, theta: np.ndarray, rng: np.random.Generator, cancelled: np.ndarray
+    run: Run, trial: Trial | None, theta: np.ndarray, rng: np.random.Generator, cancelled: np.ndarray
 ) -> dict[str, Any]:
     """One run of any model, under any engine. `rng` draws the outcomes."""
     plan, world, learner, tally, _ = run
     truth = problem_of(plan.truth)
     context = world.next_context()
     gaps = np.array([world.regret(arm) for arm in range(len(truth.arms))])
-    actions = np.zeros(len(plan.ends), np.int32)
+    actions = np.full(len(plan.ends), -1, np.int32)
     regret = np.zeros(len(plan.ends))
-    stopping = Stopping(run) if plan.stop else None
     arrivals = Arrivals(plan)
     pulled: list[Rows] = []
 
-    def begin_batch(played: int) -> None:
-        rows = arrivals.by(played)
+    def goes_on(time: int) -> bool:
+        """Begin a batch."""
+        rows = arrivals.by(time)
         if rows is not None:
             learner.posterior.condition(rows, learner.stream)
-        tally.skip_to(played, rows)
-        if stopping:
-            stopping.check(played)
+        tally.skip_to(time, rows)
+        return not trial or trial.goes_on(time)
 
     for part in batch_parts(plan, cancelled):
-        if part.starts_a_batch:
-            begin_batch(part.first)
-            if plan.ends_at_the_stop and stopping and stopping.is_met:
-                break
-        shares = learner.allocate(learner.actions, context).shares
+        if part.starts_a_batch and not goes_on(part.first):
+            break
+        assessment, shares = learner.allocate(learner.actions, context)
+        shares = assessment.candidates.inclusion(shares) if plan.closes_arms else shares
         counts = learner.stream.rng.multinomial(part.last - part.first, shares / shares.sum())
         actions[part.span] = learner.stream.rng.choice(len(counts), p=counts / counts.sum())
         regret[part.span] += counts @ gaps
         pulled.append(_pull(truth, theta, context, counts, rng))
+        if trial:
+            trial.interim.pulls += counts
         if part.closes:
             arrivals.close(part.last, Rows.joined(pulled).distinct())
             pulled = []
     else:
-        begin_batch(plan.horizon)
+        all(map(goes_on, plan.schedule.after_the_last_pull))
+    if plan.keeps_estimates and (late := arrivals.the_rest() + pulled):
+        learner.posterior.condition(Rows.joined(late).distinct(), learner.stream)
     found = {"action": actions, "regret": regret, "warning": as_text(learner.posterior.findings)}
-    return found | (stopping.results() if stopping else {})
+    return found | (trial.results() if trial else {})
 
 
 def _pull(

@@ -12,6 +12,7 @@ from bayesband.core.model import Model
 from bayesband.core.rows import Rows
 from bayesband.history.rewards import record_of
 from bayesband.simulation.plan import Start
+from bayesband.simulation.schedule import Schedule
 
 
 class Parts(NamedTuple):
@@ -21,40 +22,51 @@ class Parts(NamedTuple):
     now: list[Event]
 
 
+Arrived = tuple[list[Event], Parts | None]
+"""The rounds that are first heard of, and any later parts of others."""
+
+
 class Delay:
-    """Outcomes arrive only at the start of a batch, once they are old enough. The horizon counts as such a start.
+    """Outcomes arrive only at the start of a batch, once they are old enough.
 
     `rounds` has that age for each entry of a pull's outcomes.
 
     Attributes
     ----------
     played, batch_start
-        The rounds played so far, and those played before the present batch.
+        The rounds played so far, and the time at which the present batch started.
     """
 
-    def __init__(self, batch_size: int, rounds: Sequence[int], horizon: int) -> None:
-        self._batch_size = batch_size
+    def __init__(self, schedule: Schedule, rounds: Sequence[int]) -> None:
+        self._schedule = schedule
+        self._next_start = schedule.next_start(0)
         self._rounds = np.array(rounds)
         self._least, self._most = min(rounds), max(rounds)
-        self._horizon = horizon
         self._waiting: deque[Event] = deque()
         self.played = 0
         self.batch_start = 0
 
-    def arrivals(self, event: Event) -> tuple[list[Event], Parts | None]:
-        """Take the latest event. Give the rounds that are first heard of before the next one, and any later parts."""
+    def arrivals(self, event: Event) -> Arrived:
+        """Take the latest event, and give what arrives before the next one."""
         self._waiting.append(event)
         self.played += 1
-        if self.played % self._batch_size and self.played < self._horizon:
-            return [], None
-        since, self.batch_start = self.played - self.batch_start, self.played
-        found = None if self._least == self._most else self._in_parts(since)
-        whole = [self._waiting.popleft() for _ in range(len(self._waiting) - self._most)]
+        return self.by(self.played) if self.played == self._next_start else ([], None)
+
+    def by(self, time: int) -> Arrived:
+        """Start a batch. The time may be past the last pull."""
+        since, self.batch_start = time - self.batch_start, time
+        self._next_start = self._schedule.next_start(time)
+        idle = time - self.played
+        found = None if self._least == self._most else self._in_parts(since, idle)
+        whole = [self._waiting.popleft() for _ in range(len(self._waiting) - max(self._most - idle, 0))]
         return found or (whole, None)
 
-    def _in_parts(self, since: int) -> tuple[list[Event], Parts]:
-        """For a batch that starts so many rounds after the last. The latest event has the age 0."""
-        ages = np.arange(len(self._waiting))[::-1, None]
+    def the_rest(self) -> Arrived:
+        return self.by(max(self.played + self._most, self.batch_start))
+
+    def _in_parts(self, since: int, idle: int) -> tuple[list[Event], Parts]:
+        """For a batch that starts so many rounds after the last. The latest event has the age `idle`."""
+        ages = idle + np.arange(len(self._waiting))[::-1, None]
         was_due, is_due = ages - since >= self._rounds, ages >= self._rounds
         first: list[Event] = []
         parts = Parts([], [])

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesband.core.drift import steps_in
 from bayesband.core.posterior import Posterior
+from bayesband.information.constraints import Constraint, Limit, limits_of
 from bayesband.information.stopping import StoppingRule
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.numerics.stream import Stream
@@ -16,6 +17,7 @@ from bayesband.policies.base import Strategy
 from bayesband.posteriors.engines import Engine
 from bayesband.simulation.contexts import ContextSource
 from bayesband.simulation.pace import Pace
+from bayesband.simulation.schedule import Schedule
 
 Results = dict[str, np.ndarray]
 """What recorders found, by name, with the runs along the first axis."""
@@ -48,8 +50,10 @@ class Plan:
 
     `ends` are the rounds that are kept, from 1: each ends a *span* of rounds. `recorders` make any further recorder
     from a `Run`. `pace` puts drift and forgetting in rounds. `measures_parameters` makes the information about θ,
-    since draws cannot resolve A*. With `ends_at_the_stop`, only the stop is wanted, so a run may end there.
-    `delays` has one for each entry of a pull's outcomes.
+    since draws cannot resolve A*. `delays` has one for each entry of a pull's outcomes.
+
+    `control` is the position of the rule's. With `ends_at_the_stop`, a run gives no pulls after it. `keeps_estimates`
+    adds a final analysis of each run, and `keeps_evidence` the figure that its threshold of success saw at each look.
     """
 
     bandit: Bandit
@@ -60,19 +64,46 @@ class Plan:
     contexts: ContextSource
     ends: np.ndarray
     information: bool
-    batch_size: int
+    schedule: Schedule
     delays: tuple[int, ...]
     stop: StoppingRule | None
+    constraints: tuple[Constraint, ...]
+    control: int | None
     seed: int
     recorders: tuple[Callable[[Any], Any], ...] = ()
     pace: Pace
     measures_parameters: bool = False
     ends_at_the_stop: bool = False
+    keeps_estimates: bool = False
+    keeps_evidence: bool = False
     truths_are_from_the_prior: bool = False
 
     @property
     def horizon(self) -> int:
         return int(self.ends[-1])
+
+    @cached_property
+    def batch_size(self) -> int:
+        """The longest."""
+        return self.schedule.longest_batch
+
+    @property
+    def limits(self) -> list[Limit]:
+        return limits_of(self.constraints, problem_of(self.bandit))
+
+    @property
+    def closes_arms(self) -> bool:
+        return bool(self.constraints or (self.stop and self.stop.closes_arms))
+
+    @property
+    def has_a_protocol(self) -> bool:
+        """Whether it needs more than a rule that only watches for the best action, before every batch."""
+        is_plain = not (self.stop and (self.stop.needs_arms or self.stop.looks))
+        return not is_plain or bool(self.constraints) or self.keeps_estimates or self.keeps_evidence
+
+    @property
+    def has_interim(self) -> bool:
+        return bool(self.stop) or self.has_a_protocol
 
     @property
     def delay(self) -> int:
@@ -100,7 +131,7 @@ class Plan:
     @property
     def rounds_drawn_at_once(self) -> float:
         """About how many rounds may be drawn as one, if it `needs_only_sums`."""
-        batches = self.horizon / self.batch_size * (1 + bool(self.delay))
+        batches = (len(self.schedule.looks) or self.horizon / self.batch_size) * (1 + bool(self.delay))
         return self.needs_only_sums * self.horizon / (batches + len(self.ends))
 
     @property
@@ -122,7 +153,7 @@ class Plan:
         return (
             self.information
             and not self.measures_parameters
-            and not self.is_stale
+            and not (self.is_stale or self.closes_arms)
             and self.policy.describe() in ("thompson", "ids")
             and problem.actions.are_the_arms
             and problem.traits.has_unit_rewards

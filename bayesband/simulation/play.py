@@ -5,7 +5,8 @@ from typing import Any, Protocol
 
 from bayesband.agent.learner import Learner
 from bayesband.core.events import Event
-from bayesband.simulation.delay import Delay
+from bayesband.simulation.delay import Arrived, Delay
+from bayesband.simulation.trial import Trial
 from bayesband.simulation.world import World
 
 
@@ -20,17 +21,27 @@ class Recorder(Protocol):
 
 
 def play(
-    world: World, learner: Learner, delay: Delay, recorders: Sequence[Recorder], rounds: Iterable[int]
-) -> dict[str, Any]:
-    """Play one run, and return what the recorders found."""
+    world: World,
+    learner: Learner,
+    delay: Delay,
+    recorders: Sequence[Recorder],
+    rounds: Iterable[int],
+    trial: Trial | None = None,
+) -> None:
+    """Play one run. A `trial` may close arms, or end it."""
     for t in rounds:
         context = world.next_context()
+        if trial and not trial.goes_on(t):
+            break
         choice = learner.choose(context)
         event = world.respond(choice, context)
         for recorder in recorders:
             recorder.record(t, event)
-        arrived, parts = delay.arrivals(event)
-        learner.learn(arrived)
-        if parts and parts.now:
-            learner.add_parts(*parts)
-    return {name: value for recorder in recorders for name, value in recorder.results().items()}
+        learn(learner, delay.arrivals(event))
+
+
+def learn(learner: Learner, arrived: Arrived) -> None:
+    events, parts = arrived
+    learner.learn(events)
+    if parts and parts.now:
+        learner.add_parts(*parts)

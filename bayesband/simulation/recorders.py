@@ -1,4 +1,4 @@
-"""What is measured in a run: its regret, its information, the ratio's ceiling, and when it would have stopped."""
+"""What is measured in a run: its regret, its information, and the ratio's ceiling."""
 
 import bisect
 from typing import Any, NamedTuple
@@ -9,12 +9,11 @@ from bayesband.agent.learner import Learner
 from bayesband.core.actions import Listed
 from bayesband.core.events import Event
 from bayesband.core.finding import as_text
-from bayesband.information import jackknife, stopping
+from bayesband.information import jackknife
 from bayesband.information.assess import assess
 from bayesband.information.assessment import Assessment
 from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
 from bayesband.information.sampled import estimator
-from bayesband.model.bandit import problem_of
 from bayesband.numerics.stream import Stream
 from bayesband.simulation.delay import Tally
 from bayesband.simulation.plan import Plan
@@ -38,7 +37,7 @@ class Regret:
         self._world = run.world
         self._learner = run.learner
         self._ends = run.plan.ends.tolist()
-        self._actions: list[Any] = [None] * len(self._ends)
+        self._actions: list[Any] = [-1] * len(self._ends)
         self._regret = np.zeros(len(self._ends))
 
     def record(self, t: int, event: Event) -> None:
@@ -73,10 +72,12 @@ class Information:
         self._ends = run.plan.ends.tolist()
         self._regret, self._gain, self._ratio, self._entropy = np.zeros((4, len(self._ends)))
         self._drop = 0.0
+        self._has_begun = False
 
     def record(self, t: int, event: Event) -> None:
-        if t:
+        if self._has_begun:
             self._after_learning()
+        self._has_begun = True
         assessment, shares = self._learner.allocate(self._learner.actions, event.context)
         replicated = shares[None]
         if self._is_stale:
@@ -109,7 +110,7 @@ class Information:
             self._posterior.observe(event, self._measuring)
 
     def results(self) -> dict[str, Any]:
-        final_entropy = self._note_the_drop()
+        final_entropy = self._note_the_drop() if self._has_begun else np.nan
         return {
             "expected_regret": self._regret,
             "gain": self._gain,
@@ -241,46 +242,4 @@ class Ceiling:
             "ceiling": self._ceiling / np.diff(self._ends, prepend=0),
             "above_ceiling": float(len(self._above)),
             "first_above_ceiling": float(self._above[0]) if self._above else np.nan,
-        }
-
-
-class Stopping:
-    """When a rule is first met, before a batch or at the horizon; on which action, and whether that is the best."""
-
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._context = problem_of(run.plan.bandit).round_contexts.nothing
-        self._limits = stopping.thresholds(run.plan.stop)
-        self._found: dict[str, Any] = {
-            "stop_round": np.nan,
-            "stop_action": np.int32(-1),
-            "stop_correct": np.nan,
-        }
-
-    def record(self, t: int, event: Event) -> None:
-        if t % self._run.plan.batch_size == 0:
-            self.check(t)
-
-    def results(self) -> dict[str, Any]:
-        self.check(self._run.plan.horizon)
-        return self._found
-
-    @property
-    def is_met(self) -> bool:
-        return not np.isnan(self._found["stop_round"])
-
-    def check(self, t: int) -> None:
-        if self.is_met:
-            return
-        _, world, learner, tally, measuring = self._run
-        assessment = learner.allocate(learner.actions, self._context).assessment
-        pulls = tally.seen if learner.actions.is_one_pull else None
-        action = stopping.action_to_stop_on(self._limits, assessment, pulls, lambda: measuring)
-        if action is None:
-            return
-        is_best = world.regret(assessment.candidates.every[action]) == 0
-        self._found = {
-            "stop_round": float(t),
-            "stop_action": np.int32(action),
-            "stop_correct": float(is_best),
         }

@@ -1,12 +1,12 @@
 """How many more days an experiment needs.
 
 Each run draws a truth from the agent's posterior, and goes on under the agent's policy. It learns, and looks at the
-stopping rule, once a day.
+stopping rule, once a day; or at the rule's own looks.
 """
 
 import dataclasses
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Remaining(NamedTuple):
     prob_stop
         The share of the runs that stop.
     prob_correct, prob_correct_se
-        The share of those that stop on the best arm, and its standard error. NaN if none stops.
+        The share of the winners that are right, and its standard error. NaN if there is no winner.
     """
 
     daily: int
@@ -80,30 +80,30 @@ def days_to_stop(agent: Agent, rule: StoppingRule, daily: int) -> Remaining:
     daily = whole_number("daily", daily, 1)
 
     def simulation(days: int) -> Simulation:
-        found = Simulation(
-            agent,
-            days * daily,
-            _RUNS,
-            information=False,
-            batch_size=daily,
-            stop=rule,
-            record=2,
-            seed=state.seed,
+        batches: dict[str, Any] = {"batch_size": daily, "stop": rule}
+        if rule.looks:  # One more keeps the rule whole where none is in reach, and is left out below.
+            end = state.history.played() + days * daily + 1
+            batches = {
+                "stop": dataclasses.replace(rule, looks=[*(each for each in rule.looks if each < end), end])
+            }
+        horizon = days * daily + bool(rule.looks)
+        return Simulation(
+            agent, horizon, _RUNS, information=False, record=2, seed=state.seed, wanted="stop", **batches
         )
-        found.plan = dataclasses.replace(found.plan, ends_at_the_stop=True)
-        return found
 
     is_quick = simulation(_MOST_DAYS).is_compiled
     days = _MOST_DAYS if is_quick else _affordable_days(agent, daily)
     runs = simulation(days).play(range(_RUNS if is_quick else _SLOW_RUNS), workers=None)
 
-    waits = np.nan_to_num(runs["stop_round"].to_numpy() / daily, nan=math.inf, posinf=math.inf)
+    waits = np.ceil(runs["stop_round"].to_numpy() / daily)
+    stops = waits <= days
+    waits[~stops] = math.inf
     median, lower, upper = np.quantile(waits, [0.5, 0.1, 0.9], method="inverted_cdf").tolist()
-    correct = runs["stop_correct"].dropna("run").to_numpy()
+    correct = runs["stop_correct"][stops].dropna("run").to_numpy()
     share = float(correct.mean()) if len(correct) else math.nan
     adjusted = (correct.sum() + 2) / (len(correct) + 4)  # Never 0 or 1 (Agresti and Coull, 1998).
     error = math.sqrt(adjusted * (1 - adjusted) / (len(correct) + 4)) if len(correct) else math.nan
-    return Remaining(daily, days, len(waits), median, lower, upper, len(correct) / len(waits), share, error)
+    return Remaining(daily, days, len(waits), median, lower, upper, float(stops.mean()), share, error)
 
 
 def _affordable_days(agent: Agent, daily: int) -> int:

@@ -4,11 +4,13 @@ import copy
 import functools
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
+from typing import Any
 
 import numpy as np
 
 from bayesband.agent.learner import Learner
 from bayesband.core.posterior import Posterior
+from bayesband.information.constraints import limits_of
 from bayesband.model import symmetry
 from bayesband.model.bandit import problem_of
 from bayesband.numerics.stream import Stream
@@ -21,7 +23,7 @@ from bayesband.simulation.compiled.vectorised import VectorisedPlayer
 from bayesband.simulation.delay import Delay, Tally
 from bayesband.simulation.drifting import Path
 from bayesband.simulation.plan import Plan, Results, joined
-from bayesband.simulation.play import Recorder, play
+from bayesband.simulation.play import Recorder, learn, play
 from bayesband.simulation.recorders import (
     AgeingInformation,
     Ceiling,
@@ -29,10 +31,10 @@ from bayesband.simulation.recorders import (
     ParameterInformation,
     Regret,
     Run,
-    Stopping,
 )
-from bayesband.simulation.streams import CONTEXTS, OUTCOMES, streams_of
+from bayesband.simulation.streams import AGENT, CONTEXTS, LOOKING, OUTCOMES, streams_of
 from bayesband.simulation.together.player import TogetherPlayer
+from bayesband.simulation.trial import Trial
 from bayesband.simulation.world import DrawnOutcomes, Outcomes, SteeredOutcomes, World
 
 _DRAWS_FOR_REGRET = 512  # Δ_t and the gain about θ need far fewer than a gain about A* does.
@@ -63,7 +65,7 @@ class Player:
         vectorised = self._model and VectorisedPlayer.of(plan, self._model)
         skips_rounds = part >= (_VECTORISED_FROM if vectorised else _OVER_COMPILED_FROM)
         # The compiled loop takes a step of drift after every round.
-        may_compile = not skips_rounds and plan.pace.learner == plan.pace.truth == 1
+        may_compile = not (skips_rounds or plan.has_a_protocol) and plan.pace.learner == plan.pace.truth == 1
         self.compiled = (
             CompiledPlayer.of(plan, self._model, contexts) if may_compile and self._model else None
         )
@@ -115,7 +117,8 @@ class Player:
         rng = Stream(plan.seed, CONTEXTS, number).rng
         contexts = functools.partial(plan.contexts.draw, problem.round_contexts, rng=rng)
         path = Path(truth.drift, plan.pace.truth, theta, plan.seed, number)
-        return World(truth, path, problem.sign, problem.actions, outcomes, contexts, plan.horizon)
+        limits = limits_of(plan.constraints, truth)
+        return World(truth, path, problem.sign, problem.actions, outcomes, contexts, plan.horizon, limits)
 
     def _play_one(
         self, number: int, theta: np.ndarray, cancelled: np.ndarray, fresh: Posterior | None = None
@@ -125,7 +128,7 @@ class Player:
         problem = problem_of(plan.bandit)
         streams = streams_of(plan.seed, number)
         world = self._world(number, theta, streams.acting)
-        delay = Delay(plan.batch_size, plan.delays, plan.horizon)
+        delay = Delay(plan.schedule, plan.delays)
         tally = Tally(
             problem,
             plan.start,
@@ -143,10 +146,11 @@ class Player:
             learner.draws = _DRAWS_FOR_REGRET
 
         run = Run(plan, world, learner, tally, streams.measuring)
+        trial = Trial(run, Stream(plan.seed, AGENT, number, LOOKING)) if plan.has_interim else None
         if plan.rounds_drawn_at_once >= _OVER_PLAY_FROM:
-            found = play_in_batches(run, theta, Stream(plan.seed, OUTCOMES, number, 1).rng, cancelled)
+            found = play_in_batches(run, trial, theta, Stream(plan.seed, OUTCOMES, number, 1).rng, cancelled)
         else:
-            found = play(world, learner, delay, _recorders(run), _rounds(plan.horizon, cancelled))
+            found = _play_in_rounds(run, trial, delay, cancelled)
         if plan.start.state is None and (
             fresh := learner.posterior.with_more_effort(plan.horizon, streams.acting)
         ):
@@ -157,10 +161,24 @@ class Player:
         }
 
 
-def _recorders(run: Run) -> list[Recorder]:
+def _play_in_rounds(run: Run, trial: Trial | None, delay: Delay, cancelled: np.ndarray) -> dict[str, Any]:
+    plan, world, learner, *_ = run
+    recorders = _recorders(run, trial)
+    play(world, learner, delay, recorders, _rounds(plan.horizon, cancelled), trial)
+    for time in plan.schedule.after_the_last_pull:
+        if trial and not trial.interim.has_ended[0]:
+            if time > plan.horizon:
+                learn(learner, delay.by(time))
+            trial.goes_on(time)
+    if plan.keeps_estimates and plan.is_stale:
+        learn(learner, delay.the_rest())
+    return {name: value for recorder in recorders for name, value in recorder.results().items()}
+
+
+def _recorders(run: Run, trial: Trial | None) -> list[Recorder]:
     recorders: list[Recorder] = [Regret(run)]
-    if run.plan.stop:
-        recorders.append(Stopping(run))
+    if trial:
+        recorders.append(trial)
     if run.plan.measures_parameters:
         recorders.append(ParameterInformation(run))
     elif run.plan.information:

@@ -1,8 +1,8 @@
 """Many runs of one problem, as a dataset."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -23,7 +23,9 @@ from bayesband.errors import BayesbandError, LimitError
 from bayesband.history.history import Revision
 from bayesband.history.rewards import record_of
 from bayesband.information.assess import assess, draws_in_a_run
-from bayesband.information.stopping import StoppingRule
+from bayesband.information.constraints import Constraint, Limit, limits_of, read_constraints, within_limits
+from bayesband.information.means import DRAWS_AT_A_LOOK, DrawnMeans
+from bayesband.information.stopping import StoppingRule, are_single_arms, read_rule
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.problem import Problem
@@ -34,10 +36,12 @@ from bayesband.policies.catalogue import make_policy
 from bayesband.posteriors.engines import SMC, Engine, choose_engine, make_posterior
 from bayesband.posteriors.reference import Reference
 from bayesband.simulation.contexts import ContextSource
+from bayesband.simulation.dataset import as_dataset
 from bayesband.simulation.pace import pace_of
-from bayesband.simulation.plan import Plan, Results, Start
+from bayesband.simulation.plan import Plan, Start
 from bayesband.simulation.progress import progress
 from bayesband.simulation.run import Player
+from bayesband.simulation.schedule import Schedule
 from bayesband.simulation.streams import AGENT, CONTEXTS, FACTS, REFERENCE
 from bayesband.simulation.together import outcomes
 from bayesband.simulation.truths import Truths
@@ -60,6 +64,7 @@ def simulate(
     delay: int | Mapping[str, int] = 0,
     rounds_per_step: float | None = None,
     stop: StoppingRule | None = None,
+    constraints: Iterable[Constraint] | None = None,
     record: int | None = None,
     seed: Seed = None,
     workers: int | None = None,
@@ -77,11 +82,13 @@ def simulate(
         A bandit, or an agent whose posterior serves as the prior. The agent is left as it was.
     horizon, runs
         The rounds in a run, and the number of runs.
-    policy, inference
-        As for `Agent`. They default to the agent's own.
+    policy, inference, constraints
+        As for `Agent`. They default to the agent's own. Under constraints, regret is against the best arm that truly
+        meets them. A run ends when no arm is open: its later actions are -1, and have no regret.
     truth
         By default each run draws its parameters from the prior. Or another bandit to draw them from, or
-        fixed values by name. Under its bandit's drift, the truth moves, and regret is against each round's best action.
+        fixed values by name: of parameters, or of Deterministics that fix the outcomes' distribution.
+        Under its bandit's drift, the truth moves, and regret is against each round's best action.
     information
         Also record Δ_t, I_t, Γ_t and H_t. This usually takes most of the time.
     contexts
@@ -95,7 +102,8 @@ def simulate(
         ``drift_every``, unless the agent's history has times: then it defaults to that history's average. Otherwise
         it defaults to 1. If nothing drifts, and the agent's half-life is a length of time, it is the rounds in that.
     stop
-        A rule to look at before each batch. A run goes on after it is met, so its regret stays comparable.
+        A rule to look at before each batch, or at its own ``looks``. A run goes on after it is met, so its regret stays
+        comparable. An arm that the rule closes stays closed.
     record
         Keep at most this many rounds, spaced geometrically. The regrets and the gain are then sums since the
         last kept round, and the ratio is a mean, so totals stay exact.
@@ -115,7 +123,9 @@ def simulate(
         ``action`` and ``regret`` over ``(run, round)``; with `information`, also ``expected_regret``,
         ``gain``, ``ratio`` and ``entropy``, and the ratio's ``ceiling`` where one is proved. Where draws cannot
         resolve the best action, the last three are NaN, and ``parameter_gain`` and ``parameter_ratio`` are about θ.
-        With `stop`: ``stop_round`` (NaN if the rule was never met), ``stop_action`` and ``stop_correct``.
+        With `stop` or constraints: ``stop_round`` (NaN if the run never stopped) and ``conclusion``, as in `Decision`;
+        and for a winner, ``stop_action`` and ``stop_correct``. A tie is correct only under a threshold on the loss.
+        Where arms can close, ``closed`` says which were in the end, and the information is about the best open arm.
         The other variables over ``run`` are for `check_bound`.
 
     Examples
@@ -125,7 +135,6 @@ def simulate(
     (('run', 'round'), (50, 100))
     """
     runs = whole_number("runs", runs, 1)
-    workers = None if workers is None else whole_number("workers", workers, 1)
     simulation = Simulation(
         start,
         horizon,
@@ -139,15 +148,12 @@ def simulate(
         delay=delay,
         rounds_per_step=rounds_per_step,
         stop=stop,
+        constraints=constraints,
         record=record,
         seed=seed,
     )
     simulation.warn_of_the_start(start)
-    with progress("Simulating", runs, progressbar) as advance:
-        dataset = simulation.play(range(runs), workers, executor, advance)
-    if texts := [text for text in dataset["warning"].values if text]:
-        warn([Finding("inference", "runs", f"in {len(texts)} of {runs} runs, {texts[0]}")])
-    return dataset
+    return simulation.play_and_warn(runs, workers, executor, progressbar)
 
 
 def recorded_rounds(horizon: int, record: int | None) -> np.ndarray:
@@ -208,7 +214,8 @@ class _Beginning(NamedTuple):
 class Simulation:
     """A checked request. Any range of its runs can be played, and gives what it would in the whole.
 
-    `recorders` each make a `Recorder` from a `Run`. What they find joins the dataset.
+    `recorders` each make a `Recorder` from a `Run`. What they find joins the dataset. With `wanted`, a run ends at its
+    stop, and gives only that: the "stop", or with it the "estimates" or the "evidence" that `Plan` describes.
     """
 
     def __init__(
@@ -226,9 +233,11 @@ class Simulation:
         delay: int | Mapping[str, int] = 0,
         rounds_per_step: float | None = None,
         stop: StoppingRule | None = None,
+        constraints: Any = None,
         record: int | None = None,
         seed: Seed = None,
         recorders: Sequence[Callable] = (),
+        wanted: Literal["stop", "estimates", "evidence"] | None = None,
     ) -> None:
         bandit = start.bandit if isinstance(start, Agent) else start
         problem = problem_of(bandit)
@@ -236,16 +245,37 @@ class Simulation:
         record = None if record is None else whole_number("record", record, 2)
         _require_room(problem, most_runs, min(record or horizon, horizon), information)
         problem.require_pull()
-        _require_a_best_action(problem, stop)
+        control = None if stop is None else read_rule(stop, problem, "rule" if wanted else "stop=")
+        if stop or wanted:
+            _require_a_best_action(problem, "a trial" if wanted else "stop=")
+        constraints = read_constraints(
+            getattr(start, "constraints", ()) if constraints is None else constraints
+        )
+        limits = limits_of(constraints, problem)
+        if (limits or wanted == "estimates") and not are_single_arms(problem.actions):
+            raise BayesbandError("a simulated trial or constraint needs actions that are single arms")
         beginning = _Beginning.of(start)
         engine, self._inference = choose_engine(problem, beginning.engine if inference is None else inference)
         seed = root_seed(seed)
         batch_size = whole_number("batch_size", batch_size, 1)
         delays = _delays(problem, delay, is_timeless=not (problem.drift or beginning.half_life))
+        schedule = Schedule.of(
+            horizon, batch_size, stop.looks if stop else None, beginning.played, max(delays)
+        )
+        if wanted and schedule.looks:
+            horizon = min(horizon, schedule.looks[-1])
+            schedule = schedule._replace(horizon=horizon)
+        if wanted == "evidence":
+            require_memory(
+                50 * most_runs * schedule.number_of_looks,
+                "the figures of every look",
+                "use looks= or batch_size=",
+            )
         self._reference = Reference(
             problem, beginning.history, Stream(seed, REFERENCE), beginning.state_under, beginning.origin
         )
-        self._truths = Truths(truth, bandit, self._reference, seed)
+        self._truths = Truths(truth, bandit, self._reference, seed, [each.name for each in constraints])
+        limits_of(constraints, problem_of(self._truths.bandit))
         drifts = problem.drift, problem_of(self._truths.bandit).drift
         pace = pace_of(rounds_per_step, *drifts, beginning.half_life, beginning.events)
         source = ContextSource(problem.round_contexts, contexts)
@@ -257,6 +287,8 @@ class Simulation:
         with one_blas_thread():
             first = _start(problem, beginning, engine, Stream(seed, AGENT), strategy.uses_rewards)
             self._reference.posterior.require_finite_mean(self._contexts[:1])
+            if limits and not problem.traits.has_contexts:
+                self._require_an_open_arm(limits, Stream(seed, FACTS, 3))
             measures_parameters = bool(information) and not self._resolves_the_best_action(
                 Stream(seed, FACTS, 2)
             )
@@ -271,15 +303,38 @@ class Simulation:
             contexts=source,
             ends=recorded_rounds(horizon, record),
             information=bool(information),
-            batch_size=batch_size,
+            schedule=schedule,
             delays=delays,
             stop=stop,
+            constraints=constraints,
+            control=control,
             seed=seed,
             recorders=tuple(recorders),
             pace=pace,
             measures_parameters=measures_parameters,
+            ends_at_the_stop=bool(wanted),
+            keeps_estimates=wanted == "estimates",
+            keeps_evidence=wanted == "evidence",
             truths_are_from_the_prior=self._truths.source == "prior",
         )
+
+    def _require_an_open_arm(self, limits: list[Limit], stream: Stream) -> None:
+        theta = self._reference.draw(DRAWS_AT_A_LOOK, stream)
+        weights = np.full((1, len(theta)), 1 / len(theta))
+
+        def means_of(judged: Problem) -> DrawnMeans:
+            return DrawnMeans(np.ascontiguousarray(judged.means(theta, self._contexts[:1]))[None], weights)
+
+        if not within_limits(limits, means_of).any():
+            highest = [each.chances(means_of(each.judged)).max() for each in limits]
+            told = (
+                f"the chance that {each.in_words()} is at most {chance:.2f}, and it asks for {each.prob:g}"
+                for (each, *_), chance in zip(limits, highest, strict=True)
+            )
+            raise BayesbandError(
+                f"no arm is open at the start, so no run could begin: {'; '.join(told)}. Lower prob=, or give a prior "
+                "that knows more"
+            )
 
     def _resolves_the_best_action(self, stream: Stream) -> bool:
         """Whether the draws of a round can, at the start."""
@@ -316,10 +371,19 @@ class Simulation:
     ) -> xr.Dataset:
         plan = self.plan
         with one_blas_thread():
-            facts = self._facts
+            facts = {"inference": self._inference.method} if plan.ends_at_the_stop else self._facts
             results = play_all(plan, self._contexts, runs, self._truths.of(runs), workers, executor, advance)
         exact = self._inference.with_reward(problem_of(plan.bandit)).exact
-        return _as_dataset(plan, runs, results, facts | {"exact": exact})
+        return as_dataset(plan, runs, results, facts | {"exact": exact})
+
+    def play_and_warn(self, runs: int, workers: int | None, executor: Any, progressbar: bool) -> xr.Dataset:
+        """From the arguments of `simulate`."""
+        workers = None if workers is None else whole_number("workers", workers, 1)
+        with progress("Simulating", runs, progressbar) as advance:
+            dataset = self.play(range(runs), workers, executor, advance)
+        if texts := [text for text in dataset["warning"].values if text]:
+            warn([Finding("inference", "runs", f"in {len(texts)} of {runs} runs, {texts[0]}")])
+        return dataset
 
     @cached_property
     def _facts(self) -> dict[str, Any]:
@@ -341,7 +405,7 @@ class Simulation:
         return problem_facts(prior, setting, self._contexts, self._chances) | {
             "horizon": plan.horizon,
             "recorded": len(plan.ends),
-            "policy": plan.policy.describe(),
+            "policy": plan.policy.describe() + ", changed only at looks" * bool(plan.schedule.looks),
             "inference": self._inference.method,
             "truth": self._truths.source,
             "batch_size": plan.batch_size,
@@ -381,14 +445,10 @@ def _delays(problem: Problem, delay: Any, is_timeless: bool) -> tuple[int, ...]:
     return tuple(np.repeat(rounds, [span.stop - span.start for span in spans.values()]).tolist())
 
 
-def _require_a_best_action(problem: Problem, stop: Any) -> None:
-    if stop is None:
-        return
-    if not isinstance(stop, StoppingRule):
-        raise BayesbandError("stop= takes a rule, such as bb.StoppingRule(prob_best=0.95)")
+def _require_a_best_action(problem: Problem, asker: str) -> None:
     if problem.traits.has_contexts or not isinstance(problem.actions, Listed):
         raise BayesbandError(
-            "stop= needs one best action to find: no contexts, and actions few enough to list"
+            f"{asker} needs one best action to find: no contexts, and actions few enough to list"
         )
 
 
@@ -410,21 +470,3 @@ def _start(
         return Start(state, beginning.played, *record_of(problem, Rows.joined([problem.observed, history])))
     pulls = np.bincount(history.arms, history.weights * problem.are_pulls(history), len(problem.arms))
     return Start(state, beginning.played, observed_data.pulls + pulls, np.zeros(len(pulls)))
-
-
-def _as_dataset(plan: Plan, runs: range, results: Results, facts: dict[str, Any]) -> xr.Dataset:
-    actions = problem_of(plan.bandit).actions
-    labels = np.array([str(label) for label in plan.bandit.arms], object)
-    variables: dict[str, Any] = {
-        name: (("run", "round", actions.axis)[: values.ndim], values)
-        for name, values in sorted(results.items(), key=lambda item: item[1].ndim == 1)
-    }
-    variables["arm_label"] = ("run", "position"), np.broadcast_to(labels, (len(runs), len(labels)))
-    for name, value in facts.items():
-        if isinstance(value, np.ndarray):  # A view takes no memory for each run.
-            variables[name] = ("run", "position"), np.broadcast_to(value, (len(runs), len(value)))
-        else:
-            variables[name] = "run", np.full(len(runs), value, object if isinstance(value, str) else None)
-    return xr.Dataset(
-        variables, {"run": np.array(runs), "round": plan.ends, "position": np.arange(len(labels))}
-    )

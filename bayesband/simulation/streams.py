@@ -8,6 +8,8 @@ import numpy as np
 from bayesband.numerics.stream import Stream
 
 REFERENCE, TRUTHS, CONTEXTS, OUTCOMES, AGENT, FACTS, DRIFT = range(10, 17)
+LOOKING = 5
+"""The key of a run's stream for the draws that a protocol looks at."""
 BLOCK = 64
 """Some things are drawn for this many runs at a time, so that a run's do not depend on how many there are."""
 

@@ -1,23 +1,26 @@
 """The true parameters that the runs face. They do not depend on the policy, the engine or the feedback."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from bayesband.core.labels import listed
-from bayesband.errors import BayesbandError, DataError, ModelError
+from bayesband.errors import BayesbandError, ModelError
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.problem import Problem
+from bayesband.model.scenario import read_scenario
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.reference import Reference
 from bayesband.simulation.streams import BLOCK, REFERENCE, TRUTHS, by_block
 
 
 class Truths:
-    """Each run's true θ, in the terms of `bandit`."""
+    """Each run's true θ, in the terms of `bandit`. It must also give the means of these `others`."""
 
-    def __init__(self, truth: Any, bandit: Bandit, prior: Reference, seed: int) -> None:
+    def __init__(
+        self, truth: Any, bandit: Bandit, prior: Reference, seed: int, others: Sequence[str]
+    ) -> None:
         self._seed = seed
         self._fixed = None
         self._reference = prior
@@ -25,13 +28,8 @@ class Truths:
         self.source = "prior"
         own = problem_of(bandit)
         if isinstance(truth, Mapping):
-            self._fixed = own.parameters.flat(truth, "truth=")
+            self.bandit, self._fixed = read_scenario(bandit, truth, others)
             self.source = "fixed"
-            used = own.parameters.used_by(own.reward.graph, *own.outcomes.parts)
-            needed = own.parameters.symbols if own.drift else used
-            if missing := [name for name in needed if name not in truth]:
-                raise DataError(f"truth= lacks {listed(missing)}")
-            self._fixed = np.nan_to_num(self._fixed)
         elif isinstance(truth, Bandit):
             other = problem_of(truth)
             _require_alike(own, other)
@@ -39,9 +37,7 @@ class Truths:
             self._reference = Reference(other, other.observed.emptied(), Stream(seed, REFERENCE))
             self.source = "prior" if truth is bandit and not prior.history.size else "another bandit"
         elif truth is not None:
-            raise BayesbandError(
-                "truth= must be a Bandit to draw the truths from, or values by parameter name"
-            )
+            raise BayesbandError("truth= must be a Bandit to draw the truths from, or values by name")
 
     def draw(self, count: int, stream: Stream) -> np.ndarray:
         if self._fixed is not None:

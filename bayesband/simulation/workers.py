@@ -73,6 +73,10 @@ def play_all(
         step = max(step, min(20_000 // plan.horizon, len(runs)))
     if player.vectorised and plan.policy.serves_many_runs:
         step = _RUNS_AT_ONCE  # A user's policy meets the same groups of runs under any workers.
+        if (
+            plan.has_a_protocol and player.suits_threads
+        ):  # Each look costs some Python, however many runs it serves.
+            step = max(step, min(math.ceil(len(runs) / count), 8 * _RUNS_AT_ONCE))
     if player.together:
         groups = count * math.ceil(len(runs) / (count * player.together.most_runs))
         step = math.ceil(len(runs) / groups)

@@ -9,6 +9,7 @@ from bayesband.core.actions import Actions
 from bayesband.core.events import Event
 from bayesband.core.model import Model
 from bayesband.core.policy import Choice
+from bayesband.information.constraints import Limit, truly_within_limits
 from bayesband.numerics.ties import regret_of
 from bayesband.simulation.drifting import Path
 
@@ -27,12 +28,16 @@ class Outcomes(Protocol):
 
 
 class Round(NamedTuple):
-    """A round's position among those prepared, its context, the arms' signed true means, and the best reward."""
+    """A round's position among those prepared, its context, the arms' signed true means, and the best reward.
+
+    Under constraints, that is the best of the arms that truly meet them, which are `admissible`.
+    """
 
     position: int
     context: np.ndarray
     means: np.ndarray
     best: float
+    admissible: np.ndarray
 
 
 class Stretch(NamedTuple):
@@ -43,6 +48,7 @@ class Stretch(NamedTuple):
     contexts: np.ndarray
     means: np.ndarray
     best: np.ndarray
+    admissible: np.ndarray
 
 
 def rounds_at_a_time(actions: Actions) -> int:
@@ -82,7 +88,8 @@ class SteeredOutcomes:
 class World:
     """The `truth`, whose θ follows the `path`.
 
-    `sign` is that of the learner's goal, and `draw_contexts` gives the next rounds' contexts.
+    `sign` is that of the learner's goal, and `draw_contexts` gives the next rounds' contexts. `limits` are the
+    constraints, in the truth's terms.
     """
 
     def __init__(
@@ -94,7 +101,9 @@ class World:
         outcomes: Outcomes,
         draw_contexts: Callable[[int], np.ndarray],
         horizon: int,
+        limits: Sequence[Limit] = (),
     ) -> None:
+        self._limits = limits
         self._truth = truth
         self._path = path
         self._sign = sign
@@ -106,21 +115,21 @@ class World:
 
     def next_context(self) -> np.ndarray:
         """Begin the next round."""
-        self._current = next(self._rounds)
-        return self._current.context
+        self.current = next(self._rounds)
+        return self.current.context
 
     def respond(self, choice: Choice, context: np.ndarray) -> Event:
         action = choice.action
         arms = self._actions.revealed(action)
-        values = self.outcomes.of(action, arms, self._current)
+        values = self.outcomes.of(action, arms, self.current)
         seen = self._actions.seen(values)
         inputs = self._actions.inputs(action, context)
         return Event(action, context, arms[:seen], values[:seen], choice.probability, inputs=inputs)
 
     def regret(self, action: Any) -> float:
-        """μ_A* - μ_action in the present round."""
-        reward = self._actions.reward(action, self._current.means)
-        return regret_of(float(reward), float(self._current.best))
+        """μ_A* - μ_action in the present round. An arm that breaks a constraint gains nothing by a higher mean."""
+        reward = self._actions.reward(action, self.current.means)
+        return regret_of(float(reward), float(self.current.best))
 
     def stretches(self) -> Iterator[Stretch]:
         """The rounds, many at a time. Each stretch's outcomes are prepared as it is given."""
@@ -131,15 +140,22 @@ class World:
             theta = self._path.next(count)
             if self._truth.traits.has_contexts or self._truth.drift or not start:
                 means = self._true_means(theta, contexts)
-                best = self._actions.best_rewards(means)
+                admissible = np.ones((len(means), 1), bool)
+                allowed = means
+                if self._limits:
+                    admissible = truly_within_limits(self._limits, theta, contexts)[: len(means)]
+                    allowed = np.where(admissible, means, means.min(axis=1, keepdims=True))
+                best = self._actions.best_rewards(allowed)
             self.outcomes.prepare(theta, contexts, count)
-            yield Stretch(start, count, contexts, means, best)
+            yield Stretch(start, count, contexts, means, best, admissible)
 
     def _every_round(self) -> Iterator[Round]:
-        for _, count, contexts, means, best in self.stretches():
+        for _, count, contexts, means, best, admissible in self.stretches():
             for position in range(count):
                 row = position % len(means)
-                yield Round(position, contexts[position % len(contexts), None], means[row], best[row])
+                yield Round(
+                    position, contexts[position % len(contexts), None], means[row], best[row], admissible[row]
+                )
 
     def _true_means(self, theta: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         """A simulated mean that serves a whole run is worth more pulls, since its error would count as regret."""

@@ -14,6 +14,7 @@ from bayesband.core.finding import Finding
 from bayesband.core.times import Duration, duration_text, read_duration
 from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.history.translation import translated
+from bayesband.information.constraints import Constraint
 from bayesband.model import fingerprint
 from bayesband.model.problem import Problem
 from bayesband.numerics.stream import ACTING, Stream
@@ -53,6 +54,7 @@ class Snapshot(NamedTuple):
     seeded: bool
     half_life: Duration | None
     pool: bool
+    constraints: tuple[Constraint, ...] = ()
     engine_was_asked_for: bool = True
     reason: str | None = None
     events: Events | None = None
@@ -95,6 +97,7 @@ def write(snapshot: Snapshot, problem: Problem, path: str | os.PathLike) -> None
         "engine_findings": list(map(names.stored_finding, snapshot.engine_findings)),
         "data_findings": list(map(names.stored_finding, snapshot.data_findings)),
         "pool": snapshot.pool,
+        "constraints": [each.settings() for each in snapshot.constraints],
         "refreshed": snapshot.refreshed,
         "half_life": snapshot.half_life and duration_text(snapshot.half_life),
         "seed": snapshot.seed,
@@ -174,6 +177,7 @@ def _snapshot(settings: dict, policy: Any, events: Events, posterior: dict) -> S
         seeded=settings["seeded"],
         half_life=settings.get("half_life") and read_duration("half_life", settings["half_life"]),
         pool=settings["pool"],
+        constraints=tuple(Constraint(**each) for each in settings.get("constraints", ())),
         engine_was_asked_for=settings["engine_was_asked_for"],
         reason=settings["reason"],
         events=events,

@@ -30,7 +30,7 @@ _KINDS = {
     "entropy": (plots.plot_entropy, "The entropy of the best arm."),
 }
 _BOUNDS = {"bound": ("proved bound √(T·Γ·H)", "--"), "tightest_bound": ("tightest bound", ":")}
-_OUR_FILES = re.compile(rf"\d+-({'|'.join(_KINDS)}|sweep)\.(svg|png)")
+_OUR_FILES = re.compile(rf"\d+-({'|'.join(_KINDS)}|sweep|conclusion|selected)\.(svg|png)")
 
 
 class Section(NamedTuple):
@@ -38,10 +38,14 @@ class Section(NamedTuple):
     figures: list[tuple[str, Path]]
 
 
-def save_figures(grid: Grid, reports: dict[Cell, BoundReport], folder: Path) -> list[Section]:
+def clear_figures(folder: Path) -> None:
     for earlier in folder.iterdir():
         if _OUR_FILES.fullmatch(earlier.name):
             earlier.unlink()
+
+
+def save_figures(grid: Grid, reports: dict[Cell, BoundReport], folder: Path) -> list[Section]:
+    clear_figures(folder)
     sections: list[Section] = []
     for title, lines in _groups(grid, reports):
         figures = []
@@ -53,16 +57,16 @@ def save_figures(grid: Grid, reports: dict[Cell, BoundReport], folder: Path) -> 
             }
             if not drawn:
                 continue
-            ax = _new_axes(title)
+            ax = new_axes(title)
             for label, cell in drawn.items():
                 plot(_thinned(reports[cell]), ax=ax, label=label)
             _keep_in_view(ax, kind, [reports[cell] for cell in lines.values()])
-            figures.append((caption, _save(ax, folder / f"{len(sections) + 1:02}-{kind}.svg")))
+            figures.append((caption, save_figure(ax, folder / f"{len(sections) + 1:02}-{kind}.svg")))
         sections.append(Section(title, figures))
     for family, argument, series in _sweeps(grid, reports):
-        ax = _new_axes(family)
+        ax = new_axes(family)
         _plot_sweep(ax, argument, series)
-        path = _save(ax, folder / f"{len(sections) + 1:02}-sweep.svg")
+        path = save_figure(ax, folder / f"{len(sections) + 1:02}-sweep.svg")
         sections.append(Section(f"{family}, against {argument}", [("Regret at the horizon.", path)]))
     return sections
 
@@ -149,13 +153,13 @@ def _thinned(report: BoundReport) -> BoundReport:
     return dataclasses.replace(report, curves=report.curves.isel(round=kept))
 
 
-def _new_axes(title: str) -> Axes:
+def new_axes(title: str) -> Axes:
     ax = Figure(figsize=(6.4, 4.2), layout="constrained").subplots()
     ax.set_title(textwrap.fill(one_line(title), 60), fontsize="medium", **AS_TEXT)
     return ax
 
 
-def _save(ax: Axes, path: Path) -> Path:
+def save_figure(ax: Axes, path: Path) -> Path:
     figure = ax.get_figure(root=True)
     assert figure is not None
     if (box := ax.get_legend()) is not None:

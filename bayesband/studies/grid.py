@@ -17,6 +17,7 @@ import pandas as pd
 from bayesband import sources
 from bayesband.addresses import path_of
 from bayesband.errors import BayesbandError, DataError, LimitError
+from bayesband.information.constraints import Constraint
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import require_memory
 from bayesband.logs.events import read_contexts_for
@@ -82,61 +83,68 @@ class Grid:
 
 def make_grid(study: schema.Study, folder: Path) -> Grid:
     """Raises for a mistake in the study. A model that cannot be built only marks its cells as failed."""
+    study.require_one_kind()
     _require_room(study)
     variants = [variant for entry in study.models for variant in _variants(entry, folder)]
+    of_truths = "scenarios" if study.is_a_trial else "truths"
+    truths = study.axes[of_truths]
     axes: dict[str, list] = {
         "models": [variant.label for variant in variants],
         "policies": [each.label or _label(each.name, each.settings) for each in study.policies],
         "engines": [each.label or _label(each.name, each.settings) for each in study.engines],
-        "truths": [
+        of_truths: [
             each.label
             or _label(
                 _stem(each.model or ("fixed" if each.values else "prior")), each.values or each.arguments
             )
-            for each in study.truths
+            for each in truths
         ],
         "batch_sizes": study.batch_sizes,
         "delays": study.delays,
     }
+    if any(isinstance(each, dict) for each in study.delays):
+        axes["delays"] = [_label("", each) if isinstance(each, dict) else str(each) for each in study.delays]
+    if study.is_a_trial:
+        axes["rules"] = [
+            each.label or _label("", each.settings) or "fixed size" for each in study.axes["rules"]
+        ]
     for axis, along in axes.items():
         if (twice := pd.Index(along).duplicated()).any():
-            advice = "remove one" + (', or give each a label = "..."' if axis in schema.AXES[:4] else "")
+            advice = "remove one" + (
+                ', or give each a label = "..."' if axis not in ("batch_sizes", "delays") else ""
+            )
             raise DataError(f'{axis} has "{along[twice.argmax()]}" twice; {advice}')
     chosen = []
     engines = [engine_of(each) for each in study.engines]
     for entry, label in zip(study.policies, axes["policies"], strict=True):
         with _naming(f'the policy "{label}"'):
             chosen.append(policy_of(entry, folder))
-    texts = {
-        each.model: sources.model_text(located(each.model, folder)) for each in study.truths if each.model
-    }
+    texts = {each.model: sources.model_text(located(each.model, folder)) for each in truths if each.model}
     for variant in variants:
         _prepare(variant)
 
     @functools.cache
     def truth_source(position: int, arms: tuple[str, ...]) -> Source:
-        truth = study.truths[position]
+        truth = truths[position]
         assert truth.model
         model = located(truth.model, folder)
         source = Source(model, texts[truth.model], list(arms), truth.arguments, truth.run_argument)
-        with _naming(f"truths[{position}]"):
+        with _naming(f"{of_truths}[{position}]"):
             sources.require_arguments(source.model, source.arguments_for(0))
         return source
 
     shared = study.model_dump(include={"horizon", "seed", "information", "record", "rounds_per_step"})
-    if study.stop:
-        with _naming("stop"):
-            shared["stop"] = StoppingRule(**study.stop.model_dump())
-    choices = variants, chosen, engines, range(len(study.truths)), study.batch_sizes, study.delays
+    protocols = _protocols(study)
+    choices = variants, chosen, engines, range(len(truths)), study.batch_sizes, study.delays, protocols
     cells = []
-    for labels, (variant, policy, engine, position, batch_size, delay) in zip(
+    for labels, (variant, policy, engine, position, batch_size, delay, protocol) in zip(
         itertools.product(*axes.values()), itertools.product(*choices), strict=True
     ):
-        truth: Any = study.truths[position].values
-        if study.truths[position].model:
+        truth: Any = truths[position].values
+        if truths[position].model:
             truth = truth_source(position, tuple(variant.source.arms))
             truth = None if truth.recipe == variant.source.recipe else truth
-        settings = shared | {"inference": engine, "batch_size": batch_size, "delay": delay}
+        settings = shared | protocol | {"inference": engine, "batch_size": batch_size, "delay": delay}
         settings["policy"] = policy.policy
         cell = Cell(labels, cell_name(axes, labels), variant, truth, settings, failure=variant.failure)
         try:
@@ -147,6 +155,21 @@ def make_grid(study: schema.Study, folder: Path) -> Grid:
     return Grid(study, axes, variants, cells)
 
 
+def _protocols(study: schema.Study) -> list[dict[str, Any]]:
+    """For each rule, the arguments of `Simulation` that it sets."""
+    if not study.is_a_trial:
+        with _naming("stop"):
+            return [{"stop": StoppingRule(**study.stop.settings)} if study.stop else {}]
+    with _naming("constraints"):
+        constraints = [Constraint(**each.model_dump()) for each in study.constraints or ()]
+    trial = {"wanted": "estimates", "information": False, "record": 2, "constraints": constraints}
+    protocols = []
+    for position, entry in enumerate(study.axes["rules"]):
+        with _naming(f"rules[{position}]"):
+            protocols.append(trial | {"stop": StoppingRule(**entry.settings) if entry.settings else None})
+    return protocols
+
+
 def cell_name(axes: dict[str, list], labels: tuple, without: str = "") -> str:
     """A cell by the labels that tell it from the others."""
     forms = {"truths": "truth: {}", "batch_sizes": "batches of {}", "delays": "delay {}"}
@@ -155,17 +178,17 @@ def cell_name(axes: dict[str, list], labels: tuple, without: str = "") -> str:
         for (axis, all_labels), label in zip(axes.items(), labels, strict=True)
         if len(all_labels) > 1 and axis != without
     ]
-    return " · ".join(parts) or labels[1 if without else 0]
+    return " · ".join(parts) or labels[without == "models"]
 
 
 def _require_room(study: schema.Study) -> None:
     models = sum(math.prod(map(len, entry.grid.values())) for entry in study.models)
-    cells = models * math.prod(len(getattr(study, axis)) for axis in schema.AXES[1:])
+    cells = models * math.prod(len(along) for axis, along in study.axes.items() if axis != "models")
     if cells > MOST_CELLS:
         raise LimitError(f"the grid has {cells:,} cells, and a study holds at most {MOST_CELLS:,}; split it")
     arms = [each for entry in study.models for each in entry.grid.get("arms", [entry.arms])]
     widest = max(each if isinstance(each, int) else len(each) for each in arms)
-    rounds = min(study.record or study.horizon, study.horizon)
+    rounds = 0 if study.is_a_trial else min(study.record or study.horizon, study.horizon)
     each_run = rounds * (44 if study.information else 12) + 80 * widest + 1000
     # Twice, for the chunks and the dataset that joins them.
     require_memory(
@@ -183,7 +206,7 @@ def _label(name: str, settings: dict[str, Any]) -> str:
     def shown(value: Any) -> str:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
-    return ", ".join([name, *(f"{key}={shown(value)}" for key, value in settings.items())])
+    return ", ".join(filter(None, [name, *(f"{key}={shown(value)}" for key, value in settings.items())]))
 
 
 def _variants(entry: schema.Model, folder: Path) -> Iterator[Variant]:

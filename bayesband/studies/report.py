@@ -2,23 +2,18 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from bayesband.bounds.report import BoundReport
 from bayesband.reports.page import write_page
-from bayesband.studies.figures import save_figures
-from bayesband.studies.grid import Cell, Grid
+from bayesband.studies.grid import Grid
 from bayesband.studies.tasks import versions
 
 
-def write_report(grid: Grid, summary: pd.DataFrame, reports: dict[Cell, BoundReport], folder: Path) -> None:
-    notes: dict[str, list[str]] = {}
-    for cell, report in reports.items():
-        for note in report.notes:
-            notes.setdefault(note, []).append(cell.name)
+def write_report(template: str, grid: Grid, summary: pd.DataFrame, folder: Path, **values: Any) -> None:
     write_page(
-        "study.html",
+        template,
         folder / "report.html",
         study=grid.study,
         axes=grid.axes,
@@ -28,9 +23,8 @@ def write_report(grid: Grid, summary: pd.DataFrame, reports: dict[Cell, BoundRep
             row | {"name": cell.name}
             for cell, row in zip(grid.cells, summary.to_dict("records"), strict=True)
         ],
-        sections=save_figures(grid, reports, folder / "figures"),
-        notes=notes,
-        finished=len(reports),
+        finished=sum(not cell.failure for cell in grid.cells),
         settings=json.dumps(grid.study.model_dump(exclude_none=True), indent=2, ensure_ascii=False),
         versions=versions(),
+        **values,
     )

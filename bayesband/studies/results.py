@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from bayesband.studies.grid import Grid
-from bayesband.studies.schema import AXES
 from bayesband.studies.store import Chunks
 from bayesband.studies.tasks import versions
 
@@ -21,7 +20,7 @@ def assemble(grid: Grid, chunks: Chunks) -> xr.Dataset:
     study = grid.study
     shape = tuple(map(len, grid.axes.values()))
     parts = [
-        (index, chunk.rename(action=_ACTIONS[str(chunk["action"].dims[-1])]))
+        (index, chunk if study.is_a_trial else chunk.rename(action=_ACTIONS[str(chunk["action"].dims[-1])]))
         for index, cell in zip(np.ndindex(shape), grid.cells, strict=True)
         for chunk in ([] if cell.failure else chunks.of(cell.key))
     ]
@@ -30,7 +29,9 @@ def assemble(grid: Grid, chunks: Chunks) -> xr.Dataset:
         for axis, labels in grid.axes.items()
     }
     if parts:
-        coords |= {"run": np.arange(study.runs), "round": parts[0][1]["round"].values}
+        coords["run"] = np.arange(study.runs)
+        if not study.is_a_trial:
+            coords["round"] = parts[0][1]["round"].values
         for dim in ("position", "slot", "entry"):
             if size := max(chunk.sizes.get(dim, 0) for _, chunk in parts):
                 coords[dim] = np.arange(size)
@@ -42,11 +43,14 @@ def assemble(grid: Grid, chunks: Chunks) -> xr.Dataset:
             if name not in variables:
                 dtype = np.dtype(object) if found.dtype.kind in "OUT" else found.dtype
                 sizes = (*shape, *(len(coords[str(dim)]) for dim in found.dims))
-                variables[name] = (*AXES, *found.dims), np.full(sizes, _BLANKS[dtype.kind], dtype)
+                variables[name] = (*grid.axes, *found.dims), np.full(sizes, _BLANKS[dtype.kind], dtype)
             block = slice(first, first + found.shape[0]), *map(slice, found.shape[1:])
             variables[name][1][(*index, *block)] = found.values
-    variables["failure"] = AXES, np.array([cell.failure for cell in grid.cells], object).reshape(shape)
-    variables["key"] = AXES, np.array([cell.key for cell in grid.cells], object).reshape(shape)
+    variables["failure"] = (
+        tuple(grid.axes),
+        np.array([cell.failure for cell in grid.cells], object).reshape(shape),
+    )
+    variables["key"] = tuple(grid.axes), np.array([cell.key for cell in grid.cells], object).reshape(shape)
     texts = [
         variant.source.text.decode("utf-8-sig", "replace").replace("\0", "") for variant in grid.variants
     ]

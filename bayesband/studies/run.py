@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -11,13 +12,26 @@ import xarray as xr
 from bayesband.limits import whole_number
 from bayesband.simulation.progress import progress
 from bayesband.storage import netcdf
+from bayesband.studies.figures import save_figures
 from bayesband.studies.grid import Grid, make_grid
 from bayesband.studies.report import write_report
 from bayesband.studies.results import RESULTS_FORMAT, assemble
 from bayesband.studies.schedule import Backlog, StudyPlayer
-from bayesband.studies.schema import AXES, read_study
+from bayesband.studies.schema import read_study
 from bayesband.studies.store import Chunks, locked
 from bayesband.studies.summary import check_cells, summarise, write_csv
+from bayesband.studies.trials import summarise_and_report
+
+_OF_THE_BOUNDS = ("tightest_bound", "tightest_verdict", "uniform_regret", "bound", "verdict", "applies")
+_OF_A_TRIAL = (
+    "success",
+    "success_se",
+    "false_success",
+    "false_success_se",
+    "futility",
+    "equivalence",
+    "size",
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,12 +53,14 @@ class StudyResult:
     failures: dict[str, str]
 
     def __repr__(self) -> str:
-        varied = [axis for axis in AXES if self.results.sizes[axis] > 1] or ["models"]
-        paired = ["difference", "difference_se"] * ("policies" in varied)
-        stops = ["stopped", "stop_round", "stop_correct"] * ("stop_round" in self.results)
-        bounds = ["tightest_bound", "tightest_verdict", "uniform_regret", "bound", "verdict", "applies"]
-        table = self.summary[[*varied, "regret", "regret_se", *paired, *bounds, *stops]]
-        table = table.assign(applies=["" if pd.isna(each) else each for each in table["applies"]])
+        varied = [axis for axis, size in self.results["failure"].sizes.items() if size > 1] or ["models"]
+        if "rules" in self.results.dims:
+            table = self.summary[[*varied, *_OF_A_TRIAL]]
+        else:
+            paired = ["difference", "difference_se"] * ("policies" in varied)
+            stops = ["stopped", "stop_round", "stop_correct"] * ("stop_round" in self.results)
+            table = self.summary[[*varied, "regret", "regret_se", *paired, *_OF_THE_BOUNDS, *stops]]
+            table = table.assign(applies=["" if pd.isna(each) else each for each in table["applies"]])
         text = table.to_string(index=False, na_rep="", float_format="{:.4g}".format)
         return "\n".join([text, *(f"{name} failed: {cause}" for name, cause in self.failures.items())])
 
@@ -86,11 +102,23 @@ def run_study(
             grid, _completed(grid, Chunks(folder, grid.study.runs), workers, executor, progressbar)
         )
         netcdf.write(results, folder / "results.nc", *RESULTS_FORMAT)
-        reports = check_cells(grid, results)
-        summary = summarise(grid, results, reports)
+        summary = (summarise_and_report if grid.study.is_a_trial else _check_and_report)(
+            grid, results, folder
+        )
         write_csv(summary, folder / "summary.csv")
-        write_report(grid, summary, reports, folder)
     return StudyResult(results, summary, {cell.name: cell.failure for cell in grid.cells if cell.failure})
+
+
+def _check_and_report(grid: Grid, results: xr.Dataset, folder: Path) -> pd.DataFrame:
+    reports = check_cells(grid, results)
+    summary = summarise(grid, results, reports)
+    notes: dict[str, list[str]] = {}
+    for cell, report in reports.items():
+        for note in report.notes:
+            notes.setdefault(note, []).append(cell.name)
+    sections = save_figures(grid, reports, folder / "figures")
+    write_report("study.html", grid, summary, folder, sections=sections, notes=notes)
+    return summary
 
 
 def _completed(grid: Grid, chunks: Chunks, workers: int | None, executor: Any, progressbar: bool) -> Chunks:

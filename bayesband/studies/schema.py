@@ -18,6 +18,7 @@ from bayesband.sources import suggestion
 
 AXES = ("models", "policies", "engines", "truths", "batch_sizes", "delays")
 """The grid's dimensions. They are plural, as the keys are, since the runs have variables such as `policy`."""
+AXES_OF_A_TRIAL = ("models", "policies", "engines", "scenarios", "batch_sizes", "delays", "rules")
 _SYNONYMS = {
     "inference": "engines",
     "rounds": "horizon",
@@ -59,6 +60,23 @@ def _arms(value: Any) -> int | list[str]:
     if twice := [arm for arm in set(value) if value.count(arm) > 1]:
         raise ValueError(f'the arm "{twice[0]}" occurs twice')
     return value
+
+
+def _delay(value: Any) -> int | dict[str, int]:
+    rounds = list(value.values()) if isinstance(value, dict) else [value]
+    if not all(type(each) is int and each >= 0 for each in rounds):
+        raise ValueError(f"a delay is a whole number from 0 up, or such numbers by outcome; not {value!r}")
+    return value
+
+
+def _by_name(value: Any) -> Any:
+    """A table of scenarios has each one's values under its name."""
+    if not isinstance(value, dict) or value.keys() <= Truth.model_fields.keys():
+        return value
+    return [
+        {"label": name} if each == "prior" else {"label": name, "values": each}
+        for name, each in value.items()
+    ]
 
 
 def _printable(text: str) -> str:
@@ -117,6 +135,32 @@ class Stop(pydantic.BaseModel, extra="forbid", strict=True):
     expected_loss: float | None = None
     prob_best: float | None = None
     value_remaining: float | None = None
+    control: str | int | float | None = None
+    prob_better: float | None = None
+    min_effect: float | None = None
+    futility: float | None = None
+    drop: float | None = None
+    equivalence: float | None = None
+    margin: float | None = None
+    looks: list[int] | None = None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True, exclude={"label"})
+
+
+class Rule(Stop):
+    """With no threshold, the trial has a fixed size."""
+
+    label: Text | None = None
+
+
+class Constraint(pydantic.BaseModel, extra="forbid", strict=True):
+    name: Text
+    below: float | None = None
+    above: float | None = None
+    prob: float
+    control: str | int | float | None = None
 
 
 class Truth(_Table):
@@ -157,7 +201,29 @@ class Study(pydantic.BaseModel, extra="forbid", strict=True):
     engines: Annotated[list[Annotated[Method, _named("name")]], *Several] = [Method(name="auto")]
     truths: Annotated[list[Truth], *Several] = [Truth()]
     batch_sizes: Annotated[list[Annotated[int, Field(ge=1)]], *Several] = [1]
-    delays: Annotated[list[Annotated[int, Field(ge=0)]], *Several] = [0]
+    delays: Annotated[list[Annotated[Any, AfterValidator(_delay)]], *Several] = [0]
+    scenarios: Annotated[list[Truth], *Several, BeforeValidator(_by_name)] | None = None
+    rules: Annotated[list[Rule], *Several] | None = None
+    constraints: Annotated[list[Constraint], *Several] | None = None
+
+    @property
+    def is_a_trial(self) -> bool:
+        return bool(self.scenarios or self.rules or self.constraints)
+
+    @property
+    def axes(self) -> dict[str, list]:
+        """The entries along each of the grid's dimensions."""
+        if not self.is_a_trial:
+            return {axis: getattr(self, axis) for axis in AXES}
+        usual: dict[str, list] = {"scenarios": [Truth()], "rules": [Rule()]}
+        return {axis: getattr(self, axis) or usual[axis] for axis in AXES_OF_A_TRIAL}
+
+    def require_one_kind(self) -> None:
+        if self.is_a_trial and (self.stop or self.truths != [Truth()]):
+            given, wanted = ("stop", "rules") if self.stop else ("truths", "scenarios")
+            raise DataError(f"with scenarios, rules or constraints, write {wanted} in place of {given}")
+        if self.stop and (self.stop.futility or self.stop.drop):
+            raise DataError("no bound covers runs in which arms close, so write rules in place of stop")
 
 
 def read_study(source: str | os.PathLike | Mapping[str, Any]) -> tuple[Study, Path]:
@@ -224,9 +290,15 @@ def _explained(error: pydantic_core.ErrorDetails) -> str:
         if isinstance(error["input"], str) and error["type"] in ("int_type", "float_type", "bool_type"):
             wanted += ", with no quotes"
         return f"{_place(error['loc'])} = {error['input']!r}: {wanted.replace('dictionary', 'table')}"
-    table = typing.cast(
-        Any, {"models": Model, "truths": Truth, "stop": Stop}[str(inside[0])] if inside else Study
-    )
+    tables = {
+        "models": Model,
+        "truths": Truth,
+        "scenarios": Truth,
+        "stop": Stop,
+        "rules": Rule,
+        "constraints": Constraint,
+    }
+    table = typing.cast(Any, tables[str(inside[0])] if inside else Study)
     known = list(table.model_fields)
     if inside and key in Study.model_fields:
         advice = "it belongs at the top of the file, above the first [[table]]"

@@ -14,7 +14,6 @@ from bayesband.bounds.report import BoundReport, breaks_a_theorem
 from bayesband.numerics.estimate import mean_and_error
 from bayesband.storage.paths import atomic
 from bayesband.studies.grid import Cell, Grid
-from bayesband.studies.schema import AXES
 
 _COLUMNS = {
     "horizon": "int64",
@@ -51,25 +50,44 @@ _COLUMNS = {
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])')
 
 
-def runs_of(results: xr.Dataset, labels: tuple) -> xr.Dataset:
-    return results.sel(dict(zip(AXES, labels, strict=True)))
+def runs_of(grid: Grid, results: xr.Dataset, labels: tuple) -> xr.Dataset:
+    return results.sel(dict(zip(grid.axes, labels, strict=True)))
 
 
 def check_cells(grid: Grid, results: xr.Dataset) -> dict[Cell, BoundReport]:
-    return {cell: check_bound(runs_of(results, cell.labels)) for cell in grid.cells if not cell.failure}
+    return {cell: check_bound(runs_of(grid, results, cell.labels)) for cell in grid.cells if not cell.failure}
+
+
+def described(grid: Grid, results: xr.Dataset, cell: Cell) -> dict[str, Any]:
+    """The columns that every study has: what a cell is, and how its runs fared."""
+    row: dict[str, Any] = dict(zip(grid.axes, cell.labels, strict=True)) | {"arms": len(cell.variant.arms)}
+    for name in dict.fromkeys(name for each in grid.variants for name in each.point if name != "arms"):
+        value = cell.variant.source.arguments.get(name)
+        row[f"arguments.{name}"] = json.dumps(value) if isinstance(value, list | dict) else value
+    row |= {"horizon": grid.study.horizon, "runs": grid.study.runs}
+    row |= {"inference": None, "warned_runs": None, "warning": None, "failure": cell.failure or None}
+    if cell.failure:
+        return row
+    runs = runs_of(grid, results, cell.labels)
+    warnings = [text for text in runs["warning"].values if text]
+    return row | {
+        "inference": runs["inference"].values[0],
+        "warned_runs": len(warnings),
+        "warning": warnings[0] if warnings else None,
+    }
 
 
 def summarise(grid: Grid, results: xr.Dataset, reports: dict[Cell, BoundReport]) -> pd.DataFrame:
-    varied = list(dict.fromkeys(name for each in grid.variants for name in each.point if name != "arms"))
     rows = []
     for cell in grid.cells:
-        row: dict[str, Any] = dict(zip(AXES, cell.labels, strict=True)) | {"arms": len(cell.variant.arms)}
-        for name in varied:
-            value = cell.variant.source.arguments.get(name)
-            row[f"arguments.{name}"] = json.dumps(value) if isinstance(value, list | dict) else value
-        row |= dict.fromkeys(_COLUMNS) | {"horizon": grid.study.horizon, "runs": grid.study.runs}
+        usual = described(grid, results, cell)
+        row = (
+            {name: value for name, value in usual.items() if name not in _COLUMNS}
+            | dict.fromkeys(_COLUMNS)
+            | usual
+        )
         if cell.failure:
-            row |= {"verdict": "failed", "failure": cell.failure}
+            row["verdict"] = "failed"
         else:
             report = reports[cell]
             row |= {name: value for name, value in vars(report).items() if name in _COLUMNS}
@@ -83,23 +101,21 @@ def summarise(grid: Grid, results: xr.Dataset, reports: dict[Cell, BoundReport])
 
 
 def _measures(grid: Grid, results: xr.Dataset, cell: Cell) -> dict[str, Any]:
-    runs = runs_of(results, cell.labels)
-    warnings = [text for text in runs["warning"].values if text]
-    found = {
-        "inference": runs["inference"].values[0],
-        "warned_runs": len(warnings),
-        "warning": warnings[0] if warnings else None,
-    }
+    runs = runs_of(grid, results, cell.labels)
+    found: dict[str, Any] = {}
     if grid.study.stop:
         rounds = runs["stop_round"].values
         stopped = ~np.isnan(rounds)
         found["stopped"] = stopped.mean()
         found["stop_round"] = np.median(np.where(stopped, rounds, np.inf)) if stopped.mean() > 0.5 else None
-        found["stop_correct"] = runs["stop_correct"].values[stopped].mean() if stopped.any() else None
+        correct = runs["stop_correct"].dropna("run").values
+        found["stop_correct"] = correct.mean() if len(correct) else None
     baseline = (cell.labels[0], grid.axes["policies"][0], *cell.labels[2:])
     if baseline != cell.labels:
         # Run by run, both faced the same truth. A baseline that failed is NaN, and so is the result.
-        gaps = runs["regret"].values.sum(axis=1) - runs_of(results, baseline)["regret"].values.sum(axis=1)
+        gaps = runs["regret"].values.sum(axis=1) - runs_of(grid, results, baseline)["regret"].values.sum(
+            axis=1
+        )
         found["difference"], found["difference_se"] = mean_and_error(gaps)
     return found
 

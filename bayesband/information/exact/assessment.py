@@ -12,9 +12,9 @@ from bayesband.information.assessment import Assessment, Gains
 from bayesband.information.entropy import entropy
 from bayesband.information.exact import independent
 from bayesband.information.exact.grid import Grid, Rule
+from bayesband.information.losses import drawn_losses
 from bayesband.information.parameters import parameter_gain
 from bayesband.information.sampled.assessment import Sampled
-from bayesband.information.stopping import drawn_losses
 from bayesband.numerics.estimate import Estimate
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import families

@@ -76,6 +76,19 @@ def bend(shape: np.ndarray) -> tuple[float, float]:
 
 
 @kernel(allocates=False, inline=True)
+def mean_at(shape: np.ndarray, u: float) -> tuple[float, float]:
+    """The signed mean at u, up to a shift that all the arms share; and its slope in u."""
+    if shape[3] == BETA:
+        chance = 1 / (1 + math.exp(min(-u, 600.0)))
+        return shape[2] * chance, shape[2] * chance * (1 - chance)
+    if shape[3] == NORMAL or shape[3] == STUDENT:
+        return u, 1.0
+    side = -shape[2] if shape[3] == INVERSE_GAMMA else shape[2]
+    size = math.exp(min(side * u, 600.0))
+    return side * size, size
+
+
+@kernel(allocates=False, inline=True)
 def stein(shape: np.ndarray, u: float) -> float:
     """τ(u), for which E[(μ - Eμ)·1{U ≤ u}] = -τ(u)·f(u)."""
     if shape[3] == BETA:

@@ -1,41 +1,22 @@
 """What the posteriors of many runs say of their independent conjugate arms, worked out for all of them at once."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from bayesband.core.actions import Listed
+from bayesband.core.actions import Actions
 from bayesband.core.posterior import ConjugateArms
 from bayesband.information.assessment import Assessment
 from bayesband.information.exact import independent
 from bayesband.information.exact.grid import FAST, Rule
-from bayesband.information.stopping import drawn_losses
+from bayesband.information.look import Known
+from bayesband.information.means import IndependentMeans
 from bayesband.numerics.kernels import kernel
-from bayesband.numerics.stream import Stream
 from bayesband.posteriors.conjugate import families, shapes
+from bayesband.simulation import beliefs
 
 _MOST_NODES = 200_000
-
-
-class Shared(NamedTuple):
-    """What stays the same from round to round.
-
-    Attributes
-    ----------
-    arms
-        Their table is scratch.
-    random
-        Each run's stream for draws.
-    assess
-        ``(run, table)`` gives one run's own assessment, for what is not worked out here.
-    """
-
-    actions: Listed
-    arms: ConjugateArms
-    random: np.ndarray
-    assess: Callable[[int, np.ndarray], Assessment]
 
 
 @kernel(allocates=False, inline=True)
@@ -65,6 +46,14 @@ def _fill_marginals(arms: ConjugateArms, tables: np.ndarray, found: np.ndarray, 
         families.marginals(arms, found[run], means[run])
 
 
+def marginals(arms: ConjugateArms, tables: np.ndarray) -> IndependentMeans:
+    """Of the runs that have these tables."""
+    found = np.empty((len(tables), len(arms.design), 4))
+    means = np.empty(found.shape[:2])
+    _fill_marginals(arms, tables, found, means)
+    return IndependentMeans(found, means, FAST)
+
+
 @kernel(entry=True)
 def _integrate(
     arms: ConjugateArms, tables: np.ndarray, rule: Rule, prob_best: np.ndarray, regret: np.ndarray
@@ -80,47 +69,51 @@ def _integrate(
 
 
 class ManyRuns:
-    """An assessment for `Belief`, with the runs as a first axis. Each figure is worked out on first use."""
+    """An assessment for `Belief`, with the runs as a first axis. Each figure is worked out on first use.
 
-    __slots__ = ("_integrals", "_mean", "_own", "_shared", "_tables")
+    `known` gives one run's own assessment, for what is not worked out here. The table of `arms` is scratch, and
+    `random` has each run's stream for draws.
+    """
+
+    __slots__ = ("_arms", "_integrals", "_known", "_mean", "_own", "_random", "_tables")
     is_complete = True
 
-    def __init__(self, shared: Shared, tables: np.ndarray) -> None:
-        self._shared = shared
+    def __init__(self, known: Known, arms: ConjugateArms, tables: np.ndarray, random: np.ndarray) -> None:
+        self._known = known
+        self._arms = arms
+        self._random = random
         self._tables = tables
         self._mean: np.ndarray | None = None
         self._integrals: np.ndarray | None = None
         self._own: dict[int, Assessment] = {}
 
     def __len__(self) -> int:
-        return self._shared.actions.count
+        return len(self._arms.design)
 
     @property
     def runs(self) -> int:
         return len(self._tables)
 
     @property
-    def candidates(self) -> Listed:
-        return self._shared.actions
+    def candidates(self) -> Actions:
+        return self._known.actions
 
     def of_run(self, run: int) -> "OneOfMany":
         return OneOfMany(self, run)
 
     def own(self, run: int) -> Assessment:
         if run not in self._own:
-            self._own[run] = self._shared.assess(run, self._tables[run])
+            self._own[run] = self._known.assess(run, self.candidates)
         return self._own[run]
 
     def arms_of(self, run: int) -> ConjugateArms:
-        arms = self._shared.arms
-        return arms._replace(state=type(arms.state)(self._tables[run]))
+        return self._arms._replace(state=type(self._arms.state)(self._tables[run]))
 
     @property
     def mean(self) -> np.ndarray:
         if self._mean is None:
-            shared = self._shared
-            self._mean = np.empty((len(self._tables), shared.actions.count))
-            state, design, sign = shared.arms
+            self._mean = np.empty((len(self._tables), len(self)))
+            state, design, sign = self._arms
             _filler_of_means(state.__class__)(design, sign, self._tables, self._mean)
         return self._mean
 
@@ -135,7 +128,7 @@ class ManyRuns:
     def _integrated(self) -> np.ndarray:
         if self._integrals is None:
             found = np.full((2, self.runs, len(self)), np.nan)
-            _integrate(self._shared.arms, self._tables, FAST, *found)
+            _integrate(self._arms, self._tables, FAST, *found)
             for run in np.flatnonzero(np.isnan(found[0, :, 0])).tolist():
                 found[:, run] = self.own(run).prob_best, self.own(run).regret
             self._integrals = found
@@ -149,61 +142,21 @@ class ManyRuns:
         return np.array([self.own(run).mean_variance() for run in range(self.runs)])
 
     def quantile(self, level: float, runs: slice = slice(None)) -> np.ndarray:
-        tables = self._tables[runs]
-        found = np.empty((len(tables), len(self), 4))
-        means = np.empty(found.shape[:2])
-        _fill_marginals(self._shared.arms, tables, found, means)
+        found, means, _ = marginals(self._arms, self._tables[runs])
         return shapes.quantiles(found.reshape(-1, 4), means.ravel(), level).reshape(means.shape)
 
     def draws(self, count: int, runs: slice = slice(None)) -> np.ndarray:
-        random = self._shared.random
+        random = self._random
         return np.array(
             [families.drawn_means(self.arms_of(run), random[run], count) for run in range(self.runs)[runs]]
         )
 
 
-class OneOfMany:
-    """One run's row of `ManyRuns`."""
-
-    __slots__ = ("_many", "_run")
-    is_complete = True
-
-    def __init__(self, many: ManyRuns, run: int) -> None:
-        self._many = many
-        self._run = run
-
-    def __len__(self) -> int:
-        return len(self._many)
-
-    @property
-    def candidates(self) -> Listed:
-        return self._many.candidates
-
-    actions = candidates
-
-    @property
-    def mean(self) -> np.ndarray:
-        return self._many.mean[self._run]
-
-    @property
-    def prob_best(self) -> np.ndarray:
-        return self._many.prob_best[self._run]
-
-    @property
-    def regret(self) -> np.ndarray:
-        return self._many.regret[self._run]
+class OneOfMany(beliefs.OneOfMany):
+    """Its quantiles and draws need no assessment of its own."""
 
     def quantile(self, level: float) -> np.ndarray:
         return self._many.quantile(level, slice(self._run, self._run + 1))[0]
 
     def draws(self, count: int) -> np.ndarray:
         return self._many.draws(count, slice(self._run, self._run + 1))[0]
-
-    def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
-        return drawn_losses(self._many.arms_of(self._run), stream.state, action, count)
-
-    def __getattr__(self, name: str) -> Any:
-        """The other figures are the run's own assessment's."""
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._many.own(self._run), name)

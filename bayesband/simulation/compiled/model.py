@@ -28,7 +28,7 @@ class CompiledModel:
 
     def __init__(self, problem: Problem, truth: Problem, posterior: Conjugate) -> None:
         assert posterior.term is not None
-        self._problem = problem
+        self.problem = problem
         self._truth = truth
         self.posterior = posterior
         self._term = posterior.term
@@ -65,7 +65,7 @@ class CompiledModel:
     def true_arms_of_runs(self, runs: range, thetas: np.ndarray) -> np.ndarray:
         """A matrix product's rounding depends on its shape, so each run keeps its place in a whole block."""
         blocks = np.pad(thetas, ((runs[0] % BLOCK, -runs.stop % BLOCK), (0, 0)), "edge")
-        nothing = self._problem.contexts.nothing
+        nothing = self.problem.contexts.nothing
         found = [self.true_arms(block, nothing) for block in np.split(blocks, len(blocks) // BLOCK)]
         return np.concatenate(found)[runs[0] % BLOCK :][: len(runs)]
 
@@ -74,18 +74,18 @@ class CompiledModel:
 
     def designs(self, contexts: np.ndarray) -> np.ndarray:
         """With the axes (context, arm, column)."""
-        if not (contexts.size and self._problem.actions.has_arms):
+        if not (contexts.size and self.problem.actions.has_arms):
             return np.array([self.design_at(context[None]) for context in contexts])
-        count = len(self._problem.arms)
+        count = len(self.problem.arms)
         arms = np.tile(np.arange(count), len(contexts))
         rows = Rows.once(arms, np.zeros((len(arms), 1)), contexts.repeat(count, axis=0))
-        return self._term.row_design(rows, self._problem.rows).reshape(len(contexts), count, -1)
+        return self._term.row_design(rows, self.problem.rows).reshape(len(contexts), count, -1)
 
     def fresh_state(self) -> Any:
         return self.family.State(self.state.table.copy())
 
     def outcomes(self, stream: Stream) -> "PulledOutcomes":
-        return PulledOutcomes(self, self._problem.actions, stream)
+        return PulledOutcomes(self, self.problem.actions, stream)
 
 
 class PulledOutcomes:

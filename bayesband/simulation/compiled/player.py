@@ -7,10 +7,10 @@ import numpy as np
 
 from bayesband.core.drift import GaussianStep
 from bayesband.core.posterior import ConjugateArms
-from bayesband.information import stopping
 from bayesband.information.assess import MOST_EXACT_ARMS, draws_in_a_run
 from bayesband.information.exact import independent
 from bayesband.information.exact.grid import FAST
+from bayesband.information.look import SUCCESS
 from bayesband.limits import require_memory
 from bayesband.model.bandit import problem_of
 from bayesband.numerics.stream import Stream
@@ -282,9 +282,7 @@ class _Arrays:
             ceiling=recorders.Ceiling(
                 np.zeros((runs, len(plan.ends) * plan.has_ceiling)), np.zeros(runs), np.full(runs, np.nan)
             ),
-            rule=recorders.Rule(stopping.thresholds(plan.stop), recorders.Stopping.blank(runs))
-            if plan.stop
-            else None,
+            rule=recorders.Rule.of(plan.stop, runs) if plan.stop else None,
         )
 
     def play(self, rounds: range, designs: np.ndarray, arms: np.ndarray, cancelled: np.ndarray) -> None:
@@ -317,6 +315,7 @@ class _Arrays:
         found = {**self._regret._asdict(), "warning": np.full(len(self._random), "", object)}
         if self._plan.stop:
             found |= self._recording.rule.found._asdict()
+            found["conclusion"] = np.where(found["stop_action"] < 0, "", SUCCESS).astype(object)
         if self._plan.information:
             found |= self._recording.information._asdict()
             found["ratio"] /= np.diff(self._plan.ends, prepend=0)

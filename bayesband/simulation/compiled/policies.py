@@ -67,8 +67,11 @@ def compiled_policy(policy: Any, problem: Problem) -> CompiledPolicy | None:
         case "bayes_ucb" if plays_arms:
             kernels = QuantileKernels(np.zeros((count, 4)), np.zeros(count), np.zeros(count), np.zeros(count))
             return CompiledPolicy(kernels, needs_marginals=True)
-        case "floor" if policy.has_room(count) and (inner := compiled_policy(policy.inner, problem)):
-            return inner._replace(kernels=FloorKernels(policy.share, inner.kernels), needs_shares=True)
+        case "floor" if plays_arms and (inner := compiled_policy(policy.inner, problem)):
+            floors, is_fixed = policy.floors(problem.arms, problem.actions)
+            return inner._replace(kernels=FloorKernels(floors, is_fixed, inner.kernels), needs_shares=True)
+        case "soften" if plays_arms and (inner := compiled_policy(policy.inner, problem)):
+            return inner._replace(kernels=SoftenKernels(policy.power, inner.kernels), needs_shares=True)
     return None
 
 
@@ -231,10 +234,30 @@ class BaselineKernels(NamedTuple):
 @kernel(allocates=False)
 def _floored(policy: Any, tracker: Any, turn: Turn) -> None:
     allocate(policy.inner)(policy.inner, tracker, turn)
-    raise_to(policy.share, turn.shares)
+    raise_to(policy.floors, policy.is_fixed, turn.shares)
 
 
 @methods(choose=_by_shares, allocate=_floored)
 class FloorKernels(NamedTuple):
-    share: float
+    floors: np.ndarray
+    is_fixed: np.ndarray
+    inner: Any
+
+
+@kernel(allocates=False)
+def _softened(policy: Any, tracker: Any, turn: Turn) -> None:
+    allocate(policy.inner)(policy.inner, tracker, turn)
+    highest = total = 0.0
+    for share in turn.shares:
+        highest = max(highest, share)
+    for arm in range(len(turn.shares)):
+        turn.shares[arm] = (turn.shares[arm] / highest) ** policy.power
+        total += turn.shares[arm]
+    for arm in range(len(turn.shares)):
+        turn.shares[arm] /= total
+
+
+@methods(choose=_by_shares, allocate=_softened)
+class SoftenKernels(NamedTuple):
+    power: float
     inner: Any

@@ -1,6 +1,7 @@
 """What a run needs a view of the arms for: the policy's allocation, and the recorders of information and of stopping.
 
-They are the steps of `simulation.recorders`, on a tracker in place of an assessment.
+They are the steps of `simulation.recorders`, and of `information.look` for a plain rule, on a tracker in place of an
+assessment.
 """
 
 from typing import Any, NamedTuple
@@ -8,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesband.core.posterior import ConjugateArms
-from bayesband.information import stopping
+from bayesband.information import losses
 from bayesband.information.exact.independent import Figures
 from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
+from bayesband.information.stopping import StoppingRule
 from bayesband.numerics.kernels import kernel, method, methods
 from bayesband.numerics.ties import regret_of
 from bayesband.posteriors.conjugate import families
@@ -49,10 +51,17 @@ class Stopping(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """A stopping rule's thresholds, and what is found under it."""
+    """A stopping rule's thresholds, with NaN for one that is not set; and what is found under it."""
 
-    limits: stopping.Criteria
+    prob_best: float
+    expected_loss: float
+    value_remaining: float
     found: Stopping
+
+    @classmethod
+    def of(cls, rule: StoppingRule, runs: int) -> "Rule":
+        limits = np.array([rule.prob_best, rule.expected_loss, rule.value_remaining], float).tolist()
+        return cls(*limits, Stopping.blank(runs))  # type: ignore[call-arg]
 
 
 @kernel()
@@ -140,25 +149,34 @@ def look_at(rule: Rule | None, recorder: RecorderState, world: World, turn: Turn
     if rule is None:
         return
     if awaits(rule, recorder.run):
-        arm = _arm_to_stop_on(rule.limits, recorder.acting.figures, turn.arms, recorder.measuring)
-        if arm >= 0 and not stopping.is_untried(turn.seen, arm):
+        arm, claims_a_lead = _winner(rule, recorder.acting.figures, turn, recorder.measuring)
+        if arm >= 0:
+            as_good = 0
+            for mean in world.arms[0, 0]:
+                as_good += regret_of(mean, world.best[0]) == 0
+            is_best = regret_of(world.arms[0, 0, arm], world.best[0]) == 0
             rule.found.stop_round[recorder.run] = t
             rule.found.stop_action[recorder.run] = arm
-            rule.found.stop_correct[recorder.run] = regret_of(world.arms[0, 0, arm], world.best[0]) == 0
+            rule.found.stop_correct[recorder.run] = is_best and not (claims_a_lead and as_good > 1)
 
 
 @kernel()
-def _arm_to_stop_on(
-    limits: stopping.Criteria, figures: Figures, arms: ConjugateArms, random: np.ndarray
-) -> int:
-    """-1 if no threshold is met."""
+def _winner(rule: Rule, figures: Figures, turn: Turn, random: np.ndarray) -> tuple[int, bool]:
+    """-1 if no threshold is met; and whether it is that on `prob_best`."""
+    leader = likeliest = 0
+    pulls = 0.0
+    for arm in range(len(figures.regret)):
+        leader = arm if figures.regret[arm] < figures.regret[leader] else leader
+        likeliest = arm if figures.prob_best[arm] > figures.prob_best[likeliest] else likeliest
+        pulls += turn.seen[arm]
     remaining = np.inf
-    if not np.isnan(limits.value_remaining):
-        leader = figures.regret.argmin()
-        losses = stopping.drawn_losses(arms, random, leader, np.int64(stopping.DRAWS_IN_A_RUN))
-        remaining = stopping.value_remaining(losses, figures.mean[leader])
-    which, arm = stopping.met(limits, figures.regret, figures.prob_best, remaining)
-    return -1 if which == stopping.NONE_MET else arm
+    if not np.isnan(rule.value_remaining):
+        drawn = losses.drawn_losses(turn.arms, random, leader, np.int64(losses.DRAWS_IN_A_RUN))
+        remaining = losses.value_remaining(drawn, figures.mean[leader])
+    if figures.prob_best[likeliest] >= rule.prob_best and (turn.seen[likeliest] or not pulls):
+        return likeliest, True
+    is_met = figures.regret[leader] <= rule.expected_loss or remaining <= rule.value_remaining
+    return leader if is_met and (turn.seen[leader] or not pulls) else -1, False
 
 
 @kernel(allocates=False, inline=True)

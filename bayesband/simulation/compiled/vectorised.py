@@ -1,31 +1,35 @@
 """Many runs of independent conjugate arms at once: a policy in Python allocates, and kernels do the rest.
 
-It plays a user's own policy, and any policy over long batches. A single round takes the random numbers that
-`play` does.
+It plays a user's own policy, and any policy over long batches or under a protocol. A single round takes the random
+numbers that `play` does.
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayesband.core.model import Model
+from bayesband.core.actions import Actions
 from bayesband.core.posterior import ConjugateArms
-from bayesband.information import stopping
 from bayesband.information.assess import MOST_EXACT_ARMS, assess
 from bayesband.information.assessment import Assessment
-from bayesband.information.belief import Belief
+from bayesband.information.look import Known
+from bayesband.information.means import Means
 from bayesband.model.bandit import problem_of
+from bayesband.model.problem import Problem
 from bayesband.numerics.kernels import kernel
 from bayesband.numerics.samplers import multinomial, pick
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.ties import regret_of
 from bayesband.posteriors.conjugate import families
 from bayesband.posteriors.conjugate.family import TrueArm
+from bayesband.posteriors.view import View
 from bayesband.simulation.batches import Arrivals, batch_parts
+from bayesband.simulation.beliefs import RewardRecords, belief_of
 from bayesband.simulation.compiled import many_runs
 from bayesband.simulation.compiled.model import CompiledModel
-from bayesband.simulation.compiled.recorders import Stopping
+from bayesband.simulation.interim import Interim, Truth
 from bayesband.simulation.plan import Plan, Results, joined
 from bayesband.simulation.streams import RunStreams, kernel_states, streams_of
 
@@ -63,6 +67,7 @@ def _player_of_rounds(kind: type) -> Any:
         design: np.ndarray,
         sign: float,
         arrays: tuple,
+        playing: np.ndarray,
         shares: np.ndarray,
         rounds: int,
         span: int,
@@ -70,18 +75,18 @@ def _player_of_rounds(kind: type) -> Any:
     ) -> None:
         """The last round is played alone, since its action is kept. `arrays` are `Runs`, and `counts` is scratch."""
         runs = Runs(*arrays)
-        for run in range(len(shares)):
+        for position, run in enumerate(playing):
             random = runs.random[run]
             table = runs.tables[run]
             state = kind(table)
             if rounds > 1:
-                multinomial(random, rounds - 1.0, shares[run], counts)
+                multinomial(random, rounds - 1.0, shares[position], counts)
                 for arm in range(len(counts)):
                     if counts[arm]:
                         truth = TrueArm(sign * runs.truth[run, 0, arm], runs.truth[run, -1, arm])
                         total = families.observe_pulls(state)(table, truth, design[arm], counts[arm], random)
                         _record(runs, run, span, arm, counts[arm], sign * total)
-            arm = runs.action[run, span] = pick(random, shares[run])
+            arm = runs.action[run, span] = pick(random, shares[position])
             truth = TrueArm(sign * runs.truth[run, 0, arm], runs.truth[run, -1, arm])
             value = families.pull(state)(truth, design[arm], random)
             families.observe(state)(table, design[arm], value, 1.0)
@@ -97,17 +102,36 @@ def _record(runs: Runs, run: int, span: int, arm: int, pulls: float, earned: flo
     runs.regret[run, span] += pulls * runs.gaps[run, arm]
 
 
-class RewardRecords(NamedTuple):
-    """What the baselines read of some runs' `Memory`, or of one's."""
+class _Known(Known):
+    """Of the runs that have these `tables`. `streams` gives those of a run, by its position here."""
 
-    model: Model
-    records: np.ndarray
+    def __init__(
+        self,
+        model: CompiledModel,
+        arms: ConjugateArms,
+        tables: np.ndarray,
+        streams: Callable[[int], RunStreams],
+    ) -> None:
+        super().__init__(model.problem.actions, len(tables))
+        self._model = model
+        self._arms = arms
+        self._tables = tables
+        self._streams = streams
 
-    def of_run(self, run: int) -> "RewardRecords":
-        return RewardRecords(self.model, self.records[run])
+    def means_of(self, judged: Problem | None) -> Means:
+        assert judged is None
+        return many_runs.marginals(self._arms, self._tables)
 
-    def record(self) -> np.ndarray:
-        return self.records
+    def assess(self, run: int, actions: Actions, judged: Problem | None = None) -> Assessment:
+        posterior = self._model.posterior.copy()
+        posterior.restore({"table_0": self._tables[run]})
+        viewed = posterior if judged is None else View(posterior, judged)
+        return assess(
+            viewed, actions, self._model.problem.contexts.nothing, self._streams(run).deciding, precise=False
+        )
+
+    def measuring(self, run: int) -> Stream:
+        return self._streams(run).measuring
 
 
 class VectorisedPlayer:
@@ -115,12 +139,12 @@ class VectorisedPlayer:
         self._plan = plan
         self._model = model
         self._problem = problem_of(plan.bandit)
-        waiting = (plan.delay // plan.batch_size + 2) * 2 * model.state.table.size
+        waiting = (len(plan.schedule.looks) or plan.delay // plan.batch_size + 2) * 2 * model.state.table.size
         self.most_runs = max(_CELLS // waiting, 1) if plan.policy.serves_many_runs else 1
 
     @classmethod
     def of(cls, plan: Plan, model: CompiledModel) -> Self | None:
-        if not (plan.needs_only_sums and model.family.observe_pulls):
+        if plan.constraints or not (plan.needs_only_sums and model.family.observe_pulls):
             return None
         arms = model.posterior.independent_arms(problem_of(plan.bandit).contexts.nothing)
         return cls(plan, model) if arms and len(arms.design) <= MOST_EXACT_ARMS else None
@@ -145,39 +169,50 @@ class VectorisedPlayer:
             own.deciding.state = random[run, 1]
             return own
 
-        shared = many_runs.Shared(
-            problem.actions,  # type: ignore[arg-type]
-            arms,
-            random[:, 1],
-            lambda run, table: self._assess(table, streams(run).deciding),
-        )
+        def known_of(some: np.ndarray) -> Known:
+            return _Known(self._model, arms, tables[some], lambda run: streams(int(some[run])))
+
+        def look(time: int) -> None:
+            if interim:
+                interim.look(playing, time, known_of, true_arms, records[:, 0])
+
         counts = np.empty(len(problem.arms))
         play_rounds = functools.partial(
             _player_of_rounds(arms.state.__class__), arms.design, arms.sign, tuple(runs)
         )
-        stops = _Stops(plan, runs.gaps, lambda run: streams(run).measuring) if plan.stop else None
+        interim = Interim(plan, len(numbers)) if plan.has_interim else None
+        true_arms = Truth(truth[:, 0], np.ones(runs.gaps.shape, bool))
         arrivals = Arrivals(plan)
         tables, records = runs.tables.copy(), runs.records.copy()
+        every = playing = np.arange(len(numbers))
         for first, last, span, starts_a_batch, closes in batch_parts(plan, cancelled):
             if starts_a_batch:
                 tables, records = arrivals.by(first) or (tables, records)
-                known = many_runs.ManyRuns(shared, tables)
-                shares = plan.policy.allocations(
-                    Belief(known, plan.start.played + first + 1, RewardRecords(problem, records))
-                )
-                if stops:
-                    stops.check(first, known, records)
-                    if plan.ends_at_the_stop and stops.are_all_met:
-                        break
-            play_rounds(shares, last - first, span, counts)
+                look(first)
+                if interim and not len(playing := np.flatnonzero(~interim.has_ended)):
+                    break
+                if interim and (plan.has_a_protocol or plan.ends_at_the_stop):
+                    shares = interim.allocations(playing, first, known_of, records)
+                else:
+                    known = _Known(self._model, arms, tables, streams)
+                    many = many_runs.ManyRuns(known, arms, tables, random[:, 1])
+                    round_ = plan.start.played + first + 1
+                    shares = plan.policy.allocations(
+                        belief_of(many, known, round_, RewardRecords(problem, records))
+                    )
+            play_rounds(playing, shares, last - first, span, counts)
             if closes:
                 arrivals.close(last, (runs.tables.copy(), runs.records.copy()))
         found = {"action": runs.action, "regret": runs.regret, "warning": np.full(len(numbers), "", object)}
-        if not stops:
+        if not interim:
             return found
-        tables, records = arrivals.by(plan.horizon) or (tables, records)
-        stops.check(plan.horizon, many_runs.ManyRuns(shared, tables), records)
-        return found | stops.found._asdict()
+        for time in plan.schedule.after_the_last_pull:
+            tables, records = arrivals.by(time) or (tables, records)
+            look(time)
+        interim.pulls = runs.records[:, 0] - plan.start.seen
+        if plan.keeps_estimates:
+            interim.estimate(every, many_runs.marginals(arms, runs.tables), true_arms)
+        return found | interim.results()
 
     def _start(self, truth: np.ndarray, random: np.ndarray) -> Runs:
         plan = self._plan
@@ -189,34 +224,6 @@ class VectorisedPlayer:
             tables=np.tile(self._model.state.table, (len(truth), 1, 1)),
             records=np.tile([plan.start.seen, plan.start.earned], (len(truth), 1, 1)),
             random=random,
-            action=np.zeros(spans, np.int32),
+            action=np.full(spans, -1, np.int32),
             regret=np.zeros(spans),
         )
-
-    def _assess(self, table: np.ndarray, stream: Stream) -> Assessment:
-        posterior = self._model.posterior.copy()
-        posterior.restore({"table_0": table})
-        return assess(posterior, self._problem.actions, self._problem.contexts.nothing, stream, precise=False)
-
-
-class _Stops:
-    """`recorders.Stopping`, for many runs. `measuring` gives a run's stream."""
-
-    def __init__(self, plan: Plan, gaps: np.ndarray, measuring: Any) -> None:
-        self._limits = stopping.thresholds(plan.stop)
-        self._gaps = gaps
-        self._measuring = measuring
-        self.found = Stopping.blank(len(gaps))
-
-    @property
-    def are_all_met(self) -> bool:
-        return not np.isnan(self.found.stop_round).any()
-
-    def check(self, t: int, known: many_runs.ManyRuns, records: np.ndarray) -> None:
-        for run in np.flatnonzero(np.isnan(self.found.stop_round)).tolist():
-            stream = functools.partial(self._measuring, run)
-            arm = stopping.action_to_stop_on(self._limits, known.of_run(run), records[run, 0], stream)
-            if arm is not None:
-                self.found.stop_round[run] = t
-                self.found.stop_action[run] = arm
-                self.found.stop_correct[run] = self._gaps[run, arm] == 0

@@ -1,12 +1,69 @@
 """Some runs' posteriors as a policy or a stopping rule sees them: assessments for `Belief`."""
 
+import functools
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
 
 from bayesband.core.actions import Actions
+from bayesband.core.posterior import Points, Population
+from bayesband.information.assess import from_draws
+from bayesband.information.assessment import Assessment
+from bayesband.information.look import Known
+from bayesband.information.means import Best, DrawnMeans, Means
+from bayesband.model.problem import Problem
 from bayesband.numerics.stream import Stream
 from bayesband.simulation.together.posteriors import ManyPosteriors
+
+
+class KnownTogether(Known):
+    """Of the runs at these `positions`. `stream` gives a run's for one look, the same however often it is asked."""
+
+    def __init__(
+        self, posteriors: ManyPosteriors, positions: np.ndarray, stream: Callable[[int], Stream]
+    ) -> None:
+        super().__init__(posteriors.problem.actions, len(positions))
+        self._posteriors = posteriors
+        self._positions = positions
+        self._stream = functools.cache(lambda run: stream(int(positions[run])))
+        self._drawn = functools.cache(
+            lambda run: posteriors.population(int(positions[run]), functools.partial(self._stream, run))
+        )
+
+    def _population(self, run: int, judged: Problem | None) -> Population:
+        drawn = self._drawn(run)
+        return drawn if judged is None else drawn._replace(points=Points(judged, drawn.points.theta))
+
+    def _context(self, run: int) -> np.ndarray:
+        return self._posteriors.contexts[self._positions[run], None]
+
+    def _means(self, runs: Iterable[int], judged: Problem | None) -> DrawnMeans:
+        each = {run: self._population(run, judged) for run in runs}
+        values = np.array([points.means(self._context(run)) for run, (points, *_) in each.items()], order="C")
+        return DrawnMeans(values, np.array([population.weights for population in each.values()]))
+
+    def means_of(self, judged: Problem | None) -> Means:
+        return self._means(range(self.runs), judged)
+
+    def best(self, runs: np.ndarray, is_open: np.ndarray) -> Best:
+        """The posteriors' own figures serve a run whose arms are all open."""
+        is_whole = is_open.all(axis=1)
+        self._posteriors.assess(self._positions[runs[is_whole]])
+        found = Best(*(figure[self._positions[runs]] for figure in self._posteriors.figures[:3]))
+        if not is_whole.all():
+            drawn = self._means(runs[~is_whole].tolist(), None).best(is_open[~is_whole])
+            for figure, among_the_open in zip(found, drawn, strict=True):
+                figure[~is_whole] = among_the_open
+        return found
+
+    def assess(self, run: int, actions: Actions, judged: Problem | None = None) -> Assessment:
+        return from_draws(
+            self._population(run, judged), actions, self._context(run), self._stream(run), False
+        )
+
+    def measuring(self, run: int) -> Stream:
+        return self._stream(run)
 
 
 class SomeRuns:
@@ -78,7 +135,3 @@ class OneRun:
     def lead_variance(self, leader: int) -> np.ndarray:
         draws = self.draws(200)
         return (draws - draws[:, [leader]]).var(axis=0)
-
-    def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
-        draws = self._some.posteriors.draws(self._run, count, stream.state)
-        return draws.max(axis=1) - draws[:, action]

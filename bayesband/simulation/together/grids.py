@@ -1,15 +1,17 @@
 """Many runs' grids. Kernels take in the pulls and work out the figures, and the model is called only to split cells."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows, Totals
 from bayesband.information.entropy import entropy as entropy_of
 from bayesband.information.exact import independent, tabulated
 from bayesband.information.exact.tabulated import OUTCOMES, Integrands
+from bayesband.information.means import DRAWS_AT_A_LOOK
 from bayesband.model.problem import Problem
 from bayesband.numerics.kernels import kernel
 from bayesband.numerics.samplers import pick_highest
@@ -474,6 +476,16 @@ class ManyGrids(ManyPosteriors):
     def quantile(self, run: int, level: float) -> np.ndarray:
         arms = self._of_arms(run, self._arrays.mass, self._arrays.mean, self._arrays.excess)
         return np.array([means.quantile(*arm, level) for arm in arms])
+
+    def population(self, run: int, stream: Callable[[], Stream]) -> Population:
+        arrays, random = self._arrays, stream().state
+        values = []
+        for arm, (branch, z, mass, below) in enumerate(
+            self._of_arms(run, arrays.branch, arrays.z, arrays.mass, arrays.below)
+        ):
+            cells, drawn = draw_many(mass, below, z, random, DRAWS_AT_A_LOOK)
+            values.append(self._independent.values(arm, branch[cells], drawn))
+        return Population.of(self.problem, self._independent.theta(np.stack(values, axis=1)))
 
     def draws(self, run: int, count: int, random: np.ndarray) -> np.ndarray:
         arms = self._of_arms(run, self._arrays.mass, self._arrays.below, self._arrays.mean)

@@ -7,8 +7,7 @@ from concurrent.futures import CancelledError
 import numpy as np
 
 from bayesband.core.rows import Rows
-from bayesband.information import stopping
-from bayesband.information.belief import Belief
+from bayesband.information.look import Known
 from bayesband.model import symmetry
 from bayesband.model.bandit import problem_of
 from bayesband.numerics.kernels import kernel
@@ -16,11 +15,11 @@ from bayesband.numerics.samplers import pick
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.ties import regret_of
 from bayesband.policies.thompson import Thompson
-from bayesband.simulation.compiled.recorders import Stopping
-from bayesband.simulation.compiled.vectorised import RewardRecords
+from bayesband.simulation.beliefs import RewardRecords, belief_of
+from bayesband.simulation.interim import Interim, Truth
 from bayesband.simulation.plan import Plan, Results
-from bayesband.simulation.streams import AGENT, kernel_states
-from bayesband.simulation.together.beliefs import SomeRuns
+from bayesband.simulation.streams import AGENT, LOOKING, kernel_states
+from bayesband.simulation.together.beliefs import KnownTogether, SomeRuns
 from bayesband.simulation.together.posteriors import ManyPosteriors, Pulls
 from bayesband.simulation.together.records import InformationRecords
 from bayesband.simulation.world import World
@@ -55,19 +54,21 @@ class Group:
         if plan.information:
             self._every += [make(streams(3), streams(4))] if plan.is_stale else []
             self._information = InformationRecords(plan, self._every[-1])
-        self._stops = Stopping.blank(count) if plan.stop else None
-        self._measuring = streams(2) if plan.stop else []
+        self._interim = Interim(plan, count) if plan.has_interim else None
+        self._numbers = numbers
 
-        self._rounds = np.zeros(count, np.int64)
+        self._rounds, self._times = np.zeros(
+            (2, count), np.int64
+        )  # The rounds played, and the latest batch's start.
         self._shares = np.zeros((count, arms))
         self._records = np.tile([plan.start.seen * 1.0, plan.start.earned], (count, 1, 1))
         self._held = Pulls.blank(
             problem, count, min(plan.batch_size + plan.delay, plan.horizon) * plan.is_stale
         )
         self._delivered = {delay: np.zeros(count, np.int64) for delay in sorted(set(plan.delays))}
-        self._action = np.zeros((count, len(plan.ends)), np.int32)
+        self._action = np.full((count, len(plan.ends)), -1, np.int32)
         self._regret = np.zeros((count, len(plan.ends)))
-        self._draws_its_choice = isinstance(plan.policy, Thompson)
+        self._draws_its_choice = isinstance(plan.policy, Thompson) and not plan.closes_arms
 
     @property
     def failed(self) -> np.ndarray:
@@ -83,7 +84,11 @@ class Group:
                 np.array([regret_of(each.means, each.best[:, None]) for each in stretches]),
                 np.array([world.outcomes.values for world in self._worlds]),  # type: ignore[attr-defined]
             )
+            self._true_means = np.array([each.means for each in stretches])
+            self._admissible = np.array([each.admissible for each in stretches])
             self._play_until(self._first + stretches[0].length, cancelled)
+        if self._interim:
+            self._end_the_trials(self._interim)
         runs = np.flatnonzero(~self.failed)
         for posteriors in self._every:
             posteriors.review(runs, is_wary=not plan.truths_are_from_the_prior)
@@ -92,14 +97,30 @@ class Group:
             "regret": self._regret,
             "warning": np.full(len(self._worlds), "", object),
         }
-        if self._stops:
-            self._learner.assess(runs)
-            self._look_at_the_rule(runs)
-            found |= self._stops._asdict()
+        if self._interim:
+            found |= self._interim.results()
         if self._information:
             self._information.note_the_drop(runs)
             found |= self._information.results()
         return found
+
+    def _end_the_trials(self, interim: Interim) -> None:
+        """The looks that come after the last pull, and the final analysis."""
+        plan = self._plan
+        for time in plan.schedule.after_the_last_pull:
+            self._look(interim, self._wait_until(time, ~interim.has_ended))
+        if plan.keeps_estimates and len(runs := self._wait_until(plan.horizon + plan.delay, True)):
+            interim.estimate(runs, self._known_of(runs).means, self._truth())
+
+    def _wait_until(self, time: int, which: np.ndarray | bool) -> np.ndarray:
+        """Let the outcomes arrive in a mask of the runs. Return those that have not failed."""
+        runs = np.flatnonzero(which & ~self.failed)
+        self._times[runs] = time
+        if self._plan.is_stale:
+            self._deliver(runs)
+        if self._learner.waiting.any():
+            self._learner.renew()
+        return runs[~self.failed[runs]]
 
     def _play_until(self, last: int, cancelled: np.ndarray) -> None:
         while True:
@@ -107,8 +128,8 @@ class Group:
                 raise CancelledError
             waiting = functools.reduce(np.logical_or, (each.waiting for each in self._every))
             is_playing = (self._rounds < last) & ~(waiting | self.failed)
-            if self._stops and self._plan.ends_at_the_stop:
-                is_playing &= np.isnan(self._stops.stop_round)
+            if self._interim:
+                is_playing &= ~self._interim.has_ended
             runs = np.flatnonzero(is_playing)
             if len(runs) * _WAITING_SHARE > np.count_nonzero(waiting) * (1 - _WAITING_SHARE):
                 self._play_a_round(runs)
@@ -124,9 +145,15 @@ class Group:
 
     def _play_a_round(self, runs: np.ndarray) -> None:
         plan = self._plan
+        starting = runs[self._rounds[runs] == self._times[runs]] if plan.is_stale else runs
+        if self._interim and len(starting):
+            self._times[starting] = self._rounds[starting]
+            self._look(self._interim, starting)
+            runs, starting = (each[~self._interim.has_ended[each]] for each in (runs, starting))
+            if not len(runs):
+                return
         rounds = self._rounds[runs]
         contexts = self._at(self._contexts, runs, rounds)
-        starting = runs[rounds % plan.batch_size == 0] if plan.batch_size > 1 else runs
         if self._problem.traits.has_contexts:
             if self._information:
                 self._information.note_the_drop(runs[rounds > 0])
@@ -134,7 +161,7 @@ class Group:
                 posteriors.look_at(runs, contexts)
 
         # Choose.
-        if self._information or self._stops or not self._draws_its_choice:
+        if self._information or not self._draws_its_choice:
             self._allocate(runs if self._problem.traits.has_contexts else starting)
         if self._draws_its_choice:
             arms = self._learner.best_under_a_draw(runs, self._acting)
@@ -146,8 +173,8 @@ class Group:
         spans = plan.ends.searchsorted(rounds, side="right")
         self._action[runs, spans] = arms
         self._regret[runs, spans] += self._at(self._gaps, runs, rounds, arms)
-        if self._stops:
-            self._look_at_the_rule(starting)
+        if self._interim:
+            self._interim.pulls[runs, arms] += 1
         if self._information:
             if plan.is_stale:
                 self._information.posteriors.assess(runs)
@@ -161,26 +188,35 @@ class Group:
             self._information.posteriors.learn(runs, pulls)
         for array, new in zip(self._held, pulls, strict=True):
             array[runs, rounds % array.shape[1]] = new[:, 0]
-        self._deliver(runs[((rounds + 1) % plan.batch_size == 0) | (rounds + 1 == plan.horizon)])
+        if len(runs := runs[plan.schedule.starts(rounds + 1)]):
+            self._times[runs] = self._rounds[runs]
+            self._deliver(runs)
 
     def _allocate(self, runs: np.ndarray) -> None:
         plan = self._plan
-        self._learner.assess(runs)
+        if not len(runs):
+            return
+        if not plan.closes_arms:
+            self._learner.assess(runs)
         if self._draws_its_choice:
             self._shares[runs] = self._learner.figures.prob_best[runs]
             return
         rounds = self._rounds[runs] * plan.policy.reads_the_round
         for t in np.unique(rounds).tolist():
             some = runs[rounds == t]
+            if self._interim and plan.closes_arms:
+                self._shares[some] = self._interim.allocations(some, t, self._known_of, self._records)
+                continue
             memory = RewardRecords(self._problem, self._records[some])
-            belief = Belief(SomeRuns(self._learner, some, self._deciding), plan.start.played + t + 1, memory)
+            assessments = SomeRuns(self._learner, some, self._deciding)
+            belief = belief_of(assessments, self._known_of(some), plan.start.played + t + 1, memory)
             self._shares[some] = plan.policy.allocations(belief)
         if plan.policy.plays_the_highest and not self._learner.is_exact:
             self._pool_untried_arms(runs)
 
     def _pool_untried_arms(self, runs: np.ndarray) -> None:
         """As in `Learner`: errors would favour one of several equal arms, so those share what any of them gets."""
-        is_untried = self._records[runs, 0] == 0
+        is_untried = (self._records[runs, 0] == 0) & (self._interim.is_open[runs] if self._interim else True)
         if not (is_untried & (self._shares[runs] > 0)).any():
             return
         kinds = symmetry.exchangeable_arms(self._problem)
@@ -190,26 +226,28 @@ class Group:
             each = total / np.maximum(are_equal.sum(axis=1, keepdims=True), 1)
             self._shares[runs] = np.where(are_equal, each, self._shares[runs])
 
-    def _look_at_the_rule(self, runs: np.ndarray) -> None:
-        stops = self._stops
-        assert stops
-        runs = runs[np.isnan(stops.stop_round[runs])]
-        limits = stopping.thresholds(self._plan.stop)
-        known = SomeRuns(self._learner, runs, self._deciding)
-        for position, run in enumerate(runs.tolist()):
-            stream = functools.partial(self._measuring.__getitem__, run)
-            arm = stopping.action_to_stop_on(limits, known.of_run(position), self._records[run, 0], stream)
-            if arm is not None:
-                latest = min(self._rounds[run] - self._first, self._gaps.shape[1] - 1)
-                stops.stop_round[run] = self._rounds[run]
-                stops.stop_action[run] = arm
-                stops.stop_correct[run] = self._gaps[run, latest, arm] == 0
+    def _look(self, interim: Interim, runs: np.ndarray) -> None:
+        interim.look(runs, self._times[runs], self._known_of, self._truth(), self._records[:, 0])
+
+    def _known_of(self, runs: np.ndarray) -> Known:
+        def stream(run: int) -> Stream:
+            time = int(max(self._times[run], self._rounds[run]))
+            return Stream(self._plan.seed, AGENT, self._numbers[run], LOOKING, time)
+
+        return KnownTogether(self._learner, runs, stream)
+
+    def _truth(self) -> Truth:
+        """Each run's, in its latest round."""
+        runs = np.arange(len(self._worlds))
+        latest = np.clip(self._rounds - self._first, 0, self._true_means.shape[1] - 1)
+        means = self._true_means[runs, latest]
+        return Truth(means, np.broadcast_to(self._admissible[runs, latest], means.shape))
 
     def _deliver(self, runs: np.ndarray) -> None:
         """At the start of a batch, the outcomes that are old enough arrive. A pull counts with its first."""
         delays = np.array(self._plan.delays)
         for delay, delivered in self._delivered.items():
-            counts = self._rounds[runs] - delay - delivered[runs]
+            counts = np.minimum(self._times[runs] - delay, self._rounds[runs]) - delivered[runs]
             learn = self._learn if delay == delays.min() else self._learner.learn
             for count in np.unique(counts[counts > 0]).tolist():
                 some = runs[counts == count]
@@ -221,7 +259,7 @@ class Group:
 
     def _learn(self, runs: np.ndarray, pulls: Pulls) -> None:
         self._learner.learn(runs, pulls)
-        if self._draws_its_choice and not self._stops:
+        if self._draws_its_choice and not self._interim:
             return
         np.add.at(self._records[:, 0], (runs[:, None], pulls.arms), 1.0)
         if self._plan.policy.uses_rewards:

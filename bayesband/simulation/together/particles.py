@@ -2,11 +2,12 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from bayesband.core.posterior import Points, Population
 from bayesband.core.rows import Rows, Totals
 from bayesband.information import jackknife
 from bayesband.information.sampled import estimator
@@ -195,6 +196,11 @@ class ManyParticles(ManyPosteriors):
             return _scores_of_counts(runs, np.ascontiguousarray(pulls.arms), above, self._of_counts)
         size = self._weights.shape[1]
         scores = np.zeros((len(runs), size))
+        if self.problem.traits.has_whole_outcomes and size * pulls.arms.shape[1] > _POINTS_AT_ONCE:
+            for position, run in enumerate(runs):  # Many pulls are then alike.
+                rows = Rows.once(*(array[position] for array in pulls)).distinct()
+                scores[position] = self.problem.total_log_likelihood(self._theta[:, run].T, rows)
+            return scores
         for piece in self._in_pieces(runs):
             theta = flat(self._theta[:, runs[piece]])
             for some in Pulls(*(array[piece] for array in pulls)).pieces(16):
@@ -213,11 +219,15 @@ class ManyParticles(ManyPosteriors):
         waits = sampler.is_stale(since, self._rounds[runs], self._count) | (
             since >= (self._settings.refit_every or np.inf)
         )
+        was_waiting = self.waiting[runs]  # For another part of the same pulls.
+        waits |= was_waiting
         scores = self._log_likelihood(runs, pulls)
         likelihood = scores - scores.max(axis=1, keepdims=True, initial=-1e300)
         _reweight(runs, np.exp(likelihood, out=likelihood), self._weights, self._boosts, waits)
         self._histories.add(runs, pulls, waits)
-        self._scores[runs[waits]] = scores[waits]
+        self._scores[runs[waits]] = scores[waits] + np.where(
+            was_waiting[waits, None], self._scores[runs[waits]], 0
+        )
         self.waiting[runs[waits]] = True
 
     def renew(self) -> None:
@@ -331,6 +341,12 @@ class ManyParticles(ManyPosteriors):
 
     def draws(self, run: int, count: int, random: np.ndarray) -> np.ndarray:
         return self._means[run, _drawn(self._weights[run], count, random)]
+
+    def population(self, run: int, stream: Callable[[], Stream]) -> Population:
+        points = Points(self.problem, self._theta[:, run].T)
+        context = self.contexts[run, None]
+        points.memo(context)["means"] = self._means[run]
+        return Population(points, self._weights[run])
 
     def is_surely_above_the_ceiling(self, run: int, shares: np.ndarray, are_prob_best: bool) -> bool:
         return estimates.is_surely_above_the_ceiling(

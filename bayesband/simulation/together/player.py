@@ -1,5 +1,6 @@
 """Which plans can be played together, and in what groups."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any, Self
@@ -7,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from bayesband.core.rows import Rows
+from bayesband.information.means import DRAWS_AT_A_LOOK
 from bayesband.model.bandit import problem_of
 from bayesband.numerics.stream import Stream
 from bayesband.policies.thompson import Thompson
@@ -23,6 +25,9 @@ from bayesband.simulation.world import World, rounds_at_a_time
 _MOST_RUNS = 256
 _MOST_BYTES = 120e6  # For a group. More would only crowd the processor's cache.
 _MOST_ARMS = 300
+# A noisy chance crosses a threshold too often. So a protocol has about 25 particles beyond its strictest one.
+_BEYOND_A_THRESHOLD = 25
+_AT_A_LOOK = 1024, 8192
 
 
 class TogetherPlayer:
@@ -53,6 +58,12 @@ class TogetherPlayer:
             problem.actions.are_the_arms and problem.actions.is_one_pull and len(problem.arms) <= _MOST_ARMS
         )
         is_simulated = problem.reward.expected.is_simulated
+        if plan.closes_arms and (plan.information or problem.traits.has_contexts):
+            return None
+        if (
+            plan.keeps_estimates and problem_of(plan.truth).drift
+        ):  # The final analysis keeps no earlier truth.
+            return None
         if is_watched or plan.posterior_ages or is_simulated or not is_plain:
             return None
         # Parts are taken in as rows of their own.
@@ -75,13 +86,21 @@ class TogetherPlayer:
             return None
         has_gains = plan.information or not isinstance(plan.policy, Thompson)
         make = functools.partial(grids.ManyGrids, problem, first=first, rows=rows, has_gains=has_gains)
-        return cls(plan, make, grids.bytes_in_a_run(problem, first))
+        drawn = 24 * DRAWS_AT_A_LOOK * len(problem.arms) * plan.has_interim
+        return cls(plan, make, grids.bytes_in_a_run(problem, first) + drawn)
 
     @classmethod
     def _with_particles(cls, plan: Plan, settings: SMC) -> Self | None:
         """A posterior with other modes needs a live agent's watch for them."""
         problem = problem_of(plan.bandit)
-        count = particles_in_a_run(problem, settings.particles)
+        of_a_run = settings
+        if plan.has_a_protocol and settings.particles is None:
+            needed = _BEYOND_A_THRESHOLD / plan.stop.least_chance if plan.stop else 0
+            particles = max(
+                particles_in_a_run(problem, None), 128 * round(np.clip(needed, *_AT_A_LOOK) / 128)
+            )
+            of_a_run = dataclasses.replace(settings, particles=particles)
+        count = particles_in_a_run(problem, of_a_run.particles)
         switches = problem.density.switches.count if problem.density.switches else 1
         if not settings.moves or count < 5 * FEW_DISTINCT:
             return None
@@ -96,7 +115,7 @@ class TogetherPlayer:
                 return None
         elif problem.density.has_rest:
             return None
-        make = functools.partial(ManyParticles, problem, settings=settings, start=start)
+        make = functools.partial(ManyParticles, problem, settings=of_a_run, start=start)
         each = 6 * problem.parameters.size + len(problem.arms) * (3 + outcomes.count(problem))
         return cls(
             plan, make, 8 * switches * (count * each + 2400 * problem.parameters.size * (start is not None))

@@ -1,11 +1,12 @@
 """What the player needs of many runs' posteriors. A method takes the positions of the `runs` that it is to serve."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
 from bayesband.model.problem import Problem
 from bayesband.numerics.kernels import kernel
@@ -128,6 +129,10 @@ class ManyPosteriors(ABC):
     @abstractmethod
     def draws(self, run: int, count: int, random: np.ndarray) -> np.ndarray:
         """The arms' signed mean rewards, with the axes (draw, arm)."""
+
+    @abstractmethod
+    def population(self, run: int, stream: Callable[[], Stream]) -> Population:
+        """Weighted values of θ, for a protocol's look. It calls `stream` only if they must be drawn."""
 
     def is_surely_above_the_ceiling(self, run: int, shares: np.ndarray, are_prob_best: bool) -> bool:
         """For a ratio that seems to be: whether that is more than its error."""

@@ -1,0 +1,1 @@
+"""The design of a trial: its operating `characteristics` under some scenarios, and the `calibration` of its rule."""
