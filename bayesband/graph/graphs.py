@@ -9,7 +9,7 @@ from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.pytensorf import constant_fold
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Constant, Variable
+from pytensor.graph.basic import Constant, Variable, equal_computations
 from pytensor.graph.rewriting.basic import WalkingGraphRewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort, walk
@@ -121,6 +121,13 @@ def unwrap(variable: Variable) -> Variable:
     while op_name(variable) in (*VIEWS, "Identity"):
         variable = variable.owner.inputs[0]
     return variable
+
+
+def spellings(
+    variable: Variable, outputs: Iterable[Variable], stop: Collection[Variable] = ()
+) -> list[Variable]:
+    """The sources of `outputs` that compute the same as `variable`, as the sigmoid behind ``logit_p=`` may."""
+    return [each for each in sources(outputs, stop) if equal_computations([each], [unwrap(variable)])]
 
 
 def indexed_axis(index: Variable, outputs: Sequence[Variable]) -> tuple[Variable, int] | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesband.core.labels import aligned, listed
 from bayesband.errors import DataError, ModelError
-from bayesband.graph.graphs import depends, shape_of
+from bayesband.graph.graphs import depends, shape_of, spellings
 from bayesband.model.bandit import Bandit, problem_of, with_fixed
 from bayesband.model.problem import Problem
 
@@ -39,6 +39,7 @@ def read_scenario(
         raise DataError(f"truth= lacks {listed(missing)}{advice * bool(fixed)}")
     theta = np.nan_to_num(theta)
     if fixed:
+        _require_an_effect(own, list(fixed), others)
         _require_a_distribution(problem, theta, fixed)
     return truth, theta
 
@@ -58,6 +59,16 @@ def _value(problem: Problem, name: str, value: Any) -> np.ndarray:
     if not np.isfinite(value).all():
         raise DataError(f'truth= for "{name}" must be finite')
     return value.astype(graph.dtype)
+
+
+def _require_an_effect(own: Problem, names: list[str], others: Sequence[str]) -> None:
+    named = own.pymc_model.named_vars
+    read = [*own.outcomes.as_written, *(named[name] for name in (own.reward.name, *others) if name in named)]
+    fixed = [each for name in names for each in spellings(named[name], read)]
+    if idle := [name for name in names if not spellings(named[name], read, stop=fixed)]:
+        raise DataError(
+            f"truth= names {listed(idle)}, which would change nothing: no outcome, reward or constraint reads it"
+        )
 
 
 def _require_a_distribution(truth: Problem, theta: np.ndarray, fixed: Mapping[str, Any]) -> None:

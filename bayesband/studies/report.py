@@ -5,10 +5,26 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import xarray as xr
 
 from bayesband.reports.page import write_page
+from bayesband.studies.figures import save_figures
 from bayesband.studies.grid import Grid
+from bayesband.studies.summary import check_cells, summarise
 from bayesband.studies.tasks import versions
+
+
+def check_and_report(grid: Grid, results: xr.Dataset, folder: Path) -> pd.DataFrame:
+    """Check each cell against its bounds. Return the summary."""
+    reports = check_cells(grid, results)
+    summary = summarise(grid, results, reports)
+    notes: dict[str, list[str]] = {}
+    for cell, report in reports.items():
+        for note in report.notes:
+            notes.setdefault(note, []).append(cell.name)
+    sections = save_figures(grid, reports, folder / "figures")
+    write_report("study.html", grid, summary, folder, sections=sections, notes=notes)
+    return summary
 
 
 def write_report(template: str, grid: Grid, summary: pd.DataFrame, folder: Path, **values: Any) -> None:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,14 +11,13 @@ import xarray as xr
 from bayesband.limits import whole_number
 from bayesband.simulation.progress import progress
 from bayesband.storage import netcdf
-from bayesband.studies.figures import save_figures
 from bayesband.studies.grid import Grid, make_grid
-from bayesband.studies.report import write_report
+from bayesband.studies.report import check_and_report
 from bayesband.studies.results import RESULTS_FORMAT, assemble
 from bayesband.studies.schedule import Backlog, StudyPlayer
 from bayesband.studies.schema import read_study
 from bayesband.studies.store import Chunks, locked
-from bayesband.studies.summary import check_cells, summarise, write_csv
+from bayesband.studies.summary import write_csv
 from bayesband.studies.trials import summarise_and_report
 
 _OF_THE_BOUNDS = ("tightest_bound", "tightest_verdict", "uniform_regret", "bound", "verdict", "applies")
@@ -102,23 +100,9 @@ def run_study(
             grid, _completed(grid, Chunks(folder, grid.study.runs), workers, executor, progressbar)
         )
         netcdf.write(results, folder / "results.nc", *RESULTS_FORMAT)
-        summary = (summarise_and_report if grid.study.is_a_trial else _check_and_report)(
-            grid, results, folder
-        )
+        summary = (summarise_and_report if grid.study.is_a_trial else check_and_report)(grid, results, folder)
         write_csv(summary, folder / "summary.csv")
     return StudyResult(results, summary, {cell.name: cell.failure for cell in grid.cells if cell.failure})
-
-
-def _check_and_report(grid: Grid, results: xr.Dataset, folder: Path) -> pd.DataFrame:
-    reports = check_cells(grid, results)
-    summary = summarise(grid, results, reports)
-    notes: dict[str, list[str]] = {}
-    for cell, report in reports.items():
-        for note in report.notes:
-            notes.setdefault(note, []).append(cell.name)
-    sections = save_figures(grid, reports, folder / "figures")
-    write_report("study.html", grid, summary, folder, sections=sections, notes=notes)
-    return summary
 
 
 def _completed(grid: Grid, chunks: Chunks, workers: int | None, executor: Any, progressbar: bool) -> Chunks:

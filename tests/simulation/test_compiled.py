@@ -41,7 +41,7 @@ RATES = {
     "exponential": declared(lambda: pm.Exponential("y", pm.Gamma("rate", 6, 2, dims="arm"), dims="arm")),
     "unknown variance": zoo.make("unknown_variance")[1],
 }
-SETTINGS = {"floor": bb.Floor(0.15)}
+SETTINGS = {"floor": bb.Floor(0.15), "soften": bb.Soften(0.5)}
 IN_PYTHON = set()  # The built-in policies that have no kernels.
 QUICK = ("thompson", "ids", "uniform")
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
-from pytensor.graph.basic import Constant, Variable, equal_computations
+from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.op import RandomVariable
 
@@ -26,8 +26,7 @@ from bayesband.graph.graphs import (
     op_name,
     shape_of,
     simplified,
-    sources,
-    unwrap,
+    spellings,
 )
 from bayesband.graph.intervals import Intervals
 from bayesband.graph.program import Layout, Program, new_symbol
@@ -128,11 +127,8 @@ class Outcomes:
             self.one_round.made[data] = pt.broadcast_to(symbol, rows) if action else symbol
 
         for name, value in fixed.items():
-            # Under logit_p=, PyMC writes the sigmoid again and does not read the user's own.
-            written = [unwrap(model.root.named_vars[name])]
-            for variable in sources([*everything, *model.root.deterministics]):
-                if equal_computations([variable], written):
-                    self.one_round.made[variable] = constant(value)
+            for variable in spellings(model.root.named_vars[name], [*everything, *model.root.deterministics]):
+                self.one_round.made[variable] = constant(value)
 
         self.counted = [rv for rv in everything if rv in model.root.observed_RVs and family(rv) == "Binomial"]
         self.channels: dict[str, Channel] = dict.fromkeys(variables)  # type: ignore[assignment]
