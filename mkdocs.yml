@@ -30,9 +30,11 @@ nav:
       - tutorials/bound.md
       - tutorials/prior.md
       - tutorials/export.md
+      - tutorials/trial.md
   - How-to guides:
       - guides/models.md
       - guides/experiments.md
+      - guides/trials.md
       - guides/service.md
       - guides/contexts.md
       - guides/time.md

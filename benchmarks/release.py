@@ -168,11 +168,15 @@ def main_job(folders):
     return "The README's main job", *medians([[seconds(folder) for folder in folders] for _ in range(TURNS)])
 
 
-def main():
+def extract_the_release(folder):
     archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+
+
+def main():
     with tempfile.TemporaryDirectory() as folder:
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
+        extract_the_release(folder)
         folders = [ROOT, folder]
         table(["Work", "Today (s)", "Release (s)", "Ratio"], [*rows(folders), main_job(folders)])
 

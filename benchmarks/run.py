@@ -15,6 +15,7 @@ USUAL = [
     "accuracy",
     "checks",
     "evaluation",
+    "trials",
     "studies",
     "calendar_effects",
     "database",

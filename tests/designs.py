@@ -23,8 +23,8 @@ ADAPTR = {
 DOSES = np.array([0, 10, 25, 50, 100])
 TOXICITY = [0.03, 0.05, 0.08, 0.18, 0.5]
 DOSE_SCENARIOS = {
-    "null": {"p_cured": 0.25, "p_toxic": TOXICITY},
-    "umbrella": {"p_cured": [0.25, 0.35, 0.5, 0.55, 0.35], "p_toxic": TOXICITY},
+    "null": {"p_cured": 0.2, "p_toxic": TOXICITY},
+    "umbrella": {"p_cured": [0.2, 0.35, 0.55, 0.6, 0.4], "p_toxic": TOXICITY},
 }
 
 
@@ -53,7 +53,7 @@ def dose_bandit():
 
 
 def dose_design():
-    rule = bb.StoppingRule(control=0, prob_better=0.95, futility=0.1, looks=[40, 80, 120, 160])
+    rule = bb.StoppingRule(control=0, prob_better=0.95, futility=0.1, looks=[40, 80, 120])
     options = {
         "policy": bb.Floor(0.1, bb.Soften(0.5), fixed={0: 0.3}),
         "constraints": [bb.Constraint("toxic", below=0.3, prob=0.5)],

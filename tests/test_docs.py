@@ -56,7 +56,7 @@ def test_the_architecture_quotes_the_code_that_runs():
         assert (ROOT / path).exists() or (ROOT / "bayesband" / path).exists(), path
 
 
-@pytest.mark.parametrize("name", ["bound", "prior", "export"])
+@pytest.mark.parametrize("name", ["bound", "prior", "export", "trial"])
 def test_a_notebook_has_its_tutorial_s_code(name):
     page = ROOT / "docs" / "tutorials" / f"{name}.md"
     written = [text.strip() for kind, _, text in BLOCK.findall(page.read_text("utf-8")) if kind == "python"]

@@ -75,11 +75,12 @@ class Constraint:
         return {name: as_json(value) for name, value in vars(self).items() if value is not None}
 
     def in_words(self) -> str:
-        """What must be likely, such as "toxic is at most 0.3"."""
-        sides = [f"at least {self.above:g}"] if self.above is not None else []
-        sides += [f"at most {self.below:g}"] if self.below is not None else []
-        subject = self.name if self.control is None else f"{self.name}, less that of {self.control},"
-        return f"{subject} is {' and '.join(sides)}"
+        """What must be likely, such as "toxic <= 0.3"."""
+        subject = self.name if self.control is None else f"{self.name} - {self.name}[{self.control}]"
+        if self.below is None:
+            return f"{subject} >= {self.above:g}"
+        least = "" if self.above is None else f"{self.above:g} <= "
+        return f"{least}{subject} <= {self.below:g}"
 
 
 class Limit(NamedTuple):

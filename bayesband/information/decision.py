@@ -207,9 +207,10 @@ def _figures(found: Look, known: Known, candidate: int) -> dict[str, float]:
 
 
 def beating(rule: StoppingRule) -> str:
+    control = f"arm {rule.control}" if str(rule.control)[:1].isdigit() else rule.control
     if rule.min_effect < 0:
-        return f"chance of being no more than {-rule.min_effect:g} worse than {rule.control}"
-    return f"chance of beating {rule.control}" + f" by over {rule.min_effect:g}" * bool(rule.min_effect)
+        return f"chance of being no more than {-rule.min_effect:g} worse than {control}"
+    return f"chance of beating {control}" + f" by over {rule.min_effect:g}" * bool(rule.min_effect)
 
 
 def _in_words(rule: StoppingRule, figures: dict[str, float], thresholds: list[str], is_met: bool) -> str:

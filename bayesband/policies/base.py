@@ -83,7 +83,7 @@ class Strategy:
     plays_prob_best: ClassVar[bool] = False
     plays_the_highest: Any = False
     uses_rewards: Any = False
-    reads_the_round: ClassVar[bool] = True
+    reads_the_round: Any = True
     serves_many_runs: Any = True
 
     def allocation(self, belief: Belief) -> np.ndarray:
@@ -164,6 +164,10 @@ class Wrapper(Strategy):
     @property
     def plays_the_highest(self) -> bool:
         return self.inner.plays_the_highest
+
+    @property
+    def reads_the_round(self) -> bool:
+        return self.inner.reads_the_round
 
     @property
     def uses_rewards(self) -> bool:

@@ -24,6 +24,7 @@ class Thompson(Strategy):
 
     name = "thompson"
     needs_belief = False
+    reads_the_round = False
     plays_prob_best = True
 
     def choose(self, knowledge: Knowledge, actions: Actions, context: np.ndarray) -> Choice:

@@ -38,7 +38,12 @@ OF_AN_ARM = {
 }
 """Each variable, and what a table calls it."""
 _AMOUNTS = ("size", "regret", "bias")
-_IF_ANY = ("violation", "no_arm_open")
+_IF_ANY = (
+    "violation",
+    "futility",
+    "equivalence",
+    "no_arm_open",
+)  # A table leaves these out where no trial ends so.
 
 
 class OperatingCharacteristics(xr.Dataset):

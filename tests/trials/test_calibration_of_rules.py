@@ -55,7 +55,7 @@ def test_dropping_that_names_too_many_winners_is_made_stricter():
 @pytest.mark.slow
 def test_the_tutorial_s_model():
     bandit, rule, options = designs.dose_design()
-    assert_calibrated(bandit, rule, designs.DOSE_SCENARIOS["null"], 160, 3000, **options)
+    assert_calibrated(bandit, rule, designs.DOSE_SCENARIOS["null"], 120, 3000, **options)
 
 
 @given(

@@ -217,7 +217,7 @@ def test_the_most_effective_arm_cannot_win_if_it_is_toxic(new_agent):
     agent = dosed(new=new_agent)
     found = agent.should_stop(rule)
     assert (found.stop, found.arm, found.closed) == (True, "A", ("B",))
-    assert "B is closed: the chance that toxic is at most 0.3" in found.reason
+    assert "B is closed: the chance that toxic <= 0.3" in found.reason
     assert "B" not in [agent.choose(), *agent.choose(200)]
     summary = agent.summary()
     assert summary["open"].tolist() == [True, True, False]

@@ -65,7 +65,7 @@ def test_a_toxic_dose_is_neither_given_nor_selected_much():
     bandit, rule, options = designs.dose_design()
     rising = {"rising": {"p_cured": [0.2, 0.3, 0.4, 0.55, 0.7], "p_toxic": designs.TOXICITY}}
     limited, free = (
-        bb.operating_characteristics(bandit, rule, rising, 160, 40, seed=0, **options | changes).squeeze()
+        bb.operating_characteristics(bandit, rule, rising, 120, 40, seed=0, **options | changes).squeeze()
         for changes in ({}, {"constraints": []})
     )
     assert limited["selected"].sel(arm=50) > 0.7 and free["selected"].sel(arm=100) > 0.7

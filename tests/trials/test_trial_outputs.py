@@ -81,7 +81,7 @@ def test_the_command_takes_the_protocol():
     [
         (
             ["--control", "0", "--prob-better", "0.99", "--constraint", SAFE],
-            "choose 10: its chance of beating 0",
+            "choose 10: its chance of beating arm 0",
             [50],
         ),
         pytest.param(

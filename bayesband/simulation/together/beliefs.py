@@ -1,17 +1,17 @@
 """Some runs' posteriors as a policy or a stopping rule sees them: assessments for `Belief`."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from bayesband.core.actions import Actions
-from bayesband.core.posterior import Points, Population
+from bayesband.core.posterior import Points
 from bayesband.information.assess import from_draws
 from bayesband.information.assessment import Assessment
 from bayesband.information.look import Known
-from bayesband.information.means import Best, DrawnMeans, Means
+from bayesband.information.means import Best, Means
 from bayesband.model.problem import Problem
 from bayesband.numerics.stream import Stream
 from bayesband.simulation.together.posteriors import ManyPosteriors
@@ -26,25 +26,11 @@ class KnownTogether(Known):
         super().__init__(posteriors.problem.actions, len(positions))
         self._posteriors = posteriors
         self._positions = positions
-        self._stream = functools.cache(lambda run: stream(int(positions[run])))
-        self._drawn = functools.cache(
-            lambda run: posteriors.population(int(positions[run]), functools.partial(self._stream, run))
-        )
-
-    def _population(self, run: int, judged: Problem | None) -> Population:
-        drawn = self._drawn(run)
-        return drawn if judged is None else drawn._replace(points=Points(judged, drawn.points.theta))
-
-    def _context(self, run: int) -> np.ndarray:
-        return self._posteriors.contexts[self._positions[run], None]
-
-    def _means(self, runs: Iterable[int], judged: Problem | None) -> DrawnMeans:
-        each = {run: self._population(run, judged) for run in runs}
-        values = np.array([points.means(self._context(run)) for run, (points, *_) in each.items()], order="C")
-        return DrawnMeans(values, np.array([population.weights for population in each.values()]))
+        self._stream = functools.cache(stream)
+        self._drawn = functools.cache(functools.partial(posteriors.population, stream=self._stream))
 
     def means_of(self, judged: Problem | None) -> Means:
-        return self._means(range(self.runs), judged)
+        return self._posteriors.drawn_means(self._positions, judged, self._drawn)
 
     def best(self, runs: np.ndarray, is_open: np.ndarray) -> Best:
         """The posteriors' own figures serve a run whose arms are all open."""
@@ -52,18 +38,23 @@ class KnownTogether(Known):
         self._posteriors.assess(self._positions[runs[is_whole]])
         found = Best(*(figure[self._positions[runs]] for figure in self._posteriors.figures[:3]))
         if not is_whole.all():
-            drawn = self._means(runs[~is_whole].tolist(), None).best(is_open[~is_whole])
+            means = self._posteriors.drawn_means(self._positions[runs[~is_whole]], None, self._drawn)
+            drawn = means.best(is_open[~is_whole])
             for figure, among_the_open in zip(found, drawn, strict=True):
                 figure[~is_whole] = among_the_open
         return found
 
     def assess(self, run: int, actions: Actions, judged: Problem | None = None) -> Assessment:
+        position = int(self._positions[run])
+        drawn = self._drawn(position)
+        if judged is not None:
+            drawn = drawn._replace(points=Points(judged, drawn.points.theta))
         return from_draws(
-            self._population(run, judged), actions, self._context(run), self._stream(run), False
+            drawn, actions, self._posteriors.contexts[position, None], self.measuring(run), False
         )
 
     def measuring(self, run: int) -> Stream:
-        return self._stream(run)
+        return self._stream(int(self._positions[run]))
 
 
 class SomeRuns:

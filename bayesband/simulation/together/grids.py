@@ -477,8 +477,8 @@ class ManyGrids(ManyPosteriors):
         arms = self._of_arms(run, self._arrays.mass, self._arrays.mean, self._arrays.excess)
         return np.array([means.quantile(*arm, level) for arm in arms])
 
-    def population(self, run: int, stream: Callable[[], Stream]) -> Population:
-        arrays, random = self._arrays, stream().state
+    def population(self, run: int, stream: Callable[[int], Stream]) -> Population:
+        arrays, random = self._arrays, stream(run).state
         values = []
         for arm, (branch, z, mass, below) in enumerate(
             self._of_arms(run, arrays.branch, arrays.z, arrays.mass, arrays.below)

@@ -183,7 +183,8 @@ class Group:
         # Learn.
         self._rounds[runs] += 1
         if not plan.is_stale:
-            return self._learn(runs, pulls)
+            self._learner.learn(runs, pulls)
+            return self._count(runs, pulls)
         if self._information:
             self._information.posteriors.learn(runs, pulls)
         for array, new in zip(self._held, pulls, strict=True):
@@ -244,21 +245,26 @@ class Group:
         return Truth(means, np.broadcast_to(self._admissible[runs, latest], means.shape))
 
     def _deliver(self, runs: np.ndarray) -> None:
-        """At the start of a batch, the outcomes that are old enough arrive. A pull counts with its first."""
+        """At the start of a batch, the outcomes that are old enough arrive. Each part of a pull is a row of its own."""
         delays = np.array(self._plan.delays)
-        for delay, delivered in self._delivered.items():
-            counts = np.minimum(self._times[runs] - delay, self._rounds[runs]) - delivered[runs]
-            learn = self._learn if delay == delays.min() else self._learner.learn
-            for count in np.unique(counts[counts > 0]).tolist():
-                some = runs[counts == count]
+        due = np.array(
+            [np.minimum(self._times[runs] - delay, self._rounds[runs]) for delay in self._delivered]
+        )
+        counts = np.maximum(due - [delivered[runs] for delivered in self._delivered.values()], 0)
+        for of_each_part in {tuple(each) for each in counts.T.tolist() if any(each)}:
+            some = runs[(of_each_part == counts.T).all(axis=1)]
+            parts = []
+            for (delay, delivered), count in zip(self._delivered.items(), of_each_part, strict=True):
                 positions = (delivered[some, None] + np.arange(count)) % self._held.arms.shape[1]
-                pulls = Pulls(*(array[some[:, None], positions] for array in self._held))
-                pulls.values[:, :, delays != delay] = np.nan
-                learn(some, pulls)
+                parts.append(Pulls(*(array[some[:, None], positions] for array in self._held)))
+                parts[-1].values[:, :, delays != delay] = np.nan
                 delivered[some] += count
+            self._learner.learn(
+                some, Pulls(*(np.concatenate(each, axis=1) for each in zip(*parts, strict=True)))
+            )
+            self._count(some, parts[0])  # A pull counts with its first part.
 
-    def _learn(self, runs: np.ndarray, pulls: Pulls) -> None:
-        self._learner.learn(runs, pulls)
+    def _count(self, runs: np.ndarray, pulls: Pulls) -> None:
         if self._draws_its_choice and not self._interim:
             return
         np.add.at(self._records[:, 0], (runs[:, None], pulls.arms), 1.0)

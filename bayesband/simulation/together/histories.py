@@ -60,14 +60,13 @@ class RowHistories:
 
     def add(self, runs: np.ndarray, pulls: Pulls, waits: np.ndarray) -> None:
         self._recent.add(runs, pulls)
-        self._waiting[runs] += waits * pulls.arms.shape[1]
+        self._waiting[runs] = waits * pulls.arms.shape[1]
 
     def settle(self, waiting: np.ndarray) -> Iterator[Group]:
         found = {}
         for run in waiting.tolist():
             recent = self._recent.take(run)
             cut = recent.size - self._waiting[run]
-            self._waiting[run] = 0
             known, new = found[run] = Rows.joined([self._rows[run], recent.take(slice(cut))]).beside(
                 recent.take(slice(cut, None))
             )

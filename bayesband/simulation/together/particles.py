@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayesband.core.posterior import Points, Population
-from bayesband.core.rows import Rows, Totals
+from bayesband.core.rows import Rows
 from bayesband.information import jackknife
+from bayesband.information.means import DrawnMeans
 from bayesband.information.sampled import estimator
 from bayesband.information.sampled.assessment import BLOCKS_IN_A_RUN
 from bayesband.model.problem import Problem
@@ -59,15 +60,35 @@ def _reweight(
             weights[run, particle] = new[particle]
 
 
+def least_counts(problem: Problem) -> np.ndarray | None:
+    """With the axes (arm, outcome), if the log likelihood is a sum over the outcomes, and affine in each."""
+    if problem.traits.least_counts is not None:
+        return problem.traits.least_counts[:, None]
+    outcomes = problem.outcomes
+    low, high, whole = outcomes.limits
+    are_trials = whole.all() and (high - low == 1).all() and low.shape[1] == len(outcomes.channels) > 1
+    return low * 1.0 if are_trials and outcomes.are_independent and not problem.contexts.size else None
+
+
+def _rows_of_counts(least: np.ndarray) -> Rows:
+    """Each outcome alone, at its least count and at the next, for each arm."""
+    arms, count = least.shape
+    values = np.full((count, 2, arms, count), np.nan)
+    for outcome in range(count):
+        values[outcome, :, :, outcome] = least[:, outcome] + [[0], [1]]
+    return Rows.once(np.tile(np.arange(arms), 2 * count), values.reshape(-1, count), np.empty((1, 0)))
+
+
 @kernel(entry=True)
 def _scores_of_counts(runs: np.ndarray, arms: np.ndarray, above: np.ndarray, table: np.ndarray) -> np.ndarray:
-    """`table` has the log likelihoods of the `Totals`, with the axes (run, which, arm, particle)."""
-    scores = np.zeros((len(runs), table.shape[3]))
+    """`table` has the log likelihoods of `_rows_of_counts`, with the axes (run, outcome, which, arm, particle)."""
+    scores = np.zeros((len(runs), table.shape[4]))
     for position, run in enumerate(runs):
         for pull, arm in enumerate(arms[position]):
-            add_score_of_a_count(
-                table[run, 0, arm], table[run, 1, arm], above[position, pull], scores[position]
-            )
+            for outcome, count in enumerate(above[position, pull]):
+                if not np.isnan(count):
+                    own = table[run, outcome]
+                    add_score_of_a_count(own[0, arm], own[1, arm], count, scores[position])
     return scores
 
 
@@ -119,7 +140,11 @@ class ManyParticles(ManyPosteriors):
         self._theta = np.empty((problem.parameters.size, runs, size))
         self._means = np.empty((runs, size, arms))
         self._best = np.empty((runs, size), np.int64)
-        self._of_counts = np.empty((runs, 2, arms, size * (kind is CountHistories)))
+        self._least = least_counts(problem)
+        self._of_counts = np.empty((runs, 0 if self._least is None else self._least.shape[1], 2, arms, size))
+        self._judged: dict[
+            Problem, tuple[np.ndarray, np.ndarray]
+        ] = {}  # Other means, and whose are up to date.
         self._sums = estimates.Sums.blank(runs, size, arms)
         self._tables = np.zeros((runs, arms, size, outcomes.count(problem)))
         self._has_table = np.zeros((runs, arms), bool)
@@ -166,33 +191,33 @@ class ManyParticles(ManyPosteriors):
 
     def _adopt(self, runs: np.ndarray) -> None:
         """Fill in what depends on the runs' new particles."""
-        least = self.problem.traits.least_counts
         for some in (runs[piece] for piece in self._in_pieces(runs)):
             theta = self.problem.density.constrain(flat(self._z[:, some]))
             self._theta[:, some] = theta.T.reshape(len(self._theta), len(some), -1)
-            if least is not None:
-                scores = self.problem.log_likelihood(
-                    theta, Totals.with_weights(least, np.ones(2 * len(least)))
-                )
-                self._of_counts[some] = scores.T.reshape(2, len(least), len(some), -1).transpose(2, 0, 1, 3)
+            if self._least is not None:
+                scores = self.problem.log_likelihood(theta, _rows_of_counts(self._least))
+                by_run = scores.T.reshape(*self._of_counts.shape[1:4], len(some), -1)
+                self._of_counts[some] = np.moveaxis(by_run, 3, 0)
         self.look_at(runs, self.contexts[runs])
 
     def look_at(self, runs: np.ndarray, contexts: np.ndarray) -> None:
         self.contexts[runs] = contexts
-        size = self._weights.shape[1]
-        for piece in self._in_pieces(runs):
-            some = runs[piece]
-            own = contexts[piece].repeat(size, axis=0) if contexts.size else contexts[:1]
-            means = self.problem.means(flat(self._theta[:, some]), own)
-            self._means[some] = means.reshape(len(some), size, -1)
+        self._fill_means(self.problem, runs, self._means)
         estimates.regroup(runs, self._means, self._random, self._best)
         self._has_table[runs] = False
+        for _, is_current in self._judged.values():
+            is_current[runs] = False
+
+    def _fill_means(self, judged: Problem, runs: np.ndarray, means: np.ndarray) -> None:
+        size = self._weights.shape[1]
+        for some in (runs[piece] for piece in self._in_pieces(runs)):
+            own = self.contexts[some].repeat(size, axis=0) if self.contexts.size else self.contexts[:1]
+            means[some] = judged.means(flat(self._theta[:, some]), own).reshape(len(some), size, -1)
 
     def _log_likelihood(self, runs: np.ndarray, pulls: Pulls) -> np.ndarray:
         """With the axes (run, particle)."""
-        least = self.problem.traits.least_counts
-        if least is not None:
-            above = pulls.values[:, :, 0] - least[pulls.arms]
+        if self._least is not None:
+            above = np.ascontiguousarray(pulls.values - self._least[pulls.arms])
             return _scores_of_counts(runs, np.ascontiguousarray(pulls.arms), above, self._of_counts)
         size = self._weights.shape[1]
         scores = np.zeros((len(runs), size))
@@ -219,15 +244,11 @@ class ManyParticles(ManyPosteriors):
         waits = sampler.is_stale(since, self._rounds[runs], self._count) | (
             since >= (self._settings.refit_every or np.inf)
         )
-        was_waiting = self.waiting[runs]  # For another part of the same pulls.
-        waits |= was_waiting
         scores = self._log_likelihood(runs, pulls)
         likelihood = scores - scores.max(axis=1, keepdims=True, initial=-1e300)
         _reweight(runs, np.exp(likelihood, out=likelihood), self._weights, self._boosts, waits)
         self._histories.add(runs, pulls, waits)
-        self._scores[runs[waits]] = scores[waits] + np.where(
-            was_waiting[waits, None], self._scores[runs[waits]], 0
-        )
+        self._scores[runs[waits]] = scores[waits]
         self.waiting[runs[waits]] = True
 
     def renew(self) -> None:
@@ -342,11 +363,20 @@ class ManyParticles(ManyPosteriors):
     def draws(self, run: int, count: int, random: np.ndarray) -> np.ndarray:
         return self._means[run, _drawn(self._weights[run], count, random)]
 
-    def population(self, run: int, stream: Callable[[], Stream]) -> Population:
-        points = Points(self.problem, self._theta[:, run].T)
-        context = self.contexts[run, None]
-        points.memo(context)["means"] = self._means[run]
-        return Population(points, self._weights[run])
+    def population(self, run: int, stream: Callable[[int], Stream]) -> Population:
+        return Population(Points(self.problem, self._theta[:, run].T), self._weights[run])
+
+    def drawn_means(
+        self, runs: np.ndarray, judged: Problem | None, drawn: Callable[[int], Population]
+    ) -> DrawnMeans:
+        if judged is None:
+            return DrawnMeans(self._means[runs], self._weights[runs])
+        if judged not in self._judged:
+            self._judged[judged] = np.empty_like(self._means), np.zeros(len(self._means), bool)
+        means, is_current = self._judged[judged]
+        self._fill_means(judged, runs[~is_current[runs]], means)
+        is_current[runs] = True
+        return DrawnMeans(means[runs], self._weights[runs])
 
     def is_surely_above_the_ceiling(self, run: int, shares: np.ndarray, are_prob_best: bool) -> bool:
         return estimates.is_surely_above_the_ceiling(

@@ -116,7 +116,9 @@ class TogetherPlayer:
         elif problem.density.has_rest:
             return None
         make = functools.partial(ManyParticles, problem, settings=of_a_run, start=start)
-        each = 6 * problem.parameters.size + len(problem.arms) * (3 + outcomes.count(problem))
+        each = 6 * problem.parameters.size + len(problem.arms) * (
+            3 + outcomes.count(problem) + len(plan.constraints)
+        )
         return cls(
             plan, make, 8 * switches * (count * each + 2400 * problem.parameters.size * (start is not None))
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
+from bayesband.information.means import DrawnMeans
 from bayesband.model.problem import Problem
 from bayesband.numerics.kernels import kernel
 from bayesband.numerics.stream import Stream
@@ -131,8 +132,18 @@ class ManyPosteriors(ABC):
         """The arms' signed mean rewards, with the axes (draw, arm)."""
 
     @abstractmethod
-    def population(self, run: int, stream: Callable[[], Stream]) -> Population:
-        """Weighted values of θ, for a protocol's look. It calls `stream` only if they must be drawn."""
+    def population(self, run: int, stream: Callable[[int], Stream]) -> Population:
+        """Weighted values of θ, for a protocol's look. It asks for the run's `stream` only if they must be drawn."""
+
+    def drawn_means(
+        self, runs: np.ndarray, judged: Problem | None, drawn: Callable[[int], Population]
+    ) -> DrawnMeans:
+        """Of the reward, or of another. `drawn` gives a run's `population`."""
+        model = judged or self.problem
+        values = [model.means(drawn(run).points.theta, self.contexts[run, None]) for run in runs.tolist()]
+        return DrawnMeans(
+            np.array(values, order="C"), np.array([drawn(run).weights for run in runs.tolist()])
+        )
 
     def is_surely_above_the_ceiling(self, run: int, shares: np.ndarray, are_prob_best: bool) -> bool:
         """For a ratio that seems to be: whether that is more than its error."""
