@@ -649,7 +649,8 @@ class Agent:
         alone. The decision's ``held_by`` then names those `checks`, and its ``reason`` gives the way on.
 
         A rule with ``looks`` takes each look once, at the first call that has reached it, and says to go on between
-        them. The agent does not store that: once loaded, it takes the latest look again.
+        them. A stop stands as late outcomes come in, and the last look always stops. The agent does not store that:
+        once loaded, it takes the latest look again.
 
         Parameters
         ----------
@@ -838,7 +839,7 @@ class Agent:
         """Write one HTML page for a reader who has to decide. It needs no other file and no network.
 
         It has the decision, each arm against the control on every outcome, the timeline, the next split, the checks
-        and the model.
+        and the model. It shows what a look of the rule would say, but only `should_stop` takes that look.
 
         Parameters
         ----------

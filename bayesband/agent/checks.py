@@ -23,6 +23,7 @@ from bayesband.diagnostics.rewards import Rewards
 from bayesband.diagnostics.sensitivity import sensitivity
 from bayesband.diagnostics.table import as_table, not_checked
 from bayesband.history import clock
+from bayesband.history.rewards import outcomes_in
 from bayesband.information.assessment import Assessment
 from bayesband.information.sampled.wide import MOST_IN_A_TABLE
 from bayesband.information.stopping import are_single_arms
@@ -193,6 +194,11 @@ def seen_rows(state: State) -> Rows:
     return Rows.joined([state.problem.observed, state.history.rows()])
 
 
+def outcomes_so_far(state: State) -> tuple[int, int]:
+    """What a rule's looks count, and the rounds that still await an outcome."""
+    return outcomes_in(state.problem, seen_rows(state), state.history.played())
+
+
 def discounted_rows(state: State) -> Rows:
     """The same, as much as a half-life leaves of them."""
     if state.half_life is None:
@@ -267,7 +273,9 @@ def _of_the_sample_ratio(state: State) -> str:
     if not are_single_arms(state.problem.actions):
         return not_checked("it needs actions that are single arms")
     if sample_ratio.logged_rows(state.history.everything()) is None:
-        return not_checked("it needs each arm's logged probabilities; give probability= (--probability)")
+        return not_checked(
+            "it needs each arm's logged probability= (--probability), and any totals in batches that have every arm"
+        )
     return "each arm's pulls match its logged probabilities"
 
 

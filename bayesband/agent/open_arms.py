@@ -13,6 +13,7 @@ from bayesband.errors import BayesbandError, DataError
 from bayesband.information.means import means_of
 
 _MOST_TOLD = 8
+_ALL_BUT_SURE = 0.999
 
 
 class OpenArms:
@@ -86,6 +87,14 @@ class OpenArms:
         pairs = zip(self._state.constraints, self.chances, strict=True)
         chances = {f"P({constraint.in_words()})": each[self.among.open] for constraint, each in pairs}
         return {"open": self.is_open, **chances} if chances else {}
+
+    def of_the_winner(self, arm: int) -> str:
+        """An arm that is open may still be likely to break a limit."""
+        return " ".join(
+            f"The winner's chance that {constraint.in_words()} is about {chances[arm]:.3f}."
+            for constraint, chances in zip(self._state.constraints, self.chances, strict=True)
+            if chances[arm] < _ALL_BUT_SURE
+        )
 
     def in_words(self) -> str:
         """Why each closed arm is closed, as sentences."""

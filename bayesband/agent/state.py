@@ -18,7 +18,7 @@ from bayesband.core.times import Moment
 from bayesband.errors import BayesbandError, DataError
 from bayesband.history.history import Change, History, Revision
 from bayesband.information.constraints import limits_of, read_constraints
-from bayesband.information.stopping import StoppingRule
+from bayesband.information.decision import Decision
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.problem import Problem
 from bayesband.numerics import forks, interrupts
@@ -57,7 +57,7 @@ class State:
     may_adjust
         False where choices are known to need no adjustment for strata.
     looks_taken
-        By a rule and the position of one of its looks, the outcomes that were in when it said to go on.
+        By a rule, one of its looks and a context: the outcomes that were in when it was taken, and what it said.
     """
 
     def __init__(self, bandit: Bandit, start: Snapshot, resumes: bool = False) -> None:
@@ -71,7 +71,7 @@ class State:
         self.policy = make_policy(start.policy)
         self.constraints = read_constraints(start.constraints)
         self.limits = limits_of(self.constraints, self.problem)
-        self.looks_taken: dict[tuple[StoppingRule, int], int] = {}
+        self.looks_taken: dict[tuple, tuple[int, Decision]] = {}
         self.half_life = start.half_life
         self.pool = start.pool
         self.engine, self.inference = choose_engine(self.problem, start.engine)

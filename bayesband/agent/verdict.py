@@ -2,7 +2,8 @@
 
 import bisect
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from bayesband.core.actions import Actions
 from bayesband.core.finding import Finding, distinct
 from bayesband.information.assessment import Assessment
 from bayesband.information.decision import Decision, Standing, between_looks, decide
-from bayesband.information.look import OneRun
+from bayesband.information.look import SUCCESS, OneRun
 from bayesband.information.means import DrawnMeans, means_of
 from bayesband.information.stopping import StoppingRule, are_single_arms
 from bayesband.numerics.stream import REPORTING
@@ -86,15 +87,13 @@ def verdict(
         return findings + checks.of_the_lead(at, position, rivals, context)
 
     standing = Standing(known, labels, is_open & (arms.actions is not None), check)
-    is_due, of_the_look = _look_that_is_due(state, rule)
-    if is_due:
-        decision = decide(rule, control, standing, ignore)
-        if rule.looks and not (decision.stop or decision.held_by):
-            state.looks_taken.setdefault((rule, _latest_look(state, rule)), _outcomes_seen(state))
-    else:
-        decision = between_looks(standing, "Go on:")
+    decision = _at_its_looks(
+        state, rule, standing, arms, context, functools.partial(decide, rule, control, standing, ignore)
+    )
 
-    remarks = [of_the_look, arms.in_words()]
+    remarks = [arms.in_words()]
+    if decision.conclusion == SUCCESS and are_arms:
+        remarks.append(arms.of_the_winner(labels.index(decision.arm)))
     if isinstance(vars(known).get("means"), DrawnMeans):
         remarks.append("The chance of equivalence is estimated from draws.")
     if at.strata:
@@ -103,38 +102,49 @@ def verdict(
         decision,
         reason=" ".join(filter(None, [decision.reason, *remarks])),
         warnings=decision.warnings or tuple(each.message for each in distinct(findings)),
-        closed=(*decision.closed, *arms.labels_of_the_closed),
+        closed=tuple(dict.fromkeys([*decision.closed, *arms.labels_of_the_closed])),
     )
     return decision, findings
 
 
-def _outcomes_seen(state: State) -> int:
-    """The rounds whose outcomes are all in."""
-    rows = checks.seen_rows(state)
-    return state.history.played() - round(rows.weights @ np.isnan(rows.values).any(axis=1))
-
-
-def _latest_look(state: State, rule: StoppingRule) -> int:
-    """Its position, or -1 before the first."""
-    return bisect.bisect(rule.looks or (), _outcomes_seen(state)) - 1
-
-
-def _look_that_is_due(state: State, rule: StoppingRule) -> tuple[bool, str]:
-    """Whether the rule looks now, and that in words. Each look is taken at the first call that has reached it."""
-    if not rule.looks:
-        return True, ""
-    seen, latest = _outcomes_seen(state), _latest_look(state, rule)
-    if latest < 0:
-        return False, f"the first look is at {rule.looks[0]:,} outcomes, and {seen:,} are in."
-    is_last = latest == len(rule.looks) - 1
-    then = "It is the last." if is_last else f"The next is at {rule.looks[latest + 1]:,}."
-    if state.looks_taken.get((rule, latest), seen) != seen:
-        return (
-            False,
-            f"the look at {rule.looks[latest]:,} outcomes has been taken, and {seen:,} are now in. {then}",
+def _at_its_looks(
+    state: State,
+    rule: StoppingRule,
+    standing: Standing,
+    arms: OpenArms,
+    context: np.ndarray,
+    decided: Callable[[bool], Decision],
+) -> Decision:
+    """Each look is taken at the first call that has reached it. `decided` is told whether it is the last."""
+    if not standing.is_open.any() or not (rule.looks or len(arms.closed)):
+        return decided(False)
+    seen, _ = checks.outcomes_so_far(state)
+    if not rule.looks:  # Arms that the prior keeps closed may yet open.
+        return decided(False) if seen else between_looks(standing, "Go on: no outcome is in yet.")
+    reached = bisect.bisect(rule.looks, seen)
+    if not reached:
+        return between_looks(
+            standing, f"Go on: the first look is at {rule.looks[0]:,} outcomes, and {seen:,} are in."
         )
-    late = f", taken at {seen:,}; the rule's error rates hold only if each look is taken once"
-    return (
-        True,
-        f"This is the look at {rule.looks[latest]:,} outcomes{late * (seen > rule.looks[latest])}. {then}",
-    )
+
+    due, following = rule.looks[reached - 1], rule.looks[reached:]
+    the_next = f"The next is at {following[0]:,}." if following else ""
+    key = rule, due, context.tobytes()
+    taken_at, earlier = state.looks_taken.get(key, (seen, None))
+    if earlier and taken_at < seen:
+        later = f"the look at {due:,} outcomes has been taken, and {seen:,} are now in."
+        if earlier.stop:
+            return dataclasses.replace(earlier, reason=f"{earlier.reason} That stands: {later}")
+        return between_looks(standing, f"Go on: {later} {the_next}")
+
+    decision = decided(not following)
+    late = f", taken at {seen:,}; the rule's error rates hold only if each look is taken once" * (seen > due)
+    remarks = [
+        decision.reason,
+        f"This is the look at {due:,} outcomes{late}.",
+        the_next * (not decision.stop),
+    ]
+    decision = dataclasses.replace(decision, look=due, reason=" ".join(filter(None, remarks)))
+    if not decision.held_by:
+        state.looks_taken[key] = seen, decision
+    return decision

@@ -11,28 +11,54 @@ at most 1%. That holds however the probabilities adapt, however small they get, 
 """
 
 import numpy as np
+import pandas as pd
 import scipy.special
 
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.labels import Labels, shown
-from bayesband.core.rows import Rows
+from bayesband.core.rows import Rows, earlier_equals
 
 _BETS = 0.75 * 0.5 ** np.arange(13)
 _ALARM = 100.0
+_ROUNDING = 0.021
+_MOST = 0.9
 
 
 def logged_rows(events: Events) -> Rows | None:
     """The pulls with their probabilities as the values. None unless every arm that was pulled has some logged."""
-    if events.probabilities is None:
-        return None
     pulls = events.take(events.chosen & (events.pulls > 0))
-    assert pulls.probabilities is not None
+    if pulls.probabilities is None:
+        return None
     is_logged = ~np.isnan(pulls.probabilities)
     if not is_logged.any() or not np.isin(pulls.arms, pulls.arms[is_logged]).all():
         return None
-    rows = Rows(pulls.arms, pulls.probabilities[:, None], pulls.contexts[:, :0], pulls.pulls)
-    return rows.take(is_logged).distinct()
+    pulls = pulls.take(is_logged)
+    assert pulls.probabilities is not None
+    if (is_total := pulls.trials > 1).any() and not _are_whole_splits(pulls.take(is_total)):
+        return None
+    rows = Rows(pulls.arms, pulls.probabilities[:, None], pulls.contexts[:, :0], pulls.pulls).distinct()
+    if rows.size == len(set(rows.arms)) and abs(rows.values.sum() - 1) <= _ROUNDING:  # As three times 0.33.
+        return rows._replace(values=rows.values / rows.values.sum())
+    return rows
+
+
+def _are_whole_splits(totals: Events) -> bool:
+    """Whether totals come in batches that have every arm. Otherwise each may be of one choice, made for all its trials.
+
+    A batch is the rows of one time. Undated rows must take the arms in turn, or one arm after another.
+    """
+    assert totals.probabilities is not None
+    if totals.when:
+        batches = pd.factorize(totals.when.values, use_na_sentinel=False)[0]
+    else:
+        batches = earlier_equals(totals.arms)
+        is_by_arm = np.count_nonzero(np.diff(totals.arms)) < len(set(totals.arms))
+        if not (is_by_arm or (np.diff(batches) >= 0).all()):
+            return False
+    has_several_arms = pd.Series(totals.arms).groupby(batches).nunique().to_numpy() > 1
+    is_whole = has_several_arms & (np.bincount(batches, totals.probabilities) >= _MOST)
+    return bool(np.average(is_whole[batches], weights=totals.trials) >= _MOST)
 
 
 def log_evidence(rows: Rows, arms: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from bayesband.core import sums
 from bayesband.core.events import Events
 from bayesband.core.model import Model
 from bayesband.core.rows import Rows
+from bayesband.model.problem import Problem
 
 _GROUPS = 16
 
@@ -60,6 +61,18 @@ def waiting_rounds(model: Model, events: Events) -> np.ndarray:
     """A mask of the rows of the rounds in which some arm that was played awaits its reward."""
     waits = await_their_rewards(model, Rows.once(events.arms, events.values, events.contexts))
     return np.isin(events.rounds, events.rounds[waits & events.chosen])
+
+
+def outcomes_in(problem: Problem, rows: Rows, played: int) -> tuple[int, int]:
+    """The rounds whose outcomes are all in, and those that await some. A failure awaits no amount.
+
+    `rows` are all that were `played`, and any at values of the action that are no arm.
+    """
+    is_missing = np.isnan(rows.values)
+    for amount, trial in problem.amounts_of_successes if is_missing.any() else ():
+        is_missing[:, amount] &= rows.values[:, trial] != 0
+    pending = round(rows.weights @ is_missing.any(axis=1))
+    return played + round(rows.weights @ ~problem.are_pulls(rows)) - pending, pending
 
 
 def record_of(model: Model, rows: Rows) -> np.ndarray:

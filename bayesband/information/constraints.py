@@ -10,6 +10,7 @@ import numpy as np
 from bayesband.core.labels import as_json, is_sequence, plain
 from bayesband.errors import BayesbandError, ModelError
 from bayesband.information.means import DrawnMeans, Means
+from bayesband.information.stopping import require_within
 from bayesband.limits import is_number
 from bayesband.model.problem import Problem
 
@@ -113,7 +114,8 @@ def read_constraints(constraints: Any) -> tuple[Constraint, ...]:
     return given
 
 
-def limits_of(constraints: Sequence[Constraint], problem: Problem) -> list[Limit]:
+def limits_of(constraints: Sequence[Constraint], problem: Problem, is_a_truth: bool = False) -> list[Limit]:
+    """A truth's quantities may be fixed, so a limit need not lie within their range."""
     limits = []
     for constraint in constraints:
         problem.actions.require_arms("a constraint")
@@ -126,6 +128,13 @@ def limits_of(constraints: Sequence[Constraint], problem: Problem) -> list[Limit
             if constraint.control is None
             else problem.arms.named(constraint.control, "a Constraint's control")
         )
+        low, high = judged.reward_range
+        what = constraint.name if control is None else f"a difference in {constraint.name}"
+        for name in ("below", "above"):
+            if (value := getattr(constraint, name)) is not None and not is_a_truth:
+                require_within(
+                    name, value, *((low, high) if control is None else (low - high, high - low)), what
+                )
         limits.append(Limit(constraint, judged, control))
     return limits
 

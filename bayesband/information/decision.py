@@ -13,6 +13,7 @@ from bayesband.formatting import html_table
 from bayesband.information.look import EQUIVALENCE, FUTILITY, NO_ARM_OPEN, SUCCESS, Known, Look, look
 from bayesband.information.stopping import CHANCES, StoppingRule
 
+INCONCLUSIVE = "inconclusive"
 _FIGURES = ("expected_loss", "prob_best", "value_remaining")
 
 
@@ -25,7 +26,8 @@ class Decision:
     stop
         Whether to stop.
     arm
-        The winner, or the present leader. After futility it is the control, and with no arm open it is None.
+        The winner, or the present leader. After futility it is the control. It is None if no arm is open, or the
+        trial ends inconclusive.
     reason
         The figures behind it, in words.
     expected_loss, prob_best, value_remaining, prob_better
@@ -37,12 +39,15 @@ class Decision:
         The failed checks that hold back a stop, or the closing of an arm. If there are any, the rule is met but there
         is no verdict, and `reason` gives the cause and the way on.
     conclusion
-        Why it stops: ``"success"``, ``"futility"``, ``"equivalence"`` or ``"no arm open"``. Otherwise it is empty.
+        Why it stops: ``"success"``, ``"futility"``, ``"equivalence"``, ``"no arm open"``, or after the last look
+        ``"inconclusive"``. Otherwise it is empty.
     closed
         The arms that the rule or a constraint closes now. The agent does not keep those of the rule: leave them out of
         ``among=`` from here on.
     prob_equivalent
         The chance that the open arms are within the rule's margin, if it came to that. Otherwise NaN.
+    look
+        The one of the rule's ``looks`` that this is. It is None between them.
 
     Examples
     --------
@@ -65,6 +70,7 @@ class Decision:
     closed: tuple[Hashable, ...] = ()
     prob_better: float = math.nan
     prob_equivalent: float = math.nan
+    look: int | None = None
 
     def _repr_html_(self) -> str:
         figures = {
@@ -102,7 +108,9 @@ class Standing(NamedTuple):
     check: Callable[[int, str], Sequence[Finding]]
 
 
-def decide(rule: StoppingRule, control: int | None, standing: Standing, ignore: Sequence[str]) -> Decision:
+def decide(
+    rule: StoppingRule, control: int | None, standing: Standing, ignore: Sequence[str], is_the_last_look: bool
+) -> Decision:
     known, labels, is_open, check = standing
     if not is_open.any():
         verdict = Decision(True, None, "Stop: no arm is open.", conclusion=NO_ARM_OPEN)
@@ -120,7 +128,8 @@ def decide(rule: StoppingRule, control: int | None, standing: Standing, ignore: 
         facts = _in_words(rule, figures, [threshold], True)
         reason, otherwise = f"Stop on {label}: {facts}.", f"{label} would win, as {facts}"
     elif conclusion == FUTILITY:
-        reason = f"Stop for futility: no arm is left beside {label}."
+        label = label if is_open[shown] else None
+        reason = f"Stop for futility: no arm is left{f' beside {label}' * (label is not None)}."
         otherwise = "the trial would stop for futility"
     elif conclusion == EQUIVALENCE:
         facts = _of_equivalence(rule, going_on.prob_equivalent, "at least")
@@ -130,11 +139,18 @@ def decide(rule: StoppingRule, control: int | None, standing: Standing, ignore: 
         if not math.isnan(going_on.prob_equivalent):
             unmet.append(_of_equivalence(rule, going_on.prob_equivalent, "below"))
         facts = " and ".join(filter(None, unmet))
-        reason = f"Go on: {label} leads{', but ' * bool(facts)}{facts}."
+        leads = "leads" if shown == found.leader[0] else "is the nearest to winning"
+        standing_in_words = f"{label} {leads}{', but ' * bool(facts)}{facts}"
+        reason = f"Go on: {standing_in_words}."
         otherwise = f"{', '.join(str(labels[arm]) for arm in closed)} would be closed"
+        if is_the_last_look:
+            conclusion, label = INCONCLUSIVE, None
+            reason = f"Stop, with no winner at the last look: {standing_in_words}."
+            otherwise = "the trial would end with no winner"
     verdict = dataclasses.replace(
         going_on,
         stop=bool(conclusion),
+        arm=label,
         reason=f"{reason} {closings}".strip(),
         conclusion=conclusion,
         closed=tuple(labels[arm] for arm in closed),
@@ -146,8 +162,6 @@ def decide(rule: StoppingRule, control: int | None, standing: Standing, ignore: 
 
 def between_looks(standing: Standing, reason: str) -> Decision:
     """The leader and its figures, where the rule does not look."""
-    if not standing.is_open.any():
-        return Decision(False, None, reason)
     found = look(StoppingRule(prob_best=0.5), None, standing.known, standing.is_open[None])
     leader = int(found.leader[0])
     return Decision(False, standing.labels[leader], reason, **_figures(found, standing.known, leader))  # type: ignore[arg-type]
@@ -192,11 +206,13 @@ def _shown(found: Look, control: int | None) -> int:
 
 
 def _figures(found: Look, known: Known, candidate: int) -> dict[str, float]:
+    if not found.is_open[0, candidate]:
+        return {}
     loss = float(found.best.regret[0, candidate])
     remaining = math.nan
     if "value_remaining" in found.criteria and candidate == found.leader[0]:
         remaining = float(found.criteria["value_remaining"].figure[0])
-    elif math.isfinite(loss) and found.is_open[0, candidate]:
+    elif math.isfinite(loss):
         remaining = known.value_remaining(0, found.is_open[0], candidate)
     return {
         "expected_loss": loss if math.isfinite(loss) else math.nan,

@@ -153,7 +153,22 @@ def read_rule(rule: Any, problem: Problem, place: str) -> int | None:
         raise BayesbandError(f"{place} takes a rule, such as bb.StoppingRule(prob_best=0.95)")
     if rule.needs_arms and not are_single_arms(problem.actions):
         raise BayesbandError("control=, drop= and equivalence= need actions that are single arms")
+    low, high = problem.reward_range
+    for name in ("min_effect", "margin"):
+        if getattr(rule, name):
+            require_within(
+                name, getattr(rule, name), low - high, high - low, f"a difference in {problem.metric.name}"
+            )
     return None if rule.control is None else problem.arms.named(rule.control, "the rule's control")
+
+
+def require_within(name: str, value: float, low: float, high: float, what: str) -> None:
+    """A limit beyond what is possible, such as 30 for 30%, would decide every trial alike."""
+    if not low < value < high:
+        advice = "; write a percentage as a fraction" * (high <= 1 <= abs(value))
+        raise BayesbandError(
+            f"{name}={value:g} is out of range, since {what} lies from {low:g} to {high:g}{advice}"
+        )
 
 
 def are_single_arms(actions: Any) -> bool:

@@ -345,8 +345,14 @@ class Problem(Model):
 
     @property
     def _has_rewards_from_0_to_1(self) -> bool:
+        low, high = self.reward_range
+        return low >= 0 and high <= 1
+
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        """The least and the greatest reward of any arm, as far as the graph shows."""
         low, high = self.outcomes.intervals(self.reward.graph)
-        return bool((low >= 0).all() and (high <= 1).all())
+        return float(low.min()), float(high.max())
 
     def with_reward(self, reward: Any) -> "Problem":
         """The same model, with another value of ``reward=``."""
@@ -359,6 +365,7 @@ class Problem(Model):
     def judged_by(self, name: str) -> "Problem":
         """The same model, with another outcome or Deterministic as its reward. More of that counts as better."""
         if name not in self._by_reward:
+            find_variable(self._scope, name, "the quantity")
             channel = self.outcomes.channels.get(name)
             if channel and (channel.value.ndim > 1 or family(channel.parts[0]) == "Categorical"):
                 raise ModelError(f'outcome "{name}" has no one mean; compare a Deterministic that scores it')

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayesband.core.labels import aligned, listed
 from bayesband.errors import DataError, ModelError
@@ -51,6 +52,7 @@ def _value(problem: Problem, name: str, value: Any) -> np.ndarray:
             f'truth= cannot fix "{name}", which is worked out from the outcomes; name their means'
         )
     shape = shape_of(graph)
+    value = pd.Series(value) if isinstance(value, Mapping) else value
     value = aligned(value, *[problem.arms.values] * (shape == (len(problem.arms),)))
     try:
         value = np.broadcast_to(np.asarray(value, float), shape)

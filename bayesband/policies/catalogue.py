@@ -54,6 +54,10 @@ def make_policy(policy: Any) -> Policy:
 def _from_settings(settings: dict) -> Policy:
     given = dict(settings)
     name = given.pop("name", None)
+    if name is None:
+        raise BayesbandError(
+            f"a policy's settings need its name. For fixed shares, use bb.Floor(fixed={settings})"
+        )
     if name not in POLICIES:
         names = [
             each for each, kind in POLICIES.items() if not issubclass(kind, Wrapper)

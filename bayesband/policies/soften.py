@@ -10,6 +10,7 @@ from bayesband.errors import BayesbandError
 from bayesband.information.belief import Belief
 from bayesband.limits import is_number
 from bayesband.policies.base import Wrapper
+from bayesband.policies.floor import Floor
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Soften(Wrapper):
     """Another policy, with its probabilities raised to a `power` and scaled to sum to 1.
 
     A power of 1 leaves them as they are, and 0 makes them equal. Trials often take 1/2, so that an early run of luck
-    moves the split less. Put it inside a `Floor`, as in ``Floor(0.1, Soften(0.5))``, so that the floors come last.
+    moves the split less. It goes inside a `Floor`, as in ``Floor(0.1, Soften(0.5))``.
 
     Examples
     --------
@@ -35,6 +36,10 @@ class Soften(Wrapper):
         if not (is_number(self.power) and 0 <= self.power < math.inf):
             raise BayesbandError(f"power={self.power!r} must be a number from 0 up")
         object.__setattr__(self, "power", float(self.power))
+        if isinstance(self.policy, Floor):
+            raise BayesbandError(
+                "softening would undo the floors; put it inside, as in Floor(0.1, Soften(0.5))"
+            )
 
     def reshaped(self, shares: np.ndarray, belief: Belief) -> np.ndarray:
         if not belief.is_complete:

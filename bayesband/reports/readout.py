@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bayesband.agent.agent import Agent
+from bayesband.agent.agent import Agent, state_of
 from bayesband.information.decision import Decision
 from bayesband.information.stopping import StoppingRule
 
@@ -37,7 +37,13 @@ class Readout(NamedTuple):
     def of(cls, agent: Agent, request: Request) -> "Readout":
         rule, control, min_effect, ignore, *_ = request
         summary = agent.summary(**request.at)
-        decision = agent.should_stop(rule, ignore=ignore, **request.at)
+        state = state_of(agent)
+        with state.current():  # To read how things stand must not use up a look.
+            taken = dict(state.looks_taken)
+            try:
+                decision = agent.should_stop(rule, ignore=ignore, **request.at)
+            finally:
+                state.looks_taken = taken
         if rule.closes_arms and decision.closed:
             summary = _without(decision.closed, summary, agent, request)
         return cls(

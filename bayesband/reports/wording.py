@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from bayesband.formatting import chance, percentage, rounded
-from bayesband.information.decision import Decision, beating
+from bayesband.information.decision import INCONCLUSIVE, Decision, beating
 from bayesband.information.look import EQUIVALENCE, FUTILITY
 from bayesband.information.stopping import StoppingRule
 
@@ -63,13 +63,17 @@ def headline(decision: Decision, is_approximate: bool, is_untried: bool, rule: S
     if decision.held_by:
         return f"No verdict: {', and '.join(_CAUSES[check] for check in decision.held_by)}."
     if decision.conclusion == FUTILITY:
-        return f"Stop for futility: no arm is left beside {name(decision.arm)}."
+        return f"Stop for futility: no arm is left{f' beside {name(decision.arm)}' * (decision.arm is not None)}."
+    if decision.conclusion == INCONCLUSIVE:
+        return "Stop: the last look has come, and there is no winner."
     if decision.conclusion == EQUIVALENCE:
         odds = _odds(decision.prob_equivalent, None, is_approximate)
         claim = f"the open arms are within {rule.margin:g} of each other"
         return f"Stop for equivalence: the chance that {claim} is {odds}."
     if decision.arm is None:
-        return f"{'Stop: no' if decision.stop else 'No'} arm is open, since each one fails a constraint."
+        return "Stop: no arm is open, since each one fails a constraint."
+    if rule.looks and decision.look is None:
+        return "Keep testing: the rule is waiting for its next look."
     claim = "chance of being the best" + " open arm" * bool(decision.closed)
     figure, threshold = decision.prob_best, rule.prob_best
     if rule.prob_better and (
@@ -79,7 +83,8 @@ def headline(decision: Decision, is_approximate: bool, is_untried: bool, rule: S
     odds = _odds(figure, threshold, is_approximate)
     if decision.stop:
         return f"Stop, and choose {name(decision.arm)}: its {claim} is {odds}."
-    return f"Keep testing: {name(decision.arm)} leads, and its {claim} is {odds}."
+    leads = "is the nearest to winning" if rule.prob_better else "leads"
+    return f"Keep testing: {name(decision.arm)} {leads}, and its {claim} is {odds}."
 
 
 def _odds(figure: float, threshold: float | None, is_approximate: bool) -> str:

@@ -80,11 +80,16 @@ def play_in_batches(
     arrivals = Arrivals(plan)
     pulled: list[Rows] = []
 
+    def condition(rows: Rows) -> None:
+        """An approximate engine scores every row at every move, so it gets as few as will do."""
+        summing = problem_of(plan.bandit).reader.summing
+        learner.posterior.condition(rows if plan.engine.is_exact else summing.condensed(rows), learner.stream)
+
     def goes_on(time: int) -> bool:
         """Begin a batch."""
         rows = arrivals.by(time)
         if rows is not None:
-            learner.posterior.condition(rows, learner.stream)
+            condition(rows)
         tally.skip_to(time, rows)
         return not trial or trial.goes_on(time)
 
@@ -105,7 +110,7 @@ def play_in_batches(
     else:
         all(map(goes_on, plan.schedule.after_the_last_pull))
     if plan.keeps_estimates and (late := arrivals.the_rest() + pulled):
-        learner.posterior.condition(Rows.joined(late).distinct(), learner.stream)
+        condition(Rows.joined(late).distinct())
     found = {"action": actions, "regret": regret, "warning": as_text(learner.posterior.findings)}
     return found | (trial.results() if trial else {})
 

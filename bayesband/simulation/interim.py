@@ -29,13 +29,17 @@ def most_evidence(threshold: str) -> float:
 
 
 class Truth(NamedTuple):
-    """With the axes (run, candidate): the true signed means, and a mask of those that truly meet the constraints."""
+    """With the axes (run, candidate): the true signed means, and a mask of those that truly meet the constraints.
+
+    Means that are simulated cannot be told apart within the `tolerance`.
+    """
 
     means: np.ndarray
     admissible: np.ndarray
+    tolerance: float = 0.0
 
     def take(self, runs: np.ndarray) -> "Truth":
-        return Truth(self.means[runs], self.admissible[runs])
+        return Truth(self.means[runs], self.admissible[runs], self.tolerance)
 
 
 class Interim:
@@ -147,15 +151,20 @@ class Interim:
                 self._found["violation"][runs[wins]] = ~truth.admissible[wins, winners]
 
     def _true_leads(self, threshold: str, winners: np.ndarray, truth: Truth) -> np.ndarray:
-        """Over the control and the least effect; or else over every other arm that truly meets the constraints."""
+        """Over the control and the least effect; or else over every other arm that truly meets the constraints.
+
+        A winner that truly breaks one is wrong whatever its mean.
+        """
         plan = self._plan
-        own = truth.means[np.arange(len(winners)), winners]
+        cells = np.arange(len(winners)), winners
+        own = truth.means[cells]
         if plan.stop and threshold == "prob_better":
             rival = truth.means[:, plan.control] + plan.stop.min_effect
         else:
             is_rival = truth.admissible & (np.arange(truth.means.shape[1]) != winners[:, None])
             rival = truth.means.max(axis=1, where=is_rival, initial=-np.inf)
-        return np.where(np.abs(own - rival) <= _ROUNDING * np.abs(own), 0.0, own - rival)
+        is_tied = np.abs(own - rival) <= _ROUNDING * np.abs(own) + truth.tolerance
+        return np.where(truth.admissible[cells], np.where(is_tied, 0.0, own - rival), -np.inf)
 
     def _keep_the_evidence(self, runs: np.ndarray, times: np.ndarray, found: Look, truth: Truth) -> None:
         """For the rule's one threshold of success: its figure, signed so that more is nearer to it."""

@@ -126,7 +126,7 @@ class Plan:
         problem = problem_of(self.bandit)
         is_recorded = self.information or self.recorders or self.policy.observers()
         changes = self.posterior_ages or problem_of(self.truth).drift or problem.traits.has_contexts
-        return problem.actions.are_the_arms and not (is_recorded or changes or self.has_parts)
+        return problem.actions.is_one_pull and not (is_recorded or changes or self.has_parts)
 
     @property
     def rounds_drawn_at_once(self) -> float:

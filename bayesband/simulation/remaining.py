@@ -69,7 +69,12 @@ def forecast(agent: Agent, rule: StoppingRule, daily: int, decision: Decision) -
     if decision.held_by or state.origin_findings:
         return "a failed check holds the verdict back"
     with state.current():
+        _, pending = checks.outcomes_so_far(state)
         is_confounded = checks.confounding(state, state.problem).is_confounded
+    if rule.looks and decision.stop:
+        return "the trial has ended"
+    if rule.looks and pending:
+        return "some pulls await an outcome, so it is not known when the looks will come"
     if is_confounded:
         return "a simulation would start from the pooled figures, which are confounded"
     return days_to_stop(agent, rule, daily)
@@ -79,10 +84,13 @@ def days_to_stop(agent: Agent, rule: StoppingRule, daily: int) -> Remaining:
     state = state_of(agent)
     daily = whole_number("daily", daily, 1)
 
+    with state.current():
+        seen, _ = checks.outcomes_so_far(state)
+
     def simulation(days: int) -> Simulation:
         batches: dict[str, Any] = {"batch_size": daily, "stop": rule}
         if rule.looks:  # One more keeps the rule whole where none is in reach, and is left out below.
-            end = state.history.played() + days * daily + 1
+            end = seen + days * daily + 1
             batches = {
                 "stop": dataclasses.replace(rule, looks=[*(each for each in rule.looks if each < end), end])
             }
@@ -96,6 +104,8 @@ def days_to_stop(agent: Agent, rule: StoppingRule, daily: int) -> Remaining:
     runs = simulation(days).play(range(_RUNS if is_quick else _SLOW_RUNS), workers=None)
 
     waits = np.ceil(runs["stop_round"].to_numpy() / daily)
+    if rule.looks:  # The trial ends there in any case.
+        waits = np.fmin(waits, math.ceil((rule.looks[-1] - seen) / daily))
     stops = waits <= days
     waits[~stops] = math.inf
     median, lower, upper = np.quantile(waits, [0.5, 0.1, 0.9], method="inverted_cdf").tolist()

@@ -117,7 +117,7 @@ class Player:
         rng = Stream(plan.seed, CONTEXTS, number).rng
         contexts = functools.partial(plan.contexts.draw, problem.round_contexts, rng=rng)
         path = Path(truth.drift, plan.pace.truth, theta, plan.seed, number)
-        limits = limits_of(plan.constraints, truth)
+        limits = limits_of(plan.constraints, truth, is_a_truth=True)
         return World(truth, path, problem.sign, problem.actions, outcomes, contexts, plan.horizon, limits)
 
     def _play_one(

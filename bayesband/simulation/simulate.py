@@ -21,7 +21,7 @@ from bayesband.core.times import Duration
 from bayesband.diagnostics.start import of_the_means, of_the_observed
 from bayesband.errors import BayesbandError, LimitError
 from bayesband.history.history import Revision
-from bayesband.history.rewards import record_of
+from bayesband.history.rewards import outcomes_in, record_of
 from bayesband.information.assess import assess, draws_in_a_run
 from bayesband.information.constraints import Constraint, Limit, limits_of, read_constraints, within_limits
 from bayesband.information.means import DRAWS_AT_A_LOOK, DrawnMeans
@@ -259,9 +259,15 @@ class Simulation:
         seed = root_seed(seed)
         batch_size = whole_number("batch_size", batch_size, 1)
         delays = _delays(problem, delay, is_timeless=not (problem.drift or beginning.half_life))
-        schedule = Schedule.of(
-            horizon, batch_size, stop.looks if stop else None, beginning.played, max(delays)
-        )
+        rows = Rows.joined([problem.observed, beginning.history])
+        seen, pending = outcomes_in(problem, rows, beginning.played)
+        self.outcomes_at_the_start = seen + pending
+        if stop and stop.looks and pending:
+            raise BayesbandError(
+                f"{pending:,} earlier pulls still await an outcome, which no simulation would bring, so it cannot tell "
+                "when the looks come. Start from before them, or leave looks= out"
+            )
+        schedule = Schedule.of(horizon, batch_size, stop.looks if stop else None, seen, max(delays))
         if wanted and schedule.looks:
             horizon = min(horizon, schedule.looks[-1])
             schedule = schedule._replace(horizon=horizon)
@@ -275,7 +281,7 @@ class Simulation:
             problem, beginning.history, Stream(seed, REFERENCE), beginning.state_under, beginning.origin
         )
         self._truths = Truths(truth, bandit, self._reference, seed, [each.name for each in constraints])
-        limits_of(constraints, problem_of(self._truths.bandit))
+        limits_of(constraints, problem_of(self._truths.bandit), is_a_truth=True)
         drifts = problem.drift, problem_of(self._truths.bandit).drift
         pace = pace_of(rounds_per_step, *drifts, beginning.half_life, beginning.events)
         source = ContextSource(problem.round_contexts, contexts)
@@ -288,7 +294,9 @@ class Simulation:
             first = _start(problem, beginning, engine, Stream(seed, AGENT), strategy.uses_rewards)
             self._reference.posterior.require_finite_mean(self._contexts[:1])
             if limits and not problem.traits.has_contexts:
-                self._require_an_open_arm(limits, Stream(seed, FACTS, 3))
+                self._require_an_open_arm(
+                    limits, bool(stop and not stop.looks and not seen), Stream(seed, FACTS, 3)
+                )
             measures_parameters = bool(information) and not self._resolves_the_best_action(
                 Stream(seed, FACTS, 2)
             )
@@ -318,14 +326,20 @@ class Simulation:
             truths_are_from_the_prior=self._truths.source == "prior",
         )
 
-    def _require_an_open_arm(self, limits: list[Limit], stream: Stream) -> None:
+    def _require_an_open_arm(self, limits: list[Limit], looks_at_once: bool, stream: Stream) -> None:
         theta = self._reference.draw(DRAWS_AT_A_LOOK, stream)
         weights = np.full((1, len(theta)), 1 / len(theta))
 
         def means_of(judged: Problem) -> DrawnMeans:
             return DrawnMeans(np.ascontiguousarray(judged.means(theta, self._contexts[:1]))[None], weights)
 
-        if not within_limits(limits, means_of).any():
+        count = within_limits(limits, means_of).sum()
+        if count == 1 and looks_at_once:
+            raise BayesbandError(
+                "only one arm is open at the start, so the rule would stop every run before its first pull. Give the "
+                "rule looks=, so that others have time to open"
+            )
+        if not count:
             highest = [each.chances(means_of(each.judged)).max() for each in limits]
             told = (
                 f"the chance that {each.in_words()} is at most {chance:.2f}, and it asks for {each.prob:g}"

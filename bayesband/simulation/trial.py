@@ -55,10 +55,9 @@ class Trial:
     def _truth(self) -> Truth:
         actions = self._problem.actions
         assert isinstance(actions, Listed)
-        current = self._run.world.current
-        return Truth(
-            actions.values(current.means)[None], np.broadcast_to(current.admissible, (1, actions.count))
-        )
+        world = self._run.world
+        admissible = np.broadcast_to(world.current.admissible, (1, actions.count))
+        return Truth(actions.values(world.current.means)[None], admissible, world.tolerance)
 
     def _known(self) -> Known:
         plan, world, learner, _, measuring = self._run

@@ -89,8 +89,10 @@ class World:
     """The `truth`, whose θ follows the `path`.
 
     `sign` is that of the learner's goal, and `draw_contexts` gives the next rounds' contexts. `limits` are the
-    constraints, in the truth's terms.
+    constraints, in the truth's terms. `tolerance` is four standard errors of a difference of simulated means.
     """
+
+    tolerance = 0.0
 
     def __init__(
         self,
@@ -161,7 +163,9 @@ class World:
         """A simulated mean that serves a whole run is worth more pulls, since its error would count as regret."""
         truth = self._truth
         if truth.traits.has_simulated_means and not (truth.traits.has_contexts or truth.drift):
-            means = truth.means(theta.repeat(_TRUTH_REPEATS, axis=0), contexts).mean(axis=0, keepdims=True)
+            repeats = truth.means(theta.repeat(_TRUTH_REPEATS, axis=0), contexts)
+            means = repeats.mean(axis=0, keepdims=True)
+            self.tolerance = 4 * np.sqrt(2 * repeats.var(axis=0).max() / _TRUTH_REPEATS)
         else:
             means = truth.means(theta, contexts)
         return means * (truth.sign * self._sign)

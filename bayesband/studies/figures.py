@@ -30,7 +30,7 @@ _KINDS = {
     "entropy": (plots.plot_entropy, "The entropy of the best arm."),
 }
 _BOUNDS = {"bound": ("proved bound √(T·Γ·H)", "--"), "tightest_bound": ("tightest bound", ":")}
-_OUR_FILES = re.compile(rf"\d+-({'|'.join(_KINDS)}|sweep|conclusion|selected)\.(svg|png)")
+_OUR_FILES = re.compile(rf"\d+-({'|'.join(_KINDS)}|sweep|conclusion|share)\.(svg|png)")
 
 
 class Section(NamedTuple):

@@ -15,7 +15,7 @@ from bayesband.studies.report import write_report
 from bayesband.studies.summary import described, runs_of
 from bayesband.trials.characteristics import OF_A_TRIAL, OF_AN_ARM, cell_text, characteristics_of, table_of
 
-_FIGURES = {"conclusion": "How the trials end.", "selected": "How often each arm wins."}
+_FIGURES = {"conclusion": "How the trials end.", "share": "Each arm's share of the pulls."}
 
 
 def summarise_and_report(grid: Grid, results: xr.Dataset, folder: Path) -> pd.DataFrame:

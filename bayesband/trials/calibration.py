@@ -36,7 +36,8 @@ def calibrate(
     """The rule, with its threshold of success moved so that ``false_success`` under `null` is `alpha`.
 
     It is the most lenient threshold at which at most that share of the runs end in a false success. On other runs the
-    share differs by chance, with a standard error of √(alpha·(1 - alpha)/runs). It holds for this null only.
+    share differs by chance, with a standard error of √(alpha·(1 - alpha)/runs). It holds for this null only. With
+    ``min_effect``, the rate is highest where the arms beat the control by just that much.
 
     With no control, the last arm that ``drop`` leaves wins whatever the threshold. Where that alone is false too
     often, ``drop`` is lowered as well.
@@ -76,6 +77,10 @@ def calibrate(
     [name] = rule.of_success
     strictest, sign = most_evidence(name), 1 if name in CHANCES else -1
 
+    boundary = (
+        f"differ from the control by just min_effect={rule.min_effect:g}" if rule.min_effect else "only tie"
+    )
+
     def moved(evidence: float) -> StoppingRule:
         threshold: Any = {name: sign * evidence}
         return dataclasses.replace(rule, **threshold)
@@ -83,17 +88,23 @@ def calibrate(
     for _ in range(_MOST_TRIES):
         # Its threshold stops no run. It only tells an approximate engine how exact to be.
         guess = moved(max(1 - alpha / 2, (1 + (rule.futility or 0)) / 2)) if name in CHANCES else rule
-        played = design.play(design.simulation(guess, null, "evidence"))
+        played = design.play(design.simulation(guess, null, "null", "evidence"))
         evidence = np.minimum(played["evidence"].to_numpy(), strictest)
         levels, rates = false_success_rates(evidence, played["is_false"].to_numpy())
         if not (rates > alpha).any():
             raise BayesbandError(
                 f"no {name} gives a type I error of {alpha:g}: at most {rates.max(initial=0):.2%} of the runs ever end "
-                "in a false success. Check that no arm is better under null, and that futility does not end them first"
+                f"in a false success. Under null, the best arm should {boundary}; and futility must not end them first"
             )
         too_lenient = int((rates > alpha).argmax())
         if levels[too_lenient] < strictest:
-            return moved(_between(levels[too_lenient], levels[too_lenient - 1] if too_lenient else strictest))
+            threshold = _between(levels[too_lenient], levels[too_lenient - 1] if too_lenient else strictest)
+            if name == "prob_better" and threshold <= 0.5:
+                raise BayesbandError(
+                    f"under this null the threshold would be {threshold:.2g}, which names winners that are probably "
+                    f"no better. The best arm should {boundary}"
+                )
+            return moved(threshold)
         if not rule.drop or rule.control is not None:
             break
         rule = dataclasses.replace(rule, drop=float(f"{0.8 * rule.drop * alpha / rates[0]:.2g}"))

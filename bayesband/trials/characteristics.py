@@ -92,9 +92,14 @@ class OperatingCharacteristics(xr.Dataset):
         method = (
             "" if self.attrs["exact"] else f" The posteriors are approximate ({self.attrs['inference']})."
         )
+        earlier = (
+            f" Every trial starts from the same {self.attrs['earlier_outcomes']:,} outcomes, so the rates are "
+            "conditional on those, and the size leaves them out."
+        ) * bool(self.attrs["earlier_outcomes"])
         return (
             f"Estimates from {self.attrs['runs']:,} simulated trials for each scenario, ± one standard error. "
-            f"Differences are from {self.attrs['control']}.{method}"
+            f"What no trial showed may still have a chance of {3 / self.attrs['runs']:.2g}. "
+            f"Differences are from arm {self.attrs['control']}.{method}{earlier}"
         )
 
 
@@ -120,7 +125,8 @@ def operating_characteristics(
     | ``inconclusive`` | Never stop |
 
     Better means beating the control by more than ``min_effect``, for a winner by ``prob_better``. Otherwise it means
-    beating every other arm that truly meets the constraints. ``size`` is the mean number of pulls given, and ``regret``
+    beating every other arm that truly meets the constraints. A winner that truly breaks one is a false success too.
+    ``size`` is the mean number of pulls given, and ``regret``
     their mean total regret.
 
     | Over ``arm`` too | Meaning |
@@ -157,20 +163,13 @@ def operating_characteristics(
     problem = problem_of(start.bandit if isinstance(start, Agent) else start)
     if not (isinstance(scenarios, Mapping) and scenarios):
         raise BayesbandError('scenarios must map names to truths, as in {"null": {"p": [0.3, 0.3]}}')
-    simulations = {}
-    for name, truth in scenarios.items():  # A mistake in the last must not wait for the others' runs.
-        if not isinstance(truth, Mapping | Bandit | None):
-            raise BayesbandError(
-                f'the scenario "{name}" must be values by name, a Bandit or None; give each scenario a name of its '
-                f'own, as in {{"null": {{"{name}": ...}}}}'
-            )
-        try:
-            simulations[name] = design.simulation(rule, truth, "estimates")
-        except BayesbandError as error:
-            if "truth=" not in str(error):
-                raise
-            raise type(error)(str(error).replace("truth=", f'the scenario "{name}"')) from None
-    control = next(iter(simulations.values())).plan.control or 0
+    # A mistake in the last scenario must not wait for the others' runs.
+    simulations = {
+        name: design.simulation(rule, truth, f'the scenario "{name}"', "estimates")
+        for name, truth in scenarios.items()
+    }
+    first = next(iter(simulations.values()))
+    control = first.plan.control or 0
     played = [design.play(simulation) for simulation in simulations.values()]
     found = xr.concat([characteristics_of(runs, control) for runs in played], "scenario")
     return OperatingCharacteristics(
@@ -178,6 +177,7 @@ def operating_characteristics(
         {"scenario": pd.Index(list(scenarios), tupleize_cols=False), "arm": problem.arms.index()},
         {
             "runs": design.runs,
+            "earlier_outcomes": first.outcomes_at_the_start,
             "control": str(problem.arms.values[control]),
             "inference": str(played[0]["inference"].values[0]),
             "exact": int(played[0]["exact"].values[0]),
@@ -237,7 +237,7 @@ def cell_text(name: str, value: float, error: float) -> str:
     if math.isnan(value):
         return "–"
     if name not in _AMOUNTS:
-        return f"{100 * value:.1f}% ± {100 * error:.1f}"
+        return f"{100 * value:.1f}% ± {100 * error:.1f}" if error else f"{100 * value:.0f}%"
     if not error > 1e-9 * abs(value):
         return number(value)
     decimals = max(1 - math.floor(math.log10(error)), 0)

@@ -1,5 +1,6 @@
 """The options of `simulate`, as a trial takes them."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import xarray as xr
@@ -33,11 +34,20 @@ class Design:
         self._has_warned = False
 
     def simulation(
-        self, rule: StoppingRule | None, truth: Any, wanted: Literal["estimates", "evidence"]
+        self, rule: StoppingRule | None, truth: Any, name: str, wanted: Literal["estimates", "evidence"]
     ) -> Simulation:
-        return Simulation(
-            self.start, self.horizon, self.runs, stop=rule, truth=truth, wanted=wanted, **self._settings
-        )
+        """`name` is what the user calls this truth."""
+        if not isinstance(truth, Mapping | Bandit | None):
+            raise BayesbandError(
+                f'{name} must be values by name such as {{"p": [0.3, 0.3]}}, a Bandit or None. Scenarios each have a '
+                'name too, as in {"null": {"p": [0.3, 0.3]}}'
+            )
+        try:
+            return Simulation(
+                self.start, self.horizon, self.runs, stop=rule, truth=truth, wanted=wanted, **self._settings
+            )
+        except BayesbandError as error:
+            raise type(error)(str(error).replace("truth=", name)) from None
 
     def play(self, simulation: Simulation) -> xr.Dataset:
         if not self._has_warned:

@@ -71,12 +71,16 @@ def test_one_simulation_gives_the_rate_of_every_threshold(evidence, is_false):
     ("changes", "message"),
     [
         ({"runs": 100}, "use at least 200"),
+        (
+            {"rule": bb.StoppingRule(control=0, prob_better=0.9, min_effect=0.5, looks=[20])},
+            "by just min_effect",
+        ),
         ({"alpha": 5}, "between 0 and 1"),
         ({"rule": bb.StoppingRule(prob_best=0.9, expected_loss=0.1)}, "just one of"),
         ({"rule": bb.StoppingRule(equivalence=0.9, margin=0.1)}, "it has none"),
         (
             {"rule": bb.StoppingRule(control=0, prob_better=0.9), "null": {"p": [0.1, 0.9]}},
-            "no arm is better",
+            "should only tie",
         ),
     ],
 )

@@ -13,6 +13,7 @@ from support import assert_mean, declared, in_ci, slow, uniform_arms
 
 import bayesband as bb
 from bayesband.simulation import run as running
+from bayesband.simulation.interim import Interim, Truth
 from bayesband.simulation.simulate import Simulation
 
 RATES = [0.3, 0.25, 0.42]
@@ -59,15 +60,14 @@ def by_numpy(has_control, has_toxicity, runs=1500):
     trials = pd.DataFrame(designs.numpy_trial(rng, RATES, rule, draws=1500, **options) for _ in range(runs))
     pulls, events = (np.stack(trials[name]) for name in ("pulls", "events"))
     posterior = scipy.stats.beta(1 + events, 1 + pulls - events)
-    is_better = np.array([False, False, True])
+    is_better = np.array([has_toxicity and not has_control, False, not has_toxicity])
     return {
         **{
             each.replace(" ", "_"): trials.conclusion == each
             for each in ("success", "futility", "equivalence", "no arm open")
         },
         # Under the constraint the last arm is too toxic, so the first is the best of the others.
-        "false_success": (trials.winner >= 0)
-        & ~(is_better | [has_toxicity and not has_control, 0, 0])[trials.winner].astype(bool),
+        "false_success": (trials.winner >= 0) & ~is_better[trials.winner],
         "violation": (trials.winner == 2) & has_toxicity,
         "size": pulls.sum(axis=1),
         "regret": pulls @ np.maximum(RATES[0 if has_toxicity else 2] - np.array(RATES), 0),
@@ -173,6 +173,20 @@ def test_a_fixed_trial_has_the_errors_of_a_z_test():
     np.testing.assert_array_equal(found["false_success"], found["success"] * [1, 0])
     assert (abs(found["coverage"] - 0.95) < 4 * found["coverage_se"]).all()
     assert (found["size"] == 4000).all()
+
+
+def test_long_batches_keep_the_feedback():
+    """Every arm is seen in each of 400 rounds, so an error's spread is that of 400 pulls."""
+    bandit, rule = uniform_arms(3, feedback="full"), bb.StoppingRule(prob_best=0.9, looks=[400])
+    found = characteristics(bandit, rule, {"p": 0.5}, 400, 40)
+    spread = found["bias_se"].mean() * np.sqrt(40)
+    assert spread == pytest.approx(0.5 / np.sqrt(400), rel=4 / np.sqrt(2 * 3 * 40))
+
+
+def test_simulated_means_tie_within_their_error():
+    plan = Simulation(uniform_arms(2), 10, 2, stop=bb.StoppingRule(prob_best=0.9)).plan
+    truth = Truth(np.array([[0.301, 0.3], [0.32, 0.3]]), np.ones((2, 2), bool), tolerance=0.004)
+    assert Interim(plan, 2)._true_leads("prob_best", np.zeros(2, int), truth) == pytest.approx([0, 0.02])
 
 
 class Spy:
@@ -292,7 +306,7 @@ def test_the_result_prints_as_a_table_and_stays_a_dataset(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"scenarios": {"p": [0.3, 0.3]}}, "give each scenario a name"),
+        ({"scenarios": {"p": [0.3, 0.3]}}, "each have a name too"),
         ({"scenarios": {}}, "must map names"),
         ({"scenarios": {"a": {"p": 0.3}, "b": {"q": 0.3}}}, 'the scenario "b" names "q"'),
         ({"horizon": 10}, "never reaches it"),

@@ -142,6 +142,61 @@ def test_each_look_is_taken_once():
     assert agent.should_stop(rule).stop
 
 
+def test_a_stop_stands_and_the_last_look_ends_the_trial():
+    rule = bb.StoppingRule(control="ctl", prob_better=0.975, looks=[150, 300])
+    agent = after([15, 25, 15], trials=50)
+    stopped = agent.should_stop(rule)
+    agent.update(ARMS, [3, 2, 2], trials=6)
+    later = agent.should_stop(rule)
+    assert (later.stop, later.arm, later.look, later.prob_better) == (True, "A", 150, stopped.prob_better)
+    last = after([30, 35, 31]).should_stop(rule)
+    assert (last.stop, last.arm, last.conclusion) == (True, None, "inconclusive")
+
+
+@pytest.mark.ci
+def test_a_report_takes_no_look(tmp_path):
+    rule = bb.StoppingRule(control="ctl", prob_better=0.975, looks=[150, 300])
+    agent = after([15, 24, 15], trials=50)
+    agent.report(tmp_path / "draft.html", rule=rule)
+    agent.update(["ctl", "A"], [0, 2], trials=2)
+    assert agent.should_stop(rule).stop
+
+
+def test_a_look_counts_rows_off_the_grid_and_failures_with_no_amount():
+    def curve():
+        pm.Normal("y", pm.Normal("b") * pm.Data("dose", [0.0, 0.5, 1.0]), 1, observed=[0, 0.2, 1])
+        return {"action": {"dose": [0, 1]}}
+
+    def purchases():
+        bought = pm.Bernoulli("bought", pm.Beta("p", 1, 1, dims="arm"), dims="arm")
+        amount = pm.Normal("amount", pm.Normal("mu", 10, dims="arm"), 1, dims="arm")
+        pm.Deterministic("revenue", bought * amount, dims="arm")
+        return {"outcome": ["bought", "amount"], "reward": "revenue"}
+
+    rule = bb.StoppingRule(prob_best=0.9, looks=[10])
+    agent = bb.Agent(declared(curve))
+    agent.update(0.7, 0.4)
+    assert "and 4 are in" in agent.should_stop(rule).reason
+    assert (bb.operating_characteristics(agent, rule, {"flat": {"b": 0}}, 10, 2)["size"] == 6).all()
+    agent = bb.Agent(declared(purchases))
+    agent.update(["A", "B", "C"], {"bought": [0, 1, 1], "amount": [np.nan, 9, np.nan]})
+    assert "and 2 are in" in agent.should_stop(rule).reason
+    with pytest.raises(bb.BayesbandError, match="1 earlier pulls still await"):
+        bb.simulate(agent, 10, 2, stop=rule)
+
+
+def test_arms_that_have_yet_to_open_end_no_trial_before_it_begins():
+    def escalating():
+        pm.Bernoulli("cured", pm.Beta("p", 1, 1, dims="arm"), dims="arm")
+        pm.Bernoulli("toxic", pm.Beta("q", 1, np.array([20, 1, 1]), dims="arm"), dims="arm")
+        return {"outcome": ["cured", "toxic"], "reward": "cured"}
+
+    agent = bb.Agent(declared(escalating), constraints=[bb.Constraint("toxic", below=0.3, prob=0.8)])
+    assert not agent.should_stop(bb.StoppingRule(prob_best=0.95)).stop
+    with pytest.raises(bb.BayesbandError, match="only one arm is open"):
+        bb.simulate(agent, 10, 2, stop=bb.StoppingRule(prob_best=0.95))
+
+
 def test_a_look_counts_the_pulls_whose_outcomes_are_all_in():
     agent = bb.Agent(declared(two_outcomes, ARMS), seed=0)
     agent.update(ARMS, {"toxic": [0, 0, 1]}, id=[1, 2, 3])
@@ -247,6 +302,11 @@ def test_with_no_arm_open_nothing_is_chosen():
         assert not agent.allocation().any()
     found = agent.should_stop(bb.StoppingRule(prob_best=0.95))
     assert (found.stop, found.arm, found.conclusion, found.closed) == (True, None, "no arm open", tuple(ARMS))
+    assert agent.should_stop(bb.StoppingRule(prob_best=0.95, looks=[1000])).stop
+    assert (
+        "winner's chance that toxic <= 0.3 is about 0.3"
+        in dosed((5, 32, 55)).should_stop(bb.StoppingRule(prob_best=0.95)).reason
+    )
     with pytest.raises(bb.DataError, match="no arm is open"):
         dosed().choose(among=["B"])
 
@@ -287,12 +347,21 @@ def test_constraints_go_with_the_agent(tmp_path):
         (lambda: bb.Constraint("toxic", prob=0.5), "needs below= or above="),
         (lambda: bb.Constraint("toxic", below=0.1, above=0.2, prob=0.5), "no mean is both"),
         (lambda: bb.Constraint("toxic", below=0.1, prob=80), "between 0 and 1"),
-        (lambda: dosed(constraints=[bb.Constraint("tox", below=1, prob=0.5)]), '"tox" is not in the model'),
-        (lambda: dosed(constraints=[bb.Constraint("toxic", below=1, prob=0.5, control="Z")]), "unknown arm"),
+        (lambda: dosed(constraints=[bb.Constraint("tox", below=0.5, prob=0.5)]), '"tox" is not in the model'),
+        (
+            lambda: dosed(constraints=[bb.Constraint("toxic", below=0.5, prob=0.5, control="Z")]),
+            "unknown arm",
+        ),
         (lambda: dosed(constraints=["toxic"]), "takes a list"),
+        (lambda: dosed(constraints=[bb.Constraint("toxic", below=30, prob=0.5)]), "as a fraction"),
+        (
+            lambda: dosed().should_stop(bb.StoppingRule(control="A", futility=0.1, min_effect=-10)),
+            "as a fraction",
+        ),
+        (lambda: bb.Soften(0.5, bb.Floor(0.1)), "undo the floors"),
     ],
 )
-def test_a_bad_constraint_is_refused(make, message):
+def test_a_bad_constraint_or_margin_is_refused(make, message):
     with pytest.raises(bb.BayesbandError, match=message):
         make()
 

@@ -5,6 +5,8 @@ import pytest
 from support import assert_mean, beta_arms, uniform_arms
 
 import bayesband as bb
+from bayesband.agent import checks
+from bayesband.agent.agent import state_of
 from bayesband.core.labels import Labels
 from bayesband.core.rows import Rows
 from bayesband.diagnostics.sample_ratio import log_evidence, sample_ratio_mismatch
@@ -40,6 +42,25 @@ def test_a_right_split_or_an_unknown_one_passes(chances, message):
     agent.update([0, 1], [500, 140], trials=[8040, 1960], probability=chances)
     passed, said = agent.checks().loc["sample_ratio"]
     assert passed and message in said
+
+
+@pytest.mark.parametrize("is_dated", [False, True])
+def test_one_choice_for_a_whole_day_is_no_mismatch_and_nor_is_rounding(is_dated):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        agent = bb.Agent(uniform_arms(2), seed=0)
+        days = np.arange(20) if is_dated else None
+        agent.update(
+            rng.integers(2, size=20),
+            np.full(20, 20),
+            trials=rng.integers(150, 250, 20),
+            probability=0.5,
+            time=days,
+        )
+        assert checks.of_the_sample_ratio(state_of(agent), state_of(agent).problem) is None
+    agent = bb.Agent(uniform_arms(3), seed=0)
+    agent.update([0, 1, 2], [100] * 3, trials=150_000, probability=0.33, time=1 if is_dated else None)
+    assert checks.of_the_sample_ratio(state_of(agent), state_of(agent).problem) == []
 
 
 def test_one_arm_of_many_that_loses_rows_is_found():

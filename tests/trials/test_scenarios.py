@@ -8,6 +8,7 @@ import pytest
 from support import assert_mean, declared
 
 import bayesband as bb
+from bayesband.core.rows import Rows
 from bayesband.model.bandit import problem_of
 from bayesband.model.scenario import read_scenario
 
@@ -58,6 +59,24 @@ def test_a_truth_need_not_lie_on_the_curve(declare, others):
 def test_a_truth_that_does_not_fix_the_outcomes_is_refused(declare, truth, message):
     with pytest.raises(bb.DataError, match=message):
         bb.simulate(declared(declare), 5, 2, truth=truth)
+
+
+@pytest.mark.parametrize("outcome", [pm.Normal, pm.LogNormal, pm.StudentT])
+def test_a_batch_s_stand_ins_have_its_likelihood(outcome):
+    tails = {"nu": 4} if outcome is pm.StudentT else {}
+    bandit = declared(
+        lambda: outcome(
+            "y", mu=pm.Normal("mu", dims="arm"), sigma=pm.Uniform("noise", 0.5, 1), dims="arm", **tails
+        )
+    )
+    problem, rng = problem_of(bandit), np.random.default_rng(0)
+    rows = Rows.once(rng.integers(3, size=50), rng.lognormal(size=(50, 1)), problem.contexts.nothing)
+    condensed, theta = problem.reader.summing.condensed(rows), problem.draw_prior(5, rng)
+    assert condensed.size == (50 if tails else 6)
+    assert (
+        np.ptp(problem.total_log_likelihood(theta, rows) - problem.total_log_likelihood(theta, condensed))
+        < 1e-9
+    )
 
 
 @pytest.mark.ci

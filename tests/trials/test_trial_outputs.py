@@ -128,6 +128,8 @@ def test_a_forecast_waits_for_the_next_look():
     agent.update(["A", "B"], [10, 90], trials=100)
     assert days_to_stop(agent, bb.StoppingRule(prob_best=0.95, looks=[650, 10**6]), 100).median == 5
     assert days_to_stop(agent, bb.StoppingRule(prob_best=0.95, looks=[10**6]), 100).prob_stop == 0
+    never = bb.StoppingRule(control="B", prob_better=0.99, looks=[300, 900])
+    assert days_to_stop(agent, never, 100).upper == 7
 
 
 @pytest.mark.ci

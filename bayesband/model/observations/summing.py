@@ -8,6 +8,7 @@ import numpy as np
 from bayesband.core import sums
 from bayesband.core.events import Events
 from bayesband.core.labels import shown
+from bayesband.core.rows import Rows, sums_by_arm
 from bayesband.errors import DataError, LimitError
 from bayesband.graph.graphs import depends
 from bayesband.limits import LARGEST_COUNT
@@ -116,6 +117,15 @@ class Summing:
         if self._outcomes.is_trial:
             return found._replace(squares=None, conversions=None)
         return found._replace(forms=forms)
+
+    def condensed(self, rows: Rows) -> Rows:
+        """A few stand-ins for each arm, with the likelihood of these pulls; or the pulls, if sums will not do."""
+        if self.obstacle or self._outcomes.is_trial or rows.contexts.size or np.isnan(rows.values).any():
+            return rows
+        events = self.as_sums(Events.of_rows(rows))
+        arms, first = np.unique(events.arms, return_index=True)
+        tallies = sums_by_arm(events.arms[:, None], events.tallies(), len(self.forms))
+        return events.take(first).with_tallies(tallies[arms]).rows()
 
 
 def _is_count(values: np.ndarray) -> np.ndarray:

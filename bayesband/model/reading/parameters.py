@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pytensor.graph.basic import Variable
 
 from bayesband.core.labels import aligned, listed
@@ -146,7 +147,9 @@ class Parameters:
         theta = np.full(self.size, np.nan)
         for name, value in values.items():
             shape, (low, high) = self.layout.shapes[name], self.supports[self.symbols[name]]
-            value = aligned(value, *self._axis_labels[name])
+            value = aligned(
+                pd.Series(value) if isinstance(value, Mapping) else value, *self._axis_labels[name]
+            )
             try:
                 value = np.broadcast_to(np.asarray(value, float), shape)
             except (TypeError, ValueError):
@@ -157,7 +160,9 @@ class Parameters:
                 and np.isfinite(value).all()
                 and ((low[..., 0] <= value) & (value <= high[..., 0])).all()
             ):
-                raise DataError(f'{what} for "{name}" is outside the support of its prior')
+                raise DataError(
+                    f'{what} for "{name}" is outside the support of its prior, from {low.min():g} to {high.max():g}'
+                )
             theta[self.layout.spans[name]] = value.ravel()
         return theta
 

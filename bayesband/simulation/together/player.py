@@ -57,7 +57,9 @@ class TogetherPlayer:
         is_plain = (
             problem.actions.are_the_arms and problem.actions.is_one_pull and len(problem.arms) <= _MOST_ARMS
         )
-        is_simulated = problem.reward.expected.is_simulated
+        is_simulated = problem.reward.expected.is_simulated or (
+            plan.has_interim and problem_of(plan.truth).traits.has_simulated_means
+        )
         if plan.closes_arms and (plan.information or problem.traits.has_contexts):
             return None
         if (
