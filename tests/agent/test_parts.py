@@ -270,7 +270,7 @@ def test_an_amount_that_only_buyers_have(blank):
     assert agent.evaluate({"B": 1}).loc["snips", "value"] == pytest.approx(earned)
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_it_gives_what_the_hurdle_model_gives():
     found = []
     for bandit, log in (

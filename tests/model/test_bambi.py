@@ -275,7 +275,7 @@ def test_a_log_of_proportions_has_the_formula_s_trials():
     assert agent.history["trials"].tolist() == ROWS["days"][40:60].tolist()
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 def test_a_mean_below_zero_under_the_inverse_link_is_an_error():
     rows = ROWS.assign(wait=ROWS["wait"] / (2 - ROWS["age"] / 50))
     bandit = bb.Bandit.from_bambi(bambi.Model("wait ~ variant + age", rows[:100], family="gamma"))

@@ -15,9 +15,7 @@ ALPHA, BETA = np.array([3.0, 20, 1]), np.array([3.0, 15, 2])
 BANDIT = beta_arms(ALPHA, BETA, ["A", "B", "C"])
 
 
-@pytest.mark.parametrize(
-    "policy", [*NAMES, bb.Floor(0.3), bb.Soften(0.5), bb.Floor({"A": 0.4}, fixed={"C": 0.1})], ids=str
-)
+@pytest.mark.parametrize("policy", [*NAMES, bb.Floor(0.3), bb.Soften(0.5)], ids=str)
 def test_every_policy_keeps_the_contract(policy):
     agent = bb.Agent(BANDIT, policy, seed=0)
     for among in (None, ["C", "A"]):

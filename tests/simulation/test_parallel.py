@@ -123,6 +123,19 @@ def test_a_study_gives_one_result_on_a_cluster(client, tmp_path):
     xr.testing.assert_identical(finished(study, tmp_path / "dask", executor=client), alone)
 
 
+@pytest.mark.ci
+def test_a_study_of_trials_gives_one_result_on_a_cluster(client, tmp_path):
+    study = {
+        "horizon": 60,
+        "runs": 40,
+        "models": {"model": "bernoulli", "arms": 3},
+        "scenarios": {"null": {"p": 0.3}},
+        "rules": {"prob_best": 0.9, "drop": 0.1, "looks": [30, 60]},
+    }
+    alone = finished(study, tmp_path / "one", workers=1)
+    xr.testing.assert_identical(finished(study, tmp_path / "dask", executor=client), alone)
+
+
 @pytest.mark.slow
 def test_a_study_gives_one_result_in_processes_and_threads(tmp_path):
     study = write_study(tmp_path)

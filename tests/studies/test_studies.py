@@ -257,7 +257,7 @@ def test_a_bad_table_of_contexts_is_named(run, model, text, message):
         (HEAD + "truths = [{value = {p = 1}}]\n" + TABLE, 'did you mean "values"'),
         (HEAD + "stop = {prob_bets = 0.9}\n" + TABLE, 'did you mean "prob_best"'),
         (HEAD + "stop = {prob_best = 95}\n" + TABLE, "below 1"),
-        (HEAD + "delays = [-1]\n" + TABLE, r"delays\[0\] = -1"),
+        (HEAD + "delays = [-1]\n" + TABLE, r"delays\[0\]: a delay is a whole number.*not -1"),
         (HEAD + f"delays = {list(range(10_001))}\n" + TABLE, "at most 10,000"),
         ("horizon = 1.000\nruns = 5\n" + TABLE, "horizon = 1.0: should be a valid integer"),
         ("horizon = 10_000_000_000\nruns = 1000\n" + TABLE, "record = 200"),

@@ -242,6 +242,16 @@ def test_a_closed_arm_stays_closed_and_no_bound_covers_that(information):
         bb.check_bound(runs)
 
 
+def test_a_constraint_never_opens_an_arm_that_the_rule_has_closed():
+    options = {"constraints": [bb.Constraint("toxic", below=0.5, prob=0.1)], "information": False, "seed": 0}
+    rule = bb.StoppingRule(drop=0.1, looks=[20, 30])
+    truth = {"p": [1, 0], "q": 0}
+    runs = bb.simulate(
+        declared(with_toxicity, "AB"), 50, 3, policy="uniform", stop=rule, truth=truth, **options
+    )
+    assert (runs["action"].sel(round=slice(21, None)) == 0).all()
+
+
 def test_no_theorem_applies_where_looks_hold_the_allocation():
     rule = bb.StoppingRule(prob_best=0.99, looks=[5, 30])
     report = bb.check_bound(bb.simulate(uniform_arms(2), 30, 10, stop=rule, information=False, seed=0))
