@@ -11,7 +11,6 @@ from bayesband.agent.agent import Agent, state_of, warn_of_findings
 from bayesband.bounds.constants.gather import problem_facts
 from bayesband.bounds.constants.prior import Prior
 from bayesband.bounds.constants.setting import Setting
-from bayesband.core.actions import Listed
 from bayesband.core.events import Events
 from bayesband.core.finding import Finding, as_text, warn
 from bayesband.core.labels import listed
@@ -23,9 +22,9 @@ from bayesband.errors import BayesbandError, LimitError
 from bayesband.history.history import Revision
 from bayesband.history.rewards import outcomes_in, record_of
 from bayesband.information.assess import assess, draws_in_a_run
-from bayesband.information.constraints import Constraint, Limit, limits_of, read_constraints, within_limits
-from bayesband.information.means import DRAWS_AT_A_LOOK, DrawnMeans
-from bayesband.information.stopping import StoppingRule, are_single_arms, read_rule
+from bayesband.information.constraints import Constraint, limits_of, read_constraints
+from bayesband.information.means import DRAWS_AT_A_LOOK
+from bayesband.information.stopping import StoppingRule, read_rule
 from bayesband.limits import require_memory, whole_number
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.problem import Problem
@@ -35,6 +34,7 @@ from bayesband.policies.base import strategy_of
 from bayesband.policies.catalogue import make_policy
 from bayesband.posteriors.engines import SMC, Engine, choose_engine, make_posterior
 from bayesband.posteriors.reference import Reference
+from bayesband.simulation import protocol
 from bayesband.simulation.contexts import ContextSource
 from bayesband.simulation.dataset import as_dataset
 from bayesband.simulation.pace import pace_of
@@ -246,14 +246,11 @@ class Simulation:
         _require_room(problem, most_runs, min(record or horizon, horizon), information)
         problem.require_pull()
         control = None if stop is None else read_rule(stop, problem, "rule" if wanted else "stop=")
-        if stop or wanted:
-            _require_a_best_action(problem, "a trial" if wanted else "stop=")
         constraints = read_constraints(
             getattr(start, "constraints", ()) if constraints is None else constraints
         )
         limits = limits_of(constraints, problem)
-        if (limits or wanted == "estimates") and not are_single_arms(problem.actions):
-            raise BayesbandError("a simulated trial or constraint needs actions that are single arms")
+        protocol.require_fit(problem, stop, limits, wanted)
         beginning = _Beginning.of(start)
         engine, self._inference = choose_engine(problem, beginning.engine if inference is None else inference)
         seed = root_seed(seed)
@@ -262,11 +259,7 @@ class Simulation:
         rows = Rows.joined([problem.observed, beginning.history])
         seen, pending = outcomes_in(problem, rows, beginning.played)
         self.outcomes_at_the_start = seen + pending
-        if stop and stop.looks and pending:
-            raise BayesbandError(
-                f"{pending:,} earlier pulls still await an outcome, which no simulation would bring, so it cannot tell "
-                "when the looks come. Start from before them, or leave looks= out"
-            )
+        protocol.require_none_pending(stop, pending)
         schedule = Schedule.of(horizon, batch_size, stop.looks if stop else None, seen, max(delays))
         if wanted and schedule.looks:
             horizon = min(horizon, schedule.looks[-1])
@@ -294,8 +287,9 @@ class Simulation:
             first = _start(problem, beginning, engine, Stream(seed, AGENT), strategy.uses_rewards)
             self._reference.posterior.require_finite_mean(self._contexts[:1])
             if limits and not problem.traits.has_contexts:
-                self._require_an_open_arm(
-                    limits, bool(stop and not stop.looks and not seen), Stream(seed, FACTS, 3)
+                theta = self._reference.draw(DRAWS_AT_A_LOOK, Stream(seed, FACTS, 3))
+                protocol.require_open_arms(
+                    limits, theta, self._contexts[:1], bool(stop and not (stop.looks or seen))
                 )
             measures_parameters = bool(information) and not self._resolves_the_best_action(
                 Stream(seed, FACTS, 2)
@@ -325,30 +319,6 @@ class Simulation:
             keeps_evidence=wanted == "evidence",
             truths_are_from_the_prior=self._truths.source == "prior",
         )
-
-    def _require_an_open_arm(self, limits: list[Limit], looks_at_once: bool, stream: Stream) -> None:
-        theta = self._reference.draw(DRAWS_AT_A_LOOK, stream)
-        weights = np.full((1, len(theta)), 1 / len(theta))
-
-        def means_of(judged: Problem) -> DrawnMeans:
-            return DrawnMeans(np.ascontiguousarray(judged.means(theta, self._contexts[:1]))[None], weights)
-
-        count = within_limits(limits, means_of).sum()
-        if count == 1 and looks_at_once:
-            raise BayesbandError(
-                "only one arm is open at the start, so the rule would stop every run before its first pull. Give the "
-                "rule looks=, so that others have time to open"
-            )
-        if not count:
-            highest = [each.chances(means_of(each.judged)).max() for each in limits]
-            told = (
-                f"the chance that {each.in_words()} is at most {chance:.2f}, and it asks for {each.prob:g}"
-                for (each, *_), chance in zip(limits, highest, strict=True)
-            )
-            raise BayesbandError(
-                f"no arm is open at the start, so no run could begin: {'; '.join(told)}. Lower prob=, or give a prior "
-                "that knows more"
-            )
 
     def _resolves_the_best_action(self, stream: Stream) -> bool:
         """Whether the draws of a round can, at the start."""
@@ -457,13 +427,6 @@ def _delays(problem: Problem, delay: Any, is_timeless: bool) -> tuple[int, ...]:
     if len(set(rounds)) > 1 and not is_timeless:
         raise BayesbandError("under drift or a half-life, a simulation takes one delay for all the outcomes")
     return tuple(np.repeat(rounds, [span.stop - span.start for span in spans.values()]).tolist())
-
-
-def _require_a_best_action(problem: Problem, asker: str) -> None:
-    if problem.traits.has_contexts or not isinstance(problem.actions, Listed):
-        raise BayesbandError(
-            f"{asker} needs one best action to find: no contexts, and actions few enough to list"
-        )
 
 
 def _start(

@@ -167,7 +167,9 @@ def fill_within(shapes: np.ndarray, is_open: np.ndarray, margin: float, rule: tu
             lowest, highest = _span(curves, arm, Rule(*rule))
             least, most = max(least, lowest), min(most, highest + margin)
         nodes = curves.nodes
-        if not Rule(*rule).precise:  # Every other one, with both ends, halves the time for an error of about 1e-4.
+        if not Rule(
+            *rule
+        ).precise:  # Every other one, with both ends, halves the time for an error of about 1e-4.
             nodes = np.append(nodes[:-1:2], nodes[-1])
         points = _points(nodes, margin, least, most)
         high, low = _cdf_at(curves, points, 0.0), _cdf_at(curves, points, margin)
