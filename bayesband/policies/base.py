@@ -138,6 +138,11 @@ class Strategy:
         return self.name
 
 
+LEAST_CHANCE = 1e-8
+"""A policy that magnifies probabilities takes any below this as this. A simulation resolves none smaller, and must
+allocate as a live agent does."""
+
+
 class Wrapper(Strategy):
     """It changes the allocation of another `policy`, and otherwise does as that one does."""
 

@@ -13,7 +13,7 @@ from bayesband.errors import BayesbandError
 from bayesband.information.belief import Belief, behind
 from bayesband.limits import is_number
 from bayesband.numerics.kernels import kernel
-from bayesband.policies.base import Wrapper
+from bayesband.policies.base import LEAST_CHANCE, Wrapper
 
 _ROUNDING = 1e-9
 
@@ -32,8 +32,8 @@ class Floor(Wrapper):
     policy
         A policy's name, or a policy.
     fixed
-        A mapping from arms to their exact shares, as for a control. If only such arms are open, their shares are
-        scaled up.
+        A mapping from arms to their exact shares, as for a control. The other arms split the rest by the policy's
+        probabilities, of which any below 1e-8 counts as 1e-8. If only fixed arms are open, their shares are scaled up.
 
     Examples
     --------
@@ -147,7 +147,7 @@ def raise_to(floors: np.ndarray, is_fixed: np.ndarray, shares: np.ndarray) -> No
     free = of_the_free = of_the_fixed = 0.0
     for action in range(len(shares)):
         free += not is_fixed[action]
-        of_the_free += shares[action] * (not is_fixed[action])
+        of_the_free += max(shares[action], LEAST_CHANCE) * (not is_fixed[action])
         of_the_fixed += floors[action] * is_fixed[action]
     for action in range(len(shares)):
         if not free:
@@ -155,7 +155,7 @@ def raise_to(floors: np.ndarray, is_fixed: np.ndarray, shares: np.ndarray) -> No
         elif is_fixed[action]:
             shares[action] = 0.0
         elif free < len(shares):  # The fixed arms may have had it all.
-            shares[action] = shares[action] / of_the_free if of_the_free else 1 / free
+            shares[action] = max(shares[action], LEAST_CHANCE) / of_the_free
     scale = 1.0
     raised = -1
     while free:

@@ -9,7 +9,7 @@ import numpy as np
 from bayesband.errors import BayesbandError
 from bayesband.information.belief import Belief
 from bayesband.limits import is_number
-from bayesband.policies.base import Wrapper
+from bayesband.policies.base import LEAST_CHANCE, Wrapper
 from bayesband.policies.floor import Floor
 
 
@@ -18,7 +18,8 @@ class Soften(Wrapper):
     """Another policy, with its probabilities raised to a `power` and scaled to sum to 1.
 
     A power of 1 leaves them as they are, and 0 makes them equal. Trials often take 1/2, so that an early run of luck
-    moves the split less. It goes inside a `Floor`, as in ``Floor(0.1, Soften(0.5))``.
+    moves the split less. A probability below 1e-8 counts as 1e-8. It goes inside a `Floor`, as in
+    ``Floor(0.1, Soften(0.5))``.
 
     Examples
     --------
@@ -46,7 +47,7 @@ class Soften(Wrapper):
             raise BayesbandError(
                 "Soften needs sets that are few enough to list; pass actions= as a 0/1 matrix"
             )
-        raised = (shares / shares.max(axis=1, keepdims=True)) ** self.power
+        raised = (np.maximum(shares, LEAST_CHANCE) / shares.max(axis=1, keepdims=True)) ** self.power
         return raised / raised.sum(axis=1, keepdims=True)
 
     def describe(self) -> str:

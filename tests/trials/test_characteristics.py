@@ -117,6 +117,15 @@ def test_every_loop_agrees_with_numpy(loop, has_control, has_toxicity, runs, mon
         assert_mean(values, found[name].values, np.maximum(found[f"{name}_se"].values, least))
 
 
+@pytest.mark.parametrize("policy", [bb.Soften(0.1), bb.Floor(fixed={2: 0.2})], ids=str)
+def test_tiny_chances_are_allocated_as_by_a_live_agent(policy):
+    agent = bb.Agent(uniform_arms(3), policy)
+    agent.update([0, 1, 2], [200, 220, 370], trials=1000)
+    found = characteristics(agent, None, {"p": 0.3}, 1000, 50, batch_size=1000)
+    live = agent.allocation().to_numpy()
+    assert (np.abs(found["share"].values - live) < 4 * np.sqrt(live * (1 - live) / 50_000)).all()
+
+
 @pytest.mark.parametrize("runs", [in_ci(1000), slow(10_000)])
 def test_thompson_sampling_biases_the_means_and_the_interval_of_a_difference(runs):
     rng, rows = np.random.default_rng(0), np.arange(4000)

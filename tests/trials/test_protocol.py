@@ -230,11 +230,11 @@ def test_a_rule_that_makes_no_sense_is_refused(arguments, message):
     st.floats(0, 2),
 )
 def test_floors_fixed_shares_and_softening(successes, floor, fixed, power):
-    plain = after(successes).allocation().to_numpy()
+    plain = np.maximum(after(successes).allocation().to_numpy(), 1e-8)
     softened = after(successes, policy=bb.Soften(power)).allocation().to_numpy()
     np.testing.assert_allclose(softened, plain**power / (plain**power).sum(), atol=1e-12)
     shares = after(successes, policy=bb.Floor(floor, fixed={"ctl": fixed})).allocation().to_numpy()
-    rest = plain[1:] / plain[1:].sum() if plain[1:].any() else np.full(2, 0.5)
+    rest = plain[1:] / plain[1:].sum()
     expected = (1 - fixed) * designs.with_floors(rest, floor / (1 - fixed))
     np.testing.assert_allclose(shares, [fixed, *expected], atol=1e-9)
 

@@ -13,7 +13,7 @@ from bayesband.numerics.kernels import kernel, method, methods
 from bayesband.numerics.samplers import pick, pick_evenly, uniform
 from bayesband.numerics.ties import least_tie
 from bayesband.policies import top_two
-from bayesband.policies.base import share_the_highest
+from bayesband.policies.base import LEAST_CHANCE, share_the_highest
 from bayesband.policies.baselines import indices
 from bayesband.policies.floor import raise_to
 from bayesband.policies.ids import least_ratio
@@ -251,7 +251,7 @@ def _softened(policy: Any, tracker: Any, turn: Turn) -> None:
     for share in turn.shares:
         highest = max(highest, share)
     for arm in range(len(turn.shares)):
-        turn.shares[arm] = (turn.shares[arm] / highest) ** policy.power
+        turn.shares[arm] = (max(turn.shares[arm], LEAST_CHANCE) / highest) ** policy.power
         total += turn.shares[arm]
     for arm in range(len(turn.shares)):
         turn.shares[arm] /= total
