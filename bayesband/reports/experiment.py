@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 
 from bayesband import __version__, plots
 from bayesband.agent.agent import Agent, state_of
+from bayesband.agent.checks import seen_rows
 from bayesband.agent.query import open_arms
 from bayesband.core.events import Events
 from bayesband.core.times import Times
@@ -21,6 +22,7 @@ from bayesband.errors import DataError, ModelError
 from bayesband.information.stopping import read_rule
 from bayesband.model.bandit import problem_of
 from bayesband.model.problem import Problem
+from bayesband.model.reading.action import OpenAction
 from bayesband.plots.axes import AS_TEXT, metric_name
 from bayesband.policies.base import strategy_of
 from bayesband.reports import wording
@@ -72,7 +74,9 @@ def write_report(
     if daily is not None:
         require_a_forecast(problem, state.half_life is not None, len(among) < len(problem.arms))
     with state.current():
-        if not (state.history.rounds or state.history.total_pulls()):
+        rows = seen_rows(state)
+        off_the_grid = round(rows.weights @ ~problem.are_pulls(rows))
+        if not (state.history.rounds or state.history.total_pulls() or off_the_grid):
             raise DataError("there is nothing to report yet: the agent has seen no outcome")
         summary, decision, comparison, checks = Readout.of(agent, request)
         others = {} if comparison is None else _other_outcomes(agent, control, request.at)
@@ -88,7 +92,9 @@ def write_report(
     leading = summary.index
     if len(summary) > _MOST_UNSORTED:
         leading = summary.sort_values(["arm_regret", "prob_best"], ascending=[True, False]).index[:_MOST_ROWS]
-    untried = summary.index[summary["pulls"] == 0] if problem.actions.hides_unplayed else []
+    # On a curve, rows at other values tell of an arm that has no pulls.
+    needs_pulls = problem.actions.hides_unplayed and not isinstance(problem.action, OpenAction)
+    untried = summary.index[summary["pulls"] == 0] if needs_pulls else []
     is_untried = decision.arm in untried
     changes = (
         wording.clear_change(decision.arm, control, each)
@@ -101,7 +107,7 @@ def write_report(
         title=title or f"Experiment report: {summary.attrs['metric']}",
         metric=metric_name(summary.attrs),
         goal=agent.bandit.goal,
-        pulls=int(summary["pulls"].sum()),
+        pulls=int(summary["pulls"].sum()) + off_the_grid,
         period=_period(events.when),
         scope=_scope(problem, request.context, request.average),
         decision=decision,

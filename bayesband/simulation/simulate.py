@@ -255,7 +255,7 @@ class Simulation:
         engine, self._inference = choose_engine(problem, beginning.engine if inference is None else inference)
         seed = root_seed(seed)
         batch_size = whole_number("batch_size", batch_size, 1)
-        delays = _delays(problem, delay, is_timeless=not (problem.drift or beginning.half_life))
+        delays = read_delays(problem, delay, is_timeless=not (problem.drift or beginning.half_life))
         rows = Rows.joined([problem.observed, beginning.history])
         seen, pending = outcomes_in(problem, rows, beginning.played)
         self.outcomes_at_the_start = seen + pending
@@ -417,7 +417,7 @@ def _require_enough_particles(problem: Problem, engine: Engine) -> None:
         )
 
 
-def _delays(problem: Problem, delay: Any, is_timeless: bool) -> tuple[int, ...]:
+def read_delays(problem: Problem, delay: Any, is_timeless: bool) -> tuple[int, ...]:
     """For each entry of a pull's outcomes."""
     spans = problem.outcomes.entry.spans
     by_name = delay if isinstance(delay, Mapping) else dict.fromkeys(spans, delay)

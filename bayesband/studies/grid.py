@@ -17,12 +17,15 @@ import pandas as pd
 from bayesband import sources
 from bayesband.addresses import path_of
 from bayesband.errors import BayesbandError, DataError, LimitError
-from bayesband.information.constraints import Constraint
-from bayesband.information.stopping import StoppingRule
+from bayesband.history.rewards import outcomes_in
+from bayesband.information.constraints import Constraint, limits_of
+from bayesband.information.stopping import StoppingRule, read_rule
 from bayesband.limits import require_memory
 from bayesband.logs.events import read_contexts_for
 from bayesband.model.bandit import problem_of
 from bayesband.simulation.contexts import ContextSource
+from bayesband.simulation.schedule import Schedule
+from bayesband.simulation.simulate import read_delays
 from bayesband.studies import schema
 from bayesband.studies.methods import engine_of, policy_of
 from bayesband.studies.models import Source, located
@@ -147,6 +150,9 @@ def make_grid(study: schema.Study, folder: Path) -> Grid:
         settings = shared | protocol | {"inference": engine, "batch_size": batch_size, "delay": delay}
         settings["policy"] = policy.policy
         cell = Cell(labels, cell_name(axes, labels), variant, truth, settings, failure=variant.failure)
+        if not cell.failure:
+            with _naming(f'"{cell.name}"'):
+                _require_a_protocol_that_fits(cell)
         try:
             cell.key = "" if cell.failure else _key(cell, policy.identity)
         except Exception as error:
@@ -168,6 +174,17 @@ def _protocols(study: schema.Study) -> list[dict[str, Any]]:
         with _naming(f"rules[{position}]"):
             protocols.append(trial | {"stop": StoppingRule(**entry.settings) if entry.settings else None})
     return protocols
+
+
+def _require_a_protocol_that_fits(cell: Cell) -> None:
+    """Its arms and outcomes must be the model's, and its looks within the horizon."""
+    problem, settings = problem_of(cell.variant.source.bandit()), cell.settings
+    limits_of(settings.get("constraints", ()), problem)
+    read_delays(problem, settings["delay"], is_timeless=True)
+    if rule := settings.get("stop"):
+        read_rule(rule, problem, "a study")
+        seen, _ = outcomes_in(problem, problem.observed, int(problem.observed_data.pulls.sum()))
+        Schedule.of(settings["horizon"], settings["batch_size"], rule.looks, seen, 0)
 
 
 def cell_name(axes: dict[str, list], labels: tuple, without: str = "") -> str:

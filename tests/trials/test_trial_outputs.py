@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
 from typer.testing import CliRunner
@@ -123,6 +124,14 @@ def test_a_bad_flag_is_explained(flags, message):
     assert message in " ".join(analyze(*flags, status=2).stderr.split())
 
 
+def test_the_page_counts_rows_off_the_grid():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b") * pm.Data("dose", [0.2, 0.5, 0.7]), 1, observed=[0, 0.2, 1])
+    bb.Agent(bb.Bandit(model, action={"dose": [0, 1]})).report("page.html")
+    text = words("page.html")
+    assert "3 observations" in text and "Keep testing" in text and "no observations" not in text
+
+
 def test_a_forecast_waits_for_the_next_look():
     agent = bb.Agent(bb.gallery.bernoulli.bandit(["A", "B"]), "uniform", seed=0)
     agent.update(["A", "B"], [10, 90], trials=100)
@@ -171,8 +180,14 @@ def test_a_study_has_scenarios_and_rules_as_axes():
             "write scenarios in place of truths",
         ),
         ({"delays": {"y": -1}}, "a delay is a whole number"),
+        ({"delays": {"cure": 1}}, "delay= names .cure., but the outcomes are"),
+        ({"rules": {"control": "Z", "prob_better": 0.9}}, "the rule's control"),
+        ({"stop": {"control": "Z", "prob_better": 0.9}}, "the rule's control"),
+        ({"rules": {"prob_best": 0.9, "looks": [5, 20]}}, "a horizon of 10 never reaches it"),
+        ({"constraints": {"name": "toxic", "below": 0.3, "prob": 0.5}}, "toxic"),
     ],
 )
 def test_a_mistake_in_a_trial_s_study_is_named(changes, message):
     with pytest.raises(bb.DataError, match=message):
         bb.run_study({"horizon": 10, "runs": 4, "models": {"model": "bernoulli", "arms": 2}} | changes, "out")
+    assert not Path("out").exists()
