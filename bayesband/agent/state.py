@@ -17,7 +17,7 @@ from bayesband.core.posterior import Posterior
 from bayesband.core.times import Moment
 from bayesband.errors import BayesbandError, DataError
 from bayesband.history.history import Change, History, Revision
-from bayesband.information.constraints import limits_of, read_constraints
+from bayesband.information.constraints import limits_of
 from bayesband.information.decision import Decision
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.problem import Problem
@@ -69,7 +69,7 @@ class State:
         self.bandit = bandit
         self.problem = problem_of(bandit)
         self.policy = make_policy(start.policy)
-        self.constraints = read_constraints(start.constraints)
+        self.constraints = start.constraints
         self.limits = limits_of(self.constraints, self.problem)
         self.looks_taken: dict[tuple, tuple[int, Decision]] = {}
         self.half_life = start.half_life

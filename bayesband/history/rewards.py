@@ -72,7 +72,12 @@ def outcomes_in(problem: Problem, rows: Rows, played: int) -> tuple[int, int]:
     for amount, trial in problem.amounts_of_successes if is_missing.any() else ():
         is_missing[:, amount] &= rows.values[:, trial] != 0
     pending = round(rows.weights @ is_missing.any(axis=1))
-    return played + round(rows.weights @ ~problem.are_pulls(rows)) - pending, pending
+    return played + off_the_grid(problem, rows) - pending, pending
+
+
+def off_the_grid(problem: Problem, rows: Rows) -> int:
+    """The number of outcomes at values of the action that are no arm."""
+    return round(rows.weights @ ~problem.are_pulls(rows))
 
 
 def record_of(model: Model, rows: Rows) -> np.ndarray:

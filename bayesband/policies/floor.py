@@ -11,6 +11,7 @@ from bayesband.core.labels import Labels, as_json, plain
 from bayesband.core.model import Model
 from bayesband.errors import BayesbandError
 from bayesband.information.belief import Belief, behind
+from bayesband.information.stopping import are_single_arms
 from bayesband.limits import is_number
 from bayesband.numerics.kernels import kernel
 from bayesband.policies.base import LEAST_CHANCE, Wrapper
@@ -93,8 +94,9 @@ class Floor(Wrapper):
         self.inner.require_fit(model, actions)
         if not self._by_arm:
             return
-        if not (isinstance(actions, Listed) and actions.dimension == "arm"):
+        if not are_single_arms(actions):
             raise BayesbandError("shares by arm need actions that are single arms; pass one number")
+        assert isinstance(actions, Listed)
         floors, is_fixed = self.floors(model.arms, actions)
         if is_fixed.all() and floors.sum() < 1 - _ROUNDING:
             raise BayesbandError(f"every arm's share is fixed, so they must sum to 1, not {floors.sum():g}")

@@ -19,6 +19,7 @@ from bayesband.core.events import Events
 from bayesband.core.times import Times
 from bayesband.diagnostics.table import NOT_CHECKED
 from bayesband.errors import DataError, ModelError
+from bayesband.history import rewards
 from bayesband.information.stopping import read_rule
 from bayesband.model.bandit import problem_of
 from bayesband.model.problem import Problem
@@ -74,8 +75,7 @@ def write_report(
     if daily is not None:
         require_a_forecast(problem, state.half_life is not None, len(among) < len(problem.arms))
     with state.current():
-        rows = seen_rows(state)
-        off_the_grid = round(rows.weights @ ~problem.are_pulls(rows))
+        off_the_grid = rewards.off_the_grid(problem, seen_rows(state))
         if not (state.history.rounds or state.history.total_pulls() or off_the_grid):
             raise DataError("there is nothing to report yet: the agent has seen no outcome")
         summary, decision, comparison, checks = Readout.of(agent, request)

@@ -34,10 +34,30 @@ def belief_of(assessments: Any, known: Known, round_: int, memory: RewardRecords
     return Belief(assessments, round_, memory, of_outcome)
 
 
-class Assessments:
-    """An assessment for `Belief`, with the runs as a first axis. What `best` lacks is worked out run by run."""
+class RunByRun:
+    """An assessment for `Belief`, with the runs as a first axis. These figures are stacked from each run's."""
 
+    __slots__ = ()
     is_complete = True
+    runs: Any
+    of_run: Any
+
+    @property
+    def gain(self) -> np.ndarray:
+        return np.array([self.of_run(run).gain for run in range(self.runs)])
+
+    def mean_variance(self) -> np.ndarray:
+        return np.array([self.of_run(run).mean_variance() for run in range(self.runs)])
+
+    def quantile(self, level: float) -> np.ndarray:
+        return np.array([self.of_run(run).quantile(level) for run in range(self.runs)])
+
+    def draws(self, count: int) -> np.ndarray:
+        return np.array([self.of_run(run).draws(count) for run in range(self.runs)])
+
+
+class Assessments(RunByRun):
+    """What `best` lacks comes from each run's own assessment."""
 
     def __init__(
         self, known: Known, actions: Actions, best: Best | None = None, judged: Problem | None = None
@@ -62,19 +82,6 @@ class Assessments:
 
     def of_run(self, run: int) -> "OneOfMany":
         return OneOfMany(self, run)
-
-    @property
-    def gain(self) -> np.ndarray:
-        return self._stacked("gain")
-
-    def mean_variance(self) -> np.ndarray:
-        return np.array([self.own(run).mean_variance() for run in range(self.runs)])
-
-    def quantile(self, level: float) -> np.ndarray:
-        return np.array([self.own(run).quantile(level) for run in range(self.runs)])
-
-    def draws(self, count: int) -> np.ndarray:
-        return np.array([self.own(run).draws(count) for run in range(self.runs)])
 
 
 class OneOfMany:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesband.information.constraints import within_limits
+from bayesband.information.constraints import limits_of, within_limits
 from bayesband.information.look import NO_ARM_OPEN, SUCCESS, Known, Look, look
 from bayesband.information.means import Best, Means
 from bayesband.information.stopping import CHANCES
@@ -62,13 +62,13 @@ class Interim:
             strictest: Any = {name: abs(most_evidence(name)) for name in plan.stop.of_success}
             self._rule = dataclasses.replace(plan.stop, **strictest)
         self._problem = problem_of(plan.bandit)
+        self._limits = limits_of(plan.constraints, self._problem)
         shape = runs, self._problem.actions.count
         self.is_open = np.ones(shape, bool)
         self.has_ended = np.zeros(runs, bool)
         self.pulls = np.zeros(shape)
-        self._is_kept = np.ones(
-            shape, bool
-        )  # By the rule. A constraint may open an arm again, and the rule never.
+        # A constraint may open an arm again, and the rule never.
+        self._is_kept = np.ones(shape, bool)
         self._best = Best(*np.zeros((3, *shape)))
         self._has_best = np.zeros(runs, bool)
         self._found: Results = {
@@ -107,7 +107,7 @@ class Interim:
         known = known_of(runs)
         is_undecided = self._found["conclusion"][runs] == ""
         if plan.constraints:
-            self.is_open[runs] = self._is_kept[runs] & within_limits(plan.limits, known.means_of)
+            self.is_open[runs] = self._is_kept[runs] & within_limits(self._limits, known.means_of)
             has_none = ~self.is_open[runs].any(axis=1)
             self._conclude(runs[has_none & is_undecided], times[has_none & is_undecided], NO_ARM_OPEN)
             self.has_ended[runs[has_none]] = True
@@ -124,14 +124,17 @@ class Interim:
         self._is_kept[runs] &= found.is_open | ~self.is_open[runs]
         self.is_open[runs] = found.is_open
         self.has_ended[runs] = ~found.is_open.any(axis=1)
-        for kept, new in zip(self._best, found.best, strict=True):
-            kept[runs] = new
+        self._keep_the_best(runs, found.best)
         self._has_best[runs] = True
         ends = found.conclusion != ""
         self._conclude(runs[ends], times[ends], found.conclusion[ends])
         self._judge_the_winners(runs, found, truth.take(runs))
         if plan.keeps_evidence:
             self._keep_the_evidence(runs, times, found, truth.take(runs))
+
+    def _keep_the_best(self, runs: np.ndarray, best: Best) -> None:
+        for kept, new in zip(self._best, best, strict=True):
+            kept[runs] = new
 
     def _conclude(self, runs: np.ndarray, times: np.ndarray, conclusions: np.ndarray | str) -> None:
         self._found["stop_round"][runs] = np.minimum(times, self._plan.horizon)
@@ -178,9 +181,9 @@ class Interim:
         """The policy's shares among the open arms, after `look`. `records` are every run's."""
         plan = self._plan
         if len(lacking := runs[~self._has_best[runs]]):
-            best = known_of(lacking).best(np.arange(len(lacking)), self.is_open[lacking])
-            for kept, new in zip(self._best, best, strict=True):
-                kept[lacking] = new
+            self._keep_the_best(
+                lacking, known_of(lacking).best(np.arange(len(lacking)), self.is_open[lacking])
+            )
         is_open = self.is_open[runs]
         shares = np.zeros(is_open.shape)
         left = np.arange(len(runs))

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesband.core.drift import steps_in
 from bayesband.core.posterior import Posterior
-from bayesband.information.constraints import Constraint, Limit, limits_of
+from bayesband.information.constraints import Constraint
 from bayesband.information.stopping import StoppingRule
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.numerics.stream import Stream
@@ -86,10 +86,6 @@ class Plan:
     def batch_size(self) -> int:
         """The longest."""
         return self.schedule.longest_batch
-
-    @property
-    def limits(self) -> list[Limit]:
-        return limits_of(self.constraints, problem_of(self.bandit))
 
     @property
     def closes_arms(self) -> bool:

@@ -61,6 +61,7 @@ class Player:
     def __init__(self, plan: Plan, contexts: np.ndarray) -> None:
         self._plan = plan
         self._model = CompiledModel.of(plan)
+        self._true_limits = limits_of(plan.constraints, problem_of(plan.truth), is_a_truth=True)
         part = plan.rounds_drawn_at_once
         vectorised = self._model and VectorisedPlayer.of(plan, self._model)
         skips_rounds = part >= (_VECTORISED_FROM if vectorised else _OVER_COMPILED_FROM)
@@ -117,8 +118,9 @@ class Player:
         rng = Stream(plan.seed, CONTEXTS, number).rng
         contexts = functools.partial(plan.contexts.draw, problem.round_contexts, rng=rng)
         path = Path(truth.drift, plan.pace.truth, theta, plan.seed, number)
-        limits = limits_of(plan.constraints, truth, is_a_truth=True)
-        return World(truth, path, problem.sign, problem.actions, outcomes, contexts, plan.horizon, limits)
+        return World(
+            truth, path, problem.sign, problem.actions, outcomes, contexts, plan.horizon, self._true_limits
+        )
 
     def _play_one(
         self, number: int, theta: np.ndarray, cancelled: np.ndarray, fresh: Posterior | None = None

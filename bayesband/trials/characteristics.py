@@ -38,12 +38,13 @@ OF_AN_ARM = {
 }
 """Each variable, and what a table calls it."""
 _AMOUNTS = ("size", "regret", "bias")
+# A table leaves these out where no trial ends so.
 _IF_ANY = (
     "violation",
     "futility",
     "equivalence",
     "no_arm_open",
-)  # A table leaves these out where no trial ends so.
+)
 
 
 class OperatingCharacteristics(xr.Dataset):
@@ -126,8 +127,7 @@ def operating_characteristics(
 
     Better means beating the control by more than ``min_effect``, for a winner by ``prob_better``. Otherwise it means
     beating every other arm that truly meets the constraints. A winner that truly breaks one is a false success too.
-    ``size`` is the mean number of pulls given, and ``regret``
-    their mean total regret.
+    ``size`` is the mean number of pulls given, and ``regret`` their mean total regret.
 
     | Over ``arm`` too | Meaning |
     |---|---|

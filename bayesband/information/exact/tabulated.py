@@ -58,9 +58,8 @@ def bin_points(
     mass: np.ndarray, mean: np.ndarray, excess: np.ndarray, counts: np.ndarray, coarseness: float
 ) -> np.ndarray:
     """The ends and middles of the bins, for the arrays of `Cells`. No bin is wider than a cell in it might be."""
-    crowding = max(
-        math.sqrt(math.log(len(counts)) / 2.3), 1.0
-    )  # The best of many arms is narrower than any one.
+    # The best of many arms is narrower than any one.
+    crowding = max(math.sqrt(math.log(len(counts)) / 2.3), 1.0)
     start = _lowest_best(mass, mean, excess, counts)
     lows, highs, widths = np.empty((3, counts.sum()))
     count = 0

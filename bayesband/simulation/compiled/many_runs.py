@@ -68,15 +68,14 @@ def _integrate(
             independent.integrate(grid, rule, figures)
 
 
-class ManyRuns:
-    """An assessment for `Belief`, with the runs as a first axis. Each figure is worked out on first use.
+class ManyRuns(beliefs.RunByRun):
+    """Each figure is worked out on first use.
 
     `known` gives one run's own assessment, for what is not worked out here. The table of `arms` is scratch, and
     `random` has each run's stream for draws.
     """
 
     __slots__ = ("_arms", "_integrals", "_known", "_mean", "_own", "_random", "_tables")
-    is_complete = True
 
     def __init__(self, known: Known, arms: ConjugateArms, tables: np.ndarray, random: np.ndarray) -> None:
         self._known = known
@@ -133,13 +132,6 @@ class ManyRuns:
                 found[:, run] = self.own(run).prob_best, self.own(run).regret
             self._integrals = found
         return self._integrals
-
-    @property
-    def gain(self) -> np.ndarray:
-        return np.array([self.own(run).gain for run in range(self.runs)])
-
-    def mean_variance(self) -> np.ndarray:
-        return np.array([self.own(run).mean_variance() for run in range(self.runs)])
 
     def quantile(self, level: float, runs: slice = slice(None)) -> np.ndarray:
         found, means, _ = marginals(self._arms, self._tables[runs])

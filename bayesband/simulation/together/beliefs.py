@@ -14,6 +14,7 @@ from bayesband.information.look import Known
 from bayesband.information.means import Best, Means
 from bayesband.model.problem import Problem
 from bayesband.numerics.stream import Stream
+from bayesband.simulation.beliefs import RunByRun
 from bayesband.simulation.together.posteriors import ManyPosteriors
 
 
@@ -57,10 +58,8 @@ class KnownTogether(Known):
         return self._stream(int(self._positions[run]))
 
 
-class SomeRuns:
+class SomeRuns(RunByRun):
     """With the `runs`, which have been assessed, as a first axis. `random` has every run's state, for draws."""
-
-    is_complete = True
 
     def __init__(self, posteriors: ManyPosteriors, runs: np.ndarray, random: np.ndarray) -> None:
         self.posteriors = posteriors
@@ -82,15 +81,6 @@ class SomeRuns:
     @cached_property
     def gain(self) -> np.ndarray:
         return self.posteriors.gains(self.positions, np.ones(self.mean.shape), False)[0]
-
-    def mean_variance(self) -> np.ndarray:
-        return np.array([self.of_run(position).mean_variance() for position in range(self.runs)])
-
-    def quantile(self, level: float) -> np.ndarray:
-        return np.array([self.of_run(position).quantile(level) for position in range(self.runs)])
-
-    def draws(self, count: int) -> np.ndarray:
-        return np.array([self.of_run(position).draws(count) for position in range(self.runs)])
 
 
 class OneRun:

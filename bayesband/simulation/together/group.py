@@ -57,9 +57,8 @@ class Group:
         self._interim = Interim(plan, count) if plan.has_interim else None
         self._numbers = numbers
 
-        self._rounds, self._times = np.zeros(
-            (2, count), np.int64
-        )  # The rounds played, and the latest batch's start.
+        # The rounds played, and the latest batch's start.
+        self._rounds, self._times = np.zeros((2, count), np.int64)
         self._shares = np.zeros((count, arms))
         self._records = np.tile([plan.start.seen * 1.0, plan.start.earned], (count, 1, 1))
         self._held = Pulls.blank(
