@@ -37,5 +37,6 @@ from .studies import run_study as run_study
 from .trials.calibration import calibrate as calibrate
 from .trials.characteristics import OperatingCharacteristics as OperatingCharacteristics
 from .trials.characteristics import operating_characteristics as operating_characteristics
+from .trials.priors import compare_priors as compare_priors
 
 __version__: str

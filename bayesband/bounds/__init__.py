@@ -8,8 +8,11 @@
 | `rare` | For rare and heavy-tailed rewards |
 | `width` | From how fast independent arms' posteriors narrow |
 | `stale` | With batches and delays |
+| `linear`, `drifting` | For very many actions, and under drift |
+| `any_policy` | For approximate inference, or any other policy |
 | `lower` | What no policy can beat |
 
 `constants` measures the facts that they need, `runs` reads those back, and `judgement` holds the runs against one
-`theorem`. `ladder` measures the steps of the classical proof, and `check` puts it all in a `report`.
+`theorem`. `ladder` measures the steps of the classical proof, `self_check` tests the posterior, and `check` puts it
+all in a `report`, which `display` and `details` write out.
 """

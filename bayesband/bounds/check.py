@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.bounds import classical, rare
+from bayesband.bounds import caveats, classical, rare
 from bayesband.bounds.judgement import by_run, judge
-from bayesband.bounds.ladder import above_the_ceiling, measured
+from bayesband.bounds.ladder import above_the_ceiling, as_ladder, measured
 from bayesband.bounds.lower import lower_bound
 from bayesband.bounds.report import BoundReport
 from bayesband.bounds.runs import Kind, checked, kinds_of
-from bayesband.bounds.tightest import informative_from, theorem_table
+from bayesband.bounds.self_check import is_kept, self_check, totals
+from bayesband.bounds.tightest import in_the_running, informative_from, theorem_table
+from bayesband.bounds.wording import Wording
+from bayesband.formatting import counted, one_line
 from bayesband.numerics.estimate import Estimate, mean_and_error
 
 
@@ -40,40 +43,43 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
     """
     runs = checked(runs)
     kinds = kinds_of(runs)
-    rounds = runs["round"].to_numpy()
-    regrets = np.nansum(runs["regret"].to_numpy(), axis=1)
-    horizons = np.minimum(runs["horizon"].to_numpy(), rounds[-1])
-    budgets = runs["prior_entropy"].to_numpy()
+    regrets = totals(runs, "regret")
+    regret = mean_and_error(regrets)
+    horizons = np.minimum(runs["horizon"].to_numpy(), int(runs["round"][-1]))
 
-    # These two are given even where batches or delays keep them out of the table.
+    # The classical bound is given even where batches or delays keep it out of the table.
     prompt = [kind._replace(facts=dataclasses.replace(kind.facts, batch_size=1, delay=0)) for kind in kinds]
-    least, prior_free = (judge(each, prompt, regrets) for each in (classical.LEAST_GAMMA, rare.prior_free))
+    least = judge(classical.LEAST_GAMMA, prompt, regrets)
     is_proved = least.verdict != "unproved"
-    gammas = by_run(classical.gamma, kinds)[0]
     used = filter(None, (classical.least_gamma(kind.facts) for kind in kinds))
     obstacles = [each for kind in kinds for each in classical.obstacles(kind.facts)]
-    notes = [each for kind in kinds for each in classical.notes(kind.facts, len(kinds) == 1) + kind.remarks]
-    steps = measured(runs, regrets)
+    gammas = by_run(classical.gamma, kinds)[0]
+    theorems = theorem_table(kinds, regrets)
+    lower = Estimate(*(each.mean() for each in by_run(lower_bound, kinds)))
     rates = by_run(lambda facts: Estimate(facts.uniform_regret_rate), kinds)[0]
-    sharper, leading_notes = _sharper(kinds, regrets, float(rates @ horizons) / len(rates))
-    rounds_above, ceiling_notes = above_the_ceiling(runs)
 
+    check = self_check(runs)
+    steps = measured(runs)
+    rungs = {"realised regret": regret, **steps.rungs}
+    if steps.ends_at_the_bound and is_proved:
+        rungs["√(T·Γ·H), not proved for these runs" if obstacles else "√(T·Γ·H), proved"] = (
+            least.bound,
+            least.bound_se,
+        )
+    rounds_above, above = above_the_ceiling(runs)
+    faults = [*above, *caveats.of_violations(theorems), *caveats.of_the_lower_bound(regret, lower)]
     if texts := [text for text in runs["warning"].to_numpy() if isinstance(text, str) and text]:
-        notes.append(f"In {len(texts)} runs, {texts[0]}.")
-    last_rung = "√(T·Γ·H), not proved for these runs" if obstacles else "≤ √(T·Γ·H), proved"
-    ladder = {"realised regret": mean_and_error(regrets), **steps.rungs}
-    if steps.ends_at_the_bound:
-        ladder[last_rung] = least.bound, math.nan
-    curves = _regret_curves(runs["regret"].to_numpy())
-    curves["bound"] = _mean_by_horizon(np.sqrt(gammas * budgets), horizons, rounds, 0.5)
-    curves["uniform_regret"] = _mean_by_horizon(rates, horizons, rounds, 1.0)
-    # The rate is a mean over rounds in which it varies.
-    if any(kind.facts.drift != "none" for kind in kinds):
-        curves["uniform_regret"][:-1] = np.nan
-    curves |= steps.curves
+        faults.append(f"In {counted(len(texts), 'run')}, {one_line(texts[0])}.")
+    remarks = [
+        each
+        for kind in kinds
+        for each in classical.notes(kind.facts, len(kinds) == 1) + kind.remarks + caveats.why_no_other(kind)
+    ]
+    failed = [check.sentence] * (check.passed is False)
     return BoundReport(
-        *ladder["realised regret"],
-        entropy=_or_none(budgets.mean()),
+        regret=regret.value,
+        regret_se=regret.error,
+        entropy=_or_none(runs["prior_entropy"].to_numpy().mean()),
         budget=" or ".join(dict.fromkeys(runs["budget"].to_numpy())),
         gamma=_or_none(gammas.mean()) if is_proved else None,
         bound=_or_none(least.bound),
@@ -81,60 +87,93 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
         verdict=least.verdict,
         applies=is_proved and not obstacles,
         measured_bound=_or_none(steps.bound),
-        calibrated=steps.calibrated,
-        prior_free_bound=_or_none(prior_free.bound),
+        calibrated=check.passed,
+        prior_free_bound=_prior_free_bound(kinds, theorems),
         horizon=int(horizons.max()),
         runs=len(regrets),
-        notes=tuple(dict.fromkeys([*ceiling_notes, *leading_notes, *obstacles, *notes, *steps.notes])),
-        ladder=pd.DataFrame(ladder.values(), pd.Index(list(ladder), name="rung"), ["value", "se"]),
-        curves=xr.Dataset({name: ("round", curve) for name, curve in curves.items()}, {"round": rounds}),
+        notes=tuple(dict.fromkeys([*faults, *obstacles, *remarks, *steps.notes, *check.notes])),
+        ladder=as_ladder(rungs, check.regrets_agree),
+        curves=_curves(runs, kinds, horizons, gammas, rates, steps.curves),
+        theorems=theorems,
+        lower_bound=_or_none(lower.value),
+        lower_bound_se=_or_none(lower.error),
         above_ceiling=rounds_above,
-        **sharper,
+        caveats=(*failed, *caveats.of_the_cover(kinds, theorems), *faults),
+        self_check=check.sentence,
+        wording=Wording.of(runs),
+        entropy_is_estimated=any(kind.remarks or kind.facts.prior_entropy.error > 0 for kind in kinds),
+        wants_a_reference=caveats.would_gain_from_a_reference(kinds, theorems),
+        **_tightest(kinds, theorems, float(rates @ horizons) / len(rates)),
+        **_prices(runs, regrets),
     )
 
 
-def _sharper(kinds: list[Kind], regrets: np.ndarray, uniform: float) -> tuple[dict[str, Any], list[str]]:
-    """The report's fields on every theorem, the lower bound and random play; and notes on them."""
-    theorems = theorem_table(kinds, regrets)
-    lower, lower_error = (each.mean() for each in by_run(lower_bound, kinds))
+def _tightest(kinds: list[Kind], theorems: pd.DataFrame, uniform: float) -> dict[str, Any]:
+    """The report's fields on the tightest bound, and on whether random play would break it."""
     fields: dict[str, Any] = {
-        "theorems": theorems,
-        "lower_bound": _or_none(lower),
-        "lower_bound_se": _or_none(lower_error),
         "uniform_regret": _or_none(uniform),
         "informative": None if math.isnan(uniform) else False,
     }
-    notes = [
-        f"The regret is above the bound of {row['bound']:.4g} that is proved for these runs ({name})."
-        for name, row in theorems[theorems["applies"] & (theorems["verdict"] == "violated")].iterrows()
-    ]
-    if len(theorems):
-        best = theorems.iloc[0]
-        fields |= {
-            "tightest": best.name,
-            "tightest_bound": float(best["bound"]),
-            "tightest_verdict": best["verdict"],
-        }
-        if not best["applies"]:
-            notes.append(f"The tightest bound is not proved for these runs. {best['obstacles']}")
-        if not math.isnan(uniform):
-            fields["informative"] = bool(best["bound"] < uniform)
-        if fields["informative"] is False:
-            fields["informative_from"] = informative_from(kinds)
-    if not len(theorems) and any(kind.facts.is_stale and kind.facts.drift == "none" for kind in kinds):
-        notes.append(
-            "With batches or delays, a bound needs sub-Gaussian rewards or provably independent arms."
-        )
-    notes += [
-        f"A1 gives no bound: {kind.facts.moment_obstacle}." for kind in kinds if kind.facts.moment_obstacle
-    ]
-    regret, error = mean_and_error(regrets)
-    if regret < lower - 4 * math.hypot(error, lower_error):
-        notes.append(
-            "The regret is below what any policy can reach. Either these runs missed the rare cases that carry it, as "
-            "few runs of a nearly decided experiment do, or the policy knows more than its outcomes."
-        )
-    return fields, notes
+    if theorems.empty:
+        return fields
+    rows = in_the_running(theorems)
+    bound = float(rows["bound"].iloc[0])
+    if bound < uniform:
+        fields["informative"] = True
+    elif not math.isnan(uniform):
+        fields["informative_from"] = informative_from(kinds, rows.index)
+    return fields | {
+        "tightest": rows.index[0],
+        "tightest_bound": bound,
+        "tightest_verdict": rows["verdict"].iloc[0],
+    }
+
+
+def _prior_free_bound(kinds: list[Kind], theorems: pd.DataFrame) -> float | None:
+    """√(2KT) (Lattimore and Szepesvári, 2019). It follows from A6, which is always below it."""
+    are_plain = all(
+        facts.unit_rewards and facts.is_one_pull and not facts.has_contexts for facts, *_ in kinds
+    )
+    if not (are_plain and rare.bounded_rewards.name in theorems.index):
+        return None
+    return float(
+        by_run(lambda facts: Estimate(math.sqrt(2 * facts.n_actions * facts.horizon)), kinds)[0].mean()
+    )
+
+
+def _prices(runs: xr.Dataset, regrets: np.ndarray) -> dict[str, Any]:
+    """The report's fields for runs that have a reference."""
+    found = {}
+    if is_kept(runs, "reference_regret") and (runs["is_own_reference"] == 0).any():
+        found["approximation_cost"] = mean_and_error(regrets - totals(runs, "reference_regret"))
+    if is_kept(runs, "hellinger_term"):
+        found["hellinger_term"] = mean_and_error(totals(runs, "hellinger_term"))
+    return {
+        field: _or_none(value)
+        for name, estimate in found.items()
+        for field, value in zip((name, f"{name}_se"), estimate, strict=True)
+    }
+
+
+def _curves(
+    runs: xr.Dataset,
+    kinds: list[Kind],
+    horizons: np.ndarray,
+    gammas: np.ndarray,
+    rates: np.ndarray,
+    more: dict,
+) -> xr.Dataset:
+    """`horizons`, `gammas` and the `rates` of random play's regret are by run."""
+    rounds = runs["round"].to_numpy()
+    curves = _regret_curves(runs["regret"].to_numpy())
+    curves["bound"] = _mean_by_horizon(
+        np.sqrt(gammas * runs["prior_entropy"].to_numpy()), horizons, rounds, 0.5
+    )
+    curves["uniform_regret"] = _mean_by_horizon(rates, horizons, rounds, 1.0)
+    # The rate is a mean over rounds in which it varies.
+    if any(kind.facts.drift != "none" for kind in kinds):
+        curves["uniform_regret"][:-1] = np.nan
+    return xr.Dataset({name: ("round", curve) for name, curve in (curves | more).items()}, {"round": rounds})
 
 
 def _or_none(value: float) -> float | None:

@@ -1,7 +1,7 @@
 """The least proved Γ for each run, and why no smaller one applies."""
 
 from bayesband.bounds.conditions import Statement, usual_obstacles
-from bayesband.bounds.ratios import CLASSICAL, K_ACTIONS, RatioTheorem
+from bayesband.bounds.ratios import CLASSICAL, RatioTheorem
 from bayesband.bounds.theorem import Facts
 from bayesband.numerics.estimate import UNKNOWN, Estimate
 
@@ -22,43 +22,46 @@ def gamma(facts: Facts) -> Estimate:
     return Estimate(theorem.gamma(facts)) if theorem else UNKNOWN
 
 
-LEAST_GAMMA = Statement("√(T·Γ·H)", (), (), _least_bound)
+LEAST_GAMMA = Statement("√(T·Γ·H)", "classical", (), (), _least_bound)
 """The row of `ratios.CLASSICAL` that suits each run. `obstacles` says where it does not apply."""
 
 
 def obstacles(facts: Facts) -> list[str]:
     if facts.drift != "none":
-        found = ["The classical theorem needs parameters that do not drift."]
+        found = ["The proof needs parameters that do not drift."]
     elif theorem := least_gamma(facts):
         found = theorem.play_obstacles(facts)
     else:
         found = usual_obstacles(facts, (facts.policy,))
     if facts.batch_size > 1:
-        found.append("The theorem needs an update after every round; these runs have batches.")
+        found.append("The proof needs an update after every round; these runs have batches.")
     if facts.delay > 0:
-        found.append("The theorem needs each outcome at once; these runs have a delay.")
+        found.append("The proof needs each outcome at once; these runs have a delay.")
     return found
 
 
 def notes(facts: Facts, in_full: bool) -> list[str]:
     if theorem := least_gamma(facts):
         return [_sigma2_in_words(facts), *_passed_over(facts, theorem)] if in_full else []
-    return [f"No constant is proved: {facts.sigma2_source}."] if facts.drift == "none" else []
+    return why_no_gamma(facts)
+
+
+def why_no_gamma(facts: Facts) -> list[str]:
+    if facts.drift != "none":
+        return obstacles(facts)[:1]
+    return [] if least_gamma(facts) else [f"The classical bound has no constant here: {facts.sigma2_source}."]
 
 
 def _sigma2_in_words(facts: Facts) -> str:
     of_sets = f" A sum of {facts.set_size} items that may be dependent takes {facts.set_size**2}σ²."
-    return f"σ² = {facts.sigma2:.4g}: {facts.sigma2_source}.{of_sets if facts.set_size > 1 else ''}"
+    sentence = f"A reward's sub-Gaussian constant σ² is {facts.sigma2:.4g}: {facts.sigma2_source}."
+    return sentence + of_sets * (facts.set_size > 1)
 
 
 def _passed_over(facts: Facts, used: RatioTheorem) -> list[str]:
-    notes = [
-        f"Γ = {theorem.gamma(facts):.4g} ({theorem.setting}) does not apply: {theorem.gamma_obstacle(facts)}."
+    return [
+        f"The smaller Γ of {theorem.gamma(facts):.4g}, for {theorem.setting}, does not apply: "
+        f"{theorem.gamma_obstacle(facts)}."
         for theorem in CLASSICAL
         if theorem.gamma(facts) < used.gamma(facts)
     ]
-    if used is K_ACTIONS and facts.n_actions > 1:
-        notes.append(
-            "The constant for affine means is no smaller: the means are not known to have a rank below K."
-        )
-    return notes

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from bayesband.bounds.theorem import Facts
+from bayesband.bounds.wording import engine_name, policy_name
 from bayesband.numerics.estimate import Estimate
 
 Condition = Callable[[Facts], str]
@@ -49,15 +50,36 @@ def first_obstacle(conditions: tuple[Condition, ...], facts: Facts) -> str:
 
 
 def usual_obstacles(facts: Facts, policies: tuple[str, ...]) -> list[str]:
-    """For a theorem about these policies, with truths from the prior."""
+    """For a theorem about these policies, acting on the exact posterior."""
     obstacles = []
     if facts.policy not in policies:
-        obstacles.append(f"The theorem covers {', '.join(policies)}; the policy is {facts.policy}.")
+        covered = " or ".join(policy_name(each) for each in policies if each != "variance_ids")
+        obstacles.append(f"The proof needs {covered}; the policy is {policy_name(facts.policy)}.")
+    elif facts.policy in ("ids", "variance_ids") and facts.exact and not facts.exact_gains:
+        obstacles.append(
+            "The proof needs the policy to weigh every action exactly; here it may rest on draws, or on a sample of "
+            "the actions."
+        )
+    if not facts.exact:
+        obstacles.append(
+            f"The proof needs the exact posterior; these runs used {engine_name(facts.inference, False)}."
+        )
     if math.isfinite(facts.half_life):
-        obstacles.append("The theorem needs the exact posterior; this agent forgets, which is a heuristic.")
+        obstacles.append("The proof needs the exact posterior; this agent forgets, which is a heuristic.")
+    return obstacles + obstacles_in_the_world(facts)
+
+
+def obstacles_in_the_world(facts: Facts) -> list[str]:
+    """Those that no policy can avoid."""
+    obstacles = []
     if facts.truth != "prior":
-        source = "are fixed" if facts.truth == "fixed" else "come from another bandit"
-        obstacles.append(f"The theorem needs truths drawn from the agent's own prior; these {source}.")
+        source = "are fixed" if facts.truth == "fixed" else "come from another model"
+        obstacles.append(f"The proof needs truths drawn from the agent's own prior; these {source}.")
+    if facts.samples_contexts:
+        obstacles.append(
+            "The proof needs means over all the contexts; these are estimates from a sample, which can miss a rare and "
+            "extreme one. A table of contexts has exact means."
+        )
     return obstacles
 
 
@@ -66,6 +88,7 @@ class Statement:
     """A `Theorem` that gives `formula` for these `policies`, under these `conditions` and that on the `parameters`."""
 
     name: str
+    title: str
     policies: tuple[str, ...]
     conditions: tuple[Condition, ...]
     formula: Callable[[Facts], Estimate]
@@ -81,6 +104,8 @@ class Statement:
         return self.formula(facts)
 
 
-def theorem(name: str, policies: tuple[str, ...], *conditions: Condition) -> Callable[..., Statement]:
+def theorem(
+    name: str, title: str, policies: tuple[str, ...], *conditions: Condition
+) -> Callable[..., Statement]:
     """Make a formula into a `Statement`."""
-    return lambda formula: Statement(name, policies, conditions, formula)
+    return lambda formula: Statement(name, title, policies, conditions, formula)

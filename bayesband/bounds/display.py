@@ -1,111 +1,163 @@
-"""A `BoundReport` in words: a sentence, then the bounds on one scale, then the classical proof's steps."""
+"""A `BoundReport` in plain words: any caveat, what was simulated, the regret beside its bounds, and two checks."""
 
 import html
 import math
+import textwrap
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from bayesband.formatting import AS_TEXT, html_row, number, text_table
+from bayesband.formatting import AS_TEXT, counted, html_row, number, text_table
 
+WIDTH = 110
 _BAR = 30  # Characters.
-_ANSWERS = {True: "yes", False: "no", None: "not checked"}
-_RELATIONS = {
-    "holds": "below",
-    "violated": "ABOVE",
-    "inconclusive": "too close to call against",
+_VERDICTS = {"holds": "holds", "violated": "is VIOLATED", "inconclusive": "is undecided by these runs"}
+_IF_NOT_PROVED = {
+    "holds": "the regret is below it",
+    "violated": "the regret is above it",
+    "inconclusive": "these runs cannot tell which side of it the regret is on",
 }
+_IN_PYTHON = "details()", 'reference="auto"'
 
 
-class Mark(NamedTuple):
-    """One figure on the scale."""
-
+class Bar(NamedTuple):
     name: str
     value: float
     error: float | None
     remark: str
 
+    @property
+    def figure(self) -> str:
+        return number(self.value, self.error, 3)
 
-def headline(report: Any) -> str:
-    regret = number(report.regret, digits=3)
-    bound = number(report.tightest_bound, digits=3)
-    uniform = number(report.uniform_regret, digits=3)
-    if report.tightest is None:
-        return (
-            f"This check could not have failed: no bound is proved for these runs, whose regret is {regret}."
-        )
-    found = f"regret is {regret}, {_RELATIONS[report.tightest_verdict]} the tightest bound of {bound}"
-    if not report.theorems["applies"].iloc[0]:
-        found += " (which is not proved for these runs)"
-    if report.informative is None:
-        return f"The {found}."
-    if report.informative:
-        return f"The {found}; choosing at random would cost {uniform}."
-    horizon = f", but could from about {report.informative_from:,} rounds" if report.informative_from else ""
+
+def _simulated(report: Any) -> str:
+    words = report.wording
+    sentences = [
+        f"Simulated {counted(report.runs, 'run')} of {words.policy}, using {words.inference}, {words.truths}.",
+        words.lag and f"They have {words.lag}.",
+        words.reference and f"The reference is {words.reference}.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _regret(report: Any) -> str:
+    words = report.wording
     return (
-        f"This check could not have failed for a random policy, which costs {uniform}{horizon}: the {found}."
+        f"The regret is {number(report.regret, digits=3)} {words.units} over {report.horizon:,} {words.rounds}: "
+        f"the mean loss from not always playing {words.best}."
     )
 
 
-def marks(report: Any) -> list[Mark]:
-    """Those that the report has."""
-    tightest = Mark("tightest bound", report.tightest_bound, None, "")
-    if report.tightest is not None:
-        error = report.theorems["bound_se"].iloc[0]
-        kind = "proved" if error == 0 else "an estimate of a proved bound"
-        tightest = tightest._replace(error=error, remark=f"{report.tightest}; {kind}")
-    found = [
-        Mark("lower bound", report.lower_bound, report.lower_bound_se, "for any policy; an estimate"),
-        Mark("regret", report.regret, report.regret_se, f"{report.runs:,} runs of {report.horizon:,} rounds"),
-        tightest,
-        Mark("√(T·Γ·H)", report.bound, None, "the classical bound"),
-        Mark("uniform play", report.uniform_regret, None, "choosing at random"),
-    ]
-    return [mark for mark in found if mark.value is not None]
+def _tightest(report: Any) -> Bar:
+    row = report.theorems.loc[report.tightest]
+    name = f"upper {row['name']}" + (" (estimated)" if row["bound_se"] != 0 else "")
+    verdict = f"the tightest bound; it {_VERDICTS[row['verdict']]}" if row["applies"] else "not proved here"
+    return Bar(name, row["bound"], row["bound_se"], verdict)
 
 
-def _shares(scale: list[Mark]) -> list[float]:
-    """Each mark's value, as a share of the largest."""
-    longest = max(mark.value for mark in scale)
-    return [mark.value / longest if 0 < longest < math.inf else 0.0 for mark in scale]
-
-
-def _classical_rows(report: Any) -> list[tuple[str, str]]:
-    uncovered = report.bound is not None and not report.applies
-    has_budget = report.entropy is not None
-    rows = [
-        ("verdict on √(T·Γ·H)", report.verdict + " (the theorem does not cover these runs)" * uncovered),
-        (report.budget, f"{report.entropy:.4f} nats") if has_budget else ("budget", "none"),
-        ("proved Γ", number(report.gamma) + (f" ({report.theorem})" if report.theorem else "")),
-        ("its theorem applies", _ANSWERS[report.applies]),
-        ("calibrated", _ANSWERS[report.calibrated]),
-    ]
-    if report.above_ceiling is not None:
-        rows.append(("rounds with Γ_t above C_t", f"{report.above_ceiling:,}"))
-    rows += [(str(rung), number(row["value"], row["se"])) for rung, row in report.ladder.iterrows()]
-    if report.prior_free_bound is not None and report.applies:
-        rows.append(("√(2KT), Thompson, any prior", number(report.prior_free_bound)))
-    return rows
-
-
-def as_text(report: Any) -> str:
-    scale = marks(report)
+def _bars(report: Any) -> list[tuple[Bar, float]]:
+    """Those that the report has, from the least up, each with its share of the largest."""
     bars = [
-        (mark.name, number(mark.value, mark.error), "█" * round(_BAR * share) or "▏", mark.remark)
-        for mark, share in zip(scale, _shares(scale), strict=True)
+        Bar("lower bound for any policy (estimated)", report.lower_bound, report.lower_bound_se, ""),
+        Bar("regret", report.regret, report.regret_se, ""),
+        *([_tightest(report)] if report.tightest else []),
+        Bar("regret of choosing at random", report.uniform_regret, None, ""),
+        Bar("classical upper bound", report.bound, None, "" if report.applies else "not proved here"),
     ]
-    lines = [headline(report), "", text_table(bars, 4), "", text_table(_classical_rows(report), 2)]
-    return "\n".join([*lines, *(f"- {note}" for note in report.notes)])
+    bars = sorted((bar for bar in bars if bar.value is not None), key=lambda bar: bar.value)
+    longest = bars[-1].value
+    return [(bar, max(bar.value, 0) / longest if 0 < longest < math.inf else 0.0) for bar in bars]
 
 
-def as_html(report: Any) -> str:
-    scale = marks(report)
-    bar = '<div style="background:#4c78a8;height:1em;width:{:.1f}em"></div>'.format
+def _strength(report: Any) -> list[str]:
+    if report.informative is not False or report.tightest is None:
+        return []
+    later = f" From about {report.informative_from:,} rounds it would not." if report.informative_from else ""
+    return [f"This check is weak: choosing at random would also stay under the tightest bound.{later}"]
+
+
+def _prices(report: Any) -> list[str]:
+    found = []
+    if (cost := report.approximation_cost) is not None:
+        signed = "+" * (cost >= 0) + number(cost, report.approximation_cost_se, 3)
+        found.append(
+            f"The price of the approximation is {signed} {report.wording.units}: the regret less that of the same "
+            "policy acting on the reference, paired on the same true values."
+        )
+    if report.hellinger_term is not None and report.any_policy_bound is not None:
+        found.append(
+            f"The upper bound for any policy is {number(report.any_policy_bound, digits=3)}. Of that, "
+            f"{number(report.hellinger_term, report.hellinger_term_se, 3)} is for how far the choices strayed from "
+            "Thompson sampling on the reference."
+        )
+    return found
+
+
+def _classical(report: Any) -> list[str]:
+    if report.bound is None:
+        return []
+    if report.applies:
+        verdict = f"The classical bound {_VERDICTS[report.verdict]}."
+    else:
+        verdict = f"The classical bound is not proved here; {_IF_NOT_PROVED[report.verdict]}."
+    if not math.isclose(report.bound**2, report.horizon * report.gamma * report.entropy, rel_tol=1e-6):
+        return [f"{verdict} It is the mean of the bounds of these runs' different problems."]
+    factors = f"{report.horizon:,} × {number(report.gamma)} × {number(report.entropy)}"
+    entropy = "the entropy of the best choice" if report.budget == "H(A*)" else "the most that can be learned"
+    if report.wording.best == "the best arm":
+        entropy = "the entropy of which arm is best"
+    entropy = f"an estimate of {entropy}" if report.entropy_is_estimated else entropy
+    return [
+        f"{verdict} It is √(T·Γ·H) = √({factors}) = {number(report.bound, digits=3)}, where T is the number of "
+        f"rounds, H is {entropy}, and Γ the theorem's limit on a round's squared regret per entropy removed."
+    ]
+
+
+def _below_the_bars(report: Any, options: tuple[str, str]) -> list[str]:
+    """`options` are how to ask for the details, and for a reference."""
+    details, reference = options
+    checked = [report.self_check] * (report.calibrated is not False)  # A failure is a caveat.
+    advice = [
+        f"Use {reference} to measure a bound that allows any policy, and approximate inference."
+    ] * report.wants_a_reference
+    closing = f"Each ± is one standard error. For every theorem, and each step of the proof, use {details}."
+    return [*_strength(report), *_prices(report), *_classical(report), *checked, *advice, closing]
+
+
+def wrapped(paragraphs: Sequence[str], **indents: Any) -> list[str]:
+    options = {"break_long_words": False, "break_on_hyphens": False, **indents}
+    return [line for paragraph in paragraphs for line in textwrap.wrap(paragraph, WIDTH, **options)]
+
+
+def as_text(report: Any, origin: Sequence[str] = (), options: tuple[str, str] = _IN_PYTHON) -> str:
+    """`origin` has lines on where the problem came from."""
+    bars = [
+        (bar.name, bar.figure, f"{'█' * round(_BAR * share) or '▏'} {bar.remark}")
+        for bar, share in _bars(report)
+    ]
+    parts = [
+        wrapped(report.caveats),
+        [*origin, *wrapped([_simulated(report)])],
+        [*wrapped([_regret(report)]), textwrap.indent(text_table(bars, 3), "  ")],
+        wrapped(_below_the_bars(report, options)),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def as_html(report: Any, picture: str) -> str:
+    """`picture` is an image's address."""
+
+    def paragraphs(texts: Sequence[str], style: str = "") -> str:
+        return "".join(f'<p style="{style}">{html.escape(text)}</p>' for text in texts)
+
+    block = '<div style="background:#4c78a8;height:1em;width:{:.1f}em"></div>'.format
     bars = "".join(
-        html_row(mark.name, number(mark.value, mark.error), bar(15 * share), html.escape(mark.remark))
-        for mark, share in zip(scale, _shares(scale), strict=True)
+        html_row(bar.name, bar.figure, block(12 * share), html.escape(bar.remark))
+        for bar, share in _bars(report)
     )
-    steps = "".join(html_row(name, html.escape(value)) for name, value in _classical_rows(report))
-    notes = "".join(f"<li>{html.escape(note)}</li>" for note in report.notes)
     return (
-        f"<div {AS_TEXT}><p>{html.escape(headline(report))}</p>"
-        f"<table>{bars}</table><table>{steps}</table><ul>{notes}</ul></div>"
+        f"<div {AS_TEXT}>{paragraphs(report.caveats, 'font-weight:bold')}"
+        f"{paragraphs([_simulated(report), _regret(report)])}<table>{bars}</table>"
+        f'<img alt="The regret in each round, beside its bounds" style="max-width:100%" src="{picture}">'
+        f"{paragraphs(_below_the_bars(report, _IN_PYTHON))}</div>"
     )

@@ -15,7 +15,14 @@ from bayesband.numerics.estimate import Estimate
 def _over_the_path(ratio: ratios.RatioTheorem) -> Statement:
     """F1 (Min and Russo, 2023): √(Σ_t Γ_t · H(A*_1, …, A*_T)). The facts hold that entropy, and the mean of σ_t²."""
     needs = conditions.outcomes_at_once, conditions.no_contexts, ratio.gamma_obstacle
-    return Statement(f"F1, with {ratio.name}", ratio.policies, needs, ratio.bound, conditions.modelled_drift)
+    return Statement(
+        f"F1, with {ratio.name}",
+        f"{ratio.title}, under drift",
+        ratio.policies,
+        needs,
+        ratio.bound,
+        conditions.modelled_drift,
+    )
 
 
 def _are_random_walks(facts: Facts) -> str:
@@ -41,6 +48,7 @@ DRIFTING: tuple[Theorem, ...] = (
     *map(_over_the_path, (ratios.K_ACTIONS, ratios.AFFINE_MEANS, ratios.FULL_INFORMATION)),
     Statement(
         "F2, Gaussian random walks",
+        "for Gaussian random walks",
         THOMPSON,
         (conditions.outcomes_at_once, conditions.only_its_own_arm, _are_random_walks),
         random_walks,

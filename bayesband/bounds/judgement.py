@@ -46,6 +46,8 @@ def judge(theorem: Theorem, kinds: list[Kind], regrets: np.ndarray) -> Judgement
     verdict = verdict_on(regrets - bounds, float(np.nan_to_num(errors).mean()))
     if verdict == "violated" and _may_be_chance(regrets, bounds):
         verdict = "inconclusive"
+    if not errors.any() and any(kind.facts.samples_contexts for kind in kinds):
+        errors = errors * math.nan  # The sample shows no spread, which does not make it exact.
     obstacles = [each for kind in kinds for each in theorem.play_obstacles(kind.facts)]
     return Judgement(float(bounds.mean()), float(errors.mean()), verdict, list(dict.fromkeys(obstacles)))
 

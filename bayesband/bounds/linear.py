@@ -22,25 +22,18 @@ def _linear_gaussian(facts: Facts) -> str:
     )
 
 
-def _terms(facts: Facts) -> tuple[float, float, float, float]:
-    """d, v, Y = log(1 + v/s²) and Λ = d·log(1 + T·v/(d·s²))."""
+@theorem(
+    "E1(b), linear-Gaussian", "for a linear-Gaussian model", THOMPSON, outcomes_at_once, _linear_gaussian
+)
+def gaussian_tails(facts: Facts) -> Estimate:
+    """s·√(d·T·Λ) + s·k·(ρ·Λ + T·Y·E(χ_d - ρ)₊) at the best ρ, where
+
+    Y = log(1 + v/s²)        Λ = d·log(1 + T·v/(d·s²))        k = (√v/s - √Y)/Y
+    """
     d = facts.dimension
     v = facts.action_variance.value
-    signal = v / facts.noise_variance
-    return d, v, math.log1p(signal), d * math.log1p(facts.horizon * signal / d)
-
-
-@theorem("E1(a), linear-Gaussian", THOMPSON, outcomes_at_once, _linear_gaussian)
-def gaussian_ratio(facts: Facts) -> Estimate:
-    """√(T·Γ·Λ/2), with Γ = 2·d·v/Y."""
-    d, v, first, total = _terms(facts)
-    return Estimate(math.sqrt(facts.horizon * d * v / first * total))
-
-
-@theorem("E1(b), linear-Gaussian", THOMPSON, outcomes_at_once, _linear_gaussian)
-def gaussian_tails(facts: Facts) -> Estimate:
-    """s·√(d·T·Λ) + s·k·(ρ·Λ + T·Y·E(χ_d - ρ)₊), with k = (√v/s - √Y)/Y, at the best ρ."""
-    d, v, first, total = _terms(facts)
+    first = math.log1p(v / facts.noise_variance)
+    total = d * math.log1p(facts.horizon * v / (d * facts.noise_variance))
     s = math.sqrt(facts.noise_variance)
     k = (math.sqrt(v) / s - math.sqrt(first)) / first
     chance = min(1.0, total / (facts.horizon * first))
@@ -67,7 +60,14 @@ def _other_priors(facts: Facts) -> str:
     )
 
 
-@theorem("E2, any prior on a linear mean", THOMPSON, outcomes_at_once, no_contexts, _other_priors)
+@theorem(
+    "E2, any prior on a linear mean",
+    "for linear means under any prior",
+    THOMPSON,
+    outcomes_at_once,
+    no_contexts,
+    _other_priors,
+)
 def any_prior(facts: Facts) -> Estimate:
     """d·√(σ²·T·log(1 + 1/τ)) + T·√(v·d·τ/(1 + τ)), at the best τ. This is E2 where θ is scaled to unit covariance."""
     d = facts.dimension

@@ -21,6 +21,7 @@ class RatioTheorem:
 
     setting: str
     formula: str
+    title: str
     gamma: Callable[[Facts], float]
     policies: tuple[str, ...]
     needs: tuple[Condition, ...] = ()
@@ -41,7 +42,9 @@ class RatioTheorem:
         return usual_obstacles(facts, self.policies)
 
     def bound(self, facts: Facts) -> Estimate:
-        return facts.prior_entropy.times(facts.horizon * self.gamma(facts)).root()
+        gamma = self.gamma(facts)
+        error = gamma * facts.sigma2_se / facts.sigma2 if facts.sigma2 else 0.0
+        return facts.prior_entropy.times(Estimate(gamma, error)).times(facts.horizon).root()
 
 
 def _action_sigma2(facts: Facts) -> float:
@@ -56,18 +59,21 @@ def _independent_items(facts: Facts) -> str:
 K_ACTIONS = RatioTheorem(
     setting="K actions",
     formula="Γ = 2Kσ²",
+    title="from the number of actions",
     gamma=lambda facts: 2 * facts.n_actions * _action_sigma2(facts),
     policies=("thompson", "ids", "variance_ids"),
 )
 AFFINE_MEANS = RatioTheorem(
     setting="affine means",
     formula="Γ = 2dσ² with d the rank",
+    title="from the dimension of the means",
     gamma=lambda facts: 2 * facts.rank * _action_sigma2(facts),
     policies=("thompson", "ids", "variance_ids"),
 )
 FULL_INFORMATION = RatioTheorem(
     setting="full information",
     formula="Γ = 2σ²",
+    title="from seeing every arm",
     gamma=lambda facts: 2 * _action_sigma2(facts),
     policies=("thompson", "ids"),
     needs=(conditions.every_arm_is_seen,),
@@ -75,6 +81,7 @@ FULL_INFORMATION = RatioTheorem(
 SEMI_BANDIT = RatioTheorem(
     setting="semi-bandit",
     formula="Γ = 2dσ² with d independent items",
+    title="from the number of independent items",
     gamma=lambda facts: 2 * facts.n_items * facts.sigma2,
     policies=("thompson", "ids"),
     needs=(_independent_items,),
@@ -82,6 +89,7 @@ SEMI_BANDIT = RatioTheorem(
 GRAPH = RatioTheorem(
     setting="C1, graph feedback",
     formula="Γ = 2σ²·min(β, K−1)",
+    title="from the feedback graph",
     gamma=lambda facts: 2 * facts.sigma2 * float(np.minimum(facts.acyclic_number, facts.n_actions - 1)),
     policies=("thompson", "ids"),
     needs=(lambda facts: "" if facts.is_graph else "it needs graph feedback",),
@@ -91,6 +99,7 @@ CLASSICAL = (K_ACTIONS, AFFINE_MEANS, FULL_INFORMATION, SEMI_BANDIT, GRAPH)
 RIVALS = RatioTheorem(
     setting="A3",
     formula="Γ = 2(K−1)σ²",
+    title="from the number of rivals to the best",
     gamma=lambda facts: 2 * (facts.n_actions - 1) * _action_sigma2(facts),
     policies=("thompson", "ids", "variance_ids"),
 )

@@ -14,7 +14,7 @@ import xarray as xr
 
 from bayesband.bounds.theorem import ArmPriors, Facts
 from bayesband.errors import DataError
-from bayesband.numerics.estimate import UNKNOWN, Estimate
+from bayesband.numerics.estimate import UNKNOWN, Estimate, mean_and_error
 
 _STORED = (
     *("feedback", "n_actions", "n_items", "set_size", "rank", "sigma2", "independent_items"),
@@ -40,6 +40,9 @@ _OPTIONAL = {
     **dict.fromkeys(["drift_horizon", "walk_start", "walk_step", "walk_noise"], math.nan),
     **dict.fromkeys(["acyclic_number", "dimension", "noise_variance", "ball_sigma2"], math.nan),
     "exact_gains": False,
+    "sigma2_se": 0.0,
+    "reference": "",
+    "exact_reference": False,
     "drift": "none",
     "half_life": math.inf,
 }
@@ -47,11 +50,15 @@ _BY_ARM = ("arm_variance", "arm_prior_pulls", "arm_law_0", "arm_law_1", "arm_law
 
 
 class Kind(NamedTuple):
-    """Runs that have the same facts, at these `positions`; with `remarks` on what is only estimated."""
+    """Runs that have the same facts, at these `positions`; with `remarks` on what is only estimated.
+
+    `gaps` say why theorems that might be expected give no bound.
+    """
 
     facts: Facts
     positions: np.ndarray
     remarks: list[str]
+    gaps: list[str]
 
 
 def kinds_of(runs: xr.Dataset) -> list[Kind]:
@@ -63,6 +70,9 @@ def kinds_of(runs: xr.Dataset) -> list[Kind]:
     for name, values in by_arm.items():
         table[name] = pd.util.hash_pandas_object(pd.DataFrame(values), index=False)
     codes, distinct = pd.factorize(pd.util.hash_pandas_object(table, index=False))
+    hellinger = (
+        runs["hellinger_term"].sum("round", min_count=1).to_numpy() if "hellinger_term" in runs else None
+    )
     kinds = []
     for code in range(len(distinct)):
         positions = np.flatnonzero(codes == code)
@@ -70,8 +80,14 @@ def kinds_of(runs: xr.Dataset) -> list[Kind]:
         arms = _arm_priors(stored, {name: values[positions[0]] for name, values in by_arm.items()})
         # The errors of many problems' bounds average out, so each needs fewer draws.
         effort = max(len(positions) / len(codes), 1 / 16) if len(distinct) > 4 else 1.0
-        kinds.append(Kind(_facts(stored, arms, effort), positions, _remarks(stored)))
+        stored["hellinger_term"] = UNKNOWN if hellinger is None else _mean_of(hellinger[positions])
+        kinds.append(Kind(_facts(stored, arms, effort), positions, _remarks(stored), _gaps(stored)))
     return kinds
+
+
+def _mean_of(terms: np.ndarray) -> Estimate:
+    """One run of exact Thompson sampling has no error either."""
+    return mean_and_error(terms) if terms.any() else Estimate(0.0)
 
 
 def _arm_priors(stored: dict, by_arm: dict[str, np.ndarray]) -> ArmPriors | None:
@@ -91,10 +107,13 @@ def _facts(stored: dict, arms: ArmPriors | None, effort: float) -> Facts:
         "is_graph": stored["feedback"] == "graph",
         "is_cascade": stored["feedback"] == "cascade",
         "has_contexts": stored["contexts"] != "none",
+        "samples_contexts": stored["contexts"] == "function",
+        "exact": bool(stored["exact"]),
+        "exact_reference": bool(stored["exact_reference"]),
         "arms": arms,
         "effort": effort,
     }
-    if stored["entropy_source"] == "exact":
+    if stored["entropy_source"] == "exact" and not stored["prior_entropy_se"] > 0:
         derived["prior_entropy"] = Estimate(stored["prior_entropy"])
     # They are means over all rounds.
     if stored["drift"] != "none" and stored["drift_horizon"] != stored["horizon"]:
@@ -103,26 +122,25 @@ def _facts(stored: dict, arms: ArmPriors | None, effort: float) -> Facts:
 
 
 def _remarks(stored: dict) -> list[str]:
-    remarks = []
-    if not stored["exact"]:
-        remarks.append(
-            f"The posterior is approximate ({stored['inference']}), and the theorem assumes an exact one."
-        )
-    if stored["entropy_source"] != "exact":
-        remarks.append(f"{stored['budget']} is {stored['entropy_source']}.")
-    if stored["contexts"] == "function":
-        remarks.append("Means over the contexts are estimates from a sample of them, and so is the bound.")
+    return (
+        [] if stored["entropy_source"] == "exact" else [f"{stored['budget']} is {stored['entropy_source']}."]
+    )
+
+
+def _gaps(stored: dict) -> list[str]:
+    is_stale = stored["batch_size"] + stored["delay"] > 1
     if stored["drift"] == "ignored":
-        remarks.append("The truth drifts, and the agent takes it as fixed. No bound covers that.")
-    elif stored["drift"] != "none" and (
-        stored["contexts"] != "none" or stored["batch_size"] + stored["delay"] > 1
-    ):
-        remarks.append("Under drift, no bound is proved with contexts, batches or delays.")
-    elif math.isnan(stored["prior_entropy"]) and stored["feedback"] != "ball":
-        remarks.append(
-            "No budget is known: the contexts are not finitely many, and the model is not linear-Gaussian."
-        )
-    return remarks
+        return ["The truth drifts, and the agent takes it as fixed. No bound covers that."]
+    if stored["drift"] != "none" and (stored["contexts"] != "none" or is_stale):
+        return ["Under drift, no bound is proved with contexts, batches or delays."]
+    if math.isnan(stored["prior_entropy"]) and stored["feedback"] != "ball":
+        return [
+            "No limit is known on what can be learned: the contexts are not finitely many, and the model is not "
+            "linear-Gaussian."
+        ]
+    if is_stale and math.isinf(stored["sigma2"]) and math.isnan(stored["arm_variance_error"]):
+        return ["With batches or delays, a bound needs sub-Gaussian rewards or provably independent arms."]
+    return []
 
 
 def checked(runs: Any) -> xr.Dataset:

@@ -44,6 +44,7 @@ class Facts:
     prior_entropy: Estimate
     budget_parameters: float
     sigma2: float
+    sigma2_se: float = 0.0
     sigma2_source: str
     unit_rewards: bool
     independent_items: bool
@@ -57,7 +58,13 @@ class Facts:
     noise_variance: float = math.nan
     ball_sigma2: float = math.nan
     has_contexts: bool
+    samples_contexts: bool = False
     policy: str
+    inference: str
+    exact: bool
+    reference: str = ""
+    exact_reference: bool = False
+    hellinger_term: Estimate = UNKNOWN
     truth: str
     batch_size: int
     delay: int
@@ -98,7 +105,12 @@ class Facts:
             signal = math.expm1(2 * budget.value / size) * horizon / self.horizon
             budget = Estimate(size / 2 * math.log1p(signal))
         return dataclasses.replace(
-            self, horizon=horizon, prior_entropy=budget, least_regret_rate=UNKNOWN, effort=effort
+            self,
+            horizon=horizon,
+            prior_entropy=budget,
+            least_regret_rate=UNKNOWN,
+            hellinger_term=UNKNOWN,
+            effort=effort,
         )
 
 
@@ -106,7 +118,12 @@ class Theorem(Protocol):
     """An upper bound on the Bayesian regret, E Σ_t (μ_A* - μ_A_t), with its conditions."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Its key in a report's table."""
+
+    @property
+    def title(self) -> str:
+        """What follows "bound" in plain words, such as "from the rewards' range"."""
 
     def problem_obstacle(self, facts: Facts) -> str:
         """Why it gives no bound for this problem, with these batches and delays; or nothing if it gives one."""

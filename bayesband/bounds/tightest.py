@@ -26,18 +26,31 @@ def theorem_table(kinds: list[Kind], regrets: np.ndarray) -> pd.DataFrame:
                 found.applies,
                 found.verdict,
                 " ".join(found.obstacles),
+                f"bound {theorem.title}",
             )
-    columns = {"bound": float, "bound_se": float, "applies": bool, "verdict": object, "obstacles": object}
+    columns = {
+        "bound": float,
+        "bound_se": float,
+        "applies": bool,
+        "verdict": object,
+        "obstacles": object,
+        "name": object,
+    }
     table = pd.DataFrame(rows.values(), pd.Index(list(rows), object, name="theorem"), list(columns))
     return table.astype(columns).sort_values(["bound", "applies"], ascending=[True, False], kind="stable")
 
 
-def informative_from(kinds: list[Kind]) -> int | None:
-    """About the least horizon at which some bound is below the regret of random play, rounded up to two digits."""
+def in_the_running(theorems: pd.DataFrame) -> pd.DataFrame:
+    """The rows that apply; or all of them, if none does."""
+    return theorems[theorems["applies"]] if theorems["applies"].any() else theorems
+
+
+def informative_from(kinds: list[Kind], keys: pd.Index) -> int | None:
+    """The least horizon at which one of these bounds is below random play's regret, rounded up to two digits."""
     if len(kinds) > 1 or kinds[0].facts.drift != "none":
         return None
     [kind] = kinds
-    theorems = [each for each in theorems_for([kind.facts]) if not each.problem_obstacle(kind.facts)]
+    theorems = [each for each in theorems_for([kind.facts]) if each.name in keys]
 
     def is_informative(horizon: float) -> bool:
         facts = kind.facts.at(math.ceil(horizon), _SEARCH_EFFORT)

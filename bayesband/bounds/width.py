@@ -130,20 +130,19 @@ def _least_over_excesses(arms: ArmPriors, horizon: int, effort: float) -> Estima
 _USUAL = outcomes_at_once, only_its_own_arm, no_contexts
 
 
-@theorem("B1, posterior variances", THOMPSON, *_USUAL, light_conjugate_arms)
 def posterior_variances(facts: Facts) -> Estimate:
-    """√((K - 1)·T·W)."""
+    """B1: √((K - 1)·T·W). It serves only under a lag, since B2 is tighter without one."""
     return top_variance(facts).times((facts.n_actions - 1) * facts.horizon).root()
 
 
-@theorem("B1, closed form", THOMPSON, *_USUAL, independent_arms)
+@theorem("B1, closed form", "from the prior's variances", THOMPSON, *_USUAL, independent_arms)
 def prior_variances(facts: Facts) -> Estimate:
     """The same, with the sum over all the states in place of W."""
     assert facts.arms is not None
     return total_variance(facts.arms, facts.horizon).times((facts.n_actions - 1) * facts.horizon).root()
 
 
-@theorem("B2, posterior tails", THOMPSON, *_USUAL, light_conjugate_arms)
+@theorem("B2, posterior tails", "from the posterior's tails", THOMPSON, *_USUAL, light_conjugate_arms)
 def posterior_tails(facts: Facts) -> Estimate:
     """T·K·ε plus the top sum of the `margins` c, for the best of a few ε."""
     return _least_over_excesses(facts.arms, facts.horizon, facts.effort)
@@ -153,7 +152,7 @@ def _cascade_of_beta_items(facts: Facts) -> str:
     return "" if facts.is_cascade and facts.arms else "it needs a cascade of independent Beta items"
 
 
-@theorem("C2, cascades", THOMPSON, outcomes_at_once, no_contexts, _cascade_of_beta_items)
+@theorem("C2, cascades", "for cascades", THOMPSON, outcomes_at_once, no_contexts, _cascade_of_beta_items)
 def cascades(facts: Facts) -> Estimate:
     """√(N·T·W) for N items, with W in its closed form."""
     assert facts.arms is not None

@@ -1,5 +1,6 @@
 """``bayesband check``."""
 
+import dataclasses
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,6 +37,13 @@ def check(
     ] = None,
     policy: options.Policy = "thompson",
     inference: options.Inference = "auto",
+    reference: Annotated[
+        str | None,
+        Option(
+            metavar="ENGINE",
+            help="An engine to measure under, or auto. It prices an approximation.",
+        ),
+    ] = None,
     settings: options.Settings = None,
     contexts: Annotated[Path | None, Option(metavar="FILE", help="A table of contexts to draw from.")] = None,
     batch_size: Annotated[int, Option(min=1, help="Rounds between updates.")] = 1,
@@ -47,6 +55,9 @@ def check(
     seed: options.Seed = 0,
     workers: Annotated[int | None, Option(min=1, help="Threads, or processes for slow models.")] = None,
     progress: Annotated[bool, Option(help="Show a progress bar in a terminal.")] = True,
+    details: Annotated[
+        bool, Option("--details", help="Also print every theorem, the proof's steps and the notes.")
+    ] = False,
     plot: options.Plot = None,
     as_json: options.Json = False,
     half_life: options.HalfLife = None,
@@ -72,6 +83,7 @@ def check(
     with keeping_stdout_clean(), announcing_compilation():
         from bayesband import Agent, check_bound, simulate
         from bayesband.agent.agent import state_of
+        from bayesband.bounds.display import as_text
         from bayesband.bounds.report import breaks_a_theorem
         from bayesband.cli import forecast
         from bayesband.cli.experiment import FromLog
@@ -93,6 +105,7 @@ def check(
         request: dict[str, Any] = {
             "policy": policy,
             "inference": inference,
+            "reference": reference,
             "information": information,
             "contexts": forecast.contexts_for(start, model, arguments, contexts, reading),
             "batch_size": batch_size,
@@ -110,6 +123,8 @@ def check(
             start, horizon, runs, record=_KEPT_ROUNDS, workers=workers, progressbar=progress, **request
         )
         report = check_bound(played)
+        if log:
+            report = dataclasses.replace(report, wording=source.worded(report.wording))
         if plot:
             from bayesband.cli.figures import save_check
 
@@ -126,7 +141,14 @@ def check(
         print_json(report.to_dict() | facts)
     else:
         size = counted(len(bandit.arms), "arm")
-        origin = f", from the posterior of {', '.join(map(str, log))}\n{source.described()}" if log else ""
-        typer.echo(f"{model}: {size}, {policy} policy, {method} inference{origin}\n\n{report}")
+        origin = [f"{model}: {size}"]
+        if log:
+            origin = [
+                f"{model}: {size}, with the posterior of {', '.join(map(str, log))} as the prior",
+                source.described(),
+            ]
+        typer.echo(as_text(report, origin, ("--details", "--reference auto")))
+        if details:
+            typer.echo(f"\n{report.details()}")
     if report.verdict == "violated" or breaks_a_theorem(report):
         raise typer.Exit(VIOLATED)

@@ -13,6 +13,7 @@ import pandas as pd
 from bayesband.agent.agent import Agent, state_of
 from bayesband.agent.logs import add_log, try_log
 from bayesband.agent.state import State
+from bayesband.bounds.wording import Wording, is_plural, units_of
 from bayesband.cli.output import tell
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, LimitError, ModelError
@@ -106,6 +107,18 @@ class FromLog:
         read |= {"unused": schema.unused, "suggested": schema.suggested}
         skipped = sum(schema.skipped.values())
         return {"rows": self._rows - skipped, "skipped": skipped, "read": read}
+
+    def worded(self, wording: Wording) -> Wording:
+        """A forecast's phrases, with the log's own names for the reward and for a round."""
+        problem = problem_of(self.bandit)
+        trials = self._schema["trials"]
+        rounds = trials[0] if len(trials) == 1 and is_plural(trials[0]) else wording.rounds
+        units = (
+            units_of(self.metric, problem.metric.is_rate and problem.sign > 0)
+            if self.metric
+            else wording.units
+        )
+        return wording._replace(units=units, rounds=f"more {rounds}")
 
     def described(self) -> str:
         return str(replace(self._schema, skipped={}))

@@ -1,10 +1,13 @@
 """Figures of simulated runs. Draw again on the same axes, with another label, to compare policies."""
 
+import base64
+import io
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from bayesband.bounds.check import check_bound
 from bayesband.bounds.report import BoundReport
@@ -53,13 +56,19 @@ def plot_regret(
         others = (report.regret, report.uniform_regret or 0, report.tightest_bound or np.inf)
         bounds = curves["bound"].to_numpy()
         _shared(
-            ax, rounds, bounds, "proved bound √(t·Γ·H)", colour, report.bound < _FAR * max(others), ls="--"
+            ax,
+            rounds,
+            bounds,
+            _as_proved(report, "classical bound √(t·Γ·H)"),
+            colour,
+            report.bound < _FAR * max(others),
+            ls="--",
         )
     if report.uniform_regret is not None:
         known = curves["uniform_regret"].dropna("round")
         _shared(ax, known["round"].to_numpy(), known.to_numpy(), "choosing at random", colour, ls="-.", lw=1)
     marks = (
-        (report.tightest_bound, "tightest bound", "v"),
+        (report.tightest_bound, "tightest bound" + ", not proved for these runs" * bool(uncovered), "v"),
         (report.lower_bound, "least that any policy loses", "^"),
     )
     for value, name, marker in marks:
@@ -73,7 +82,8 @@ def plot_regret(
 def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) -> Axes:
     """The information ratio Γ_t, as the runs' mean and their largest, against the proved Γ.
 
-    For rewards between 0 and 1 it also draws the mean of C_t, the ceiling that is proved for each round.
+    For rewards between 0 and 1 it also draws the mean of C_t, the ceiling that is proved for each round. A bound that
+    would flatten the measured curves is left off the scale, and the legend gives its size.
     The arguments are as for `plot_regret`.
 
     Examples
@@ -87,13 +97,25 @@ def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) 
     rounds = report.curves["round"].to_numpy()
     colour = line(ax, rounds, curves["ratio"], _named(label, "Γₜ, the mean over runs")).get_color()
     line(ax, rounds, curves["ratio_max"], "Γₜ, the largest in any run", color=colour, ls=":", lw=1)
-    highest = np.inf
+    # A bound far above the measured curves would flatten them.
+    finite = curves[["ratio", "ratio_max"]].where(np.isfinite).max().fillna(0)
+    highest = max(_FAR * float(finite["ratio"]), 1.5 * float(finite["ratio_max"])) or np.inf
     if "ceiling" in curves:
-        line(ax, rounds, curves["ceiling"], "proved ceiling Cₜ, the mean over runs", color=colour, ls="-.")
-        highest = max(float(curves[name].max()) for name in ("ceiling", "ratio_max"))
+        in_view = float(curves["ceiling"].max()) < highest
+        name = "proved ceiling Cₜ, the mean over runs"
+        name += "" if in_view else f", off the scale up to {float(curves['ceiling'].max()):.3g}"
+        line(ax, rounds, curves["ceiling"], name, in_view, color=colour, ls="-.")
     if report.gamma is not None:
         gammas = np.full(len(rounds), report.gamma)
-        _shared(ax, rounds, gammas, "proved constant Γ", colour, report.gamma < _FAR * highest, ls="--")
+        _shared(
+            ax,
+            rounds,
+            gammas,
+            _as_proved(report, "classical constant Γ"),
+            colour,
+            report.gamma < highest,
+            ls="--",
+        )
     return _finished(ax, "The price of information in each round", "regret² / information (reward² per nat)")
 
 
@@ -128,7 +150,7 @@ def plot_entropy(runs: Runs, *, ax: Axes | None = None, label: str | None = None
 
 
 def plot_ladder(runs: Runs, *, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """Each step of the proof, from the realised regret down to the proved bound, with two standard errors.
+    """Each step of the proof, from the realised regret down to the classical bound, with two standard errors.
 
     The arguments are as for `plot_regret`.
 
@@ -139,8 +161,8 @@ def plot_ladder(runs: Runs, *, ax: Axes | None = None, label: str | None = None)
     """
     ladder = _report(runs).ladder
     ax = axes_or_new(ax)
-    ladder = ladder[np.isfinite(ladder["value"])].rename(lambda rung: rung.replace("_t", "ₜ"))
-    # Runs with and without information have different rungs, and may share the axes.
+    ladder = ladder[np.isfinite(ladder["value"])].rename(lambda rung: rung.lstrip("=≠≤> ").replace("_t", "ₜ"))
+    # Other runs may share the axes, with other rungs and other signs between them.
     rungs = [tick.get_text() for tick in ax.get_yticklabels()] if ax.get_lines() else []
     rungs += [rung for rung in ladder.index if rung not in rungs]
     rows = np.array([rungs.index(rung) for rung in ladder.index])
@@ -160,6 +182,18 @@ def plot_ladder(runs: Runs, *, ax: Axes | None = None, label: str | None = None)
     if label is not None or not first:
         legend(ax)
     return ax
+
+
+def regret_picture(report: BoundReport) -> str:
+    """`plot_regret` as a PNG, in an address that holds it."""
+    figure = Figure((6.4, 4), layout="constrained")
+    plot_regret(report, ax=figure.subplots(), measured=False)
+    figure.savefig(picture := io.BytesIO(), format="png", dpi=90)
+    return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
+
+
+def _as_proved(report: BoundReport, name: str) -> str:
+    return name if report.applies else f"{name}, not proved for these runs"
 
 
 def _report(runs: Runs, needs_information: str = "") -> BoundReport:

@@ -14,6 +14,12 @@ from bayesband.posteriors.particles import Particles
 from bayesband.posteriors.quadrature.posterior import Quadrature
 
 
+def best_engine(problem: Problem) -> Engine:
+    """An exact one if the model has one, and otherwise SMC with many particles."""
+    engine = choose_engine(problem, "auto")[0]
+    return SMC(particles=4000) if isinstance(engine, SMC) and not problem.drift else engine
+
+
 class Reference:
     """A problem's distribution of θ after some history, by the best engine whatever the agent uses.
 
@@ -33,9 +39,8 @@ class Reference:
         self.history = history
         self._stream = stream
         self._state_under = state_under
-        engine = choose_engine(problem, "auto")[0]
-        self._engine = SMC(particles=4000) if isinstance(engine, SMC) and not problem.drift else engine
-        self._origin = origin if isinstance(engine, SMC) else None
+        self._engine = best_engine(problem)
+        self._origin = origin if isinstance(self._engine, SMC) else None
 
     @cached_property
     def posterior(self) -> Posterior:

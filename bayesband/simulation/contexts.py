@@ -8,7 +8,7 @@ from bayesband.core.rows import Rows
 from bayesband.errors import DataError
 from bayesband.model.reading.contexts import Contexts
 
-_GENERATED = 1000
+GENERATED = 1000
 
 
 class ContextSource:
@@ -40,6 +40,6 @@ class ContextSource:
 
     def distribution(self, contexts: Contexts, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """The distinct contexts and their probabilities: exact for a table, and a sample's for a function."""
-        table = self.draw(contexts, _GENERATED, rng) if self.table is None else self.table
+        table = self.draw(contexts, GENERATED, rng) if self.table is None else self.table
         rows = Rows.once(np.zeros(len(table), int), table[:, :0], table).distinct()
         return rows.contexts, rows.weights / len(table)

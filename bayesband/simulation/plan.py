@@ -54,6 +54,8 @@ class Plan:
 
     `control` is the position of the rule's. With `ends_at_the_stop`, a run gives no pulls after it. `keeps_estimates`
     adds a final analysis of each run, and `keeps_evidence` the figure that its threshold of success saw at each look.
+
+    `reference` is the same plan under the engine that measures, for an agent that forgets nothing.
     """
 
     bandit: Bandit
@@ -77,6 +79,7 @@ class Plan:
     keeps_estimates: bool = False
     keeps_evidence: bool = False
     truths_are_from_the_prior: bool = False
+    reference: "Plan | None" = None
 
     @property
     def horizon(self) -> int:
@@ -117,6 +120,27 @@ class Plan:
         return self.batch_size > 1 or self.delay > 0
 
     @property
+    def measuring(self) -> "Plan":
+        """The plan whose engine, start and pace the information is measured under."""
+        return self.reference or self
+
+    @property
+    def is_its_own_reference(self) -> bool:
+        return (self.engine, self.pace) == (self.measuring.engine, self.measuring.pace)
+
+    @property
+    def measures_apart(self) -> bool:
+        """Whether the information needs a posterior of its own, beside the learner's."""
+        return self.information and (self.is_stale or not self.is_its_own_reference)
+
+    @cached_property
+    def has_hellinger_term(self) -> bool:
+        """Whether the runs measure what theorem H adds to the classical bound."""
+        problem = problem_of(self.bandit)
+        is_measured = bool(self.reference) and self.information and not self.measures_parameters
+        return is_measured and problem.actions.are_the_arms and not problem.drift
+
+    @property
     def needs_only_sums(self) -> bool:
         """Whether nothing looks at single rounds, or changes within a batch, and each round is one pull."""
         problem = problem_of(self.bandit)
@@ -149,7 +173,7 @@ class Plan:
         return (
             self.information
             and not self.measures_parameters
-            and not (self.is_stale or self.closes_arms)
+            and not (self.measures_apart or self.closes_arms)
             and self.policy.describe() in ("thompson", "ids")
             and problem.actions.are_the_arms
             and problem.traits.has_unit_rewards

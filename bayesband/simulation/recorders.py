@@ -9,12 +9,15 @@ from bayesband.agent.learner import Learner
 from bayesband.core.actions import Listed
 from bayesband.core.events import Event
 from bayesband.core.finding import as_text
+from bayesband.core.posterior import Posterior
 from bayesband.information import jackknife
 from bayesband.information.assess import assess
 from bayesband.information.assessment import Assessment
+from bayesband.information.hellinger import hellinger_term
 from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
 from bayesband.information.sampled import estimator
 from bayesband.numerics.stream import Stream
+from bayesband.posteriors.engines import make_posterior
 from bayesband.simulation.delay import Tally
 from bayesband.simulation.plan import Plan
 from bayesband.simulation.world import World
@@ -28,6 +31,15 @@ class Run(NamedTuple):
     learner: Learner
     tally: Tally
     measuring: Stream
+
+    def first_posterior(self) -> Posterior:
+        """For a recorder to update by itself: the learner's, or the reference engine's."""
+        if self.plan.is_its_own_reference:
+            return self.learner.posterior.copy()
+        reference = self.plan.measuring
+        return make_posterior(
+            self.learner.posterior.model, reference.engine, self.measuring, reference.start.state
+        )
 
 
 class Regret:
@@ -59,7 +71,7 @@ class Information:
 
     Over a span of rounds, Δ_t and I_t are summed, Γ_t is averaged, and H_t is the last one.
 
-    With batches or delays the learner lacks some of those, so this keeps a posterior of its own. The entropy's drop is
+    With batches, delays or a reference engine, this keeps a posterior of its own. The entropy's drop is
     H_1 - H_T+1; with contexts it is the sum of each round's own drop, at that round's context.
     """
 
@@ -67,10 +79,11 @@ class Information:
         self._learner = run.learner
         self._measuring = run.measuring
         self._has_contexts = run.learner.posterior.model.traits.has_contexts
-        self._is_stale = run.plan.is_stale
-        self._posterior = run.learner.posterior.copy() if self._is_stale else run.learner.posterior
+        self._is_apart = run.plan.measures_apart
+        self._posterior = run.first_posterior() if self._is_apart else run.learner.posterior
         self._ends = run.plan.ends.tolist()
         self._regret, self._gain, self._ratio, self._entropy = np.zeros((4, len(self._ends)))
+        self._hellinger = np.zeros(len(self._ends)) if run.plan.has_hellinger_term else None
         self._drop = 0.0
         self._has_begun = False
 
@@ -80,7 +93,7 @@ class Information:
         self._has_begun = True
         assessment, shares = self._learner.allocate(self._learner.actions, event.context)
         replicated = shares[None]
-        if self._is_stale:
+        if self._is_apart:
             assessment = self._assess(event.context, assessment.candidates)
         elif self._learner.policy.plays_prob_best:
             replicated = assessment.replicated_prob_best()
@@ -94,6 +107,9 @@ class Information:
         self._gain[span] += gain
         self._ratio[span] += information_ratio(regret, gain)
         self._entropy[span] = entropy
+        if self._hellinger is not None:
+            covariance = assessment.replicated_own_covariance()[0]
+            self._hellinger[span] += hellinger_term(assessment.prob_best, shares, assessment.mean, covariance)
         if t == 0 and not assessment.resolves_entropy():
             self._drop = np.nan
         self._before_learning(t, event, entropy)
@@ -106,7 +122,7 @@ class Information:
         if t == 0 or self._has_contexts:
             self._context = event.context
             self._entropy_before = entropy
-        if self._is_stale:
+        if self._is_apart:
             self._posterior.observe(event, self._measuring)
 
     def results(self) -> dict[str, Any]:
@@ -119,7 +135,7 @@ class Information:
             "final_entropy": final_entropy,
             "entropy_drop": self._drop,
             "warning": as_text(self._learner.posterior.findings + self._posterior.findings),
-        }
+        } | ({} if self._hellinger is None else {"hellinger_term": self._hellinger})
 
     def _note_the_drop(self) -> float:
         after = self._assess(self._context).entropy()
@@ -138,18 +154,18 @@ class AgeingInformation(Information):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._age = run.plan.age
+        self._age = run.plan.measuring.age
 
     def _after_learning(self) -> None:
         """The drop is already noted."""
 
     def _before_learning(self, t: int, event: Event, entropy: float) -> None:
-        if not self._is_stale:
+        if not self._is_apart:
             self._posterior = self._learner.posterior.copy()
         self._posterior.observe(event, self._measuring)
         self._entropy_after = self._assess(event.context).entropy()
         self._drop += entropy - self._entropy_after
-        if self._is_stale:
+        if self._is_apart:
             self._age(self._posterior, range(t, t + 1), self._measuring)
 
     def _note_the_drop(self) -> float:
@@ -164,7 +180,7 @@ class ParameterInformation:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._posterior = run.learner.posterior.copy()
+        self._posterior = run.first_posterior()
         self._ends = run.plan.ends.tolist()
         self._regret, self._gain, self._ratio = np.zeros((3, len(self._ends)))
         self._first_entropy = self._posterior.entropy()
@@ -173,7 +189,7 @@ class ParameterInformation:
         plan, _, learner, _, measuring = self._run
         assessment, shares = learner.allocate(learner.actions, event.context)
         over_all_draws = None
-        if plan.is_stale:
+        if plan.measures_apart:
             options: Any = {"candidates": assessment.candidates, "draws": learner.draws}
             assessment = assess(
                 self._posterior, learner.actions, event.context, measuring, precise=False, **options
@@ -182,9 +198,9 @@ class ParameterInformation:
             over_all_draws = assessment.replicated_thompson_regret()
         regret = shares @ assessment.regret if over_all_draws is None else over_all_draws[0]
         gain = assessment.parameter_gain(shares).value
-        if plan.is_stale:
+        if plan.measures_apart:
             self._posterior.observe(event, measuring)
-            plan.age(self._posterior, range(t, t + 1), measuring)
+            plan.measuring.age(self._posterior, range(t, t + 1), measuring)
 
         span = bisect.bisect(self._ends, t)
         self._regret[span] += regret
@@ -193,12 +209,14 @@ class ParameterInformation:
 
     def results(self) -> dict[str, Any]:
         plan = self._run.plan
-        last = self._posterior if plan.is_stale else self._run.learner.posterior
+        last = self._posterior if plan.measures_apart else self._run.learner.posterior
         return {
             "expected_regret": self._regret,
             "parameter_gain": self._gain,
             "parameter_ratio": self._ratio / np.diff(self._ends, prepend=0),
-            "parameter_entropy_drop": np.nan if plan.posterior_ages else self._first_entropy - last.entropy(),
+            "parameter_entropy_drop": np.nan
+            if plan.measuring.posterior_ages
+            else self._first_entropy - last.entropy(),
             **{name: np.full(len(self._ends), np.nan) for name in ("gain", "ratio", "entropy")},
             "final_entropy": np.nan,
             "entropy_drop": np.nan,

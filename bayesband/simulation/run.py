@@ -184,7 +184,7 @@ def _recorders(run: Run, trial: Trial | None) -> list[Recorder]:
     if run.plan.measures_parameters:
         recorders.append(ParameterInformation(run))
     elif run.plan.information:
-        recorders.append(AgeingInformation(run) if run.plan.posterior_ages else Information(run))
+        recorders.append(AgeingInformation(run) if run.plan.measuring.posterior_ages else Information(run))
     if run.plan.has_ceiling:
         recorders.append(Ceiling(run))
     return recorders + [make(run) for make in run.plan.recorders]

@@ -1,5 +1,7 @@
 """Many runs of one problem, as a dataset."""
 
+import dataclasses
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -32,10 +34,11 @@ from bayesband.numerics.blas import one_blas_thread
 from bayesband.numerics.stream import Seed, Stream, root_seed
 from bayesband.policies.base import strategy_of
 from bayesband.policies.catalogue import make_policy
+from bayesband.policies.ids import IDS, VarianceIDS
 from bayesband.posteriors.engines import SMC, Engine, choose_engine, make_posterior
-from bayesband.posteriors.reference import Reference
+from bayesband.posteriors.reference import Reference, best_engine
 from bayesband.simulation import protocol
-from bayesband.simulation.contexts import ContextSource
+from bayesband.simulation.contexts import GENERATED, ContextSource
 from bayesband.simulation.dataset import as_dataset
 from bayesband.simulation.pace import pace_of
 from bayesband.simulation.plan import Plan, Start
@@ -48,6 +51,8 @@ from bayesband.simulation.truths import Truths
 from bayesband.simulation.workers import play_all
 
 _MOST_ARMS_FOR_A_GAIN = 64
+_CONTEXTS_TRIED = 64
+_TRUTHS_DIGESTED = 16
 
 
 def simulate(
@@ -57,6 +62,7 @@ def simulate(
     *,
     policy: str | Policy | None = None,
     inference: str | Engine | None = None,
+    reference: str | Engine | None = None,
     truth: Bandit | dict[str, Any] | None = None,
     information: bool = True,
     contexts: Any = None,
@@ -85,6 +91,10 @@ def simulate(
     policy, inference, constraints
         As for `Agent`. They default to the agent's own. Under constraints, regret is against the best arm that truly
         meets them. A run ends when no arm is open: its later actions are -1, and have no regret.
+    reference
+        An engine to measure under, while the policy acts on `inference`; ``"auto"`` is the best that the model has.
+        The same truths are also played with the policy acting on it. `check_bound` then gives what the approximation
+        costs, and a bound that covers any policy.
     truth
         By default each run draws its parameters from the prior. Or another bandit to draw them from, or
         fixed values by name: of parameters, or of Deterministics that fix the outcomes' distribution.
@@ -126,6 +136,8 @@ def simulate(
         With `stop` or constraints: ``stop_round`` (NaN if the run never stopped) and ``conclusion``, as in `Decision`;
         and for a winner, ``stop_action`` and ``stop_correct``. A tie is correct only under a threshold on the loss.
         Where arms can close, ``closed`` says which were in the end, and the information is about the best open arm.
+        With `reference`: ``reference_regret``, that of the policy acting on it; and where there is information about
+        single arms that do not drift, ``hellinger_term``, which the bound for any policy adds to the classical one.
         The other variables over ``run`` are for `check_bound`.
 
     Examples
@@ -141,6 +153,7 @@ def simulate(
         runs,
         policy=policy,
         inference=inference,
+        reference=reference,
         truth=truth,
         information=information,
         contexts=contexts,
@@ -226,6 +239,7 @@ class Simulation:
         *,
         policy: Any = None,
         inference: Any = None,
+        reference: Any = None,
         truth: Any = None,
         information: bool = True,
         contexts: Any = None,
@@ -243,7 +257,7 @@ class Simulation:
         problem = problem_of(bandit)
         horizon = whole_number("horizon", horizon, 1)
         record = None if record is None else whole_number("record", record, 2)
-        _require_room(problem, most_runs, min(record or horizon, horizon), information)
+        _require_room(problem, most_runs, min(record or horizon, horizon), information, reference is not None)
         problem.require_pull()
         control = None if stop is None else read_rule(stop, problem, "rule" if wanted else "stop=")
         constraints = read_constraints(
@@ -253,6 +267,7 @@ class Simulation:
         protocol.require_fit(problem, stop, limits, wanted)
         beginning = _Beginning.of(start)
         engine, self._inference = choose_engine(problem, beginning.engine if inference is None else inference)
+        measuring = _reference_engine(problem, reference, bool(constraints or (stop and stop.closes_arms)))
         seed = root_seed(seed)
         batch_size = whole_number("batch_size", batch_size, 1)
         delays = read_delays(problem, delay, is_timeless=not (problem.drift or beginning.half_life))
@@ -295,7 +310,7 @@ class Simulation:
                 Stream(seed, FACTS, 2)
             )
         if information and not measures_parameters:
-            _require_enough_particles(problem, engine)
+            _require_enough_particles(problem, measuring or engine)
         self.plan = Plan(
             bandit=bandit,
             truth=self._truths.bandit,
@@ -319,6 +334,13 @@ class Simulation:
             keeps_evidence=wanted == "evidence",
             truths_are_from_the_prior=self._truths.source == "prior",
         )
+        if measuring:
+            with one_blas_thread():
+                first = _start(problem, beginning, measuring, Stream(seed, AGENT), strategy.uses_rewards)
+            other = dataclasses.replace(
+                self.plan, engine=measuring, start=first, pace=pace._replace(half_life=None)
+            )
+            self.plan = dataclasses.replace(self.plan, reference=other)
 
     def _resolves_the_best_action(self, stream: Stream) -> bool:
         """Whether the draws of a round can, at the start."""
@@ -356,17 +378,34 @@ class Simulation:
         plan = self.plan
         with one_blas_thread():
             facts = {"inference": self._inference.method} if plan.ends_at_the_stop else self._facts
-            results = play_all(plan, self._contexts, runs, self._truths.of(runs), workers, executor, advance)
+            thetas = self._truths.of(runs)
+            plans = [plan] if plan.is_its_own_reference else [plan, _for_regret_alone(plan.measuring)]
+            results, *paired = (
+                play_all(
+                    each,
+                    self._contexts,
+                    runs,
+                    thetas,
+                    workers,
+                    executor,
+                    lambda done: advance(done / len(plans)),
+                )
+                for each in plans
+            )
+        if plan.reference:
+            results["reference_regret"] = (paired[0] if paired else results)["regret"].copy()
         exact = self._inference.with_reward(problem_of(plan.bandit)).exact
         return as_dataset(plan, runs, results, facts | {"exact": exact})
 
-    def play_and_warn(self, runs: int, workers: int | None, executor: Any, progressbar: bool) -> xr.Dataset:
-        """From the arguments of `simulate`."""
+    def play_and_warn(
+        self, runs: int, workers: int | None, executor: Any, progressbar: bool, whose: str = ""
+    ) -> xr.Dataset:
+        """From the arguments of `simulate`. `whose` follows the word "runs" in a warning."""
         workers = None if workers is None else whole_number("workers", workers, 1)
         with progress("Simulating", runs, progressbar) as advance:
             dataset = self.play(range(runs), workers, executor, advance)
         if texts := [text for text in dataset["warning"].values if text]:
-            warn([Finding("inference", "runs", f"in {len(texts)} of {runs} runs, {texts[0]}")])
+            warn([Finding("inference", "runs", f"in {len(texts)} of {runs} runs{whose}, {texts[0]}")])
         return dataset
 
     @cached_property
@@ -374,32 +413,93 @@ class Simulation:
         plan = self.plan
         setting = Setting(
             horizon=plan.horizon,
-            has_context_function=bool(plan.contexts.function),
+            sampled_contexts=GENERATED if plan.contexts.function else 0,
             is_stale=plan.is_stale,
-            is_exact=plan.engine.is_exact,
-            samples_outcomes=plan.engine.method == "quadrature"
-            and not outcomes.are_listed(problem_of(plan.bandit)),
-            posterior_ages=plan.posterior_ages,
+            posterior_ages=plan.measuring.posterior_ages,
             measures_parameters=plan.measures_parameters,
             rounds_per_step=plan.pace.learner,
             rounds_per_true_step=plan.pace.truth,
             truths=self._truths,
         )
         prior = Prior(self._reference, self._contexts, Stream(plan.seed, FACTS))
-        return problem_facts(prior, setting, self._contexts, self._chances) | {
-            "horizon": plan.horizon,
-            "recorded": len(plan.ends),
-            "policy": plan.policy.describe() + ", changed only at looks" * bool(plan.schedule.looks),
-            "inference": self._inference.method,
-            "truth": self._truths.source,
-            "batch_size": plan.batch_size,
-            "delay": plan.delay,
-            "half_life": plan.pace.half_life or np.inf,
-        }
+        problem = problem_of(plan.bandit)
+        facts = problem_facts(prior, setting, self._contexts, self._chances)
+        if plan.reference:
+            inference = choose_engine(problem, plan.reference.engine)[1].with_reward(problem)
+            facts |= {"reference": inference.method, "exact_reference": inference.exact}
+            facts["is_own_reference"] = plan.is_its_own_reference
+        return (
+            facts
+            | problem.metric.attrs()
+            | {
+                "exact_gains": self._has_exact_gains(),
+                "truth_digest": self.truth_digest,
+                "horizon": plan.horizon,
+                "recorded": len(plan.ends),
+                "policy": plan.policy.describe() + ", changed only at looks" * bool(plan.schedule.looks),
+                "inference": self._inference.method,
+                "truth": self._truths.source,
+                "batch_size": plan.batch_size,
+                "delay": plan.delay,
+                "half_life": plan.pace.half_life or np.inf,
+            }
+        )
+
+    def _has_exact_gains(self) -> bool:
+        """Whether the policy is a kind of IDS that needs no draws for what it weighs. With draws it only nears IDS."""
+        plan = self.plan
+        problem = problem_of(plan.bandit)
+        if not (
+            isinstance(plan.policy, IDS | VarianceIDS) and plan.engine.is_exact and problem.actions.has_arms
+        ):
+            return False
+        # If every action shows the same, then they all have one gain, and its value changes no choice.
+        weighs_gains = isinstance(plan.policy, IDS) and problem.actions.name != "full"
+        if weighs_gains and plan.engine.method == "quadrature" and not outcomes.are_listed(problem):
+            return False
+        stream = Stream(plan.seed, FACTS, 4)
+        for context in self._contexts[:_CONTEXTS_TRIED, None]:
+            found = assess(self._reference.posterior, problem.actions, context, stream, precise=False)
+            if found.is_estimated or not found.is_complete:
+                return False
+            if weighs_gains and (found.gains(np.ones(len(found), bool)).variance.any() or found.is_estimated):
+                return False
+        return True
+
+    @cached_property
+    def truth_digest(self) -> str:
+        """A checksum of some true means. Two simulations share it if their runs face the same truths."""
+        truth = problem_of(self.plan.truth)
+        thetas = self._truths.of(range(_TRUTHS_DIGESTED))
+        rng = np.random.default_rng(0)
+        if truth.drift:
+            steps = 1000 if truth.drift.draws_over(1000) == 1 else 10
+            thetas = np.vstack([thetas, truth.drift.advance(thetas, steps, rng)])
+        contexts = self._contexts[rng.integers(len(self._contexts), size=len(thetas))]
+        means = truth.means(thetas, contexts if truth.traits.has_contexts else self._contexts, rng)
+        # Single precision hides the rounding of two ways to write one mean.
+        signed = (means * truth.sign * problem_of(self.plan.bandit).sign + 0.0).astype(np.float32)
+        return f"{zlib.crc32(signed.tobytes()):08x}"
 
 
-def _require_room(problem: Problem, runs: int, kept: int, information: bool) -> None:
-    each_round = (48 if information else 8) + max(problem.actions.bytes_in_an_action, 4)
+def _reference_engine(problem: Problem, request: Any, closes_arms: bool) -> Engine | None:
+    if request is None:
+        return None
+    if closes_arms:
+        raise BayesbandError("reference= serves a bound, and no bound covers runs in which arms close")
+    if not isinstance(request, str | Engine):
+        raise BayesbandError(
+            f'reference= takes "auto", the name of an engine or its settings; not a {type(request).__name__}'
+        )
+    return best_engine(problem) if request == "auto" else choose_engine(problem, request)[0]
+
+
+def _for_regret_alone(plan: Plan) -> Plan:
+    return dataclasses.replace(plan, information=False, measures_parameters=False, recorders=())
+
+
+def _require_room(problem: Problem, runs: int, kept: int, information: bool, has_reference: bool) -> None:
+    each_round = (48 if information else 8) + 28 * has_reference + max(problem.actions.bytes_in_an_action, 4)
     each_run = each_round * kept + 8 * problem.parameters.size + 600
     require_memory(runs * each_run, "the result", "use fewer runs, or keep fewer rounds with record=1000")
     tables = sum(block.prior.nbytes for block in problem.conjugacy.blocks)

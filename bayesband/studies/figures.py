@@ -29,7 +29,7 @@ _KINDS = {
     "ratio": (plots.plot_ratio, "The information ratio Γ_t: squared regret for each nat that is learned."),
     "entropy": (plots.plot_entropy, "The entropy of the best arm."),
 }
-_BOUNDS = {"bound": ("proved bound √(T·Γ·H)", "--"), "tightest_bound": ("tightest bound", ":")}
+_BOUNDS = {"bound": ("classical bound √(T·Γ·H)", "--"), "tightest_bound": ("tightest bound", ":")}
 _OUR_FILES = re.compile(rf"\d+-({'|'.join(_KINDS)}|sweep|conclusion|share)\.(svg|png)")
 
 

@@ -137,6 +137,9 @@ def make_grid(study: schema.Study, folder: Path) -> Grid:
         return source
 
     shared = study.model_dump(include={"horizon", "seed", "information", "record", "rounds_per_step"})
+    if study.reference:
+        with _naming("reference"):
+            shared["reference"] = engine_of(study.reference)
     protocols = _protocols(study)
     choices = variants, chosen, engines, range(len(truths)), study.batch_sizes, study.delays, protocols
     cells = []

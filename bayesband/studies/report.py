@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import scipy.special
 import xarray as xr
 
 from bayesband.reports.page import write_page
 from bayesband.studies.figures import save_figures
 from bayesband.studies.grid import Grid
+from bayesband.studies.pairs import pairs_of
 from bayesband.studies.summary import check_cells, summarise
 from bayesband.studies.tasks import versions
 
@@ -17,13 +19,20 @@ from bayesband.studies.tasks import versions
 def check_and_report(grid: Grid, results: xr.Dataset, folder: Path) -> pd.DataFrame:
     """Check each cell against its bounds. Return the summary."""
     reports = check_cells(grid, results)
-    summary = summarise(grid, results, reports)
+    pairs = list(pairs_of(grid, results))
+    summary = summarise(grid, results, reports, pairs)
     notes: dict[str, list[str]] = {}
     for cell, report in reports.items():
         for note in report.notes:
             notes.setdefault(note, []).append(cell.name)
+
+    def is_clear(difference: float, error: float) -> bool:
+        return bool(abs(difference) > scipy.special.stdtrit(grid.study.runs - 1, 0.975) * error)
+
     sections = save_figures(grid, reports, folder / "figures")
-    write_report("study.html", grid, summary, folder, sections=sections, notes=notes)
+    write_report(
+        "study.html", grid, summary, folder, sections=sections, notes=notes, pairs=pairs, is_clear=is_clear
+    )
     return summary
 
 

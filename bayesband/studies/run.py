@@ -12,6 +12,7 @@ from bayesband.limits import whole_number
 from bayesband.simulation.progress import progress
 from bayesband.storage import netcdf
 from bayesband.studies.grid import Grid, make_grid
+from bayesband.studies.pairs import COLUMNS
 from bayesband.studies.report import check_and_report
 from bayesband.studies.results import RESULTS_FORMAT, assemble
 from bayesband.studies.schedule import Backlog, StudyPlayer
@@ -55,7 +56,8 @@ class StudyResult:
         if "rules" in self.results.dims:
             table = self.summary[[*varied, *_OF_A_TRIAL]]
         else:
-            paired = ["difference", "difference_se"] * ("policies" in varied)
+            differences = [name for name in COLUMNS.values() if self.summary[name].notna().any()]
+            paired = [name + suffix for name in differences for suffix in ("", "_se")]
             stops = ["stopped", "stop_round", "stop_correct"] * ("stop_round" in self.results)
             table = self.summary[[*varied, "regret", "regret_se", *paired, *_OF_THE_BOUNDS, *stops]]
             table = table.assign(applies=["" if pd.isna(each) else each for each in table["applies"]])

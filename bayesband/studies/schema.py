@@ -195,6 +195,7 @@ class Study(pydantic.BaseModel, extra="forbid", strict=True):
     information: bool = True
     record: Annotated[int, Field(ge=2)] | None = None
     rounds_per_step: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    reference: Annotated[Method, _named("name")] | None = None
     stop: Stop | None = None
     models: Annotated[list[Annotated[Model, _named("model")]], *Several]
     policies: Annotated[list[Annotated[Policy, _named("name")]], *Several] = [Policy(name="thompson")]
@@ -222,6 +223,8 @@ class Study(pydantic.BaseModel, extra="forbid", strict=True):
         if self.is_a_trial and (self.stop or self.truths != [Truth()]):
             given, wanted = ("stop", "rules") if self.stop else ("truths", "scenarios")
             raise DataError(f"with scenarios, rules or constraints, write {wanted} in place of {given}")
+        if self.is_a_trial and self.reference:
+            raise DataError("a study of a trial checks no bounds, so leave reference out")
         if self.stop and (self.stop.futility or self.stop.drop):
             raise DataError("no bound covers runs in which arms close, so write rules in place of stop")
 

@@ -1,4 +1,4 @@
-"""A row for each cell, with its bound check and its paired difference from the first policy."""
+"""A row for each cell, with its bound check and its paired differences."""
 
 import json
 import re
@@ -11,9 +11,9 @@ import xarray as xr
 
 from bayesband.bounds.check import check_bound
 from bayesband.bounds.report import BoundReport, breaks_a_theorem
-from bayesband.numerics.estimate import mean_and_error
 from bayesband.storage.paths import atomic
 from bayesband.studies.grid import Cell, Grid
+from bayesband.studies.pairs import COLUMNS, Pair
 
 _COLUMNS = {
     "horizon": "int64",
@@ -45,6 +45,17 @@ _COLUMNS = {
     "uniform_regret": "float64",
     "informative": "boolean",
     "breaks_a_theorem": "boolean",
+    "engine_difference": "float64",
+    "engine_difference_se": "float64",
+    "model_difference": "float64",
+    "model_difference_se": "float64",
+    "model_baseline": "str",
+    "approximation_cost": "float64",
+    "approximation_cost_se": "float64",
+    "hellinger_term": "float64",
+    "hellinger_term_se": "float64",
+    "any_policy_bound": "float64",
+    "tightest_name": "str",
 }
 # A spreadsheet set to a language with decimal commas also starts a cell after a semicolon.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])')
@@ -77,8 +88,10 @@ def described(grid: Grid, results: xr.Dataset, cell: Cell) -> dict[str, Any]:
     }
 
 
-def summarise(grid: Grid, results: xr.Dataset, reports: dict[Cell, BoundReport]) -> pd.DataFrame:
-    rows = []
+def summarise(
+    grid: Grid, results: xr.Dataset, reports: dict[Cell, BoundReport], pairs: list[Pair]
+) -> pd.DataFrame:
+    rows = {}
     for cell in grid.cells:
         usual = described(grid, results, cell)
         row = (
@@ -92,32 +105,29 @@ def summarise(grid: Grid, results: xr.Dataset, reports: dict[Cell, BoundReport])
             report = reports[cell]
             row |= {name: value for name, value in vars(report).items() if name in _COLUMNS}
             row["tightest_applies"] = report.theorems["applies"].get(report.tightest)
+            row["tightest_name"] = report.theorems["name"].get(report.tightest)
+            row["any_policy_bound"] = report.any_policy_bound
             row["breaks_a_theorem"] = breaks_a_theorem(report)
-            row |= _measures(grid, results, cell)
-        rows.append(row)
-    table = pd.DataFrame(rows)
+            row |= _stops(runs_of(grid, results, cell.labels)) if grid.study.stop else {}
+        rows[cell] = row
+    for cell, axis, baseline, (difference, error) in pairs:
+        rows[cell] |= {COLUMNS[axis]: difference, f"{COLUMNS[axis]}_se": error}
+        if axis == "models":
+            rows[cell]["model_baseline"] = baseline
+    table = pd.DataFrame(rows.values())
     # Before pandas 3, a missing text would become "None".
     return table.astype(_COLUMNS).mask(table.isna())
 
 
-def _measures(grid: Grid, results: xr.Dataset, cell: Cell) -> dict[str, Any]:
-    runs = runs_of(grid, results, cell.labels)
-    found: dict[str, Any] = {}
-    if grid.study.stop:
-        rounds = runs["stop_round"].values
-        stopped = ~np.isnan(rounds)
-        found["stopped"] = stopped.mean()
-        found["stop_round"] = np.median(np.where(stopped, rounds, np.inf)) if stopped.mean() > 0.5 else None
-        correct = runs["stop_correct"].dropna("run").values
-        found["stop_correct"] = correct.mean() if len(correct) else None
-    baseline = (cell.labels[0], grid.axes["policies"][0], *cell.labels[2:])
-    if baseline != cell.labels:
-        # Run by run, both faced the same truth. A baseline that failed is NaN, and so is the result.
-        gaps = runs["regret"].values.sum(axis=1) - runs_of(grid, results, baseline)["regret"].values.sum(
-            axis=1
-        )
-        found["difference"], found["difference_se"] = mean_and_error(gaps)
-    return found
+def _stops(runs: xr.Dataset) -> dict[str, Any]:
+    rounds = runs["stop_round"].values
+    stopped = ~np.isnan(rounds)
+    correct = runs["stop_correct"].dropna("run").values
+    return {
+        "stopped": stopped.mean(),
+        "stop_round": np.median(np.where(stopped, rounds, np.inf)) if stopped.mean() > 0.5 else None,
+        "stop_correct": correct.mean() if len(correct) else None,
+    }
 
 
 def write_csv(summary: pd.DataFrame, path: Path) -> None:

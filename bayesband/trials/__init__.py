@@ -1,1 +1,1 @@
-"""The design of a trial: its operating `characteristics` under some scenarios, and the `calibration` of its rule."""
+"""Design by simulation: a trial's operating `characteristics`, the `calibration` of its rule, and its `priors`."""

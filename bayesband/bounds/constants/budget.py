@@ -83,8 +83,9 @@ def contextual_budget(
     if spreads is not None:
         size = len(problem.conjugacy.blocks[0].positions)
         signal = np.sort(spreads.mean / spreads.noise, axis=1)[:, -actions.most_shown :].sum(axis=1)
-        capacity = size / 2 * math.log1p(setting.horizon * (chances @ signal) / size)
-        best = Budget(Estimate(capacity), "(p/2)·log(1 + T·v/(p·s²))", parameters=size)
+        total, error = setting.mean_over_contexts(signal, chances).times(setting.horizon / size)
+        capacity = Estimate(math.log1p(total), error / (1 + total)).times(size / 2)
+        best = Budget(capacity, "(p/2)·log(1 + T·v/(p·s²))", parameters=size)
     every = problem.round_contexts.every() if setting.has_context_function else contexts
     if every is not None and len(every) > _MOST_CONTEXTS:
         best = min(best, Budget(Estimate(len(every) * math.log(actions.count)), "(number of contexts)·log K"))

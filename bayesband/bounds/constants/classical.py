@@ -33,7 +33,7 @@ def sub_gaussian(problem: Problem, contexts: np.ndarray, spreads: Spreads | None
     """σ² of one arm's reward under every posterior predictive, at each context, and how it is known."""
     unknown = np.full(len(contexts), np.inf)
     if not problem.actions.has_arms:
-        return unknown, "a continuum of actions has no finite H(A*)"
+        return unknown, "the best of a continuum of actions has no finite entropy"
     if not problem.actions.is_additive:
         return unknown, "an action's reward is not known to be the sum of arms that it shows"
     if spreads is not None:

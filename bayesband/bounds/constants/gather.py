@@ -47,7 +47,7 @@ def problem_facts(
         "n_items": len(problem.arms),
         "set_size": actions.largest,
         "rank": classical.mean_rank(problem, contexts, chances, sigma2),
-        "sigma2": float(chances @ sigma2),
+        "sigma2": setting.mean_over_contexts(sigma2, chances),
         "sigma2_source": sigma2_source,
         "unit_rewards": problem.traits.has_unit_rewards,
         "least_reward": prior.least,
@@ -121,11 +121,6 @@ def _without_contexts(
         return facts
     assessment = prior.assessment(context)
     facts |= {
-        "exact_gains": setting.is_exact
-        and not prior.problem.conjugacy.borrows_noise
-        and actions.hides_unplayed
-        and not setting.samples_outcomes
-        and not assessment.resolution(),
         "best_mean": float(assessment.mean.max() + assessment.regret.min()),
         "average_mean": float(assessment.mean.mean()),
     }

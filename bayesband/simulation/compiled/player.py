@@ -181,6 +181,10 @@ def _has_kernels(plan: Plan, policy: CompiledPolicy) -> bool:
     family = families.named(problem.conjugacy.blocks[0].family)
     if compiled_actions(actions) is None or plan.measures_parameters:
         return False
+    if (plan.information and not plan.is_its_own_reference) or (
+        plan.has_hellinger_term and not family.marginal
+    ):
+        return False
     if _needs_a_tracker(plan, policy):
         is_tracked = family.name in _ALWAYS_TRACKED or (family.marginal and not problem.traits.has_contexts)
         return actions.is_one_pull and bool(is_tracked)
@@ -278,6 +282,7 @@ class _Arrays:
             plays_prob_best=plan.policy.plays_prob_best,
             records_information=plan.information,
             information=recorders.Information(*curves, np.full(runs, np.nan), np.zeros(runs)),  # type: ignore[call-arg]
+            hellinger_term=np.zeros((runs, len(plan.ends) * plan.has_hellinger_term)),
             has_ceiling=plan.has_ceiling,
             ceiling=recorders.Ceiling(
                 np.zeros((runs, len(plan.ends) * plan.has_ceiling)), np.zeros(runs), np.full(runs, np.nan)
@@ -319,6 +324,8 @@ class _Arrays:
         if self._plan.information:
             found |= self._recording.information._asdict()
             found["ratio"] /= np.diff(self._plan.ends, prepend=0)
+        if self._plan.has_hellinger_term:
+            found["hellinger_term"] = self._recording.hellinger_term
         if self._plan.has_ceiling:
             found |= self._recording.ceiling._asdict()
             found["ceiling"] /= np.diff(self._plan.ends, prepend=0)

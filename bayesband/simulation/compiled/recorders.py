@@ -11,6 +11,7 @@ import numpy as np
 from bayesband.core.posterior import ConjugateArms
 from bayesband.information import losses
 from bayesband.information.exact.independent import Figures
+from bayesband.information.hellinger import hellinger_term
 from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
 from bayesband.information.stopping import StoppingRule
 from bayesband.numerics.kernels import kernel, method, methods
@@ -85,6 +86,8 @@ class Recording(NamedTuple):
         A posterior that sees every outcome at once, for when the learner's does not.
     settings
         They say which kind of tracker to start.
+    hellinger_term
+        It has no rounds unless it is wanted.
     """
 
     state: Any
@@ -93,6 +96,7 @@ class Recording(NamedTuple):
     plays_prob_best: bool
     records_information: bool
     information: Information
+    hellinger_term: np.ndarray
     has_ceiling: bool
     ceiling: Ceiling
     rule: Rule | None
@@ -208,8 +212,14 @@ def record_information(
     found.gain[recorder.run, span] += gain
     found.ratio[recorder.run, span] += information_ratio(regret, gain)
     found.entropy[recorder.run, span] = entropy
+    figures = tracker.figures
+    for each in range(len(turn.means)):  # Now they serve as scratch.
+        turn.means[each] = figures.covariance[each, each]
+    if recording.hellinger_term.size:
+        term = hellinger_term(figures.prob_best, turn.shares, figures.mean, turn.means)
+        recording.hellinger_term[recorder.run, span] += term
     if recording.has_ceiling:
-        _record_ceiling(recording.ceiling, recorder.run, t, span, tracker.figures, turn, regret, gain)
+        _record_ceiling(recording.ceiling, recorder.run, t, span, figures, turn, regret, gain)
     if delay.is_stale or rounds.varies:
         families.observe(recording.state)(recording.state.table, turn.arms.design[arm], value, 1.0)
     if rounds.varies:
@@ -222,9 +232,7 @@ def record_information(
 def _record_ceiling(
     found: Ceiling, run: int, t: int, span: int, figures: Figures, turn: Turn, regret: float, gain: float
 ) -> None:
-    """Only Beta arms have a ceiling here, and their figures are exact."""
-    for arm in range(len(turn.means)):
-        turn.means[arm] = figures.covariance[arm, arm]
+    """Only Beta arms have a ceiling here, and their figures are exact. `turn.means` holds Cov(μ_a, 1{A* = a})."""
     ceiling = ratio_ceiling(figures.prob_best, figures.mean, turn.means, turn.arms.sign)
     found.ceiling[run, span] += ceiling
     if is_above_ceiling(regret, gain, ceiling, 0.0):

@@ -34,9 +34,16 @@ def _by_shares(runs: np.ndarray, shares: np.ndarray, random: np.ndarray) -> np.n
 
 
 class Group:
-    """The runs with these `numbers`, in their `worlds`."""
+    """The runs with these `numbers`, in their `worlds`. `make_measuring` makes the posteriors that measure apart."""
 
-    def __init__(self, plan: Plan, numbers: range, worlds: Sequence[World], make: MakePosteriors) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        numbers: range,
+        worlds: Sequence[World],
+        make: MakePosteriors,
+        make_measuring: MakePosteriors,
+    ) -> None:
         self._plan = plan
         self._problem = problem = problem_of(plan.bandit)
         self._worlds = worlds
@@ -52,7 +59,7 @@ class Group:
         self._every = [self._learner]
         self._information = None
         if plan.information:
-            self._every += [make(streams(3), streams(4))] if plan.is_stale else []
+            self._every += [make_measuring(streams(3), streams(4))] if plan.measures_apart else []
             self._information = InformationRecords(plan, self._every[-1])
         self._interim = Interim(plan, count) if plan.has_interim else None
         self._numbers = numbers
@@ -175,17 +182,17 @@ class Group:
         if self._interim:
             self._interim.pulls[runs, arms] += 1
         if self._information:
-            if plan.is_stale:
+            if plan.measures_apart:
                 self._information.posteriors.assess(runs)
             self._information.record(runs, rounds, spans, self._shares[runs])
 
         # Learn.
         self._rounds[runs] += 1
+        if self._information and plan.measures_apart:
+            self._information.posteriors.learn(runs, pulls)
         if not plan.is_stale:
             self._learner.learn(runs, pulls)
             return self._count(runs, pulls)
-        if self._information:
-            self._information.posteriors.learn(runs, pulls)
         for array, new in zip(self._held, pulls, strict=True):
             array[runs, rounds % array.shape[1]] = new[:, 0]
         if len(runs := runs[plan.schedule.starts(rounds + 1)]):

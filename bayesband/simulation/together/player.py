@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -30,20 +30,27 @@ _BEYOND_A_THRESHOLD = 25
 _AT_A_LOOK = 1024, 8192
 
 
+class Maker(NamedTuple):
+    make: MakePosteriors
+    bytes_in_a_run: float
+
+
 class TogetherPlayer:
     """`most_runs` are played in one group."""
 
-    def __init__(self, plan: Plan, make: MakePosteriors, bytes_in_a_run: float) -> None:
+    def __init__(self, plan: Plan, acting: Maker, measuring: Maker) -> None:
         self._plan = plan
-        self._make = make
+        self._makers = acting.make, measuring.make
         problem = problem_of(plan.bandit)
         pull = 2 + problem.observed.values.shape[1] + problem.contexts.size
         held = min(plan.batch_size + plan.delay, plan.horizon) + plan.horizon * (
             problem.traits.least_counts is None
         )
         prepared = min(rounds_at_a_time(problem.actions), plan.horizon) * len(problem.arms)
-        each = bytes_in_a_run * (1 + (plan.information and plan.is_stale)) + 16 * (
-            pull * held + (pull - 1) * prepared
+        each = (
+            acting.bytes_in_a_run
+            + measuring.bytes_in_a_run * plan.measures_apart
+            + 16 * (pull * held + (pull - 1) * prepared)
         )
         self.most_runs = (
             int(np.clip(_MOST_BYTES // each, 1, _MOST_RUNS)) if plan.policy.serves_many_runs else 1
@@ -62,9 +69,8 @@ class TogetherPlayer:
         )
         if plan.closes_arms and (plan.information or problem.traits.has_contexts):
             return None
-        if (
-            plan.keeps_estimates and problem_of(plan.truth).drift
-        ):  # The final analysis keeps no earlier truth.
+        # The final analysis keeps no earlier truth.
+        if plan.keeps_estimates and problem_of(plan.truth).drift:
             return None
         if is_watched or plan.posterior_ages or is_simulated or not is_plain:
             return None
@@ -73,59 +79,61 @@ class TogetherPlayer:
             return None
         if not (problem.traits.can_draw or outcomes.are_listed(problem)):
             return None
-        if plan.engine.posterior is Quadrature:
-            return cls._on_grids(plan)
-        return cls._with_particles(plan, plan.engine) if isinstance(plan.engine, SMC) else None
-
-    @classmethod
-    def _on_grids(cls, plan: Plan) -> Self | None:
-        problem = problem_of(plan.bandit)
-        assert plan.start.state is not None
-        rows = Rows.restored(plan.start.state)
-        has_findings = make_posterior(problem, plan.engine, Stream(0), plan.start.state).findings
-        lacks_a_formula = problem.traits.has_contexts and problem.reward.expected.formula is None
-        if lacks_a_formula or has_findings or not (first := grids.first_grids(problem, rows)):
-            return None
-        has_gains = plan.information or not isinstance(plan.policy, Thompson)
-        make = functools.partial(grids.ManyGrids, problem, first=first, rows=rows, has_gains=has_gains)
-        drawn = 24 * DRAWS_AT_A_LOOK * len(problem.arms) * plan.has_interim
-        return cls(plan, make, grids.bytes_in_a_run(problem, first) + drawn)
-
-    @classmethod
-    def _with_particles(cls, plan: Plan, settings: SMC) -> Self | None:
-        """A posterior with other modes needs a live agent's watch for them."""
-        problem = problem_of(plan.bandit)
-        of_a_run = settings
-        if plan.has_a_protocol and settings.particles is None:
-            needed = _BEYOND_A_THRESHOLD / plan.stop.least_chance if plan.stop else 0
-            particles = max(
-                particles_in_a_run(problem, None), 128 * round(np.clip(needed, *_AT_A_LOOK) / 128)
-            )
-            of_a_run = dataclasses.replace(settings, particles=particles)
-        count = particles_in_a_run(problem, of_a_run.particles)
-        switches = problem.density.switches.count if problem.density.switches else 1
-        if not settings.moves or count < 5 * FEW_DISTINCT:
-            return None
-        start: Any = None
-        if plan.start.state is not None:
-            start = make_posterior(problem, settings, Stream(0), plan.start.state)
-            assert isinstance(start, SequentialMonteCarlo)
-            has_every_switch = (
-                start.switches == switches and (start.cloud().log_weights.max(axis=1) > -np.inf).all()
-            )
-            if start.schedule.has_rivals or not has_every_switch:
-                return None
-        elif problem.density.has_rest:
-            return None
-        make = functools.partial(ManyParticles, problem, settings=of_a_run, start=start)
-        each = 6 * problem.parameters.size + len(problem.arms) * (
-            3 + outcomes.count(problem) + len(plan.constraints)
-        )
-        return cls(
-            plan, make, 8 * switches * (count * each + 2400 * problem.parameters.size * (start is not None))
-        )
+        acting = _maker(plan)
+        measuring = _maker(plan.measuring) if plan.information and not plan.is_its_own_reference else acting
+        return cls(plan, acting, measuring) if acting and measuring else None
 
     def play(self, runs: range, worlds: Sequence[World], cancelled: np.ndarray) -> tuple[Results, np.ndarray]:
         """The results, and a mask of the runs that must be played again, alone."""
-        group = Group(self._plan, runs, worlds, self._make)
+        group = Group(self._plan, runs, worlds, *self._makers)
         return group.play(cancelled), group.failed
+
+
+def _maker(plan: Plan) -> Maker | None:
+    if plan.engine.posterior is Quadrature:
+        return _on_grids(plan)
+    return _with_particles(plan, plan.engine) if isinstance(plan.engine, SMC) else None
+
+
+def _on_grids(plan: Plan) -> Maker | None:
+    problem = problem_of(plan.bandit)
+    assert plan.start.state is not None
+    rows = Rows.restored(plan.start.state)
+    has_findings = make_posterior(problem, plan.engine, Stream(0), plan.start.state).findings
+    lacks_a_formula = problem.traits.has_contexts and problem.reward.expected.formula is None
+    if lacks_a_formula or has_findings or not (first := grids.first_grids(problem, rows)):
+        return None
+    has_gains = plan.information or not isinstance(plan.policy, Thompson)
+    make = functools.partial(grids.ManyGrids, problem, first=first, rows=rows, has_gains=has_gains)
+    drawn = 24 * DRAWS_AT_A_LOOK * len(problem.arms) * plan.has_interim
+    return Maker(make, grids.bytes_in_a_run(problem, first) + drawn)
+
+
+def _with_particles(plan: Plan, settings: SMC) -> Maker | None:
+    """A posterior with other modes needs a live agent's watch for them."""
+    problem = problem_of(plan.bandit)
+    of_a_run = settings
+    if plan.has_a_protocol and settings.particles is None:
+        needed = _BEYOND_A_THRESHOLD / plan.stop.least_chance if plan.stop else 0
+        particles = max(particles_in_a_run(problem, None), 128 * round(np.clip(needed, *_AT_A_LOOK) / 128))
+        of_a_run = dataclasses.replace(settings, particles=particles)
+    count = particles_in_a_run(problem, of_a_run.particles)
+    switches = problem.density.switches.count if problem.density.switches else 1
+    if not settings.moves or count < 5 * FEW_DISTINCT:
+        return None
+    start: Any = None
+    if plan.start.state is not None:
+        start = make_posterior(problem, settings, Stream(0), plan.start.state)
+        assert isinstance(start, SequentialMonteCarlo)
+        has_every_switch = (
+            start.switches == switches and (start.cloud().log_weights.max(axis=1) > -np.inf).all()
+        )
+        if start.schedule.has_rivals or not has_every_switch:
+            return None
+    elif problem.density.has_rest:
+        return None
+    make = functools.partial(ManyParticles, problem, settings=of_a_run, start=start)
+    each = 6 * problem.parameters.size + len(problem.arms) * (
+        3 + outcomes.count(problem) + len(plan.constraints)
+    )
+    return Maker(make, 8 * switches * (count * each + 2400 * problem.parameters.size * (start is not None)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bayesband.information.hellinger import hellinger_term
 from bayesband.information.ratio import information_ratio, is_above_ceiling, ratio_ceiling
 from bayesband.numerics.kernels import kernel
 from bayesband.simulation.plan import Plan, Results
@@ -17,6 +18,7 @@ def _record(
     figures: tuple,
     sign: float,
     curves: np.ndarray,
+    hellinger: np.ndarray,
 ) -> np.ndarray:
     """Add a round to the curves. Return a mask of the runs whose ratio seems to be above its ceiling, if it has one."""
     mean, prob_best, regrets, own_covariance, entropy = figures
@@ -31,6 +33,10 @@ def _record(
         curves[1, run, span] += gain
         curves[2, run, span] += information_ratio(regret, gain)
         curves[3, run, span] = entropy[run]
+        if hellinger.size:
+            hellinger[run, span] += hellinger_term(
+                prob_best[run], shares[position], mean[run], own_covariance[run]
+            )
         if len(curves) > 4:
             ceiling = ratio_ceiling(prob_best[run], mean[run], own_covariance[run], sign)
             curves[4, run, span] += ceiling
@@ -45,8 +51,9 @@ class InformationRecords:
         runs = len(posteriors.streams)
         self.posteriors = posteriors
         self._plan = plan
-        self._are_prob_best = plan.policy.plays_prob_best and not plan.is_stale
+        self._are_prob_best = plan.policy.plays_prob_best and not plan.measures_apart
         self._curves = np.zeros((4 + plan.has_ceiling, runs, len(plan.ends)))
+        self._hellinger = np.zeros((runs, len(plan.ends) * plan.has_hellinger_term))
         self._drop, self._last_entropy, self._above = np.zeros((3, runs))
         self._first_above = np.full(runs, np.nan)
 
@@ -55,7 +62,14 @@ class InformationRecords:
         posteriors = self.posteriors
         gains = posteriors.gains(runs, shares, self._are_prob_best)[1]
         is_above = _record(
-            runs, spans, shares, gains, tuple(posteriors.figures), posteriors.problem.sign, self._curves
+            runs,
+            spans,
+            shares,
+            gains,
+            tuple(posteriors.figures),
+            posteriors.problem.sign,
+            self._curves,
+            self._hellinger,
         )
         for position in np.flatnonzero(is_above):
             run = runs[position]
@@ -76,6 +90,8 @@ class InformationRecords:
         regret, gain, ratio, entropy, *ceiling = self._curves
         found = {"expected_regret": regret, "gain": gain, "ratio": ratio / lengths, "entropy": entropy}
         found |= {"final_entropy": self._last_entropy, "entropy_drop": self._drop}
+        if self._plan.has_hellinger_term:
+            found["hellinger_term"] = self._hellinger
         if ceiling:
             found |= {
                 "ceiling": ceiling[0] / lengths,
