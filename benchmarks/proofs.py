@@ -5,7 +5,9 @@ import warnings
 from collections import Counter
 from typing import NamedTuple
 
+import loky
 import numpy as np
+import pandas as pd
 import pymc as pm
 from timing import table
 
@@ -163,11 +165,100 @@ def outcomes_of_one_truth(bandit, pulls, seed):
     return problem.draw_outcomes(problem.draw_prior(1, rng), problem.contexts.nothing, rng, pulls)
 
 
+def heavy_logits(rng, arms):
+    rate = some_rate(rng)
+    centres = np.log(rate / (1 - rate)) * differences(rng, arms)
+    pm.Bernoulli("y", logit_p=pm.StudentT("logit", 4, mu=centres, sigma=log_uniform(rng, 0.2, 2)))
+
+
+# Theorem H needs sub-Gaussian rewards and an exact reference, and Laplace and ADVI need continuous parameters.
+FOR_ANY_POLICY = [
+    *(FAMILIES[name].declare for name in ("Bernoulli", "Binomial", "Normal", "linear")),
+    heavy_logits,
+]
+WAYS_TO_PLAY = {
+    "Exact Thompson sampling": {},
+    "Laplace": {"inference": "laplace"},
+    "ADVI": {"inference": "advi"},
+    "20 particles": {"inference": bb.SMC(particles=20)},
+    "Floor(0.05)": {"policy": bb.Floor(0.05)},
+    "Greedy": {"policy": "greedy"},
+}
+
+
+def try_any_policy(seed, runs=100, ways=WAYS_TO_PLAY):
+    """One problem's report for each way to play."""
+    rng = np.random.default_rng([seed, 1])
+    with pm.Model() as model:
+        FOR_ANY_POLICY[seed % len(FOR_ANY_POLICY)](rng, int(log_uniform(rng, 2, 9)))
+    bandit = bb.Bandit(model, "y", goal=rng.choice(["max", "min"]))
+    horizon = int(log_uniform(rng, 2, 60))
+    options = {"reference": "auto", "record": 2, "seed": seed, "progressbar": False}
+    options["batch_size"] = int(rng.choice([1, 1, 1, 1 + horizon // 4]))
+    return {
+        way: bb.check_bound(bb.simulate(bandit, horizon, runs, **options, **WAYS_TO_PLAY[way]))
+        for way in ways
+    }
+
+
+def _any_policy_rows(seed):
+    """A self-check that 100 runs do not pass is made again with 2,000, since rare cases can carry its means."""
+    with warnings.catch_warnings(action="ignore"):
+        reports = try_any_policy(seed)
+        again = [way for way, report in reports.items() if not report.calibrated]
+        first = {way: report.calibrated for way, report in reports.items()}
+        reports |= try_any_policy(seed, 2000, again) if again else {}
+    return [
+        {
+            "seed": seed,
+            "way": way,
+            "holds": report.theorems.loc["H, any policy", ["applies", "verdict"]].tolist() == [True, "holds"],
+            "nearness": report.regret / report.any_policy_bound,
+            "share": report.hellinger_term / report.any_policy_bound,
+            "is_prompt": not report.wording.lag,
+            "failed_at_first": first[way] is False,
+            "undecided_at_first": first[way] is None,
+            "calibrated": bool(report.calibrated),
+        }
+        for way, report in reports.items()
+    ]
+
+
+def any_policy(seeds=range(100)):
+    """Theorem H. Returns the faults."""
+    with loky.ProcessPoolExecutor() as pool:
+        found = pd.DataFrame([row for rows in pool.map(_any_policy_rows, seeds) for row in rows])
+    summary = found.groupby("way", sort=False).agg(
+        {
+            "holds": "sum",
+            "nearness": "max",
+            "share": "median",
+            "failed_at_first": "sum",
+            "undecided_at_first": "sum",
+            "calibrated": "sum",
+        }
+    )
+    checks = ["Self-checks failed at 100 runs", "Undecided at 100", "Passed in the end"]
+    table(
+        ["Play", "Holds", "Largest regret over bound", "Median share of the extra term", *checks],
+        summary.itertuples(name=None),
+    )
+    is_plain = (found["way"] == "Exact Thompson sampling") & found["is_prompt"]
+    print(
+        f"{len(seeds)} problems. Without batches, in {is_plain.sum()}, exact Thompson sampling's largest term is",
+        found["share"][is_plain].max(),
+    )
+    faults = found[~(found["holds"] & found["calibrated"]) | (is_plain & (found["share"] != 0))]
+    return [
+        f"seed {seed}, {way}: theorem H or its self-check" for seed, way in faults[["seed", "way"]].to_numpy()
+    ]
+
+
 def main(seeds=range(330)):
     applied = Counter()
     closest = Counter()
     lower_bounds = 0
-    faults = []
+    faults = any_policy()
     for seed in seeds:
         with warnings.catch_warnings(action="ignore"):
             name, found = try_problem(seed)

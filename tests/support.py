@@ -73,6 +73,13 @@ def random_walk(count, step=0.1, **arguments):
     return normal_arms(np.zeros(count), drift=drift, **arguments)
 
 
+def worlds(chances, means, **arguments):
+    """One of a few worlds, in each of which the arms have these rates."""
+    with pm.Model() as model:
+        pm.Bernoulli("y", pm.math.constant(np.array(means, float))[pm.Categorical("world", chances)])
+    return bb.Bandit(model, **arguments)
+
+
 def revealing_action(count):
     arms = np.arange(count + 1)
     with pm.Model() as model:

@@ -12,13 +12,12 @@ from bayesband.numerics.estimate import Estimate
 
 
 def of_the_cover(kinds: list[Kind], theorems: pd.DataFrame) -> list[str]:
-    """Why the classical theorem, or every theorem, does not cover the runs."""
+    """Why the classical theorem, or every theorem, does not cover the runs. `theorems` have the fewest obstacles."""
     if theorems.empty:
         reasons = [each for kind in kinds for each in classical.why_no_gamma(kind.facts) + why_no_other(kind)]
         return [" ".join(["No bound is proved for this problem.", *dict.fromkeys(reasons)])]
     if not theorems["applies"].any():
-        # Of those with the fewest obstacles, the tightest.
-        obstacles = min(theorems["obstacles"], key=lambda text: text.count("The proof"))
+        obstacles = theorems["obstacles"].iloc[0]
         return [f"No bound is proved for these runs, so those below are only for comparison. {obstacles}"]
     if any(classical.least_gamma(kind.facts) is None for kind in kinds):
         reasons = [each for kind in kinds for each in classical.why_no_gamma(kind.facts)]

@@ -15,7 +15,7 @@ from bayesband.bounds.lower import lower_bound
 from bayesband.bounds.report import BoundReport
 from bayesband.bounds.runs import Kind, checked, kinds_of
 from bayesband.bounds.self_check import is_kept, self_check, totals
-from bayesband.bounds.tightest import in_the_running, informative_from, theorem_table
+from bayesband.bounds.tightest import informative_from, theorem_table
 from bayesband.bounds.wording import Wording
 from bayesband.formatting import counted, one_line
 from bayesband.numerics.estimate import Estimate, mean_and_error
@@ -54,7 +54,7 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
     used = filter(None, (classical.least_gamma(kind.facts) for kind in kinds))
     obstacles = [each for kind in kinds for each in classical.obstacles(kind.facts)]
     gammas = by_run(classical.gamma, kinds)[0]
-    theorems = theorem_table(kinds, regrets)
+    theorems, nearest = theorem_table(kinds, regrets)
     lower = Estimate(*(each.mean() for each in by_run(lower_bound, kinds)))
     rates = by_run(lambda facts: Estimate(facts.uniform_regret_rate), kinds)[0]
 
@@ -98,25 +98,24 @@ def check_bound(runs: xr.Dataset) -> BoundReport:
         lower_bound=_or_none(lower.value),
         lower_bound_se=_or_none(lower.error),
         above_ceiling=rounds_above,
-        caveats=(*failed, *caveats.of_the_cover(kinds, theorems), *faults),
+        caveats=(*failed, *caveats.of_the_cover(kinds, nearest), *faults),
         self_check=check.sentence,
         wording=Wording.of(runs),
         entropy_is_estimated=any(kind.remarks or kind.facts.prior_entropy.error > 0 for kind in kinds),
         wants_a_reference=caveats.would_gain_from_a_reference(kinds, theorems),
-        **_tightest(kinds, theorems, float(rates @ horizons) / len(rates)),
+        **_tightest(kinds, nearest, float(rates @ horizons) / len(rates)),
         **_prices(runs, regrets),
     )
 
 
-def _tightest(kinds: list[Kind], theorems: pd.DataFrame, uniform: float) -> dict[str, Any]:
-    """The report's fields on the tightest bound, and on whether random play would break it."""
+def _tightest(kinds: list[Kind], rows: pd.DataFrame, uniform: float) -> dict[str, Any]:
+    """The report's fields on the tightest of these theorems, and on whether random play would break it."""
     fields: dict[str, Any] = {
         "uniform_regret": _or_none(uniform),
         "informative": None if math.isnan(uniform) else False,
     }
-    if theorems.empty:
+    if rows.empty:
         return fields
-    rows = in_the_running(theorems)
     bound = float(rows["bound"].iloc[0])
     if bound < uniform:
         fields["informative"] = True

@@ -55,7 +55,7 @@ def usual_obstacles(facts: Facts, policies: tuple[str, ...]) -> list[str]:
     if facts.policy not in policies:
         covered = " or ".join(policy_name(each) for each in policies if each != "variance_ids")
         obstacles.append(f"The proof needs {covered}; the policy is {policy_name(facts.policy)}.")
-    elif facts.policy in ("ids", "variance_ids") and facts.exact and not facts.exact_gains:
+    if facts.policy in ("ids", "variance_ids") and facts.exact and not facts.exact_gains:
         obstacles.append(
             "The proof needs the policy to weigh every action exactly; here it may rest on draws, or on a sample of "
             "the actions."

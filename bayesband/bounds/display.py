@@ -108,8 +108,8 @@ def _classical(report: Any) -> list[str]:
         entropy = "the entropy of which arm is best"
     entropy = f"an estimate of {entropy}" if report.entropy_is_estimated else entropy
     return [
-        f"{verdict} It is √(T·Γ·H) = √({factors}) = {number(report.bound, digits=3)}, where T is the number of "
-        f"rounds, H is {entropy}, and Γ the theorem's limit on a round's squared regret per entropy removed."
+        f"{verdict} It is √(T·Γ·H) = √({factors}) = {number(report.bound, digits=3)}. T counts the rounds, "
+        f"H is {entropy}, and Γ caps a round's squared regret per unit of entropy removed."
     ]
 
 

@@ -63,7 +63,7 @@ def as_ladder(rungs: dict[str, tuple[float, float]], regrets_agree: bool | None)
             is_near = abs(value - above) <= 4 * math.hypot(error, above_error) + 1e-6 * abs(above)
             sign = "=" if regrets_agree and is_near else "≠" if regrets_agree is False else ""
         else:
-            sign = "≤" if above <= value + 1e-9 * abs(above) else ">" if above > value else ""
+            sign = "≤" if above <= value + 1e-9 * abs(value) else ">" if above > value else ""
         names[position] = f"{sign} {names[position]}".lstrip()
     return pd.DataFrame(rungs.values(), pd.Index(names, name="rung"), ["value", "se"])
 

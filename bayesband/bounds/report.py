@@ -35,7 +35,8 @@ class BoundReport:
         ``applies``, its ``verdict``, the ``obstacles`` where it does not apply, and its ``name`` in words. A theorem
         applies only if every one of its conditions holds, an exact posterior included.
     tightest, tightest_bound, tightest_verdict
-        The key, bound and verdict of the first row that applies. If none does, they are the first row's.
+        The key, bound and verdict of the first row that applies. If none does, it is the first with the fewest
+        obstacles.
         With no row: None, None and ``"unproved"``.
     lower_bound, lower_bound_se
         An estimate of what no policy can beat, and its standard error; or None.
@@ -121,11 +122,11 @@ class BoundReport:
     approximation_cost_se: float | None = None
     hellinger_term: float | None = None
     hellinger_term_se: float | None = None
-    caveats: tuple[str, ...]
-    self_check: str
-    wording: Wording
-    entropy_is_estimated: bool
-    wants_a_reference: bool
+    caveats: tuple[str, ...] = ()
+    self_check: str = ""
+    wording: Wording = field(default_factory=Wording)
+    entropy_is_estimated: bool = False
+    wants_a_reference: bool = False
 
     @property
     def any_policy_bound(self) -> float | None:

@@ -9,40 +9,42 @@ from bayesband.bounds.judgement import judge
 from bayesband.bounds.runs import Kind
 from bayesband.bounds.theorems import theorems_for
 
+_COLUMNS = {
+    "bound": float,
+    "bound_se": float,
+    "applies": bool,
+    "verdict": object,
+    "obstacles": object,
+    "name": object,
+    "count": int,
+}
 _LONGEST = 10**12
 _SEARCH_EFFORT = 1 / 16
 _MARGIN = 0.95  # The search takes few draws, so it asks for a bound that is clearly below.
 
 
-def theorem_table(kinds: list[Kind], regrets: np.ndarray) -> pd.DataFrame:
-    """A row for each theorem that gives these runs a bound, tightest first. On a tie, one that applies leads."""
+def theorem_table(kinds: list[Kind], regrets: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row for each theorem that gives these runs a bound, tightest first. On a tie, one that applies leads.
+
+    It also gives the rows with the fewest obstacles, which are those that apply if any does.
+    """
     rows = {}
     for theorem in theorems_for([kind.facts for kind in kinds]):
         found = judge(theorem, kinds, regrets)
         if not math.isnan(found.bound):
+            words = " ".join(found.obstacles), f"bound {theorem.title}"
             rows[theorem.name] = (
                 found.bound,
                 found.bound_se,
                 found.applies,
                 found.verdict,
-                " ".join(found.obstacles),
-                f"bound {theorem.title}",
+                *words,
+                len(found.obstacles),
             )
-    columns = {
-        "bound": float,
-        "bound_se": float,
-        "applies": bool,
-        "verdict": object,
-        "obstacles": object,
-        "name": object,
-    }
-    table = pd.DataFrame(rows.values(), pd.Index(list(rows), object, name="theorem"), list(columns))
-    return table.astype(columns).sort_values(["bound", "applies"], ascending=[True, False], kind="stable")
-
-
-def in_the_running(theorems: pd.DataFrame) -> pd.DataFrame:
-    """The rows that apply; or all of them, if none does."""
-    return theorems[theorems["applies"]] if theorems["applies"].any() else theorems
+    table = pd.DataFrame(rows.values(), pd.Index(list(rows), object, name="theorem"), list(_COLUMNS))
+    table = table.astype(_COLUMNS).sort_values(["bound", "applies"], ascending=[True, False], kind="stable")
+    counts = table.pop("count")
+    return table, table[counts == counts.min()]
 
 
 def informative_from(kinds: list[Kind], keys: pd.Index) -> int | None:

@@ -58,13 +58,13 @@ def units_of(metric: str, counts_successes: bool) -> str:
 class Wording(NamedTuple):
     """Phrases for a report. `reference` is empty if there is none, and `best` is what regret is measured against."""
 
-    policy: str
-    inference: str
-    reference: str
-    truths: str
-    lag: str
-    best: str
-    units: str
+    policy: str = "a policy"
+    inference: str = "some inference"
+    reference: str = ""
+    truths: str = "against some true values"
+    lag: str = ""
+    best: str = "the best action"
+    units: str = "units of reward"
     rounds: str = "rounds"
 
     @classmethod

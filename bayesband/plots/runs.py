@@ -47,8 +47,7 @@ def plot_regret(
     rounds = report.curves["round"].to_numpy()
     regret = curves["regret"].to_numpy()
     error = 2 * curves["regret_se"].to_numpy()
-    uncovered = " (not covered)" * (report.tightest is not None and not report.theorems["applies"].any())
-    colour = line(ax, rounds, regret, _named(label, "regret") + uncovered).get_color()
+    colour = line(ax, rounds, regret, _named(label, "regret") + _cover(report)).get_color()
     ax.fill_between(rounds, np.maximum(regret - error, 0), regret + error, color=colour, alpha=0.25, lw=0)
     if measured and report.measured_bound is not None and np.isfinite(report.measured_bound):
         line(ax, rounds, curves["measured_bound"], "measured bound √(Σ Γₜ · H)", color=colour, ls=":")
@@ -56,19 +55,13 @@ def plot_regret(
         others = (report.regret, report.uniform_regret or 0, report.tightest_bound or np.inf)
         bounds = curves["bound"].to_numpy()
         _shared(
-            ax,
-            rounds,
-            bounds,
-            _as_proved(report, "classical bound √(t·Γ·H)"),
-            colour,
-            report.bound < _FAR * max(others),
-            ls="--",
+            ax, rounds, bounds, "classical bound √(t·Γ·H)", colour, report.bound < _FAR * max(others), ls="--"
         )
     if report.uniform_regret is not None:
         known = curves["uniform_regret"].dropna("round")
         _shared(ax, known["round"].to_numpy(), known.to_numpy(), "choosing at random", colour, ls="-.", lw=1)
     marks = (
-        (report.tightest_bound, "tightest bound" + ", not proved for these runs" * bool(uncovered), "v"),
+        (report.tightest_bound, "tightest bound", "v"),
         (report.lower_bound, "least that any policy loses", "^"),
     )
     for value, name, marker in marks:
@@ -80,7 +73,7 @@ def plot_regret(
 
 
 def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """The information ratio Γ_t, as the runs' mean and their largest, against the proved Γ.
+    """The information ratio Γ_t, as the runs' mean and their largest, against the classical Γ.
 
     For rewards between 0 and 1 it also draws the mean of C_t, the ceiling that is proved for each round. A bound that
     would flatten the measured curves is left off the scale, and the legend gives its size.
@@ -95,7 +88,9 @@ def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) 
     ax = axes_or_new(ax)
     curves = report.curves
     rounds = report.curves["round"].to_numpy()
-    colour = line(ax, rounds, curves["ratio"], _named(label, "Γₜ, the mean over runs")).get_color()
+    colour = line(
+        ax, rounds, curves["ratio"], _named(label, "Γₜ, the mean over runs") + _cover(report)
+    ).get_color()
     line(ax, rounds, curves["ratio_max"], "Γₜ, the largest in any run", color=colour, ls=":", lw=1)
     # A bound far above the measured curves would flatten them.
     finite = curves[["ratio", "ratio_max"]].where(np.isfinite).max().fillna(0)
@@ -107,15 +102,7 @@ def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) 
         line(ax, rounds, curves["ceiling"], name, in_view, color=colour, ls="-.")
     if report.gamma is not None:
         gammas = np.full(len(rounds), report.gamma)
-        _shared(
-            ax,
-            rounds,
-            gammas,
-            _as_proved(report, "classical constant Γ"),
-            colour,
-            report.gamma < highest,
-            ls="--",
-        )
+        _shared(ax, rounds, gammas, "classical constant Γ", colour, report.gamma < highest, ls="--")
     return _finished(ax, "The price of information in each round", "regret² / information (reward² per nat)")
 
 
@@ -192,8 +179,11 @@ def regret_picture(report: BoundReport) -> str:
     return "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()
 
 
-def _as_proved(report: BoundReport, name: str) -> str:
-    return name if report.applies else f"{name}, not proved for these runs"
+def _cover(report: BoundReport) -> str:
+    """What follows the name of runs that the bounds in the figure are not proved for."""
+    if report.tightest is not None and not report.theorems["applies"].any():
+        return " (not covered)"
+    return " (not covered by the classical bound)" * (report.bound is not None and not report.applies)
 
 
 def _report(runs: Runs, needs_information: str = "") -> BoundReport:

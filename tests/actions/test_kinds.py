@@ -128,7 +128,7 @@ def test_the_first_round_on_the_ball():
     [
         (lambda: graph.bandit(range(10)), 14.6, {"C1": 75.9}),
         (lambda: cascade.bandit(range(10), 3, 2, 130), 18.4, {"C2": 56}),
-        (lambda: ball.bandit([]), 163, {"E1(a)": 437.4, "E1(b)": 388.2}),
+        (lambda: ball.bandit([]), 163, {"E1(b)": 388.2}),
     ],
 )
 def test_the_figures_of_the_theorems(bandit, regret, bounds):

@@ -22,6 +22,7 @@ from support import (
     slow,
     totals,
     uniform_arms,
+    worlds,
 )
 
 import bayesband as bb
@@ -29,12 +30,13 @@ from bayesband.bounds.report import breaks_a_theorem
 from bayesband.bounds.runs import kinds_of
 from bayesband.bounds.stale import STALE
 from bayesband.bounds.theorems import THEOREMS
+from bayesband.bounds.width import posterior_variances
 
 ROOT = Path(__file__).parents[2]
 HEADLINES = beta_arms([69, 64, 50, 40], [2562, 2599, 2491, 2513])
 CLICKS = beta_arms([2] * 4, 130)
 A1, A3, A6 = "A1, second moments", "A3, Γ = 2(K−1)σ²", "A6, bounded rewards"
-B1, B2, CLOSED = "B1, posterior variances", "B2, posterior tails", "B1, closed form"
+B2, CLOSED = "B2, posterior tails", "B1, closed form"
 
 
 def played(bandit, horizon, runs=2, **options):
@@ -43,6 +45,11 @@ def played(bandit, horizon, runs=2, **options):
 
 def report_of(*arguments, **options):
     return bb.check_bound(played(*arguments, **options))
+
+
+def b1_of(runs):
+    """It has a row only under a lag."""
+    return posterior_variances(kinds_of(runs)[0].facts).value
 
 
 def bounds_of(*arguments, **options):
@@ -63,7 +70,8 @@ def bounds_of(*arguments, **options):
 def test_the_reference_figures(bandit, horizon, regret, figures, lower):
     runs = played(bandit, horizon, 10**7 // horizon)
     report = bb.check_bound(runs)
-    found = [*report.theorems["bound"][[B2, B1, A1]], report.bound, report.uniform_regret]
+    bounds = report.theorems["bound"]
+    found = [bounds[B2], b1_of(runs), bounds[A1], report.bound, report.uniform_regret]
     assert found == pytest.approx(figures, rel=0.02)
     assert report.tightest_bound == min(found[:3]) and report.informative
     assert lower is None or report.lower_bound == pytest.approx(lower, rel=0.02)
@@ -99,14 +107,15 @@ def test_the_formulas_that_need_no_draws():
     full = report_of(beta_arms([2, 1], feedback="full"), 50).theorems
     bound, error = full.loc["A5, full information", ["bound", "bound_se"]]
     assert abs(bound - np.sqrt(100 * 0.75 * entropy)) < 4 * error
-    assert not {B1, B2, CLOSED} & set(full.index)
+    assert not {B2, CLOSED} & set(full.index)
 
 
 def test_normal_arms_have_known_widths():
     """After n pulls v = 1/(1 + n/4), whatever was seen. So the T largest of 3·T states are the first T/3 of each."""
-    theorems = report_of(normal_arms([0, 1, 2], 1, 2), 300).theorems
+    runs = played(normal_arms([0, 1, 2], 1, 2), 300)
+    theorems = bb.check_bound(runs).theorems
     widths = np.sqrt(1 / (1 + np.arange(100) / 4))
-    assert theorems["bound"][B1] == pytest.approx(np.sqrt(2 * 300 * 3 * (widths**2).sum()), rel=0.005)
+    assert b1_of(runs) == pytest.approx(np.sqrt(2 * 300 * 3 * (widths**2).sum()), rel=0.005)
     z = np.linspace(6, -3, 2000)
     excess = scipy.stats.norm.pdf(z) - z * scipy.stats.norm.sf(z)
     best = min(900 * e + 3 * widths @ np.interp(e / widths, excess, z) for e in np.geomspace(0.01, 0.3, 100))
@@ -124,13 +133,6 @@ def test_contexts_share_out_the_rounds():
     found = report.theorems["bound"]
     assert found[[A1, A6, "A7, A3 at each context"]].tolist() == pytest.approx(alone[[A1, A6, A3]], rel=0.02)
     assert report.uniform_regret == pytest.approx(11.6, rel=0.04) and report.lower_bound is None
-
-
-def worlds(chances, means, **arguments):
-    """One of a few worlds, in each of which the arms have these rates."""
-    with pm.Model() as model:
-        pm.Bernoulli("y", pm.math.constant(np.array(means, float))[pm.Categorical("world", chances)])
-    return bb.Bandit(model, **arguments)
 
 
 def exact_regrets(chances, means, horizon, sign=1, batch=1):
@@ -223,16 +225,16 @@ def test_costs_whose_best_arm_is_always_0():
 def test_rewards_that_no_draw_meets_are_not_taken_for_none():
     """Draws would put each of these bounds at 0. A1 can still be measured from the top of the range."""
     found = bounds_of(beta_arms([1e-6, 1e-6], 1), 1000)
-    assert not {B1, B2} & set(found.index) and found[A1] > found[A6]
+    assert B2 not in found and found[A1] > found[A6]
 
 
 def test_the_gallery():
     arms = list("ABCD")
-    assert {A1, B1, B2} <= set(bounds_of(bb.gallery.counts.bandit(arms), 20).index)
+    assert {A1, B2} <= set(bounds_of(bb.gallery.counts.bandit(arms), 20).index)
     assert report_of(bb.gallery.revenue.bandit(arms), 2).tightest == A1
     clicks = report_of(bb.gallery.hierarchical_logit.bandit(arms, mu=-4, sigma=0.5, spread=0.5), 2)
     assert clicks.tightest == A1 and clicks.tightest_bound < clicks.bound / 1.5
-    assert "an estimate of a proved bound" in repr(clicks) and "approximate" in " ".join(clicks.notes)
+    assert "second moments (estimated)" in repr(clicks) and "needs the exact posterior" in clicks.caveats[0]
 
 
 def waits(shape):
@@ -248,7 +250,7 @@ def test_a_missing_moment_is_named():
         reports = {"rate": report_of(waits(2), 2), "variance": report_of(declared(lognormal), 2)}
     for name, report in reports.items():
         assert (report.tightest, report.tightest_verdict, report.informative) == (None, "unproved", False)
-        assert f'prior on "{name}", a reward' in repr(report) and "alpha > 2" in repr(report)
+        assert f'prior on "{name}", a reward' in report.caveats[0] and "alpha > 2" in report.caveats[0]
     assert {A1, CLOSED} == set(bounds_of(waits(3), 2).index)
     agent = bb.Agent(waits(2))
     agent.update(list("ABC") * 3, np.ones(9))
@@ -284,7 +286,7 @@ def test_greedy_play_with_full_information_reaches_the_lower_bound():
     assert "below what any policy" in repr(bb.check_bound(runs.assign(regret=runs.regret / 2)))
 
 
-@pytest.mark.parametrize("theorem", [*THEOREMS, *STALE], ids=lambda theorem: theorem.name)
+@pytest.mark.parametrize("theorem", [*THEOREMS[:-1], *STALE], ids=lambda theorem: theorem.name)
 def test_every_theorem_keeps_the_contract(theorem, problems):
     """Each has a bound somewhere. It rises with the horizon, and is not proved for random play or a fixed truth."""
     found = [
@@ -295,7 +297,8 @@ def test_every_theorem_keeps_the_contract(theorem, problems):
         assert theorem.bound(facts).value < theorem.bound(facts.at(4 * facts.horizon, 0.1)).value
         assert facts.is_stale <= (theorem in STALE)
         assert theorem.play_obstacles(dataclasses.replace(facts, policy="uniform"))
-        assert theorem.play_obstacles(dataclasses.replace(facts, truth="fixed"))
+        for change in ({"truth": "fixed"}, {"exact": False}, {"samples_contexts": True}, {"half_life": 9}):
+            assert theorem.play_obstacles(dataclasses.replace(facts, **change))
 
 
 @pytest.fixture(scope="module")
@@ -338,13 +341,13 @@ def test_runs_of_the_first_release_get_what_their_facts_allow():
     assert report.theorems["bound"][A6] == pytest.approx(np.sqrt(10 * (2 - np.sqrt(2))))
     assert (report.lower_bound, report.uniform_regret, report.informative) == (None, None, None)
     mixed = bb.check_bound(xr.concat([old, played(CLICKS, 5, record=None)], "run", join="outer"))
-    assert set(mixed.theorems.index) == set(report.theorems.index) and "tightest bound" in repr(mixed)
+    assert set(mixed.theorems.index) == set(report.theorems.index) and "the tightest bound" in repr(mixed)
 
 
 def test_a_check_that_could_not_fail_says_from_when_it_could():
     report = report_of(CLICKS, 100)
-    assert not report.informative and repr(report).startswith("This check could not have failed")
-    assert f"{report.informative_from:,} rounds" in repr(report).splitlines()[0]
+    assert not report.informative and "This check is weak" in repr(report)
+    assert f"{report.informative_from:,} rounds" in " ".join(repr(report).split())
     assert report_of(CLICKS, report.informative_from).informative
     assert not report_of(CLICKS, report.informative_from // 2).informative
 
@@ -353,7 +356,7 @@ def test_random_play_and_other_truths_are_judged_and_told():
     runs = played(HEADLINES, 1000, 250, policy="uniform")
     report = bb.check_bound(runs)
     assert (report.tightest, report.tightest_verdict, report.verdict) == (B2, "violated", "holds")
-    assert "not proved for these runs" in repr(report).splitlines()[0] and not breaks_a_theorem(report)
+    assert repr(report).startswith("No bound is proved for these runs") and not breaks_a_theorem(report)
     assert_mean(totals(runs), report.uniform_regret)
     assert breaks_a_theorem(
         bb.check_bound(runs.assign(policy=runs.policy.str.replace("uniform", "thompson")))

@@ -1,6 +1,7 @@
 """The command line, run in this process unless a test needs a new one."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -98,10 +99,27 @@ def test_the_main_job_could_fail():
 
 
 def test_any_violated_theorem_that_applies_is_status_1(monkeypatch):
-    false = conditions.Statement("false", ("thompson",), (), lambda facts: Estimate(0.01))
+    false = conditions.Statement("false", "that is false", ("thompson",), (), lambda facts: Estimate(0.01))
     monkeypatch.setattr(theorems, "THEOREMS", (*theorems.THEOREMS, false))
     found = as_json("check", "bernoulli", *SMALL, status=1)
     assert (found["verdict"], found["tightest"]) == ("holds", "false")
+
+
+def test_the_main_job_is_short_and_plain():
+    text = run("check", "bernoulli", "--log", UPWORTHY).stdout
+    assert len(text.splitlines()) <= 15 and max(map(len, text.replace(str(ROOT), "").splitlines())) <= 110
+    assert "1.56 clicks over 1,000 more impressions" in text and "√(1,000 × 2 × 0.7295) = 38.2" in text
+    assert "passed its self-check" in text and "classical bound holds" in text
+    assert not re.search(r"\b[A-H][1-7]\b|identity|calibrated|_t\b|A\*|σ|affine|conjugate", text)
+    details = run("check", "bernoulli", "--log", UPWORTHY, "--details").stdout
+    assert details.startswith(text) and "identity 1" in details and "B2, posterior tails" in details
+
+
+def test_a_reference_on_the_command_line():
+    plain = run("check", "bernoulli", "--arms", 3, "--policy", "greedy", *SMALL).stdout
+    assert plain.startswith("No bound is proved for these runs") and "--reference auto" in plain
+    found = as_json("check", "bernoulli", "--arms", 3, "--policy", "greedy", "--reference", "auto", *SMALL)
+    assert found["tightest"] == "H, any policy" and found["hellinger_term"] > 0
 
 
 @pytest.mark.ci

@@ -54,7 +54,7 @@ def test_regret_lies_in_its_band_under_the_bounds(runs, ax):
     assert [curve[-1] for curve in heights(ax)] == pytest.approx(
         [getattr(report, name) for name in ("regret", "measured_bound", "bound", *SHARED)]
     )
-    assert [label.split()[0] for label in legend(ax)] == ["regret", "measured", "proved", *SHARED.values()]
+    assert [label.split()[0] for label in legend(ax)] == ["regret", "measured", "classical", *SHARED.values()]
     band = ax.collections[0].get_paths()[0].vertices
     assert band[:, 1].max() == pytest.approx(report.regret + 2 * report.regret_se)
 
@@ -62,7 +62,7 @@ def test_regret_lies_in_its_band_under_the_bounds(runs, ax):
 def test_policies_share_one_proved_bound(bandit, runs, ax):
     plots.plot_regret(runs, ax=ax, label="thompson")
     plots.plot_regret(bb.simulate(bandit, 40, 30, policy="uniform", seed=0), ax=ax, label="uniform")
-    assert [label.split()[0] for label in legend(ax)][:4] == ["thompson", "uniform", "measured", "proved"]
+    assert [label.split()[0] for label in legend(ax)][:4] == ["thompson", "uniform", "measured", "classical"]
     assert len(ax.get_lines()) == 8 and ax.get_ylim()[1] > max(curve.max() for curve in heights(ax))
 
 
@@ -76,6 +76,20 @@ def test_ratio_is_drawn_against_the_proved_constant(runs, ax):
 def test_a_far_classical_constant_does_not_flatten_the_figure(ax):
     plots.plot_ratio(bb.simulate(bb.gallery.bernoulli.bandit(list("ABCD"), 2, 130), 20, 5, seed=0), ax=ax)
     assert ax.get_ylim()[1] < 0.5 and legend(ax)[-1].endswith("off the scale at 2")
+
+
+def test_a_far_ceiling_does_not_flatten_the_figure(ax):
+    runs = bb.simulate(bb.gallery.bernoulli.bandit(list("ABCDEFGHIJ")), 300, 30, seed=0)
+    plots.plot_ratio(runs, ax=ax)
+    assert runs["ratio"].median() > ax.get_ylim()[1] / 8 < runs["ceiling"].mean("run").max() / 16
+    assert "off the scale up to 16" in legend(ax)[-2]
+
+
+def test_runs_that_a_bound_does_not_cover_say_so(bandit, ax):
+    plots.plot_regret(bb.simulate(bandit, 9, 9, policy="uniform", seed=0), ax=ax, label="a")
+    plots.plot_regret(bb.simulate(bandit, 9, 9, batch_size=2, seed=0), ax=ax, label="b")
+    assert legend(ax)[:2] == ["a (not covered)", "b (not covered by the classical bound)"]
+    assert not any("proved" in label for label in legend(ax))
 
 
 @pytest.mark.parametrize("draw", OF_RUNS)
@@ -96,7 +110,9 @@ def test_ladders_share_their_rungs(bandit, runs, ax):
     ladder = bb.check_bound(runs).ladder
     plots.plot_ladder(runs, ax=ax, label="with")
     plots.plot_ladder(bb.simulate(bandit, 40, 30, information=False, seed=0), ax=ax, label="without")
-    assert [tick.get_text() for tick in ax.get_yticklabels()] == list(ladder.index.str.replace("_t", "ₜ"))
+    assert [tick.get_text() for tick in ax.get_yticklabels()] == list(
+        ladder.index.str.lstrip("=≤ ").str.replace("_t", "ₜ")
+    )
     np.testing.assert_allclose(ax.get_lines()[0].get_xdata(), ladder["value"])
     assert list(heights(ax)[1]) == [0, 4]
 

@@ -421,8 +421,42 @@ def test_a_numeric_grid_gets_a_figure_against_its_argument(tmp_path):
         SMALL | {"horizon": 5000, "models": {"model": "bernoulli", "grid": {"arms": [2, 50]}}}, tmp_path
     )
     texts = set(ElementTree.parse(tmp_path / "figures/02-sweep.svg").getroot().itertext())
-    assert {"arms", "2", "50", "thompson", "proved bound √(T·Γ·H)"} <= texts
+    assert {"arms", "2", "50", "thompson", "classical bound √(T·Γ·H)"} <= texts
     assert (tmp_path / "figures/01-regret.svg").stat().st_size < 200_000
+
+
+def test_models_and_engines_that_share_their_truths_are_paired(run):
+    models = [
+        COIN | {"label": "wide", "arms": 4},
+        COIN | {"label": "flat"},
+        COIN | {"label": NAMES[0], "arguments": {"beta": 9}},
+    ]
+    engines = ["conjugate", "quadrature"]
+    found = run(models=models, engines=engines, truths={"model": "bernoulli"}, runs=30)
+    totals = found.results["regret"].sum("round").squeeze()
+    rows = found.summary.set_index(["models", "engines"])
+    row = rows.loc[NAMES[0], "quadrature"]
+    for name, other in (("model", totals[1, 1]), ("engine", totals[2, 0])):
+        gaps = (totals[2, 1] - other).to_series()
+        assert [row[f"{name}_difference"], row[f"{name}_difference_se"]] == pytest.approx(
+            [gaps.mean(), gaps.sem()]
+        )
+    assert row["model_baseline"] == "flat" and rows.loc[["wide", "flat"], "model_difference"].isna().all()
+    page = Path("out/report.html").read_text("utf-8")
+    assert page.index("Differences in regret") < page.index("Verdicts") and NAMES[0] not in page
+    assert "model_difference" in repr(found) and "engine_difference" in repr(found)
+    assert run(models=models).summary["model_difference"].isna().all()  # Each has its own truths.
+
+
+@pytest.mark.ci
+def test_a_study_prices_each_engine(run):
+    found = run(engines=["conjugate", "laplace"], reference="auto", information=True).summary
+    assert found["approximation_cost"][1] == pytest.approx(found["engine_difference"][1])
+    assert found["hellinger_term"][0] == 0 < found["hellinger_term"][1]
+    assert found["tightest"][1] == "H, any policy" and found["tightest_applies"].all()
+    assert "The price of approximation" in Path("out/report.html").read_text("utf-8")
+    with pytest.raises(bb.DataError, match="in reference: unknown inference"):
+        run(reference="best")
 
 
 def test_the_csv_holds_no_formula_and_keeps_its_numbers(tmp_path):
