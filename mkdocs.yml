@@ -35,6 +35,7 @@ nav:
       - guides/models.md
       - guides/experiments.md
       - guides/trials.md
+      - guides/costs.md
       - guides/service.md
       - guides/contexts.md
       - guides/time.md
