@@ -14,7 +14,7 @@ from bayesband.bounds.ladder import above_the_ceiling, as_ladder, measured
 from bayesband.bounds.lower import lower_bound
 from bayesband.bounds.report import BoundReport
 from bayesband.bounds.runs import Kind, checked, kinds_of
-from bayesband.bounds.self_check import is_kept, self_check, totals
+from bayesband.bounds.self_check import is_kept, is_under_another_engine, self_check, totals
 from bayesband.bounds.tightest import informative_from, theorem_table
 from bayesband.bounds.wording import Wording
 from bayesband.formatting import counted, one_line
@@ -143,7 +143,7 @@ def _prior_free_bound(kinds: list[Kind], theorems: pd.DataFrame) -> float | None
 def _prices(runs: xr.Dataset, regrets: np.ndarray) -> dict[str, Any]:
     """The report's fields for runs that have a reference."""
     found = {}
-    if is_kept(runs, "reference_regret") and (runs["is_own_reference"] == 0).any():
+    if is_kept(runs, "reference_regret") and is_under_another_engine(runs):
         found["approximation_cost"] = mean_and_error(regrets - totals(runs, "reference_regret"))
     if is_kept(runs, "hellinger_term"):
         found["hellinger_term"] = mean_and_error(totals(runs, "hellinger_term"))

@@ -5,10 +5,14 @@ from typing import Any
 from bayesband.bounds.display import wrapped
 from bayesband.formatting import number, text_table
 
+_KEYS = (
+    'A code such as A1 is a section of "Sharper bounds" in the manual. K counts the actions, which are usually the '
+    "arms, and σ² bounds the spread of a reward."
+)
 _SYMBOLS = (
     "In round t, Δ_t is the expected regret, I_t the information gained about the best action, and Γ_t = Δ_t²/I_t. "
     "H is the best action's entropy at the start, or what stands in for it. "
-    "E Σ is the runs' mean of a sum over the rounds."
+    "E Σ is the runs' mean of a sum over the rounds. An = holds on average, so within the errors."
 )
 _OF_THE_PARAMETERS = (
     "About θ, the gain is about all the parameters, and Λ/2 is the most that can be learned of them."
@@ -37,7 +41,7 @@ def _theorems(report: Any) -> list[str]:
         )
         for key, row in report.theorems.iterrows()
     ]
-    return [text_table([("Upper bound", "Value", "Proved here", "Verdict", "Key"), *rows], 5)]
+    return [text_table([("Upper bound", "Value", "Applies", "Verdict", "Key"), *rows], 5), *wrapped([_KEYS])]
 
 
 def _ladder(report: Any) -> list[str]:
@@ -57,7 +61,7 @@ def _notes(report: Any) -> list[str]:
     uncovered = report.theorems.loc[~report.theorems["applies"], "obstacles"]
     for why, keys in uncovered.groupby(uncovered, sort=False):
         codes = dict.fromkeys(key.partition(",")[0] for key in keys.index)
-        notes.append(f"Not proved here: {', '.join(codes)}. {why}")
+        notes.append(f"These do not apply: {', '.join(codes)}. {why}")
     return ["Notes", *wrapped(notes, initial_indent="- ", subsequent_indent="  ")] if notes else []
 
 

@@ -43,8 +43,9 @@ class BoundReport:
     uniform_regret
         The expected regret of choosing at random. None for runs of release 0.1.0.
     informative, informative_from
-        Whether `tightest_bound` is below `uniform_regret`. If it is not, the check could not have failed for a random
-        policy, and `informative_from` is about the least horizon at which it could.
+        Whether `tightest_bound` is below `uniform_regret`. If it is not, random play would meet it too, and
+        `informative_from` is about the least horizon at which it would not. The bound for any policy grows with the
+        policy's faults, so no policy fails that one.
     above_ceiling
         The number of rounds in which Γ_t was above its ceiling C_t by over four errors. None where none is proved.
     approximation_cost, approximation_cost_se

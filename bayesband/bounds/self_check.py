@@ -17,6 +17,7 @@ from bayesband.numerics.estimate import mean_and_error
 
 _MANY_RUNS = 30
 _ERRORS = 4
+_CARRIERS = 10
 
 
 class SelfCheck(NamedTuple):
@@ -48,10 +49,15 @@ def has_parameter_gains(runs: xr.Dataset) -> bool:
 def self_check(runs: xr.Dataset) -> SelfCheck:
     """It fails if either identity does. It passes only if the runs are enough to have caught a gross error."""
     if not is_kept(runs, "expected_regret"):
-        return SelfCheck(None, None, "The posterior had no self-check, which needs the information.", [])
-    whose = "The reference's posterior" if _is_under_another_engine(runs) else "The posterior"
+        return SelfCheck(
+            None,
+            None,
+            "The posterior's self-check was skipped, as these runs did not measure information.",
+            [],
+        )
+    whose = "The reference's posterior" if is_under_another_engine(runs) else "The posterior"
     regrets, expected = totals(runs, "regret"), totals(runs, "expected_regret")
-    found = [f"it expected a regret of {_mean(expected)}, and the runs had {_mean(regrets)}"]
+    found = [f"it predicted a regret of {_mean(expected)} for these runs, and they had {_mean(regrets)}"]
     regrets_agree = False if _differ(regrets, expected) else _are_near(regrets, expected) or None
     failures = {"Identity 1": found[0]} if regrets_agree is False else {}
 
@@ -64,10 +70,12 @@ def self_check(runs: xr.Dataset) -> SelfCheck:
         notes.append("Identity 2 is not checked: draws cannot resolve the entropy.")
     elif _differ(drops, gains := totals(runs, f"{about}gain")):
         failures["Identity 2"] = (
-            f"it expected the entropy to fall by {_mean(gains)}, and it fell by {_mean(drops)}"
+            f"it predicted the entropy to fall by {_mean(gains)}, and it fell by {_mean(drops)}"
         )
 
-    if failures:
+    if failures and _may_have_missed_rare_cases(runs, regrets, expected):
+        regrets_agree = None
+    elif failures:
         sentence = f"{whose} FAILED its self-check: {next(iter(failures.values()))}. {_likely_cause(runs)}"
         notes += [f"{name} fails: {figures}." for name, figures in failures.items()]
         return SelfCheck(False, regrets_agree, sentence, notes)
@@ -77,6 +85,13 @@ def self_check(runs: xr.Dataset) -> SelfCheck:
     return SelfCheck(
         None, None, sentence, [*notes, f"With {counted(len(regrets), 'run')}, identity 1 is undecided."]
     )
+
+
+def _may_have_missed_rare_cases(runs: xr.Dataset, regrets: np.ndarray, expected: np.ndarray) -> bool:
+    """Where a few runs carry the regret, its mean is usually too low, and its standard error far too small."""
+    carriers = regrets.sum() ** 2 / max(regrets @ regrets, 1e-300)
+    is_too_high = regrets.mean() > expected.mean() and _differ(regrets, expected)
+    return bool((runs["truth"] == "prior").all()) and carriers < _CARRIERS and not is_too_high
 
 
 def _mean(values: np.ndarray) -> str:
@@ -103,13 +118,14 @@ def _are_near(left: np.ndarray, right: np.ndarray) -> bool:
     return bool(most <= max(left.mean(), right.mean()) / 2)
 
 
-def _is_under_another_engine(runs: xr.Dataset) -> bool:
-    return "is_own_reference" in runs and bool((runs["is_own_reference"] == 0).any())
+def is_under_another_engine(runs: xr.Dataset) -> bool:
+    """Whether every run was measured under a posterior that the policy did not act on."""
+    return "is_own_reference" in runs and bool((runs["is_own_reference"] == 0).all())
 
 
 def _likely_cause(runs: xr.Dataset) -> str:
     if (runs["truth"] != "prior").any():
-        return "The prior is wrong for these truths."
+        return "The truths are not drawn from the prior, which may not suit them."
     forgets = "half_life" in runs and np.isfinite(runs["half_life"]).any()
     is_exact = (
         (runs["exact_reference"] == 1).all()

@@ -1,11 +1,13 @@
 """What the runs were, in words."""
 
+import math
 import re
 from typing import NamedTuple
 
 import pandas as pd
 import xarray as xr
 
+from bayesband.bounds.self_check import is_kept
 from bayesband.formatting import counted, one_line
 
 _POLICIES = {
@@ -56,7 +58,9 @@ def units_of(metric: str, counts_successes: bool) -> str:
 
 
 class Wording(NamedTuple):
-    """Phrases for a report. `reference` is empty if there is none, and `best` is what regret is measured against."""
+    """Phrases for a report. `reference` is empty if there is none, `best` is what regret is measured against, and
+    `shortcut` what the policy does that the reference does not.
+    """
 
     policy: str = "a policy"
     inference: str = "some inference"
@@ -66,6 +70,8 @@ class Wording(NamedTuple):
     best: str = "the best action"
     units: str = "units of reward"
     rounds: str = "rounds"
+    horizons_differ: bool = False
+    shortcut: str = "the approximation"
 
     @classmethod
     def of(cls, runs: xr.Dataset) -> "Wording":
@@ -83,16 +89,24 @@ class Wording(NamedTuple):
         # A rate that is a cost has rewards of at most 0.
         metrics = distinct("metric", "is_rate", "greatest_reward")
         units = {units_of(metric, is_rate and greatest > 0) for metric, is_rate, greatest in metrics}
+        references = distinct("reference", "exact_reference")
+        lags = [_lag(*each) for each in distinct("batch_size", "delay")]
+        forgets = any(math.isfinite(half_life) for (half_life,) in distinct("half_life"))
+        shortcuts = ["the approximation"] * (not runs["exact"].all()) + ["forgetting"] * forgets
         has_arms = set(runs["feedback"].to_numpy()) <= {"bandit", "full", "graph"}
         changes = (runs["contexts"] != "none").any() or any(each != ("none",) for each in distinct("drift"))
         return cls(
             policy=either([policy_name(*each) for each in distinct("policy")]),
             inference=either([engine_name(*each) for each in distinct("inference", "exact")]),
-            reference=either([engine_name(*each) for each in distinct("reference", "exact_reference")]),
+            reference=either([engine_name(*each) for each in references])
+            if is_kept(runs, "reference_regret")
+            else "",
             truths=either([_TRUTHS[truth] for (truth,) in distinct("truth")]),
-            lag=either([_lag(*each) for each in distinct("batch_size", "delay")]),
+            lag=either([each or "no lag" for each in lags]) if any(lags) else "",
             best=("each round's" if changes else "the") + (" best arm" if has_arms else " best action"),
             units=units.pop() if len(units) == 1 else "units of reward",
+            horizons_differ=bool(runs["horizon"].min() < runs["round"][-1]),
+            shortcut=" and ".join(shortcuts) or "this engine",
         )
 
 

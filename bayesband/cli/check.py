@@ -144,7 +144,7 @@ def check(
         origin = [f"{model}: {size}"]
         if log:
             origin = [
-                f"{model}: {size}, with the posterior of {', '.join(map(str, log))} as the prior",
+                f"{model}: {size}. The prior for these runs is the posterior given {', '.join(map(str, log))}.",
                 source.described(),
             ]
         typer.echo(as_text(report, origin, ("--details", "--reference auto")))

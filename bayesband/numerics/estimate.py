@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy.special
 
 
 class Estimate(NamedTuple):
@@ -32,3 +33,8 @@ def mean_and_error(values: np.ndarray) -> Estimate:
     if len(values) < 2 or not np.isfinite(values).all():
         return Estimate(float(values.mean()), math.nan)
     return Estimate(float(values.mean()), float(values.std(ddof=1) / math.sqrt(len(values))))
+
+
+def is_clearly_not_zero(mean: float, error: float | None, count: int) -> bool:
+    """Whether Student's 95% interval for a mean of `count` values leaves out 0."""
+    return error is not None and bool(abs(mean) > scipy.special.stdtrit(count - 1, 0.975) * error)

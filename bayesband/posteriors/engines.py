@@ -312,7 +312,9 @@ def make_engine(name: str, settings: dict[str, Any]) -> Engine:
     if name == "fullrank_advi":
         return make_engine("advi", {"full_rank": True, **settings})
     if not isinstance(name, str) or name not in ENGINES:
-        raise BayesbandError(f"unknown inference {name!r}; use {listed(['auto', *ENGINES, 'fullrank_advi'])}")
+        raise BayesbandError(
+            f"unknown inference {name!r}; use {listed(['auto', *ENGINES, 'fullrank_advi'], 20)}"
+        )
     known = [field.name for field in dataclasses.fields(ENGINES[name])]
     if unknown := [key for key in settings if key not in known]:
         raise BayesbandError(

@@ -1,7 +1,6 @@
 """Many runs of one problem, as a dataset."""
 
 import dataclasses
-import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -41,7 +40,7 @@ from bayesband.simulation import protocol
 from bayesband.simulation.contexts import GENERATED, ContextSource
 from bayesband.simulation.dataset import as_dataset
 from bayesband.simulation.pace import pace_of
-from bayesband.simulation.plan import Plan, Start
+from bayesband.simulation.plan import Plan, Results, Start
 from bayesband.simulation.progress import progress
 from bayesband.simulation.run import Player
 from bayesband.simulation.schedule import Schedule
@@ -52,7 +51,6 @@ from bayesband.simulation.workers import play_all
 
 _MOST_ARMS_FOR_A_GAIN = 64
 _CONTEXTS_TRIED = 64
-_TRUTHS_DIGESTED = 16
 
 
 def simulate(
@@ -267,7 +265,9 @@ class Simulation:
         protocol.require_fit(problem, stop, limits, wanted)
         beginning = _Beginning.of(start)
         engine, self._inference = choose_engine(problem, beginning.engine if inference is None else inference)
-        measuring = _reference_engine(problem, reference, bool(constraints or (stop and stop.closes_arms)))
+        measuring = _reference_engine(
+            problem, engine, reference, bool(constraints or (stop and stop.closes_arms))
+        )
         seed = root_seed(seed)
         batch_size = whole_number("batch_size", batch_size, 1)
         delays = read_delays(problem, delay, is_timeless=not (problem.drift or beginning.half_life))
@@ -392,8 +392,10 @@ class Simulation:
                 )
                 for each in plans
             )
+            if not plan.ends_at_the_stop:
+                results["truth_checksum"] = self._truths.checksums(thetas, self._contexts)
         if plan.reference:
-            results["reference_regret"] = (paired[0] if paired else results)["regret"].copy()
+            results |= _of_the_reference(results, paired[0] if paired else results)
         exact = self._inference.with_reward(problem_of(plan.bandit)).exact
         return as_dataset(plan, runs, results, facts | {"exact": exact})
 
@@ -433,7 +435,6 @@ class Simulation:
             | problem.metric.attrs()
             | {
                 "exact_gains": self._has_exact_gains(),
-                "truth_digest": self.truth_digest,
                 "horizon": plan.horizon,
                 "recorded": len(plan.ends),
                 "policy": plan.policy.describe() + ", changed only at looks" * bool(plan.schedule.looks),
@@ -466,23 +467,8 @@ class Simulation:
                 return False
         return True
 
-    @cached_property
-    def truth_digest(self) -> str:
-        """A checksum of some true means. Two simulations share it if their runs face the same truths."""
-        truth = problem_of(self.plan.truth)
-        thetas = self._truths.of(range(_TRUTHS_DIGESTED))
-        rng = np.random.default_rng(0)
-        if truth.drift:
-            steps = 1000 if truth.drift.draws_over(1000) == 1 else 10
-            thetas = np.vstack([thetas, truth.drift.advance(thetas, steps, rng)])
-        contexts = self._contexts[rng.integers(len(self._contexts), size=len(thetas))]
-        means = truth.means(thetas, contexts if truth.traits.has_contexts else self._contexts, rng)
-        # Single precision hides the rounding of two ways to write one mean.
-        signed = (means * truth.sign * problem_of(self.plan.bandit).sign + 0.0).astype(np.float32)
-        return f"{zlib.crc32(signed.tobytes()):08x}"
 
-
-def _reference_engine(problem: Problem, request: Any, closes_arms: bool) -> Engine | None:
+def _reference_engine(problem: Problem, acting: Engine, request: Any, closes_arms: bool) -> Engine | None:
     if request is None:
         return None
     if closes_arms:
@@ -491,7 +477,25 @@ def _reference_engine(problem: Problem, request: Any, closes_arms: bool) -> Engi
         raise BayesbandError(
             f'reference= takes "auto", the name of an engine or its settings; not a {type(request).__name__}'
         )
-    return best_engine(problem) if request == "auto" else choose_engine(problem, request)[0]
+    try:
+        engine = best_engine(problem) if request == "auto" else choose_engine(problem, request)[0]
+    except BayesbandError as error:
+        raise type(error)(f"in reference=, {error}") from None
+    if acting.is_exact and not engine.is_exact:
+        raise BayesbandError(
+            f'the policy acts on an exact posterior, so "{engine.method}" is no reference for it. To price that '
+            f'approximation, pass inference="{engine.method}" and reference="auto"'
+        )
+    return engine
+
+
+def _of_the_reference(results: Results, paired: Results) -> Results:
+    """What the runs that acted on the reference add."""
+    warnings = [
+        own or (other and f"under the reference, {other}")
+        for own, other in zip(results["warning"], paired["warning"], strict=True)
+    ]
+    return {"reference_regret": paired["regret"].copy(), "warning": np.array(warnings, object)}
 
 
 def _for_regret_alone(plan: Plan) -> Plan:

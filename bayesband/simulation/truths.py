@@ -1,7 +1,8 @@
 """The true parameters that the runs face. They do not depend on the policy, the engine or the feedback."""
 
+import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,15 @@ from bayesband.model.scenario import read_scenario
 from bayesband.numerics.stream import Stream
 from bayesband.posteriors.reference import Reference
 from bayesband.simulation.streams import BLOCK, REFERENCE, TRUTHS, by_block
+
+_PROBES = 16
+
+
+class Scenario(NamedTuple):
+    """Values by name, as the model of this `bandit` reads them. Another model may then face the very same truth."""
+
+    bandit: Bandit
+    values: Mapping[str, Any]
 
 
 class Truths:
@@ -27,8 +37,14 @@ class Truths:
         self.bandit = bandit
         self.source = "prior"
         own = problem_of(bandit)
+        self._sign = own.sign
+        self._of_the_model: float | None = None
         if isinstance(truth, Mapping):
             self.bandit, self._fixed = read_scenario(bandit, truth, others)
+            self.source = "fixed"
+        elif isinstance(truth, Scenario):
+            self.bandit, self._fixed = read_scenario(*truth, others)
+            _require_alike(own, problem_of(truth.bandit))
             self.source = "fixed"
         elif isinstance(truth, Bandit):
             other = problem_of(truth)
@@ -46,6 +62,32 @@ class Truths:
 
     def of(self, runs: range) -> np.ndarray:
         return by_block(runs, lambda block: self.draw(BLOCK, Stream(self._seed, TRUTHS, block)))
+
+    def checksums(self, thetas: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        """A number for each of these truths. Two simulations share them all if their arms have the same true means.
+
+        It sums one part for the truth's θ, and one for the means that the model makes of some θ.
+        """
+        rng = np.random.default_rng(0)
+        # Single precision hides the rounding of two ways to write one value.
+        own = (np.ascontiguousarray(thetas, np.float32) * rng.random(thetas.shape[1])).sum(axis=1)
+        if self._of_the_model is None:
+            self._of_the_model = self._checksum_of_means(contexts)
+        return self._of_the_model + (own if self._fixed is None else np.zeros(len(own)))
+
+    def _checksum_of_means(self, contexts: np.ndarray) -> float:
+        rng = np.random.default_rng(0)
+        truth = problem_of(self.bandit)
+        thetas = self.of(range(_PROBES))
+        if truth.drift:
+            steps = 1000 if truth.drift.draws_over(1000) == 1 else 10
+            thetas = np.vstack([thetas, truth.drift.advance(thetas, steps, rng)])
+        if truth.traits.has_contexts:
+            contexts = contexts[rng.integers(len(contexts), size=len(thetas))]
+        signed = (
+            truth.means(thetas, contexts, rng) * truth.sign * self._sign + 0.0
+        )  # Adding 0 turns -0 into 0.
+        return zlib.crc32(signed.astype(np.float32).tobytes()) / 2**32
 
 
 def _require_alike(own: Problem, other: Problem) -> None:

@@ -27,13 +27,13 @@ def pairs_of(grid: Grid, results: xr.Dataset) -> Iterator[Pair]:
     if "regret" not in results:
         return
     totals = results["regret"].to_numpy().sum(axis=-1)
-    digests = results["truth_digest"].to_numpy()
+    checksums = results["truth_checksum"].to_numpy()
     for position, (axis, labels) in enumerate(grid.axes.items()):
         if axis not in COLUMNS:
             continue
         baselines: dict[tuple, tuple] = {}
         for cell, index in zip(grid.cells, np.ndindex(totals.shape[:-1]), strict=True):
-            truths = tuple(digests[index]) if axis == "models" else ()
+            truths = checksums[index].tobytes() if axis == "models" else b""
             first = baselines.setdefault((index[:position], index[position + 1 :], truths), index)
             if first != index and not np.isnan(gaps := totals[index] - totals[first]).any():
                 yield Pair(cell, axis, labels[first[position]], mean_and_error(gaps))

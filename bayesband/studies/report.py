@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import scipy.special
 import xarray as xr
 
+from bayesband.numerics.estimate import is_clearly_not_zero
 from bayesband.reports.page import write_page
 from bayesband.studies.figures import save_figures
 from bayesband.studies.grid import Grid
@@ -25,13 +25,16 @@ def check_and_report(grid: Grid, results: xr.Dataset, folder: Path) -> pd.DataFr
     for cell, report in reports.items():
         for note in report.notes:
             notes.setdefault(note, []).append(cell.name)
-
-    def is_clear(difference: float, error: float) -> bool:
-        return bool(abs(difference) > scipy.special.stdtrit(grid.study.runs - 1, 0.975) * error)
-
     sections = save_figures(grid, reports, folder / "figures")
     write_report(
-        "study.html", grid, summary, folder, sections=sections, notes=notes, pairs=pairs, is_clear=is_clear
+        "study.html",
+        grid,
+        summary,
+        folder,
+        sections=sections,
+        notes=notes,
+        pairs=pairs,
+        is_clear=is_clearly_not_zero,
     )
     return summary
 

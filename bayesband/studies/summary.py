@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayesband.bounds.any_policy import ANY_POLICY
 from bayesband.bounds.check import check_bound
 from bayesband.bounds.report import BoundReport, breaks_a_theorem
 from bayesband.storage.paths import atomic
@@ -55,6 +56,7 @@ _COLUMNS = {
     "hellinger_term": "float64",
     "hellinger_term_se": "float64",
     "any_policy_bound": "float64",
+    "any_policy_applies": "boolean",
     "tightest_name": "str",
 }
 # A spreadsheet set to a language with decimal commas also starts a cell after a semicolon.
@@ -107,6 +109,7 @@ def summarise(
             row["tightest_applies"] = report.theorems["applies"].get(report.tightest)
             row["tightest_name"] = report.theorems["name"].get(report.tightest)
             row["any_policy_bound"] = report.any_policy_bound
+            row["any_policy_applies"] = report.theorems["applies"].get(ANY_POLICY.name)
             row["breaks_a_theorem"] = breaks_a_theorem(report)
             row |= _stops(runs_of(grid, results, cell.labels)) if grid.study.stop else {}
         rows[cell] = row

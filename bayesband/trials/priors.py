@@ -11,13 +11,15 @@ import scipy.stats
 
 from bayesband.agent.agent import Agent
 from bayesband.bounds.self_check import self_check, totals
-from bayesband.core.labels import listed, shown
+from bayesband.core.labels import shown
 from bayesband.errors import BayesbandError
 from bayesband.limits import whole_number
-from bayesband.model.bandit import Bandit
+from bayesband.model.bandit import Bandit, problem_of
 from bayesband.numerics.estimate import mean_and_error
 from bayesband.numerics.stream import root_seed
+from bayesband.simulation.plan import Plan
 from bayesband.simulation.simulate import Simulation, simulate
+from bayesband.simulation.truths import Scenario
 
 _LEVEL = 0.95
 _RUNS_FOR_A_PERCENTILE = 20  # With fewer, it is little more than the largest regret.
@@ -26,7 +28,7 @@ _OF_THE_WORK = {"workers": None, "executor": None, "progressbar": True}
 
 def compare_priors(
     priors: Mapping[Any, Bandit | Agent],
-    truth: Bandit | Mapping[str, Any],
+    truth: Bandit | str | Mapping[str, Any],
     horizon: int,
     runs: int,
     **options: Any,
@@ -36,11 +38,11 @@ def compare_priors(
     Parameters
     ----------
     priors
-        Bandits by name, with the same arms and outcomes. An agent's posterior may serve as a prior. The others are
-        compared with the first.
+        Bandits by name, with the same arms, actions and goal. Their likelihoods may differ too, if each allows the
+        truth's outcomes. An agent's posterior may serve as a prior. The others are compared with the first.
     truth
-        The bandit that each run's true parameters are drawn from, or fixed values by name. The answer is only as
-        realistic as this is, so try more than one.
+        The bandit that each run's true parameters are drawn from, or its name in `priors`; or fixed values of the
+        first model's variables, as in ``{"p": [0.1, 0.2]}``. The answer depends on this, so try more than one.
     horizon, runs, **options
         As for `simulate`. ``information=False`` is quicker, and leaves ``calibrated`` blank.
 
@@ -61,15 +63,16 @@ def compare_priors(
     >>> bool(table.loc["flat", "difference"] > 4 * table.loc["flat", "difference_se"])
     True
     """
-    _require_a_comparison(priors, truth, options)
+    _require_a_comparison(priors, options)
+    shared = _shared_truth(priors, truth)
     runs = whole_number("runs", runs, 2)
     work: dict[str, Any] = {name: options.pop(name, usual) for name, usual in _OF_THE_WORK.items()}
     options = {"record": 2} | options | {"seed": root_seed(options.get("seed"))}
     simulations = {}
     for name, start in priors.items():
         with _naming(name):
-            simulations[name] = Simulation(start, horizon, runs, truth=truth, **options)
-    _require_the_same_truths(simulations)
+            simulations[name] = Simulation(start, horizon, runs, truth=shared, **options)
+    _require_all_else_equal(simulations)
 
     rows = []
     regrets = []
@@ -82,14 +85,24 @@ def compare_priors(
             (
                 *mean_and_error(regrets[-1]),
                 *_percentile(regrets[-1]),
-                *mean_and_error(regrets[-1] - regrets[0]),
                 self_check(played).passed,
                 played["inference"].values[0],
+                *mean_and_error(regrets[-1] - regrets[0]),
             )
         )
-    figures = [name + suffix for name in ("regret", "regret_q95", "difference") for suffix in ("", "_se")]
+    # A narrow window shows only the first and the last columns.
+    columns = [
+        "regret",
+        "regret_se",
+        "regret_q95",
+        "regret_q95_se",
+        "calibrated",
+        "inference",
+        "difference",
+        "difference_se",
+    ]
     index = pd.Index(list(priors), name="prior", tupleize_cols=False)
-    return pd.DataFrame(rows, index, [*figures, "calibrated", "inference"]).astype({"calibrated": "boolean"})
+    return pd.DataFrame(rows, index, columns).astype({"calibrated": "boolean"})
 
 
 def _percentile(regrets: np.ndarray) -> tuple[float, float]:
@@ -100,33 +113,57 @@ def _percentile(regrets: np.ndarray) -> tuple[float, float]:
     return percentile, float(scipy.stats.mstats.mjci(regrets - percentile, [_LEVEL])[0])
 
 
-def _require_a_comparison(priors: Any, truth: Any, options: Mapping[str, Any]) -> None:
+def _require_a_comparison(priors: Any, options: Mapping[str, Any]) -> None:
     if not (isinstance(priors, Mapping) and priors):
         raise BayesbandError('compare_priors takes bandits by name, as in {"flat": flat, "fitted": fitted}')
     if others := [name for name, start in priors.items() if not isinstance(start, Bandit | Agent)]:
         raise BayesbandError(
             f"the prior {shown(others[0])} is no Bandit or Agent; wrap a model as bb.Bandit(model)"
         )
-    if not isinstance(truth, Bandit | Mapping):
-        raise BayesbandError(
-            "the priors must face the same truths, so truth must be a Bandit to draw them from, or values by name"
-        )
     parameters = inspect.signature(simulate).parameters.values()
-    known = [each.name for each in parameters if each.kind is each.KEYWORD_ONLY and each.name != "truth"]
+    known = [
+        each.name
+        for each in parameters
+        if each.kind is each.KEYWORD_ONLY and each.name not in ("truth", "reference")
+    ]
     if unknown := [name for name in options if name not in known]:
         raise BayesbandError(f"compare_priors takes no {unknown[0]}=; its options are {', '.join(known)}")
 
 
-def _require_the_same_truths(simulations: Mapping[Hashable, Simulation]) -> None:
-    first, *others = simulations
-    if unlike := [
-        name for name in others if simulations[name].truth_digest != simulations[first].truth_digest
-    ]:
+def _shared_truth(priors: Mapping[Any, Bandit | Agent], truth: Any) -> Bandit | Scenario:
+    if isinstance(truth, Mapping):
+        first = next(iter(priors.values()))
+        return Scenario(first.bandit if isinstance(first, Agent) else first, truth)
+    if isinstance(truth, str) and isinstance(priors.get(truth), Bandit):
+        truth = priors[truth]
+    if not isinstance(truth, Bandit):
         raise BayesbandError(
-            f"the truth gives other mean rewards under {listed(unlike)} than under {shown(first)}, so their regrets "
-            "cannot be compared. They need one goal, and values by name must mean the same in every model: name a "
-            "Deterministic such as the rates, or pass a Bandit"
+            "the priors must face the same truths, so truth must be a Bandit to draw them from, the name of one of "
+            'these bandits, or values such as {"p": [0.1, 0.2]}'
         )
+    return truth
+
+
+def _beside_the_prior(plan: Plan) -> dict[str, Any]:
+    problem = problem_of(plan.bandit)
+    actions = problem.actions
+    return {
+        "goal": problem.sign,
+        "feedback or actions": (actions.name, actions.size, actions.largest, actions.facts()),
+        "policy": plan.policy.settings() or plan.policy.describe(),
+        "half-life": plan.pace.half_life,
+        "constraints": plan.constraints,
+    }
+
+
+def _require_all_else_equal(simulations: Mapping[Hashable, Simulation]) -> None:
+    (first, usual), *others = ((name, _beside_the_prior(each.plan)) for name, each in simulations.items())
+    for name, own in others:
+        if unlike := [what for what in usual if own[what] != usual[what]]:
+            raise BayesbandError(
+                f"{shown(name)} and {shown(first)} differ in their {unlike[0]}, whose cost would be charged to the "
+                "prior. Make them alike, or compare them in a study"
+            )
 
 
 @contextlib.contextmanager

@@ -161,6 +161,7 @@ def test_the_price_is_paired_and_a_reference_changes_no_choice():
 def test_forgetting_is_priced_against_an_agent_that_does_not():
     runs = played(bb.Agent(uniform_arms(3), half_life=2), 40, 100)
     report = bb.check_bound(runs)
+    assert "The price of forgetting" in repr(report)
     assert (
         report.calibrated
         and report.tightest == H
@@ -179,6 +180,7 @@ def test_a_forecast_is_measured_from_its_history():
 def test_what_the_theorem_does_not_cover():
     drawn = bb.check_bound(played(hierarchical_logit(3), 5, 4))
     assert not drawn.theorems["applies"].any() and "the reference is" in drawn.theorems.loc[H, "obstacles"]
+    assert "on the reference. It is not proved here" in " ".join(repr(drawn).split())
     fixed = bb.check_bound(played(uniform_arms(2), 5, 4, policy="greedy", truth={"p": [0.1, 0.2]}))
     assert not fixed.theorems["applies"].any()
     for bandit in (
@@ -207,6 +209,7 @@ def test_the_runs_survive_a_file_a_cut_and_a_join(tmp_path):
     [
         ({"reference": True}, 'takes "auto"'),
         ({"reference": "best"}, "unknown inference"),
+        ({"reference": "laplace"}, 'pass inference="laplace" and reference="auto"'),
         ({"reference": "enumeration"}, "discrete"),
         ({"stop": bb.StoppingRule(prob_best=0.9, drop=0.1)}, "arms close"),
     ],

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pymc as pm
 import pytest
+import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import beta_arms, declared, in_ci, linear_arms, uniform_arms
@@ -46,7 +47,8 @@ def assert_true_relations(report):
     for *factors, bound in equations:
         assert math.sqrt(math.prod(map(value, factors))) == pytest.approx(value(bound), rel=0.006)
     if found := re.search(
-        rf"passed its self-check: it expected a regret of ({NUMBER}), and the runs had ({NUMBER})", text
+        rf"passed its self-check: it predicted a regret of ({NUMBER}) for these runs, and they had ({NUMBER})",
+        text,
     ):
         low, high = sorted(map(value, found.groups()))
         assert high <= 2.02 * low
@@ -71,7 +73,7 @@ def test_a_wrong_prior_comes_first():
     assert_true_relations(report)
     assert (
         repr(report).startswith("The posterior FAILED its self-check")
-        and "prior is wrong" in report.caveats[0]
+        and "not drawn from the prior" in report.caveats[0]
     )
     assert report.ladder.index[1].startswith("≠") and not report.theorems["applies"].any()
 
@@ -91,6 +93,20 @@ def test_too_few_runs_are_said_to_be_so(runs):
         assert not report.calibrated
         assert report.calibrated is False or "too few runs" in repr(report)
     assert report_of(uniform_arms(2), 1, runs, policy="greedy", truth={"p": [0.5, 0.5]}).calibrated is None
+
+
+def test_runs_that_miss_the_rare_cases_do_not_fail_a_right_posterior():
+    found = [report_of(beta_arms([60, 40], [40, 60]), 20, 30, seed=seed).calibrated for seed in range(20)]
+    assert False not in found and None in found
+
+
+def test_joined_runs_are_described_as_they_are():
+    parts = [
+        bb.simulate(uniform_arms(2), 4, 3, seed=0, reference="auto"),
+        bb.simulate(uniform_arms(2), 9, 3, batch_size=5, seed=0),
+    ]
+    text = " ".join(repr(bb.check_bound(xr.concat(parts, "run", join="outer"))).split())
+    assert "no lag or batches of 5" in text and "up to 9 rounds" in text and "against a reference" not in text
 
 
 def rarely_huge(rng):

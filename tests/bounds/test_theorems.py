@@ -341,12 +341,14 @@ def test_runs_of_the_first_release_get_what_their_facts_allow():
     assert report.theorems["bound"][A6] == pytest.approx(np.sqrt(10 * (2 - np.sqrt(2))))
     assert (report.lower_bound, report.uniform_regret, report.informative) == (None, None, None)
     mixed = bb.check_bound(xr.concat([old, played(CLICKS, 5, record=None)], "run", join="outer"))
-    assert set(mixed.theorems.index) == set(report.theorems.index) and "the tightest bound" in repr(mixed)
+    assert set(mixed.theorems.index) == set(report.theorems.index) and "the tightest proved one" in repr(
+        mixed
+    )
 
 
 def test_a_check_that_could_not_fail_says_from_when_it_could():
     report = report_of(CLICKS, 100)
-    assert not report.informative and "This check is weak" in repr(report)
+    assert not report.informative and "says little here" in repr(report)
     assert f"{report.informative_from:,} rounds" in " ".join(repr(report).split())
     assert report_of(CLICKS, report.informative_from).informative
     assert not report_of(CLICKS, report.informative_from // 2).informative

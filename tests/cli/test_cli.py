@@ -109,7 +109,7 @@ def test_the_main_job_is_short_and_plain():
     text = run("check", "bernoulli", "--log", UPWORTHY).stdout
     assert len(text.splitlines()) <= 15 and max(map(len, text.replace(str(ROOT), "").splitlines())) <= 110
     assert "1.56 clicks over 1,000 more impressions" in text and "√(1,000 × 2 × 0.7295) = 38.2" in text
-    assert "passed its self-check" in text and "classical bound holds" in text
+    assert "passed its self-check" in text and "mean regret holds" in text
     assert not re.search(r"\b[A-H][1-7]\b|identity|calibrated|_t\b|A\*|σ|affine|conjugate", text)
     details = run("check", "bernoulli", "--log", UPWORTHY, "--details").stdout
     assert details.startswith(text) and "identity 1" in details and "B2, posterior tails" in details

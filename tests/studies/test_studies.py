@@ -448,6 +448,15 @@ def test_models_and_engines_that_share_their_truths_are_paired(run):
     assert run(models=models).summary["model_difference"].isna().all()  # Each has its own truths.
 
 
+def test_priors_that_differ_only_in_rare_truths_are_not_paired(run):
+    Path("rare.py").write_text(
+        MODEL.replace('pm.Beta("p", alpha, 1, dims="arm")', '0.5 * pm.Bernoulli("high", alpha, dims="arm")')
+    )
+    found = run(models={"model": "rare.py", "arms": 2, "grid": {"alpha": [1e-4, 3e-3]}}, runs=2000, horizon=1)
+    first, second = found.results["truth_checksum"].squeeze().values
+    assert (first == second).mean() > 0.98 and found.summary["model_difference"].isna().all()
+
+
 @pytest.mark.ci
 def test_a_study_prices_each_engine(run):
     found = run(engines=["conjugate", "laplace"], reference="auto", information=True).summary

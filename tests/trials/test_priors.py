@@ -4,7 +4,7 @@ import numpy as np
 import pymc as pm
 import pytest
 import scipy.stats
-from support import beta_arms, declared, totals, uniform_arms
+from support import beta_arms, declared, normal_arms, totals, uniform_arms
 
 import bayesband as bb
 
@@ -46,7 +46,7 @@ def test_its_figures_are_those_of_simulate_on_the_same_truths():
 
 
 def test_with_no_seed_the_runs_are_still_paired():
-    table = bb.compare_priors({"a": uniform_arms(3), "b": bb.Agent(uniform_arms(3))}, uniform_arms(3), 9, 5)
+    table = bb.compare_priors({"a": uniform_arms(3), "b": bb.Agent(uniform_arms(3))}, "a", 9, 5)
     assert not table[["difference", "difference_se"]].to_numpy().any() and table["regret_q95"].isna().all()
 
 
@@ -57,11 +57,17 @@ def scaled(scale):
     return declared(declare)
 
 
-def test_values_by_name_must_mean_the_same_in_every_model():
+def test_values_by_name_are_those_of_the_first_model():
+    """Random play meets the same means, and UCB1 the same noise, whatever each model makes of those names."""
+    options = {"information": False, "seed": 0}
     priors = {"narrow": scaled(0.1), "wide": scaled(3)}
-    with pytest.raises(bb.BayesbandError, match='other mean rewards under "wide"'):
-        bb.compare_priors(priors, {"z": [0, 1, 2]}, 5, 2, information=False)
-    assert len(bb.compare_priors(priors, {"mean": [0, 0.1, 0.7]}, 5, 2, information=False)) == 2
+    assert not bb.compare_priors(priors, {"z": [0, 1, 2]}, 9, 5, policy="uniform", **options)[
+        "difference"
+    ].any()
+    priors = {"quiet": normal_arms([0, 0], 1, 1e-3), "noisy": normal_arms([0, 0], 1, 5)}
+    assert (
+        bb.compare_priors(priors, {"mu": [1, 2]}, 30, 20, policy="ucb1", **options)["regret_se"] < 0.05
+    ).all()
 
 
 @pytest.mark.parametrize(
@@ -71,7 +77,11 @@ def test_values_by_name_must_mean_the_same_in_every_model():
         ({"priors": {}}, "by name"),
         ({"priors": {"a": pm.Model()}}, '"a" is no Bandit'),
         ({"priors": {"a": RIGHT, "b": uniform_arms(3)}}, 'under the prior "b": truth= has the arms'),
-        ({"priors": {"a": RIGHT, "b": uniform_arms(10, goal="min")}}, "one goal"),
+        ({"priors": {"a": RIGHT, "b": uniform_arms(10, goal="min")}}, "differ in their goal"),
+        ({"priors": {"a": RIGHT, "b": uniform_arms(10, feedback="full")}}, "their feedback"),
+        ({"priors": {"a": RIGHT, "b": bb.Agent(RIGHT, "greedy")}}, "their policy"),
+        ({"priors": {"a": RIGHT, "b": bb.Agent(RIGHT, half_life=3)}}, "their half-life"),
+        ({"reference": "auto"}, "takes no reference="),
         ({"truth": None}, "same truths"),
         ({"runs": 1}, "runs=1"),
         ({"polcy": "ids"}, "takes no polcy="),
