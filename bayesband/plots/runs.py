@@ -97,7 +97,7 @@ def plot_ratio(runs: Runs, *, ax: Axes | None = None, label: str | None = None) 
     highest = max(_FAR * float(finite["ratio"]), 1.5 * float(finite["ratio_max"])) or np.inf
     if "ceiling" in curves:
         in_view = float(curves["ceiling"].max()) < highest
-        name = "proved ceiling Cₜ, the mean over runs"
+        name = "mean ceiling Cₜ"
         name += "" if in_view else f", off the scale up to {float(curves['ceiling'].max()):.3g}"
         line(ax, rounds, curves["ceiling"], name, in_view, color=colour, ls="-.")
     if report.gamma is not None:
