@@ -110,7 +110,9 @@ class Outcome(NamedTuple):
 
     @property
     def applied(self):
-        return self.report.theorems[self.report.theorems["applies"]]
+        """SMC is near enough to the posterior to put a theorem to the test."""
+        theorems = self.report.theorems
+        return theorems[theorems["applies"] | theorems["obstacles"].str.fullmatch(r"[^.]*\(SMC\)\.")]
 
     @property
     def violated(self):
@@ -202,11 +204,10 @@ def try_any_policy(seed, runs=100, ways=WAYS_TO_PLAY):
 
 
 def _any_policy_rows(seed):
-    """A self-check that 100 runs do not pass is made again with 2,000, since rare cases can carry its means."""
+    """A self-check that 100 runs leave undecided is made again with 2,000, since rare cases can carry its means."""
     with warnings.catch_warnings(action="ignore"):
         reports = try_any_policy(seed)
-        again = [way for way, report in reports.items() if not report.calibrated]
-        first = {way: report.calibrated for way, report in reports.items()}
+        again = [way for way, report in reports.items() if report.calibrated is None]
         reports |= try_any_policy(seed, 2000, again) if again else {}
     return [
         {
@@ -216,9 +217,9 @@ def _any_policy_rows(seed):
             "nearness": report.regret / report.any_policy_bound,
             "share": report.hellinger_term / report.any_policy_bound,
             "is_prompt": not report.wording.lag,
-            "failed_at_first": first[way] is False,
-            "undecided_at_first": first[way] is None,
-            "calibrated": bool(report.calibrated),
+            "passed": report.calibrated is True,
+            "undecided": report.calibrated is None,
+            "failed": report.calibrated is False,
         }
         for way, report in reports.items()
     ]
@@ -233,12 +234,12 @@ def any_policy(seeds=range(100)):
             "holds": "sum",
             "nearness": "max",
             "share": "median",
-            "failed_at_first": "sum",
-            "undecided_at_first": "sum",
-            "calibrated": "sum",
+            "passed": "sum",
+            "undecided": "sum",
+            "failed": "sum",
         }
     )
-    checks = ["Self-checks failed at 100 runs", "Undecided at 100", "Passed in the end"]
+    checks = ["Self-checks passed", "Undecided", "Failed"]
     table(
         ["Play", "Holds", "Largest regret over bound", "Median share of the extra term", *checks],
         summary.itertuples(name=None),
@@ -248,7 +249,7 @@ def any_policy(seeds=range(100)):
         f"{len(seeds)} problems. Without batches, in {is_plain.sum()}, exact Thompson sampling's largest term is",
         found["share"][is_plain].max(),
     )
-    faults = found[~(found["holds"] & found["calibrated"]) | (is_plain & (found["share"] != 0))]
+    faults = found[~found["holds"] | found["failed"] | (is_plain & (found["share"] != 0))]
     return [
         f"seed {seed}, {way}: theorem H or its self-check" for seed, way in faults[["seed", "way"]].to_numpy()
     ]

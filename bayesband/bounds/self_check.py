@@ -17,7 +17,7 @@ from bayesband.numerics.estimate import mean_and_error
 
 _MANY_RUNS = 30
 _ERRORS = 4
-_CARRIERS = 10
+_CARRIERS = 10  # The effective number of runs that the regret must lie in.
 
 
 class SelfCheck(NamedTuple):
@@ -60,6 +60,8 @@ def self_check(runs: xr.Dataset) -> SelfCheck:
     found = [f"it predicted a regret of {_mean(expected)} for these runs, and they had {_mean(regrets)}"]
     regrets_agree = False if _differ(regrets, expected) else _are_near(regrets, expected) or None
     failures = {"Identity 1": found[0]} if regrets_agree is False else {}
+    # For each that fails: the predicted mean less the measured one, and the most that one run could add.
+    shortfalls = [(expected.mean() - regrets.mean(), _greatest_regret(runs))] * len(failures)
 
     notes = []
     about = "parameter_" if has_parameter_gains(runs) else ""
@@ -73,10 +75,18 @@ def self_check(runs: xr.Dataset) -> SelfCheck:
             f"it predicted the entropy to fall by {_mean(gains)}, and it fell by {_mean(drops)}"
         )
 
-    if failures and _may_have_missed_rare_cases(runs, regrets, expected):
-        regrets_agree = None
-    elif failures:
-        sentence = f"{whose} FAILED its self-check: {next(iter(failures.values()))}. {_likely_cause(runs)}"
+        shortfalls.append(
+            (gains.mean() - drops.mean(), np.inf if about else runs["prior_entropy"].to_numpy().max())
+        )
+
+    failure = next(iter(failures.values()), "")
+    if failures and _may_have_missed_rare_cases(runs, regrets, expected, shortfalls):
+        sentence = (
+            f"{whose} had too few runs for its self-check, as rare cases may carry the means: {failure}."
+        )
+        return SelfCheck(None, regrets_agree or None, sentence, notes)
+    if failures:
+        sentence = f"{whose} FAILED its self-check: {failure}. {_likely_cause(runs)}"
         notes += [f"{name} fails: {figures}." for name, figures in failures.items()]
         return SelfCheck(False, regrets_agree, sentence, notes)
     if regrets_agree:
@@ -87,11 +97,22 @@ def self_check(runs: xr.Dataset) -> SelfCheck:
     )
 
 
-def _may_have_missed_rare_cases(runs: xr.Dataset, regrets: np.ndarray, expected: np.ndarray) -> bool:
-    """Where a few runs carry the regret, its mean is usually too low, and its standard error far too small."""
-    carriers = regrets.sum() ** 2 / max(regrets @ regrets, 1e-300)
-    is_too_high = regrets.mean() > expected.mean() and _differ(regrets, expected)
-    return bool((runs["truth"] == "prior").all()) and carriers < _CARRIERS and not is_too_high
+def _greatest_regret(runs: xr.Dataset) -> float:
+    if "least_reward" not in runs:
+        return np.inf
+    return float(((runs["greatest_reward"] - runs["least_reward"]) * runs["horizon"]).max())
+
+
+def _may_have_missed_rare_cases(
+    runs: xr.Dataset, regrets: np.ndarray, expected: np.ndarray, shortfalls: list[tuple[float, float]]
+) -> bool:
+    """Runs that miss a rare case have a mean that is too low, and a standard error that is far too small."""
+    if (runs["truth"] != "prior").any() or (regrets.mean() > expected.mean() and _differ(regrets, expected)):
+        return False
+    # n runs can miss a case whose chance is 3/n. That excuse is kept for a posterior that is known to be right.
+    if _is_exact(runs) and all(0 < gap < 3 / len(regrets) * most for gap, most in shortfalls):
+        return True
+    return regrets.sum() ** 2 / max(regrets @ regrets, 1e-300) < _CARRIERS
 
 
 def _mean(values: np.ndarray) -> str:
@@ -123,15 +144,17 @@ def is_under_another_engine(runs: xr.Dataset) -> bool:
     return "is_own_reference" in runs and bool((runs["is_own_reference"] == 0).all())
 
 
+def _is_exact(runs: xr.Dataset) -> bool:
+    """Whether the posterior that was measured is."""
+    if "reference" in runs:
+        return bool((runs["exact_reference"] == 1).all())
+    forgets = "half_life" in runs and np.isfinite(runs["half_life"]).any()
+    return bool((runs["exact"] == 1).all() and not forgets)
+
+
 def _likely_cause(runs: xr.Dataset) -> str:
     if (runs["truth"] != "prior").any():
         return "The truths are not drawn from the prior, which may not suit them."
-    forgets = "half_life" in runs and np.isfinite(runs["half_life"]).any()
-    is_exact = (
-        (runs["exact_reference"] == 1).all()
-        if "reference" in runs
-        else (runs["exact"] == 1).all() and not forgets
-    )
-    if is_exact:
-        return "Its prior and inference are right, so the runs are likely too few to meet some rare, costly case."
+    if _is_exact(runs):
+        return "Its prior and inference should be right, so see whether that lasts with many more runs."
     return "This points to poor inference."

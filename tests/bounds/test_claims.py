@@ -98,6 +98,8 @@ def test_too_few_runs_are_said_to_be_so(runs):
 def test_runs_that_miss_the_rare_cases_do_not_fail_a_right_posterior():
     found = [report_of(beta_arms([60, 40], [40, 60]), 20, 30, seed=seed).calibrated for seed in range(20)]
     assert False not in found and None in found
+    rare_clicks = [report_of(beta_arms([0.5] * 5, 500), 2, 100, seed=seed).calibrated for seed in range(5)]
+    assert False not in rare_clicks and None in rare_clicks
 
 
 def test_joined_runs_are_described_as_they_are():
