@@ -12,7 +12,7 @@ import numpy as np
 import scipy.special
 import xarray as xr
 
-from bayesband.formatting import counted, number
+from bayesband.formatting import number
 from bayesband.numerics.estimate import mean_and_error
 
 _MANY_RUNS = 30
@@ -46,55 +46,70 @@ def has_parameter_gains(runs: xr.Dataset) -> bool:
     )
 
 
+class _Identity(NamedTuple):
+    """Its two sides in each run; the `most` that one run can measure; and `words` with a {} for each side's mean."""
+
+    name: str
+    predicted: np.ndarray
+    measured: np.ndarray
+    most: float
+    words: str
+
+    @property
+    def figures(self) -> str:
+        return self.words.format(*(number(side.mean(), digits=3) for side in (self.predicted, self.measured)))
+
+    @property
+    def fails(self) -> bool:
+        return _differ(self.measured, self.predicted)
+
+    @property
+    def shortfall(self) -> float:
+        return float(self.predicted.mean() - self.measured.mean())
+
+
 def self_check(runs: xr.Dataset) -> SelfCheck:
     """It fails if either identity does. It passes only if the runs are enough to have caught a gross error."""
     if not is_kept(runs, "expected_regret"):
-        return SelfCheck(
-            None,
-            None,
-            "The posterior's self-check was skipped, as these runs did not measure information.",
-            [],
-        )
+        sentence = "The posterior's self-check was skipped, as these runs did not measure information."
+        return SelfCheck(None, None, sentence, [])
     whose = "The reference's posterior" if is_under_another_engine(runs) else "The posterior"
-    regrets, expected = totals(runs, "regret"), totals(runs, "expected_regret")
-    found = [f"it predicted a regret of {_mean(expected)} for these runs, and they had {_mean(regrets)}"]
-    regrets_agree = False if _differ(regrets, expected) else _are_near(regrets, expected) or None
-    failures = {"Identity 1": found[0]} if regrets_agree is False else {}
-    # For each that fails: the predicted mean less the measured one, and the most that one run could add.
-    shortfalls = [(expected.mean() - regrets.mean(), _greatest_regret(runs))] * len(failures)
+    first = _of_the_regret(runs)
+    second, notes = _of_the_entropy(runs)
+    failures = [each for each in (first, second) if each and each.fails]
+    regrets_agree = (not first.fails and _are_near(first.measured, first.predicted)) or None
 
-    notes = []
+    if failures and not _may_have_missed_rare_cases(runs, first, failures):
+        sentence = f"{whose} FAILED its self-check: {failures[0].figures}. {_likely_cause(runs)}"
+        notes += [f"{each.name} fails: {each.figures}." for each in failures]
+        return SelfCheck(False, False if first.fails else regrets_agree, sentence, notes)
+    if regrets_agree and not failures:
+        return SelfCheck(True, True, f"{whose} passed its self-check: {first.figures}.", notes)
+    undecided = failures[0] if failures else first
+    notes.append(f"{undecided.name} is undecided: more runs may meet rare cases that carry its means.")
+    return SelfCheck(
+        None, regrets_agree, f"{whose} had too few runs for its self-check: {undecided.figures}.", notes
+    )
+
+
+def _of_the_regret(runs: xr.Dataset) -> _Identity:
+    words = "it predicted a regret of {} for these runs, and they had {}"
+    return _Identity(
+        "Identity 1", totals(runs, "expected_regret"), totals(runs, "regret"), _greatest_regret(runs), words
+    )
+
+
+def _of_the_entropy(runs: xr.Dataset) -> tuple[_Identity | None, list[str]]:
+    """Or a note on why it cannot be checked."""
     about = "parameter_" if has_parameter_gains(runs) else ""
     drops = runs[f"{about}entropy_drop"].to_numpy()
     if (runs["horizon"] > runs["round"][-1]).any():
-        notes.append("Identity 2 is not checked: the runs are cut short.")
-    elif np.isnan(drops).any():
-        notes.append("Identity 2 is not checked: draws cannot resolve the entropy.")
-    elif _differ(drops, gains := totals(runs, f"{about}gain")):
-        failures["Identity 2"] = (
-            f"it predicted the entropy to fall by {_mean(gains)}, and it fell by {_mean(drops)}"
-        )
-
-        shortfalls.append(
-            (gains.mean() - drops.mean(), np.inf if about else runs["prior_entropy"].to_numpy().max())
-        )
-
-    failure = next(iter(failures.values()), "")
-    if failures and _may_have_missed_rare_cases(runs, regrets, expected, shortfalls):
-        sentence = (
-            f"{whose} had too few runs for its self-check, as rare cases may carry the means: {failure}."
-        )
-        return SelfCheck(None, regrets_agree or None, sentence, notes)
-    if failures:
-        sentence = f"{whose} FAILED its self-check: {failure}. {_likely_cause(runs)}"
-        notes += [f"{name} fails: {figures}." for name, figures in failures.items()]
-        return SelfCheck(False, regrets_agree, sentence, notes)
-    if regrets_agree:
-        return SelfCheck(True, True, f"{whose} passed its self-check: {found[0]}.", notes)
-    sentence = f"{whose} had too few runs for its self-check: {found[0]}."
-    return SelfCheck(
-        None, None, sentence, [*notes, f"With {counted(len(regrets), 'run')}, identity 1 is undecided."]
-    )
+        return None, ["Identity 2 is not checked: the runs are cut short."]
+    if np.isnan(drops).any():
+        return None, ["Identity 2 is not checked: draws cannot resolve the entropy."]
+    most = np.inf if about else runs["prior_entropy"].to_numpy().max()
+    words = "it predicted the entropy to fall by {}, and it fell by {}"
+    return _Identity("Identity 2", totals(runs, f"{about}gain"), drops, most, words), []
 
 
 def _greatest_regret(runs: xr.Dataset) -> float:
@@ -103,20 +118,15 @@ def _greatest_regret(runs: xr.Dataset) -> float:
     return float(((runs["greatest_reward"] - runs["least_reward"]) * runs["horizon"]).max())
 
 
-def _may_have_missed_rare_cases(
-    runs: xr.Dataset, regrets: np.ndarray, expected: np.ndarray, shortfalls: list[tuple[float, float]]
-) -> bool:
+def _may_have_missed_rare_cases(runs: xr.Dataset, regret: _Identity, failures: list[_Identity]) -> bool:
     """Runs that miss a rare case have a mean that is too low, and a standard error that is far too small."""
-    if (runs["truth"] != "prior").any() or (regrets.mean() > expected.mean() and _differ(regrets, expected)):
+    if (runs["truth"] != "prior").any() or (regret.fails and regret.shortfall < 0):
         return False
+    regrets = regret.measured
     # n runs can miss a case whose chance is 3/n. That excuse is kept for a posterior that is known to be right.
-    if _is_exact(runs) and all(0 < gap < 3 / len(regrets) * most for gap, most in shortfalls):
+    if _is_exact(runs) and all(0 < each.shortfall < 3 / len(regrets) * each.most for each in failures):
         return True
     return regrets.sum() ** 2 / max(regrets @ regrets, 1e-300) < _CARRIERS
-
-
-def _mean(values: np.ndarray) -> str:
-    return number(values.mean(), digits=3)
 
 
 def _differ(left: np.ndarray, right: np.ndarray) -> bool:
