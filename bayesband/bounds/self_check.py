@@ -47,7 +47,7 @@ def has_parameter_gains(runs: xr.Dataset) -> bool:
 
 
 class _Identity(NamedTuple):
-    """Its two sides in each run; the `most` that one run can measure; and `words` with a {} for each side's mean."""
+    """Its two sides in each run; the `most` that they can differ in one run; and `words` with a {} for each side's mean."""
 
     name: str
     predicted: np.ndarray
@@ -107,7 +107,11 @@ def _of_the_entropy(runs: xr.Dataset) -> tuple[_Identity | None, list[str]]:
         return None, ["Identity 2 is not checked: the runs are cut short."]
     if np.isnan(drops).any():
         return None, ["Identity 2 is not checked: draws cannot resolve the entropy."]
-    most = np.inf if about else runs["prior_entropy"].to_numpy().max()
+    most = (
+        np.inf
+        if about
+        else max(runs["prior_entropy"].to_numpy().max(), np.log(runs["n_actions"].to_numpy().max()))
+    )
     words = "it predicted the entropy to fall by {}, and it fell by {}"
     return _Identity("Identity 2", totals(runs, f"{about}gain"), drops, most, words), []
 
@@ -119,12 +123,12 @@ def _greatest_regret(runs: xr.Dataset) -> float:
 
 
 def _may_have_missed_rare_cases(runs: xr.Dataset, regret: _Identity, failures: list[_Identity]) -> bool:
-    """Runs that miss a rare case have a mean that is too low, and a standard error that is far too small."""
+    """Runs that miss a rare case have a biased mean, and a standard error that is far too small."""
     if (runs["truth"] != "prior").any() or (regret.fails and regret.shortfall < 0):
         return False
     regrets = regret.measured
     # n runs can miss a case whose chance is 3/n. That excuse is kept for a posterior that is known to be right.
-    if _is_exact(runs) and all(0 < each.shortfall < 3 / len(regrets) * each.most for each in failures):
+    if _is_exact(runs) and all(abs(each.shortfall) < 3 / len(regrets) * each.most for each in failures):
         return True
     return regrets.sum() ** 2 / max(regrets @ regrets, 1e-300) < _CARRIERS
 

@@ -44,7 +44,9 @@ def legend(ax: Axes) -> None:
     for each in sorted(ours, key=lambda each: each.get_linestyle() != "-"):
         first = entries.setdefault(str(each.get_label()), each)
         if first.get_color() != each.get_color():
-            entries[str(each.get_label())] = Line2D([], [], color=NEUTRAL, linestyle=each.get_linestyle())
+            entries[str(each.get_label())] = Line2D(
+                [], [], color=NEUTRAL, linestyle=each.get_linestyle(), marker=each.get_marker()
+            )
     entries |= {label: each for label, each in zip(labels, handles, strict=True) if label not in entries}
     for text in ax.legend(entries.values(), entries, fontsize="small").get_texts():
         text.set(text=one_line(text.get_text()), **AS_TEXT)
