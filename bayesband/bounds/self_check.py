@@ -47,7 +47,7 @@ def has_parameter_gains(runs: xr.Dataset) -> bool:
 
 
 class _Identity(NamedTuple):
-    """Its two sides in each run; the `most` that they can differ in one run; and `words` with a {} for each side's mean."""
+    """Its two sides in each run, the `most` that they can differ in one, and `words` with a {} for each mean."""
 
     name: str
     predicted: np.ndarray

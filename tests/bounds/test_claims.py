@@ -101,7 +101,9 @@ def test_runs_that_miss_the_rare_cases_do_not_fail_a_right_posterior():
     rare_clicks = [report_of(beta_arms([0.5] * 5, 500), 2, 100, seed=seed).calibrated for seed in range(5)]
     assert False not in rare_clicks and None in rare_clicks
     # Here the click that no run meets would raise the entropy.
-    assert report_of(beta_arms([8, 4], 40_000), 2, 100, policy="uniform").calibrated is None
+    report = report_of(beta_arms([0.5, 300], [5000, 1e6]), 2, 100, policy="uniform")
+    predicted, fell = map(value, re.findall(rf"by ({NUMBER})", report.self_check))
+    assert report.calibrated is None and fell > 2 * predicted
 
 
 def test_joined_runs_are_described_as_they_are():

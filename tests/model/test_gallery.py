@@ -77,7 +77,7 @@ def test_each_model_plays(name):
 def test_each_model_meets_its_bound(name):
     arguments = {"stages": 4} if name == "shortest_path" else simulation_defaults(name)
     bandit = load_bandit(name, default_arms(4), arguments)
-    report = bb.check_bound(bb.simulate(bandit, 20, 40, contexts=load_contexts(name, {}), seed=0))
+    report = bb.check_bound(bb.simulate(bandit, 20, 80, contexts=load_contexts(name, {}), seed=0))
     unproved = ("counts", "measurements", "revenue", "shortest_path", "ball", "cascade")
     assert report.verdict == ("unproved" if name in unproved else "holds")
     assert report.calibrated and report.tightest_verdict != "violated"

@@ -144,7 +144,7 @@ def test_published_regret_on_the_linear_set_up(policy, expected, error):
     assert_mean(totals(runs), expected, error)
     report = bb.check_bound(runs)
     assert report.gamma == pytest.approx(2 * 5 * runs.sigma2.mean())
-    assert (report.verdict, report.applies) == ("holds", True)
+    assert (report.verdict, report.applies) == ("holds", policy == "thompson")  # This IDS rests on draws.
 
 
 @pytest.mark.slow
