@@ -7,6 +7,7 @@ import pandas as pd
 from bayesband.bounds import any_policy, classical
 from bayesband.bounds.conditions import first_obstacle
 from bayesband.bounds.runs import Kind
+from bayesband.bounds.tightest import violated
 from bayesband.formatting import number
 from bayesband.numerics.estimate import Estimate
 
@@ -37,10 +38,9 @@ def why_no_other(kind: Kind) -> list[str]:
 
 
 def of_violations(theorems: pd.DataFrame) -> list[str]:
-    violated = theorems[theorems["applies"] & (theorems["verdict"] == "violated")]
     return [
         f"The regret is ABOVE the {row['name']}, {number(row['bound'], digits=3)}, which is proved for these runs."
-        for _, row in violated.iterrows()
+        for _, row in violated(theorems).iterrows()
     ]
 
 

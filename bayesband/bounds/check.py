@@ -13,8 +13,8 @@ from bayesband.bounds.judgement import by_run, judge
 from bayesband.bounds.ladder import above_the_ceiling, as_ladder, measured
 from bayesband.bounds.lower import lower_bound
 from bayesband.bounds.report import BoundReport
-from bayesband.bounds.runs import Kind, checked, kinds_of
-from bayesband.bounds.self_check import is_kept, is_under_another_engine, self_check, totals
+from bayesband.bounds.runs import Kind, checked, is_kept, kinds_of, totals
+from bayesband.bounds.self_check import is_under_another_engine, self_check
 from bayesband.bounds.tightest import informative_from, theorem_table
 from bayesband.bounds.wording import Wording
 from bayesband.formatting import counted, one_line

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesband.bounds.self_check import has_parameter_gains, is_kept, totals
+from bayesband.bounds.runs import has_parameter_gains, is_kept, totals
 from bayesband.numerics.estimate import mean_and_error
 
 _EXPECTED = "E Σ Δ_t (identity 1)"

@@ -24,10 +24,6 @@ def _has_moments(facts: Facts) -> str:
     return facts.moment_obstacle
 
 
-def _unit_rewards(facts: Facts) -> str:
-    return "" if facts.unit_rewards else "it needs rewards from 0 to 1"
-
-
 def _bounded_rewards(facts: Facts) -> str:
     is_bounded = facts.unit_rewards or math.isfinite(facts.greatest_reward - facts.least_reward)
     return "" if is_bounded else "it needs bounded rewards"

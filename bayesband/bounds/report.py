@@ -10,6 +10,7 @@ from bayesband.bounds.any_policy import ANY_POLICY
 from bayesband.bounds.details import details_of
 from bayesband.bounds.display import as_html, as_text
 from bayesband.bounds.judgement import Verdict
+from bayesband.bounds.tightest import violated
 from bayesband.bounds.wording import Wording
 
 _PLAIN_FIELDS = (
@@ -156,5 +157,8 @@ class BoundReport:
 
 def breaks_a_theorem(report: BoundReport) -> bool:
     """Whether any theorem that applies to the runs is violated."""
-    violated = report.theorems["applies"] & (report.theorems["verdict"] == "violated")
-    return bool(violated.any() or report.above_ceiling or (report.applies and report.verdict == "violated"))
+    return bool(
+        len(violated(report.theorems))
+        or report.above_ceiling
+        or (report.applies and report.verdict == "violated")
+    )

@@ -70,9 +70,7 @@ def kinds_of(runs: xr.Dataset) -> list[Kind]:
     for name, values in by_arm.items():
         table[name] = pd.util.hash_pandas_object(pd.DataFrame(values), index=False)
     codes, distinct = pd.factorize(pd.util.hash_pandas_object(table, index=False))
-    hellinger = (
-        runs["hellinger_term"].sum("round", min_count=1).to_numpy() if "hellinger_term" in runs else None
-    )
+    hellinger = totals(runs, "hellinger_term") if is_kept(runs, "hellinger_term") else None
     kinds = []
     for code in range(len(distinct)):
         positions = np.flatnonzero(codes == code)
@@ -141,6 +139,23 @@ def _gaps(stored: dict) -> list[str]:
     if is_stale and math.isinf(stored["sigma2"]) and math.isnan(stored["arm_variance_error"]):
         return ["With batches or delays, a bound needs sub-Gaussian rewards or provably independent arms."]
     return []
+
+
+def is_kept(runs: xr.Dataset, name: str) -> bool:
+    """Whether every run has this variable over its rounds."""
+    return name in runs and not np.isnan(runs[name].to_numpy()[:, 0]).any()
+
+
+def totals(runs: xr.Dataset, name: str) -> np.ndarray:
+    """Each run's sum over its rounds."""
+    return np.nansum(runs[name].to_numpy(), axis=1)
+
+
+def has_parameter_gains(runs: xr.Dataset) -> bool:
+    """In every round that was kept."""
+    return "parameter_gain" in runs and bool(
+        (runs["parameter_gain"].isnull() == runs["regret"].isnull()).all()
+    )
 
 
 def checked(runs: Any) -> xr.Dataset:

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.special
 import xarray as xr
 
+from bayesband.bounds.runs import has_parameter_gains, is_kept, totals
 from bayesband.formatting import number
 from bayesband.numerics.estimate import mean_and_error
 
@@ -27,23 +28,6 @@ class SelfCheck(NamedTuple):
     regrets_agree: bool | None
     sentence: str
     notes: list[str]
-
-
-def is_kept(runs: xr.Dataset, name: str) -> bool:
-    """Whether every run has this variable over its rounds."""
-    return name in runs and not np.isnan(runs[name].to_numpy()[:, 0]).any()
-
-
-def totals(runs: xr.Dataset, name: str) -> np.ndarray:
-    """Each run's sum over its rounds."""
-    return np.nansum(runs[name].to_numpy(), axis=1)
-
-
-def has_parameter_gains(runs: xr.Dataset) -> bool:
-    """In every round that was kept."""
-    return "parameter_gain" in runs and bool(
-        (runs["parameter_gain"].isnull() == runs["regret"].isnull()).all()
-    )
 
 
 class _Identity(NamedTuple):

@@ -47,6 +47,11 @@ def theorem_table(kinds: list[Kind], regrets: np.ndarray) -> tuple[pd.DataFrame,
     return table, table[counts == counts.min()]
 
 
+def violated(theorems: pd.DataFrame) -> pd.DataFrame:
+    """The rows that apply, and that the regret is above."""
+    return theorems[theorems["applies"] & (theorems["verdict"] == "violated")]
+
+
 def informative_from(kinds: list[Kind], keys: pd.Index) -> int | None:
     """The least horizon at which one of these bounds is below random play's regret, rounded up to two digits."""
     if len(kinds) > 1 or kinds[0].facts.drift != "none":

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import pandas as pd
 import xarray as xr
 
-from bayesband.bounds.self_check import is_kept
+from bayesband.bounds.runs import is_kept
 from bayesband.formatting import counted, one_line
 
 _POLICIES = {

@@ -40,11 +40,11 @@ class Truths:
         self._sign = own.sign
         self._of_the_model: float | None = None
         if isinstance(truth, Mapping):
-            self.bandit, self._fixed = read_scenario(bandit, truth, others)
-            self.source = "fixed"
-        elif isinstance(truth, Scenario):
+            truth = Scenario(bandit, truth)
+        if isinstance(truth, Scenario):
             self.bandit, self._fixed = read_scenario(*truth, others)
-            _require_alike(own, problem_of(truth.bandit))
+            if truth.bandit is not bandit:
+                _require_alike(own, problem_of(truth.bandit))
             self.source = "fixed"
         elif isinstance(truth, Bandit):
             other = problem_of(truth)

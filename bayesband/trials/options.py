@@ -14,7 +14,7 @@ from bayesband.numerics.stream import root_seed
 from bayesband.simulation.simulate import Simulation
 
 _OF_THE_DESIGN = ("policy", "inference", "constraints", "batch_size", "delay", "rounds_per_step")
-_OF_THE_WORK = {"workers": None, "executor": None, "progressbar": True}
+OF_THE_WORK = {"workers": None, "executor": None, "progressbar": True}
 _IDLE = ("information", "record")  # A trial keeps no rounds, so these change nothing.
 
 
@@ -22,7 +22,7 @@ class Design:
     """All of a trial but its rule and its truth. Every simulation of it has one seed."""
 
     def __init__(self, start: Bandit | Agent, horizon: int, runs: int, options: dict[str, Any]) -> None:
-        known = [*_OF_THE_DESIGN, "seed", *_OF_THE_WORK]
+        known = [*_OF_THE_DESIGN, "seed", *OF_THE_WORK]
         if unknown := [name for name in options if name not in (*known, *_IDLE)]:
             raise BayesbandError(f"a trial takes no {unknown[0]}=; its options are {', '.join(known)}")
         self.start = start
@@ -30,7 +30,7 @@ class Design:
         self.runs = whole_number("runs", runs, 2)
         self._settings = {name: options[name] for name in _OF_THE_DESIGN if name in options}
         self._settings |= {"seed": root_seed(options.get("seed")), "information": False, "record": 2}
-        self._work: dict[str, Any] = {name: options.get(name, usual) for name, usual in _OF_THE_WORK.items()}
+        self._work: dict[str, Any] = {name: options.get(name, usual) for name, usual in OF_THE_WORK.items()}
         self._has_warned = False
 
     def simulation(

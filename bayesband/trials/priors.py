@@ -10,7 +10,8 @@ import pandas as pd
 import scipy.stats
 
 from bayesband.agent.agent import Agent
-from bayesband.bounds.self_check import self_check, totals
+from bayesband.bounds.runs import totals
+from bayesband.bounds.self_check import self_check
 from bayesband.core.labels import shown
 from bayesband.errors import BayesbandError
 from bayesband.limits import whole_number
@@ -20,10 +21,10 @@ from bayesband.numerics.stream import root_seed
 from bayesband.simulation.plan import Plan
 from bayesband.simulation.simulate import Simulation, simulate
 from bayesband.simulation.truths import Scenario
+from bayesband.trials.options import OF_THE_WORK
 
 _LEVEL = 0.95
 _RUNS_FOR_A_PERCENTILE = 20  # With fewer, it is little more than the largest regret.
-_OF_THE_WORK = {"workers": None, "executor": None, "progressbar": True}
 
 
 def compare_priors(
@@ -66,7 +67,7 @@ def compare_priors(
     _require_a_comparison(priors, options)
     shared = _shared_truth(priors, truth)
     runs = whole_number("runs", runs, 2)
-    work: dict[str, Any] = {name: options.pop(name, usual) for name, usual in _OF_THE_WORK.items()}
+    work: dict[str, Any] = {name: options.pop(name, usual) for name, usual in OF_THE_WORK.items()}
     options = {"record": 2} | options | {"seed": root_seed(options.get("seed"))}
     simulations = {}
     for name, start in priors.items():

@@ -213,8 +213,9 @@ def record_information(
     found.ratio[recorder.run, span] += information_ratio(regret, gain)
     found.entropy[recorder.run, span] = entropy
     figures = tracker.figures
-    for each in range(len(turn.means)):  # Now they serve as scratch.
-        turn.means[each] = figures.covariance[each, each]
+    if recording.hellinger_term.size or recording.has_ceiling:
+        for each in range(len(turn.means)):  # Now they serve as scratch.
+            turn.means[each] = figures.covariance[each, each]
     if recording.hellinger_term.size:
         term = hellinger_term(figures.prob_best, turn.shares, figures.mean, turn.means)
         recording.hellinger_term[recorder.run, span] += term
