@@ -8,6 +8,7 @@ import hashlib
 import pickle
 from typing import Any, NoReturn
 
+import llvmlite.binding as llvm
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
@@ -30,6 +31,7 @@ if not (
     raise ImportError("this Numba lacks a private name that is used here")
 
 forks.FOREIGN.append(global_compiler_lock)
+_NUMBAS_VARIABLES = "_ZN08NumbaEnv", "numba.dynamic.globals"
 
 
 def njit(function: Any, allocates: bool, entry: bool, **options: Any) -> Any:
@@ -96,9 +98,15 @@ class _Inner(CPUDispatcher):
 class _CodeForCallers(JITCodeLibrary):
     """Numba optimises a kernel, and then again inside each of its callers. An inner kernel is left to them."""
 
+    _final_module: Any
+
     def _optimize_final_module(self) -> None:
-        self._shared_module = _with_linkage(self._final_module.clone(), "linkonce_odr")
-        _with_linkage(self._final_module, "available_externally")  # No machine code is made for these.
+        module = self._shared_module = _with_linkage(self._final_module, "linkonce_odr")
+        # No machine code is made for it. Numba only looks up its own variables.
+        variables = [str(each) for each in module.global_variables if each.name.startswith(_NUMBAS_VARIABLES)]
+        self._final_module = llvm.parse_assembly(
+            "\n".join([f'target triple = "{module.triple}"', *variables])
+        )
 
 
 class _CodeOfItsOwn(JITCodeLibrary):
