@@ -19,15 +19,26 @@ def cells_of(earlier: Events, log: Events) -> list[np.ndarray]:
     """A number for each row of either, shared by rows of one cell and time; for a log of days, one day."""
     both = Events.joined([earlier, log])
     moments = both.times
-    if (
-        both.when
-        and log.when
-        and log.when.are_dates
-        and (log.when.local == log.when.local.astype("M8[D]")).all()
-    ):
+    if both.when and _are_whole_days(earlier, log):
         moments = both.when.local.astype("M8[D]")
     codes = Rows.once(both.cells(), pd.factorize(moments)[0][:, None] * 1.0, both.contexts[:, :0]).codes()
     return np.split(codes, [earlier.size])
+
+
+def _are_whole_days(earlier: Events, log: Events) -> bool:
+    """Whether the log's dates have no hour. An export may also give every day one hour, such as 23:59:59."""
+    if not (log.when and log.when.are_dates):
+        return False
+    days = log.when.local.astype("M8[D]")
+    hours = log.when.local - days
+    if not (hours == hours[:1]).all():
+        return False
+    if not hours.any():
+        return True
+    is_daily = days.min() < days.max() or hours[0] >= np.timedelta64(24 * 60 - 1, "m")
+    return bool(
+        is_daily and earlier.when and (earlier.when.local == earlier.when.local.astype("M8[D]")).all()
+    )
 
 
 def series_of(problem: Problem, earlier: Events, counts: Events) -> list[np.ndarray]:

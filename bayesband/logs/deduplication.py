@@ -19,6 +19,10 @@ from bayesband.model.problem import Problem
 
 _LEAST_KEPT = 0.8
 _LATE_START = 3  # Times the usual step of a running total.
+_IF_A_PART = (
+    'If it holds further pulls of those days, add it with seen="keep". If it restates only one segment, such as a '
+    "device, read both logs into a new agent with strata="
+)
 _REPLACE = if_("the log restates such rows", seen="replace")
 _SKIP = if_("they are to be left out", seen="skip")
 
@@ -61,6 +65,11 @@ class Reconciliation:
             readings = [if_(f'"{name}" names each event', id=name) for name in log.ids]
             readings += [if_(f'"{name}" says when', time=name) for name in keys.spare_times(log)]
             cause = f'seen="{self._seen}" needs to know which earlier rows a row restates, by an id or a time'
+            readings.append(
+                if_("each arm's counts are its totals so far", events.has_counts, cumulative=True)
+            )
+            if earlier.when and keys.spare_times(log):
+                cause += ". The log's times are not of the agent's kind: give both a year, and both a zone or neither"
             raise Question(cause, *readings)
         if self._seen == "error" and events.has_counts and log.options.time is None and keys.spare_times(log):
             _require_no_counts(earlier)
@@ -132,7 +141,7 @@ class Reconciliation:
         before, after = revision.retracted.pulls.sum(), events.pulls[is_known].sum()
         if after < _LEAST_KEPT * before and not self._skips:
             cause = f"this log replaces {before:,.0f} pulls with only {after:,.0f}"
-            self._note("fewer pulls", f'{cause}. If it is a part of a day, add it with seen="keep"')
+            self._note("fewer pulls", f"{cause}. {_IF_A_PART}")
         return self._beside(revision, revision._replace(added=events.take(is_known)), is_known, undated)
 
     def _matched(self, earlier: Events) -> list[np.ndarray]:
@@ -214,6 +223,6 @@ class Reconciliation:
 
 def _require_no_counts(undated: Events) -> None:
     if (undated.trials > 1).any():
-        cause = "this agent has counts with no times, which the log may restate"
+        cause = "this agent has counts with no times of the log's kind, which the log may restate"
         advice = "If it does, read both logs into a new agent, naming their times"
         raise Question(f"{cause}. {advice}", if_("it has them all, unchanged", seen="skip"), ALL_NEW)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayesband.core.times import Times
-from bayesband.logs.names import is_named
+from bayesband.logs.names import is_named, mentions
 from bayesband.logs.needs import Needs
 from bayesband.logs.options import LogOptions, as_list
 from bayesband.logs.schema import EXTRAS, Schema
@@ -59,7 +59,13 @@ class Log:
             others = [table[each] for each in schema["outcome", "mean", *EXTRAS]]
             usual = "." if table.separator == "," else numbers.usual_mark(others, counts)
             values = numbers.to_numbers(table[name], table.place, options.decimal, usual)
+        if name in schema["mean"] and self.is_percentage(name):
+            values = np.round(values / 100, 15)
         return np.nan_to_num(values) if options.blank == "zero" else values
+
+    def is_percentage(self, name: str) -> bool:
+        """Whether a header says that a rate of success is out of 100."""
+        return self.needs.is_trial and mentions("percent", name)
 
     @_once
     def as_written(self, name: str) -> pd.Categorical:

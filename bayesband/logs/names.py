@@ -14,6 +14,7 @@ _TRIALS = (
 _DATE = "day|date|datetime|timestamp|week|month|year|round|step|at"
 _PERSON = "user|visitor|customer|client|member|subscriber|person|participant|subject|patient|player|account"
 _EVENT = "session|event|visit|order|transaction|request|impression|cookie|device|anon(ymous)?|distinct|lead"
+_PERCENT = "percent|percentage|pct"
 _STAGE = "(funnel|retention).*"
 _SUFFIX = "( (name|id|type|key|label|category|group|code))?"
 
@@ -62,7 +63,8 @@ _WORDS = {
     "variance": "var|variance",
     "sd": "(std|stdev|stddev|sd|deviation)(?! err)",
     "quantile": r"median|p\d\d|percentile|quantile|max|se|sem|std err(or)?|min$|^\d\d$",
-    "mean": "mean|avg|average|per|rate|arpu|aov|ctr",
+    "mean": f"mean|avg|average|per|rate|arpu|aov|ctr|{_PERCENT}",
+    "percent": _PERCENT,
     "mean order": "aov|order|basket|buyer|payer|purchase",
     "sum": "sum|total",
     "log": "(sum)?(log|logs|ln)",
@@ -77,7 +79,8 @@ _TAKE_FILLER = ("arm", "other arm", "item", "trials", "outcome", "failures")
 
 
 def phrase(name: object) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)).casefold()))
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", str(name)).replace("%", " percent ")
+    return " ".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
 def is_named(role: str, name: object) -> bool:

@@ -66,7 +66,7 @@ def _codes(history: Events, log: Events) -> list[np.ndarray]:
 
 
 def _overlap(history: Events, log: Events) -> bool:
-    """Whether one is just the start or the end of the other, or its own start or end stands somewhere in the other."""
+    """Whether the first or the last rows of either one stand in the other."""
     if not history.size or min(history.pulls.sum(), log.pulls.sum()) < _LEAST_PULLS:
         return False
     old, new = (each + 1 for each in _codes(history, log))

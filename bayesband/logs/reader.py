@@ -118,9 +118,12 @@ def _without_blanks(log: Log) -> Log:
             cell = log.table[name].iloc[is_blank.argmax()]
             spelling = f' ("{cell}")' if isinstance(cell, str) and cell.strip() else ""
             unknown = "it is not yet seen" if name in parts else "it is unknown, and its whole row is to go"
+            merged = ". If a spreadsheet's cells were merged, fill them down" * (
+                name in schema["arm", "time"]
+            )
             raise Question(
                 f'column "{name}" is blank{spelling} on {log.table.place(is_blank.argmax())} ({is_blank.sum()} of '
-                f"{len(log)} rows)",
+                f"{len(log)} rows){merged}",
                 if_("a blank means none", name not in schema["arm", "time"], blank="zero"),
                 if_(unknown, blank="skip"),
                 if_(f'"{cell}" is a label', spelling and name not in numeric, labels="keep"),

@@ -1,5 +1,6 @@
 """The sheets of an Excel workbook."""
 
+import itertools
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +47,8 @@ def _grids(path: Path) -> dict[str, pd.DataFrame]:
                 values.reset_dimensions()
                 formulas.reset_dimensions()
                 rows = [list(map(_value, *pair)) for pair in zip(values.rows, formulas.values, strict=True)]
-                grids[values.title] = pd.DataFrame(rows, range(1, len(rows) + 1), dtype=object)
+                columns = dict(enumerate(itertools.zip_longest(*rows)))
+                grids[values.title] = pd.DataFrame(columns, range(1, len(rows) + 1), dtype=object)
         except Exception as error:  # openpyxl passes on the errors of each format inside a workbook.
             raise DataError(f'"{path}" is damaged, or not an Excel workbook ({error})') from error
     return {name: grid.dropna(how="all") for name, grid in grids.items()}

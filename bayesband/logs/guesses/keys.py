@@ -6,6 +6,7 @@ Rows that differ only by a label may be parts of a whole, or the same users agai
 import contextlib
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 
 from bayesband.core.finding import Finding
@@ -90,10 +91,33 @@ def dates(log: Log) -> list[str]:
     return found
 
 
+def second_dates(log: Log) -> list[str]:
+    """The columns of dates that tell an arm's counts for one time apart, as that of the export does."""
+    time = log.schema["time"]
+    others = [name for name in log.schema["keys"] if time and _holds_dates(log.table[name])]
+    return [name for name in others if _are_crossed(log, time, name)]
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    times = times_if_any(column.head(50), True, False) if is_time(column) else None
+    return bool(times and times.are_dates) and not is_named("hour", column.name)
+
+
+def _are_crossed(log: Log, time: list[str], other: str) -> bool:
+    """Whether neither follows from the other, as a day does from a timestamp."""
+    return log.cells(*time, other).max() > max(log.cells(*time).max(), log.cells(other).max())
+
+
 def infer_keys(log: Log) -> None:
     """Settle the schema's time and keys. A log's one clear column of dates is its time, with any column of hours."""
     schema = log.schema
     days = dates(log)
+    if schema.has_trials and len(days) == 2 and _are_crossed(log, days[:1], days[1]):
+        cause = (
+            f"both {listed(days)} hold dates, and one may be that of an export which restates earlier days"
+        )
+        readings = [if_(f'"{name}" is when the arms were played', time=name) for name in days]
+        raise Question(cause, *readings)
     hours = [name for name in schema.usual("hour") if name not in days][:1]
     for names in (days + hours, days) if len(days) == 1 else ():
         with contextlib.suppress(DataError, TypeError):
@@ -144,12 +168,14 @@ def _require_parts(log: Log, name: str) -> None:
     is_key = name in log.schema["keys"] and name != log.table.source
     cells = log.cells(*all_times(log)) if is_key else log.arms.codes
     trials = pulls_by(log, cells, labels.codes)
-    trials = trials[trials.max(axis=1) >= LEAST_TRIALS]
+    # A later export has days that an earlier one lacks.
+    is_shared = (trials.max(axis=1) >= LEAST_TRIALS) & (np.count_nonzero(trials, axis=1) > 1)
+    trials = trials[is_shared]
     most = trials.max(axis=1, keepdims=True)
     is_most = are_the_same_users(trials, most)
     if is_named("segment", name):
         is_most = (trials == most) & (not are_planned(most))
-    are_equal = is_key and len(trials) > 0 and (is_most.mean(axis=0) > 0.8).sum() > 1
+    are_equal = is_key and (is_most.sum(axis=0) > 0.8 * is_shared.sum()).sum() > 1
     share = np.mean([is_named("a metric", each) for each in labels.categories])
     are_metrics = is_named("metric", name) or (is_key and share > 0.5)
     if are_equal or are_metrics:

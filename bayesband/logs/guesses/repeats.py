@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesband.core.finding import Finding
+from bayesband.core.times import Times
 from bayesband.logs.guesses import keys
 from bayesband.logs.log import Log
 from bayesband.logs.questions import Question, if_
@@ -27,16 +28,21 @@ def without_repeats(log: Log) -> Log:
     return log
 
 
-def _are_repeats(log: Log, numbers: np.ndarray, keep: str = "first") -> np.ndarray:
+def _are_repeats(
+    log: Log, numbers: np.ndarray, keep: str = "first", times: Times | None = None
+) -> np.ndarray:
     """A mask of the rows whose number another has too, besides the "first" or the "last" in time."""
-    order = np.argsort(log.times.values, kind="stable") if log.times else np.arange(len(log))
+    times = times or log.times
+    order = np.argsort(times.values, kind="stable") if times else np.arange(len(log))
     return pd.Series(numbers[order], order).duplicated(keep).sort_index().to_numpy()
 
 
 def _of_counts(log: Log) -> Log:
     """Dated rows are parts of their day if most days have several, with other trials. Others must all be copies."""
-    times = keys.all_times(log)
-    cells = log.cells(*times, *log.ids, *(name for name in log.schema["keys"] if name != log.table.source))
+    exports = keys.second_dates(log)
+    times = [name for name in keys.all_times(log) if name not in exports]
+    parts = [name for name in log.schema["keys"] if name not in (log.table.source, *exports)]
+    cells = log.cells(*times, *log.ids, *parts)
     for name in times:  # A row with no time restates none.
         cells = groups([cells, np.where(are_blank(log.table[name]), range(len(log)), -1)])
     cells = cells if times else groups([cells, log.pulls, log.outcome])
@@ -45,15 +51,17 @@ def _of_counts(log: Log) -> Log:
     are_alike = keys.are_the_same_users(log.pulls, log.pulls[firsts])[is_repeat].sum() > is_repeat.sum() / 2
     if times:
         are_few = np.mean(sizes > 1) < 0.5 and log.pulls[is_repeat].sum() > log.pulls.sum() / 100
-        is_restated = are_alike or are_few
+        is_restated = are_alike or are_few or bool(exports)
     else:
         is_restated = are_alike and sizes.min() > 1 and log.outcome.sum() >= keys.LEAST_TRIALS
     if is_restated and log.options.seen == "error":
         one, other = (log.table.place(row) for row in (is_repeat.argmax(), firsts[is_repeat.argmax()]))
         as_parts = if_("it holds other pulls", seen="keep")
-        raise Question(f"nothing tells {one} from {other}", _CORRECTS, as_parts)
+        what = f'only "{exports[0]}"' if exports else "nothing"
+        raise Question(f"{what} tells {one} from {other}", _CORRECTS, as_parts)
     keep = "last" if log.options.seen == "replace" else "first"
-    return log.without(_are_repeats(log, cells, keep) & is_restated, "that another restates")
+    is_outdated = _are_repeats(log, cells, keep, log.times_in(exports[0]) if exports else None)
+    return log.without(is_outdated & is_restated, "that another restates")
 
 
 def _of_an_id(log: Log, name: str) -> Log:

@@ -199,7 +199,12 @@ def _require_totals(log: Log) -> None:
             raise DataError(f'a row holds the total of its pulls, which "{name}" cannot give')
         if is_mean(name) and mentions("mean order", name) and position in needs.conversions:
             raise DataError(f'"{name}" looks like a mean over the conversions; export their total')
-        is_told = needs.is_trial and log.options.outcome
+        if log.is_percentage(name) and 0 < log.outcome.max(initial=0) <= (0.01 if schema["mean"] else 1):
+            raise DataError(
+                f'"{name}" is never over 1, so it may hold percentages, or fractions that a spreadsheet showed as '
+                'percentages. Export the successes; or make it a fraction under a header such as "rate"'
+            )
+        is_told = needs.is_trial and log.options.outcome and not log.is_percentage(name)
         is_share = needs.is_trial and 0 < log.outcome.max(initial=0) < 1
         if not schema["mean"] and (is_share or (is_mean(name) and not is_told)):
             raise Question(f'"{name}" looks like a mean, and not a total', _as_means(name))

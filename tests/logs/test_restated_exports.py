@@ -1,0 +1,86 @@
+"""Exports that restate earlier days, or give rates as percentages."""
+
+import pandas as pd
+import pytest
+from support import beta_arms
+
+import bayesband as bb
+
+RESTATED = pd.DataFrame(
+    [
+        ("2026-03-03", "A", 950, 38, "2026-03-05"),
+        ("2026-03-03", "B", 955, 54, "2026-03-05"),
+        ("2026-03-04", "A", 801, 30, "2026-03-05"),
+        ("2026-03-04", "B", 802, 36, "2026-03-05"),
+        ("2026-03-02", "A", 1003, 40, "2026-03-04"),
+        ("2026-03-02", "B", 1004, 55, "2026-03-04"),
+        ("2026-03-03", "A", 601, 35, "2026-03-04"),
+        ("2026-03-03", "B", 602, 50, "2026-03-04"),
+    ],
+    columns=["date", "variant", "visitors", "conversions", "loaded"],
+)
+LATEST = RESTATED[:6].drop(columns="loaded").sort_values("date")
+
+
+def new_agent():
+    return bb.Agent(beta_arms(2, labels=["A", "B"]), seed=0)
+
+
+def pulls(agent):
+    return agent.summary()["pulls"].tolist()
+
+
+def test_the_latest_export_of_a_day_counts_once():
+    agent = new_agent()
+    with pytest.raises(bb.DataError, match=r'(?s)only "loaded" tells.*time="date", seen="replace"'):
+        agent.update_from_log(RESTATED)
+    agent.update_from_log(RESTATED, time="date", seen="replace")
+    assert pulls(agent) == [2754, 2761]
+
+
+def test_a_second_date_may_divide_a_day_into_parts():
+    agent = new_agent()
+    agent.update_from_log(RESTATED, time="date", seen="keep")
+    assert pulls(agent) == [3355, 3363]
+
+
+def test_stacked_exports_under_a_label_are_not_added_up():
+    stacked = pd.concat([LATEST[:2].assign(source="monday.csv"), LATEST.assign(source="friday.csv")])
+    with pytest.raises(bb.DataError, match=r'where=\{"source": "friday.csv"\}'):
+        new_agent().update_from_log(stacked)
+
+
+@pytest.mark.parametrize(("rows", "hour"), [(6, "23:59:59"), (6, "12:00"), (2, "23:59:59")])
+def test_a_day_that_is_given_an_hour_is_the_same_day(rows, hour):
+    agent = new_agent()
+    agent.update_from_log(LATEST[:2])
+    stamped = LATEST[:rows].assign(date=lambda log: log["date"] + f" {hour}")
+    with pytest.raises(bb.DataError, match="already has counts"):
+        agent.update_from_log(stamped, cumulative=False)
+    agent.update_from_log(stamped, seen="replace", cumulative=False)
+    assert pulls(agent) == stamped.groupby("variant")["visitors"].sum().tolist()
+
+
+def test_the_hour_after_midnight_is_new():
+    agent = new_agent()
+    for hour in ("00:00", "01:00"):
+        agent.update_from_log(LATEST[:2].assign(date=f"2026-03-02 {hour}"))
+    assert pulls(agent) == [2006, 2008]
+
+
+@pytest.mark.parametrize("header", ["Conversion %", "% converted", "Conversion pct", "Conversion rate (%)"])
+def test_percentages_are_not_counts(header):
+    log = pd.DataFrame({"variant": ["A", "B"], "visitors": [1000, 2000], header: [12, 15]})
+    agent = new_agent()
+    for options in ({}, {"outcome": header}):
+        with pytest.raises(bb.DataError, match="looks like a mean"):
+            agent.update_from_log(log, **options)
+    agent.update_from_log(log, mean=header)
+    assert agent.history["y"].tolist() == [120, 300]
+
+
+@pytest.mark.parametrize("options", [{}, {"mean": "rate (%)"}])
+def test_percentages_that_may_be_fractions_are_refused(options):
+    log = pd.DataFrame({"variant": ["A", "B"], "visitors": [10_000, 10_000], "rate (%)": [0.52, 0.57]})
+    with pytest.raises(bb.DataError, match="never over 1"):
+        new_agent().update_from_log(log, **options)
