@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 # PyMC, Numba and Matplotlib take seconds to import, so each name in __init__.pyi is loaded on first use.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

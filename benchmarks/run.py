@@ -21,7 +21,6 @@ USUAL = [
     "database",
     "proofs",
     "kernels",
-    "release",
 ]
 
 if __name__ == "__main__":

@@ -1,16 +1,12 @@
 """A trial's simulation and calibration: their figures beside adaptr's, and their time beside other ways."""
 
 import dataclasses
-import os
-import subprocess
 import sys
-import tempfile
 import time
 import warnings
 
 import numpy as np
 import pymc as pm
-from release import extract_the_release
 from timing import ROOT, seconds, table
 
 import bayesband as bb
@@ -98,8 +94,7 @@ def after_thompson_sampling(runs=20_000):
 
 
 def live_trials(count, looks):
-    """The tutorial's trial under its null, for release 0.2.0. That takes no outcome in parts, so each has an agent."""
-    warnings.simplefilter("ignore")
+    """The tutorial's trial under its null, as a loop written by hand with a live agent for each outcome."""
     doses = designs.DOSES
     with pm.Model(coords={"arm": doses}) as efficacy:
         rise = pm.Normal("emax", 0, 2) * doses / (pm.LogNormal("ed50", np.log(25), 1) + doses)
@@ -146,13 +141,8 @@ def dose_finding(name, runs=500):
     ours = seconds(
         lambda: bb.operating_characteristics(bandit, rule, null, 120, runs, **options, **QUIET), 2
     )[0]
-    with tempfile.TemporaryDirectory() as folder:
-        extract_the_release(folder)
-        command = [sys.executable, __file__, name]
-        found = subprocess.run(
-            command, env=os.environ | {"PYTHONPATH": folder}, check=True, capture_output=True
-        )
-    live = float(found.stdout)
+    with warnings.catch_warnings(action="ignore"):
+        live = live_trials(20, LOOKS[name])
     return name, 1000 * ours / runs, 1000 * live, live / (ours / runs)
 
 
@@ -177,4 +167,4 @@ def main():
 
 
 if __name__ == "__main__":
-    print(live_trials(20, LOOKS[sys.argv[1]])) if sys.argv[1:] else main()
+    main()

@@ -14,7 +14,7 @@ from bayesband.bounds.runs import kinds_of
 from bayesband.core.actions import Listed
 from bayesband.core.finding import Finding
 from bayesband.numerics.estimate import Estimate
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 
 
 class EXP3:

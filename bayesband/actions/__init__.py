@@ -1,4 +1,4 @@
-"""The kinds of action and of feedback. Each is a `core.actions.Actions`, and nothing else asks which it has.
+"""The kinds of action and of feedback. Each is a `core.actions.Actions`.
 
 | Class | Plays | Reveals |
 |---|---|---|

@@ -64,11 +64,11 @@ class Vectors(Actions):
     hides_unplayed = True
     is_linear = True
 
-    def __init__(self, size: int, radius: float, columns: int = 0) -> None:
+    def __init__(self, size: int, radius: float) -> None:
         self.items = size + 1
         self.open = np.arange(self.items)
         self.radius = radius
-        self.columns = columns
+        self.columns = 0
 
     @property
     def bytes_in_an_action(self) -> int:

@@ -35,11 +35,12 @@ from bayesband.core.times import duration_text
 from bayesband.diagnostics.table import read_checks
 from bayesband.errors import BayesbandError, DataError, ModelError
 from bayesband.formatting import html_table
-from bayesband.graph.stacks import inference_data
+from bayesband.graph.compat import inference_data
 from bayesband.history.frame import as_frame
 from bayesband.history.history import Revision
 from bayesband.history.metadata import Metadata, are_plain, in_order_of, read_update
-from bayesband.history.versions import Seen, of_one_round
+from bayesband.history.rewards import observed_outcomes
+from bayesband.history.versions import OnRetry, of_one_round
 from bayesband.information.constraints import Constraint, read_constraints
 from bayesband.information.dataset import as_dataset, by_round
 from bayesband.information.decision import Decision
@@ -269,7 +270,7 @@ class Agent:
         id: Any = None,
         probability: Any = None,
         stratum: Any = None,
-        seen: Seen = None,
+        seen: OnRetry = None,
     ) -> None:
         """Add one observation or many, in any order and at any delay. An error or a Ctrl-C adds none.
 
@@ -649,8 +650,8 @@ class Agent:
         alone. The decision's ``held_by`` then names those `checks`, and its ``reason`` gives the way on.
 
         A rule with ``looks`` takes each look once, at the first call that has reached it, and says to go on between
-        them. A stop stands as late outcomes come in, and the last look always stops. The agent does not store that:
-        once loaded, it takes the latest look again.
+        them. The last look always stops. The looks are stored with the agent, so an arm that one closed stays closed,
+        and outcomes that arrive after a stop do not change it.
 
         Parameters
         ----------
@@ -666,13 +667,25 @@ class Agent:
         >>> agent.should_stop(bb.StoppingRule(prob_best=0.99)).stop
         False
         """
+        return self._decide(rule, among, context, time, average, ignore, takes_the_look=True)
+
+    def _decide(
+        self,
+        rule: StoppingRule,
+        among: Any,
+        context: Any,
+        time: Any,
+        average: Any,
+        ignore: Any,
+        takes_the_look: bool,
+    ) -> Decision:
         control = read_rule(rule, self._problem, "should_stop")
         ignored = read_checks(ignore)
         if rule.expected_loss is None and rule.value_remaining is None:
             self._problem.actions.require_arms("a rule on prob_best alone")
         with self._current():
             at, flat, arms = self._at_one_context(among, context, time, average)
-            decision, findings = verdict(at, flat, arms, rule, control, ignored)
+            decision, findings = verdict(at, flat, arms, rule, control, ignored, takes_the_look)
         self._warn(each for each in findings if each.check not in ignored)
         return decision
 
@@ -929,6 +942,7 @@ class Agent:
         """A new agent with this history under another model, such as one with more arms or another prior.
 
         Arms and contexts are matched by their labels. It has this agent's policy and settings, and lives in memory.
+        ``observed=`` values belong to the model and not to the history, so the new model must have them too.
 
         Examples
         --------
@@ -939,7 +953,9 @@ class Agent:
         [0.035, 0.045, 0.04]
         """
         with self._current():
-            start = self._state.snapshot().under(problem_of(bandit), fingerprint.outline(self._problem))
+            start = self._state.snapshot().under(
+                problem_of(bandit), fingerprint.outline(self._problem), observed_outcomes(self._problem)
+            )
             start = start._replace(policy=copy.deepcopy(start.policy), stream=None)
         return self._of(State(bandit, start), set())
 
@@ -1125,6 +1141,13 @@ class Agent:
             if finding.kind not in self._warned:
                 self._warned.add(finding.kind)
                 warn([finding])
+
+
+def standing_of(
+    agent: Agent, rule: StoppingRule, ignore: Any, among: Any, context: Any, average: Any
+) -> Decision:
+    """What `Agent.should_stop` would say. It does not count as one of the rule's looks."""
+    return agent._decide(rule, among, context, None, average, ignore, takes_the_look=False)
 
 
 def state_of(agent: Agent) -> State:

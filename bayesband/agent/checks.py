@@ -196,7 +196,7 @@ def seen_rows(state: State) -> Rows:
 
 def outcomes_so_far(state: State) -> tuple[int, int]:
     """What a rule's looks count, and the rounds that still await an outcome."""
-    return outcomes_in(state.problem, seen_rows(state), state.history.played())
+    return outcomes_in(state.problem, state.history.rows(), state.history.played())
 
 
 def discounted_rows(state: State) -> Rows:

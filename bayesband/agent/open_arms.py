@@ -1,6 +1,7 @@
 """The arms that are open in a call: those in the user's ``among=`` that meet the agent's constraints."""
 
 import contextlib
+import copy
 from typing import Any
 
 import numpy as np
@@ -43,11 +44,22 @@ class OpenArms:
             chances[:] = limit.chances(means_of(at.posterior, context, at.draws_for_a_limit, precise=True))
         self._fails = self.chances < [[each.prob] for each in state.constraints]
         self.closed = among.open[self._fails.any(axis=0)[among.open]]
-        if len(self.closed):
+        self._close(self.closed)
+
+    def _close(self, arms: np.ndarray) -> None:
+        if len(arms):
             self.actions = None
-        if 0 < len(self.closed) < len(among.open):
+        if len(arms) and len(left := np.setdiff1d(self.among.open, arms)):
             with contextlib.suppress(BayesbandError):  # Too few items may be left for a set.
-                self.actions = among.among(np.setdiff1d(among.open, self.closed))
+                self.actions = self.among.among(left)
+
+    def without(self, labels: list) -> "OpenArms":
+        """With these closed too, as a stopping rule's earlier looks close them."""
+        dropped = np.array([self._state.problem.arms.position(label) for label in labels], int)
+        other = copy.copy(self)
+        other.closed = np.setdiff1d(self.closed, dropped)
+        other._close(np.union1d(self.closed, dropped) if labels else dropped)
+        return other
 
     @classmethod
     def at_each(

@@ -1,4 +1,4 @@
-"""A live agent's whole state, and the one way in which it changes."""
+"""A live agent's whole state, and the transaction that changes it."""
 
 import contextlib
 import copy
@@ -18,7 +18,6 @@ from bayesband.core.times import Moment
 from bayesband.errors import BayesbandError, DataError
 from bayesband.history.history import Change, History, Revision
 from bayesband.information.constraints import limits_of
-from bayesband.information.decision import Decision
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.problem import Problem
 from bayesband.numerics import forks, interrupts
@@ -57,7 +56,7 @@ class State:
     may_adjust
         False where choices are known to need no adjustment for strata.
     looks_taken
-        By a rule, one of its looks and a context: the outcomes that were in when it was taken, and what it said.
+        The interim analyses, as `agent.looks` stores them.
     """
 
     def __init__(self, bandit: Bandit, start: Snapshot, resumes: bool = False) -> None:
@@ -71,7 +70,7 @@ class State:
         self.policy = make_policy(start.policy)
         self.constraints = start.constraints
         self.limits = limits_of(self.constraints, self.problem)
-        self.looks_taken: dict[tuple, tuple[int, Decision]] = {}
+        self.looks_taken = start.looks_taken
         self.half_life = start.half_life
         self.pool = start.pool
         self.engine, self.inference = choose_engine(self.problem, start.engine)
@@ -208,6 +207,7 @@ class State:
             self.history.checkpoint(),
             self.refreshed,
             self.data_findings,
+            self.looks_taken,
             self.journal.head,
         )
 
@@ -218,7 +218,9 @@ class State:
         if not self._unfinished:
             return
         with interrupts.held():
-            posterior, of_the_posterior, attributes, history, refreshed, findings, head = self._unfinished
+            posterior, of_the_posterior, attributes, history, refreshed, findings, looks, head = (
+                self._unfinished
+            )
             if attributes:
                 vars(self.updater).clear()
             vars(self.updater).update(attributes or {}, posterior=posterior)
@@ -226,6 +228,7 @@ class State:
             self.history.roll_back(history)
             self.refresh_strata(refreshed)
             self.data_findings = findings
+            self.looks_taken = looks
             self.journal.head = head
             self._follow_the_updater()
             self.finish()
@@ -244,6 +247,7 @@ class State:
         for times in filter(None, (added.when, change.corrected.when)):
             times.require_like(history.latest)
         self.data_findings = distinct([*change.findings, *self.data_findings])
+        self.looks_taken += change.looks
         if not (added.size or retracted.size):
             return
         history.revise(change)
@@ -360,6 +364,7 @@ class State:
             kept=tuple((position, each.state()) for position, each in self.updater.kept if with_kept),
             engine_findings=self.posterior.findings,
             data_findings=self.data_findings,
+            looks_taken=self.looks_taken,
             refreshed=(self.refreshed.rounds, self.refreshed.pulls),
             stream=self.learner.stream,
         )

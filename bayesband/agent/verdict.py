@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bayesband.agent import checks
+from bayesband.agent.looks import Looks
 from bayesband.agent.open_arms import OpenArms
 from bayesband.agent.posterior_at import PosteriorAt
-from bayesband.agent.state import State
 from bayesband.analysis import comparison
 from bayesband.core.actions import Actions
 from bayesband.core.finding import Finding, distinct
@@ -59,10 +59,16 @@ def verdict(
     rule: StoppingRule,
     control: int | None,
     ignore: Sequence[str],
+    takes_the_look: bool,
 ) -> tuple[Decision, list[Finding]]:
     """The decision, and all that the checks found on the way."""
     state = at.state
     problem = state.problem
+    looks = Looks(state, rule, context)
+    seen = checks.outcomes_so_far(state)[0] if rule.looks or len(arms.closed) else None
+    earlier = looks.before(seen or 0)
+    dropped = [label for each in earlier for label in each.closed]
+    arms = arms.without(dropped)
     actions = arms.actions or arms.among
     are_arms = are_single_arms(actions)
     known = _Live(at, problem.actions if are_arms else actions, context)
@@ -87,11 +93,17 @@ def verdict(
         return findings + checks.of_the_lead(at, position, rivals, context)
 
     standing = Standing(known, labels, is_open & (arms.actions is not None), check)
-    decision = _at_its_looks(
-        state, rule, standing, arms, context, functools.partial(decide, rule, control, standing, ignore)
+    decision, is_a_look = _at_its_looks(
+        rule, standing, seen, earlier, functools.partial(decide, rule, control, standing, ignore)
     )
-
     remarks = [arms.in_words()]
+    if is_a_look and seen and not decision.held_by:
+        if takes_the_look:
+            looks.keep(decision, seen)
+        elif seen > (decision.look or 0):
+            remarks.append("The rule's error rates hold only if each look is taken once.")
+    if dropped and (is_a_look or not decision.stop):
+        remarks.append(f"Closed at an earlier look: {', '.join(map(str, dropped))}.")
     if decision.conclusion == SUCCESS and are_arms:
         remarks.append(arms.of_the_winner(labels.index(decision.arm)))
     if isinstance(vars(known).get("means"), DrawnMeans):
@@ -102,49 +114,42 @@ def verdict(
         decision,
         reason=" ".join(filter(None, [decision.reason, *remarks])),
         warnings=decision.warnings or tuple(each.message for each in distinct(findings)),
-        closed=tuple(dict.fromkeys([*decision.closed, *arms.labels_of_the_closed])),
+        closed=tuple(dict.fromkeys([*dropped, *decision.closed, *arms.labels_of_the_closed])),
     )
     return decision, findings
 
 
 def _at_its_looks(
-    state: State,
     rule: StoppingRule,
     standing: Standing,
-    arms: OpenArms,
-    context: np.ndarray,
+    seen: int | None,
+    earlier: list[Decision],
     decided: Callable[[bool], Decision],
-) -> Decision:
-    """Each look is taken at the first call that has reached it. `decided` is told whether it is the last."""
-    if not standing.is_open.any() or not (rule.looks or len(arms.closed)):
-        return decided(False)
-    seen, _ = checks.outcomes_so_far(state)
+) -> tuple[Decision, bool]:
+    """The decision on so many outcomes `seen`, and whether it is a look. `decided` is told whether it is the last."""
+    if stops := [each for each in earlier if each.stop]:
+        reason = f"{stops[0].reason} That stands, though {seen:,} outcomes are now in."
+        return dataclasses.replace(stops[0], reason=reason), False
+    if seen is None or not standing.is_open.any():
+        return decided(False), False
     if not rule.looks:  # Arms that the prior keeps closed may yet open.
-        return decided(False) if seen else between_looks(standing, "Go on: no outcome is in yet.")
+        return decided(False) if seen else between_looks(standing, "Go on: no outcome is in yet."), False
     reached = bisect.bisect(rule.looks, seen)
     if not reached:
-        return between_looks(
-            standing, f"Go on: the first look is at {rule.looks[0]:,} outcomes, and {seen:,} are in."
-        )
+        reason = f"Go on: the first look is at {rule.looks[0]:,} outcomes, and {seen:,} are in."
+        return between_looks(standing, reason), False
 
     due, following = rule.looks[reached - 1], rule.looks[reached:]
     the_next = f"The next is at {following[0]:,}." if following else ""
-    key = rule, due, context.tobytes()
-    taken_at, earlier = state.looks_taken.get(key, (seen, None))
-    if earlier and taken_at < seen:
-        later = f"the look at {due:,} outcomes has been taken, and {seen:,} are now in."
-        if earlier.stop:
-            return dataclasses.replace(earlier, reason=f"{earlier.reason} That stands: {later}")
-        return between_looks(standing, f"Go on: {later} {the_next}")
+    if earlier and earlier[-1].look == due:
+        reason = f"Go on: the look at {due:,} outcomes has been taken, and {seen:,} are now in. {the_next}"
+        return between_looks(standing, reason), False
 
     decision = decided(not following)
-    late = f", taken at {seen:,}; the rule's error rates hold only if each look is taken once" * (seen > due)
+    late = f", taken at {seen:,}" * (seen > due)
     remarks = [
         decision.reason,
         f"This is the look at {due:,} outcomes{late}.",
         the_next * (not decision.stop),
     ]
-    decision = dataclasses.replace(decision, look=due, reason=" ".join(filter(None, remarks)))
-    if not decision.held_by:
-        state.looks_taken[key] = seen, decision
-    return decision
+    return dataclasses.replace(decision, look=due, reason=" ".join(filter(None, remarks))), True

@@ -89,12 +89,11 @@ def _price(report: Any) -> list[str]:
     words = report.wording
     cost, error = report.approximation_cost, report.approximation_cost_se
     if cost is None:
-        is_exact = words.reference and words.shortcut == "this engine"
-        return ["There is no approximation to price: the policy acts on the exact posterior."] * bool(
-            is_exact
-        )
+        is_exact = bool(words.reference) and not words.shortcut
+        return ["There is no approximation to price: the policy acts on the exact posterior."] * is_exact
+    shortcut = words.shortcut or "this engine"
     sentence = (
-        f"The price of {words.shortcut} is {'+' * (cost >= 0)}{number(cost, error, 3)} {words.units}: the extra regret "
+        f"The price of {shortcut} is {'+' * (cost >= 0)}{number(cost, error, 3)} {words.units}: the extra regret "
         "over the same policy acting on the reference, with the same true values."
     )
     return [
@@ -126,7 +125,7 @@ def _classical(report: Any) -> list[str]:
         return [f"{verdict} It is the mean of the bounds of these runs' different problems."]
     factors = f"{report.horizon:,} × {number(report.gamma)} × {number(report.entropy)}"
     entropy = "the entropy of the best choice" if report.budget == "H(A*)" else "the most that can be learned"
-    if report.wording.best == "the best arm":
+    if report.wording.has_arms and not report.wording.changes:
         entropy = "the entropy of which arm is best"
     entropy = f"an estimate of {entropy}" if report.entropy_is_estimated else entropy
     return [

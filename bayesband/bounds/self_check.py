@@ -18,6 +18,7 @@ from bayesband.numerics.estimate import mean_and_error
 
 _MANY_RUNS = 30
 _ERRORS = 4
+_BEYOND_THE_LARGEST = 10
 _CARRIERS = 10  # The effective number of runs that the regret must lie in.
 
 
@@ -46,6 +47,12 @@ class _Identity(NamedTuple):
     @property
     def fails(self) -> bool:
         return _differ(self.measured, self.predicted)
+
+    @property
+    def largest_gap(self) -> float:
+        """Where nothing limits it, a missed case is taken to be at most some times the largest that was met."""
+        largest_met = max(np.abs(self.predicted).max(), np.abs(self.measured).max())
+        return self.most if np.isfinite(self.most) else _BEYOND_THE_LARGEST * largest_met
 
     @property
     def shortfall(self) -> float:
@@ -112,7 +119,9 @@ def _may_have_missed_rare_cases(runs: xr.Dataset, regret: _Identity, failures: l
         return False
     regrets = regret.measured
     # n runs can miss a case whose chance is 3/n. That excuse is kept for a posterior that is known to be right.
-    if _is_exact(runs) and all(abs(each.shortfall) < 3 / len(regrets) * each.most for each in failures):
+    if _is_exact(runs) and all(
+        abs(each.shortfall) < 3 / len(regrets) * each.largest_gap for each in failures
+    ):
         return True
     return regrets.sum() ** 2 / max(regrets @ regrets, 1e-300) < _CARRIERS
 
@@ -143,7 +152,7 @@ def is_under_another_engine(runs: xr.Dataset) -> bool:
 
 
 def _is_exact(runs: xr.Dataset) -> bool:
-    """Whether the posterior that was measured is."""
+    """Whether the posterior that was measured is exact."""
     if "reference" in runs:
         return bool((runs["exact_reference"] == 1).all())
     forgets = "half_life" in runs and np.isfinite(runs["half_life"]).any()

@@ -58,8 +58,8 @@ def units_of(metric: str, counts_successes: bool) -> str:
 
 
 class Wording(NamedTuple):
-    """Phrases for a report. `reference` is empty if there is none, `best` is what regret is measured against, and
-    `shortcut` what the policy does that the reference does not.
+    """Phrases for a report. `reference` is empty if there is none, and `shortcut` is what the policy does that the
+    reference does not. The best choice `changes` under contexts or drift.
     """
 
     policy: str = "a policy"
@@ -67,11 +67,19 @@ class Wording(NamedTuple):
     reference: str = ""
     truths: str = "against some true values"
     lag: str = ""
-    best: str = "the best action"
+    has_arms: bool = False
+    changes: bool = False
     units: str = "units of reward"
     rounds: str = "rounds"
     horizons_differ: bool = False
     shortcut: str = "the approximation"
+
+    @property
+    def best(self) -> str:
+        """What regret is measured against."""
+        return ("each round's" if self.changes else "the") + (
+            " best arm" if self.has_arms else " best action"
+        )
 
     @classmethod
     def of(cls, runs: xr.Dataset) -> "Wording":
@@ -95,18 +103,22 @@ class Wording(NamedTuple):
         shortcuts = ["the approximation"] * (not runs["exact"].all()) + ["forgetting"] * forgets
         has_arms = set(runs["feedback"].to_numpy()) <= {"bandit", "full", "graph"}
         changes = (runs["contexts"] != "none").any() or any(each != ("none",) for each in distinct("drift"))
+        truths = either([_TRUTHS[truth] for (truth,) in distinct("truth")])
+        if distinct("starts_from_data") == [(True,)]:
+            truths = truths.replace("the prior", "the posterior so far")
         return cls(
             policy=either([policy_name(*each) for each in distinct("policy")]),
             inference=either([engine_name(*each) for each in distinct("inference", "exact")]),
             reference=either([engine_name(*each) for each in references])
             if is_kept(runs, "reference_regret")
             else "",
-            truths=either([_TRUTHS[truth] for (truth,) in distinct("truth")]),
+            truths=truths,
             lag=either([each or "no lag" for each in lags]) if any(lags) else "",
-            best=("each round's" if changes else "the") + (" best arm" if has_arms else " best action"),
+            has_arms=has_arms,
+            changes=bool(changes),
             units=units.pop() if len(units) == 1 else "units of reward",
             horizons_differ=bool(runs["horizon"].min() < runs["round"][-1]),
-            shortcut=" and ".join(shortcuts) or "this engine",
+            shortcut=" and ".join(shortcuts),
         )
 
 

@@ -12,6 +12,17 @@ from bayesband.cli.output import announcing_compilation, keeping_stdout_clean
 from bayesband.errors import BayesbandError
 from bayesband.logs.options import LogOptions
 
+_OF_A_FORECAST = (
+    "daily",
+    "days",
+    "runs",
+    "median",
+    "lower",
+    "upper",
+    "prob_stop",
+    "prob_correct",
+    "prob_correct_se",
+)
 _STOPPING = "Stop when any of these is met"
 _PARTICLES = 4000
 
@@ -30,7 +41,10 @@ def analyze(
         str | None, Option(metavar="ARM", help="Compare the other arms with this one.")
     ] = None,
     min_effect: Annotated[
-        float, Option(help="By how much an arm must beat the control, in the reward's units.")
+        float,
+        Option(
+            help="The margin in prob_better and --prob-better: a difference, such as 0.01, and not a lift."
+        ),
     ] = 0.0,
     among: Annotated[
         list[str] | None,
@@ -237,7 +251,9 @@ def analyze(
         "exact": agent.inference.exact and not within,
         "within": within,
         "warning": as_text(state.posterior.findings) or None,
-        "forecast": None if isinstance(remaining, str | None) else remaining._asdict(),
+        "forecast": None
+        if isinstance(remaining, str | None)
+        else {name: getattr(remaining, name) for name in _OF_A_FORECAST},
     }
     if as_json:
         analysis.print_as_json(facts, analyses, each_label=set(asked) != set(contexts[0]))

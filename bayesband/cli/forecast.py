@@ -15,7 +15,7 @@ from bayesband.logs.options import LogOptions
 from bayesband.model.bandit import Bandit, problem_of
 from bayesband.model.conjugacy import beta
 from bayesband.posteriors.engines import choose_engine
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 from bayesband.simulation.together.outcomes import are_listed
 from bayesband.sources import load_contexts
 

@@ -16,7 +16,7 @@ import scipy.special
 
 from bayesband.core.finding import Finding
 from bayesband.errors import DataError
-from bayesband.graph.stacks import group, highest_rhat, least_ess
+from bayesband.graph.compat import group, highest_rhat, least_ess
 from bayesband.model.problem import Problem
 
 _MOST_RHAT = 1.05

@@ -21,8 +21,8 @@ from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 
 from bayesband.errors import DataError, ModelError
+from bayesband.graph.compat import first_joined, index_tuple
 from bayesband.graph.elementwise import elementwise, scalar_function, wide
-from bayesband.graph.stacks import first_joined, index_tuple
 from bayesband.graph.truncation import draw_by_inversion
 from bayesband.numerics import forks
 from bayesband.numerics.kernels import kernel

@@ -16,9 +16,9 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 
 from bayesband.graph.batching import GATHERS, VIEWS
+from bayesband.graph.compat import first_joined, index_tuple
 from bayesband.graph.elementwise import wide
 from bayesband.graph.program import constant_value, rule
-from bayesband.graph.stacks import first_joined, index_tuple
 
 _UNREAD = 1 << 60
 _MOVE_THEIR_FIRST = ("DimShuffle", "Reshape", "Alloc", "CheckParameterValue", "Assert", *VIEWS, *GATHERS)

@@ -19,9 +19,9 @@ from pytensor.tensor.rewriting.math import local_zero_div
 from pytensor.tensor.type import TensorType
 
 from bayesband.graph.batching import GATHERS, VIEWS
+from bayesband.graph.compat import index_tuple
 from bayesband.graph.elementwise import wide
 from bayesband.graph.program import Program
-from bayesband.graph.stacks import index_tuple
 
 BOUNDING = ("Maximum", "Minimum", "ScalarMaximum", "ScalarMinimum", "Clip")
 """The ops that hold a value within bounds."""

@@ -26,7 +26,7 @@ class Revision(NamedTuple):
     """A change to a history. The `retracted` rows go, the `corrected` take their rounds, and the `added` come last.
 
     `superseded` are versions of events that were replaced before they reached the history, as when one call has an id
-    twice. `findings` are what is suspect in the new data.
+    twice. `findings` are what is suspect in the new data, and `looks` are a trial's interim analyses.
     """
 
     added: Events
@@ -34,6 +34,7 @@ class Revision(NamedTuple):
     corrected: Events
     superseded: Events | None = None
     findings: tuple[Finding, ...] = ()
+    looks: tuple[dict, ...] = ()
 
     @classmethod
     def adding(cls, events: Events) -> "Revision":

@@ -14,7 +14,7 @@ from bayesband.core.times import Times
 from bayesband.errors import DataError
 from bayesband.history import clock, parts, totals
 from bayesband.history.history import History, Revision
-from bayesband.history.versions import Seen, by_id, times_for_periods
+from bayesband.history.versions import OnRetry, by_id, times_for_periods
 from bayesband.model.observations.pairing import Pairing, require_one_order
 from bayesband.model.observations.reader import Summed
 from bayesband.model.observations.summing import Place
@@ -172,7 +172,7 @@ def read_update(
     summed: Summed,
     context: Any,
     metadata: Metadata,
-    seen: Seen,
+    seen: OnRetry,
 ) -> Revision:
     """What the arguments of `Agent.update` change in a history."""
     problem.require_pull()

@@ -63,11 +63,20 @@ def waiting_rounds(model: Model, events: Events) -> np.ndarray:
     return np.isin(events.rounds, events.rounds[waits & events.chosen])
 
 
-def outcomes_in(problem: Problem, rows: Rows, played: int) -> tuple[int, int]:
-    """The rounds whose outcomes are all in, and those that await some. A failure awaits no amount.
+def observed_outcomes(problem: Problem) -> int:
+    """The number of pulls in the model's own ``observed=`` values."""
+    return int(problem.observed_data.pulls.sum()) + off_the_grid(problem, problem.observed)
 
-    `rows` are all that were `played`, and any at values of the action that are no arm.
+
+def outcomes_in(problem: Problem, updates: Rows, played: int) -> tuple[int, int]:
+    """What a rule's looks count: the rounds whose outcomes are all in; and those that await some.
+
+    A failure awaits no amount. `played` counts the `updates` and the ``observed=`` values, but for any at values of the
+    action that are no arm. ``observed=`` values of a single arm are historical controls, and no part of the trial.
     """
+    rows = Rows.joined([problem.observed, updates])
+    if problem.observed_data.pulls.max() == observed_outcomes(problem) and len(problem.arms) > 1:
+        rows, played = updates, played - observed_outcomes(problem)
     is_missing = np.isnan(rows.values)
     for amount, trial in problem.amounts_of_successes if is_missing.any() else ():
         is_missing[:, amount] &= rows.values[:, trial] != 0

@@ -7,6 +7,7 @@ from bayesband.core.events import Events
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, ModelError
 from bayesband.graph.program import Layout
+from bayesband.history.rewards import observed_outcomes
 from bayesband.model import fingerprint
 from bayesband.model.observations.reader import check_possible
 from bayesband.model.problem import Problem
@@ -44,6 +45,23 @@ def translated(seen: Events, old: dict, problem: Problem) -> Events:
     is_sum = ~np.isnan(seen.trials)
     check_possible(problem.outcomes, seen.take(~is_sum).rows(), lambda _: "in the history")
     return _with_new_forms(seen, is_sum, problem) if is_sum.any() else seen._replace(forms=None)
+
+
+def require_the_same_observed(before: int, problem: Problem, has_updates: bool) -> None:
+    """``observed=`` values belong to a model, so they do not come along. The old one had so many `before`."""
+    now = observed_outcomes(problem)
+    only_the_updates = "give a new agent update_from_log(old.history)"
+    if before and not now:
+        raise ModelError(
+            f"the old model has {before:,} observed= outcomes and this one has none, so they would be lost. Give this "
+            f"model the same observed= values; or, to leave them out, {only_the_updates}"
+        )
+    if has_updates and now > before:
+        raise ModelError(
+            f"this model has {now:,} observed= outcomes and the old one had {before:,}. If the new ones are the "
+            f"agent's updates, they would count twice: make a new agent from this model alone. If not, "
+            f"{only_the_updates}"
+        )
 
 
 def _require_the_same_response(old: str, problem: Problem) -> None:

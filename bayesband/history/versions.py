@@ -18,7 +18,7 @@ from bayesband.history.history import Change, History, Revision
 from bayesband.history.ids import keys_of, numbered
 from bayesband.model.problem import Problem
 
-Seen = Literal["skip", "replace"] | None
+OnRetry = Literal["skip", "replace"] | None
 _INHERITED = ("times", "offsets", "probabilities", "strata")
 _FEW = 200  # Rows. Up to here, plain Python is faster than pandas.
 
@@ -70,7 +70,7 @@ class _Versions(NamedTuple):
     def without_retries(self) -> "_Versions":
         return self.take(~self.follows | np.diff(self.completed(), axis=0, prepend=-1).any(axis=1))
 
-    def doubts(self) -> tuple[np.ndarray, np.ndarray]:
+    def ambiguities(self) -> tuple[np.ndarray, np.ndarray]:
         """Masks of those that restore an earlier version, and of those that are dated before the present one.
 
         A retry may be stamped with a new time, so to go back to an earlier outcome is enough.
@@ -110,11 +110,11 @@ def _shown(events: Events) -> np.ndarray:
 
 
 def _accepted(
-    problem: Problem, given: Events, first_new: int, is_stored: bool, seen: Seen
+    problem: Problem, given: Events, first_new: int, is_stored: bool, seen: OnRetry
 ) -> tuple[Events, _Versions]:
     """The events, each with the outcomes that it inherits; and the versions that change something.
 
-    Only the first doubt about an id is sure, since skipping it changes what the next one follows.
+    Only the first ambiguity about an id is sure, since skipping it changes what the next one follows.
     """
     has_parts = not is_stored and np.isnan(given.values).any()
     is_kept = np.ones(given.size, bool)
@@ -124,25 +124,25 @@ def _accepted(
         changes = versions.take(is_kept[given.opens_a_round][versions.rounds]).without_retries()
         if seen == "replace":
             return events, changes
-        restores, is_earlier = changes.doubts()
+        restores, is_earlier = changes.ambiguities()
         if has_parts:
             restoring = given.rounds[
                 parts.restore_a_part(given, events, is_kept, problem.actions.shows_several)
             ]
             restores |= changes.is_new & np.isin(changes.rounds, restoring)
-        if not len(doubtful := np.flatnonzero(restores | is_earlier)):
+        if not len(ambiguous := np.flatnonzero(restores | is_earlier)):
             return events, changes
         if seen is None:
-            first = doubtful[changes.rounds[doubtful].argmin()]
-            doubt = (
+            first = ambiguous[changes.rounds[ambiguous].argmin()]
+            cause = (
                 "restores an earlier version" if restores[first] else "is dated before the present version"
             )
             id = keys_of(events.take(events.rounds == changes.rounds[first]).ids)[0]
             raise DataError(
-                f"the event with id {shown(id)} {doubt}, so it could be a late "
+                f"the event with id {shown(id)} {cause}, so it could be a late "
                 'retry or a reversal. Pass seen="skip" to keep the present version, or seen="replace" to take this one'
             )
-        skipped = changes.take(doubtful)
+        skipped = changes.take(ambiguous)
         is_kept &= ~np.isin(given.rounds, skipped.rounds[np.diff(skipped.ids, prepend=-1) != 0])
 
 
@@ -158,7 +158,7 @@ def _with_inherited(events: Events, versions: _Versions) -> Events:
     return events
 
 
-def by_id(history: History, events: Events, seen: Seen, is_stored: bool = False) -> Revision:
+def by_id(history: History, events: Events, seen: OnRetry, is_stored: bool = False) -> Revision:
     """What these events change, under the `seen` of `Agent.update`.
 
     A new version takes its id's place in the history, and keeps the outcomes, time, probability and stratum that it
@@ -208,7 +208,7 @@ def by_id(history: History, events: Events, seen: Seen, is_stored: bool = False)
     )
 
 
-def of_one_round(history: History, event: Event, seen: Seen) -> Change:
+def of_one_round(history: History, event: Event, seen: OnRetry) -> Change:
     """The event itself, if it can simply come last."""
     if history.is_followed_by(event):
         return event

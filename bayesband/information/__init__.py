@@ -10,7 +10,7 @@ ratio Γ_t = Δ_t²/I_t.
 | Module | Its job |
 |---|---|
 | `assess` | Chooses between the two kinds of `assessment` |
-| `exact` | Integrals, for independent conjugate arms |
+| `exact` | Integrals, for independent arms, conjugate or on a grid |
 | `sampled` | Estimates from draws |
 | `belief`, `dataset`, `summary`, `stopping` | An assessment as policies and users see it |
 """

@@ -1,6 +1,7 @@
 """What is known of the actions at one context: exactly, or from draws."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -84,8 +85,7 @@ class Assessment(ABC):
 
     def lead_variance(self, leader: int) -> np.ndarray:
         """Var(μ_leader - μ_a), for each other candidate."""
-        draws = self.draws(200)
-        return (draws - draws[:, [leader]]).var(axis=0)
+        return lead_variance_from(self.draws, leader)
 
     @abstractmethod
     def losses(self, action: int, count: int, stream: Stream) -> np.ndarray:
@@ -138,3 +138,9 @@ class Assessment(ABC):
     def of_single_arms(self) -> "Assessment":
         """The assessment of the arms, as if each were an action."""
         return self
+
+
+def lead_variance_from(draws: Callable[[int], np.ndarray], leader: int) -> np.ndarray:
+    """`Assessment.lead_variance`, from a function that draws the candidates' means."""
+    means = draws(200)
+    return (means - means[:, [leader]]).var(axis=0)

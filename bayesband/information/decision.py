@@ -42,8 +42,8 @@ class Decision:
         Why it stops: ``"success"``, ``"futility"``, ``"equivalence"``, ``"no arm open"``, or after the last look
         ``"inconclusive"``. Otherwise it is empty.
     closed
-        The arms that the rule or a constraint closes now. The agent does not keep those of the rule: leave them out of
-        ``among=`` from here on.
+        The arms to leave out of ``among=`` in the next choices: those that the rule or a constraint closes now, and
+        those that the rule closed at its earlier ``looks``. A rule with no ``looks`` remembers none.
     prob_equivalent
         The chance that the open arms are within the rule's margin, if it came to that. Otherwise NaN.
     look
@@ -74,8 +74,8 @@ class Decision:
 
     def _repr_html_(self) -> str:
         figures = {
-            "Chance of beating the control": f"{self.prob_better:.4g}",
-            "Chance of being best": f"{self.prob_best:.4g}",
+            "Chance of beating the control": _chance(self.prob_better),
+            "Chance of being best": _chance(self.prob_best),
             "Expected loss": f"{self.expected_loss:.3g}",
             "Value remaining": f"{self.value_remaining:.3g}",
             "Closed": ", ".join(map(str, self.closed)) or "nan",
@@ -190,6 +190,11 @@ def _checked(
     )
 
 
+def _chance(value: float) -> str:
+    """To four digits, but never rounded to a certainty."""
+    return "over 0.9999" if value > 0.9999 else f"{value:.4g}"
+
+
 def _checks(findings: list[Finding]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.check for each in findings))
 
@@ -235,10 +240,11 @@ def _in_words(rule: StoppingRule, figures: dict[str, float], thresholds: list[st
     names = dict(zip(_FIGURES, ("expected loss", "chance of being best", "value remaining"), strict=True))
     names = {"prob_better": beating(rule)} | names
     sides = {True: ("at most", "at least"), False: ("above", "below")}[is_met]
+    texts = {name: _chance(value) if name in CHANCES else f"{value:.4g}" for name, value in figures.items()}
     return " and ".join(
         f"the draws cannot settle its {words}"
         if math.isnan(figures[name])
-        else f"its {words} is {figures[name]:.4g}, {sides[name in CHANCES]} {getattr(rule, name):g}"
+        else f"its {words} is {texts[name]}, {sides[name in CHANCES]} {getattr(rule, name):g}"
         for name, words in names.items()
         if name in thresholds
     )
@@ -246,12 +252,12 @@ def _in_words(rule: StoppingRule, figures: dict[str, float], thresholds: list[st
 
 def _of_equivalence(rule: StoppingRule, chance: float, side: str) -> str:
     return (
-        f"the chance that the open arms are within {rule.margin:g} of each other is {chance:.4g}, {side} "
+        f"the chance that the open arms are within {rule.margin:g} of each other is {_chance(chance)}, {side} "
         f"{rule.equivalence:g}"
     )
 
 
 def _why_closed(rule: StoppingRule, found: Look, arm: int) -> str:
     if (chance := found.prob_better[0, arm]) < (rule.futility or 0):
-        return f"its {beating(rule)} is {chance:.4g}, below {rule.futility:g}"
+        return f"its {beating(rule)} is {_chance(chance)}, below {rule.futility:g}"
     return f"its chance of being the best open arm is below {rule.drop:g}"

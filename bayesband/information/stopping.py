@@ -50,7 +50,8 @@ class StoppingRule:
         Stop when all the open arms are within `margin` of each other, with at least this probability.
     looks
         The numbers of outcomes at which the rule looks, and at which a simulation changes its allocation. A pull
-        counts once all its outcomes are in. By default the rule looks whenever it is asked, or before every batch.
+        counts once all its outcomes are in. Earlier data count too, but for ``observed=`` values of a single arm, which
+        are historical controls. By default the rule looks whenever it is asked, or before every batch.
 
     Examples
     --------

@@ -6,7 +6,7 @@ average converges too slowly to use (Vehtari, Simpson, Gelman, Yao and Gabry, 20
 
 import numpy as np
 
-from bayesband.graph.stacks import pareto_k
+from bayesband.graph.compat import pareto_k
 
 UNSETTLED = (
     "a few draws make up much of an arm's mean, which may be infinite, so means, losses and lifts are left out. "

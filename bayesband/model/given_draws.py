@@ -8,9 +8,9 @@ import xarray as xr
 
 from bayesband.core.labels import Labels, listed
 from bayesband.errors import DataError
+from bayesband.graph.compat import group
 from bayesband.graph.graphs import shape_of
 from bayesband.graph.program import Program
-from bayesband.graph.stacks import group
 from bayesband.model.problem import Problem
 
 

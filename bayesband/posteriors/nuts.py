@@ -9,7 +9,7 @@ import numpy as np
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
-from bayesband.graph.stacks import group, highest_rhat
+from bayesband.graph.compat import group, highest_rhat
 from bayesband.model.density.posterior import GraphDensity
 from bayesband.numerics import forks
 from bayesband.numerics.stream import Stream

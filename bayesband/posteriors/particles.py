@@ -17,7 +17,7 @@ from bayesband.numerics.blas import one_blas_thread
 from bayesband.numerics.kernels import kernel
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.weights import effective_size, log_total, normalised
-from bayesband.posteriors.seen import Seen
+from bayesband.posteriors.observed_rows import ObservedRows
 from bayesband.posteriors.weighted import Weighted
 
 RENEW_BELOW = 0.5
@@ -70,7 +70,7 @@ class Particles(Weighted):
         self.settings = settings
         self.density = model.density
         self.tuning: dict[str, Any] = {}
-        self._seen = Seen(model.observed.emptied())
+        self._seen = ObservedRows(model.observed.emptied())
         self._since_renewal = 0.0
         self.refits = 0
         self.log_evidence = math.nan
@@ -105,7 +105,7 @@ class Particles(Weighted):
     def history(self) -> Rows:
         """The distinct observations so far."""
         rows = self._seen.rows()
-        self._seen = Seen(rows if rows.weights.all() else rows.take(rows.weights != 0))
+        self._seen = ObservedRows(rows if rows.weights.all() else rows.take(rows.weights != 0))
         return self._seen.rows()
 
     def record(self, rows: Rows) -> None:
@@ -185,7 +185,7 @@ class Particles(Weighted):
             fresh.condition(kept.take(kept.weights > _NEGLIGIBLE), stream)
             return vars(self).update(vars(fresh), findings=distinct(self.findings + fresh.findings))
         self._divide(events.scaled(1 - max(share, 0.5)), stream)
-        self._seen = Seen(self.history().take(self.history().weights > _NEGLIGIBLE))
+        self._seen = ObservedRows(self.history().take(self.history().weights > _NEGLIGIBLE))
         self.forget(min(2 * share, 1.0), stream)
 
     def _take_in(self, rows: Rows, scores: np.ndarray, stream: Stream) -> None:
@@ -241,6 +241,6 @@ class Particles(Weighted):
             )
         self.log_evidence = float(state.get("log_evidence", math.nan))  # Release 0.1.0 kept none.
         self._since_renewal = float(state["since_renewal"])
-        self._seen = Seen(Rows.restored(state))
+        self._seen = ObservedRows(Rows.restored(state))
         tuning = {name: value for name, value in state.items() if name.startswith("tuning_")}
         self.tuning = {name.removeprefix("tuning_"): value[()] for name, value in tuning.items()}

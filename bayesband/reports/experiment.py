@@ -28,12 +28,13 @@ from bayesband.plots.axes import AS_TEXT, metric_name
 from bayesband.policies.base import strategy_of
 from bayesband.reports import wording
 from bayesband.reports.page import saving_figures, write_page
-from bayesband.reports.readout import Readout, Request
+from bayesband.reports.results import Request, Results
 from bayesband.simulation.remaining import Remaining, forecast, require_a_forecast
 from bayesband.storage.paths import require_writable
 
 _MOST_ROWS = 40
 _MOST_UNSORTED = 20
+_MOST_PRIORS = 8
 _PRIOR_CELLS = 200_000
 _CHECKS = {
     "inference": "Computation",
@@ -78,7 +79,7 @@ def write_report(
         off_the_grid = rewards.off_the_grid(problem, seen_rows(state))
         if not (state.history.rounds or state.history.total_pulls() or off_the_grid):
             raise DataError("there is nothing to report yet: the agent has seen no outcome")
-        summary, decision, comparison, checks = Readout.of(agent, request)
+        summary, decision, comparison, checks = Results.of(agent, request)
         others = {} if comparison is None else _other_outcomes(agent, control, request.at)
         events = state.history.everything()
         timeline = agent.timeline(**request.at) if _has_a_timeline(events) else None
@@ -195,13 +196,24 @@ def _records(frame: pd.DataFrame, arms: pd.Index) -> list[dict[str, Any]]:
 
 
 def _prior_range(problem: Problem, units: wording.Units) -> str:
-    """Where the prior puts an arm's mean, if that is quick to find."""
+    """Where the prior puts an arm's mean, if that is quick to find; by arm, if a few arms' priors differ."""
     is_plain = not (problem.parameters.irregular or problem.observed_data.potentials or problem.contexts.data)
     if not (is_plain and problem.traits.has_mean_formula):
         return ""
     theta = problem.draw_prior(max(_PRIOR_CELLS // len(problem.arms), 10), np.random.default_rng(0))
-    ends = np.quantile(problem.expected_rewards(theta, problem.contexts.nothing), [0.025, 0.975])
-    return " and ".join(f"{100 * end:.3g}%" if units.is_rate else f"{end:.3g}" for end in ends)
+    means = problem.expected_rewards(theta, problem.contexts.nothing)
+
+    def interval(draws: np.ndarray) -> str:
+        ends = np.quantile(draws, [0.025, 0.975])
+        return " and ".join(f"{100 * end:.3g}%" if units.is_rate else f"{end:.3g}" for end in ends)
+
+    quartiles = np.quantile(means, [0.25, 0.75], axis=0)
+    differ = np.ptp(quartiles, axis=1).max() > 0.2 * np.ptp(quartiles, axis=0).min()
+    if not differ or len(problem.arms) > _MOST_PRIORS:
+        return interval(means)
+    return "; ".join(
+        f"{interval(own)} for {arm}" for arm, own in zip(problem.arms.values, means.T, strict=True)
+    )
 
 
 def _check(name: str, passed: bool, message: str) -> dict[str, str]:

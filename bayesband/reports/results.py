@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bayesband.agent.agent import Agent, state_of
+from bayesband.agent.agent import Agent, standing_of
 from bayesband.information.decision import Decision
 from bayesband.information.stopping import StoppingRule
 
@@ -27,23 +27,17 @@ class Request(NamedTuple):
         return {"among": self.among, "context": self.context, "average": self.average}
 
 
-class Readout(NamedTuple):
+class Results(NamedTuple):
     summary: pd.DataFrame
     decision: Decision
     comparison: pd.DataFrame | None
     checks: pd.DataFrame
 
     @classmethod
-    def of(cls, agent: Agent, request: Request) -> "Readout":
+    def of(cls, agent: Agent, request: Request) -> "Results":
         rule, control, min_effect, ignore, *_ = request
         summary = agent.summary(**request.at)
-        state = state_of(agent)
-        with state.current():  # To read how things stand must not use up a look.
-            taken = dict(state.looks_taken)
-            try:
-                decision = agent.should_stop(rule, ignore=ignore, **request.at)
-            finally:
-                state.looks_taken = taken
+        decision = standing_of(agent, rule, ignore, **request.at)
         if rule.closes_arms and decision.closed:
             summary = _without(decision.closed, summary, agent, request)
         return cls(
@@ -55,7 +49,7 @@ class Readout(NamedTuple):
 
 
 def _without(closed: tuple, summary: pd.DataFrame, agent: Agent, request: Request) -> pd.DataFrame:
-    """The arms that the rule has just closed keep their rows, but have no share of what comes next."""
+    """The arms that the rule has closed keep their rows, but have no share of what comes next."""
     is_open = [arm not in closed for arm in summary.index]
     among_the_open = {"prob_best": 0.0, "arm_regret": math.nan, "allocation": 0.0}
     summary = summary.assign(**among_the_open, open=is_open)

@@ -1,4 +1,4 @@
-"""The one loop."""
+"""One run, round by round. The faster loops are tested against this one."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol

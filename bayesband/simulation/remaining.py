@@ -17,7 +17,7 @@ from bayesband.information.decision import Decision
 from bayesband.information.stopping import StoppingRule
 from bayesband.limits import whole_number
 from bayesband.model.problem import Problem
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 
 _MOST_DAYS = 180
 _RUNS = 1000

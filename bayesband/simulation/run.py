@@ -39,12 +39,11 @@ from bayesband.simulation.world import DrawnOutcomes, Outcomes, SteeredOutcomes,
 
 _DRAWS_FOR_REGRET = 512  # Δ_t and the gain about θ need far fewer than a gain about A* does.
 
-# Drawing rounds at once is the quicker from so many: vectorised, against the compiled loop; and one run at a time,
-# against the compiled loop, against runs together, and against `play`.
-_VECTORISED_FROM = 100
-_OVER_COMPILED_FROM = 10_000
-_OVER_TOGETHER_FROM = 100
-_OVER_PLAY_FROM = 20
+# The least rounds in a batch for which drawing them at once is quicker than another way to play.
+_VECTORISED_FROM = 100  # For many runs at once, against the compiled loop.
+_OVER_COMPILED_FROM = 10_000  # For one run at a time, against the compiled loop.
+_OVER_TOGETHER_FROM = 100  # Against runs that are played together.
+_OVER_PLAY_FROM = 20  # Against `play`.
 
 
 class Player:

@@ -84,9 +84,8 @@ class Truths:
             thetas = np.vstack([thetas, truth.drift.advance(thetas, steps, rng)])
         if truth.traits.has_contexts:
             contexts = contexts[rng.integers(len(contexts), size=len(thetas))]
-        signed = (
-            truth.means(thetas, contexts, rng) * truth.sign * self._sign + 0.0
-        )  # Adding 0 turns -0 into 0.
+        # Adding 0 turns -0 into 0.
+        signed = truth.means(thetas, contexts, rng) * truth.sign * self._sign + 0.0
         return zlib.crc32(signed.astype(np.float32).tobytes()) / 2**32
 
 
@@ -105,7 +104,10 @@ def _require_alike(own: Problem, other: Problem) -> None:
         raise ModelError(f"truth= has the outcomes {listed(names[1])}, which do not match {listed(names[0])}")
     labels = [{name: each.values for name, each in p.contexts.labels.items()} for p in (own, other)]
     if own.contexts.layout.shapes != other.contexts.layout.shapes or labels[0] != labels[1]:
-        raise ModelError("truth= must take the same contexts as the bandit")
+        raise ModelError(
+            "truth= must take the same contexts as the bandit. For a model that ignores one, keep its pm.Data and give "
+            "its effect a very narrow prior"
+        )
     (low, high, whole), (true_low, true_high, true_whole) = own.outcomes.limits, other.outcomes.limits
     if (true_low < low).any() or (true_high > high).any() or (whole & ~true_whole).any():
         raise ModelError("truth= can show outcomes that the bandit's own likelihood rules out")

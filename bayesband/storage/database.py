@@ -67,9 +67,7 @@ class Database:
             if openings == 1:
                 start = Head.of_model(model)
                 connection.execute(
-                    JOURNALS.insert().values(
-                        agent=self._name, model_checksum=start.checksum, **start._asdict()
-                    )
+                    JOURNALS.insert().values(agent=self._name, model_checksum=start.checksum, **start.columns)
                 )
             stored = self._model(connection, schema.VERSION)
         return stored, Head.of_model(stored), openings
@@ -211,7 +209,7 @@ class Database:
             return connection.execute(self._of(sa.select(SNAPSHOTS.c.position), engine)).scalar() or 0
 
     def keep_snapshot(self, engine: str, head: Head, contents: bytes) -> None:
-        values = {"contents": contents, **head._asdict()}
+        values = {"contents": contents, **head.columns}
         new = self._server.insert(SNAPSHOTS).values(agent=self._name, engine=engine, **values)
         replacing = {name: new.excluded[name] for name in values}
         with self._transaction(busy=_SETUP) as connection:

@@ -75,7 +75,10 @@ def text_of(change: Change) -> str:
         found["superseded"] = _columns(change.superseded)
     if change.findings:
         found["findings"] = list(map(stored_finding, change.findings))
-    return _COMPACT.encode(found) if found["arms"] or change.retracted.size or change.findings else ""
+    if change.looks:
+        found["looks"] = change.looks
+    changes = found["arms"] or change.retracted.size or change.findings or change.looks
+    return _COMPACT.encode(found) if changes else ""
 
 
 def _columns(events: Events) -> dict[str, list]:
@@ -153,4 +156,5 @@ def read(texts: list[str], history: History, is_timeless: bool) -> Iterator[Revi
                 findings=tuple(
                     finding_from(each) for one in updates[::-1] for each in one.get("findings", ())
                 ),
+                looks=tuple(each for update in updates for each in update.get("looks", ())),
             )

@@ -320,11 +320,13 @@ def changes_in(texts: list[str], state: State, after: int = 0) -> Iterator[Chang
         return _changes(texts, after, state)
     settled = History(state.problem)
     findings: tuple[Finding, ...] = ()
+    looks: tuple[dict, ...] = ()
     for revision in _read(texts, after, settled, state.is_timeless):
         settled.revise(revision)
         findings = revision.findings + findings
+        looks += revision.looks
     whole = Revision.adding(settled.everything())
-    return iter([whole._replace(superseded=settled.superseded(), findings=findings)])
+    return iter([whole._replace(superseded=settled.superseded(), findings=findings, looks=looks)])
 
 
 def database_at(url: Any, name: str, may_write: bool = True) -> "Database":

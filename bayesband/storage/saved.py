@@ -13,7 +13,8 @@ from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.times import Duration, duration_text, read_duration
 from bayesband.errors import BayesbandError, DataError, ModelError
-from bayesband.history.translation import translated
+from bayesband.history.rewards import observed_outcomes
+from bayesband.history.translation import require_the_same_observed, translated
 from bayesband.information.constraints import Constraint
 from bayesband.model import fingerprint
 from bayesband.model.problem import Problem
@@ -64,11 +65,17 @@ class Snapshot(NamedTuple):
     origin: dict[str, np.ndarray] | None = None
     engine_findings: tuple[Finding, ...] = ()
     data_findings: tuple[Finding, ...] = ()
+    looks_taken: tuple[dict, ...] = ()
     refreshed: tuple[int, float] | None = None
     stream: Stream | None = None
 
-    def under(self, problem: Problem, outline: dict) -> "Snapshot":
-        """With the same history and settings, for another model than the one with this `outline`."""
+    def under(self, problem: Problem, outline: dict, observed: int | None) -> "Snapshot":
+        """With the same history and settings, for another model than the one with this `outline`.
+
+        That one had so many `observed` outcomes of its own, if it is known.
+        """
+        if observed is not None:
+            require_the_same_observed(observed, problem, bool(self.events and self.events.size))
         has_settings = self.engine_was_asked_for and dataclasses.fields(self.engine)
         superseded = None
         with contextlib.suppress(BayesbandError):  # A mistake that was corrected must not stand in the way.
@@ -82,6 +89,7 @@ class Snapshot(NamedTuple):
             posterior=None,
             origin=None,
             engine_findings=(),
+            looks_taken=(),
             refreshed=None,
         )
 
@@ -96,6 +104,8 @@ def write(snapshot: Snapshot, problem: Problem, path: str | os.PathLike) -> None
         "engine_was_asked_for": snapshot.engine_was_asked_for,
         "engine_findings": list(map(names.stored_finding, snapshot.engine_findings)),
         "data_findings": list(map(names.stored_finding, snapshot.data_findings)),
+        "looks_taken": snapshot.looks_taken,
+        "observed_outcomes": observed_outcomes(problem),
         "pool": snapshot.pool,
         "constraints": [each.settings() for each in snapshot.constraints],
         "refreshed": snapshot.refreshed,
@@ -149,7 +159,7 @@ def read(path: str | os.PathLike, problem: Problem, policy: Any, replay: bool) -
     if version < 3 and version_2.has_other_ages(events, snapshot.half_life):
         snapshot = snapshot._replace(posterior=None)
     if replay:
-        return snapshot.under(problem, settings["model"])
+        return snapshot.under(problem, settings["model"], settings.get("observed_outcomes"))
     difference = version_1.difference if version == 1 else fingerprint.difference
     if part := difference(problem, settings["model"], sections["probe"], sections["fingerprint"]):
         shapes = fingerprint.changed_shapes(settings["model"], problem)
@@ -184,6 +194,7 @@ def _snapshot(settings: dict, policy: Any, events: Events, posterior: dict) -> S
         posterior=posterior,
         engine_findings=tuple(map(names.finding_from, settings["engine_findings"])),
         data_findings=tuple(map(names.finding_from, settings["data_findings"])),
+        looks_taken=tuple(settings.get("looks_taken", ())),
         refreshed=settings["refreshed"],
         stream=stream,
     )

@@ -60,6 +60,10 @@ class Head(NamedTuple):
     def of_model(cls, model: str) -> "Head":
         return cls(0, zlib.crc32(model.encode()))
 
+    @property
+    def columns(self) -> dict[str, int]:
+        return {"position": self.position, "checksum": self.checksum}
+
     def after(self, text: str) -> "Head":
         return Head(self.position + 1, zlib.crc32(text.encode(), self.checksum))
 
@@ -97,6 +101,6 @@ def _chain(connection: sa.Connection, name: str, start: Head) -> None:
         rows = []
         for position, text in piece:
             head = Head(position, head.after(text).checksum)
-            rows.append({"agent": name, "events": text, **head._asdict()})
+            rows.append({"agent": name, "events": text, **head.columns})
         connection.execute(UPDATES.insert(), rows)
-    connection.execute(JOURNALS.insert().values(agent=name, model_checksum=start.checksum, **head._asdict()))
+    connection.execute(JOURNALS.insert().values(agent=name, model_checksum=start.checksum, **head.columns))

@@ -33,6 +33,7 @@ def packed(snapshot: Snapshot, checksum: int) -> bytes:
     notes = {
         "engine_findings": list(map(names.stored_finding, snapshot.engine_findings)),
         "data_findings": list(map(names.stored_finding, snapshot.data_findings)),
+        "looks_taken": snapshot.looks_taken,
         "refreshed": snapshot.refreshed,
         "kept": [position for position, _ in snapshot.kept],
     }
@@ -72,5 +73,6 @@ def unpacked(stored: bytes, checksum: int, start: Snapshot) -> Snapshot | None:
         kept=tuple((position, sections[f"kept{number}"]) for number, position in enumerate(notes["kept"])),
         engine_findings=tuple(map(names.finding_from, notes["engine_findings"])),
         data_findings=tuple(map(names.finding_from, notes["data_findings"])),
+        looks_taken=tuple(notes["looks_taken"]),
         refreshed=notes["refreshed"],
     )

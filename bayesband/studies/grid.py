@@ -24,8 +24,8 @@ from bayesband.limits import require_memory
 from bayesband.logs.events import read_contexts_for
 from bayesband.model.bandit import problem_of
 from bayesband.simulation.contexts import ContextSource
+from bayesband.simulation.request import read_delays
 from bayesband.simulation.schedule import Schedule
-from bayesband.simulation.simulate import read_delays
 from bayesband.studies import schema
 from bayesband.studies.methods import engine_of, policy_of
 from bayesband.studies.models import Source, located
@@ -186,7 +186,7 @@ def _require_a_protocol_that_fits(cell: Cell) -> None:
     read_delays(problem, settings["delay"], is_timeless=True)
     if rule := settings.get("stop"):
         read_rule(rule, problem, "a study")
-        seen, _ = outcomes_in(problem, problem.observed, int(problem.observed_data.pulls.sum()))
+        seen, _ = outcomes_in(problem, problem.observed.emptied(), int(problem.observed_data.pulls.sum()))
         Schedule.of(settings["horizon"], settings["batch_size"], rule.looks, seen, 0)
 
 

@@ -11,7 +11,7 @@ import xarray as xr
 
 from bayesband import __version__
 from bayesband.errors import BayesbandError
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 
 _PACKAGES = ("pymc", "pytensor", "numpy", "scipy", "numba", "nutpie")
 

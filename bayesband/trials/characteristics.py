@@ -119,7 +119,7 @@ def operating_characteristics(
 
     | Over ``scenario`` | The share of trials that |
     |---|---|
-    | ``success`` | Name a winner. Where some arm is truly better, this less the next is the power. |
+    | ``success`` | Name a winner. The power is ``success - false_success``. |
     | ``false_success`` | Name one that is not truly better. A tie is false, so under a null this is the type I error. |
     | ``violation`` | Name one that truly breaks a constraint |
     | ``futility``, ``equivalence``, ``no_arm_open`` | Stop for that reason |

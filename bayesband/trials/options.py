@@ -11,7 +11,7 @@ from bayesband.information.stopping import StoppingRule
 from bayesband.limits import whole_number
 from bayesband.model.bandit import Bandit
 from bayesband.numerics.stream import root_seed
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 
 _OF_THE_DESIGN = ("policy", "inference", "constraints", "batch_size", "delay", "rounds_per_step")
 OF_THE_WORK = {"workers": None, "executor": None, "progressbar": True}
@@ -38,9 +38,11 @@ class Design:
     ) -> Simulation:
         """`name` is what the user calls this truth."""
         if not isinstance(truth, Mapping | Bandit | None):
+            advice = 'Scenarios each have a name too, as in {"null": {"p": [0.3, 0.3]}}'
+            if wanted == "evidence":
+                advice = "For several nulls, calibrate to each, and take the strictest rule"
             raise BayesbandError(
-                f'{name} must be values by name such as {{"p": [0.3, 0.3]}}, a Bandit or None. Scenarios each have a '
-                'name too, as in {"null": {"p": [0.3, 0.3]}}'
+                f'{name} must be values by name such as {{"p": [0.3, 0.3]}}, a Bandit or None. {advice}'
             )
         try:
             return Simulation(

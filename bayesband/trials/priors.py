@@ -19,7 +19,8 @@ from bayesband.model.bandit import Bandit, problem_of
 from bayesband.numerics.estimate import mean_and_error
 from bayesband.numerics.stream import root_seed
 from bayesband.simulation.plan import Plan
-from bayesband.simulation.simulate import Simulation, simulate
+from bayesband.simulation.request import Simulation
+from bayesband.simulation.simulate import simulate
 from bayesband.simulation.truths import Scenario
 from bayesband.trials.options import OF_THE_WORK
 
@@ -135,8 +136,13 @@ def _shared_truth(priors: Mapping[Any, Bandit | Agent], truth: Any) -> Bandit | 
     if isinstance(truth, Mapping):
         first = next(iter(priors.values()))
         return Scenario(first.bandit if isinstance(first, Agent) else first, truth)
-    if isinstance(truth, str) and isinstance(priors.get(truth), Bandit):
-        truth = priors[truth]
+    if isinstance(truth, str):
+        truth = priors.get(truth)
+    if isinstance(truth, Agent):
+        raise BayesbandError(
+            "an agent cannot be the truth. To draw truths from its posterior, pass a Bandit whose model has all "
+            "its data as observed= values"
+        )
     if not isinstance(truth, Bandit):
         raise BayesbandError(
             "the priors must face the same truths, so truth must be a Bandit to draw them from, the name of one of "

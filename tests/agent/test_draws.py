@@ -10,7 +10,7 @@ import xarray as xr
 from support import assert_mean, flat, in_ci, long_nuts, normal_arms
 
 import bayesband as bb
-from bayesband.graph.stacks import group, inference_data
+from bayesband.graph.compat import group, inference_data
 from bayesband.simulation.remaining import forecast
 
 RNG = np.random.default_rng(0)

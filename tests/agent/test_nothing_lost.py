@@ -22,7 +22,7 @@ from bayesband.cli import main
 from bayesband.core.labels import Labels
 from bayesband.numerics import interrupts
 from bayesband.simulation.compiled import player
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 
 TESTS = Path(__file__).parents[1]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and permissions")

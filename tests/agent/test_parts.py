@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import assert_mean, declared, in_ci, totals
 
 import bayesband as bb
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 
 RNG = np.random.default_rng(0)
 ARMS = RNG.choice(["A", "B"], 60)

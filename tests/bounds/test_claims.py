@@ -106,6 +106,12 @@ def test_runs_that_miss_the_rare_cases_do_not_fail_a_right_posterior():
     assert report.calibrated is None and fell > 2 * predicted
 
 
+def test_many_runs_leave_no_excuse_under_unbounded_rewards():
+    runs = bb.simulate(bb.gallery.gaussian.bandit(["A", "B"]), 5, 4000, seed=0)
+    assert bb.check_bound(runs).calibrated
+    assert bb.check_bound(runs.assign(expected_regret=1.5 * runs["expected_regret"])).calibrated is False
+
+
 def test_joined_runs_are_described_as_they_are():
     parts = [
         bb.simulate(uniform_arms(2), 4, 3, seed=0, reference="auto"),

@@ -9,7 +9,7 @@ from support import assert_mean, declared, in_ci, random_walk, totals
 
 import bayesband as bb
 from bayesband.bounds.drifting import squared_maximum
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 
 
 def thompson_by_hand(horizon, runs, step=0.1, lag=0, batch=1, every=1):

@@ -12,7 +12,7 @@ from support import assert_mean, same_moments
 
 import bayesband as bb
 from bayesband.core.rows import Rows
-from bayesband.graph.stacks import pareto_k
+from bayesband.graph.compat import pareto_k
 from bayesband.numerics.stream import Stream
 
 norm = scipy.stats.norm

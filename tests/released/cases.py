@@ -151,6 +151,30 @@ HISTORIES = {
 """For each: its bandit, its agent's options, and what it is told. Each is in a file, and in the database."""
 
 
+def trial():
+    """Outcomes in parts, a constraint, and a look that closes B. It needs release 0.3.0."""
+
+    def declare():
+        for name in ("cured", "toxic"):
+            pm.Bernoulli(name, pm.Beta(f"p_{name}", 1, 1, dims="arm"), dims="arm")
+        return {"outcome": ["cured", "toxic"], "reward": "cured"}
+
+    rule = bb.StoppingRule(control="A", prob_better=0.999, futility=0.1, looks=[150, 600])
+    return declared(declare), rule, [bb.Constraint("toxic", below=0.3, prob=0.2)]
+
+
+def write_a_trial(folder):
+    bandit, rule, constraints = trial()
+    agent = bb.Agent.open(folder / "database.db", bandit, name="trial", constraints=constraints, seed=1)
+    agent.update(ARMS, {"cured": [20, 8, 24], "toxic": [3, 4, 5]}, trials=50)
+    agent.should_stop(rule)
+    agent.update("C", {"toxic": 0}, id="patient 151")
+    agent.update("A", {"cured": 1, "toxic": 0})
+    agent.save(folder / "trial.nc")
+    agent.close()
+    return {"history": as_text(agent.history)}
+
+
 def as_text(history):
     return history.to_csv(index=False, lineterminator="\n")
 
@@ -224,6 +248,7 @@ def write(folder):
         agent.save(folder / f"history-{name}.nc")
         agent.close()
         record["histories"][name] = {"history": as_text(agent.history), "mean": list(agent.summary()["mean"])}
+    record["trial"] = write_a_trial(folder)
     rule = bb.StoppingRule(prob_best=0.8)
     runs = bb.simulate(GALLERY.bernoulli.bandit(ARMS), 20, 8, stop=rule, seed=0)
     runs.to_netcdf(folder / "runs.nc", engine="h5netcdf")

@@ -57,6 +57,31 @@ def test_a_saved_agent_opens_whole_and_chooses_as_it_would_have(release, name):
     assert not case.same_choices or choices == expected["choices"]
 
 
+def test_a_stored_trial_knows_its_looks(release, tmp_path):
+    if "trial" not in record(release):
+        pytest.skip("this release had no trials")
+    bandit, rule, constraints = cases.trial()
+    loaded = bb.Agent.load(release / "trial.nc", bandit)
+    assert list(loaded.constraints) == constraints
+    for agent in loaded, bb.Agent.open(shutil.copy(release / "database.db", tmp_path), bandit, name="trial"):
+        assert_whole(agent, record(release)["trial"]["history"])
+        decision = agent.should_stop(rule)
+        assert (decision.look, decision.closed) == (None, ("B",))
+
+
+@pytest.mark.ci
+def test_every_stored_history_opens_whole(release, tmp_path):
+    if release.name < "0.3.0":
+        pytest.skip("test_histories.py has those that are migrated")
+    database = shutil.copy(release / "database.db", tmp_path)
+    for name, (bandit, options, _) in cases.HISTORIES.items():
+        expected = record(release)["histories"][name]
+        loaded = bb.Agent.load(release / f"history-{name}.nc", bandit())
+        assert list(loaded.summary()["mean"]) == pytest.approx(expected["mean"], rel=0.05)
+        for agent in loaded, bb.Agent.open(database, bandit(), name=name, **options):
+            assert_whole(agent, expected["history"])
+
+
 def test_a_reward_that_was_changed_and_not_corrected_is_refused(release):
     both = cases.declared(lambda: cases.either_of_two(pm.math.minimum))
     with pytest.raises(bb.ModelError, match="its reward changed"):

@@ -27,8 +27,8 @@ from bayesband.information.sampled.estimator import Groups, gain_terms
 from bayesband.model.tables.normal import normal_tables
 from bayesband.numerics.kernels import kernel
 from bayesband.policies.catalogue import POLICIES
+from bayesband.simulation.request import Simulation
 from bayesband.simulation.run import Player
-from bayesband.simulation.simulate import Simulation
 
 FAMILIES = {
     "beta": uniform_arms(4),

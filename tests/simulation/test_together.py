@@ -22,7 +22,7 @@ from bayesband.information import jackknife
 from bayesband.information.exact.divergences import weigh_divergences
 from bayesband.information.sampled import estimator
 from bayesband.simulation import run
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 from bayesband.simulation.together import estimates
 from bayesband.simulation.together.particles import ManyParticles
 

@@ -20,7 +20,7 @@ from typer.testing import CliRunner
 import bayesband as bb
 from bayesband import sources
 from bayesband.cli import app
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 from bayesband.storage import netcdf
 from bayesband.studies import grid, report, schedule, store
 from bayesband.studies.results import RESULTS_FORMAT

@@ -14,7 +14,7 @@ from support import assert_mean, declared, in_ci, slow, uniform_arms
 import bayesband as bb
 from bayesband.simulation import run as running
 from bayesband.simulation.interim import Interim, Truth
-from bayesband.simulation.simulate import Simulation
+from bayesband.simulation.request import Simulation
 
 RATES = [0.3, 0.25, 0.42]
 AGAINST_A_CONTROL = {

@@ -1,7 +1,9 @@
 """A protocol's rules, allocations and constraints in a live agent."""
 
 import copy
+import dataclasses
 import pickle
+import re
 
 import designs
 import numpy as np
@@ -151,6 +153,85 @@ def test_a_stop_stands_and_the_last_look_ends_the_trial():
     assert (later.stop, later.arm, later.look, later.prob_better) == (True, "A", 150, stopped.prob_better)
     last = after([30, 35, 31]).should_stop(rule)
     assert (last.stop, last.arm, last.conclusion) == (True, None, "inconclusive")
+
+
+def saved_and_loaded(agent, folder):
+    agent.save(folder / "trial.nc")
+    return bb.Agent.load(folder / "trial.nc", agent.bandit)
+
+
+def opened_again(agent, folder):
+    return bb.Agent.open(folder / "trial.db", agent.bandit)
+
+
+WAYS_TO_KEEP = [saved_and_loaded, opened_again, lambda agent, _: pickle.loads(pickle.dumps(agent))]
+
+
+def in_a_trial(again, folder):
+    bandit = beta_arms(3, labels=ARMS)
+    return bb.Agent.open(folder / "trial.db", bandit) if again is opened_again else bb.Agent(bandit, seed=0)
+
+
+@pytest.mark.parametrize("again", WAYS_TO_KEEP)
+def test_a_stored_agent_knows_its_looks_and_the_arms_that_they_closed(again, tmp_path):
+    rule = bb.StoppingRule(control="ctl", prob_better=0.99, futility=0.1, looks=[150, 400, 600])
+    agent = in_a_trial(again, tmp_path)
+    agent.update(ARMS, [15, 22, 5], trials=50)
+    assert agent.should_stop(rule).closed == ("B",)
+
+    agent = again(agent, tmp_path)
+    agent.update(ARMS, [10, 30, 50], trials=50)  # At a look, B would now win.
+    between = agent.should_stop(rule)
+    assert (between.stop, between.look, between.closed, between.arm) == (False, None, ("B",), "A")
+
+    agent = again(agent, tmp_path)
+    agent.update(ARMS, [10, 20, 40], trials=40)
+    stopped = agent.should_stop(dataclasses.replace(rule, looks=[150, 400, 590]), ignore=["fit"])
+    assert (stopped.stop, stopped.arm, stopped.look, stopped.closed) == (True, "A", 400, ("B",))
+    assert stopped.prob_better == pytest.approx(agent.compare("ctl").loc["A", "prob_better"])
+
+
+@pytest.mark.parametrize("again", WAYS_TO_KEEP)
+def test_a_stored_stop_stands_even_past_the_next_look(again, tmp_path):
+    rule = bb.StoppingRule(control="ctl", prob_better=0.975, looks=[150, 200, 300])
+    agent = in_a_trial(again, tmp_path)
+    agent.update(ARMS, [15, 27, 15], trials=50)
+    stopped = agent.should_stop(rule)
+    agent.update(ARMS, [15, 2, 2], trials=20)
+    later = again(agent, tmp_path).should_stop(rule)
+    assert (later.stop, later.arm, later.look, later.prob_better) == (True, "A", 150, stopped.prob_better)
+    assert not agent.should_stop(dataclasses.replace(rule, prob_better=0.976)).stop
+    assert not agent.with_bandit(agent.bandit).should_stop(rule).stop
+
+
+def test_historical_controls_use_up_no_look():
+    with pm.Model(coords={"arm": ARMS}) as model:
+        p = pm.Beta("p", 1, 1, dims="arm")
+        pm.Binomial("y", n=[200, 0, 0], p=p, observed=[140, 0, 0], dims="arm")
+    bandit = bb.Bandit(model)
+    rule = bb.StoppingRule(control="ctl", prob_better=0.99, futility=0.35, looks=[200, 400])
+    assert "and 0 are in" in bb.Agent(bandit).should_stop(rule).reason
+    never = bb.StoppingRule(control="ctl", prob_better=0.999999, looks=[200, 400])
+    found = bb.operating_characteristics(bandit, never, {"null": {"p": 0.7}}, 400, 5, seed=0)
+    assert found["size"].item() == 400
+
+
+@pytest.mark.ci
+def test_a_report_keeps_an_arm_closed_between_looks_and_gives_each_arm_s_prior(tmp_path):
+    with pm.Model(coords={"arm": ARMS}) as model:
+        pm.Bernoulli("y", pm.Beta("p", [15, 1, 1], [35, 1, 1], dims="arm"), dims="arm")
+    agent = bb.Agent(bb.Bandit(model), seed=0)
+    rule = bb.StoppingRule(control="ctl", prob_better=0.99, futility=0.1, looks=[150, 400])
+    agent.update(ARMS, [15, 20, 5], trials=50)
+    agent.should_stop(rule)
+    agent.update("A", 1)
+    agent.report(tmp_path / "page.html", rule=rule)
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert "Closed at an earlier look: B" in page
+    low, high = re.search(r"about ([\d.]+)% and ([\d.]+)% for ctl", page).groups()
+    assert [float(low), float(high)] == pytest.approx(
+        100 * scipy.stats.beta.ppf([0.025, 0.975], 15, 35), abs=0.4
+    )
 
 
 @pytest.mark.ci

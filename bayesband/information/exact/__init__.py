@@ -1,1 +1,1 @@
-"""Integrals for independent conjugate arms. The formulas are in `independent`."""
+"""Integrals for independent arms: `independent` for conjugate ones, and `tabulated` for those on a grid."""

@@ -41,7 +41,7 @@ class Integrands(NamedTuple):
 
 
 @kernel()
-def _lowest_best(mass: np.ndarray, mean: np.ndarray, excess: np.ndarray, counts: np.ndarray) -> float:
+def _lowest_best(mean: np.ndarray, excess: np.ndarray, counts: np.ndarray) -> float:
     """Below this, some arm has only negligible cells, so no maximum lies there."""
     found = -math.inf
     for arm in range(len(counts)):
@@ -60,7 +60,7 @@ def bin_points(
     """The ends and middles of the bins, for the arrays of `Cells`. No bin is wider than a cell in it might be."""
     # The best of many arms is narrower than any one.
     crowding = max(math.sqrt(math.log(len(counts)) / 2.3), 1.0)
-    start = _lowest_best(mass, mean, excess, counts)
+    start = _lowest_best(mean, excess, counts)
     lows, highs, widths = np.empty((3, counts.sum()))
     count = 0
     for arm in range(len(counts)):

@@ -9,8 +9,8 @@ import numpy as np
 from pytensor.graph.basic import Variable
 
 from bayesband.graph.batching import GATHERS, VIEWS
+from bayesband.graph.compat import index_tuple
 from bayesband.graph.graphs import arguments, family, op_name
-from bayesband.graph.stacks import index_tuple
 from bayesband.model.conjugacy.pattern import Pattern, numbered, require_positive
 from bayesband.model.conjugacy.structure import NotConjugateError, Structure
 

@@ -6,8 +6,8 @@ import numpy as np
 from pytensor.graph.basic import Constant, Variable
 
 from bayesband.graph.batching import GATHERS, SCATTERS, VIEWS
+from bayesband.graph.compat import first_joined
 from bayesband.graph.graphs import arguments, depends, family, op_name, value_of
-from bayesband.graph.stacks import first_joined
 from bayesband.model.reading.parameters import Parameters
 
 _COPIES = {*VIEWS, *GATHERS, "Alloc", "DimShuffle", "Identity", "Reshape"}

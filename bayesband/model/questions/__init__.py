@@ -27,13 +27,13 @@ QUESTIONS: list[Callable[[Problem], str | None]] = [
 
 
 def ask(problem: Problem) -> None:
-    """Refuse a doubtful model. Every doubt is named, since one argument may settle two of them."""
+    """Refuse an ambiguous model. Every finding is named, since one argument may settle two of them."""
     findings = []
     for question in QUESTIONS:
         try:
             findings.append(question(problem))
         except ModelError:
-            if not any(findings):  # Otherwise the first doubt is the likely cause.
+            if not any(findings):  # Otherwise the first finding is the likely cause.
                 raise
     if any(findings):
         raise ModelError(". Also, ".join(filter(None, findings)))

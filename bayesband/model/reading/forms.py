@@ -9,6 +9,7 @@ from pytensor.graph.basic import Constant, Variable
 from bayesband.core.labels import Labels, listed
 from bayesband.errors import ModelError
 from bayesband.graph.batching import GATHERS
+from bayesband.graph.compat import index_tuple
 from bayesband.graph.graphs import (
     arguments,
     depends,
@@ -18,7 +19,6 @@ from bayesband.graph.graphs import (
     shape_of,
     sources,
 )
-from bayesband.graph.stacks import index_tuple
 from bayesband.model.reading.parameters import Parameters, look_up
 from bayesband.model.reading.rows import advice_for_rows, arrays_over_rows, values_of
 

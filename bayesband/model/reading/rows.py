@@ -10,6 +10,7 @@ from pytensor.tensor.type import TensorType
 
 from bayesband.core.labels import plain, shown
 from bayesband.graph.batching import GATHERS
+from bayesband.graph.compat import index_tuple
 from bayesband.graph.graphs import (
     arguments,
     depends,
@@ -20,7 +21,6 @@ from bayesband.graph.graphs import (
     shape_of,
     sources,
 )
-from bayesband.graph.stacks import index_tuple
 from bayesband.model.reading.parameters import Parameters
 
 _MOST_SHOWN = 6

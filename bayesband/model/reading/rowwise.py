@@ -11,10 +11,10 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 
 from bayesband.graph.batching import GATHERS, VIEWS
+from bayesband.graph.compat import index_tuple
 from bayesband.graph.graphs import Rebuilder, depends, op_name, sources, unwrap
 from bayesband.graph.program import Layout
 from bayesband.graph.rowwise_function import RowwiseFunction
-from bayesband.graph.stacks import index_tuple
 
 _WHOLE = slice(None)
 

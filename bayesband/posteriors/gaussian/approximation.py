@@ -11,7 +11,7 @@ from bayesband.core.labels import shown
 from bayesband.core.posterior import Population
 from bayesband.core.rows import Rows
 from bayesband.errors import ModelError
-from bayesband.graph.stacks import pareto_k
+from bayesband.graph.compat import pareto_k
 from bayesband.numerics.stream import Stream
 from bayesband.numerics.weights import effective_size, normalised
 from bayesband.posteriors.particles import Particles

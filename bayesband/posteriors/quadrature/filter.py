@@ -22,10 +22,10 @@ from bayesband.core.posterior import Posterior
 from bayesband.model.problem import Problem
 from bayesband.numerics.kernels import kernel
 from bayesband.numerics.stream import Stream
+from bayesband.posteriors.observed_rows import ObservedRows
 from bayesband.posteriors.quadrature.arm import Arm
 from bayesband.posteriors.quadrature.grid import Grid, Rule, Weighed, draw_many
 from bayesband.posteriors.quadrature.posterior import Quadrature, restored, stored
-from bayesband.posteriors.seen import Seen
 
 _NEGLIGIBLE = 18.0  # Nats.
 _FEW, _MANY = ((np.array(legendre.leggauss(order)) + np.array([[1], [0]])) / 2 for order in (3, 10))
@@ -213,7 +213,7 @@ class QuadratureFilter(Quadrature):
         gaps = np.where(is_behind, self._gaps + steps, steps)
         if self._drift.gaussian:
             self._drift.gaussian_over(int(gaps.max()))  # It refuses a drift that grows without limit.
-        nothing = [Seen(self.problem.observed.emptied())] * len(gaps)
+        nothing = [ObservedRows(self.problem.observed.emptied())] * len(gaps)
         vars(self).update(_before=self._grids, _gaps=gaps, _seen=nothing, _predictions={})
 
     def _drawn_values(self, count: int, stream: Stream) -> np.ndarray:

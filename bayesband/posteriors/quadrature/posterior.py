@@ -13,11 +13,11 @@ from bayesband.errors import DataError
 from bayesband.model.density.independent import IndependentArms
 from bayesband.model.problem import Problem
 from bayesband.numerics.stream import Stream
+from bayesband.posteriors.observed_rows import ObservedRows
 from bayesband.posteriors.quadrature import means
 from bayesband.posteriors.quadrature.arm import Arm, misses_mass, prior_grids
 from bayesband.posteriors.quadrature.grid import PRECISE, Grid, Weighed, draw_many
 from bayesband.posteriors.quadrature.means import Cells
-from bayesband.posteriors.seen import Seen
 
 _MOST_REMEMBERED = 16  # Pulls of one arm whose scores are kept.
 _AT_AN_END = 1e-5
@@ -40,7 +40,7 @@ class Quadrature(Posterior):
         self._context = problem.traits.probe_contexts[:1]
         self._priors = prior_grids(problem, self.rule)
         self._grids = self._priors
-        self._seen = [Seen(problem.observed.emptied())] * len(self._grids)
+        self._seen = [ObservedRows(problem.observed.emptied())] * len(self._grids)
         self._memos: dict[int, tuple[np.ndarray, dict]] = {}
         self._tabled: tuple[list[Weighed], Cells] | None = None
         for arm, prior in enumerate(self._priors):
@@ -97,7 +97,7 @@ class Quadrature(Posterior):
             is_lost = ~(np.abs(scores) < 1e6 * (1 + np.abs(found))).all(axis=1)
             if is_lost.any():
                 found[is_lost] = self._arm(arm).log_likelihood(grid.branch[is_lost], grid.z[is_lost], left)
-            changes[arm] = found, Seen(left)
+            changes[arm] = found, ObservedRows(left)
         self._replace(changes)
         return True
 
@@ -117,10 +117,10 @@ class Quadrature(Posterior):
                     memo["observed"] = self._arm(arm).log_likelihood(grid.branch, grid.z, start)
                 log_likelihood += (1 - share) * np.maximum(memo["observed"], -1e300)
                 kept = Rows.joined([kept, start.scaled(1 - share)]).distinct()
-            changes[arm] = log_likelihood, Seen(kept.take(kept.weights > self.negligible_weight))
+            changes[arm] = log_likelihood, ObservedRows(kept.take(kept.weights > self.negligible_weight))
         self._replace(changes)
 
-    def _replace(self, changes: dict[int, tuple[np.ndarray, Seen]]) -> None:
+    def _replace(self, changes: dict[int, tuple[np.ndarray, ObservedRows]]) -> None:
         """Give some arms new log likelihoods, and the rows behind them. After an error, nothing has changed."""
         grids, every_seen = self._grids.copy(), self._seen.copy()
         for arm, (log_likelihood, seen) in changes.items():
@@ -130,7 +130,7 @@ class Quadrature(Posterior):
             every_seen[arm] = seen
         vars(self).update(_grids=grids, _seen=every_seen)
 
-    def _followed(self, arm: int, grid: Grid, seen: Seen) -> Weighed:
+    def _followed(self, arm: int, grid: Grid, seen: ObservedRows) -> Weighed:
         own = self._arm(arm)
         found = own.weighed(grid)
         if found.is_resolved and found.log_total > -np.inf:
@@ -229,7 +229,7 @@ class Quadrature(Posterior):
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         rows = Rows.restored(state)
-        self._seen = [Seen(rows.take(rows.arms == arm)) for arm in range(len(self._priors))]
+        self._seen = [ObservedRows(rows.take(rows.arms == arm)) for arm in range(len(self._priors))]
         self._grids = [self._arm(arm).weighed(grid) for arm, grid in enumerate(restored("grid", state))]
 
 

@@ -1,4 +1,4 @@
-"""A live agent's SMC: the `sampler` on a batch of one run, with a watch for other `modes`."""
+"""A live agent's SMC: the `sampler` on a batch of one run, with a search for other `modes`."""
 
 import dataclasses
 import math
@@ -30,6 +30,7 @@ _JUMPS_PER_MOVE = 4  # Sweeps of jumps, for each local move that the settings al
 _STUCK = 0.75  # A correlation between the start of a chain and its end.
 _FAILURES = ("collapse", "drifting", "mixing")
 _ADVICE = 'use more particles or moves, as in bb.SMC(particles=4000, moves=200), or inference="nuts"'
+_STORED_TUNING = "step", "leap", "gradients", "thinning", "acceptance_rate", "correlation", "moves"
 
 
 class SequentialMonteCarlo(Particles):
@@ -331,15 +332,18 @@ class SequentialMonteCarlo(Particles):
         return np.array(theta), statistics
 
     def state(self) -> dict[str, np.ndarray]:
-        own = {"populations": np.array([*self._tuning, self._boosts]), "pulls": np.array(self._pulls)}
+        tuning = [getattr(self._tuning, name) for name in _STORED_TUNING]
+        own = {"populations": np.array([*tuning, self._boosts]), "pulls": np.array(self._pulls)}
         return super().state() | self.schedule.state() | own | {"may_retry": np.array(1.0 * self._may_retry)}
 
     def restore(self, state: dict[str, np.ndarray]) -> None:
         """Release 0.2.0 kept one population, whatever the switches. It stays so until it is next renewed."""
         super().restore(state)
         self.schedule = SearchSchedule.restored(self.model, state)
-        *tuning, self._boosts = state.get("populations", np.array([*Tuning.first(1), [0.0]]))
-        self._tuning = Tuning(*tuning)
+        self._tuning, self._boosts = Tuning.first(1), np.zeros(1)
+        if "populations" in state:
+            *tuning, self._boosts = state["populations"]
+            self._tuning = Tuning(**dict(zip(_STORED_TUNING, tuning, strict=True)))
         self.switches = len(self._boosts)
         self._pulls = float(state.get("pulls", 0.0))
         self._may_retry = bool(state.get("may_retry", True))

@@ -1,4 +1,4 @@
-"""All that exists only for speed: `play` in compiled kernels, for conjugate arms.
+"""`play` in compiled kernels, for conjugate arms. It exists only for speed.
 
 `loop` takes the same steps with the same random numbers, so under one seed it chooses the same actions. It calls the
 kernels of the `policies`, the `actions` and the `recorders`, which read the arms through `tracking`. `model` and

@@ -9,7 +9,7 @@ import numpy as np
 from bayesband.core.actions import Actions
 from bayesband.core.posterior import Points
 from bayesband.information.assess import from_draws
-from bayesband.information.assessment import Assessment
+from bayesband.information.assessment import Assessment, lead_variance_from
 from bayesband.information.look import Known
 from bayesband.information.means import Best, Means
 from bayesband.model.problem import Problem
@@ -114,5 +114,4 @@ class OneRun:
         return self._some.posteriors.draws(self._run, count, self._some.random[self._run])
 
     def lead_variance(self, leader: int) -> np.ndarray:
-        draws = self.draws(200)
-        return (draws - draws[:, [leader]]).var(axis=0)
+        return lead_variance_from(self.draws, leader)

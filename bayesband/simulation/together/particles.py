@@ -46,7 +46,7 @@ def particles_in_a_run(problem: Problem, asked: int | None) -> int:
 def _reweight(
     runs: np.ndarray, likelihood: np.ndarray, weights: np.ndarray, boosts: np.ndarray, waits: np.ndarray
 ) -> None:
-    """Multiply each run's weights by its likelihood, unless it `waits` to be renewed, as those that are worn now do."""
+    """Multiply each run's weights by its likelihood. If its effective sample size falls too low, it `waits` instead."""
     new = np.empty(weights.shape[1])
     for position, run in enumerate(runs):
         total = 0.0

@@ -110,7 +110,7 @@ def _on_grids(plan: Plan) -> Maker | None:
 
 
 def _with_particles(plan: Plan, settings: SMC) -> Maker | None:
-    """A posterior with other modes needs a live agent's watch for them."""
+    """A posterior with other modes needs a live agent's search for them."""
     problem = problem_of(plan.bandit)
     of_a_run = settings
     if plan.has_a_protocol and settings.particles is None:

@@ -38,7 +38,7 @@ class Conflict:
 
     @np.errstate(all="ignore")
     def layer_conflicts_with_its_prior(self) -> bool:
-        """Whether a layer's entries huddle to one side of their prior, whose spread has grown to reach them.
+        """Whether a layer's entries cluster on one side of their prior, whose spread has grown to reach them.
 
         For n standardised entries with mean m and variance v, the likelihood-ratio statistic of a new location
         and a smaller scale is n·(m² + v - 1 - log v).

@@ -1,0 +1,43 @@
+"""A model's observed= values when a history moves to another model."""
+
+import pymc as pm
+import pytest
+
+import bayesband as bb
+
+
+def with_rows(successes, trials, alpha=1):
+    with pm.Model(coords={"arm": ["A", "B"]}) as model:
+        pm.Binomial("y", n=trials, p=pm.Beta("p", alpha, 1, dims="arm"), observed=successes, dims="arm")
+    return bb.Bandit(model)
+
+
+def replayed(agent, bandit, folder):
+    agent.save(folder / "agent.nc")
+    return bb.Agent.load(folder / "agent.nc", bandit, replay=True)
+
+
+@pytest.mark.parametrize("move", [replayed, lambda agent, bandit, _: agent.with_bandit(bandit)])
+def test_they_are_neither_lost_nor_counted_twice(move, tmp_path):
+    agent = bb.Agent(with_rows([3, 5], [20, 20]), seed=0)
+    agent.update(["A", "B"], [1, 2], trials=10)
+    with pytest.raises(bb.ModelError, match="40 observed= outcomes and this one has none"):
+        move(agent, bb.gallery.bernoulli.bandit(["A", "B"]), tmp_path)
+    with pytest.raises(bb.ModelError, match="would count twice"):
+        move(agent, with_rows([4, 7], [30, 30]), tmp_path)
+    moved = move(agent, with_rows([3, 5], [20, 20], alpha=9), tmp_path)
+    assert moved.summary()["mean"].tolist() == pytest.approx([13 / 40, 16 / 40])
+
+
+def test_a_forecast_says_that_its_truths_are_from_the_posterior():
+    for start, source in [
+        (with_rows([3, 5], [20, 20]), "posterior so far"),
+        (with_rows([0, 0], [0, 0]), "prior"),
+    ]:
+        report = bb.check_bound(bb.simulate(start, 5, 5, seed=0))
+        assert f"drawn from the {source}" in " ".join(str(report).split())
+
+
+def test_a_margin_that_is_a_percentage_is_refused():
+    with pytest.raises(bb.BayesbandError, match="as a fraction"):
+        bb.Agent(with_rows([3, 5], [20, 20])).compare("A", min_effect=5)
