@@ -20,6 +20,7 @@ USUAL = [
     "calendar_effects",
     "database",
     "proofs",
+    "sharper",
     "kernels",
 ]
 

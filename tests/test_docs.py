@@ -52,7 +52,7 @@ def test_the_architecture_quotes_the_code_that_runs():
     assert len(quotes) == 2
     for path, quote in quotes:
         assert " ".join(quote.split()) in " ".join((ROOT / "bayesband" / path).read_text("utf-8").split())
-    for path in re.findall(r"`([\w/]+/\w+\.py)`", page):
+    for path in re.findall(r"`([\w/]+/\w+\.py)`", page + (ROOT / "CONTRIBUTING.md").read_text("utf-8")):
         assert (ROOT / path).exists() or (ROOT / "bayesband" / path).exists(), path
 
 

@@ -1,7 +1,45 @@
 """A dataset of simulated runs, read as the facts that theorems ask for.
 
 The names here are those that runs are stored under, and may not change. A field of `Facts` that is called otherwise is
-derived in `_facts`.
+derived in `_facts`. Γ is derived from them, and never stored. Every release's runs have these:
+
+- `arm_label`: The arms' labels as text, over `(run, position)`; `action` is a position. A set is a mask over
+  `position`, a list runs over `slot`, and a vector over `entry`.
+- `prior_entropy`, `budget`, `entropy_source`: H(A*) or the budget in its place, its name, and how it was found
+- `final_entropy`, `entropy_drop`: H after the last round, and the right side of identity 2
+- `n_actions`, `n_items`, `set_size`, `rank`, `independent_items`: The problem's sizes and structure
+- `sigma2`, `sigma2_source`, `unit_rewards`: σ² of one arm's reward (infinite if none is proved), and why
+- `feedback`, `contexts`, `policy`, `inference`, `exact`, `truth`, `batch_size`, `delay`: How the runs were played.
+  `delay` is the longest.
+- `horizon`, `recorded`, `warning`: The rounds played and kept, and any engine's warning
+
+Later runs have those of these that suit their problem. Rewards are signed so that more is better, and `NAME_se` is the
+standard error of `NAME`.
+
+- `least_reward`, `greatest_reward`, `best_mean`, `average_mean`: A reward's limits, E μ_A*, and the mean of the E μ_a
+- `uniform_regret_rate`, `least_regret_rate`: The regret of random play, and the lower bound, for each round
+- `moment_factor`, `range_factor`, `context_factor`: The bounds A1, A6 and A7, over √T
+- `moment_obstacle`: Why A1 gives no bound
+- `exact_gains`: Whether IDS, of either kind, weighs every action without draws
+- `best_second_moment`, `staleness_cost`: What A5 and D1 need
+- `reference`, `exact_reference`, `is_own_reference`: The reference's engine, whether it is exact, and whether the
+  policy acted on it
+- `metric`, `is_rate`: The reward's name, and whether it is 0 or 1
+- `truth_checksum`: A checksum of the run's truth. A study pairs two models' cells if they share it in every run.
+- `arm_variance`, `arm_variance_error`, `arm_prior_pulls`: For independent arms: each Var(μ_a), their relative error,
+  and each n₀
+- `arm_law`, `arm_law_0` to `arm_law_3`: For conjugate arms: their family and its parameters
+- `half_life`, `drift`, `drift_horizon`: The agent's half-life; `none`, `modelled` or `ignored`; and the horizon that
+  the facts under drift are for
+- `rounds_per_step`: Under drift, the rounds in one step. `walk_step` is a step's variance divided by that.
+- `walk_start`, `walk_step`, `walk_noise`: F2's v₀, q and s²
+- `acyclic_number`: C1's β, or a number above it
+- `dimension`, `action_variance`, `noise_variance`, `ball_sigma2`: Part E's d, v and s², and σ² on a ball
+- `parameter_budget`, `parameter_entropy_drop`: Λ/2, and the fall in θ's entropy, where the gains are about θ
+- `budget_parameters`: p, where the budget is that of a linear-Gaussian model
+- `ceiling`, `above_ceiling`, `first_above_ceiling`: C_t, over `(run, round)`; the number of rounds with Γ_t above it,
+  and the first
+- `starts_from_data`: Whether the prior of the runs is a posterior
 """
 
 import dataclasses

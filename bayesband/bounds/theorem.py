@@ -30,7 +30,7 @@ class ArmPriors(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """What a run records of its problem, and of how it was played. `docs/reference/formats.md` describes each.
+    """What a run records of its problem, and of how it was played. `bounds.runs` describes each.
 
     Rewards are signed so that more is better. A fact that a run lacks is NaN. `effort` scales the number of draws
     that a theorem takes, if it takes any.

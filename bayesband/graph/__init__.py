@@ -9,7 +9,7 @@ about two seconds that way, where compiling its functions would take two minutes
 | `graphs`, `dependence` | Ask questions of a graph, and copy it with other leaves |
 | `scoring`, `gradients` | Log densities and their gradients, as graphs |
 | `intervals`, `quadrature` | Bounds on a graph's value, and integrals against a distribution |
-| `stacks`, `custom` | What differs between releases of PyMC, and what a pickled model leaves behind |
+| `compat`, `custom` | What differs between releases of PyMC, and what a pickled model leaves behind |
 """
 
 from bayesband.errors import BayesbandError

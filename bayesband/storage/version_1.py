@@ -1,6 +1,8 @@
 """How an agent that was saved in format version 1 is read today.
 
-Its fingerprint holds expected rewards as release 0.1.0 found them, and two of that release's methods were wrong.
+Its fingerprint holds expected rewards as release 0.1.0 found them, and two of that release's methods were wrong. So a
+file opens if those are today's, or what that release's simulation gave; or if the outcome is a mixture or a
+`CustomDist`, whose rewards it could get wrong by any amount.
 """
 
 import numpy as np

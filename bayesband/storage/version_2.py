@@ -1,4 +1,9 @@
-"""How what release 0.2.0 stored is read today: a file of format 2, or an update of schema 1."""
+"""How what release 0.2.0 stored is read today: a file of format 2, or an update of schema 1.
+
+It held a log's unnamed dates apart, as `noted_times` or `noted_dates`. They open as times; or as strata under drift or
+a half-life, or beside times of another kind. Under a half-life in rounds, dated counts are learned again, since their
+ages have changed. Schema 1 has no checksums, and its corrections name the rounds that go in `retracted`.
+"""
 
 from collections.abc import Iterator
 
