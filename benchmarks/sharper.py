@@ -21,7 +21,15 @@ def rows():
             report = bb.check_bound(runs)
             sharper = [report.theorems["bound"].filter(regex=f"^{code}").min() for code in ("B2", "A1")]
             regret = f"{report.regret:.3g} ± {report.regret_se:.1g}"
-            yield name, f"{horizon:,}", report.lower_bound, regret, *sharper, report.bound, report.uniform_regret
+            yield (
+                name,
+                f"{horizon:,}",
+                report.lower_bound,
+                regret,
+                *sharper,
+                report.bound,
+                report.uniform_regret,
+            )
 
 
 def main():

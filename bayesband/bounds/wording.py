@@ -105,7 +105,7 @@ class Wording(NamedTuple):
         changes = (runs["contexts"] != "none").any() or any(each != ("none",) for each in distinct("drift"))
         truths = either([_TRUTHS[truth] for (truth,) in distinct("truth")])
         if distinct("starts_from_data") == [(True,)]:
-            truths = truths.replace("the prior", "the posterior so far")
+            truths = truths.replace(_TRUTHS["prior"], "against true values drawn from the posterior")
         return cls(
             policy=either([policy_name(*each) for each in distinct("policy")]),
             inference=either([engine_name(*each) for each in distinct("inference", "exact")]),

@@ -15,10 +15,10 @@ import bayesband as bb
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 FIGURES = {  # By study: the name of each figure there, and here.
-    "scaling": {"01-regret": "scaling-horizon", "*-against-*": "scaling-arms"},
+    "scaling": {"01-regret": "scaling-horizon", "*-sweep": "scaling-arms"},
     "feedback": {"01-regret": "feedback"},
-    "graph": {"*-against-*": "graph"},
-    "many_actions": {"*-against-*": "many-actions"},
+    "graph": {"*-sweep": "graph"},
+    "many_actions": {"*-sweep": "many-actions"},
     "shortest_path": {},
     "cascade": {},
     "published_bernoulli": {"01-regret": "published-bernoulli"},

@@ -31,7 +31,7 @@ def test_they_are_neither_lost_nor_counted_twice(move, tmp_path):
 
 def test_a_forecast_says_that_its_truths_are_from_the_posterior():
     for start, source in [
-        (with_rows([3, 5], [20, 20]), "posterior so far"),
+        (with_rows([3, 5], [20, 20]), "posterior"),
         (with_rows([0, 0], [0, 0]), "prior"),
     ]:
         report = bb.check_bound(bb.simulate(start, 5, 5, seed=0))

@@ -101,6 +101,8 @@ def test_a_study_s_results_give_the_same_report(release):
 
 @pytest.mark.ci
 def test_a_study_resumed_by_another_version_plays_its_runs_again(release, tmp_path):
+    if release.name == bb.__version__:
+        pytest.skip("it is this version")
     shutil.copytree(release / "chunks", tmp_path / "chunks")
     old = set((tmp_path / "chunks").iterdir())
     result = bb.run_study(cases.STUDY, tmp_path)
