@@ -33,7 +33,7 @@ def draw_the_readme() -> None:
     exec(re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[0], names)
     figure, (left, right) = plt.subplots(1, 2, figsize=(12, 4), layout="constrained")
     bb.plots.plot_regret(names["runs"], ax=left)
-    bb.plots.plot_entropy(names["runs"], ax=right)
+    bb.plots.plot_ladder(names["runs"], ax=right)
     figure.savefig(HERE / "regret.png", dpi=100)
 
 
