@@ -1,6 +1,7 @@
 site_name: bayesband
 theme:
   name: readthedocs
+extra_css: [tables.css]
 plugins:
   - search
   - mkdocstrings:
