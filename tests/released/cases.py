@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import typer
+import xarray as xr
 
 import bayesband as bb
 from bayesband.cli import app
@@ -214,7 +215,9 @@ def public_interface():
         is_error = inspect.isclass(thing) and issubclass(thing, Exception)
         found[name] = arguments_of(thing) if callable(thing) and not is_error else []
         if inspect.isclass(thing) and not is_error:
-            for key, member in inspect.getmembers(thing):
+            # xarray's own methods are not ours to promise.
+            members = vars(thing).items() if issubclass(thing, xr.Dataset) else inspect.getmembers(thing)
+            for key, member in members:
                 if not key.startswith("_") and (inspect.isroutine(member) or isinstance(member, property)):
                     found[f"{name}.{key}"] = arguments_of(member) if callable(member) else []
     return found
