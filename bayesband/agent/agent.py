@@ -39,7 +39,6 @@ from bayesband.graph.compat import inference_data
 from bayesband.history.frame import as_frame
 from bayesband.history.history import Revision
 from bayesband.history.metadata import Metadata, are_plain, in_order_of, read_update
-from bayesband.history.rewards import observed_outcomes
 from bayesband.history.versions import OnRetry, of_one_round
 from bayesband.information.constraints import Constraint, read_constraints
 from bayesband.information.dataset import as_dataset, by_round
@@ -953,9 +952,9 @@ class Agent:
         [0.035, 0.045, 0.04]
         """
         with self._current():
-            start = self._state.snapshot().under(
-                problem_of(bandit), fingerprint.outline(self._problem), observed_outcomes(self._problem)
-            )
+            outline = fingerprint.outline_with_coords(self._problem)
+            observed = self._problem.observed.weights.sum()
+            start = self._state.snapshot().under(problem_of(bandit), outline, observed)
             start = start._replace(policy=copy.deepcopy(start.policy), stream=None)
         return self._of(State(bandit, start), set())
 

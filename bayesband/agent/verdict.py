@@ -64,9 +64,8 @@ def verdict(
     """The decision, and all that the checks found on the way."""
     state = at.state
     problem = state.problem
-    looks = Looks(state, rule, context)
-    seen = checks.outcomes_so_far(state)[0] if rule.looks or len(arms.closed) else None
-    earlier = looks.before(seen or 0)
+    seen = checks.outcomes_so_far(state)[0] if rule.looks or len(arms.closed) else 0
+    earlier = Looks(state, rule, context).before(seen) if rule.looks else []
     dropped = [label for each in earlier for label in each.closed]
     arms = arms.without(dropped)
     actions = arms.actions or arms.among
@@ -93,13 +92,19 @@ def verdict(
         return findings + checks.of_the_lead(at, position, rivals, context)
 
     standing = Standing(known, labels, is_open & (arms.actions is not None), check)
-    decision, is_a_look = _at_its_looks(
-        rule, standing, seen, earlier, functools.partial(decide, rule, control, standing, ignore)
-    )
+    decided = functools.partial(decide, rule, control, standing, ignore)
+    if rule.looks:
+        decision, is_a_look = _at_its_looks(rule.looks, standing, seen, earlier, decided)
+    elif (
+        len(arms.closed) and not seen and standing.is_open.any()
+    ):  # Arms that the prior keeps closed may yet open.
+        decision, is_a_look = between_looks(standing, "Go on: no outcome is in yet."), False
+    else:
+        decision, is_a_look = decided(False), False
     remarks = [arms.in_words()]
-    if is_a_look and seen and not decision.held_by:
+    if is_a_look and not decision.held_by:
         if takes_the_look:
-            looks.keep(decision, seen)
+            Looks(state, rule, context).keep(decision, seen)
         elif seen > (decision.look or 0):
             remarks.append("The rule's error rates hold only if each look is taken once.")
     if dropped and (is_a_look or not decision.stop):
@@ -120,9 +125,9 @@ def verdict(
 
 
 def _at_its_looks(
-    rule: StoppingRule,
+    looks: Sequence[int],
     standing: Standing,
-    seen: int | None,
+    seen: int,
     earlier: list[Decision],
     decided: Callable[[bool], Decision],
 ) -> tuple[Decision, bool]:
@@ -130,20 +135,21 @@ def _at_its_looks(
     if stops := [each for each in earlier if each.stop]:
         reason = f"{stops[0].reason} That stands, though {seen:,} outcomes are now in."
         return dataclasses.replace(stops[0], reason=reason), False
-    if seen is None or not standing.is_open.any():
-        return decided(False), False
-    if not rule.looks:  # Arms that the prior keeps closed may yet open.
-        return decided(False) if seen else between_looks(standing, "Go on: no outcome is in yet."), False
-    reached = bisect.bisect(rule.looks, seen)
-    if not reached:
-        reason = f"Go on: the first look is at {rule.looks[0]:,} outcomes, and {seen:,} are in."
-        return between_looks(standing, reason), False
 
-    due, following = rule.looks[reached - 1], rule.looks[reached:]
+    def waiting(reason: str) -> tuple[Decision, bool]:
+        # With no arm open there is nothing to go on with.
+        return between_looks(standing, reason) if standing.is_open.any() else decided(False), False
+
+    reached = bisect.bisect(looks, seen)
+    if not reached:
+        return waiting(f"Go on: the first look is at {looks[0]:,} outcomes, and {seen:,} are in.")
+
+    due, following = looks[reached - 1], looks[reached:]
     the_next = f"The next is at {following[0]:,}." if following else ""
     if earlier and earlier[-1].look == due:
-        reason = f"Go on: the look at {due:,} outcomes has been taken, and {seen:,} are now in. {the_next}"
-        return between_looks(standing, reason), False
+        return waiting(
+            f"Go on: the look at {due:,} outcomes has been taken, and {seen:,} are now in. {the_next}"
+        )
 
     decision = decided(not following)
     late = f", taken at {seen:,}" * (seen > due)

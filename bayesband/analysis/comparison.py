@@ -12,7 +12,7 @@ from bayesband.analysis.pairs import ConjugateMarginal, ExactPair, GridMarginal,
 from bayesband.core.posterior import Population, Posterior
 from bayesband.errors import BayesbandError
 from bayesband.information.assess import assess
-from bayesband.information.stopping import require_within
+from bayesband.information.stopping import require_a_possible_difference
 from bayesband.limits import is_number
 from bayesband.model.expectation.simulation import SIMULATED
 from bayesband.model.problem import Problem
@@ -89,11 +89,7 @@ class Question(NamedTuple):
         judged = problem if outcome in (None, problem.metric.name) else problem.judged_by(outcome)
         if _has_the_same_means(judged, problem):
             judged = problem
-        if min_effect:
-            low, high = judged.reward_range
-            require_within(
-                "min_effect", min_effect, low - high, high - low, f"a difference in {judged.metric.name}"
-            )
+        require_a_possible_difference("min_effect", min_effect, judged)
         sign = {"max": 1.0, "min": -1.0, None: problem.sign if judged is problem else np.nan}[goal]
         if outcome is None and sign != problem.sign:
             raise BayesbandError("goal= goes with outcome=; the reward's own goal is the bandit's")

@@ -23,7 +23,7 @@ from bayesband.formatting import counted, number, one_line, text_table
 from bayesband.information.decision import Decision
 from bayesband.information.stopping import StoppingRule
 from bayesband.model.problem import Problem
-from bayesband.reports.results import Request, Results
+from bayesband.reports.results import ExperimentResults, Request
 from bayesband.reports.wording import within_strata
 from bayesband.storage import netcdf
 
@@ -66,7 +66,7 @@ def read_request(
 
 
 class Analysis(NamedTuple):
-    """The `Results` at one context, with the information if any arm is open. A closed arm's is NaN."""
+    """The `ExperimentResults` at one context, with the information if any arm is open. A closed arm's is NaN."""
 
     context: dict[str, Any]
     information: xr.Dataset | None
@@ -78,7 +78,7 @@ class Analysis(NamedTuple):
     @classmethod
     def of(cls, agent: Agent, request: Request, context: dict[str, Any]) -> Self:
         request = request._replace(context=context or None)
-        readout = Results.of(agent, request)
+        readout = ExperimentResults.of(agent, request)
         arms, closed = readout.summary.index, readout.decision.closed
         if not closed:
             return cls(context, agent.information(**request.at), *readout)

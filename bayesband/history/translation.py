@@ -7,7 +7,6 @@ from bayesband.core.events import Events
 from bayesband.core.labels import listed
 from bayesband.errors import DataError, ModelError
 from bayesband.graph.program import Layout
-from bayesband.history.rewards import observed_outcomes
 from bayesband.model import fingerprint
 from bayesband.model.observations.reader import check_possible
 from bayesband.model.problem import Problem
@@ -25,6 +24,11 @@ def translated(seen: Events, old: dict, problem: Problem) -> Events:
             raise ModelError(
                 f"the history cannot be replayed: it has the {part} {old[part]}, not {new[part]}"
             )
+    if seen.size and (coord := fingerprint.reordered(old, problem)):
+        raise ModelError(
+            f'the history cannot be replayed: a context goes by position, and "{coord}" has another order in this '
+            "model. Keep the old order, with any new labels at the end"
+        )
     if single:
         _require_the_same_response(old["outcomes"][0][0], problem)
     flat = seen.contexts.copy()
@@ -47,18 +51,18 @@ def translated(seen: Events, old: dict, problem: Problem) -> Events:
     return _with_new_forms(seen, is_sum, problem) if is_sum.any() else seen._replace(forms=None)
 
 
-def require_the_same_observed(before: int, problem: Problem, has_updates: bool) -> None:
+def require_the_same_observed(before: float, problem: Problem, has_updates: bool) -> None:
     """``observed=`` values belong to a model, so they do not come along. The old one had so many `before`."""
-    now = observed_outcomes(problem)
+    now = problem.observed.weights.sum()
     only_the_updates = "give a new agent update_from_log(old.history)"
-    if before and not now:
+    if now < before:
         raise ModelError(
-            f"the old model has {before:,} observed= outcomes and this one has none, so they would be lost. Give this "
-            f"model the same observed= values; or, to leave them out, {only_the_updates}"
+            f"the old model has {before:,.0f} observed= outcomes and this one has {now:,.0f}, so the rest would be "
+            f"lost. Give this model the same observed= values; or, to leave them out, {only_the_updates}"
         )
     if has_updates and now > before:
         raise ModelError(
-            f"this model has {now:,} observed= outcomes and the old one had {before:,}. If the new ones are the "
+            f"this model has {now:,.0f} observed= outcomes and the old one had {before:,.0f}. If the new ones are the "
             f"agent's updates, they would count twice: make a new agent from this model alone. If not, "
             f"{only_the_updates}"
         )

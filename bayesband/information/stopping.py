@@ -154,13 +154,15 @@ def read_rule(rule: Any, problem: Problem, place: str) -> int | None:
         raise BayesbandError(f"{place} takes a rule, such as bb.StoppingRule(prob_best=0.95)")
     if rule.needs_arms and not are_single_arms(problem.actions):
         raise BayesbandError("control=, drop= and equivalence= need actions that are single arms")
-    low, high = problem.reward_range
-    for name in ("min_effect", "margin"):
-        if getattr(rule, name):
-            require_within(
-                name, getattr(rule, name), low - high, high - low, f"a difference in {problem.metric.name}"
-            )
+    require_a_possible_difference("min_effect", rule.min_effect, problem)
+    require_a_possible_difference("margin", rule.margin, problem)
     return None if rule.control is None else problem.arms.named(rule.control, "the rule's control")
+
+
+def require_a_possible_difference(name: str, value: float | None, problem: Problem) -> None:
+    if value:
+        low, high = problem.reward_range
+        require_within(name, value, low - high, high - low, f"a difference in {problem.metric.name}")
 
 
 def require_within(name: str, value: float, low: float, high: float, what: str) -> None:

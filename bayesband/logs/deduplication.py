@@ -20,8 +20,8 @@ from bayesband.model.problem import Problem
 _LEAST_KEPT = 0.8
 _LATE_START = 3  # Times the usual step of a running total.
 _IF_A_PART = (
-    'If it holds further pulls of those days, add it with seen="keep". If it restates only one segment, such as a '
-    "device, read both logs into a new agent with strata="
+    "If it restates only one segment, such as a device, read both logs into a new agent with strata=. If the earlier "
+    "counts were wrong, give a new agent the right ones"
 )
 _REPLACE = if_("the log restates such rows", seen="replace")
 _SKIP = if_("they are to be left out", seen="skip")
@@ -141,7 +141,7 @@ class Reconciliation:
         before, after = revision.retracted.pulls.sum(), events.pulls[is_known].sum()
         if after < _LEAST_KEPT * before and not self._skips:
             cause = f"this log replaces {before:,.0f} pulls with only {after:,.0f}"
-            self._note("fewer pulls", f"{cause}. {_IF_A_PART}")
+            raise Question(f"{cause}. {_IF_A_PART}", if_("it holds further pulls of those days", seen="keep"))
         return self._beside(revision, revision._replace(added=events.take(is_known)), is_known, undated)
 
     def _matched(self, earlier: Events) -> list[np.ndarray]:

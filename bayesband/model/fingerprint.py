@@ -5,6 +5,7 @@ Nothing here depends on how PyMC writes the graph, so a fingerprint survives an 
 
 import contextlib
 import json
+import math
 import weakref
 
 import numpy as np
@@ -47,6 +48,21 @@ def outline(problem: Problem) -> dict:
     if isinstance(action := problem.action, OpenAction):
         found["action"] = {"names": list(action.data.data), "candidates": action.candidates.tolist()}
     return json.loads(json.dumps(found))
+
+
+def outline_with_coords(problem: Problem) -> dict:
+    """Also the coordinates in whose order a history's contexts are held."""
+    coords = problem.contexts.coords_by_position
+    return outline(problem) | {"coords": {name: list(map(label_key, each)) for name, each in coords.items()}}
+
+
+def reordered(stored: dict, problem: Problem) -> str | None:
+    """A coordinate in which a label has moved, so that a context's stored positions would mean something else."""
+    for name, labels in problem.contexts.coords_by_position.items():
+        before = {label: position for position, label in enumerate(stored.get("coords", {}).get(name, ()))}
+        if any(before.get(label_key(label), position) != position for position, label in enumerate(labels)):
+            return name
+    return None
 
 
 def of(problem: Problem) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
@@ -102,6 +118,15 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
     return found | ({"drift": problem.drift.fingerprint(theta)} if problem.drift else {})
 
 
+def number_observed(stored: dict, values: dict[str, np.ndarray]) -> float:
+    """The number of ``observed=`` outcomes in a stored fingerprint: the first column of `probe_values`' table."""
+    outcomes, contexts = (
+        sum(math.prod(shape) for _, shape in stored[part]) for part in ("outcomes", "contexts")
+    )
+    arms = len(stored["arms"])
+    return values["observed"][-(1 + 2 * outcomes + contexts) * arms :][:arms].sum()
+
+
 def _rewards(problem: Problem, points: dict[str, np.ndarray]) -> np.ndarray:
     """The expected rewards; or, where finding them takes a numerical method, the rewards of fixed outcomes."""
     theta = points["parameters"]
@@ -132,6 +157,8 @@ def difference(problem: Problem, stored: dict, points: dict, values: dict, ignor
     """The first part in which a problem differs from a stored fingerprint."""
     if changed := [part for part, found in outline(problem).items() if found != stored.get(part)]:
         return changed[0]
+    if coord := reordered(stored, problem):
+        return f'order of "{coord}"'
     for part, found in probe_values(problem, points).items():
         if part != ignored and not agree(found, values[part]):
             return "observed= values" if part == "observed" else part

@@ -28,7 +28,7 @@ from bayesband.plots.axes import AS_TEXT, metric_name
 from bayesband.policies.base import strategy_of
 from bayesband.reports import wording
 from bayesband.reports.page import saving_figures, write_page
-from bayesband.reports.results import Request, Results
+from bayesband.reports.results import ExperimentResults, Request
 from bayesband.simulation.remaining import Remaining, forecast, require_a_forecast
 from bayesband.storage.paths import require_writable
 
@@ -79,7 +79,7 @@ def write_report(
         off_the_grid = rewards.off_the_grid(problem, seen_rows(state))
         if not (state.history.rounds or state.history.total_pulls() or off_the_grid):
             raise DataError("there is nothing to report yet: the agent has seen no outcome")
-        summary, decision, comparison, checks = Results.of(agent, request)
+        summary, decision, comparison, checks = ExperimentResults.of(agent, request)
         others = {} if comparison is None else _other_outcomes(agent, control, request.at)
         events = state.history.everything()
         timeline = agent.timeline(**request.at) if _has_a_timeline(events) else None

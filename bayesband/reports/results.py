@@ -27,14 +27,14 @@ class Request(NamedTuple):
         return {"among": self.among, "context": self.context, "average": self.average}
 
 
-class Results(NamedTuple):
+class ExperimentResults(NamedTuple):
     summary: pd.DataFrame
     decision: Decision
     comparison: pd.DataFrame | None
     checks: pd.DataFrame
 
     @classmethod
-    def of(cls, agent: Agent, request: Request) -> "Results":
+    def of(cls, agent: Agent, request: Request) -> "ExperimentResults":
         rule, control, min_effect, ignore, *_ = request
         summary = agent.summary(**request.at)
         decision = standing_of(agent, rule, ignore, **request.at)

@@ -13,7 +13,6 @@ from bayesband.core.events import Events
 from bayesband.core.finding import Finding
 from bayesband.core.times import Duration, duration_text, read_duration
 from bayesband.errors import BayesbandError, DataError, ModelError
-from bayesband.history.rewards import observed_outcomes
 from bayesband.history.translation import require_the_same_observed, translated
 from bayesband.information.constraints import Constraint
 from bayesband.model import fingerprint
@@ -69,13 +68,12 @@ class Snapshot(NamedTuple):
     refreshed: tuple[int, float] | None = None
     stream: Stream | None = None
 
-    def under(self, problem: Problem, outline: dict, observed: int | None) -> "Snapshot":
+    def under(self, problem: Problem, outline: dict, observed: float) -> "Snapshot":
         """With the same history and settings, for another model than the one with this `outline`.
 
-        That one had so many `observed` outcomes of its own, if it is known.
+        That one had so many `observed` outcomes of its own.
         """
-        if observed is not None:
-            require_the_same_observed(observed, problem, bool(self.events and self.events.size))
+        require_the_same_observed(observed, problem, bool(self.events and self.events.size))
         has_settings = self.engine_was_asked_for and dataclasses.fields(self.engine)
         superseded = None
         with contextlib.suppress(BayesbandError):  # A mistake that was corrected must not stand in the way.
@@ -105,7 +103,6 @@ def write(snapshot: Snapshot, problem: Problem, path: str | os.PathLike) -> None
         "engine_findings": list(map(names.stored_finding, snapshot.engine_findings)),
         "data_findings": list(map(names.stored_finding, snapshot.data_findings)),
         "looks_taken": snapshot.looks_taken,
-        "observed_outcomes": observed_outcomes(problem),
         "pool": snapshot.pool,
         "constraints": [each.settings() for each in snapshot.constraints],
         "refreshed": snapshot.refreshed,
@@ -115,7 +112,7 @@ def write(snapshot: Snapshot, problem: Problem, path: str | os.PathLike) -> None
         "generator": generator.state,
         "spawned": generator.seed_seq.n_children_spawned,
         "stream": snapshot.stream.state.tolist(),
-        "model": fingerprint.outline(problem),
+        "model": fingerprint.outline_with_coords(problem),
     }
     sections = (
         as_stored(snapshot.events),
@@ -159,7 +156,8 @@ def read(path: str | os.PathLike, problem: Problem, policy: Any, replay: bool) -
     if version < 3 and version_2.has_other_ages(events, snapshot.half_life):
         snapshot = snapshot._replace(posterior=None)
     if replay:
-        return snapshot.under(problem, settings["model"], settings.get("observed_outcomes"))
+        observed = fingerprint.number_observed(settings["model"], sections["fingerprint"])
+        return snapshot.under(problem, settings["model"], observed)
     difference = version_1.difference if version == 1 else fingerprint.difference
     if part := difference(problem, settings["model"], sections["probe"], sections["fingerprint"]):
         shapes = fingerprint.changed_shapes(settings["model"], problem)

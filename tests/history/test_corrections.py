@@ -273,9 +273,11 @@ def test_a_date_and_an_hour_in_two_columns():
     logs = head + "2026-03-02,9,A,30,900\n2026-03-02,10,A,41,1000\n", head + "2026-03-02,14,A,9,300\n"
     agent = having_read(*logs, time=["date", "hour"])
     assert agent.history["time"].dt.hour.tolist() == [9, 10, 14]
-    with pytest.warns(bb.DataWarning) as caught:
+    with (
+        pytest.warns(bb.DataWarning, match="name both"),
+        pytest.raises(bb.DataError, match="1,900 pulls with only 300"),
+    ):
         having_read(*logs, time="date", seen="replace")
-    assert "name both" in str(caught[0].message) and "1,900 pulls with only 300" in str(caught[-1].message)
 
 
 def test_ids_as_files_hold_them(tmp_path):

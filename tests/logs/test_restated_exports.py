@@ -38,6 +38,20 @@ def test_the_latest_export_of_a_day_counts_once():
     assert pulls(agent) == [2754, 2761]
 
 
+def test_a_third_column_of_dates_changes_nothing():
+    with pytest.raises(bb.DataError, match='time="date", seen="replace"'):
+        new_agent().update_from_log(RESTATED.assign(copied=RESTATED["loaded"]))
+
+
+def test_one_device_s_rows_do_not_replace_the_whole_day():
+    agent = new_agent()
+    agent.update_from_log(LATEST)
+    phones = LATEST[:2].assign(visitors=[612, 598], conversions=[21, 30], device="phone")
+    with pytest.raises(bb.DataError, match="2,007 pulls with only 1,210"):
+        agent.update_from_log(phones, seen="replace")
+    assert pulls(agent) == [2754, 2761]
+
+
 def test_a_second_date_may_divide_a_day_into_parts():
     agent = new_agent()
     agent.update_from_log(RESTATED, time="date", seen="keep")

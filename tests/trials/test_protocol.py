@@ -375,6 +375,14 @@ def test_a_constraint_s_chances_are_the_posterior_s():
     assert_mean(draws - draws[:, :1] <= 0.1, against, 0.005)
 
 
+def test_a_stop_with_no_arm_open_at_a_look_stands():
+    agent, rule = dosed((60, 60, 60)), bb.StoppingRule(prob_best=0.95, looks=[300, 5000])
+    assert agent.should_stop(rule).look == 300
+    agent.update(ARMS, {"cured": [200, 400, 700], "toxic": [0, 0, 0]}, trials=1000)
+    later = agent.should_stop(rule)
+    assert (later.stop, later.conclusion, later.look) == (True, "no arm open", 300)
+
+
 def test_with_no_arm_open_nothing_is_chosen():
     agent = dosed((60, 60, 60))
     with pytest.raises(bb.DataError, match=r"no arm is open.*ctl is closed"):

@@ -4,6 +4,7 @@ Rows that differ only by a label may be parts of a whole, or the same users agai
 """
 
 import contextlib
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -84,8 +85,7 @@ def dates(log: Log) -> list[str]:
     step = max(len(log) // 5000, 1)
     for name in spare_times(log) if log.options.time is None and not log.schema["time"] else ():
         some = log.table[name].iloc[::step]
-        times = times_if_any(some.head(50), True, False)
-        if times and times.are_dates and are_blank(some).mean() <= _MOST_BLANKS:
+        if _holds_dates(some) and are_blank(some).mean() <= _MOST_BLANKS:
             varies = some.groupby(log.arms.codes[::step]).nunique().max() > 1
             found += [name] if varies or is_named("plain date", name) else []
     return found
@@ -94,13 +94,13 @@ def dates(log: Log) -> list[str]:
 def second_dates(log: Log) -> list[str]:
     """The columns of dates that tell an arm's counts for one time apart, as that of the export does."""
     time = log.schema["time"]
-    others = [name for name in log.schema["keys"] if time and _holds_dates(log.table[name])]
-    return [name for name in others if _are_crossed(log, time, name)]
+    others = [name for name in log.schema["keys"] if time and not is_named("hour", name)]
+    return [name for name in others if _holds_dates(log.table[name]) and _are_crossed(log, time, name)]
 
 
 def _holds_dates(column: pd.Series) -> bool:
     times = times_if_any(column.head(50), True, False) if is_time(column) else None
-    return bool(times and times.are_dates) and not is_named("hour", column.name)
+    return bool(times and times.are_dates)
 
 
 def _are_crossed(log: Log, time: list[str], other: str) -> bool:
@@ -112,10 +112,9 @@ def infer_keys(log: Log) -> None:
     """Settle the schema's time and keys. A log's one clear column of dates is its time, with any column of hours."""
     schema = log.schema
     days = dates(log)
-    if schema.has_trials and len(days) == 2 and _are_crossed(log, days[:1], days[1]):
-        cause = (
-            f"both {listed(days)} hold dates, and one may be that of an export which restates earlier days"
-        )
+    pairs = itertools.combinations(days, 2)
+    if schema.has_trials and any(_are_crossed(log, [one], other) for one, other in pairs):
+        cause = f"{listed(days)} hold dates, and one may be that of an export which restates earlier days"
         readings = [if_(f'"{name}" is when the arms were played', time=name) for name in days]
         raise Question(cause, *readings)
     hours = [name for name in schema.usual("hour") if name not in days][:1]

@@ -50,6 +50,13 @@ def _whole_operands(variable: Variable) -> list[Variable]:
     )
 
 
+def _coords_along(model: Any, variable: Variable, axis: int, length: int) -> dict[str, Sequence]:
+    """The coordinate of an axis. If its ``dims`` do not say, it may be any of that length."""
+    dims = model.root.named_vars_to_dims.get(variable.name)
+    names = [dims[axis]] if dims and dims[axis] else model.coords
+    return {name: model.coords[name] for name in names if len(model.coords.get(name) or ()) == length}
+
+
 class Contexts:
     """A round's context as one flat vector. A label is held as its position.
 
@@ -77,6 +84,8 @@ class Contexts:
         self.labels: dict[str, Labels] = {}
         # In a model with a row for each event, a context's first axis is the rows.
         shapes = {name: data.get_value().shape[rows is not None :] for name, data in self.data.items()}
+        self.coords_by_position: dict[str, Sequence] = {}
+        """The coordinates that a context may follow without naming their labels: as an index, or along an axis."""
         for name, coord in requested.items():
             indexed = indexed_axis(self.data[name], users)
             length = indexed and shape_of(parameters.as_written(indexed[0]))[indexed[1]]
@@ -92,8 +101,11 @@ class Contexts:
                         f'context "{name}" indexes {length} entries, but "{coord}" has {len(values)}'
                     )
                 self.labels[name] = labels_of_context(name, values)
-            elif length:
+            elif indexed and length:
                 self.labels[name] = Labels(range(length), f'value of {noun} "{name}":')
+                self.coords_by_position |= _coords_along(model, *indexed, length)
+            for axis, size in enumerate(shapes[name], rows is not None):
+                self.coords_by_position |= _coords_along(model, self.data[name], axis, size)
         # A placeholder of integers may well stand for real numbers, unless the graph needs whole ones.
         operands = [v for each in sources(users) for v in _whole_operands(each)]
         self.types = {
