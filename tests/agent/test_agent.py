@@ -270,6 +270,7 @@ def test_stopping():
 
 
 @pytest.mark.usefixtures("through_play")
+@pytest.mark.slow
 def test_an_arm_without_pulls_does_not_win_by_its_prior():
     agent, rule = bb.Agent(BANDIT, seed=0), bb.StoppingRule(prob_best=0.95)
     agent.update(["A", "B"], [10, 12], trials=1000)

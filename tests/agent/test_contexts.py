@@ -134,6 +134,7 @@ def test_bad_contexts(bandit, context, message):
     assert agent.history.empty
 
 
+@pytest.mark.ci
 def test_the_segmented_budget_and_bound():
     report = bb.check_bound(bb.simulate(SEGMENTS, 100, 200, contexts=ZIPS, seed=0))
     assert (report.verdict, report.applies, report.calibrated, report.gamma) == ("holds", True, True, 1.5)

@@ -165,6 +165,7 @@ def test_measurements_take_sums():
     assert agent.summary()["prob_best"]["B"] == pytest.approx(scipy.stats.norm.cdf(0.2 / 0.1**0.5), abs=0.002)
 
 
+@pytest.mark.ci
 def test_measurements_work_on_the_command_line():
     log = ROOT / "tests" / "logs" / "files" / "gaussian-noise.csv"
     analysis = CliRunner().invoke(app, ["analyze", "measurements", str(log)]).output

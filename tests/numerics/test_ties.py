@@ -16,6 +16,7 @@ from support import (
     in_ci,
     linear_arms,
     normal_arms,
+    slow,
 )
 
 import bayesband as bb
@@ -148,7 +149,7 @@ def simulated(level):
 
 @pytest.mark.quick_one_in(2)
 @pytest.mark.parametrize(
-    "kind", [outcome_itself, function_of_the_parameters, summed, integrated, in_ci(mixed), in_ci(simulated)]
+    "kind", [outcome_itself, function_of_the_parameters, summed, integrated, in_ci(mixed), slow(simulated)]
 )
 @settings(max_examples=3)
 @given(

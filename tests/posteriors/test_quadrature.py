@@ -242,6 +242,7 @@ def chance_that_the_first_is_best(means, weights):
     return first @ (second.cumsum() - second / 2)
 
 
+@pytest.mark.slow
 def test_a_mean_that_rises_and_falls():
     agent = bb.Agent(
         declared(lambda: pm.Normal("y", pm.math.sin(pm.Normal("x", 0, 2, dims="arm")), 0.5), "AB")
