@@ -95,9 +95,8 @@ def verdict(
     decided = functools.partial(decide, rule, control, standing, ignore)
     if rule.looks:
         decision, is_a_look = _at_its_looks(rule.looks, standing, seen, earlier, decided)
-    elif (
-        len(arms.closed) and not seen and standing.is_open.any()
-    ):  # Arms that the prior keeps closed may yet open.
+    elif len(arms.closed) and not seen and standing.is_open.any():
+        # Arms that the prior keeps closed may yet open.
         decision, is_a_look = between_looks(standing, "Go on: no outcome is in yet."), False
     else:
         decision, is_a_look = decided(False), False
