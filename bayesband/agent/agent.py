@@ -952,8 +952,8 @@ class Agent:
         [0.035, 0.045, 0.04]
         """
         with self._current():
-            outline = fingerprint.outline_with_coords(self._problem)
-            observed = self._problem.observed.weights.sum()
+            outline = fingerprint.outline(self._problem)
+            observed = fingerprint.observed_sums(self._problem)
             start = self._state.snapshot().under(problem_of(bandit), outline, observed)
             start = start._replace(policy=copy.deepcopy(start.policy), stream=None)
         return self._of(State(bandit, start), set())

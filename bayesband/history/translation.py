@@ -51,9 +51,12 @@ def translated(seen: Events, old: dict, problem: Problem) -> Events:
     return _with_new_forms(seen, is_sum, problem) if is_sum.any() else seen._replace(forms=None)
 
 
-def require_the_same_observed(before: float, problem: Problem, has_updates: bool) -> None:
-    """``observed=`` values belong to a model, so they do not come along. The old one had so many `before`."""
-    now = problem.observed.weights.sum()
+def require_the_same_observed(old_sums: np.ndarray, problem: Problem, has_updates: bool) -> None:
+    """``observed=`` values belong to a model, so they do not come along. `old_sums` are the old `observed_sums`."""
+    # The arms and the contexts may differ, so only the outcomes' totals are compared.
+    kept = 1 + 2 * problem.outcomes.entry.size
+    old, new = (each.sum(axis=1)[:kept] for each in (old_sums, fingerprint.observed_sums(problem)))
+    before, now = old[0], new[0]
     only_the_updates = "give a new agent update_from_log(old.history)"
     if now < before:
         raise ModelError(
@@ -65,6 +68,11 @@ def require_the_same_observed(before: float, problem: Problem, has_updates: bool
             f"this model has {now:,.0f} observed= outcomes and the old one had {before:,.0f}. If the new ones are the "
             f"agent's updates, they would count twice: make a new agent from this model alone. If not, "
             f"{only_the_updates}"
+        )
+    if 0 < now == before and not fingerprint.agree(new, old):
+        raise ModelError(
+            "this model has other observed= values than the old one, so those would be lost, and any of the agent's "
+            f"updates among them would count twice. Give it the same ones; or, if that is meant, {only_the_updates}"
         )
 
 

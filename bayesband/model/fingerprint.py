@@ -44,16 +44,11 @@ def outline(problem: Problem) -> dict:
         "parameters": list(problem.parameters.layout.shapes.items()),
         "transformed priors": sorted(problem.parameters.reshaped),
         "drift": problem.drift and problem.drift.outline(),
+        "coords": {n: list(map(label_key, each)) for n, each in problem.contexts.coords_by_position.items()},
     }
     if isinstance(action := problem.action, OpenAction):
         found["action"] = {"names": list(action.data.data), "candidates": action.candidates.tolist()}
     return json.loads(json.dumps(found))
-
-
-def outline_with_coords(problem: Problem) -> dict:
-    """Also the coordinates in whose order a history's contexts are held."""
-    coords = problem.contexts.coords_by_position
-    return outline(problem) | {"coords": {name: list(map(label_key, each)) for name, each in coords.items()}}
 
 
 def reordered(stored: dict, problem: Problem) -> str | None:
@@ -98,12 +93,6 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
     terms = [
         log_density(rv, constant(values)).sum() for _, (rv, values) in sorted(observed_data.terms.items())
     ]
-    rows = observed_data.rows
-    table = (
-        np.column_stack([np.ones(rows.size), rows.values, rows.values**2, rows.contexts])
-        * rows.weights[:, None]
-    )
-    sums = [np.bincount(rows.arms, column, len(problem.arms)) for column in table.T]
     supports = [end.ravel() for ends in problem.parameters.supports.values() for end in ends]
     found = {
         "prior": np.concatenate(
@@ -111,20 +100,27 @@ def probe_values(problem: Problem, points: dict[str, np.ndarray]) -> dict[str, n
         ),
         "likelihood": at_points([problem.outcomes.log_likelihood]),
         "reward": _rewards(problem, points).ravel(),
-        "observed": np.concatenate([at_points(terms), *sums]),
+        "observed": np.concatenate([at_points(terms), *observed_sums(problem)]),
     }
     if not problem.actions.has_even_choice:  # Only what it picks tells one function from another.
         found["actions"] = problem.actions.best_rewards(problem.means(theta, contexts))
     return found | ({"drift": problem.drift.fingerprint(theta)} if problem.drift else {})
 
 
-def number_observed(stored: dict, values: dict[str, np.ndarray]) -> float:
-    """The number of ``observed=`` outcomes in a stored fingerprint: the first column of `probe_values`' table."""
+def observed_sums(problem: Problem) -> np.ndarray:
+    """A column for each arm's ``observed=`` rows: their number, and their sums of outcomes, squares and contexts."""
+    rows = problem.observed_data.rows
+    table = np.column_stack([np.ones(rows.size), rows.values, rows.values**2, rows.contexts])
+    return np.array([np.bincount(rows.arms, each * rows.weights, len(problem.arms)) for each in table.T])
+
+
+def stored_observed_sums(stored: dict, values: dict[str, np.ndarray]) -> np.ndarray:
+    """The `observed_sums` that end a fingerprint's `values`."""
     outcomes, contexts = (
         sum(math.prod(shape) for _, shape in stored[part]) for part in ("outcomes", "contexts")
     )
     arms = len(stored["arms"])
-    return values["observed"][-(1 + 2 * outcomes + contexts) * arms :][:arms].sum()
+    return values["observed"][-(1 + 2 * outcomes + contexts) * arms :].reshape(-1, arms)
 
 
 def _rewards(problem: Problem, points: dict[str, np.ndarray]) -> np.ndarray:
@@ -155,8 +151,9 @@ def agree(found: np.ndarray, stored: np.ndarray, tolerance: float = 1e-6) -> boo
 
 def difference(problem: Problem, stored: dict, points: dict, values: dict, ignored: str = "") -> str | None:
     """The first part in which a problem differs from a stored fingerprint."""
-    if changed := [part for part, found in outline(problem).items() if found != stored.get(part)]:
-        return changed[0]
+    for part, present in outline(problem).items():
+        if part != "coords" and present != stored.get(part):  # Their labels may be renamed.
+            return part
     if coord := reordered(stored, problem):
         return f'order of "{coord}"'
     for part, found in probe_values(problem, points).items():

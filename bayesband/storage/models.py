@@ -16,7 +16,7 @@ def described(problem: Problem, half_life: Duration | None) -> str:
     )
     return json.dumps(
         {
-            "outline": fingerprint.outline_with_coords(problem),
+            "outline": fingerprint.outline(problem),
             "probe": points,
             "fingerprint": values,
             "half_life": half_life and duration_text(half_life),

@@ -68,10 +68,10 @@ class Snapshot(NamedTuple):
     refreshed: tuple[int, float] | None = None
     stream: Stream | None = None
 
-    def under(self, problem: Problem, outline: dict, observed: float) -> "Snapshot":
+    def under(self, problem: Problem, outline: dict, observed: np.ndarray) -> "Snapshot":
         """With the same history and settings, for another model than the one with this `outline`.
 
-        That one had so many `observed` outcomes of its own.
+        `observed` are that one's `fingerprint.observed_sums`.
         """
         require_the_same_observed(observed, problem, bool(self.events and self.events.size))
         has_settings = self.engine_was_asked_for and dataclasses.fields(self.engine)
@@ -112,7 +112,7 @@ def write(snapshot: Snapshot, problem: Problem, path: str | os.PathLike) -> None
         "generator": generator.state,
         "spawned": generator.seed_seq.n_children_spawned,
         "stream": snapshot.stream.state.tolist(),
-        "model": fingerprint.outline_with_coords(problem),
+        "model": fingerprint.outline(problem),
     }
     sections = (
         as_stored(snapshot.events),
@@ -156,7 +156,7 @@ def read(path: str | os.PathLike, problem: Problem, policy: Any, replay: bool) -
     if version < 3 and version_2.has_other_ages(events, snapshot.half_life):
         snapshot = snapshot._replace(posterior=None)
     if replay:
-        observed = fingerprint.number_observed(settings["model"], sections["fingerprint"])
+        observed = fingerprint.stored_observed_sums(settings["model"], sections["fingerprint"])
         return snapshot.under(problem, settings["model"], observed)
     difference = version_1.difference if version == 1 else fingerprint.difference
     if part := difference(problem, settings["model"], sections["probe"], sections["fingerprint"]):

@@ -31,20 +31,10 @@ def test_they_are_neither_lost_nor_counted_twice(move, tmp_path):
         move(agent, with_rows([3, 2], [20, 10]), tmp_path)
     with pytest.raises(bb.ModelError, match="would count twice"):
         move(agent, with_rows([4, 7], [30, 30]), tmp_path)
+    with pytest.raises(bb.ModelError, match="other observed= values"):
+        move(agent, with_rows([2, 4], [20, 20]), tmp_path)
     moved = move(agent, with_rows([3, 5], [20, 20], alpha=9), tmp_path)
     assert moved.summary()["mean"].tolist() == pytest.approx([13 / 40, 16 / 40])
-
-
-def test_a_file_knows_the_number_of_rows_of_a_regression(tmp_path):
-    def regression(rows):
-        with pm.Model(coords={"arm": ["A", "B"]}) as model:
-            x = pm.Data("x", np.cos(np.arange(3.0 * rows)).reshape(rows, 3))
-            mean = pm.Normal("mean", dims="arm")[pm.Data("played", np.arange(rows) % 2)]
-            pm.Normal("y", mean + x @ pm.Normal("slope", shape=3), observed=np.sin(np.arange(rows)))
-        return bb.Bandit(model, index="played", context="x")
-
-    with pytest.raises(bb.ModelError, match="has 9 observed= outcomes and this one has 7"):
-        replayed(bb.Agent(regression(9)), regression(7), tmp_path)
 
 
 def by_index(sites):

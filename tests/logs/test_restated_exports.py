@@ -47,9 +47,40 @@ def test_one_device_s_rows_do_not_replace_the_whole_day():
     agent = new_agent()
     agent.update_from_log(LATEST)
     phones = LATEST[:2].assign(visitors=[612, 598], conversions=[21, 30], device="phone")
-    with pytest.raises(bb.DataError, match="2,007 pulls with only 1,210"):
-        agent.update_from_log(phones, seen="replace")
+    for options in ({}, {"strata": False}):
+        with pytest.raises(bb.DataError, match="1,004 pulls with only 598"):
+            agent.update_from_log(phones, seen="replace", **options)
     assert pulls(agent) == [2754, 2761]
+
+
+@pytest.mark.parametrize("options", [{}, {"where": {"device": "phone"}}])
+def test_nor_do_those_of_a_device_with_most_of_the_day(options):
+    agent = new_agent()
+    agent.update_from_log(LATEST)
+    phones = LATEST[:2].assign(visitors=[903, 894], device="phone")
+    with pytest.raises(bb.DataError, match='"device" holds one label.*strata=False'):
+        agent.update_from_log(phones, seen="replace", **options)
+    agent.update_from_log(phones.assign(visitors=[1013, 1024]), seen="replace", **options)
+    assert pulls(agent) == [2764, 2781]
+
+
+def test_one_short_row_is_found_among_whole_ones():
+    agent = new_agent()
+    agent.update_from_log(LATEST)
+    short = LATEST.replace({"visitors": {801: 401}})
+    with pytest.raises(bb.DataError, match="801 pulls with only 401"):
+        agent.update_from_log(short, seen="replace")
+    agent.update_from_log(short, seen="replace", strata=False)
+    assert pulls(agent) == [2354, 2761]
+
+
+def test_a_few_bots_may_be_taken_out_of_a_small_row():
+    agent = new_agent()
+    for visitors in (45, 32):
+        agent.update_from_log(LATEST.replace({"visitors": {801: visitors}}), seen="replace")
+    assert pulls(agent) == [1985, 2761]
+    with pytest.raises(bb.DataError, match="32 pulls with only 15"):
+        agent.update_from_log(LATEST[4:5].assign(visitors=15, conversions=3), seen="replace")
 
 
 def test_a_second_date_may_divide_a_day_into_parts():

@@ -389,7 +389,7 @@ def test_a_reward_s_values_by_arm_are_no_context_with_a_row_for_each_arm():
 def test_an_action_may_become_a_context():
     with pm.Model(coords={"arm": ["A", "B"]}) as model:
         mean = pm.Normal("b", dims="arm")[pm.Data("idx", [0, 1] * 20)] * pm.Data("dose", [1.0, 2.0] * 20)
-        pm.Normal("y", mean, 1, observed=[0.0, 1.0] * 20)
+        pm.Normal("y", mean, 1, observed=SEEN)
     agent = bb.Agent(line({"A": 5, "B": 10}, has_age=False))
     agent.update(["A", "B"], [1, 2])
     assert agent.with_bandit(bb.Bandit(model, index="idx")).history["dose"].tolist() == [5, 10]

@@ -176,6 +176,22 @@ def write_a_trial(folder):
     return {"history": as_text(agent.history)}
 
 
+def regression(rows=range(9), sd=1):
+    """With observed= rows of its own."""
+    rows = np.array(rows)
+    with pm.Model(coords={"arm": ["A", "B"]}) as model:
+        x = pm.Data("x", np.cos(3.0 * rows[:, None] + np.arange(3)))
+        mean = pm.Normal("mean", 0, sd, dims="arm")[pm.Data("played", rows % 2)]
+        pm.Normal("y", mean + x @ pm.Normal("slope", shape=3), observed=np.sin(rows))
+    return bb.Bandit(model, index="played", context="x")
+
+
+def write_a_regression(folder):
+    agent = bb.Agent(regression(), seed=0)
+    agent.update("A", 1, context={"x": [1, 0, 0]})
+    agent.save(folder / "observed.nc")
+
+
 def as_text(history):
     return history.to_csv(index=False, lineterminator="\n")
 
@@ -252,6 +268,7 @@ def write(folder):
         agent.close()
         record["histories"][name] = {"history": as_text(agent.history), "mean": list(agent.summary()["mean"])}
     record["trial"] = write_a_trial(folder)
+    write_a_regression(folder)
     rule = bb.StoppingRule(prob_best=0.8)
     runs = bb.simulate(GALLERY.bernoulli.bandit(ARMS), 20, 8, stop=rule, seed=0)
     runs.to_netcdf(folder / "runs.nc", engine="h5netcdf")

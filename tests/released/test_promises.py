@@ -57,6 +57,15 @@ def test_a_saved_agent_opens_whole_and_chooses_as_it_would_have(release, name):
     assert not case.same_choices or choices == expected["choices"]
 
 
+def test_a_file_knows_its_model_s_observed_values(release):
+    path = release / "observed.nc"
+    assert bb.Agent.load(path, cases.regression(sd=2), replay=True).history["y"].tolist() == [1]
+    with pytest.raises(bb.ModelError, match="has 9 observed= outcomes and this one has 7"):
+        bb.Agent.load(path, cases.regression(range(7)), replay=True)
+    with pytest.raises(bb.ModelError, match="other observed= values"):
+        bb.Agent.load(path, cases.regression(range(1, 10)), replay=True)
+
+
 def test_a_stored_trial_knows_its_looks(release, tmp_path):
     if "trial" not in record(release):
         pytest.skip("this release had no trials")

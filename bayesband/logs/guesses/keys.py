@@ -57,6 +57,12 @@ def spare_labels(log: Log) -> list[str]:
     return [name for name in others if name == log.table.source or _has_labels(log, name)]
 
 
+def lone_segments(log: Log) -> list[str]:
+    """The columns that name one segment in every row, as in an export for one device."""
+    names = [name for name in _spare(log) + log.schema["where"] if is_named("segment", name)]
+    return [name for name in names if log.table[name].nunique() == 1]
+
+
 def _has_labels(log: Log, name: str) -> bool | np.bool_:
     column = log.table[name]
     kind = kind_of(column)
@@ -94,12 +100,13 @@ def dates(log: Log) -> list[str]:
 def second_dates(log: Log) -> list[str]:
     """The columns of dates that tell an arm's counts for one time apart, as that of the export does."""
     time = log.schema["time"]
-    others = [name for name in log.schema["keys"] if time and not is_named("hour", name)]
+    others = [name for name in log.schema["keys"] if time and is_time(log.table[name])]
+    others = [name for name in others if not is_named("hour", name)]
     return [name for name in others if _holds_dates(log.table[name]) and _are_crossed(log, time, name)]
 
 
 def _holds_dates(column: pd.Series) -> bool:
-    times = times_if_any(column.head(50), True, False) if is_time(column) else None
+    times = times_if_any(column.head(50), True, False)
     return bool(times and times.are_dates)
 
 
