@@ -12,7 +12,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kinds import EDGES, KINDS, best_two, make, played
-from support import assert_mean, beta_arms, in_ci, normal_arms, random_walk, slow, totals, uniform_arms
+from support import assert_mean, beta_arms, in_ci, normal_arms, random_walk, totals, uniform_arms
 
 import bayesband as bb
 from bayesband.actions.graph import acyclic_number
@@ -25,7 +25,7 @@ seeded = settings(max_examples=40, derandomize=True, deadline=None)
 BEST = {"function": ("D", "E"), "paths": ("A", "D"), "cascade": ("E",), "graph": "E"}
 
 
-@pytest.mark.quick_one_in(4)
+@pytest.mark.quick_one_in(10)
 @each_kind
 @each_prior
 def test_an_agent_learns_and_its_file_goes_on_alike(kind, custom, tmp_path):
@@ -61,9 +61,9 @@ def test_an_agent_is_shared_through_a_database(kind, tmp_path):
     second.close()
 
 
-@pytest.mark.quick_one_in(4)
-@pytest.mark.parametrize("kind", [in_ci(kind) if kind == "function" else kind for kind in KINDS])
-@pytest.mark.parametrize("custom", [False, slow(True)])
+@pytest.mark.slow
+@each_kind
+@each_prior
 def test_the_identities_and_the_bounds_hold(kind, custom, tmp_path):
     runs = bb.simulate(make(kind, custom), 12, 60, seed=0)
     runs.to_netcdf(tmp_path / "runs.nc", engine="h5netcdf")

@@ -286,6 +286,7 @@ def test_an_arm_without_pulls_does_not_win_by_its_prior():
     assert decision.stop and decision.arm == "C"
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("inference", ["conjugate", "smc"])
 @pytest.mark.parametrize(("batch_size", "delay"), [(1, 0), (3, 2)])
 @pytest.mark.usefixtures("through_play")

@@ -67,6 +67,7 @@ def test_updates_do_not_move_to_another_label(bandit, north, tmp_path):
     assert renamed.summary(context={"x": north})["mean"].tolist() == pytest.approx([2, 0])
 
 
+@pytest.mark.ci
 def test_a_forecast_says_that_its_truths_are_from_the_posterior():
     for start, source in [
         (with_rows([3, 5], [20, 20]), "posterior"),

@@ -4,7 +4,7 @@ import pymc as pm
 import pytest
 import scipy.linalg
 import zoo
-from support import assert_mean, in_ci, totals
+from support import assert_mean, totals
 
 import bayesband as bb
 
@@ -143,7 +143,8 @@ def test_the_segmented_budget_and_bound():
     assert bb.check_bound(uniform).verdict == "violated"
 
 
-@pytest.mark.parametrize("information", [False, in_ci(True)])
+@pytest.mark.ci
+@pytest.mark.parametrize("information", [False, True])
 def test_the_linear_budget_and_bound(information):
     table = np.random.default_rng(0).normal(size=(500, 2))
     runs = bb.simulate(LINEAR, 40, 100, contexts={"x": table}, information=information, seed=0)
@@ -170,6 +171,7 @@ def test_a_placeholder_of_zeros_does_not_lower_the_rank():
     assert any("estimates" in note for note in bb.check_bound(runs).notes)
 
 
+@pytest.mark.ci
 def test_no_budget_means_unproved():
     runs = bb.simulate(zoo.make("logistic")[1], 10, 3, contexts=lambda rng: {"x": rng.normal(size=2)}, seed=0)
     report = bb.check_bound(runs)

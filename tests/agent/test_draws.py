@@ -199,6 +199,7 @@ def test_from_pm_sample_500_more_pulls_agree_with_a_full_refit(sampler, record_p
                 bb.Agent(bb.Bandit(other[0], action={"treat": [0, 1]}), draws=draws)
 
 
+@pytest.mark.ci
 def test_a_correction_and_a_simulation_go_back_to_the_draws(tmp_path, monkeypatch):
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("b", shape=2)[[0, 1, 1]] + pm.Exponential("shift", 1), 1, observed=[0, 0, 0])

@@ -35,6 +35,7 @@ def python(*arguments, **environment):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | paths | environment)
 
 
+@pytest.mark.ci
 @posix
 @pytest.mark.parametrize(
     ("name", "count"),

@@ -375,7 +375,8 @@ def replica(runs, horizon, delays, rng):
     return regret
 
 
-@pytest.mark.parametrize(("inference", "runs"), [in_ci("conjugate", 1500), in_ci("smc", 1500)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("inference", "runs"), [("conjugate", 1500), ("smc", 1500)])
 def test_a_simulation_delays_each_outcome_by_its_name(inference, runs):
     found = bb.simulate(
         bandit_of(independent), 30, runs, inference=inference, delay={"toxic": 20}, information=False, seed=0

@@ -118,7 +118,7 @@ def test_exact_thompson_sampling_has_no_extra_term(bandit):
     xr.testing.assert_equal(runs["regret"], runs["reference_regret"])
 
 
-@pytest.mark.quick_one_in(2)
+@pytest.mark.quick_one_in(7)
 @pytest.mark.parametrize(
     "options",
     [

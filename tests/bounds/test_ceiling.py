@@ -28,7 +28,7 @@ def test_the_first_ceiling_against_draws(goal, inference):
     assert runs.ceiling.mean() == pytest.approx(expected, rel=0.015)
 
 
-@pytest.mark.quick_one_in(3)
+@pytest.mark.ci
 @pytest.mark.parametrize("policy", ["thompson", "ids"])
 @pytest.mark.parametrize("goal", ["max", "min"])
 @pytest.mark.parametrize(("alpha", "beta", "reached"), [(2, 130, 0.1), (1, 1, 0.1), (200, 0.5, 0.001)])

@@ -54,6 +54,7 @@ def assert_true_relations(report):
         assert high <= 2.02 * low
 
 
+@pytest.mark.ci
 @settings(max_examples=80)
 @given(
     st.sampled_from(PRIORS),
@@ -106,6 +107,7 @@ def test_runs_that_miss_the_rare_cases_do_not_fail_a_right_posterior():
     assert report.calibrated is None and fell > 2 * predicted
 
 
+@pytest.mark.slow
 def test_many_runs_leave_no_excuse_under_unbounded_rewards():
     runs = bb.simulate(bb.gallery.gaussian.bandit(["A", "B"]), 5, 4000, seed=0)
     assert bb.check_bound(runs).calibrated
@@ -143,12 +145,13 @@ def test_no_theorem_applies_to_approximate_inference(engine):
     assert repr(report).startswith("No bound is proved for these runs")
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("policy", ["ids", "variance_ids"])
 @pytest.mark.parametrize(
     ("bandit", "applies"),
     [
         (lambda: uniform_arms(3), True),
-        in_ci(lambda: uniform_arms(30, feedback="semi", actions=8), False),
+        (lambda: uniform_arms(30, feedback="semi", actions=8), False),
         (lambda: linear_arms(np.eye(3, 2) + 1), False),
     ],
 )

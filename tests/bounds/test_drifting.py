@@ -122,6 +122,7 @@ def test_a_redrawn_gaussian_has_no_proved_constant():
     assert bb.check_bound(bb.simulate(bandit, 20, 3, information=False, seed=0)).theorems.empty
 
 
+@pytest.mark.ci
 def test_a_forecast_starts_from_the_filter():
     agent = bb.Agent(random_walk(2, 0.3), seed=0)
     agent.update(0, np.full(50, 4.0), time=0)

@@ -632,6 +632,7 @@ def test_a_label_stays_text_in_the_advice(analyze):
     assert counts(analyze(log, "--where", f"metric={odd}")) == {"A": (9, 900)}
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize("model", ["bernoulli", "counts"])
 def test_a_long_log_gives_the_command_what_it_gives_an_agent(analyze, tmp_path, model):
     rng = np.random.default_rng(0)

@@ -58,7 +58,7 @@ def test_nor_do_those_of_a_device_with_most_of_the_day(options):
     agent = new_agent()
     agent.update_from_log(LATEST)
     phones = LATEST[:2].assign(visitors=[903, 894], device="phone")
-    with pytest.raises(bb.DataError, match='"device" holds one label.*strata=False'):
+    with pytest.raises(bb.DataError, match=r'"device" holds one label.*strata=False'):
         agent.update_from_log(phones, seen="replace", **options)
     agent.update_from_log(phones.assign(visitors=[1013, 1024]), seen="replace", **options)
     assert pulls(agent) == [2764, 2781]

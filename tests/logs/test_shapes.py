@@ -34,10 +34,10 @@ def needs_an_option(shape, seed, path):
     return bool(options)
 
 
+@pytest.mark.quick_one_in(7)
 @pytest.mark.filterwarnings("ignore::bayesband.DataWarning")
 @pytest.mark.parametrize("count", [15, slow(300)])
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.quick_one_in(4)
 def test_the_result_is_the_truth_or_a_refusal_that_leads_to_it(shape, count, tmp_path):
     share = 1 - np.mean([needs_an_option(shape, seed, tmp_path / "log.csv") for seed in range(count)])
     assert share > {"events": 0.1, "counts": 0.5, "segments": 0.4}.get(shape, -1)

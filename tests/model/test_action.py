@@ -288,7 +288,7 @@ def test_a_policy_that_counts_rewards_leaves_other_values_out():
     assert agent.allocation().idxmax() == 10
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.parametrize("inference", ["conjugate", "smc"])
 def test_a_simulation_is_that_of_the_same_model_over_its_arms(inference):
     with pm.Model() as model:

@@ -110,6 +110,7 @@ def test_identical_arms_with_a_reward_of_two_outcomes_are_equal():
     assert not agent.should_stop(RULE).stop
 
 
+@pytest.mark.ci
 def test_a_switch_gives_what_the_product_gives():
     def spending(combine):
         bought = pm.Bernoulli("b", pm.Beta("p", 1, 50, dims="arm"), dims="arm")
@@ -129,6 +130,7 @@ def test_a_switch_gives_what_the_product_gives():
     assert summaries[0].loc["B", "prob_best"] > 0.99
 
 
+@pytest.mark.ci
 def test_a_rare_component_counts():
     summary = bb.Agent(cases.declared(cases.rare_jackpot), seed=0).summary()
     np.testing.assert_allclose(summary["mean"], [12, 19.995, 11], atol=4 * 0.01 / np.sqrt(1000))

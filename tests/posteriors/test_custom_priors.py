@@ -154,6 +154,7 @@ def by_a_fixed_grid(is_a_jump):
     return np.exp(levels) @ scipy.special.expit(x), b @ (a.cumsum() - a / 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("case", [RARE_JUMP, FAST_CHANGE], ids=["a rare jump", "faster than the steps"])
 def test_a_change_that_the_drift_did_not_expect(case, seed):
@@ -165,6 +166,7 @@ def test_a_change_that_the_drift_did_not_expect(case, seed):
     assert agent.should_stop(bb.StoppingRule(prob_best=0.95)).arm == "B"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("case", [RARE_JUMP, FAST_CHANGE], ids=["a rare jump", "faster than the steps"])
 def test_a_particle_filter_is_right_or_gives_no_verdict(case, seed):

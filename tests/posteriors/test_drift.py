@@ -142,9 +142,9 @@ def assert_like_draws(found, effective):
     assert of_means < effective**-0.5 and of_deviations < effective**-0.5, (of_means, of_deviations)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
 @pytest.mark.parametrize("declare", [None, correlated], ids=["arms apart", "arms together"])
-@pytest.mark.ci
 def test_the_particle_filter_matches_kalman_s_over_2000_rounds(declare):
     bandit = declared(declare) if declare else random_walk(3)
     problem, rng = problem_of(bandit), np.random.default_rng(0)

@@ -112,7 +112,7 @@ def test_a_centred_hierarchy_given_one_group_at_a_time(seen):
     same_moments(draws, np.hstack([centre, mu, np.log(spread)]), 300)
 
 
-@pytest.mark.ci
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::bayesband.InferenceWarning")
 @pytest.mark.parametrize(("level", "noise", "vague"), [(5.0, 0.01, 100), (300.0, 1.0, 1000)])
 def test_noise_far_below_its_prior(level, noise, vague):

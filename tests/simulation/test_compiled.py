@@ -149,6 +149,7 @@ def test_contexts():
     both_loops(bandit, contexts=bb.gallery.contextual_linear.contexts(), information=False)
 
 
+@pytest.mark.ci
 @pytest.mark.parametrize(
     "rule", [{"prob_best": 0.7}, {"expected_loss": 0.04}, {"value_remaining": 0.4}], ids=str
 )

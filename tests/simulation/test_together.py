@@ -9,10 +9,10 @@ import xarray as xr
 from support import (
     assert_mean,
     declared,
-    each_once,
     hierarchical_logit,
     in_ci,
     normal_arms,
+    slow,
     totals,
     uniform_arms,
 )
@@ -113,6 +113,8 @@ CASES = {
     "listed for particles": lambda: (declared(stars), {"inference": "smc", "policy": "variance_ids"}),
     "an agent": lambda: (after_some_pulls(), {}),
 }
+USUAL = {"quadrature", "sampled outcomes", "hierarchy", "features", "contexts", "an agent"}
+each_case = pytest.mark.parametrize("name", [name if name in USUAL else slow(name) for name in CASES])
 
 
 def without_other_loops(monkeypatch):
@@ -120,7 +122,7 @@ def without_other_loops(monkeypatch):
 
 
 @pytest.mark.quick_one_in(3)
-@pytest.mark.parametrize("name", CASES)
+@each_case
 def test_a_run_does_not_depend_on_its_group(name, monkeypatch):
     without_other_loops(monkeypatch)
     start, options = CASES[name]()
@@ -130,7 +132,7 @@ def test_a_run_does_not_depend_on_its_group(name, monkeypatch):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("name", CASES)
+@each_case
 def test_information_changes_no_action(name):
     start, options = CASES[name]()
     measured, plain = (
@@ -140,7 +142,7 @@ def test_information_changes_no_action(name):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("name", CASES)
+@each_case
 def test_both_identities_hold(name):
     """Expected regret is the regret on average, and the gains add up to the drop in entropy."""
     start, options = CASES[name]()
@@ -166,9 +168,10 @@ POLICIES = [
 FEEDBACK = [{}, {"batch_size": 5, "delay": 7}]
 
 
-@pytest.mark.parametrize(
-    ("policy", "engine", "feedback"), each_once(POLICIES, ["quadrature", "smc"], FEEDBACK)
-)
+@pytest.mark.ci
+@pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.parametrize("engine", ["quadrature", "smc"])
+@pytest.mark.parametrize("feedback", FEEDBACK)
 def test_every_policy_does_as_under_the_exact_engine(policy, engine, feedback, monkeypatch):
     options = {"policy": policy, "seed": 0, "stop": bb.StoppingRule(prob_best=0.8), **feedback}
     exact = bb.simulate(uniform_arms(3, goal="min"), 30, 250, **options)
@@ -239,7 +242,7 @@ RARE = {
 }
 
 
-@pytest.mark.quick_one_in(2)
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:No safe default transform")
 @pytest.mark.parametrize("name", RARE)
 def test_a_rare_outcome_that_holds_the_information_is_not_missed(name):

@@ -170,6 +170,7 @@ class Service(RuleBasedStateMachine):
         self.require_right(self.open())
 
 
+@pytest.mark.ci
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning", "ignore::bayesband.DataWarning")
 @pytest.mark.parametrize("examples", [3, slow(20)])
 def test_a_service_against_a_dictionary(url, examples, monkeypatch):

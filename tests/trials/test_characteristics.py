@@ -126,7 +126,8 @@ def test_tiny_chances_are_allocated_as_by_a_live_agent(policy):
     assert (np.abs(found["share"].values - live) < 4 * np.sqrt(live * (1 - live) / 50_000)).all()
 
 
-@pytest.mark.parametrize("runs", [in_ci(1000), slow(10_000)])
+@pytest.mark.slow
+@pytest.mark.parametrize("runs", [1000, 10_000])
 def test_thompson_sampling_biases_the_means_and_the_interval_of_a_difference(runs):
     rng, rows = np.random.default_rng(0), np.arange(4000)
     a, b = np.ones((2, 4000, 2))

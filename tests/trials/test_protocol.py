@@ -320,6 +320,7 @@ def test_floors_fixed_shares_and_softening(successes, floor, fixed, power):
     np.testing.assert_allclose(shares, [fixed, *expected], atol=1e-9)
 
 
+@pytest.mark.ci
 def test_shares_by_arm_follow_their_labels_as_arms_close(tmp_path):
     agent = after([10, 90, 10], policy=bb.Floor({"B": 0.2}, fixed={"ctl": 0.25}))
     assert agent.allocation().values == pytest.approx([0.25, 0.55, 0.2])
