@@ -64,7 +64,7 @@ def test_every_policy_shares_identical_arms_equally(name, policy):
     np.testing.assert_allclose(agent.allocation(), 1 / 3, atol=4 * error + 1e-9)
 
 
-@pytest.mark.quick_one_in(3)
+@pytest.mark.ci
 @pytest.mark.parametrize("policy", ["thompson", "ids", in_ci("variance_ids"), "greedy", "bayes_ucb"])
 @pytest.mark.parametrize("name", ["beta", "one rate for all", "hierarchy"])
 def test_a_simulated_batch_shares_identical_arms_equally(name, policy):

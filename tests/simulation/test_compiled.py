@@ -250,6 +250,7 @@ def test_three_nodes_give_the_gain_of_a_narrow_normal_mean(spread):
     assert gain_from_few_nodes(groups, spread * scores[None]) == pytest.approx(expected, rel=1e-3)
 
 
+@pytest.mark.ci
 def test_a_stop_on_an_arm_that_ties_but_for_rounding_is_correct():
     options = {
         "truth": {"p": [0.1 + 0.2, 0.3]},
