@@ -65,7 +65,7 @@ def test_every_policy_shares_identical_arms_equally(name, policy):
 
 
 @pytest.mark.ci
-@pytest.mark.parametrize("policy", ["thompson", "ids", in_ci("variance_ids"), "greedy", "bayes_ucb"])
+@pytest.mark.parametrize("policy", ["thompson", "ids", "variance_ids", "greedy", "bayes_ucb"])
 @pytest.mark.parametrize("name", ["beta", "one rate for all", "hierarchy"])
 def test_a_simulated_batch_shares_identical_arms_equally(name, policy):
     runs = bb.simulate(IDENTICAL[name](), 900, 1, policy=policy, batch_size=900, information=False, seed=0)
