@@ -11,6 +11,7 @@ from bayesband.history import parts, revisions, versions
 from bayesband.history.history import History, Revision
 from bayesband.history.ids import keys_of
 from bayesband.logs.guesses import keys
+from bayesband.logs.guesses.repeats import require_whole_days
 from bayesband.logs.log import Log
 from bayesband.logs.overlap import ALL_NEW, require_apart, require_unobserved, unseen
 from bayesband.logs.questions import Question, if_
@@ -18,7 +19,6 @@ from bayesband.logs.running_totals import READINGS
 from bayesband.model.problem import Problem
 
 _LATE_START = 3  # Times the usual step of a running total.
-_IF_A_PART = "If it restates only one segment, such as a device, read both logs into a new agent with strata="
 _REPLACE = if_("the log restates such rows", seen="replace")
 _SKIP = if_("they are to be left out", seen="skip")
 
@@ -135,33 +135,9 @@ class Reconciliation:
             _require_no_counts(undated)
             self._note_unmatched(undated, "times")
         if not self._skips:
-            self._require_whole_days(timed, old, new)
+            before, after = pd.Series(timed.pulls).groupby(old).sum(), pd.Series(events.pulls, new)
+            require_whole_days(self._log, before, after, self._place)
         return self._beside(revision, revision._replace(added=events.take(is_known)), is_known, undated)
-
-    def _require_whole_days(self, earlier: Events, old: np.ndarray, new: np.ndarray) -> None:
-        """Counts that fall may be those of one segment, which must not replace the whole. See `_matched`."""
-        before = pd.Series(earlier.pulls).groupby(old).sum()
-        after = pd.Series(self._events.pulls).groupby(new).sum()
-        before, after = before.align(after, join="inner")
-        lost = before - after
-        if not (lost > 0).any():
-            return
-        # A small row loses a large share by a few bots, so small rows count only together.
-        is_far_short = (lost > revisions.LARGEST_FALL * before) & (lost >= keys.LEAST_TRIALS)
-        falls_far = is_far_short.any() or lost.sum() > revisions.LARGEST_FALL * before.sum()
-        segments = keys.lone_segments(self._log)
-        is_settled = self._log.options.strata is False and not (falls_far and segments)
-        if is_settled or not (falls_far or segments):
-            return
-        worst = (lost[is_far_short] if is_far_short.any() else lost).idxmax()
-        place = self._place(int((new == worst).argmax()))
-        cause = f"this log replaces {before[worst]:,.0f} pulls with only {after[worst]:,.0f} ({place})"
-        cause += f', and its column "{segments[0]}" holds one label' if segments else ""
-        raise Question(
-            f"{cause}. {_IF_A_PART}",
-            if_("it holds all the pulls of those days", not self._log.schema["strata"], strata=False),
-            if_("it holds further pulls of those days", seen="keep"),
-        )
 
     def _matched(self, earlier: Events) -> list[np.ndarray]:
         """A number for each row of either, shared by those of one time, arm and context.

@@ -73,6 +73,7 @@ class Snapshot(NamedTuple):
 
         `observed` are that one's `fingerprint.observed_sums`.
         """
+        events = self.events and translated(self.events, outline, problem)
         require_the_same_observed(observed, problem, bool(self.events and self.events.size))
         has_settings = self.engine_was_asked_for and dataclasses.fields(self.engine)
         superseded = None
@@ -82,7 +83,7 @@ class Snapshot(NamedTuple):
             engine=self.engine if has_settings else "auto",
             half_life=None if problem.drift else self.half_life,
             reason=None,
-            events=self.events and translated(self.events, outline, problem),
+            events=events,
             superseded=superseded,
             posterior=None,
             origin=None,

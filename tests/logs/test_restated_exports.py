@@ -83,6 +83,31 @@ def test_a_few_bots_may_be_taken_out_of_a_small_row():
         agent.update_from_log(LATEST[4:5].assign(visitors=15, conversions=3), seen="replace")
 
 
+def files(folder, *logs):
+    for number, log in enumerate(logs):
+        log.to_csv(folder / f"export{number}.csv", index=False)
+    return sorted(folder.iterdir())
+
+
+@pytest.mark.parametrize("seen", ["error", "replace", "skip"])
+def test_files_with_other_counts_for_the_same_days_are_asked_about(seen, tmp_path):
+    paths = files(tmp_path, LATEST.assign(visitors=LATEST["visitors"] // 2), LATEST)
+    agent = new_agent()
+    with pytest.raises(bb.DataError, match=r"different counts for one arm and time.*strata=False"):
+        agent.update_from_log(paths, seen=seen)
+    agent.update_from_log(paths, seen=seen, strata=False)
+    assert pulls(agent) == [2754 + 1376, 2761 + 1380]
+
+
+def test_a_short_row_of_a_later_file_does_not_replace_its_day(tmp_path):
+    paths = files(tmp_path, LATEST, LATEST[2:4].assign(visitors=[412, 398]))
+    agent = new_agent()
+    with pytest.raises(bb.DataError, match=r'955 pulls with only 398 \(line 3 of "export1"'):
+        agent.update_from_log(paths, seen="replace")
+    agent.update_from_log(paths, seen="replace", strata=False)
+    assert pulls(agent) == [2216, 2204]
+
+
 def test_a_second_date_may_divide_a_day_into_parts():
     agent = new_agent()
     agent.update_from_log(RESTATED, time="date", seen="keep")

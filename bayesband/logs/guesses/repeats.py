@@ -1,5 +1,6 @@
 """Rows that nothing tells apart: those of one id, and counts for one time."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from bayesband.core.finding import Finding
 from bayesband.core.times import Times
+from bayesband.history.revisions import LARGEST_FALL
 from bayesband.logs.guesses import keys
 from bayesband.logs.log import Log
 from bayesband.logs.questions import Question, if_
@@ -54,6 +56,8 @@ def _of_counts(log: Log) -> Log:
         is_restated = are_alike or are_few or bool(exports)
     else:
         is_restated = are_alike and sizes.min() > 1 and log.outcome.sum() >= keys.LEAST_TRIALS
+    if times and not is_restated:
+        _require_files_apart(log, firsts)
     if is_restated and log.options.seen == "error":
         one, other = (log.table.place(row) for row in (is_repeat.argmax(), firsts[is_repeat.argmax()]))
         as_parts = if_("it holds other pulls", seen="keep")
@@ -61,7 +65,50 @@ def _of_counts(log: Log) -> Log:
         raise Question(f"{what} tells {one} from {other}", _CORRECTS, as_parts)
     keep = "last" if log.options.seen == "replace" else "first"
     is_outdated = _are_repeats(log, cells, keep, log.times_in(exports[0]) if exports else None)
+    if is_restated and keep == "last":
+        pulls, kept = pd.Series(log.pulls, cells), np.flatnonzero(~is_outdated)
+        before = pulls[is_outdated].groupby(level=0).max()
+        require_whole_days(log, before, pulls.iloc[kept], lambda row: log.table.place(kept[row]))
     return log.without(is_outdated & is_restated, "that another restates")
+
+
+def _require_files_apart(log: Log, firsts: np.ndarray) -> None:
+    """Files with other counts for one day may be two devices, or the exports of noon and of night."""
+    if not log.table.source or log.options.strata is False:
+        return
+    files = log.as_written(log.table.source).codes
+    if (is_shared := files != files[firsts]).any():
+        one, other = (log.table.place(row) for row in (is_shared.argmax(), firsts[is_shared.argmax()]))
+        cause = f"{one} and {other} have different counts for one arm and time"
+        advice = 'If the later restates the earlier, read them one at a time with seen="replace"'
+        raise Question(f"{cause}. {advice}", if_("they are parts that add up", strata=False))
+
+
+def require_whole_days(log: Log, before: pd.Series, rows: pd.Series, place: Callable[[int], str]) -> None:
+    """Counts that fall may be those of one segment, which must not replace the whole.
+
+    The pulls `before`, and the `rows` of pulls that replace them, are indexed by a number for their arm and time.
+    """
+    before, after = before.align(rows.groupby(level=0).sum(), join="inner")
+    lost = before - after
+    if not (lost > 0).any():
+        return
+    # A small row loses a large share by a few bots, so small rows count only together.
+    is_far_short = (lost > LARGEST_FALL * before) & (lost >= keys.LEAST_TRIALS)
+    falls_far = is_far_short.any() or lost.sum() > LARGEST_FALL * before.sum()
+    segments = keys.lone_segments(log)
+    is_settled = log.options.strata is False and not (falls_far and segments)
+    if is_settled or not (falls_far or segments):
+        return
+    worst = (lost[is_far_short] if is_far_short.any() else lost).idxmax()
+    where = place(int((rows.index == worst).argmax()))
+    cause = f"this log replaces {before[worst]:,.0f} pulls with only {after[worst]:,.0f} ({where})"
+    cause += f', and its column "{segments[0]}" holds one label' if segments else ""
+    raise Question(
+        f"{cause}. If it restates only one segment, such as a device, read both into a new agent with strata=",
+        if_("it holds all the pulls of those days", not log.schema["strata"], strata=False),
+        if_("it holds further pulls of those days", seen="keep"),
+    )
 
 
 def _of_an_id(log: Log, name: str) -> Log:
